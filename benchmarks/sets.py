@@ -10,7 +10,7 @@ import argparse
 import json
 from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Question(NamedTuple):
@@ -20,7 +20,7 @@ class Question(NamedTuple):
 
 def write_vault(source: Path, vault: Path) -> None:
     """Each document becomes <id>.md, with its title as the first heading."""
-    for document in _rows(source / "corpus.jsonl"):
+    for document in rows(source / "corpus.jsonl"):
         file = vault / f"{document['id']}.md"
         if not file.resolve().is_relative_to(vault.resolve()):
             raise SystemExit(f"The id {document['id']!r} leads out of {vault}.")
@@ -40,11 +40,11 @@ def read_questions(source: Path) -> list[Question]:
         query, document, grade = line.split("\t")
         if int(grade) > 0:
             grades[query][f"{document}.md"] = int(grade)
-    queries = _rows(source / "queries.jsonl")
+    queries = rows(source / "queries.jsonl")
     return [Question(q["text"], grades[str(q["id"])]) for q in queries if str(q["id"]) in grades]
 
 
-def _rows(file: Path) -> list[dict[str, str]]:
+def rows(file: Path) -> list[dict[str, Any]]:
     with file.open(encoding="utf-8") as lines:
         return [json.loads(line) for line in lines if line.strip()]
 

@@ -23,7 +23,7 @@ def test_index_and_search_leave_every_byte_and_mtime(example_vault, config, cli,
     assert state["notes"] > 40
     assert state["pending"] == 0
     assert "Stop opening on Sundays.md:" in result.stdout
-    assert result.stderr == ""
+    assert result.stderr.endswith("--offset 3.\n") and result.stderr.count("\n") == 1
     assert fingerprint(example_vault.root) == before
 
 

@@ -34,7 +34,7 @@ def test_a_failed_writer_thread_is_not_damage(indexed, config, monkeypatch):
 def test_the_files_of_a_failed_commit_do_not_block_the_next(tmp_path):
     table = Table(tmp_path / "table", {"text": "stems"}, create=True)
     for id in range(3):
-        table.add(id, 0, text="plum")
+        table.add(id, 0, {"text": ["plum"]})
     table.finish(keep=True)
     committed = (tmp_path / "table/meta.json").read_bytes()
     table.remove(1)

@@ -124,7 +124,7 @@ def test_a_transcript_gives_only_what_was_said(indexed):
     assert "quince" in text and "damson" in text
     _, index = indexed({"Agent/Profiles/ceo/Sessions/2027-01/Talk.md": text})
     assert [hit.text for hit in hits(index, "medlar", transcripts=True)] == ["Is <b> a medlar?"]
-    assert [hit.heading for hit in hits(index, "pear", transcripts=True)] == ["Assistant"]
+    assert [hit.heading for hit in hits(index, "pear", transcripts=True)] == ["agent"]
     assert found(index, "quince damson diary", transcripts=True) == []
 
 

@@ -9,6 +9,7 @@ from tests.tools.desk import HOME
 from vaultos.agent import tokens
 from vaultos.agent.events import Recalled
 from vaultos.agent.messages import AssistantMessage, Text, UserMessage
+from vaultos.memory.attachment import recalled_facts
 from vaultos.memory.queries import days_asked_about, queries
 from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import Reply
@@ -40,13 +41,17 @@ async def recalled(agent, text):
     return [item for event in events if isinstance(event, Recalled) for item in event.context]
 
 
+def facts_in(found):
+    return [text for item in found for _, text in recalled_facts(item)]
+
+
 async def test_on_the_example_vault(example_vault, model):
     model.respond = lambda request: "Fine."
     async with Agent(example_vault.root) as agent:
         for text in ("Good morning!", "What is the capital of Peru?", "thanks, that's great"):
             assert not await recalled(agent, text)
         (swim, *others) = await recalled(agent, "When do I go swimming?")
-        assert "Thursday" in swim.text and swim.label.endswith("(2026-12-02)")
+        assert "Thursday" in swim.text and "2026-12-02" in swim.text
         assert not any("Tuesday mornings" in item.text for item in others)
         assert "email: wren@example.com" in (await recalled(agent, "What's Wren's email?"))[0].text
         await agent.new()
@@ -66,7 +71,7 @@ async def test_a_fact_is_found_by_its_words_not_its_sources_name(
     told = [f"Ada's niece number {n} plays the oboe." for n in range(15)] + ["Ada has a green car."]
     make_vault({f"{MEMORY}/{n}.md": head + fact for n, fact in enumerate(told)})
     found = await recalled(agent, "Which vehicle should I insure?")
-    assert [item.text for item in found] == told[-1:] * vectors
+    assert facts_in(found) == told[-1:] * vectors
 
 
 async def test_a_paraphrase_is_not_crowded_out_by_facts_that_share_a_word(agent, make_vault):
@@ -78,14 +83,14 @@ async def test_a_paraphrase_is_not_crowded_out_by_facts_that_share_a_word(agent,
 async def test_an_english_model_does_not_judge_chinese_facts(agent, make_vault):
     make_vault({f"{MEMORY}/1.md": "我对青霉素过敏。", f"{MEMORY}/2.md": "我的汽车是绿色的。"})
     found = await recalled(agent, "我的汽车是什么颜色的？")
-    assert [item.text for item in found] == ["我的汽车是绿色的。"]
+    assert facts_in(found) == ["我的汽车是绿色的。"]
 
 
 async def test_a_question_about_a_day_recalls_that_days_note(by_keyword, agent, make_vault):
     day = local_now(agent.vault).date() - timedelta(days=3)
     make_vault({f"{day}.md": "Mended the gate.", f"{day - timedelta(days=1)}.md": "Slept."})
     (found,) = await recalled(agent, "What happened three days ago?")
-    assert found.text == "Mended the gate." and found.label.endswith(f"({day})")
+    assert found.text == "Mended the gate." and found.label == f"[[{day}]]"
 
 
 async def test_a_follow_up_is_read_with_the_conversation(by_keyword, agent, make_vault):
@@ -105,14 +110,13 @@ async def test_a_follow_up_is_read_with_the_conversation(by_keyword, agent, make
         ("why?", "teas"),
         ("tell me more", "teas"),
         ("When was the first frost?", "frost"),
-        ("thanks, that's great 👍", None),
-        ("how's it going?", None),
+        ("thanks, that's great 👍", "thanks"),
     ],
 )
 def test_what_is_searched_for(text, wanted):
     reply = AssistantMessage((Text("- Oolong\n- [[Drinks/Sencha#Brew]]\n- Assam"),))
     found = queries(text, [UserMessage("List my teas"), reply])
-    assert wanted in found[0] if wanted else not found
+    assert wanted in found[0]
 
 
 @pytest.mark.parametrize("how", ["recalled", "read", "pinned"])
@@ -163,7 +167,7 @@ async def test_a_plugins_memory_works_beside_the_notes(by_keyword, vault, model,
         await agent.ask("Hello there")
         await agent.new()
         texts = [item.text for item in await recalled(agent, "How long does oolong steep?")]
-        assert texts == ["Last asked: Hello there", vault.read("Tea.md").text.strip()]
+        assert texts == ["Last asked: Hello there", "Oolong steeps for three minutes."]
         await agent.new("ceo")
         assert not await recalled(agent, "Hello")
 

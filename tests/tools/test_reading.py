@@ -57,12 +57,12 @@ def test_search_gives_a_link_that_can_be_read_with_date_and_passage(desk):
         }
     )
     result = d.call("search", query="quince", since="2026-01-01")
-    label, passage = result.text.split("\n\n")[0].split("\n", 1)
+    label, passage = result.text.split("\n\n")[1].split("\n", 1)
     assert label == "[[2026-03-04#Quince: jelly]] (Daily/2026-03-04.md, 2026-03-04)"
     assert "The quince set well." in passage
     assert result.sources == ("Daily/2026-03-04.md",)
     assert "Nothing of note" not in d.ok("read_note", path="[[2026-03-04#Quince: jelly]]")
-    assert d.ok("search", query="sprocket torque").startswith("[[Manual.pdf#page=2]]")
+    assert "\n[[Manual.pdf#page=2]]" in d.ok("search", query="sprocket torque")
     assert "YYYY-MM-DD" in d.refused("search", query="quince", since="last week")
 
 

@@ -6,11 +6,23 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vaultos.cli.output import print_json, printable, tell
-from vaultos.index.public import public_fields
+from vaultos.index.public import public_fields, total_of
 
 Found = Mapping[str, Any]  # the fields of a Hit
 
 _BOLD, _DIM, _MATCH, _PLAIN = "\x1b[1m", "\x1b[2m", "\x1b[1;33m", "\x1b[0m"
+
+
+def show_page(results: Mapping[str, Any], offset: int, as_json: bool) -> None:
+    """The hits of a Results. A person is also told the total, and how to see the rest."""
+    hits, total = results["hits"], results["total"]
+    if offset and total and not (hits or as_json):
+        tell(f"{total_of(total)} There are none after the first {offset}.")
+        return
+    show_hits(hits, as_json)
+    if results["has_more"] and not as_json:
+        end = offset + len({hit["path"] for hit in hits})
+        tell(f"{total_of(total)} These are hits {offset + 1} to {end}; for more, --offset {end}.")
 
 
 def show_hits(hits: Sequence[Found], as_json: bool) -> None:

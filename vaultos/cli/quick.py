@@ -6,14 +6,23 @@ It only answers when the service is already there. All else, errors included, ta
 import re
 from pathlib import Path
 
-from vaultos.cli.hits import show_hits
+from vaultos.cli.hits import show_page
 from vaultos.cli.output import use_utf8, warn
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.index.service.client import Unreachable, call
 from vaultos.index.service.wire import ServiceFiles, current_stamp, service_allowed
 
-_TAKE_A_VALUE = ("-n", "--limit", "--mode", "--since", "--until", "--profile", "--vault")
+_TAKE_A_VALUE = (
+    "-n",
+    "--limit",
+    "--offset",
+    "--mode",
+    "--since",
+    "--until",
+    "--profile",
+    "--vault",
+)
 _OPTION = re.compile(r"--[a-zA-Z][\w-]*(=.*)?|-n", re.DOTALL)
 
 Options = list[tuple[str, str | None]]
@@ -86,5 +95,5 @@ def search_quickly(options: Options, words: list[str]) -> bool:
         return False
     for warning in found["warnings"]:
         warn(warning)
-    show_hits(found["hits"], as_json)
+    show_page(found, 0, as_json)
     return True

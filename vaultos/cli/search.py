@@ -5,18 +5,28 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from datetime import date
 from typing import Annotated
 
 import typer
 
-from vaultos.cli.hits import show_hits
-from vaultos.cli.options import JsonOption, NoteArgument, ProfileOption, VaultOption, open_vault
-from vaultos.cli.output import tell, warn
+from vaultos.cli.hits import show_hits, show_page
+from vaultos.cli.options import (
+    JsonOption,
+    NoteArgument,
+    ProfileOption,
+    SinceOption,
+    UntilOption,
+    VaultOption,
+    date_range,
+    open_vault,
+)
+from vaultos.cli.output import print_json, say, tell, warn
 from vaultos.cli.quick import query_of
 from vaultos.errors import UsageError
 from vaultos.index.connect import open_index
-from vaultos.index.types import Hit, Index, Mode, SearchRequest
+from vaultos.index.types import Hit, Index, Mode, Results, SearchRequest
+
+_ALL = 10**9
 
 LimitOption = Annotated[
     int, typer.Option("-n", "--limit", min=1, metavar="N", help="How many notes at most.")
@@ -29,18 +39,34 @@ def search(
         typer.Argument(
             metavar="QUERY",
             help="Words or a question, with any of tag:, path:, file:, task-todo:, line:, "
+            "modified:, "
             '"a phrase", /a regex/, -word, OR and a property in square brackets.',
             show_default=False,
         ),
     ] = None,
-    limit: LimitOption = 10,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            "-n",
+            "--limit",
+            min=1,
+            metavar="N",
+            help="How many notes at most. Default: 10, or all with --lines.",
+            show_default=False,
+        ),
+    ] = None,
+    offset: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Pass over this many notes, for a later page.")
+    ] = 0,
+    count: Annotated[
+        bool, typer.Option("--count", help="Print how many notes match the words and operators.")
+    ] = False,
+    lines: Annotated[
+        bool, typer.Option("--lines", help="Print every matching line, and not one a note.")
+    ] = False,
     mode: Annotated[Mode, typer.Option(help="Match by words, by meaning, or both.")] = "hybrid",
-    since: Annotated[
-        str | None, typer.Option(metavar="DATE", help="Only notes dated on or after YYYY-MM-DD.")
-    ] = None,
-    until: Annotated[
-        str | None, typer.Option(metavar="DATE", help="Only notes dated on or before YYYY-MM-DD.")
-    ] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
     rerank: Annotated[
         bool, typer.Option("--rerank", help="Refine the order with a slower model.")
     ] = False,
@@ -55,19 +81,29 @@ def search(
     query = query_of(words or [])
     if stdin == bool(query):
         raise UsageError('Give either a query, as in: vaultos search "green tea", or --stdin.')
-    first, last = _iso_date("--since", since), _iso_date("--until", until)
-    if first and last and first > last:
-        raise UsageError(f"--since {first} is after --until {last}. Swap them.")
+    if count and lines:
+        raise UsageError("--count counts notes, and --lines lists lines. Give one of them.")
+    first, last = date_range(since, until)
     vault, config = open_vault(vault_path, profile)
-    request = SearchRequest(query, limit, mode, vault.scope, since=first, until=last, rerank=rerank)
+    request = SearchRequest(
+        query,
+        0 if count else limit or (_ALL if lines else 10),
+        mode,
+        vault.scope,
+        since=first,
+        until=last,
+        rerank=rerank,
+        offset=0 if count else offset,
+        unit="line" if lines else "note",
+    )
     with closing(open_index(vault, config)) as index:
         if stdin:
             _answer_lines(index, request)
-        else:
-            with _explaining_a_wait():
-                found = index.search(request)
-            _warn_of(found.warnings)
-            print_hits(found.hits, as_json)
+            return
+        with _explaining_a_wait():
+            found = index.search(request)
+    _warn_of(found.warnings)
+    _print_results(found, request, as_json)
 
 
 def related(
@@ -90,22 +126,30 @@ def print_hits(hits: Sequence[Hit], as_json: bool) -> None:
     show_hits([vars(hit) for hit in hits], as_json)
 
 
+def _print_results(found: Results, request: SearchRequest, as_json: bool) -> None:
+    if request.limit:
+        show_page({**vars(found), "hits": list(map(vars, found.hits))}, request.offset, as_json)
+    elif as_json:
+        print_json({"total": found.total})
+    else:
+        say(str(found.total))
+
+
 def _answer_lines(index: Index, request: SearchRequest) -> None:
-    """Every line gets its array, even a blank or a refused one, so that the two stay in step."""
+    """Every line gets its answer, even a blank or a refused one, so that the two stay in step."""
     warned = False
     refused = 0
     for number, line in enumerate(sys.stdin, 1):
-        hits: list[Hit] = []
+        found = Results([])
         try:
             if query := line.removeprefix("\ufeff").strip():
                 found = index.search(replace(request, query=query))
-                hits = found.hits
                 _warn_of([] if warned else found.warnings)
                 warned = warned or bool(found.warnings)
         except UsageError as error:
             warn(f"line {number}: {error}")
             refused += 1
-        print_hits(hits, as_json=True)
+        _print_results(found, request, as_json=True)
     if refused:
         raise UsageError(f"{refused} of the queries were refused.")
 
@@ -124,10 +168,3 @@ def _explaining_a_wait() -> Iterator[None]:
 def _warn_of(warnings: list[str]) -> None:
     for warning in warnings:
         warn(warning)
-
-
-def _iso_date(option: str, text: str | None) -> str:
-    try:
-        return "" if text is None else date.fromisoformat(text.strip()).isoformat()
-    except ValueError:
-        raise UsageError(f"{option} needs a date such as 2026-03-31, not '{text}'.") from None

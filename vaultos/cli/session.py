@@ -1,7 +1,8 @@
 """`session list|show|search|export`."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from contextlib import closing
+from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,12 +12,21 @@ import typer
 from vaultos.agent import history
 from vaultos.agent.messages import AssistantMessage, Entry, Json, Prefix, ToolResult, UserMessage
 from vaultos.agent.transcript.escapes import prose
-from vaultos.agent.transcript.search import Said, said, search_sessions, summaries, summarise
 from vaultos.agent.transcript.store import Sessions, Transcript
-from vaultos.cli.options import JsonOption, VaultOption, open_vault
-from vaultos.cli.output import print_json, say, tell
+from vaultos.agent.transcript.summaries import Said, said, summaries, summarise
+from vaultos.cli.options import (
+    JsonOption,
+    SinceOption,
+    UntilOption,
+    VaultOption,
+    date_range,
+    open_vault,
+)
+from vaultos.cli.output import print_json, say, tell, warn
 from vaultos.errors import NotFound
+from vaultos.index.types import SearchRequest
 from vaultos.vault import paths
+from vaultos.vault.scope import Scope
 from vaultos.vault.vault import Vault
 
 app = typer.Typer(help="Past conversations.")
@@ -75,14 +85,38 @@ def show(
 
 @app.command()
 def search(
-    query: Annotated[list[str], typer.Argument(metavar="QUERY", help='Words, or a "phrase".')],
+    query: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="QUERY", help='Words, a "phrase" or a question, as in search.'),
+    ] = None,
     limit: LimitOption = 10,
+    since: SinceOption = None,
+    until: UntilOption = None,
     profile: ProfileOption = None,
     as_json: JsonOption = False,
     vault: VaultOption = None,
 ) -> None:
     """Find the conversations in which something was said."""
-    matches = search_sessions(_stores(vault, profile), " ".join(query), limit, private=not profile)
+    from vaultos.index.connect import open_index
+    from vaultos.memory.conversations import Match, index_of, search_conversations
+
+    (opened, config), stores = open_vault(vault), _stores(vault, profile)
+    first, last = date_range(since, until)
+    request = SearchRequest(" ".join(query or []), limit, since=first, until=last)
+    matches: list[Match] = []
+    has_more = False
+    with closing(open_index(opened, config)) as shared:
+        for home in {store.home.root: store.home for store in stores}.values():
+            scope = Scope(stores[0].profile) if profile else None
+            with index_of(home, opened, config, shared) as index:
+                results = search_conversations(index, home, replace(request, scope=scope))
+            matches += results.found
+            has_more = has_more or results.has_more or len(matches) > limit
+            for warning in results.warnings:
+                warn(warning)
+    del matches[limit:]
+    if has_more:
+        tell(f"These are the first {limit}. A larger -n shows more.")
     if as_json:
         print_json([asdict(match) for match in matches])
         return

@@ -13,6 +13,7 @@ from vaultos.errors import MissingExtra
 from vaultos.index.embedders import ONNX_FILES, EmbedderError, choose_embedder
 from vaultos.index.folders import Damaged, Slot, storage_errors
 from vaultos.index.local import LocalIndex
+from vaultos.index.refresh import ON_PURPOSE
 from vaultos.index.store import FORMAT, Store
 
 _BUILD = "Run `vaultos index`."
@@ -38,8 +39,8 @@ def index(patient: Patient) -> Iterator[Finding]:
     yield ok(f"{many(state.notes, 'note')}, last scanned {state.last_scan or 'in part'}.")
     if state.pending:
         yield warning(f"{many(state.pending, 'passage')} can be found by keyword only.", _BUILD)
-    if state.skipped:
-        yield warning(f"Left out: {some_of(sorted(state.skipped))}.", "`vaultos status` says why.")
+    if left_out := sorted(path for path, why in state.skipped.items() if why not in ON_PURPOSE):
+        yield warning(f"Left out: {some_of(left_out)}.", "`vaultos status` says why.")
 
 
 def embeddings(patient: Patient) -> Iterator[Finding]:

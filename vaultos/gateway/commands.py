@@ -11,6 +11,7 @@ from vaultos.commands.table import COMMANDS, SLASH_COMMAND, commands_of
 from vaultos.errors import Forbidden, NotFound, UsageError
 from vaultos.gateway.line import Line
 from vaultos.gateway.questions import LONGEST_SHOWN
+from vaultos.index.public import total_of
 from vaultos.index.types import SearchRequest
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
@@ -96,6 +97,8 @@ async def _search(call: Call) -> str:
     request = SearchRequest(call.argument, _HITS, scope=scope)
     results = await asyncio.to_thread(agent.index.search, request)
     rows = [f"{code(hit.path)}\n{_literal(hit.snippet)}" for hit in results.hits]
+    if results.total > len(rows):
+        rows.append(f"{total_of(results.total)} Add a word, or ask me to list them.")
     return paragraphs(*rows) or "Nothing matches."
 
 

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import weakref
 from array import array
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,12 +17,13 @@ _SCHEMA = """
     PRAGMA journal_mode = WAL;
     CREATE TABLE files (id INTEGER PRIMARY KEY, path, size, mtime, digest, embedded_as, date,
                         private, packed_keys, generation);
-    CREATE TABLE passages (file, number, text, line, heading, trail, page, is_properties);
+    CREATE TABLE passages (file, number, text, line, heading, trail, page, kind, date);
     CREATE TABLE facts (file, key, value);
     CREATE TABLE skipped (path PRIMARY KEY, reason, size, mtime);
     CREATE TABLE state (key PRIMARY KEY, value);
     CREATE INDEX files_by_generation ON files (generation);
     CREATE INDEX passages_by_file ON passages (file, number);
+    CREATE INDEX boilerplate_by_file ON passages (file, number) WHERE kind = 'boilerplate';
     CREATE INDEX facts_by_file ON facts (file);
     CREATE INDEX facts_by_key ON facts (key, value, file);
     INSERT INTO state VALUES ('generation', 0);
@@ -112,7 +113,7 @@ class Catalog:
     def passages(self, entry: Entry, number: int | None = None) -> list[Passage]:
         """All of a file's passages or one of them; none if `entry` is out of date."""
         rows = self._rows(
-            "SELECT text, line, heading, trail, page, is_properties FROM passages, files "
+            "SELECT text, line, heading, trail, page, kind, passages.date FROM passages, files "
             "WHERE id = ?1 AND digest = ?2 AND file = ?1 AND number BETWEEN ?3 AND ?4 "
             "ORDER BY number",
             entry.id,
@@ -127,12 +128,22 @@ class Catalog:
             "SELECT number, heading FROM passages WHERE file = ? AND heading != ''", id
         )
 
+    def boilerplate(self, ids: Collection[int]) -> set[tuple[int, int]]:
+        """The file and number of each such passage in these files."""
+        files = ", ".join(map(str, ids))
+        chosen = f"file IN ({files}) AND kind = 'boilerplate'"
+        return set(self._rows(f"SELECT file, number FROM passages WHERE {chosen}"))
+
     def facts(self, key: str) -> list[tuple[int, str | None]]:
         return self._rows("SELECT file, value FROM facts WHERE key = ?", key)
 
     def files_with(self, key: str, value: str) -> set[int]:
         rows = self._rows("SELECT file FROM facts WHERE key = ? AND value = ?", key, value)
         return {row[0] for row in rows}
+
+    def files_between(self, key: str, first: str, last: str) -> set[int]:
+        statement = "SELECT file FROM facts WHERE key = ? AND value BETWEEN ? AND ?"
+        return {row[0] for row in self._rows(statement, key, first, last)}
 
     def files_below(self, key: str, value: str) -> set[int]:
         """Those whose value is nested in this one, as in `value/more`. `0` sorts next after `/`."""
@@ -158,7 +169,7 @@ class Catalog:
         if document:
             self.remove(entry.id)
             self._writer.executemany(
-                "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 ((entry.id, number, *passage) for number, passage in enumerate(document.passages)),
             )
             self._writer.executemany(

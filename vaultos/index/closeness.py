@@ -8,9 +8,14 @@ import numpy as np
 from vaultos.index.catalog import Entry, Snapshot
 from vaultos.index.documents import NO_VECTOR
 from vaultos.index.filters import Ids
+from vaultos.index.ranking import Closeness
 from vaultos.index.vectors import Floats, Keys, Vectors, places
 
+_CROWDED = 0.75  # the length of the mean vector, where a model puts all texts close together
 _PASSAGES_PER_NOTE = 3
+_SAMPLE, _FEW = 300, 50  # passages that a mean is taken of, at most and at least
+_MOST_VIEWS = 8
+_LOOKED_INTO = 100  # passages, the nearest, whose sentences are weighed
 
 
 class _Layout:
@@ -23,16 +28,29 @@ class _Layout:
         self._order = np.argsort(keys)
         self.keys = keys[self._order]
         self.owners = np.repeat(self.files, self.counts)[self._order]
-        self._last: tuple[Ids, Keys, Keys] | None = None
+        self._views: dict[Ids, tuple[Keys, Keys]] = {}
+        self._centres: dict[tuple[int, int], Floats] = {}
 
     def of(self, allowed: Ids) -> tuple[Keys, Keys]:
         """The keys of these files in rising order, and their owners."""
-        last = self._last
-        if not last or (last[0] is not allowed and last[0] != allowed):
+        views = self._views = self._views if len(self._views) < _MOST_VIEWS else {}
+        if allowed not in views:
             chosen = np.isin(self.files, np.fromiter(allowed, np.int64, len(allowed)))
             kept = np.repeat(chosen, self.counts)[self._order] & (self.keys != NO_VECTOR)
-            last = self._last = allowed, self.keys[kept], self.owners[kept]
-        return last[1:]
+            views[allowed] = self.keys[kept], self.owners[kept]
+        return views[allowed]
+
+    def centre(self, vectors: Vectors, keys: Keys) -> Floats:
+        """The mean of these passages, or if they are few, of all. Zero if those are few too."""
+        for pool in (keys, self.keys[self.keys != NO_VECTOR]):
+            # Keys are hashes, so the first are a fair sample.
+            sample = np.unique(pool[: 4 * _SAMPLE])[:_SAMPLE]
+            known = hash(sample.tobytes()), len(vectors.keys)
+            if known not in self._centres and len(found := vectors.fetch(sample)) >= _FEW:
+                self._centres[known] = found.mean(axis=0)
+            if known in self._centres:
+                return self._centres[known]
+        return np.zeros(vectors.width, np.float32)
 
 
 _layouts: WeakKeyDictionary[Snapshot, _Layout] = WeakKeyDictionary()
@@ -45,33 +63,55 @@ def closest(
     query: Floats,
     limit: int,
     also: Collection[int],
-) -> dict[int, dict[int, float]]:
-    """For the nearest allowed files and those in `also`, the cosine of each embedded passage."""
+    centred: bool,
+) -> dict[int, dict[int, Closeness]]:
+    """For the nearest allowed files and those in `also`, how close each embedded passage is."""
     layout = _layouts.get(snapshot) or _layouts.setdefault(snapshot, _Layout(snapshot))
     keys, owners = layout.of(allowed)
+    centre = layout.centre(vectors, keys)
+    if centred or np.linalg.norm(centre) > _CROWDED:
+        query = _centred(query, centre)
     # The smallest first, so that one long note cannot use up what a large table will fetch.
     known = sorted((snapshot.entries[id] for id in also), key=lambda entry: len(entry.packed_keys))
     found, cosines = vectors.nearest(query, keys, limit * _PASSAGES_PER_NOTE, _keys_of(known))
     usable, starts = places(keys, found)
     nearest: dict[int, None] = {}
-    for at in np.argsort(-cosines[usable]):
+    best = np.argsort(-cosines[usable])
+    for count, at in enumerate(best, 1):
         end = np.searchsorted(keys, keys[starts[at]], "right")
         nearest.update(dict.fromkeys(owners[starts[at] : end][:limit].tolist()))
-        if len(nearest) >= limit:
+        # Many notes can share one passage, as a template's, which must not use up the limit.
+        if len(nearest) >= limit and (count > limit // 2 or len(nearest) >= 3 * limit):
             break
     entries = [snapshot.entries[id] for id in {*nearest, *also}]
     rows = places(found, _keys_of(entries))[1]
     by_key = dict(zip(found[rows].tolist(), cosines[rows].tolist(), strict=True))
+    inner = vectors.sentences.cosines(found[usable[best[:_LOOKED_INTO]]].tolist(), query)
+    close = {key: Closeness(cosine, inner.get(key, [])) for key, cosine in by_key.items()}
     scores = {
-        entry.id: {number: by_key[key] for number, key in enumerate(entry.keys) if key in by_key}
+        entry.id: {number: close[key] for number, key in enumerate(entry.keys) if key in close}
         for entry in entries
     }
     return {id: passages for id, passages in scores.items() if passages}
 
 
-def gist(vectors: Vectors, entry: Entry) -> Floats | None:
+def _centred(query: Floats, centre: Floats) -> Floats:
+    """Without what it shares with every passage, which would put the blandest near any question.
+
+    It is scaled so that its products with passages are still about cosines. Some models put all
+    texts close together, and this also brings theirs to the usual range.
+    """
+    length = float(np.linalg.norm(centre))
+    if length < 1e-6:
+        return query
+    rest = query - centre * float(query @ centre) / length**2
+    scale = float(np.linalg.norm(rest)) * max(1 - length**2, 0.05) ** 0.5
+    return rest / max(scale, 0.05)
+
+
+def gist(vectors: Vectors, keys: list[int]) -> Floats | None:
     """One vector for a whole note, if any of its passages has one."""
-    found = vectors.fetch(np.array(entry.keys[:200], np.int64))
+    found = vectors.fetch(np.array(keys, np.int64))
     if not len(found):
         return None
     mean: Floats = found.mean(axis=0)

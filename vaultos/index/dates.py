@@ -4,12 +4,23 @@ import calendar
 import re
 from collections.abc import Iterator
 from datetime import date, timedelta
+from functools import cache
 from typing import NamedTuple
+
+from vaultos.errors import UsageError
+from vaultos.index.text import fold
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 _COUNTS = ["a", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _UNIT_DAYS = {"day": 1, "week": 7, "month": 31, "year": 366}
+
+# The languages whose month names are known. Dates in East Asian ones are numbers.
+_LOCALES = """ar bg ca cs da de de_AT el es et fi fr he hi hr hu id it lt lv nb nl pl pt ro ru sk
+    sl sr sr_Latn sv ta tr uk"""
+_OTHER_SPELLINGS = {"maerz": 3, "mrz": 3, "setiembre": 9}
+# Short month names that are more often something else: "iPad 10 gen 2022", "Lego set 12 2024".
+_ALSO_WORDS = {"ago", "bal", "des", "dub", "gen", "led", "mag", "out", "pro", "set", "sub", "uno"}
 
 _MONTH = (
     r"\b(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -26,22 +37,38 @@ def _compile(*patterns: str) -> list[re.Pattern[str]]:
 
 
 _DAYS = _compile(
-    rf"{_YEAR} ?[-_./年] ?(?P<month>\d\d?) ?[-_./月] ?(?P<day>\d\d?)(?!\d)",
+    rf"{_YEAR} ?[-_./年년] ?(?P<month>\d\d?) ?[-_./月월] ?(?P<day>\d\d?)(?!\d)",
     rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)(?:\d{{4}}|\d{{6}})?(?!\d)",
     rf"{_DAY}(?: of)?[ -]{_MONTH},?[ -]?{_YEAR}\b",
     rf"{_MONTH} {_DAY},? ?{_YEAR}\b",
 )
 _NUMERIC = re.compile(rf"(?<!\d)(\d\d?)[-_.](\d\d?)[-_.]{_YEAR}(?!\d)")
-_CALENDAR = _DAYS + _compile(
+_CALENDAR = _compile(
     rf"{_MONTH},? (?:of )?{_YEAR}\b",
-    rf"{_YEAR}(?:-| ?年 ?)(?P<month>\d\d?)(?![\d-])",
+    rf"{_YEAR}(?:-| ?[年년] ?)(?P<month>\d\d?)(?![\d-])",
     rf"{_DAY}(?: of)? {_MONTH}",
     rf"{_MONTH} {_DAY}",
-    r"(?<!\d)(?P<month>\d\d?) ?月(?: ?(?P<day>\d\d?) ?[日号])?",
+    r"(?<!\d)(?P<month>\d\d?) ?[月월](?: ?(?P<day>\d\d?) ?[日号일])?",
     rf"\b(?P<which>last|this|in|during|of|from|early|late|mid)[ -]{_MONTH}",
     rf"\b(?:in|during|of|from) {_YEAR}\b(?!-)",
-    rf"{_YEAR} ?年",
+    rf"{_YEAR} ?[年년]",
 )
+# Any word may be a month in some language. Babel is asked only where one stands as a month would.
+_NAMED_MONTH = r"(?:de |d['\u2019])?(?P<name>[^\s\d!-@\[-`]{2,15})(?P<dot>\.)?"
+_FOREIGN_DAY = r"(?<![a-z\d:])(?<!\d\.)(?P<day>\d\d?)(?:\.|er|º|°|:[ae]|-?го)?"
+_FOREIGN_DAYS = _compile(
+    rf"{_FOREIGN_DAY}[ _-]?{_NAMED_MONTH},?[ _-]?(?:del? )?{_YEAR}(?!\d)",
+    rf"{_YEAR}(?:\.| m\.)?[ _-]{_NAMED_MONTH}[ _-](?P<day>\d\d?)(?![a-z\d:])",
+    rf"{_YEAR}\. gada (?P<day>\d\d?)\. {_NAMED_MONTH}",
+    rf"(?<!\S){_NAMED_MONTH} (?P<day>\d\d?),? {_YEAR}(?!\d)",
+)
+_FOREIGN = _compile(
+    rf"(?<!\S){_NAMED_MONTH} (?:del? )?{_YEAR}(?![\d-])",
+    rf"{_FOREIGN_DAY} {_NAMED_MONTH}(?![^\s.,?!])",
+)
+_DIGIT = re.compile(r"\d")
+_COMPARISON = re.compile(r"([<>]=?)(.+)")
+_LAST_DAYS = re.compile(r"(\d{1,4})([dw])")
 _RELATIVE = _compile(
     rf"\b(?:last|past) {_COUNT} {_UNIT}s\b",
     rf"\b{_COUNT} {_UNIT}s? (?P<ago>ago)\b",
@@ -62,8 +89,23 @@ _NAMED = {
     "上个月": ("month", 1),
     "今年": ("year", 0),
     "去年": ("year", 1),
+    "今日": ("day", 0),
+    "昨日": ("day", 1),
+    "今週": ("week", 0),
+    "先週": ("week", 1),
+    "今月": ("month", 0),
+    "先月": ("month", 1),
+    "오늘": ("day", 0),
+    "어제": ("day", 1),
+    "이번 주": ("week", 0),
+    "지난주": ("week", 1),
+    "이번 달": ("month", 0),
+    "지난달": ("month", 1),
+    "올해": ("year", 0),
+    "작년": ("year", 1),
 }
-_NAME = _compile(rf"(?<![a-z])(?:{'|'.join(_NAMED)})(?![a-z])")[0]
+# 目前天气 holds no 前天, and 今日本 no 今日.
+_NAME = _compile(rf"(?<![a-z])(?:{'|'.join(_NAMED)})(?![a-z])(?<![目当之以]前天)(?!(?<=日)本)")[0]
 
 
 class Span(NamedTuple):
@@ -76,9 +118,10 @@ class Span(NamedTuple):
 
 def date_in(text: str, daily_format: str = "") -> str:
     """The first whole date, as ISO. The daily notes' format says whether 03-04-2027 is in March."""
+    text = _with_plain_digits(text)
     if "19" not in text and "20" not in text:
         return ""
-    for pattern in _DAYS:
+    for pattern in (*_DAYS, *_FOREIGN_DAYS):
         for found in pattern.finditer(text):
             if span := _calendar_span(found, date.min):
                 return span.first.isoformat()
@@ -90,8 +133,9 @@ def date_in(text: str, daily_format: str = "") -> str:
 
 def spans_in(question: str, today: date) -> Iterator[tuple[Span, str]]:
     """Each span of time that a question names, with the words that name it."""
-    for pattern in (*_CALENDAR, *_RELATIVE, _NAME):
-        for found in pattern.finditer(question):
+    rest = _with_plain_digits(question)
+    for pattern in (*_DAYS, *_FOREIGN_DAYS, *_CALENDAR, *_RELATIVE, _NAME, *_FOREIGN):
+        for found in pattern.finditer(rest):
             if pattern is _NAME:
                 span: Span | None = _period(*_NAMED[found[0].lower()], today)
             elif pattern in _RELATIVE:
@@ -99,12 +143,72 @@ def spans_in(question: str, today: date) -> Iterator[tuple[Span, str]]:
             else:
                 span = _calendar_span(found, today)
             if span:
-                question = question.replace(found[0], " ")
-                yield span, found[0]
+                rest = rest.replace(found[0], " " * len(found[0]))
+                yield span, question[found.start() : found.end()]
+
+
+def span_of(text: str, today: date) -> Span:
+    """The time that `modified:` names: 7d, 2027-04, >=2027-04-09, today, "last week"."""
+    sign, time = found.groups() if (found := _COMPARISON.fullmatch(text)) else ("", text)
+    if last := _LAST_DAYS.fullmatch(time):
+        spans = [Span(today - timedelta(int(last[1]) * (7 if last[2] == "w" else 1)), today)]
+    else:
+        spelled = re.sub(r"(?<=[a-z])[-_](?=[a-z])", " ", time)
+        spans = [span for each in (spelled, f"in {spelled}") for span, _ in spans_in(each, today)]
+    if not spans:
+        raise UsageError(
+            f"modified:{text} names no time. Write modified:7d, modified:today, "
+            'modified:"last week", modified:2027-04 or modified:>=2027-04-09.'
+        )
+    (first, end), day = spans[0], timedelta(1)
+    earliest, latest = date(1970, 1, 2), date(2999, 1, 1)
+    return {
+        ">": Span(end + day, latest),
+        ">=": Span(first, latest),
+        "<": Span(earliest, first - day),
+        "<=": Span(earliest, end),
+    }.get(sign, spans[0])
+
+
+def _with_plain_digits(text: str) -> str:
+    return text if text.isascii() else _DIGIT.sub(lambda digit: str(int(digit[0])), text)
+
+
+@cache
+def _month_names(width: str) -> dict[str, set[int]]:
+    """Folded, each with the months that it means in one language or another."""
+    from babel import Locale
+
+    meanings = {name: {number} for name, number in _OTHER_SPELLINGS.items()}
+    for locale in ("en", *_LOCALES.split()):
+        for widths in Locale.parse(locale).months.values():
+            for number, name in widths[width].items():
+                bare = re.sub("^de |^d\u2019|\\.$", "", fold(name))
+                meanings.setdefault(bare, set()).add(number)
+                if locale == "he":  # with the "in" that a date has
+                    meanings[f"ב{bare}"] = {number}
+    return meanings
+
+
+def _named_month(found: re.Match[str], is_whole_date: bool) -> int | None:
+    name = fold(found["name"])
+    if name == "listopada":  # Croatian, which puts a dot after the day, or Polish
+        return 10 if re.match(r"\d+\.", found[0]) else 11
+    numbers = _month_names("wide").get(name, set())
+    # Without both numbers, any short form is more often a word.
+    if not numbers and is_whole_date:
+        opens_the_text = found.start("day") == 0
+        if name not in _ALSO_WORDS or found["dot"] or opens_the_text or found["day"][0] == "0":
+            numbers = _month_names("abbreviated").get(name, set())
+    return min(numbers) if len(numbers) == 1 else None
 
 
 def _calendar_span(found: re.Match[str], today: date) -> Span | None:
     parts = {name: value.lower() for name, value in found.groupdict().items() if value}
+    if "name" in parts:
+        if not (number := _named_month(found, "day" in parts and "year" in parts)):
+            return None
+        parts["month"] = str(number)
     if "month" not in parts:
         return _period("year", 0, date(int(parts["year"]), 1, 1))
     name = parts["month"]

@@ -1,16 +1,20 @@
 """What the index takes from a note, a transcript, a canvas or a PDF."""
 
 import hashlib
-import html
 import re
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from vaultos.agent.transcript.store import MAX_BYTES as MAX_TRANSCRIPT_BYTES
+from vaultos.agent.transcript.store import entries_of
+from vaultos.agent.transcript.summaries import said
 from vaultos.errors import Unreadable
+from vaultos.index.boilerplate import Boilerplate
 from vaultos.index.dates import date_in
+from vaultos.index.machine_data import is_plugin_property, written_text
 from vaultos.index.outline import OutlinedNote
-from vaultos.index.passages import MAX_PASSAGES, Passage, cut, cut_sections, for_embedding
+from vaultos.index.passages import MAX_PASSAGES, Passage, cut, cut_sections, place_of
 from vaultos.index.text import fold
 from vaultos.vault import inline, paths
 from vaultos.vault.canvas import is_canvas, read_canvas
@@ -22,10 +26,12 @@ NO_VECTOR = 0
 
 # Facts are looked up by key. Those of properties cannot clash with these.
 TAG, TODO, DONE, NAME, LINK = "\ttag", "\ttodo", "\tdone", "\tname", "\tlink"
+DAY = "\tday"  # each on which something was said in a transcript
+DOOR = "door"  # the one property of a transcript that a query can test
 
 _DATE_KEYS = ("date", "created", "date created", "date_created", "created_at", "creation date")
 _PROSE_VALUE = re.compile(r"^(?:description|summary|abstract): ", re.IGNORECASE | re.MULTILINE)
-_TRANSCRIPT_MARK = "<!-- vaultos "  # starts the details that only the agent reads
+_NAME_WORD = re.compile(r"[^\W_]+[+#]*")
 _pdfium = threading.Lock()  # the library is not thread-safe
 
 
@@ -41,15 +47,28 @@ class Document:
     date: str = ""
     private: bool = False
 
+    @property
+    def name(self) -> str:
+        """A transcript is named for its first message, which says nothing of the rest."""
+        return "" if is_transcript(self.path) else display_name(self.path)
+
     def keys(self, name: str) -> list[int]:
         """What each passage's vector is stored under: a hash of all that the model reads."""
-        has_body = not all(passage.is_properties for passage in self.passages)
+        if is_transcript(self.path) and (DOOR, "job") in self.facts:  # many, and much alike
+            return [NO_VECTOR] * len(self.passages)
+        has_body = any(passage.kind == "text" for passage in self.passages)
         return [
             NO_VECTOR
-            if passage.is_properties and has_body and not _PROSE_VALUE.search(passage.text)
-            else digest(for_embedding(name, passage).encode())
+            if passage.kind == "properties" and has_body and not _PROSE_VALUE.search(passage.text)
+            else digest(f"{place_of(name, passage)}\n{passage.text}".encode())
             for passage in self.passages
         ]
+
+
+def display_name(path: str) -> str:
+    """Its title, or for a SKILL.md the skill's name."""
+    is_skill = path[-9:].lower() == "/skill.md" and paths.is_skill_or_job(path)
+    return paths.name_of(paths.folder_of(path)) if is_skill else title_of(path)
 
 
 def digest(data: bytes) -> int:
@@ -61,7 +80,7 @@ def is_pdf(path: str) -> bool:
 
 
 def is_searchable(path: str) -> bool:
-    if not (paths.is_note(path) or is_canvas(path) or is_pdf(path)):
+    if not (paths.is_text(path) or is_canvas(path) or is_pdf(path)):
         return False
     in_agent = path[:5].lower() == "agent"
     return not in_agent or not paths.is_agent_internal(path) or is_transcript(path)
@@ -72,10 +91,14 @@ def is_transcript(path: str) -> bool:
 
 
 def read_file(vault: Vault, path: str) -> bytes:
+    if is_transcript(path):
+        return vault.read_bytes(path, MAX_TRANSCRIPT_BYTES)
     return vault.read_bytes(path, MAX_PDF_BYTES if is_pdf(path) else MAX_NOTE_BYTES)
 
 
-def parse(path: str, data: bytes, daily_format: str = "") -> Document:
+def parse(
+    path: str, data: bytes, daily_format: str = "", boilerplate: Boilerplate | None = None
+) -> Document:
     if is_pdf(path):
         document = Document(path, _pdf_passages(path, data))
     elif is_canvas(path):
@@ -83,32 +106,35 @@ def parse(path: str, data: bytes, daily_format: str = "") -> Document:
     else:
         note = OutlinedNote.from_bytes(path, data)
         assert isinstance(note, OutlinedNote)
-        document = _transcript(note) if is_transcript(path) else _note(note)
+        document = _transcript(note) if is_transcript(path) else _note(note, boilerplate)
     if len(document.passages) > MAX_PASSAGES:
         raise Unreadable(f"{path} has more than {MAX_PASSAGES:,} passages. Split it up.")
     document.passages = document.passages or [Passage("")]
     # A daily note's name beats a `created` property, which tells when the file was made.
     document.date = date_in(title_of(path), daily_format) or document.date or date_in(path)
     document.facts += [(TAG, fold(tag)) for tag in document.tags]
-    document.facts += [(NAME, name_key(name)) for name in (title_of(path), *document.titles)]
+    document.facts += [(NAME, name_key(n)) for n in (document.name, *document.titles) if n]
     return document
 
 
 def name_key(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+[+#]*", fold(name)))
+    return " ".join(_NAME_WORD.findall(fold(name)))
 
 
-def _note(note: OutlinedNote) -> Document:
+def _note(note: OutlinedNote, boilerplate: Boilerplate | None) -> Document:
+    if (text := written_text(note)) != note.text:
+        note = OutlinedNote(note.path, text)
     properties = {key: list(_values(value)) for key, value in note.properties.items()}
-    lines = [f"{key}: {', '.join(values)}" for key, values in properties.items() if values]
+    written = ((k, values) for k, values in properties.items() if not is_plugin_property(k))
+    lines = [f"{key}: {', '.join(values)}" for key, values in written if values]
     lines = [line for line in lines if line != f"title: {note.title}"]
     if paths.profile_part(note.path)[1] == "memory":
         # It names a transcript, whose title says nothing of most facts that were told in it.
         lines = [line for line in lines if not line.lower().startswith("source: ")]
     if note.front_matter.error:
         lines = note.front_matter.source.splitlines()
-    passages = cut_sections(note.body_lines, note.body_line, note.headings)
-    passages += [Passage(text, is_properties=True) for _, text in cut(lines)]
+    passages = _body(note, boilerplate.among(note.path, note.body_lines) if boilerplate else set())
+    passages += [Passage(text, kind="properties") for _, text in cut(lines)]
     lead = [h.text for h in note.headings[:1] if h.level == 1]
     by_key = {key.lower(): values for key, values in properties.items()}
     dates = [*(value for key in _DATE_KEYS for value in by_key.get(key, ())), *lead]
@@ -129,22 +155,29 @@ def _note(note: OutlinedNote) -> Document:
     return document
 
 
+def _body(note: OutlinedNote, boilerplate: set[str]) -> list[Passage]:
+    """What was written, and then what a template put there, in passages of its own."""
+    lines, first = note.body_lines, note.body_line
+    if not boilerplate:
+        return cut_sections(lines, first, note.headings)
+    own = ["" if line.strip() in boilerplate else line for line in lines]
+    # A template's heading still stands above what was written under it.
+    written = [p for p in cut_sections(own, first, note.headings) if own[p.line - first]]
+    rest = cut([line if line.strip() in boilerplate else "" for line in lines], first)
+    return written + [Passage(text, line, kind="boilerplate") for line, text in rest]
+
+
 def _transcript(note: OutlinedNote) -> Document:
-    """Only what was said. The callouts quote notes, which may have been hidden since."""
-    said = [
-        "" if line.startswith(">") else html.unescape(line.partition(_TRANSCRIPT_MARK)[0])
-        for line in note.body_lines
+    """Only what was said, each passage under its speaker. The rest may quote a hidden note."""
+    started = next(filter(None, (date_in(str(note.get(k))) for k in ("started", *_DATE_KEYS))), "")
+    passages = [
+        Passage(text, heading=message.speaker, date=date_in(message.at) or started)
+        for message in said(entries_of(note))
+        for _, text in cut(message.text.splitlines())
     ]
-    headings = [h for h in note.headings if said[h.line - note.body_line]]
-    passages = cut_sections(said, note.body_line, headings)
-    return Document(
-        note.path,
-        [passage for passage in passages if passage.text != passage.heading],
-        date=next(
-            filter(None, (date_in(str(note.get(key))) for key in (*_DATE_KEYS, "started"))), ""
-        ),
-        private=note.private,
-    )
+    days = sorted({passage.date for passage in passages} - {""})
+    facts = [(DOOR, str(note.get("door") or "")), *((DAY, day) for day in days)]
+    return Document(note.path, passages, facts=[*facts], date=started, private=note.private)
 
 
 def _canvas(path: str, data: bytes) -> Document:

@@ -3,7 +3,9 @@
 import os
 import re
 import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,22 +52,31 @@ class Embedder:
 
     def embed(self, texts: list[str], query: bool = False) -> "Matrix":
         """One row of length 1 for each text."""
-        import numpy as np
-
         prefix = self._query_prefix if query else self._passage_prefix
+        with self._model() as loaded:
+            return _normalised(self._embed(loaded, [prefix + t for t in texts], query), len(texts))
+
+    def embed_passages(self, passages: list[list[str]]) -> list["Matrix"]:
+        """Each passage is its place and then its sentences.
+
+        Its first row is for all of it. A model that can tell adds a row for each sentence.
+        """
+        return list(self.embed([_joined(parts) for parts in passages])[:, None])
+
+    def pieces(self, word: str) -> int:
+        """How many tokens the model reads it as; 1 where that cannot be told."""
+        return 1
+
+    @contextmanager
+    def _model(self) -> Iterator[Any]:
         try:
             with self._loading:
                 self._loaded = self._loaded or self._load()
-            rows = self._embed(self._loaded, [prefix + text for text in texts], query)
-            vectors = np.asarray(rows, dtype=np.float32)
-            if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
-                raise ValueError("it did not give one vector for each text")
+            yield self._loaded
         except Exception as error:  # each library has its own, with no common base
             raise EmbedderError(
                 f"The embedding model {self.model} cannot be used: {first_line(error)}"
             ) from error
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
-        return vectors
 
     def _load(self) -> Any:
         raise NotImplementedError
@@ -94,19 +105,33 @@ class OnnxEmbedder(Embedder):
         options.log_severity_level = 3
         return tokenizer, onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
 
-    def _embed(self, loaded: Any, texts: list[str], query: bool) -> Any:
+    def embed_passages(self, passages: list[list[str]]) -> list["Matrix"]:
+        """A sentence's vector is the mean of its tokens in the passage's run, so it is free."""
         import numpy as np
 
-        tokenizer, session = loaded
-        names = [given.name for given in session.get_inputs()]
+        def embed_one(parts: list[str]) -> "Matrix":
+            parts = [self._passage_prefix + parts[0], *parts[1:]]
+            tokens, offsets = _run(loaded, _joined(parts))
+            rows = [whole := tokens.mean(axis=0)]
+            if len(parts) > 2:
+                # The special tokens end at 0, so they fall to the place.
+                owners = np.searchsorted(np.cumsum([len(p) + 1 for p in parts]), offsets[:, 1])
+                own = (tokens[owners == number] for number in range(1, len(parts)))
+                rows += [each.mean(axis=0) if len(each) else whole for each in own]
+            return _normalised(rows, len(rows))
 
-        # One text a run: no padding to compute, and its vector does not depend on its neighbours.
-        def embed_one(text: str) -> Any:
-            ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
-            given = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
-            feed = {name: given.get(name, np.zeros_like(ids)) for name in names}
-            return session.run(None, feed)[0][0].mean(axis=0)
+        with self._model() as loaded:
+            return self._each(embed_one, passages)
 
+    def pieces(self, word: str) -> int:
+        with self._model() as (tokenizer, _):
+            return len(tokenizer.encode(word, add_special_tokens=False).ids)
+
+    def _embed(self, loaded: Any, texts: list[str], query: bool) -> Any:
+        return self._each(lambda text: _run(loaded, text)[0].mean(axis=0), texts)
+
+    def _each(self, embed_one: Callable[[Any], Any], texts: list[Any]) -> list[Any]:
+        """One text a run: no padding to compute, and no vector that depends on its neighbours."""
         threads = self.settings.integer("threads", min(4, os.cpu_count() or 1), minimum=1)
         if len(texts) == 1 or threads == 1:
             return list(map(embed_one, texts))
@@ -202,6 +227,32 @@ def load_torch_model(class_name: str, model: str, device: str) -> Any:
         return make(model, device=device or None, local_files_only=True)
     except (OSError, ValueError):
         return make(model, device=device or None)
+
+
+def _run(loaded: Any, text: str) -> tuple[Any, Any]:
+    """Each token's vector, and where it starts and ends in the text."""
+    import numpy as np
+
+    tokenizer, session = loaded
+    encoded = tokenizer.encode(text)
+    ids = np.array([encoded.ids], dtype=np.int64)
+    given = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+    feed = {each.name: given.get(each.name, np.zeros_like(ids)) for each in session.get_inputs()}
+    return session.run(None, feed)[0][0], np.array(encoded.offsets)
+
+
+def _joined(parts: list[str]) -> str:
+    return "\n".join(parts)
+
+
+def _normalised(rows: Any, count: int) -> "Matrix":
+    import numpy as np
+
+    vectors = np.asarray(rows, dtype=np.float32)
+    if vectors.ndim != 2 or len(vectors) != count or not np.isfinite(vectors).all():
+        raise ValueError("it did not give one vector for each text")
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+    return vectors
 
 
 def first_line(error: Exception) -> str:

@@ -1,14 +1,14 @@
 """Keyword evidence: BM25 of whole notes, of passages, and of the text of links to a note."""
 
 from collections.abc import Callable, Collection
+from copy import copy
 
 from tantivy import Occur, Query
 
 from vaultos.index.catalog import Entry, Snapshot, id_of
 from vaultos.index.filters import Ids
 from vaultos.index.keywords import Keywords, Table
-from vaultos.index.terms import Terms, read_terms
-from vaultos.index.text import stems
+from vaultos.index.terms import Terms, Word, read_terms
 
 FIELDS = {"title": 0.3, "headings": 0.1, "labels": 0.3}  # on top of the note's text, at 1
 PAIR = 0.25  # for two of the question's words that stand side by side in the note too
@@ -21,15 +21,26 @@ _PASSAGES_PER_NOTE = 20
 
 
 class KeywordEvidence:
+    """For one question, among the allowed notes."""
+
     def __init__(
         self, keywords: Keywords, snapshot: Snapshot, visible: Ids, allowed: Ids, text: str
     ) -> None:
         self._keywords, self._snapshot, self._allowed = keywords, snapshot, allowed
         self._visible = visible
         self._restriction = _restriction(keywords.notes, snapshot, allowed)
-        self.terms: Terms = read_terms(text, keywords.notes, visible, self._restriction)
-        if self.terms.minor and not self.notes(1):
-            self.terms.main, self.terms.minor = self.terms.minor, {}
+        terms = self.terms = read_terms(text, keywords.notes, visible, self._restriction)
+        if terms.minor and not self.notes(1):
+            terms.fall_back_on_characters()
+
+    def among(self, allowed: Ids) -> "KeywordEvidence":
+        """The same terms, for fewer notes."""
+        if len(allowed) == len(self._allowed):
+            return self
+        fewer = copy(self)
+        fewer._allowed = allowed
+        fewer._restriction = _restriction(self._keywords.notes, self._snapshot, allowed)
+        return fewer
 
     def notes(self, limit: int, among: Collection[int] | None = None) -> dict[int, float]:
         table = self._keywords.notes
@@ -60,14 +71,14 @@ class KeywordEvidence:
         searcher = table.searcher
         if not searcher.num_docs or not self.terms.main:
             return {}
-        matching = _any([table.match("shown", (stem,)) for stem in self.terms.main])
+        matching = _holding(table, ("shown",), self.terms)
         only = _restriction(table, self._snapshot, sources)
         rows = searcher.search(Query.boolean_query([(Occur.Must, matching), *only]), _MOST_LINKS)
         addresses = [address for _, address in rows.hits]
         origins = searcher.fast_field_values("id", addresses)
         found: dict[int, float] = {}
         for row, origin in zip(map(searcher.doc, addresses), origins, strict=True):
-            share = self.terms.share(set(stems(row["shown"][0])))
+            share = self.terms.share(self.terms.held_in(row["shown"][0]))
             if share < _LEAST_LINK_SHARE or origin not in sources:
                 continue
             source = self._snapshot.entries[int(origin)]
@@ -77,14 +88,17 @@ class KeywordEvidence:
         return found
 
     def held(self, ids: Collection[int]) -> dict[int, set[str]]:
-        """Which of the main terms each of these notes holds."""
+        """Which of the main words each of these notes holds."""
         table = self._keywords.notes
         found: dict[int, set[str]] = {id: set() for id in ids}
-        terms = list(self.terms.main) if ids else []
-        for start in range(0, len(terms), _BITS):
-            # Each term scores its own bit, so that one query tells them all apart.
-            bits = {1 << n: stem for n, stem in enumerate(terms[start : start + _BITS])}
-            marked = [Query.const_score_query(table.match("text", (bits[b],)), b) for b in bits]
+        stems = list(self.terms.main) if ids else []
+        for start in range(0, len(stems), _BITS):
+            # Each word scores its own bit, so that one query tells them all apart.
+            bits = {1 << n: stem for n, stem in enumerate(stems[start : start + _BITS])}
+            marked = [
+                Query.const_score_query(_scoring(table, "text", self.terms.main[stem], 1), bit)
+                for bit, stem in bits.items()
+            ]
             query = Query.boolean_query(
                 [(Occur.Must, _any(marked)), (Occur.Must, table.among(ids))]
             )
@@ -93,35 +107,57 @@ class KeywordEvidence:
         return found
 
     def holders(self, among: Ids) -> Ids:
-        """Those of these notes that hold any of the main terms."""
+        """Those of these notes that hold any of the main words."""
         if not among or not self.terms.main:
             return Ids()
         table = self._keywords.notes
-        return among & table.ids(_any([table.match("text", (stem,)) for stem in self.terms.main]))
+        return among & table.ids(_holding(table, ("text", "labels"), self.terms))
+
+    def count(self) -> int:
+        """How many of the allowed notes do. It is quicker than naming them."""
+        if not self._allowed or not self.terms.main:
+            return 0
+        table = self._keywords.notes
+        holding = _holding(table, ("text", "labels"), self.terms)
+        return table.count(Query.boolean_query([(Occur.Must, holding), *self._restriction]))
 
     def _top(
         self, table: Table, fields: dict[str, float], limit: int, among: Collection[int] | None
     ) -> list[tuple[int, int, float]]:
         terms = self.terms
-        if not terms.main or (among is not None and not among):
+        if not terms.main or not limit or (among is not None and not among):
             return []
 
-        def weighted(field: str, parts: tuple[str, ...], weight: float) -> Query:
-            return Query.boost_query(table.match(field, parts), weight)
+        def weighted(parts: tuple[str, ...], weight: float) -> Query:
+            return Query.boost_query(table.match("text", parts), weight)
 
         main = [
-            weighted(field, (stem,), weight * boost)
-            for stem, weight in terms.main.items()
+            _scoring(table, field, word, boost)
+            for word in terms.main.values()
             for field, boost in fields.items()
         ]
-        extra = [weighted("text", (stem,), weight) for stem, weight in terms.minor.items()]
-        extra += [weighted("text", pair, PAIR) for pair in terms.pairs]
-        extra += [weighted("text", parts, COMPOUND) for parts in terms.compounds]
+        extra = [weighted((stem,), weight) for stem, weight in terms.minor.items()]
+        extra += [weighted(pair, PAIR) for pair in terms.pairs]
+        extra += [weighted(parts, COMPOUND) for parts in terms.compounds]
         only = self._restriction if among is None else [(Occur.Must, table.among(among))]
         clauses = [(Occur.Must, _any(main)), *((Occur.Should, query) for query in extra), *only]
         rows = table.top(Query.boolean_query(clauses), limit)
         # Another thread may have added a note since the snapshot.
         return [row for row in rows if row[0] in self._allowed]
+
+
+def _scoring(table: Table, field: str, word: Word, boost: float) -> Query:
+    """A word counts once, by the best of its forms."""
+    forms = [
+        Query.boost_query(table.match(field, (form,)), weight * boost)
+        for form, weight in word.forms.items()
+    ]
+    return forms[0] if len(forms) == 1 else Query.disjunction_max_query(forms)
+
+
+def _holding(table: Table, fields: tuple[str, ...], terms: Terms) -> Query:
+    forms = [form for word in terms.main.values() for form in word.forms]
+    return _any([table.match(field, (form,)) for field in fields for form in forms])
 
 
 def _any(queries: list[Query]) -> Query:

@@ -3,18 +3,23 @@
 import operator
 import re
 from collections.abc import Callable, Iterable
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime, time, tzinfo
+from functools import cached_property
 
-from vaultos.errors import UsageError
+from vaultos.errors import UsageError, VaultosError
 from vaultos.index.catalog import Entry, Snapshot
-from vaultos.index.documents import DONE, TAG, TODO
+from vaultos.index.dates import Span, span_of
+from vaultos.index.documents import DAY, DONE, DOOR, TAG, TODO
 from vaultos.index.query import Condition
 from vaultos.index.store import Store
-from vaultos.index.text import fold, words
+from vaultos.index.text import fold
 from vaultos.index.types import SearchRequest
 from vaultos.index.wording import Wording, in_whole_note, needs_text, regex_finds
 from vaultos.vault import paths
+from vaultos.vault.resolve import Resolver
 from vaultos.vault.scope import Scope
+from vaultos.vault.settings import local_zone
 from vaultos.vault.vault import Vault
 
 Ids = frozenset[int]
@@ -45,13 +50,38 @@ class Filters:
     """For one search."""
 
     def __init__(self, vault: Vault, store: Store, snapshot: Snapshot) -> None:
-        self._store, self._snapshot = store, snapshot
+        self.vault, self.store, self.snapshot = vault, store, snapshot
         self.wording = Wording(vault, store.catalog)
         self.undated: Ids = Ids()  # left out for want of a date alone
 
+    @cached_property
+    def zone(self) -> tzinfo | None:
+        """The person's; None, for the device's, while their settings are broken."""
+        try:
+            return local_zone(self.vault)
+        except VaultosError:
+            return None
+
+    @cached_property
+    def today(self) -> date:
+        return datetime.now(self.zone).date()
+
+    @cached_property
+    def resolver(self) -> Resolver:
+        """Of every file that Obsidian could take a link to mean."""
+        if skipped := self.store.catalog.skipped():
+            return self.snapshot.resolver.including(skipped)
+        return self.snapshot.resolver
+
     def allowed(self, request: SearchRequest, condition: Condition | None) -> Ids:
-        snapshot = self._snapshot
+        snapshot = self.snapshot
         ids = visible(snapshot, request.scope, request.transcripts)
+        if request.transcripts:
+            ids -= self.store.catalog.files_with(DOOR, "delegate")
+        elif not request.scope and self.vault.obsidian.file("app").get("userIgnoreFilters"):
+            is_excluded = self.vault.obsidian.is_excluded
+            own = ids & _below(snapshot, (paths.AGENT,))
+            ids -= {id for id in own if is_excluded(snapshot.entries[id].path)}
         if request.within:
             ids &= _below(snapshot, request.within)
         if request.without:
@@ -60,13 +90,38 @@ class Filters:
             return self._meeting(condition, ids) if condition else ids
         since, until = _day(request.since, "0"), _day(request.until, "9")
         undated = _view(snapshot, "undated", lambda entry: not entry.date)
-        ids = Ids(id for id in ids if id in undated or since <= snapshot.entries[id].date <= until)
+        ids = ids & undated | self.dated(ids, since, until, request.transcripts)
         ids = self._meeting(condition, ids) if condition else ids
         self.undated = ids & undated
         return ids - undated
 
+    def dated(self, among: Ids, first: str, last: str, are_transcripts: bool) -> Ids:
+        """Those whose own date is in this span. A conversation can go on for many days."""
+        if are_transcripts:
+            return among & self.store.catalog.files_between(DAY, first, last)
+        entries = self.snapshot.entries
+        return Ids(id for id in among if first <= entries[id].date <= last)
+
+    def changed(self, among: Iterable[int], span: Span) -> Ids:
+        """Those whose file was last changed in this span."""
+        first = datetime.combine(span.first, time.min, self.zone).timestamp() * 1e9
+        last = datetime.combine(span.last, time.max, self.zone).timestamp() * 1e9
+        return Ids(id for id in among if first <= self.snapshot.entries[id].mtime <= last)
+
+    def workings(self) -> Ids:
+        """Skills, jobs and their runs, templates and corrected facts: not the person's writing."""
+        templates = self.vault.obsidian.templates
+        if (found := self.snapshot.views.get(key := ("workings", *templates))) is None:
+            runs = self.snapshot.transcripts & self.store.catalog.files_with(DOOR, "job")
+            own = _below(self.snapshot, (paths.AGENT,))
+            found = runs.union(id for id in own if _is_working(self.snapshot.entries[id].path))
+            with suppress(VaultosError):
+                found |= _below(self.snapshot, tuple(templates))
+            self.snapshot.views[key] = found
+        return found
+
     def tagged(self, name: str) -> set[int]:
-        tag, catalog = fold(name).strip("#/,;.?!"), self._store.catalog
+        tag, catalog = fold(name).strip("#/,;.?!"), self.store.catalog
         return catalog.files_with(TAG, tag) | catalog.files_below(TAG, tag)
 
     def _meeting(self, condition: Condition, among: Ids) -> Ids:
@@ -79,14 +134,14 @@ class Filters:
         elif needs_text(condition):
             for part in condition.parts:
                 found = self._meeting(in_whole_note(part), found)
-            entries = self._snapshot.entries
+            entries = self.snapshot.entries
             found = Ids(id for id in found if self.wording.meets(entries[id], condition))
         else:
             found = among.intersection(self._matches(condition))
         return among - found if condition.negated else found
 
     def _matches(self, condition: Condition) -> Iterable[int]:
-        kind, wanted, catalog = condition.kind, fold(condition.value), self._store.catalog
+        kind, wanted, catalog = condition.kind, fold(condition.value), self.store.catalog
 
         def holds(text: str) -> bool:
             if condition.is_regex:
@@ -96,7 +151,7 @@ class Filters:
 
         if kind in ("path", "file"):
             part = paths.name_of if kind == "file" else str
-            return _view(self._snapshot, condition, lambda entry: holds(part(entry.path)))
+            return _view(self.snapshot, condition, lambda entry: holds(part(entry.path)))
         if kind == "tag":
             return self.tagged(wanted)
         if kind in _TASKS:
@@ -106,8 +161,15 @@ class Filters:
             tests = [_value_test(part.strip()) for part in condition.value.split(" OR ")]
             facts = catalog.facts(condition.key)
             return (id for id, value in facts if any(test(value) for test in tests))
-        notes = self._store.keywords.notes
-        return notes.ids(notes.match("exact", tuple(words(condition.value))))
+        if kind == "modified":
+            return self.changed(self.snapshot.entries, span_of(condition.value, self.today))
+        notes = self.store.keywords.notes
+        return notes.ids(notes.phrase(condition.value))
+
+
+def _is_working(path: str) -> bool:
+    is_corrected = f"/{paths.SUPERSEDED}/" in path
+    return is_corrected or paths.is_skill_or_job(path) or path == f"{paths.AGENT}/Home.md"
 
 
 def _is_slow(condition: Condition) -> bool:

@@ -1,78 +1,211 @@
-"""Turn ranked notes into hits, each checked against its file as it is now."""
+"""Turn ranked notes into hits: one a note, one a passage, or one a line."""
 
-import os
 import re
-from collections.abc import Collection
-from pathlib import Path
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from datetime import datetime
 
-from vaultos.errors import NotFound, Unreadable
-from vaultos.index import documents
-from vaultos.index.catalog import Catalog, Entry
-from vaultos.index.filters import permits
-from vaultos.index.passages import Passage
+from vaultos.index.catalog import Entry
+from vaultos.index.documents import display_name
+from vaultos.index.evidence import KeywordEvidence
+from vaultos.index.filters import Filters
+from vaultos.index.passages import Passage, sentences
 from vaultos.index.query import Question
 from vaultos.index.ranking import Candidate
+from vaultos.index.recheck import Recheck
 from vaultos.index.snippets import snippet
 from vaultos.index.text import STOP_WORDS, fold, stems, words
-from vaultos.index.types import Hit
+from vaultos.index.times import Times
+from vaultos.index.types import Hit, Sentence
+from vaultos.vault.cite import cite
 from vaultos.vault.note import anchor_text
-from vaultos.vault.paths import title_of
-from vaultos.vault.scope import Scope
-from vaultos.vault.vault import Vault
 
+OF_THE_NOTE = 0.3  # of a passage's score, when passages compete, is its note's
+
+_MOST_PASSAGES = 20
 _SHORT = 60  # bytes
-_LEAST = 0.001  # properties are shown only in place of nothing
+_LEAST = 0.001  # properties and boilerplate are shown only in place of nothing
 _EMBED = re.compile(r"!\[\[[^\[\]\n]*+\]\]\s*")
 _QUESTION_WORDS = {"why", "how", "when", "where", "who", "what"}
 _ANSWERS = 1.5  # for a passage whose heading asks what the question asks
 _MARKS = {"phrase": "", "content": "", "task-todo": "[ ] ", "task-done": "[x] ", "task": "] "}
 
 
-class Recheck:
-    def __init__(self, vault: Vault, scope: Scope | None) -> None:
-        self._vault, self._scope = vault, scope
-        self._verdicts: dict[int, bool] = {}
-        self.stale: list[str] = []
-        self.unreadable: list[str] = []
+class Hits:
+    """For one search."""
 
-    def passes(self, entry: Entry) -> bool:
-        if entry.id not in self._verdicts:
-            self._verdicts[entry.id] = self._passes(entry)
-        return self._verdicts[entry.id]
+    def __init__(
+        self,
+        filters: Filters,
+        recheck: Recheck,
+        evidence: KeywordEvidence,
+        question: Question,
+        times: Times,
+        warnings: list[str],
+    ) -> None:
+        self._filters, self._recheck, self._evidence = filters, recheck, evidence
+        self._question, self._times, self._warnings = question, times, warnings
+        self._catalog, self._entries = filters.store.catalog, filters.snapshot.entries
+        self._terms, self._marks = evidence.terms, _marks_of(question)
+        self._marked = {stem for stem in stems(" ".join(self._marks)) if stem not in STOP_WORDS}
 
-    def _passes(self, entry: Entry) -> bool:
-        if self._vault.obsidian.is_excluded(entry.path):
-            return False
+    def of_notes(self, chosen: list[Candidate]) -> list[Hit]:
+        """Each with its best passage."""
+        self._complete(chosen)
+        hits = []
+        for candidate in chosen:
+            entry = self._entries[candidate.id]
+            if not (best := self._best_passage(entry, candidate)):
+                self._recheck.stale.append(entry.path)
+                continue
+            if entry.path in self._recheck.unreadable:
+                self._warnings.append(f"{entry.path} cannot be read now: shown as last indexed.")
+            hits.append(self._with_snippet(self._hit(candidate, *best), entry))
+        return hits
+
+    def of_passages(self, chosen: list[Candidate], limit: int) -> list[Hit]:
+        """The best passages, whichever notes they are in, each with its sentences weighed."""
+        self._complete(chosen)
+        scored = [(score, c, n) for c in chosen for n, score in self._passage_scores(c).items()]
+        hits: list[Hit] = []
+        for score, candidate, number in sorted(scored, key=lambda row: -row[0]):
+            entry = self._entries[candidate.id]
+            if len(hits) >= limit:
+                break
+            if self._recheck.passes(entry):
+                for passage in self._catalog.passages(entry, number):
+                    hit = self._hit(candidate, number, passage)
+                    weighed = list(self._sentences(candidate, number, passage))
+                    hits.append(replace(hit, score=round(score, 4), sentences=weighed))
+        return hits
+
+    def of_lines(self, chosen: list[Candidate]) -> list[Hit]:
+        """Every line that holds a word, or meets an operator. A note with none gets one hit."""
+        hits = []
+        for candidate in chosen:
+            entry = self._entries[candidate.id]
+            passages = sorted(self._catalog.passages(entry), key=lambda passage: passage.line)
+            starts = [passage.line for passage in passages]
+            found = []
+            for line in self._filters.wording.lines(entry, self._question, self._terms):
+                if passages and not line.page:
+                    above = passages[max(bisect_right(starts, line.line) - 1, 0)]
+                    line = line._replace(heading=above.heading)
+                found.append(self._with_snippet(self._hit(candidate, -1, line), entry))
+            hits += found or self.of_notes([candidate])
+        return hits
+
+    def _complete(self, chosen: list[Candidate]) -> None:
+        """Look up which words they hold, and score the passages of those from beyond the pool."""
+        held = self._evidence.held([candidate.id for candidate in chosen])
+        scores = self._evidence.passages_of([c.id for c in chosen if not c.passage_scores])
+        for candidate in chosen:
+            candidate.held = held[candidate.id]
+            candidate.passage_scores = candidate.passage_scores or scores.get(candidate.id, {})
+
+    def _hit(self, candidate: Candidate, number: int, passage: Passage) -> Hit:
+        entry = self._entries[candidate.id]
+        # A note of the right day answers to the words that name that day.
+        answered = {*candidate.held, *(self._times.stems if candidate.timely == 1 else ())}
+        cosines = {n: close.value for n, close in candidate.closeness.items()}
+        cosine = cosines.get(number, max(cosines.values(), default=None))
+        anchor = f"page={passage.page}" if passage.page else passage.heading
+        return Hit(
+            path=entry.path,
+            title=display_name(entry.path),
+            heading=passage.heading,
+            line=passage.line,
+            score=round(candidate.score, 4),
+            snippet="",
+            url=self._filters.vault.url(entry.path, anchor_text(anchor)),
+            text=passage.text,
+            date=passage.date or entry.date,
+            page=passage.page,
+            similarity=None if cosine is None else round(cosine, 4),
+            coverage=round(max(self._terms.share(answered), candidate.link_text), 4),
+            link=cite(self._filters.resolver, entry.path, anchor),
+            note_link=cite(self._filters.resolver, entry.path),
+            number=number,
+            passages=len(entry.packed_keys) // 8,
+            modified=self._modified(entry),
+            is_written=passage.kind != "boilerplate",
+        )
+
+    def _modified(self, entry: Entry) -> str:
         try:
-            if self._scope and not self._is_permitted(self._scope, entry):
-                return False
-            if self._is_unchanged(entry):
-                return True
-        except (NotFound, FileNotFoundError):
-            pass
-        except (Unreadable, OSError) as error:
-            if isinstance(error, OSError) or isinstance(error.__cause__, OSError):
-                # The person may see what it last held. For a profile, it may be private by now.
-                self.unreadable += [] if self._scope else [entry.path]
-                return not self._scope
-        self.stale.append(entry.path)
-        return False
+            when = datetime.fromtimestamp(entry.mtime / 1e9, self._filters.zone)
+        except (ValueError, OverflowError, OSError):
+            return ""
+        return when.replace(tzinfo=None).isoformat(timespec="milliseconds")
 
-    def _is_permitted(self, scope: Scope, entry: Entry) -> bool:
-        real = Path(os.path.realpath(self._vault.locate(entry.path)))
-        if entry.private or not real.is_relative_to(self._vault.root):
-            return False
-        return permits(scope, self._vault.path_of(real), documents.is_transcript(entry.path))
+    def _with_snippet(self, hit: Hit, entry: Entry) -> Hit:
+        wanted = {*self._terms.main, *self._terms.stems_in(hit.text), *self._marked}
+        met = self._filters.wording.marks.get(entry.id, "")
+        shown, highlights = snippet(hit.text, wanted or set(stems(met)[:1]))
+        return replace(hit, snippet=shown, highlights=highlights)
 
-    def _is_unchanged(self, entry: Entry) -> bool:
-        if documents.is_pdf(entry.path):  # too large to read for every search
-            status = self._vault.locate(entry.path).stat()
-            if (status.st_size, status.st_mtime_ns) == (entry.size, entry.mtime):
-                return True
-        return documents.digest(documents.read_file(self._vault, entry.path)) == entry.digest
+    def _passage_scores(self, candidate: Candidate) -> dict[int, float]:
+        scores = self._favouring_answers(candidate)
+        if candidate.is_of_the_time or candidate.is_named or candidate.link_text or not scores:
+            # What found the note is in none of its passages, so they all stand equally.
+            count = min(len(self._entries[candidate.id].keys), _MOST_PASSAGES)
+            score = candidate.score or 1
+            return scores | {n: score / (1 + n / 10) + scores.get(n, 0) / 10 for n in range(count)}
+        lift = candidate.timely * candidate.score / 3
+        return {
+            number: OF_THE_NOTE * candidate.score + (1 - OF_THE_NOTE) * (score + lift)
+            for number, score in scores.items()
+        }
+
+    def _sentences(self, candidate: Candidate, number: int, passage: Passage) -> Iterator[Sentence]:
+        close, spans = candidate.closeness.get(number), sentences(passage.text)
+        cosines: list[float | None] = [*close.sentences] if close else []
+        if len(cosines) != len(spans):
+            cosines = [close.whole if close else None] * len(spans)
+        name = display_name(self._entries[candidate.id].path)
+        above = self._terms.held_in(f"{name} {passage.trail}") if candidate.held else set()
+        above |= self._times.stems if candidate.timely == 1 else set()
+        for (start, end), cosine in zip(spans, cosines, strict=True):
+            held = self._terms.held_in(passage.text[start:end]) if candidate.held else set()
+            yield Sentence(start, end, cosine, self._terms.share(held | above))
+
+    def _favouring_answers(self, candidate: Candidate) -> dict[int, float]:
+        scores, said = candidate.passage_scores, self._terms.said
+        if len(scores) < 2 or not said & _QUESTION_WORDS:
+            return scores
+        answers = {n for n, heading in self._catalog.headings(candidate.id) if _asks(heading, said)}
+        return {n: score * (_ANSWERS if n in answers else 1) for n, score in scores.items()}
+
+    def _best_passage(self, entry: Entry, candidate: Candidate) -> tuple[int, Passage] | None:
+        """The best scoring one that is worth showing; for a phrase or task, one that holds it."""
+        scores, marks = self._favouring_answers(candidate), self._marks
+        if (met := self._filters.wording.marks.get(entry.id)) is not None:
+            marks = [*marks, " ".join(fold(met).split())]
+
+        def merit(item: tuple[int, Passage]) -> tuple[int, int, float]:
+            number, passage = item
+            text = " ".join(fold(passage.text).split()) if marks else ""
+            score = self._worth(passage, candidate) * (scores.get(number, 0) + 0.01)
+            return self._times.fit_of(passage.date), sum(mark in text for mark in marks), score
+
+        number = max(sorted(scores), key=scores.__getitem__, default=0)
+        best = self._catalog.passages(entry, number)
+        if best and not marks and not best[0].date and self._worth(best[0], candidate) >= 0.8:
+            return number, best[0]
+        return max(enumerate(self._catalog.passages(entry)), key=merit, default=None)
+
+    def _worth(self, passage: Passage, candidate: Candidate) -> float:
+        """Every passage is indexed with its note's name, which flatters the shortest."""
+        text = f"{passage.heading} {passage.text}"
+        if self._terms.held_in(text) or not self._marked.isdisjoint(stems(text)):
+            return 1 if passage.kind == "text" else _LEAST if candidate.is_named else 0.6
+        if passage.kind != "text":
+            return _LEAST
+        return 0.8 * min(1, len(_EMBED.sub("", passage.text).encode()) / _SHORT) ** 2
 
 
-def marks_of(question: Question) -> list[str]:
+def _marks_of(question: Question) -> list[str]:
     """What a passage holds if it shows the phrases, tasks or bare properties asked for."""
     wanted = list(question.condition.wanted()) if question.condition else []
     if not question.text and not any(part.kind in _MARKS for part in wanted):
@@ -82,75 +215,10 @@ def marks_of(question: Question) -> list[str]:
     return [mark for pair in marks for mark in pair if mark]
 
 
-def best_passage(
-    catalog: Catalog,
-    entry: Entry,
-    candidate: Candidate,
-    wanted: Collection[str],
-    marks: list[str],
-    said: set[str],
-) -> tuple[int, Passage] | None:
-    """The best scoring passage that is worth showing; for a phrase or task, one that holds it."""
-    scores = candidate.passage_scores
-    if len(scores) > 1 and said & _QUESTION_WORDS:
-        answers = {n for n, heading in catalog.headings(entry.id) if _asks(heading, said)}
-        scores = {n: score * (_ANSWERS if n in answers else 1) for n, score in scores.items()}
-    # A stem can end in a letter that its word lacks, as `happi` does.
-    beginnings = [stem[:-1] if len(stem) > 3 else stem for stem in wanted]
-
-    def worth(passage: Passage) -> float:
-        """Every passage is indexed with its note's name, which flatters the shortest."""
-        text = fold(f"{passage.heading} {passage.text}")
-        if any(beginning in text for beginning in beginnings):
-            return 1 if not passage.is_properties else _LEAST if candidate.is_named else 0.6
-        if passage.is_properties:
-            return _LEAST
-        return 0.8 * min(1, len(_EMBED.sub("", passage.text).encode()) / _SHORT) ** 2
-
-    def merit(item: tuple[int, Passage]) -> tuple[int, float]:
-        number, passage = item
-        text = " ".join(fold(passage.text).split()) if marks else ""
-        return sum(mark in text for mark in marks), worth(passage) * (scores.get(number, 0) + 0.01)
-
-    number = max(sorted(scores), key=scores.__getitem__, default=0)
-    best = catalog.passages(entry, number)
-    if best and not marks and worth(best[0]) >= 0.8:
-        return number, best[0]
-    return max(enumerate(catalog.passages(entry)), key=merit, default=None)
-
-
-def _asks(heading: str, said: set[str]) -> bool:
+def _asks(heading: str, said: Collection[str]) -> bool:
     """Whether it asks the same, as "Why" or "How it works" may. BM25 drops such words."""
     opening = heading.partition(" ")[0].strip("*_?:").lower()
     if opening not in _QUESTION_WORDS or opening not in said:
         return False
     tokens = zip(words(heading), stems(heading), strict=True)
     return all(stem in said or word in STOP_WORDS for word, stem in tokens)
-
-
-def make_hit(
-    vault: Vault,
-    entry: Entry,
-    passage: Passage,
-    wanted: Collection[str],
-    score: float,
-    similarity: float | None,
-    coverage: float,
-) -> Hit:
-    shown, highlights = snippet(passage.text, wanted)
-    anchor = f"page={passage.page}" if passage.page else anchor_text(passage.heading)
-    return Hit(
-        path=entry.path,
-        title=title_of(entry.path),
-        heading=passage.heading,
-        line=passage.line,
-        score=round(score, 4),
-        snippet=shown,
-        url=vault.url(entry.path, anchor),
-        text=passage.text,
-        date=entry.date,
-        page=passage.page,
-        highlights=highlights,
-        similarity=None if similarity is None else round(similarity, 4),
-        coverage=round(coverage, 4),
-    )

@@ -3,18 +3,40 @@
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import tantivy
 from tantivy import Query
 
 from vaultos.index.documents import Document
-from vaultos.index.text import analyzer, spaced
+from vaultos.index.languages import LANGUAGES, extra_terms, tag_of
+from vaultos.index.text import (
+    UNSPACED_RUN,
+    analyzer,
+    folded_with_symbols,
+    has_spelling_marks,
+    spaced,
+    stems,
+    with_runs_spaced,
+    words,
+)
 from vaultos.vault import paths
 
 _WRITER_BYTES = 64_000_000
 _ROWS_AT_ONCE = 200  # handed over singly, each would have to wake the writer's thread
 _STORED = ("exact_title", "shown", "target")
+_STEMMERS = {"stems": "english", "words": ""}  # by tokenizer
+_NAME_CONTEXT = 200  # characters of a note, by which the language of its name is told
+
+Row = dict[str, list[str]]  # the texts of each field
+
+
+class Rows(NamedTuple):
+    """A document as the three tables take it."""
+
+    note: Row
+    passages: list[Row]
+    links: list[Row]
 
 
 class Table:
@@ -33,16 +55,42 @@ class Table:
             self._index = tantivy.Index.open(str(folder))
         # Rows must not change between snapshots. Its polling thread runs until it is closed.
         self._index.config_reader("manual")
-        self._index.register_tokenizer("stems", analyzer(stemmed=True))
-        self._index.register_tokenizer("words", analyzer(stemmed=False))
+        for tokenizer, stemmer in _STEMMERS.items():
+            self._index.register_tokenizer(tokenizer, analyzer(stemmer))
+        self._fields = fields
         self.schema = self._index.schema
         self.searcher = self._index.searcher()
+        self._languages: list[str] | None = None
+        self._vocabularies: dict[str, str] = {}
         self._writer: tantivy.IndexWriter | None = None
         self._rows: list[tantivy.Document] = []
 
     def reload(self) -> None:
         self._index.reload()
         self.searcher = self._index.searcher()
+        self._languages, self._vocabularies = None, {}
+
+    @property
+    def languages(self) -> list[str]:
+        """Those, beside English, that some note is written in."""
+        if (found := self._languages) is None:
+            starting = self.searcher.terms_with_prefix
+            found = self._languages = [x for x in LANGUAGES if starting("text", tag_of(x), limit=1)]
+        return found
+
+    def vocabulary(self, language: str) -> str:
+        """Its tagged stems, each before a space."""
+        known = self._vocabularies
+        if language not in known:
+            terms = self.searcher.terms_with_prefix("text", tag_of(language))
+            known[language] = "".join(f"{term} " for term, _ in terms)
+        return known[language]
+
+    def phrase(self, text: str) -> Query:
+        """For the notes that hold exactly these words."""
+        if UNSPACED_RUN.search(spaced(text)):  # only `text` has those, and they have no endings
+            return self.match("text", tuple(stems(text)))
+        return self.match("exact", tuple(words(text)))
 
     def match(self, field: str, terms: tuple[str, ...]) -> Query:
         if len(terms) == 1:
@@ -65,13 +113,20 @@ class Table:
         """Every file that matches."""
         return {id for id, _, _ in self.top(query, self.searcher.num_docs + 1)}
 
-    def add(self, id: int, number: int, **fields: str | list[str]) -> None:
+    def count(self, query: Query) -> int:
+        return int(self.searcher.search(query, 1).count)  # type: ignore[attr-defined]
+
+    def add(self, id: int, number: int, fields: Row) -> None:
         row = tantivy.Document()
         row.add_integer("id", id)
         row.add_integer("number", number)
         for name, texts in fields.items():
-            for text in [texts] if isinstance(texts, str) else texts:
-                row.add_text(name, text)
+            for text in texts:
+                if has_spelling_marks(text) and self._fields[name] in _STEMMERS:
+                    keeping = analyzer(_STEMMERS[self._fields[name]], keeps_marks=True)
+                    row.add_pre_tokenized_text(name, keeping.pre_tokenize(text))
+                elif text:
+                    row.add_text(name, text)
         self._rows.append(row)
         if len(self._rows) >= _ROWS_AT_ONCE:
             self._hand_over()
@@ -112,29 +167,11 @@ class Keywords:
         self.links = Table(folder / "links", {"shown": "stems", "target": "raw"}, create)
         self.tables = (self.notes, self.passages, self.links)
 
-    def add(self, id: int, document: Document) -> None:
-        name = spaced(paths.title_of(document.path))
-        titles = list(dict.fromkeys([name, *map(spaced, document.titles)]))
-        headings = list(map(spaced, document.headings))
-        texts = [spaced(passage.text) for passage in document.passages]
-        whole = [*titles, *headings, " ".join(texts)]
-        self.notes.add(
-            id,
-            0,
-            text=whole,
-            exact=whole,
-            title=titles,
-            exact_title=titles,
-            headings=headings,
-            labels=spaced(" ".join([*document.tags, paths.folder_of(document.path)])),
-        )
-        for number, (passage, text) in enumerate(zip(document.passages, texts, strict=True)):
-            trail = spaced(passage.trail)
-            self.passages.add(
-                id, number, text=["" if trail.startswith(name) else name, trail, text]
-            )
-        for number, (target, shown) in enumerate(document.link_texts):
-            self.links.add(id, number, shown=spaced(shown), target=target)
+    def add(self, id: int, rows: Rows) -> None:
+        self.notes.add(id, 0, rows.note)
+        for table, each in ((self.passages, rows.passages), (self.links, rows.links)):
+            for number, row in enumerate(each):
+                table.add(id, number, row)
 
     def remove(self, id: int) -> None:
         self.notes.remove(id)
@@ -149,3 +186,44 @@ class Keywords:
             finished = [pool.submit(table.finish, keep) for table in self.tables]
         for each in finished:
             each.result()
+
+
+def rows_of(document: Document) -> Rows:
+    """All of the work that needs no index, so that another process can do it."""
+    opening = document.passages[0].text[:_NAME_CONTEXT]
+    names = list(dict.fromkeys([document.name, *document.titles]))
+    titles = [_Text(name, opening) for name in names]
+    headings = {heading: _Text(heading, opening) for heading in document.headings}
+    texts = [_Text(passage.text) for passage in document.passages]
+    whole = [*titles, *headings.values()]
+    labels = " ".join([*document.tags, paths.folder_of(document.path)])
+    note = {
+        "text": [*(t.terms for t in whole), " ".join(t.words for t in texts)],
+        "exact": [*(t.exact for t in whole), " ".join(t.exact for t in texts)],
+        "title": [title.terms for title in titles],
+        "exact_title": [title.exact for title in titles],
+        "headings": [heading.terms for heading in headings.values()],
+        "labels": [spaced(labels)],
+    }
+    note["text"].append(" ".join(text.extra for text in texts))
+    known = dict(zip(names, titles, strict=True)) | headings
+    passages = []
+    for passage, text in zip(document.passages, texts, strict=True):
+        above = passage.trail.split(" > ") if passage.trail else []
+        trail = " ".join((known.get(heading) or _Text(heading)).terms for heading in above)
+        name = "" if passage.trail.startswith(document.name) else titles[0].terms
+        passages.append({"text": [name, trail, text.terms]})
+    links = [{"shown": [spaced(shown)], "target": [to]} for to, shown in document.link_texts]
+    return Rows(note, passages, links)
+
+
+class _Text:
+    """One text, in each form that a field takes."""
+
+    def __init__(self, text: str, context: str = "") -> None:
+        folded = folded_with_symbols(text)
+        self.words = with_runs_spaced(folded)
+        # A stand-in keeps the words on either side of an unspaced run from making a phrase.
+        self.exact = folded if self.words == folded else UNSPACED_RUN.sub(" 0x0x ", folded)
+        self.extra = extra_terms(text, context)
+        self.terms = f"{self.words} {self.extra}" if self.extra else self.words

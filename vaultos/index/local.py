@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -101,7 +102,7 @@ class LocalIndex:
                 except Damaged as damage:
                     self._semantic.discard(damage)
                 if not self._semantic.embedder.is_remote:
-                    self._semantic.embed(["warm"], query=True)
+                    self._semantic.embed_query("warm")
 
     def status(self) -> Status:
         return self._with_store(self._status)
@@ -160,7 +161,7 @@ class LocalIndex:
         results = self._with_store(run)
         # Notices can name files, so a profile is not given them.
         notices = [] if scope else self._take_notices()
-        return Results(results.hits, [*notices, *results.warnings])
+        return replace(results, warnings=[*notices, *results.warnings])
 
     def _catch_up(self, paths: list[str]) -> bool:
         try:

@@ -2,17 +2,21 @@
 
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 
 from vaultos.index.catalog import Entry, Snapshot
 from vaultos.index.documents import NO_VECTOR
 from vaultos.index.embedders import EmbedderError
 from vaultos.index.filters import Ids
 from vaultos.index.folders import Damaged, storage_errors
+from vaultos.index.ranking import Closeness
 from vaultos.index.semantic import Semantic
+from vaultos.index.terms import Terms
 from vaultos.index.text import UNSPACED_RUN, fold
 
-Cosines = dict[int, dict[int, float]]  # by file, then by passage
+Cosines = dict[int, dict[int, Closeness]]  # by file, then by passage
 
+_LEAST_PIECE = 2.5  # letters
 _UNSEARCHED = "Some notes have no vectors yet, and were not searched."
 _BY_KEYWORD = "This answer is by keyword alone."
 
@@ -25,6 +29,7 @@ class Meaning:
     def __init__(self, semantic: Semantic, snapshot: Snapshot, warnings: list[str]) -> None:
         self._semantic, self._snapshot, self._warnings = semantic, snapshot, warnings
         self._stored: frozenset[int] = frozenset()
+        self.centred = False  # whether to discount what a question shares with every passage
 
     def fluency(self, text: str) -> float:
         """The share of the text that the model can read, or 0 if that is less than half."""
@@ -36,23 +41,37 @@ class Meaning:
         share = letters[True] / letters.total() if letters else 0
         return share if share >= 0.5 else 0
 
+    def is_gibberish(self, terms: Terms) -> bool:
+        """Whether neither a note nor the model knows any of its words. Something is still near."""
+        unknown = [] if terms.main else terms.unknown
+        pieces = ((word, self._pieces(word)) for word in unknown)
+        # A tokenizer cuts no real word into pieces of a letter or two.
+        return bool(unknown) and all(n > 2 and len(word) < _LEAST_PIECE * n for word, n in pieces)
+
+    def unfamiliar(self, terms: Terms) -> set[str]:
+        """The stems of the rare words that are names or codes, or that the model must spell out."""
+        rare = ((stem, word) for stem, word in terms.main.items() if word.is_rare)
+        return {stem for stem, word in rare if word.is_name or self._pieces(word.spelled) > 2}
+
     def awaits_vectors(self, entry: Entry) -> bool:
         return any(key != NO_VECTOR and key not in self._stored for key in entry.keys)
 
     def alone(self, text: str, allowed: Ids, pool: int) -> Cosines:
         """For semantic mode, where nothing makes up for what the vectors miss."""
-        found = self.cosines(text, allowed, pool, ())
+        found = self.closeness(text, allowed, pool, ())
         if found and not self.fluency(text):
             self._warnings.append(
                 f"{self._semantic.embedder.model} reads English only. Search by keyword, "
                 "or set a multilingual model under [embeddings] in config.toml."
             )
-        if found and self._semantic.pending(self._snapshot):
+        if found and self._semantic.pending(self._snapshot) and _UNSEARCHED not in self._warnings:
             self._warnings.append(_UNSEARCHED)
         return found
 
-    def cosines(self, like: str | Entry, allowed: Ids, pool: int, also: Collection[int]) -> Cosines:
-        """For the notes nearest to a question or to a note, and for those in `also`."""
+    def closeness(
+        self, like: str | list[int], allowed: Ids, pool: int, also: Collection[int]
+    ) -> Cosines:
+        """For the notes nearest to a question or to these passages, and for those in `also`."""
         self._stored = self._semantic.stored()
         if not self._stored:
             waiting = "No note has vectors yet: `vaultos index` makes them."
@@ -64,21 +83,28 @@ class Meaning:
                 vectors = self._semantic.vectors()
                 if not vectors or not vectors.width:
                     raise Damaged("their table is missing")
-                if isinstance(like, Entry):
+                if isinstance(like, list):
                     query = gist(vectors, like)
                 else:
-                    query = self._semantic.embed([like], query=True)[0]
+                    query = self._semantic.embed_query(like)
                 if query is None:
                     return {}
                 if len(query) != vectors.width:
                     raise Damaged("the model now gives vectors of another length")
-                return closest(vectors, self._snapshot, allowed, query, pool, also)
+                return closest(vectors, self._snapshot, allowed, query, pool, also, self.centred)
         except EmbedderError as error:
             return self._give_up(str(error))
         except Damaged as damage:
             self._semantic.discard(damage)
             return self._give_up("The vectors were damaged: `vaultos index` makes them again.")
 
+    def _pieces(self, word: str) -> int:
+        if self._semantic.stored() and not self._semantic.problem:
+            with suppress(EmbedderError):
+                return self._semantic.embedder.pieces(word)
+        return 1
+
     def _give_up(self, reason: str) -> Cosines:
-        self._warnings.append(f"{reason.rstrip('.')}. {_BY_KEYWORD}")
+        if (warning := f"{reason.rstrip('.')}. {_BY_KEYWORD}") not in self._warnings:
+            self._warnings.append(warning)
         return {}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from vaultos.vault.blocks import Heading
 
@@ -20,6 +20,13 @@ _MARKUP = re.compile(
     re.ASCII,
 )
 _SIGNS = ("]", "[[", "://", "<", "*", "`", "==", "%%")
+_WHOLE_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。！？]|$)")
+_SHORTEST_SENTENCE = 25  # bytes; a shorter one joins its neighbour, which also mends "Dr. Quill"
+_OWNER = re.compile(r"\b[Tt]he (?:person|user)(['’]s| is| has)?\b")
+_FIRST_PERSON = {"": "I", "'s": "my", "’s": "my", " is": "I am", " has": "I have"}
+_LEADING_DATE = re.compile(r"^(?:\d{4}[-_.]\d\d[-_.]\d\d|\d{8})[\d\W_]*")
+
+Kind = Literal["text", "properties", "boilerplate"]
 
 
 class Passage(NamedTuple):
@@ -28,7 +35,8 @@ class Passage(NamedTuple):
     heading: str = ""
     trail: str = ""  # the headings above it and its own
     page: int | None = None
-    is_properties: bool = False
+    kind: Kind = "text"
+    date: str = ""  # in a transcript, the day on which it was said
 
 
 def cut_sections(lines: list[str], first_line: int, headings: Sequence[Heading]) -> list[Passage]:
@@ -68,11 +76,49 @@ def cut(lines: list[str], first_line: int = 1) -> Iterator[tuple[int, str]]:
         yield start, "".join(held).rstrip()
 
 
-def for_embedding(name: str, passage: Passage) -> str:
-    """What a model reads: where the passage stands, then its words without markup."""
+def sentences(text: str) -> list[tuple[int, int]]:
+    """Where each of a passage's sentences starts and ends. None goes past the end of a line."""
+    found: list[tuple[int, int]] = []
+    at = 0
+    for line in text.split("\n"):
+        first, is_short = len(found), False
+        for sentence in _WHOLE_SENTENCE.finditer(line):
+            start, end = at + sentence.start(), at + sentence.end()
+            if len(found) > first and (is_short or len(sentence[0].encode()) < _SHORTEST_SENTENCE):
+                start = found.pop()[0]
+            found.append((start, end))
+            is_short = len(text[start:end].encode()) < _SHORTEST_SENTENCE
+        at += len(line) + 1
+    return found
+
+
+def place_of(name: str, passage: Passage) -> str:
+    """Where a passage stands, for a model to read first. A date in a name blurs its meaning."""
+    if passage.kind == "boilerplate":  # so that all of its copies share one vector
+        return ""
+    if name[:1].isdigit():
+        name = _LEADING_DATE.sub("", name)
     says_nothing = not any(map(str.isalpha, name)) or passage.trail.startswith(name)
-    place = [passage.trail] if says_nothing and passage.trail else [name, passage.trail]
-    text = " > ".join(filter(None, place)) + "\n" + passage.text
+    return " > ".join(filter(None, ["" if says_nothing else name, passage.trail]))
+
+
+def for_embedding(name: str, passage: Passage) -> list[str]:
+    """What a model reads, without markup: the passage's place, then each of its sentences.
+
+    A fact or a transcript has no name here.
+    """
+    texts = [passage.text[start:end] for start, end in sentences(passage.text)]
+    if not name and "he " in passage.text:
+        texts = [_OWNER.sub(_in_first_person, text) for text in texts]
+    return list(map(_without_markup, [place_of(name, passage), *texts]))
+
+
+def _in_first_person(found: re.Match[str]) -> str:
+    """A fact speaks of "the person", who asks for it with "I" and "my"."""
+    return _FIRST_PERSON[found[1] or ""]
+
+
+def _without_markup(text: str) -> str:
     # This test is many times quicker than the pattern, and most prose fails it.
     may_hold_markup = any(map(text.__contains__, _SIGNS)) or _has_long_word(text)
     return _MARKUP.sub(" ", text) if may_hold_markup else text

@@ -1,4 +1,4 @@
-"""A hit as JSON, the same from `search --json` and `/v1/search`. Light enough for `quick`."""
+"""How results are put, the same at every door. Light enough for `quick`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,3 +9,9 @@ _FIELDS = ("path", "title", "heading", "line", "score", "snippet", "url")
 def public_fields(hit: Mapping[str, Any]) -> dict[str, Any]:
     fields = {name: hit[name] for name in _FIELDS}
     return fields if hit["page"] is None else {**fields, "page": hit["page"]}
+
+
+def total_of(total: int) -> str:
+    """Notes that are only near in meaning may be among the hits, and are not counted."""
+    notes = "1 note matches" if total == 1 else f"{total} notes match"
+    return f"{notes} the words and filters."

@@ -18,7 +18,7 @@ _TAKE_A_REGEX = ("word", "content", "match-case", "path", "file", "task", "task-
 _TOKEN = re.compile(
     r"""(?P<minus>(?<![^\s(])-(?=[^\W\d]|["“(\[\#/]))?
       (?P<operator>(?<![^\s(-])(?i:tag|path|file|content|task-todo|task-done|task
-        |line|block|section|match-case|ignore-case):)?
+        |modified|line|block|section|match-case|ignore-case):)?
       (?: (?P<open>\()
         | (?P<close>\))
         | ["“](?<![A-Za-z0-9].)(?P<phrase>(?>\\"|[^"“”])*+)["”]

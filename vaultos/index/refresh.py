@@ -1,23 +1,28 @@
 """Bring the store in line with the files. What cannot be read is unknown, never deleted."""
 
+import math
 import os
 import time
 from array import array
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
-from itertools import filterfalse
+from itertools import chain, filterfalse
 
 from vaultos.errors import NotFound, Unreadable
 from vaultos.index import documents
+from vaultos.index.boilerplate import Boilerplate
 from vaultos.index.catalog import Entry, id_of
+from vaultos.index.machine_data import TOOL_FOLDER, tool_folder
 from vaultos.index.store import Store
 from vaultos.index.types import Progress
+from vaultos.index.worker import Parsed, Worker, parse
 from vaultos.vault import paths
 from vaultos.vault.presence import check_present
 from vaultos.vault.vault import MAX_NOTE_BYTES, FileInfo, Listing, Vault
 
 EXCLUDED = "It is among Obsidian's excluded files."
+ON_PURPOSE = (EXCLUDED, TOOL_FOLDER)
 
 # A stop loses one commit's work. Many commits would cost a large vault merge after merge.
 _BATCH = 2500
@@ -39,6 +44,8 @@ class Refresh:
         self.entries = self.snapshot.entries
         self.skipped = self.catalog.skipped()
         self.daily_format = vault.obsidian.text("daily-notes", "format").rpartition("/")[2]
+        self.boilerplate = Boilerplate(vault)
+        self.tool_folders: set[str] = set()
         self.started = time.time_ns()
         self.changed = 0
         self.newly_skipped: dict[str, str] = {}
@@ -46,7 +53,8 @@ class Refresh:
     def run(self, progress: Progress | None = None) -> None:
         files, unknown = self._list()
         reasons = {path: f"{path} cannot be read: {why}." for path, why in unknown.items()}
-        reasons |= dict.fromkeys(filter(self.vault.obsidian.is_excluded, files), EXCLUDED)
+        reasons |= {path: EXCLUDED for path in files if is_excluded(self.vault, path)}
+        reasons |= dict.fromkeys(self.tool_folders, TOOL_FOLDER)
         files = {path: info for path, info in files.items() if path not in reasons}
         known = {entry.path for entry in self.entries.values()} | self.unfinished
         gone = [p for p in known - files.keys() if self._is_asked(p) and not _is_below(p, unknown)]
@@ -54,18 +62,8 @@ class Refresh:
             self.store.departed = {entry.digest: entry.embedded_as for entry in left}
         by_path = {entry.path: entry for entry in self.entries.values()}
         due = [path for path, info in files.items() if self._is_due(path, info, by_path.get(path))]
-        work = gone + sorted(due, key=lambda path: -files[path].mtime_ns)
-        done = 0
-        for batch in _batches(work):
-            with self.store.writing(batch):
-                for path in batch:
-                    done += 1
-                    if path in files:
-                        self._read(path, files[path])
-                    else:
-                        self._remove(path)
-                    if progress and (done % 50 == 0 or done == len(work)):
-                        progress("Reading notes", done, len(work))
+        batches = list(_batches(gone + sorted(due, key=lambda path: -files[path].mtime_ns)))
+        self._write(batches, files, progress)
         for path, reason in reasons.items():
             self._skip(path, reason)
         for path in self.skipped.keys() - files.keys() - reasons.keys():
@@ -76,11 +74,31 @@ class Refresh:
             self.catalog.set_state("last_scan", now)
         self.catalog.commit()
 
+    def _write(
+        self, batches: list[list[str]], files: dict[str, FileInfo], progress: Progress | None
+    ) -> None:
+        work = list(chain.from_iterable(batches))
+        new = [path for path in work if path in files and self._is_new_note(path, files[path])]
+        done = 0
+        with closing(Worker(self.vault, self.daily_format, new)) as worker:
+            for batch in batches:
+                with self.store.writing(batch):
+                    for path in batch:
+                        done += 1
+                        if path in files:
+                            self._read(path, files[path], worker.take(path))
+                        else:
+                            self._remove(path)
+                        if progress and (done % 50 == 0 or done == len(work)):
+                            progress("Reading notes", done, len(work))
+
     def _list(self) -> Listing:
         found = Listing({}, {})
         for target in [""] if self.targets is None else self.targets:
             try:
                 file = self.vault.locate(target)
+                if file.exists() and not self._enters(target):
+                    continue
                 # A disk may answer to a name in another case, which no file has any more.
                 if target and self.vault.path_of(file) != target:
                     continue
@@ -89,7 +107,7 @@ class Refresh:
                     if not self._is_misspelled(target):
                         found.files[target] = FileInfo(status.st_size, status.st_mtime_ns, 0)
                 elif not self._is_misspelled(target):
-                    listing = self.vault.scan(target)
+                    listing = self.vault.scan(target, self._enters)
                     found.files.update(listing.files)
                     found.unreadable.update(listing.unreadable)
             except (FileNotFoundError, NotADirectoryError):
@@ -99,6 +117,11 @@ class Refresh:
         check_present(self.vault.root)
         files = {path: info for path, info in found.files.items() if documents.is_searchable(path)}
         return Listing(files, found.unreadable)
+
+    def _enters(self, path: str) -> bool:
+        if folder := tool_folder(path):
+            self.tool_folders.add(folder)
+        return not folder
 
     def _is_misspelled(self, target: str) -> bool:
         """On a disk that ignores case, the old name of a renamed file still opens it."""
@@ -118,14 +141,16 @@ class Refresh:
             return self.skipped[path][1:] != (info.size, info.mtime_ns)
         return not entry or (entry.size, entry.mtime) != (info.size, info.mtime_ns)
 
-    def _read(self, path: str, info: FileInfo) -> None:
-        id, old = id_of(path), self.entries.get(id_of(path))
+    def _is_new_note(self, path: str, info: FileInfo) -> bool:
+        is_plain = info.size <= MAX_NOTE_BYTES and not documents.is_pdf(path)
+        return is_plain and id_of(path) not in self.entries
+
+    def _read(self, path: str, info: FileInfo, parsed: Parsed | None) -> None:
+        id = id_of(path)
+        old = self.entries.get(id)
         size = -1 if abs(self.started - info.mtime_ns) < _SETTLED_NS else info.size
         try:
-            data = self._bytes(path, info)
-            digest = documents.digest(data)
-            is_same = old and old.digest == digest and path not in self.unfinished
-            document = None if is_same else documents.parse(path, data, self.daily_format)
+            parsed = parsed or self._parse(path, info, old)
         except NotFound:
             return self._remove(path)
         except Unreadable as error:
@@ -138,19 +163,27 @@ class Refresh:
             return self._skip(path, str(error), -1 if will_retry else size, info.mtime_ns)
         if path in self.skipped:
             self.catalog.unskip(path)
-        if document:
-            former_name = self._former_name(digest) if data.strip() and not old else ""
-            name = former_name or paths.title_of(path)
+        if parsed:
+            digest, is_blank, document, rows = parsed
+            former_name = "" if is_blank or old else self._former_name(digest)
+            name = "" if is_fact(path) else former_name or document.name
             keys = array("q", document.keys(name)).tobytes()
             state = (size, info.mtime_ns, digest, name, document.date, document.private, keys)
             if old or path in self.unfinished:
                 self.store.keywords.remove(id)
-            self.store.keywords.add(id, document)
+            self.store.keywords.add(id, rows)
             self.catalog.put(Entry(id, path, *state), document)
             self.changed += not old or old.digest != digest
         elif old and (old.size, old.mtime) != (size, info.mtime_ns):
             self.catalog.put(old._replace(size=size, mtime=info.mtime_ns))
         return None
+
+    def _parse(self, path: str, info: FileInfo, old: Entry | None) -> Parsed | None:
+        """None if the index holds this content already."""
+        data = self._bytes(path, info)
+        if old and old.digest == documents.digest(data) and path not in self.unfinished:
+            return None
+        return parse(path, data, self.daily_format, self.boilerplate)
 
     def _bytes(self, path: str, info: FileInfo) -> bytes:
         """The scan has made `Vault`'s checks, which cost more than the read itself."""
@@ -177,13 +210,23 @@ class Refresh:
         before = self.skipped.get(path, ("", -1, 0))
         if before != (reason, size, mtime):
             self.catalog.skip(path, reason, size, mtime)
-        if reason not in (before[0], EXCLUDED):
+        if reason not in (before[0], *ON_PURPOSE):
             self.newly_skipped[path] = reason
+
+
+def is_excluded(vault: Vault, path: str) -> bool:
+    """Obsidian's setting is about the person's own searches, so the agent keeps its memory."""
+    return vault.obsidian.is_excluded(path) and not paths.is_within(path, paths.AGENT)
+
+
+def is_fact(path: str) -> bool:
+    """Such a note is named for a few of its words, which a model need not read twice."""
+    return paths.profile_part(path)[1] in ("memory", "memory.md", "user.md")
 
 
 def describe_skipped(reasons: dict[str, str]) -> list[str]:
     """One warning, however many files there are."""
-    problems = [reason for reason in reasons.values() if reason != EXCLUDED]
+    problems = [reason for reason in reasons.values() if reason not in ON_PURPOSE]
     more = f" And {len(problems) - 5} more: see `vaultos status`." if len(problems) > 5 else ""
     return [f"Skipped: {' '.join(problems[:5])}{more}"] if problems else []
 
@@ -192,7 +235,8 @@ def _batches(work: list[str]) -> Iterator[list[str]]:
     """PDFs are slow to read, so notes do not wait for them."""
     pdfs = list(filter(documents.is_pdf, work))
     notes = list(filterfalse(documents.is_pdf, work))
-    for files, size in ((notes, max(_BATCH, len(notes) // _MOST_BATCHES + 1)), (pdfs, _PDF_BATCH)):
+    count = min(max(len(notes) // _BATCH, 1), _MOST_BATCHES)
+    for files, size in ((notes, math.ceil(len(notes) / count) or 1), (pdfs, _PDF_BATCH)):
         for start in range(0, len(files), size):
             yield sorted(files[start : start + size], key=id_of)  # the order of SQLite's trees
 

@@ -11,6 +11,7 @@ from vaultos.index.text import STOP_WORDS, stems, words
 from vaultos.vault import paths
 
 _WORDS = 25
+_MOST_PASSAGES = 200
 _MOST_READ = 20_000  # characters
 
 
@@ -29,13 +30,19 @@ def linked_with(store: Store, snapshot: Snapshot, entry: Entry) -> set[int]:
     return found
 
 
+def written_keys(store: Store, entry: Entry) -> list[int]:
+    """Those of the vectors of what the person wrote, without a template's boilerplate."""
+    pairs = zip(entry.keys, store.catalog.passages(entry), strict=False)
+    return [key for key, passage in pairs if passage.kind != "boilerplate"][:_MOST_PASSAGES]
+
+
 def telling_words(store: Store, entry: Entry) -> str:
     """Frequent in this note and rare in the vault, but not its own alone."""
     passages = store.catalog.passages(entry)
-    body = [passage for passage in passages if not passage.is_properties] or passages
-    text = " ".join(for_embedding(paths.title_of(entry.path), passage) for passage in body)[
-        :_MOST_READ
-    ]
+    body = [passage for passage in passages if passage.kind == "text"]
+    body = body or [passage for passage in passages if passage.kind == "properties"]
+    parts = (part for passage in body for part in for_embedding(entry.embedded_as, passage))
+    text = " ".join(parts)[:_MOST_READ]
     spelled = dict(zip(stems(text), words(text), strict=True))
     searcher = store.keywords.notes.searcher
     weights = {}

@@ -1,36 +1,38 @@
 """One search: filter, gather evidence, fuse it, and check the best hits against their files."""
 
-from collections.abc import Collection
-from datetime import date
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice
 
 from vaultos.errors import UsageError, VaultosError
 from vaultos.index import filters, ranking
-from vaultos.index.catalog import Entry, id_of
-from vaultos.index.dates import Span, spans_in
-from vaultos.index.documents import NAME, name_key
+from vaultos.index.catalog import id_of
+from vaultos.index.documents import NAME, display_name, name_key
 from vaultos.index.evidence import KeywordEvidence
 from vaultos.index.filters import Ids
-from vaultos.index.hits import Recheck, best_passage, make_hit, marks_of
+from vaultos.index.hits import Hits
 from vaultos.index.meaning import Meaning
-from vaultos.index.passages import Passage
-from vaultos.index.query import parse_question
+from vaultos.index.query import Question, parse_question
 from vaultos.index.ranking import Candidate
-from vaultos.index.related import linked_with, telling_words
+from vaultos.index.recheck import Recheck
+from vaultos.index.related import linked_with, telling_words, written_keys
 from vaultos.index.rerank import DEPTH, Reranker
 from vaultos.index.semantic import Semantic
 from vaultos.index.store import Store
-from vaultos.index.terms import names_only_a_time
-from vaultos.index.text import STOP_WORDS, fold, stems
-from vaultos.index.types import Hit, Mode, Results, SearchRequest
-from vaultos.vault import paths
+from vaultos.index.terms import Terms
+from vaultos.index.text import STOP_WORDS
+from vaultos.index.times import Times
+from vaultos.index.types import Results, SearchRequest
 from vaultos.vault.presence import check_present
 from vaultos.vault.scope import Scope
-from vaultos.vault.settings import local_now
 from vaultos.vault.vault import Vault
 
-POOL = 30  # notes from each kind of evidence, beyond the number asked for
+# Notes from each kind of evidence that are scored by all. It does not grow with the page that is
+# asked for, or pages would overlap.
+POOL = 40
 LEAST_COSINE = 0.2  # for a hybrid hit that shares no word with the question
-_MOST_BY_DATE_ALONE = 10
+
+_PASSAGES_JUDGED = 10
 
 
 class Search:
@@ -43,142 +45,185 @@ class Search:
         self._filters = filters.Filters(vault, store, self._snapshot)
         self._warnings: list[str] = []
         self._meaning = Meaning(semantic, self._snapshot, self._warnings)
-        self._time_stems: set[str] = set()
+        self._least_cosine = LEAST_COSINE
         self.stale = self._recheck.stale  # files that have changed since they were indexed
 
     def find(self, request: SearchRequest, reranker: Reranker) -> Results:
-        if request.mode not in ("hybrid", "keyword", "semantic") or request.limit < 0:
-            raise UsageError("The mode is hybrid, keyword or semantic, and the limit is 0 or more.")
+        if request.mode not in ("hybrid", "keyword", "semantic"):
+            raise UsageError("The mode is hybrid, keyword or semantic.")
+        if min(request.limit, request.offset) < 0:
+            raise UsageError("The limit and the offset are 0 or more.")
         question = parse_question(request.query, request.plain, self._is_property, self._is_tag)
-        text, condition = question.text, question.condition
+        allowed = self._filters.allowed(request, question.condition)
+        times = Times(self._filters, request, question)
+        if times.asks_what_changed:
+            allowed, question = times.changed(allowed), replace(question, text="")
         visible = filters.visible(self._snapshot, self._scope, request.transcripts)
-        allowed = self._filters.allowed(request, condition)
-        limit = min(max(request.limit, DEPTH * request.rerank), len(allowed))
-        evidence = KeywordEvidence(self._store.keywords, self._snapshot, visible, allowed, text)
-        ranked = []
-        if text and limit:
-            ranked = self._rank(request.mode, text, evidence, allowed, limit + POOL)
-        elif condition or request.since or request.until or request.within:
-            entries = (self._entries[id] for id in allowed)
-            newest = sorted(entries, key=lambda e: (e.date, e.mtime, e.path), reverse=True)
-            ranked = [Candidate(entry.id) for entry in newest[: limit + POOL]]
-        hits = self._hits(ranked, evidence, limit, marks_of(question))
+        keywords = self._store.keywords
+        evidence = KeywordEvidence(keywords, self._snapshot, visible, allowed, question.text)
+        times.settle(allowed, evidence.terms)
+        is_filtered = question.condition or request.since or request.until or request.within
+        if not (question.text or is_filtered or times.asks_what_changed):
+            return Results([])
+        total = self._total(question, evidence, allowed) if request.unit != "passage" else 0
         if not self._scope:
-            self._tell_of_undated(evidence, text)
-        if request.rerank:
-            hits = reranker.rerank(text, hits)
-        return Results(hits[: request.limit], self._warnings)
+            self._tell_of_undated(evidence, question.text)
+        hits = self._hits(evidence, question, times)
+        if request.transcripts and evidence.holders(allowed & self._filters.workings()):
+            self._least_cosine = 1.5 * LEAST_COSINE  # or weak hits would hide those jobs' runs
+        if request.unit == "passage":  # recall has a bar of its own
+            self._meaning.centred, self._least_cosine = request.centred, LEAST_COSINE / 2
+        ranked = ranking.falling(self._ranked(request, question, evidence, allowed, times))
+        if request.unit == "passage":
+            found = hits.of_passages(list(islice(ranked, 2 * POOL)), request.limit)
+            specificity = evidence.terms.specificity
+            return Results(found, self._warnings, specificity=specificity, searched=len(allowed))
+        end = request.offset + request.limit
+        current = (c for c in ranked if self._recheck.passes(self._entries[c.id]))
+        chosen = list(islice(current, max(end + 1, DEPTH * request.rerank))) if end else []
+        if request.unit == "line":
+            found = hits.of_lines(chosen[request.offset : end])
+        elif request.rerank:
+            found = reranker.rerank(question.text, hits.of_notes(chosen))[request.offset : end]
+        else:
+            found = hits.of_notes(chosen[request.offset : end])
+        return Results(found, self._warnings, total, len(chosen) > end, times.by_change)
 
     def related(self, path: str, limit: int) -> Results:
         if not (entry := self._entries.get(id_of(path))):
             raise VaultosError(f"{path} is not in the search index. `vaultos status` says why.")
-        visible = filters.visible(self._snapshot, self._scope)
+        request = SearchRequest("", scope=self._scope)
+        visible = self._filters.allowed(request, None)
         allowed = visible - {entry.id} - linked_with(self._store, self._snapshot, entry)
-        if not paths.is_within(path, paths.AGENT):
-            allowed -= self._agents_workings()
-        limit = max(0, min(limit, len(allowed)))
+        if entry.id not in (workings := self._filters.workings()):
+            allowed -= workings
         text = telling_words(self._store, entry)
         evidence = KeywordEvidence(self._store.keywords, self._snapshot, visible, allowed, text)
         evidence.terms.pairs = []  # these words are in order of weight, not of the text
-        weight = ranking.MEANING * self._meaning.fluency(text)
-        found = self._gather(evidence, allowed, limit + POOL, entry if weight else None)
-        return Results(self._hits(self._order(found, weight), evidence, limit, []), self._warnings)
+        like = written_keys(self._store, entry) if self._meaning.fluency(text) else None
+        found = self._gather(evidence, allowed, limit + POOL, like)
+        ranked = self._order(found, ranking.MEANING * self._meaning.fluency(text))
+        current = (c for c in ranked if self._recheck.passes(self._entries[c.id]))
+        hits = self._hits(evidence, Question(text), Times(self._filters, request, Question("")))
+        return Results(hits.of_notes(list(islice(current, max(limit, 0)))), self._warnings)
 
-    def _agents_workings(self) -> Ids:
-        """Skills, jobs and corrected facts, which say nothing true of the person's notes."""
-        request = SearchRequest("", scope=self._scope, within=(paths.AGENT,))
-        return Ids(
-            id
-            for id in self._filters.allowed(request, None)
-            if paths.is_skill_or_job(path := self._entries[id].path)
-            or f"/{paths.SUPERSEDED}/" in path
-        )
+    def _ranked(
+        self,
+        request: SearchRequest,
+        question: Question,
+        evidence: KeywordEvidence,
+        allowed: Ids,
+        times: Times,
+    ) -> Iterator[Candidate]:
+        """All that match: the person's own writing, and then the workings, if any is asked for."""
+        workings = allowed & self._filters.workings()
+        by_meaning = request.mode == "semantic" and request.unit != "line"
+        for group in filter(None, [allowed - workings if workings else allowed, workings]):
+            if not question.text:
+                yield from map(Candidate, times.latest_first(group))
+            elif by_meaning and (close := self._nearest(request, question, group)):
+                yield from close
+            else:
+                yield from self._fused(request, question.text, evidence.among(group), group, times)
 
-    def _rank(
-        self, mode: Mode, text: str, evidence: KeywordEvidence, allowed: Ids, pool: int
-    ) -> list[Candidate]:
-        if mode == "semantic" and (cosines := self._meaning.alone(text, allowed, pool)):
-            return self._order([Candidate(id, cosines=found) for id, found in cosines.items()], 1)
-        spans = self._spans(text)
-        timely = self._dated(spans, allowed)
-        if timely:
-            self._time_stems = set(stems(" ".join(spans.values())))
-            evidence.terms.demote_time_words(self._time_stems)
-        is_only_a_time = bool(timely) and names_only_a_time(text, spans.values())
+    def _nearest(self, request: SearchRequest, question: Question, group: Ids) -> list[Candidate]:
+        pool = request.offset + request.limit + POOL
+        cosines = self._meaning.alone(question.text, group, pool)
+        return self._order([Candidate(id, closeness=found) for id, found in cosines.items()], 1)
+
+    def _fused(
+        self, request: SearchRequest, text: str, evidence: KeywordEvidence, group: Ids, times: Times
+    ) -> Iterable[Candidate]:
+        timely = times.within & group
         links = evidence.links(self._recheck.passes)
-        named = self._named(text) & allowed
-        newest = sorted(timely, key=lambda id: (self._entries[id].date, id), reverse=True)
-        also = {*links, *named, *evidence.notes(pool, timely), *newest[:_MOST_BY_DATE_ALONE]}
-        weight = ranking.MEANING * self._meaning.fluency(text) * (mode == "hybrid")
-        found = self._gather(evidence, allowed, pool, text if weight else None, also)
+        named = self._named(text) & group
+        also = {*links, *named, *evidence.notes(POOL, timely)}
+        also.update(times.latest_first(timely)[: POOL if times.is_all_that_is_asked else 10])
+        fluency = self._meaning.fluency(text) if request.mode == "hybrid" else 0
+        if request.unit == "line" or (fluency and self._meaning.is_gibberish(evidence.terms)):
+            fluency = 0
+        found = self._gather(evidence, group, POOL, text if fluency else None, also)
         for candidate in found:
             candidate.link_text = links.get(candidate.id, 0)
             candidate.is_named = candidate.id in named
-            candidate.timely = ranking.timeliness(self._entries[candidate.id].date, spans)
-            candidate.is_of_the_time = is_only_a_time and candidate.id in timely
-        return self._order(found, weight)
+            candidate.timely = times.timeliness(self._entries[candidate.id])
+            candidate.is_of_the_time = times.is_all_that_is_asked and candidate.id in timely
+        head = self._order(found, fluency and fluency * self._weight(found, evidence.terms, times))
+        rest = self._rest(request, evidence, head, timely if times.is_all_that_is_asked else Ids())
+        if len(text.split()) > 1 or len(evidence.terms.rarity) > 1 or request.unit == "passage":
+            return chain(head, rest)
+        # Whoever types one word wants the notes that hold it before those that are about it.
+        by_words = [c for c in head if c.note or c.link_text or c.timely]
+        by_meaning = [c for c in head if not (c.note or c.link_text or c.timely)]
+        return chain(by_words, rest, by_meaning)
+
+    def _weight(self, found: list[Candidate], terms: Terms, times: Times) -> float:
+        """Of the vectors. Passages are judged, since any long note holds a few of the words."""
+        scored = ((score, c.id, n) for c in found for n, score in c.passages.items())
+        matches = [max(c.link_text, c.is_named) for c in found]
+        unfamiliar = self._meaning.unfamiliar(terms)
+        for _, id, number in sorted(scored, reverse=True)[:_PASSAGES_JUDGED]:
+            entry = self._entries[id]
+            for passage in self._store.catalog.passages(entry, number):
+                held = terms.held_in(f"{display_name(entry.path)} {passage.trail} {passage.text}")
+                held |= times.stems & terms.rarity.keys() if id in times.within else set()
+                matches.append(ranking.match_of(held, terms, unfamiliar))
+            if max(matches) >= ranking.GOOD_MATCH:
+                break
+        return ranking.weight_of_meaning(max(matches, default=0), terms, unfamiliar)
+
+    def _rest(
+        self, request: SearchRequest, evidence: KeywordEvidence, head: list[Candidate], timely: Ids
+    ) -> Iterator[Candidate]:
+        """The notes beyond the pool that hold a word, by BM25 alone, or are of the time."""
+        if request.unit == "passage":
+            return
+        scores = evidence.notes(len(self._entries))
+        best, least = max(scores.values(), default=1), head[-1].score if head else 0
+        ids = (scores.keys() | timely) - {candidate.id for candidate in head}
+        for id in sorted(ids, key=lambda id: (-scores.get(id, 0), self._entries[id].path)):
+            yield Candidate(id, scores.get(id, 0), score=least * scores.get(id, 0) / best)
 
     def _gather(
         self,
         evidence: KeywordEvidence,
         allowed: Ids,
         pool: int,
-        like: str | Entry | None,
+        like: str | list[int] | None,
         also: Collection[int] = (),
     ) -> list[Candidate]:
         """The best by each kind of evidence, each then scored by every kind."""
         ids = {*also, *evidence.notes(pool), *evidence.passages(pool)}
-        cosines = self._meaning.cosines(like, allowed, pool, ids) if like and allowed else {}
-        ids |= {id for id, found in cosines.items() if max(found.values()) >= LEAST_COSINE}
-        notes, passages = evidence.notes(pool + len(ids), ids), evidence.passages_of(ids)
-        return [
-            Candidate(
+        close = self._meaning.closeness(like, allowed, pool, ids) if like and allowed else {}
+        ids |= {id for id, found in close.items() if ranking.nearest(found) >= self._least_cosine}
+        notes, passages = evidence.notes(len(ids), ids), evidence.passages_of(ids)
+        found = {
+            id: Candidate(
                 id,
                 notes.get(id, 0),
                 passages.get(id, {}),
-                cosines.get(id, {}),
-                awaits_vectors=bool(cosines) and self._meaning.awaits_vectors(self._entries[id]),
+                close.get(id, {}),
+                awaits_vectors=bool(close) and self._meaning.awaits_vectors(self._entries[id]),
             )
             for id in ids
-        ]
+        }
+        for id, number in self._store.catalog.boilerplate(ids):
+            found[id].discount(number)
+        return list(found.values())
 
     def _order(self, found: list[Candidate], meaning: float) -> list[Candidate]:
-        ranking.fuse(found, meaning if any(c.cosines for c in found) else 0)
+        ranking.fuse(found, meaning if any(c.closeness for c in found) else 0)
         scored = (candidate for candidate in found if candidate.score > 0)
         return sorted(scored, key=lambda c: (-c.score, self._entries[c.id].path))
 
-    def _hits(
-        self, ranked: list[Candidate], evidence: KeywordEvidence, limit: int, marks: list[str]
-    ) -> list[Hit]:
-        terms = evidence.terms
-        wanted = terms.main.keys() | {s for s in stems(" ".join(marks)) if s not in STOP_WORDS}
-        met = self._filters.wording.marks
-        chosen: list[tuple[Candidate, Entry, int, Passage]] = []
-        for candidate in ranked:
-            if len(chosen) >= limit:
-                break
-            entry = self._entries[candidate.id]
-            if not self._recheck.passes(entry):
-                continue
-            own = [*marks, " ".join(fold(met[entry.id]).split())] if entry.id in met else marks
-            if best := best_passage(self._store.catalog, entry, candidate, wanted, own, terms.said):
-                chosen.append((candidate, entry, *best))
-            else:
-                self.stale.append(entry.path)
-        held = evidence.held([entry.id for _, entry, _, _ in chosen])
-        hits = []
-        for candidate, entry, number, passage in chosen:
-            if entry.path in self._recheck.unreadable:
-                self._warnings.append(f"{entry.path} cannot be read now: shown as last indexed.")
-            # A note of the right day answers to the words that name that day.
-            answered = held[entry.id] | (self._time_stems if candidate.timely == 1 else set())
-            coverage = max(terms.share(answered), candidate.link_text)
-            cosine = candidate.cosines.get(number, max(candidate.cosines.values(), default=None))
-            shown = wanted or set(stems(met.get(entry.id, ""))[:1])
-            hits.append(
-                make_hit(self._vault, entry, passage, shown, candidate.score, cosine, coverage)
-            )
-        return hits
+    def _hits(self, evidence: KeywordEvidence, question: Question, times: Times) -> Hits:
+        return Hits(self._filters, self._recheck, evidence, question, times, self._warnings)
+
+    def _total(self, question: Question, evidence: KeywordEvidence, allowed: Ids) -> int:
+        if not self._scope:
+            return evidence.count() if question.text else len(allowed)
+        matching = evidence.holders(allowed) if question.text else allowed
+        return sum(self._recheck.may_count(self._entries[id]) for id in matching)
 
     def _named(self, text: str) -> set[int]:
         """The notes whose name is the question, or what follows its opening "what is a"."""
@@ -194,21 +239,6 @@ class Search:
         if count := len(evidence.holders(undated) if text else undated):
             notes = "1 matching note was" if count == 1 else f"{count:,} matching notes were"
             self._warnings.append(f"{notes} left out for having no date in a name or property.")
-
-    def _spans(self, text: str) -> dict[Span, str]:
-        # Looking up the time zone costs more than a dry run.
-        if not any(spans_in(text, date.today())):
-            return {}
-        try:
-            today = local_now(self._vault).date()
-        except VaultosError:
-            today = date.today()
-        return dict(spans_in(text, today))
-
-    def _dated(self, spans: Collection[Span], allowed: Ids) -> set[int]:
-        bounds = [(span.first.isoformat(), span.last.isoformat()) for span in spans][:5]
-        entries = self._entries
-        return {id for first, last in bounds for id in allowed if first <= entries[id].date <= last}
 
     def _is_tag(self, name: str) -> bool:
         seen = filters.visible(self._snapshot, self._scope)

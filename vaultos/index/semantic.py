@@ -5,7 +5,7 @@ import threading
 import time
 from array import array
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,8 +25,15 @@ if TYPE_CHECKING:
 
 WITHHELD = "Found by keyword only: it is never sent to a remote embedder."
 
+# Raise it with any change to what a model is given to read, or to what is stored.
+_FORMAT = "2"
 _RETRY_SECONDS = 30
+_MOST_QUERIES = 64  # kept, since one turn searches for its message several times
 _MOST_UNUSED = 500  # vectors kept for a note that comes back, or an edit that is undone
+
+
+def vector_slot(folder: Path, embedder: Embedder) -> Slot:
+    return Slot(folder, "vectors", f"{_FORMAT}: {embedder.signature}")
 
 
 class Semantic:
@@ -36,11 +43,12 @@ class Semantic:
         self.embedder = embedder
         self.problem = ""  # why the model last failed
         self._root, self._notify = root, notify
-        self._slot = Slot(folder, "vectors", embedder.signature)
+        self._slot = vector_slot(folder, embedder)
         self._retry_at = 0.0
         self._vectors: Vectors | None = None
         self._opening = threading.RLock()
         self._loaded: object = None
+        self._queries: dict[str, Matrix] = {}
         self._listed: tuple[object, frozenset[int]] = None, frozenset()
 
     def stored(self) -> frozenset[int]:
@@ -71,17 +79,12 @@ class Semantic:
             return missing.intersection(key for entry in sendable for key in entry.keys)
         return missing
 
-    def embed(self, texts: list[str], query: bool = False) -> "Matrix":
-        """After a failure the model is left alone for a while, so that search stays quick."""
-        if time.monotonic() < self._retry_at:
-            raise EmbedderError(self.problem)
-        try:
-            vectors = self.embedder.embed(texts, query)
-        except EmbedderError as error:
-            self.problem, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
-            raise
-        self.problem = ""
-        return vectors
+    def embed_query(self, text: str) -> "Matrix":
+        known = self._queries = self._queries if len(self._queries) < _MOST_QUERIES else {}
+        if text not in known:
+            with self._trying_the_model():
+                known[text] = self.embedder.embed([text], query=True)[0]
+        return known[text]
 
     def retry_now(self) -> None:
         self._retry_at = 0
@@ -105,8 +108,11 @@ class Semantic:
         """Embed up to `limit` passages, of the newest notes first. Returns how many were."""
         with self._slot.lock:
             if not self._slot.current() and (maker := self._slot.made_by()):
-                cause = "damaged" if maker == "?" else f"made by another model, {maker}"
-                self._start_again(f"The vectors were {cause}.")
+                version, _, model = maker.partition(": ")
+                by = f"another model, {model}" if version == _FORMAT else "another version"
+                self._start_again(
+                    f"The vectors were {'damaged' if maker == '?' else f'made by {by}'}."
+                )
             try:
                 return self._fill(store, limit, verify)
             except Damaged as damage:
@@ -117,7 +123,20 @@ class Semantic:
         with self._slot.lock:
             self._start_again(f"The vectors were damaged ({damage}).")
 
+    @contextmanager
+    def _trying_the_model(self) -> Iterator[None]:
+        """After a failure the model is left alone for a while, so that search stays quick."""
+        if time.monotonic() < self._retry_at:
+            raise EmbedderError(self.problem)
+        try:
+            yield
+        except EmbedderError as error:
+            self.problem, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
+            raise
+        self.problem = ""
+
     def _start_again(self, reason: str = "") -> None:
+        self._queries = {}
         self._slot.switch_to(self._slot.create())
         if reason:
             self._notify(f"{reason} They are being rebuilt from the notes.")
@@ -129,20 +148,21 @@ class Semantic:
                 raise Damaged("their table is missing")
             if len(self.stored()) != len(vectors.keys):
                 self._list_keys(vectors)
-        texts: dict[int, str] = {}
+        texts: dict[int, list[str]] = {}
         for key, text in self._waiting(store, snapshot):
             if len(texts) >= limit:
                 break
             texts[key] = text
         if not texts:
             return 0
-        embedded = self.embed(list(texts.values()))
+        with self._trying_the_model():
+            embedded = self.embedder.embed_passages(list(texts.values()))
         if not self._slot.current():
             self._start_again()
         vectors = self.vectors()
         assert vectors
         with storage_errors():
-            if vectors.width not in (0, embedded.shape[1]):
+            if vectors.width not in (0, embedded[0].shape[1]):
                 raise Damaged("the model now gives vectors of another length")
             vectors.add(list(texts), embedded)
             unused = self.stored() - store.snapshot().wanted_keys
@@ -154,7 +174,7 @@ class Semantic:
             self._list_keys(vectors)
         return len(texts)
 
-    def _waiting(self, store: Store, snapshot: Snapshot) -> Iterator[tuple[int, str]]:
+    def _waiting(self, store: Store, snapshot: Snapshot) -> Iterator[tuple[int, list[str]]]:
         if not (missing := self.pending(snapshot)):
             return
         may_send = self._gate(snapshot)

@@ -5,22 +5,29 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from functools import lru_cache
 
-from vaultos.index.text import UNSPACED, stems
+from vaultos.index.text import UNSPACED_CHARACTER, WORD, stems
 
 LENGTH = 220
 _LEAD = 50
-_LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0300-\u036f\u0900-\u0dff])"
 _SYMBOL_WORD = r"\b[A-Za-z](?:\+\+|#(?!\w))"
 _OTHER_LETTER = re.compile("[^\x00-\x7f\u2010-\u2027]")
-_WORD = re.compile(rf"{_SYMBOL_WORD}|[A-Za-z0-9]++(?![^\x00-\x7f])|{_LETTER}+|[^\x00-\x7f]")
+_WORD = re.compile(
+    rf"{_SYMBOL_WORD}|[A-Za-z0-9]++(?![^\x00-\x7f])"
+    rf"|(?P<character>{UNSPACED_CHARACTER.pattern})|{WORD.pattern}|[^\x00-\x7f]"
+)
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _WEB_LINK = re.compile(r"!?\[([^\[\]]*+)\]\(https?://[^\s()]*+\)")
-_MARKUP = re.compile(r"^[ \t>]*+(?:[-*+] (?!\[.\]))?|\*\*|==|(?<=\])\(https?://[^\s()]*+\)", re.M)
+_MARKUP = re.compile(r"^[ \t>]*+(?:[-*+] (?!\[.\]))?|(?<=\])\(https?://[^\s()]*+\)", re.M)
+# Only in pairs, and around words: `2**8` and `a == b` hold none.
+_EMPHASIS = re.compile(
+    r"`[^`\n]++`|(?<![A-Za-z0-9)])(\*\*|==)(?![\s*=])(.{1,500}?)(?<!\s)\1(?![0-9])"
+)
 
 
 def snippet(text: str, wanted: Collection[str]) -> tuple[str, list[tuple[int, int]]]:
     """One line, and where the wanted stems stand in it."""
     text = _MARKUP.sub("", _WEB_LINK.sub(r"\1", text) if "](http" in text else text)
+    text = _EMPHASIS.sub(lambda found: found[2] or found[0], text)
     text = " ".join((text if text.isprintable() else _CONTROL.sub(" ", text)).split())
     matches = _matches(text, wanted)
     starts, ends = [match[0] for match in matches], [match[1] for match in matches]
@@ -49,11 +56,11 @@ def _matches(text: str, wanted: Collection[str]) -> list[tuple[int, int, str]]:
     found = []
     pattern = _WORD if _OTHER_LETTER.search(text) else _beginning_like(frozenset(wanted))
     for word in pattern.finditer(text) if wanted else ():
-        start, spelled = word.start(), word[0]
-        if len(spelled) == 1 and (pair := text[start : start + 2]) in wanted:
-            found.append((start, start + len(pair), pair))
-        elif (stem := _stem(spelled)) in wanted:
-            found.append((start, word.end(), stem))
+        following = word.lastgroup and UNSPACED_CHARACTER.match(text, word.end())
+        if following and (pair := _stem(word[0]) + _stem(following[0])) in wanted:
+            found.append((word.start(), following.end(), pair))
+        elif (stem := _stem(word[0])) in wanted:
+            found.append((*word.span(), stem))
     return found
 
 

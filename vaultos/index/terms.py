@@ -2,81 +2,163 @@
 
 import math
 import re
-from collections.abc import Iterable, Set
+import unicodedata
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 
 from tantivy import Occur, Query
 
+from vaultos.index import languages
 from vaultos.index.keywords import Table
-from vaultos.index.text import STOP_WORDS, UNSPACED_RUN, fold, stems, words
+from vaultos.index.text import (
+    HAN,
+    HANGUL,
+    HIRAGANA,
+    STOP_WORDS,
+    UNSPACED_RUN,
+    WORD,
+    characters,
+    fold,
+    stems,
+    words,
+)
 
 MOST_TERMS = 48  # of a long message, the rarest
 CHARACTER = 0.5  # the weight of one character of a longer Chinese word
-GUESS = 0.8  # and of a word put in place of one that no note holds
+SYLLABLE = 0.2  # of one in Korean, or of a kana
+HANGUL_W = 0.2
+ENDING = 0.4  # of a pair of characters that holds hiragana, which mostly spell grammar
+FOREIGN_STEM = 0.95  # of another form of the word, by the stemmer of another language
+GUESS = 0.8  # of a word put in place of one that no note holds
+PART = 0.3  # of a compound or an identifier that holds the word
 
 _COMPOUND = re.compile(r"(?<![a-z0-9])[a-z0-9]+(?:[-_./:@][a-z0-9]+)+")
+_HIRAGANA = re.compile(f"[{HIRAGANA}]")
+_HAN = re.compile(f"[{HAN}]")
+_HANGUL = re.compile(f"[{HANGUL}]")
+_KANJI_ALONE = re.compile(f"(?<![{HAN}])[{HAN}](?![{HAN}])")  # between kana, it is a word
+# The stop words of a Japanese or Korean question. Notes seldom ask, so BM25 would prize them.
+_ASKING = re.compile(
+    r"どう(?:すれば|したら|やって|して|いう|する|し(?=ま))|どのよう[にな]|どんな|(?<=[はがに])どこ|なぜ"
+    r"|(?:いい|よい|良い)?[のん]?(?:です|でしょう)(?:か|が)?|(?:でき|あり)?ますか|について"
+    rf"|(?:を?教えて)?ください|(?:とは|って|は)(?:何|なに|なん)(?![{HAN}])|し?たい(?=\W|$|[のんで])"
+    r"|\b(?:어떻게|어떤|어디|언제|누가|누구|무엇|무슨|뭐|뭔|싶|있나|있을까|있습니까|하나요|합니까)\w*"
+    r"|\b(?:왜|수|알려 ?주세요|알려 ?줘)\b|(?:인가요|나요|까요|니까|려면)\b"
+)
 _MOST_GUESSED_WORDS = 3
+_MOST_COMPOUNDS = 30
 _FEW_HOLDERS = 50
+_RARE = 3  # notes, or a hundredth of them
 _RELATIVE = set(stems("last past ago today yesterday day week month year during early late"))
 # What can be asked of any day.
 _OF_ANY_DAY = set(stems("happen write wrote note log work up get go went anything 发生 做 写 我"))
+_OF_CHANGES = set(stems("edit change modify update touch 改"))
+_OF_TALKS = set(stems("talk discuss chat say said tell told ask conversation speak spoke 聊 说"))
+_OF_FILES = set(stems("file page show list all"))
+
+
+@dataclass
+class Word:
+    """A word of the question."""
+
+    rarity: float  # its IDF
+    forms: dict[str, float] = field(default_factory=dict)  # the terms that match it, with weights
+    spelled: str = ""
+    is_rare: bool = False
+    is_name: bool = False  # it has a digit, or a capital in the middle of a sentence
 
 
 @dataclass
 class Terms:
-    """All are stems. A note must hold one of `main`; the rest only add to its score."""
+    """A note must hold a form of one of the `main` words; the rest only add to its score."""
 
-    main: dict[str, float] = field(default_factory=dict)
+    main: dict[str, Word] = field(default_factory=dict)  # by English stem
     minor: dict[str, float] = field(default_factory=dict)
     pairs: list[tuple[str, str]] = field(default_factory=list)  # words that stand side by side
     compounds: list[tuple[str, ...]] = field(default_factory=list)  # such as AB-1234
-    rarity: dict[str, float] = field(default_factory=dict)  # of the question's own main terms
-    guesses: dict[str, list[str]] = field(default_factory=dict)
+    rarity: dict[str, float] = field(default_factory=dict)  # of each word, held by a note or not
+    unknown: list[str] = field(default_factory=list)  # the words that no note holds
     said: set[str] = field(default_factory=set)  # every word and stem, stop words too
+    languages: list[str] = field(default_factory=list)  # those in which a form is a stem
+    has_subject: bool = True  # False if it is all stop words, which are then searched for
+    notes: int = 0  # how many there are in the index
+
+    @property
+    def specificity(self) -> float:
+        """How far its words narrow the notes down: 1 for a word that one note holds."""
+        return sum(self.rarity.values()) / math.log(self.notes + 2) * self.has_subject
 
     def demote_time_words(self, naming_a_time: set[str]) -> None:
         """The "last" of "last March" is not what is looked for, though a note may say March."""
         for stem in naming_a_time & _RELATIVE & self.main.keys():
-            self.minor[stem] = CHARACTER * self.main.pop(stem)
+            del self.main[stem]
+            self.minor[stem] = CHARACTER
 
-    def share(self, held: set[str]) -> float:
-        """How much of the question these stems make up, by rarity."""
-        found = sum(
-            rarity
-            if stem in held
-            else GUESS * rarity * bool(held & set(self.guesses.get(stem, ())))
-            for stem, rarity in self.rarity.items()
-        )
+    def fall_back_on_characters(self) -> None:
+        """For when no note holds a word. A Han character has a meaning; a syllable only a sound."""
+        han = {stem: weight for stem, weight in self.minor.items() if _HAN.match(stem)}
+        if han:
+            self.main, self.minor = {stem: Word(0, {stem: han[stem]}) for stem in han}, {}
+
+    def share(self, held: Iterable[str]) -> float:
+        """How much of the question the words with these stems make up, by rarity."""
+        found = sum(self.rarity.get(stem, 0) for stem in held)
         return found / sum(self.rarity.values()) if found else 0.0
+
+    def surprise(self, held: Iterable[str]) -> float:
+        """Minus the logarithm of how many notes would hold all of these words by chance."""
+        return sum(self.rarity.get(stem, 0) for stem in held) - math.log(self.notes + 1)
+
+    def held_in(self, text: str) -> set[str]:
+        """The main words of which the text holds a form."""
+        found = self.stems_in(text, with_forms=True)
+        return {stem for stem, word in self.main.items() if not found.isdisjoint(word.forms)}
+
+    def stems_in(self, text: str, with_forms: bool = False) -> set[str]:
+        """The English stems of the words in the text that match. Or the forms that they match."""
+        forms = {form for word in self.main.values() for form in word.forms}
+        found = forms.intersection(stems(text))
+        if with_forms and languages.KOREAN in self.languages:
+            found |= forms.intersection(languages.tagged_stems(text, languages.KOREAN))
+        for word in set(WORD.findall(text)) if self.languages else ():
+            if matched := forms.intersection(_other_forms(word, self.languages)):
+                found.update(matched if with_forms else stems(word))
+        return found
 
 
 def read_terms(
     text: str, notes: Table, visible: Set[int], restriction: list[tuple[Occur, Query]]
 ) -> Terms:
-    terms = Terms()
+    terms = Terms(notes=notes.searcher.num_docs)
+    terms.said = {*words(text), *stems(text)}
+    text = unicodedata.normalize("NFC", text)
+    if not text.isascii() and words(subject := _ASKING.sub(" ", text)):
+        text = subject
     tokens = list(zip(words(text), stems(text), strict=True))
-    terms.said = {form for token in tokens for form in token}
-    runs = UNSPACED_RUN.findall(fold(text))
-    telling = [(w, stem) for w, stem in tokens if w not in STOP_WORDS or _is_acronym(w, text)]
-    spelled = {}
-    for word, stem in telling or tokens:
-        if len(word) > 1 or word in runs or not UNSPACED_RUN.match(word):
-            spelled[stem] = word
-        elif any(word in run and len(run) > 2 for run in runs):
-            terms.minor[stem] = CHARACTER
-    counts = {stem: _holders(stem, notes, visible) for stem in spelled}
-    known = sorted((stem for stem in spelled if counts[stem]), key=counts.__getitem__)
-    terms.main = dict.fromkeys(known[:MOST_TERMS], 1.0)
+    as_typed = {fold(word): word for word in WORD.findall(text)}
+    spelled, weights = _choose_words(text, tokens, as_typed, notes.languages, terms)
+    asked_in = _languages_of(text, terms.said) if notes.languages else []
+    found = {}
+    for stem, word in spelled.items():
+        candidates = _forms(stem, as_typed.get(word, ""), asked_in, notes)
+        found[stem] = _word(candidates, weights.get(stem, 1), notes, visible)
+    for stem, word in found.items():
+        word.spelled = spelled[stem]
+        word.is_name = not word.spelled.isalpha() or _is_name(word.spelled, text)
+    unknown = [stem for stem, word in found.items() if not word.forms]
+    for stem in [s for s in unknown if _is_guessable(spelled[s])][:_MOST_GUESSED_WORDS]:
+        guesses = stems(" ".join(_guess(spelled[stem], notes, restriction)))
+        found[stem].forms = dict.fromkeys(guesses, GUESS)
+    terms.rarity = {stem: word.rarity * weights.get(stem, 1) for stem, word in found.items()}
+    terms.unknown = [spelled[stem] for stem, word in found.items() if not word.forms]
+    known = sorted((stem for stem in found if found[stem].forms), key=lambda s: -terms.rarity[s])
+    terms.main = {stem: found[stem] for stem in known[:MOST_TERMS]}
     terms.minor = dict(list(terms.minor.items())[:MOST_TERMS])
-    total = notes.searcher.num_docs
-    for stem, count in counts.items():
-        # A word that no note holds counts as much as the rarest one that could.
-        terms.rarity[stem] = math.log(1 + (max(total - count, 0) + 1) / (max(count, 1) + 0.5))
-    unknown = [stem for stem, word in spelled.items() if not counts[stem] and _is_guessable(word)]
-    for stem in unknown[:_MOST_GUESSED_WORDS]:
-        terms.guesses[stem] = stems(" ".join(_guess(spelled[stem], notes, restriction)))
-        terms.main = dict.fromkeys(terms.guesses[stem], GUESS) | terms.main
+    forms = " ".join(form for word in terms.main.values() for form in word.forms)
+    every = (*notes.languages, languages.PART)
+    terms.languages = [language for language in every if languages.tag_of(language) in forms]
     pairs = (
         pair for pair in pairwise(stem for _, stem in tokens) if terms.main.keys() >= set(pair)
     )
@@ -86,16 +168,129 @@ def read_terms(
     return terms
 
 
-def names_only_a_time(text: str, times: Iterable[str]) -> bool:
+def names_only_a_time(text: str, times: Iterable[str], of_talks: bool = False) -> bool:
     """As "what happened last week?" does, whose words say nothing of the notes that it wants."""
+    return _subject(text, times) <= _OF_ANY_DAY | (_OF_TALKS if of_talks else set())
+
+
+def asks_what_changed(text: str, times: Iterable[str]) -> bool:
+    """As "what did I edit this week?" does."""
+    subject = _subject(text, times)
+    return bool(subject & _OF_CHANGES) and subject <= _OF_ANY_DAY | _OF_CHANGES | _OF_FILES
+
+
+def _subject(text: str, times: Iterable[str]) -> set[str]:
     for time in times:
         text = text.replace(time, " ")
     # Of an unspaced run, the characters count: the pairs between them are mostly no words.
-    tokens = zip(words(text), stems(text), strict=True)
-    return all(
-        word in STOP_WORDS or stem in _OF_ANY_DAY or (len(word) > 1 and UNSPACED_RUN.match(word))
-        for word, stem in tokens
-    )
+    return {
+        stem
+        for word, stem in zip(words(text), stems(text), strict=True)
+        if word not in STOP_WORDS and not (len(word) > 1 and UNSPACED_RUN.match(word))
+    }
+
+
+def _choose_words(
+    text: str,
+    tokens: list[tuple[str, str]],
+    as_typed: dict[str, str],
+    vault_languages: list[str],
+    terms: Terms,
+) -> tuple[dict[str, str], dict[str, float]]:
+    """The main words by their stems, and the weights that are not 1. Fills in the minor ones."""
+    typed = [word.lower() for word in as_typed.values()]
+    foreign = set(map(fold, languages.foreign_stop_words(typed, vault_languages)))
+    # One may be a word of another language, as "hat" and "son" are.
+    is_foreign = len(foreign) > max(1, len(STOP_WORDS.intersection(typed)))
+    stop_words = foreign if is_foreign else STOP_WORDS
+    telling = [(w, stem) for w, stem in tokens if w not in stop_words or _is_name(w, text)]
+    terms.has_subject, folded = bool(telling), fold(text)
+    runs, alone = UNSPACED_RUN.findall(folded), _KANJI_ALONE.findall(folded)
+    alone += languages.korean_words(folded)
+    spelled, weights = {}, {}
+    for word, stem in telling or tokens:
+        if not UNSPACED_RUN.match(word) or word in runs or word in alone:
+            spelled[stem] = word
+        elif len(characters(word)) > 1:
+            spelled[stem] = word
+            weights[stem] = ENDING if _HIRAGANA.search(word) else 1
+        elif any(word in run and len(run) > 2 for run in runs):
+            terms.minor[stem] = CHARACTER if _HAN.match(word) else HANGUL_W if _HANGUL.match(word) else SYLLABLE
+    return spelled, weights
+
+
+def _languages_of(question: str, said: set[str]) -> list[str]:
+    """Empty if it cannot be told, as of most single words."""
+    is_english = len(said) > 2 and any(len(word) > 2 for word in said & STOP_WORDS)
+    return languages.detect(question) or ["english"] * is_english
+
+
+def _forms(stem: str, typed: str, asked_in: list[str], notes: Table) -> dict[str, float]:
+    """The terms that would match a word, with their weights."""
+    if _HANGUL.fullmatch(stem):
+        return {languages.tagged(stem, languages.KOREAN): 1.0, stem: PART}
+    forms = {stem: 1.0, languages.tagged(stem, languages.PART): PART}
+    foreign = {x: form for x in notes.languages for form in languages.tagged_stems(typed, x)[:1]}
+    if not foreign:
+        return forms
+    # The stem of an English word is often another language's: "page" and the Spanish "pagar".
+    sure = {*asked_in, *languages.detect(typed)}
+    is_english = cache(lambda: _is_in_english_notes(stem, foreign.values(), notes))
+    for language, form in foreign.items():
+        if language in sure or languages.is_own_script(language):
+            forms |= dict.fromkeys(_compounds(form, language, notes), PART) | {form: FOREIGN_STEM}
+        elif "english" not in sure:
+            if len(languages.untagged(form)) > 4:
+                forms |= dict.fromkeys(_compounds(form, language, notes), PART)
+            forms[form] = PART if is_english() else FOREIGN_STEM
+    return forms
+
+
+def _is_in_english_notes(stem: str, foreign: Iterable[str], notes: Table) -> bool:
+    others = [(Occur.MustNot, notes.match("text", (form,))) for form in foreign]
+    return bool(notes.top(Query.boolean_query([(Occur.Must, notes.match("text", (stem,))), *others]), 1))
+
+
+def _word(weights: dict[str, float], weight: float, notes: Table, visible: Set[int]) -> Word:
+    """With those of its forms that a visible note holds."""
+    counts = {form: count for form in weights if (count := _holders(form, notes, visible))}
+    total = notes.searcher.num_docs
+
+    def rarity(count: int) -> float:
+        # A word that no note holds counts as much as the rarest one that could.
+        return math.log(1 + (max(total - count, 0) + 1) / (max(count, 1) + 0.5))
+
+    # BM25 would favour a rare form of a common word, so each is scaled to the commonest.
+    word = Word(rarity(max(counts.values(), default=0)))
+    word.is_rare = max(counts.values(), default=0) <= max(_RARE, total // 100)
+    for form, count in counts.items():
+        word.forms[form] = weight * weights[form] * word.rarity / rarity(count)
+    return word
+
+
+def _compounds(form: str, language: str, notes: Table) -> Iterator[str]:
+    """The longer words of this language that hold this stem, with a syllable to spare."""
+    stem = languages.untagged(form)
+    if language not in languages.COMPOUNDING or len(stem) < 3 or not stem.isalpha():
+        return
+    vocabulary, tag = notes.vocabulary(language), languages.tag_of(language)
+    for count, found in enumerate(re.finditer(re.escape(stem), vocabulary)):
+        start = vocabulary.rfind(" ", 0, found.start()) + 1
+        term = vocabulary[start : vocabulary.find(" ", found.end())]
+        before = found.start() - start - len(tag)
+        after = len(languages.untagged(term)) - before - len(stem)
+        # Three letters turn up by chance inside words, and less so at the end of one.
+        is_head = before >= 3 and after <= (0 if len(stem) == 3 else 2)
+        if is_head or (len(stem) > 3 and after >= 3 and (before == 0 or before >= 3)):
+            yield term
+        if count > _MOST_COMPOUNDS:
+            return
+
+
+def _other_forms(word: str, among: list[str]) -> Iterator[str]:
+    for language in among:
+        is_part = language == languages.PART
+        yield from languages.part_terms(word) if is_part else languages.tagged_stems(word, language)
 
 
 def _holders(stem: str, notes: Table, visible: Set[int]) -> int:
@@ -111,10 +306,13 @@ def _is_guessable(word: str) -> bool:
     return len(word) > 3 and word.isalpha()
 
 
-def _is_acronym(word: str, text: str) -> bool:
-    """IT, US and WHO are not stop words, unless everything is in capitals."""
-    is_shouted = len(word) > 1 and word.isascii() and word.upper() in text and not text.isupper()
-    return is_shouted and bool(re.search(rf"\b{word.upper()}\b", text))
+def _is_name(word: str, text: str) -> bool:
+    """IT, US and the Will of "Who is Will?" are no stop words, unless all have such capitals."""
+    if len(word) < 2 or not word.isascii() or text.isupper():
+        return False
+    if word.upper() in text and re.search(rf"\b{word.upper()}\b", text):
+        return True
+    return word.title() in text and bool(re.search(rf"\b[a-z]+ {word.title()}\b", text))
 
 
 def _guess(word: str, notes: Table, restriction: list[tuple[Occur, Query]]) -> list[str]:

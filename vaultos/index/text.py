@@ -2,28 +2,61 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 from operator import add
 
 from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
-# Scripts written without spaces: Thai, Lao, kana, Han, and Hangul for its attached particles.
-UNSPACED = (
-    "\u0e01-\u0e4e\u0e81-\u0ece\u3005\u3007\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u4dbf"
-    "\u4e00-\u9fff\uac00-\ud7a3\U00020000-\U000323af"
-)
+# Thai, Lao, Burmese and Khmer, where a letter and its marks make one character.
+_CLUSTERED = "\u0e01-\u0e4e\u0e81-\u0ece\u1000-\u103f\u1780-\u17d3"
+HIRAGANA, KATAKANA, HANGUL = "\u3041-\u3096", "\u30a1-\u30fa\u30fc", "\uac00-\ud7a3"
+HAN = "\u3005\u3007\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
+# Scripts written without spaces, and Hangul for its attached particles.
+UNSPACED = f"{_CLUSTERED}{HIRAGANA}{KATAKANA}{HANGUL}{HAN}"
 UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
-
-_MARKS = re.compile("[\u00ad\u0300-\u036f\u0591-\u05bd\u064b-\u0652\ufe00-\ufe0f\ud800-\udfff]+")
-_PLAIN_FORMS = dict(
-    zip("øłđðıæœþ", ("o", "l", "d", "d", "i", "ae", "oe", "th"), strict=True),
+# No word ends after a vowel that is written before its consonant, or begins with one written after.
+_CLUSTER = (
+    f"[\u0e40-\u0e44\u0ec0-\u0ec4]?[{UNSPACED}]"
+    "[\u0e30-\u0e3a\u0e47-\u0e4e\u0eb0-\u0ebc\u0ec8-\u0ece\u102b-\u103e\u17b4-\u17d3]*"
 )
-_STROKED = re.compile(f"[{''.join(_PLAIN_FORMS)}]")
+_CLUSTERS = re.compile(_CLUSTER)
+
+# Accents, and the vowel points of Hebrew, Arabic and Syriac. People mostly type without them.
+_OPTIONAL_MARK = (
+    "\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0610-\u061a\u0640"
+    "\u064b-\u065f\u0670\u06d6-\u06dc\u06df-\u06e8\u06ea-\u06ed\u0730-\u074a\u1ab0-\u1aff"
+    "\u1dc0-\u1dff\u200d\u2060\u20d0-\u20ff\ufe00-\ufe0f\ufe20-\ufe2f\ud800-\udfff"
+)
+_PLAIN_FORMS = {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
+_PLAIN_FORMS |= {"ٱ": "ا", "ى": "ي", "ی": "ي", "ک": "ك"}
+_TO_FOLD = re.compile(
+    f"[{_OPTIONAL_MARK}{''.join(_PLAIN_FORMS)}\u200c]"
+    "(?<![а-джзи-я\u0456][\u0306\u0308])(?<![гк]\u0301)"  # й, ї and ќ are letters; ё is not
+    "(?<![^\u0900-\u0dff]\u200c)"  # a non-joiner parts words, except in Indic scripts
+)
+# The blocks whose marks spell the word, as the Indic virama and Thai tones do, less punctuation.
+_SPELLING = (
+    "\u07a6-\u07f3\u0900-\u0963\u0971-\u0df3\u0e01-\u0e4e\u0e81-\u0ece\u0f40-\u0fbc\u1000-\u103f"
+    "\u1050-\u109d\u135d-\u135f\u1700-\u17d3\u1820-\u1a9f\u1b00-\u1c37\ua800-\uabff"
+    "\U00011000-\U00011fff"
+)
+_SPELLING_MARK = re.compile(f"[{_SPELLING}]")
+
+# These two are for text that is not yet folded, which has jamo, half-width kana and loose dakuten.
+_JAMO, _NARROW_KANA, _RARE_HAN = "\u1100-\u11ff", "\uff66-\uff9f", "\u2f00-\u2fd5\uf900-\ufaff"
+WORD = re.compile(
+    rf"(?:[^\W_{UNSPACED}{_JAMO}{_NARROW_KANA}{_RARE_HAN}]"
+    rf"|[{_OPTIONAL_MARK}{_SPELLING}](?<![{_CLUSTERED}])|(?<=[\u0900-\u0dff])\u200c)+"
+)
+UNSPACED_CHARACTER = re.compile(
+    f"(?:{_CLUSTER}|[\u1100-\u115f][\u1160-\u11ff]*|[{_NARROW_KANA}{_RARE_HAN}])"
+    "[\u3099\u309a\uff9e\uff9f\ufe00-\ufe0f]*"
+)
 # tantivy's simple tokenizer is several times faster than its regex one, but drops all symbols.
 # So those that make a word (C++, F#, an emoji) are first spelled in letters and digits.
 _SYMBOL_WORD = re.compile(r"(?:\+\+|#)(?:(?<=\b[a-zA-Z]\+\+)|(?<=\b[a-gjqA-GJQ]#)(?![^\W\d]))")
 _EMOJI = re.compile("[\u2600-\u27bf\U0001f300-\U0001faff]")
-_LONGEST_WORD_BYTES = 80
+_LONGEST_WORD_BYTES = 128
 
 _STOP_WORDS = """
     a about am an and any are as at be been being but by can could d did do does doing for from
@@ -37,45 +70,69 @@ STOP_WORDS = frozenset(_STOP_WORDS.split())
 
 
 def fold(text: str) -> str:
-    """Without case, accents or differences of width."""
+    """Without case, optional marks or differences of width."""
     if text.isascii():
         return text.lower()
-    bare = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", _STROKED.sub(lambda found: _PLAIN_FORMS[found[0]], bare))
+    decomposed = unicodedata.normalize("NFKD", text.replace("™", " ")).casefold()
+    bare = _TO_FOLD.sub(lambda found: _PLAIN_FORMS.get(found[0], ""), decomposed)
+    return unicodedata.normalize("NFC", bare)
 
 
 def spaced(text: str) -> str:
     """Folded, with each unspaced run as its characters and the pairs between them."""
+    return with_runs_spaced(folded_with_symbols(text))
+
+
+def folded_with_symbols(text: str) -> str:
+    """Folded, with the symbols that make a word spelled out."""
     text = fold(text)
     if "++" in text or "#" in text:
         text = _SYMBOL_WORD.sub(lambda found: "sharp " if found[0] == "#" else "plusplus ", text)
-    if text.isascii():
-        return text
-    text = _EMOJI.sub(lambda found: f" u{ord(found[0]):x}u ", text)
-    return UNSPACED_RUN.sub(_characters_and_pairs, text)
+    return text if text.isascii() else _EMOJI.sub(lambda found: f" u{ord(found[0]):x}u ", text)
+
+
+def with_runs_spaced(folded: str) -> str:
+    if folded.isascii():
+        return folded
+    return UNSPACED_RUN.sub(lambda run: _characters_and_pairs(run[0]), folded)
 
 
 def words(text: str) -> list[str]:
-    return analyzer(stemmed=False).analyze(spaced(text))
+    text = spaced(text)
+    return analyzer("", has_spelling_marks(text)).analyze(text)
 
 
 def stems(text: str) -> list[str]:
-    """One for each of `words`."""
-    return analyzer(stemmed=True).analyze(spaced(text))
+    """One for each of `words`, by the English stemmer. `languages` has the others."""
+    text = spaced(text)
+    return analyzer("english", has_spelling_marks(text)).analyze(text)
+
+
+def characters(run: str) -> list[str]:
+    """Of an unspaced run, each with its marks."""
+    return list(run) if run > "\u3000" else _CLUSTERS.findall(run)
+
+
+def has_spelling_marks(text: str) -> bool:
+    """Whether it needs the slower tokenizer, since the simple one cuts words at such marks."""
+    return not text.isascii() and bool(_SPELLING_MARK.search(text))
 
 
 @cache
-def analyzer(stemmed: bool) -> TextAnalyzer:
-    builder = TextAnalyzerBuilder(Tokenizer.simple()).filter(
-        Filter.remove_long(_LONGEST_WORD_BYTES)
+def analyzer(stemmer: str, keeps_marks: bool = False) -> TextAnalyzer:
+    """`stemmer` is a language, or empty for none."""
+    tokenizer = (
+        Tokenizer.regex(r"[\p{Alphabetic}\p{M}\p{N}]+") if keeps_marks else Tokenizer.simple()
     )
-    return (builder.filter(Filter.stemmer("english")) if stemmed else builder).build()
+    builder = TextAnalyzerBuilder(tokenizer).filter(Filter.remove_long(_LONGEST_WORD_BYTES))
+    return (builder.filter(Filter.stemmer(stemmer)) if stemmer else builder).build()
 
 
-def _characters_and_pairs(found: re.Match[str]) -> str:
+@lru_cache(maxsize=2048)
+def _characters_and_pairs(run: str) -> str:
     # Interleaved, so that any part of a run is a phrase of the whole.
-    run = found[0]
-    terms = [""] * (2 * len(run) - 1)
-    terms[::2] = run
-    terms[1::2] = map(add, run, run[1:])
+    singles = characters(run)
+    terms = [""] * (2 * len(singles) - 1)
+    terms[::2] = singles
+    terms[1::2] = map(add, singles, singles[1:])
     return f" {' '.join(terms)} "

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from vaultos.vault.scope import Scope
 
 Mode = Literal["hybrid", "keyword", "semantic"]
+Unit = Literal["note", "passage", "line"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,18 @@ class SearchRequest:
     rerank: bool = False
     transcripts: bool = False  # search transcripts in place of notes
     plain: bool = False  # the query is prose, such as a chat message: it has no operators
+    offset: int = 0  # notes to pass over, for a later page
+    unit: Unit = "note"  # what a hit is. For lines, the limit and the offset still count notes.
+    centred: bool = False  # discount what the query's meaning shares with all that is searched
+
+
+class Sentence(NamedTuple):
+    """One sentence of a hit's text, and how well it matches."""
+
+    start: int
+    end: int
+    similarity: float | None
+    coverage: float  # with the words of its note's name and its headings
 
 
 @dataclass(frozen=True)
@@ -41,12 +54,24 @@ class Hit:
     highlights: list[tuple[int, int]] = field(default_factory=list)  # offsets into the snippet
     similarity: float | None = None  # cosine of the query and the passage, if both have vectors
     coverage: float = 0.0  # the share of the query's words that the note holds, by rarity
+    link: str = ""  # the shortest that cites the passage
+    note_link: str = ""  # and its note
+    number: int = 0  # of the passage in its note
+    passages: int = 1  # how many its note has
+    modified: str = ""  # when its file was last changed: ISO, in the person's time zone
+    is_written: bool = True  # False for a template's boilerplate
+    sentences: list[Sentence] = field(default_factory=list)  # only if the unit is the passage
 
 
 @dataclass(frozen=True)
 class Results:
     hits: list[Hit]
     warnings: list[str] = field(default_factory=list)
+    total: int = 0  # notes that match by words and operators. Meaning may add others to the hits.
+    has_more: bool = False  # whether there is a later page
+    by_change: bool = False  # whether the query asked when notes were changed
+    specificity: float = 0.0  # of the query's words: 1 for one that a single note holds
+    searched: int = 0  # how many notes. This and the last are only for the unit passage.
 
 
 @dataclass(frozen=True)

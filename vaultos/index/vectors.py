@@ -15,6 +15,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from vaultos.index.sentence_vectors import SentenceVectors
+
 Keys = NDArray[np.int64]
 Floats = NDArray[np.float32]
 
@@ -69,6 +71,7 @@ class Vectors:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.width = 0
+        self.sentences = SentenceVectors(folder / "sentences.sqlite")
         session = lancedb.Session(_CACHE_BYTES, _CACHE_BYTES // 8)
         self._database = lancedb.connect(str(folder), session=session)
         self._now = _Version(None, np.empty(0, np.int64), np.empty((0, 0), np.float32))
@@ -93,7 +96,10 @@ class Vectors:
             self._now = _Version(table, rows["key"].to_numpy(), _matrix(rows) if is_small else None)
             self.width = _width(table)
 
-    def add(self, keys: list[int], vectors: Floats) -> None:
+    def add(self, keys: list[int], embedded: list[Floats]) -> None:
+        """Each passage has a row for all of it, and may have one for each of its sentences."""
+        self.sentences.add({k: rows[1:] for k, rows in zip(keys, embedded, strict=True)})
+        vectors = np.stack([rows[0] for rows in embedded])
         column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
         rows = pa.table({"key": pa.array(keys, pa.int64()), "vector": column})
         if not self.width:
@@ -111,6 +117,7 @@ class Vectors:
 
     def remove(self, keys: Collection[int]) -> None:
         self.open_table().delete(f"key IN ({', '.join(map(str, keys))})")
+        self.sentences.remove(keys)
         self.reload()
 
     def tidy(self) -> None:

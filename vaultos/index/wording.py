@@ -12,9 +12,12 @@ from typing import TYPE_CHECKING
 from vaultos.errors import UsageError, VaultosError
 from vaultos.index import documents
 from vaultos.index.catalog import Catalog, Entry
+from vaultos.index.machine_data import written_text
 from vaultos.index.outline import OutlinedNote
-from vaultos.index.query import OF_TEXT, UNITS, Condition
-from vaultos.index.text import words
+from vaultos.index.passages import Passage
+from vaultos.index.query import OF_TEXT, UNITS, Condition, Question
+from vaultos.index.terms import Terms
+from vaultos.index.text import fold, words
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault
 
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 MOST_SECONDS = 20
 
 _BLOCK_END = re.compile(r"\n[ \t>]*\n|\n(?=[ \t>]*(?:[-*+]|\d+[.)]|#{1,6}) )|^(#{1,6} .*)\n", re.M)
+_BOXES = {"task": r"\[.\]", "task-todo": r"\[ \]", "task-done": r"\[[^ ]\]"}
 _LONGEST_MARK = 60
 
 
@@ -47,15 +51,33 @@ class Wording:
                 return True
         return False
 
+    def lines(self, entry: Entry, question: Question, terms: Terms) -> Iterator[Passage]:
+        """Each line that meets an operator about text, or with none, that holds a word."""
+        wanted = question.condition.wanted() if question.condition else ()
+        tests = [part for part in wanted if part.kind in (*OF_TEXT, "tag", *_BOXES)]
+        of_text = [part for part in tests if part.kind != "tag"]
+        if paths.is_text(entry.path):
+            rows = [Passage(text, n) for n, text in enumerate(self._text(entry).split("\n"), 1)]
+        else:
+            passages = self._catalog.passages(entry)
+            rows = [p._replace(text=text) for p in passages for text in p.text.splitlines()]
+        for row in (row for row in rows if row.text.strip()):
+            self.check_time()
+            if terms.main and not of_text:
+                yield from [row] if terms.held_in(row.text) else []
+            elif any(_is_on_line(part, row.text) for part in of_text or tests):
+                yield row
+
     def check_time(self) -> None:
         if time.monotonic() > self._deadline:
             raise UsageError("This query takes too long. Narrow it with path: or tag:.")
 
     def _text(self, entry: Entry) -> str:
-        if paths.is_note(entry.path) and not documents.is_transcript(entry.path):
+        if paths.is_text(entry.path) and not documents.is_transcript(entry.path):
             with suppress(VaultosError):
                 text = documents.read_file(self._vault, entry.path).decode(errors="replace")
-                return text.replace("\r\n", "\n").replace("\r", "\n")
+                text = text.replace("\r\n", "\n").replace("\r", "\n")
+                return written_text(OutlinedNote(entry.path, text))
         return "\n\n".join(passage.text for passage in self._catalog.passages(entry))
 
 
@@ -110,6 +132,17 @@ def _holds(condition: Condition, text: str) -> bool:
     else:
         found = _spelled(condition.value) in _spelled(text)
     return found != condition.negated
+
+
+def _is_on_line(condition: Condition, line: str) -> bool:
+    if condition.kind in OF_TEXT:
+        return _holds(condition, line)
+    box = _BOXES.get(condition.kind)
+    if box and not re.match(rf"[ \t>]*+(?:[-*+]|\d+[.)]) ++{box}", line):
+        return False
+    if condition.is_regex:
+        return regex_finds(condition, line)
+    return fold(condition.value if box else condition.value.lstrip("#")) in fold(line)
 
 
 def _mark(condition: Condition, text: str) -> str:

@@ -14,8 +14,9 @@ from vaultos.agent.messages import (
     UserMessage,
 )
 from vaultos.memory.facts import is_memory
-from vaultos.memory.traces import Trace, word_digests
+from vaultos.memory.traces import Trace
 from vaultos.memory.turns import split_turns, turn_id
+from vaultos.memory.word_digests import word_digests
 from vaultos.memory.words import sentences
 from vaultos.vault import paths
 

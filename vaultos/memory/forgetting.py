@@ -14,11 +14,13 @@ from vaultos.agent.messages import (
 )
 from vaultos.config import Config
 from vaultos.errors import Unreadable
+from vaultos.memory.attachment import recalled_facts
 from vaultos.memory.erasing import MENTION_SHARE, erased, mentions, texts_of
-from vaultos.memory.facts import is_memory, is_pinned, read_if_there
+from vaultos.memory.facts import is_pinned, read_if_there
 from vaultos.memory.ledger import Ledger
-from vaultos.memory.traces import Trace, read_traces, word_digests
+from vaultos.memory.traces import Trace, read_traces
 from vaultos.memory.turns import read_own, split_turns, turn_id
+from vaultos.memory.word_digests import word_digests
 from vaultos.memory.words import digest, sentences, wording
 from vaultos.profiles.profile import Profile
 from vaultos.vault import paths
@@ -56,6 +58,11 @@ class Forgetting:
         is_back = any(self._lost(trace) & word_digests(fact) for trace in alike)
         return is_back or digest(wording(fact)) in self._traces.by_id
 
+    def is_remembered(self, fact: str) -> bool:
+        """Whether these very words were saved, and still stand in their note."""
+        trace = self._traces.by_id.get(digest(wording(fact)))
+        return bool(trace and not self._lost(trace))
+
     def holds(self, entries: Sequence[Entry], fact: str) -> bool:
         """Whether a conversation tells or quotes this fact."""
         id, words = digest(wording(fact)), word_digests(fact)
@@ -87,11 +94,10 @@ class Forgetting:
     def _recalled_and_gone(self, entries: Sequence[Entry]) -> Iterator[Trace]:
         """A note that the person wrote by hand has no trace in the ledger."""
         for item in (i for e in entries if isinstance(e, UserMessage) for i in e.context):
-            for path in item.sources if item.kind == "recall" else ():
-                if is_memory(path) and not is_pinned(path) and not self._words_in(path):
+            for path, fact in recalled_facts(item) if item.kind == "recall" else ():
+                if not is_pinned(path) and not self._words_in(path):
                     history = f"{paths.folder_of(path)}/{paths.SUPERSEDED}/{paths.name_of(path)}"
-                    for line in filter(str.strip, item.text.splitlines()):
-                        yield Trace(digest(wording(line)), word_digests(line), {path, history})
+                    yield Trace(digest(wording(fact)), word_digests(fact), {path, history})
 
     def _lost(self, trace: Trace) -> frozenset[str]:
         """Those of its words that are gone from its note."""

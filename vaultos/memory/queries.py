@@ -1,4 +1,4 @@
-"""What to search for: nothing for small talk, and for a follow-up what it refers to."""
+"""What to search for: the message, and for a follow-up also what it refers to."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from datetime import date
 
 from vaultos.agent.messages import AssistantMessage, Message, UserMessage
 from vaultos.index.dates import Span, spans_in
-from vaultos.index.terms import names_only_a_time
+from vaultos.index.terms import asks_what_changed, names_only_a_time
 from vaultos.memory.words import key_stems
 
 _LONGEST_QUERY = 600
@@ -14,14 +14,6 @@ _LONGEST_REFERENT = 240
 _MOST_FOLLOW_UP_WORDS = 4  # with more of its own, a message can be searched as it is
 _MOST_TURNS_BACK = 3
 
-_SMALL_TALK = key_stems("""
-    hi hello hey hiya yo greetings morning afternoon evening night day bye goodbye later soon see
-    talk thanks thank thx ta cheers please sorry welcome ok okay yes yeah yep no nope not sure right
-    alright fine good great nice cool perfect lovely awesome excellent brilliant best well done
-    helpful appreciate sounds looks much very really lot just all now up going go ahead continue
-    lol haha hmm oh ah wow oops ugh never mind worries hope happy test got one
-    你好 您好 谢谢 再见 好的 早上好 晚安 hola gracias bonjour merci hallo danke ciao
-""")
 _REFERRING = re.compile(
     r"^\W*(?:and|but|also|so|then|why|what about|how about)\b"
     r"|\b(?:it|its|that|this|these|those|they|them|their|he|him|his|she|her|there|ones?|other"
@@ -29,7 +21,8 @@ _REFERRING = re.compile(
     re.IGNORECASE,
 )
 _ASKING = re.compile(
-    r"[?？]|^\W*(?:and|what|when|where|who|why|how|which|tell|show|explain|more)\b", re.IGNORECASE
+    r"[?？]|^\W*(?:and|what|when|where|who|why|how|which|tell|show|explain|more|but|also|is|was|does|did)\b",
+    re.IGNORECASE,
 )
 # No note holds the words that make a request of it, and they would count against every hit.
 _COURTESY = re.compile(
@@ -49,32 +42,39 @@ _LINK = re.compile(r"\[\[(?=[^\[\]]*+\]\])(?:[^\]|#]*/)?([^\]|#]+)[^\]]*\]\]")
 
 
 def queries(text: str, history: Sequence[Message]) -> list[str]:
-    """The likeliest reading first. Empty if the message calls for nothing."""
+    """The likeliest reading first. Empty if the message has no word."""
     text = _shortened(text, _LONGEST_QUERY)
     asked = " ".join(_COURTESY.sub("", text).split())
-    own = [asked] if _subject(text) else []
+    own = [asked] if re.search(r"\w", asked) else []
     if not _follows_up(text):
         return own
     if item := _item_meant(text, history):
         rest = asked if _subject(_PLACE.sub("", text)) else ""
         return [f"{item[:_LONGEST_REFERENT]} {_PLACE.sub('', rest)}".strip()]
     topic = _topic(history)
-    joined = [f"{asked} {topic}" if own else topic] if topic else []
-    return [*joined, *own]
+    if topic and not _subject(text):
+        return [topic]
+    return [f"{asked} {topic}", *own] if topic else own
 
 
 def days_asked_about(query: str, today: date) -> Span | None:
     """For "What did I do on Tuesday?", which shares no word with that day's note."""
-    if not _ASKING.search(query) or _is_greeting(query):
+    if not _ASKING.search(query) or re.search(r"\byou\b", query, re.IGNORECASE):
         return None
     text = _PLAN.sub("", query)
     spans = (span for span, named in spans_in(query, today) if names_only_a_time(text, [named]))
     return next(spans, None)
 
 
+def asks_for_changes(query: str, today: date) -> bool:
+    """As "What did I edit this week?" does."""
+    times = [named for _, named in spans_in(query, today)]
+    return bool(times) and asks_what_changed(query, times)
+
+
 def _subject(text: str) -> set[str]:
     plain = re.sub(r"[^\w\s]", " ", _COURTESY.sub("", text))  # an emoji is no subject
-    return key_stems(plain) - _SMALL_TALK
+    return key_stems(plain)
 
 
 def _follows_up(text: str) -> bool:
@@ -83,11 +83,7 @@ def _follows_up(text: str) -> bool:
     if not is_short or not (_REFERRING.search(text) or _PLACE.search(text)):
         return False
     # "Thanks, that's great" refers back too, and asks for nothing.
-    return bool(subject or (_ASKING.search(text) and not _is_greeting(text)))
-
-
-def _is_greeting(text: str) -> bool:
-    return bool(re.search(r"\b(?:you|going)\b", text, re.IGNORECASE))
+    return bool(_ASKING.search(text) or _PLACE.search(text))
 
 
 def _item_meant(text: str, history: Sequence[Message]) -> str:

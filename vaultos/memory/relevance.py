@@ -1,47 +1,114 @@
-"""Whether a hit is worth a model's attention. docs/memory.md says how the numbers were set."""
+"""How sure recall is that a line answers a message. docs/memory.md says how this was set."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from vaultos.index.text import UNSPACED_RUN
-from vaultos.index.types import Hit
+from vaultos.index.types import Hit, Results, Sentence
 from vaultos.memory.words import key_stems
 
-_ENOUGH = 0.48
-_ENOUGH_FOR_A_FACT = 0.28  # one sentence shares few words with a paraphrase, and costs little
-_ENOUGH_BESIDE_NOTES = 0.4  # for a fact, however good the notes are
-_BESIDE_THE_BEST = 0.65  # of the best hit's evidence
-_WORDS = 0.3  # the weight of shared words, on top of the cosine
-_NEARLY_ALL = 0.9
-_MOST = 2 / 3
-_UNSPACED = 2.0  # in Chinese, half of the pairs of characters straddle two words
+# The confidence that a line needs rises from the first to the second, as lines are attached.
+# Facts, which have a head start, need the second.
+POSSIBLE, LIKELY, _RISES_OVER = 0.21, 0.28, 6
+SURE = 0.5  # from here, its passage comes with it
+
+_WORDS = 0.2  # the weight of shared words, on top of the cosine
+_RANK = 0.3  # and of the search's own order, which is sound where the words match well
+_FACT = 0.06  # a fact is short, and was saved to be used
+_CHANCE = 0.08  # how much closer the best chance match comes with ten times the notes
+_LENGTH = 0.08  # and in a note with ten times the passages
+_FEW = 100  # notes
+_ABOUT_ME, _ABOUT_MINE = 0.11, 0.15
+_SPECIFIC = 2.0  # a message whose words narrow the notes down less than this counts less
+_BESIDE_THE_BEST = 0.35
+_WITHOUT_VECTORS = 0.5  # the cosine that a line with all of the words is taken to have
+_UNSPACED = 1.7  # in Chinese, half of the pairs of characters straddle two words
+_LONGEST_LINE = 500  # bytes; of a longer one, a sentence is attached
+
+_ME = re.compile(
+    r"\b(?:i|we|(?:for|to|with|of|about) (?:me|us)|ich|wir|je|nous|yo|ik|я|мы)\b|[我私僕]", re.I
+)
+_ANYONE = re.compile(
+    r"\bhow (?:do|can|should|would) (?:i|we)\b", re.I
+)  # often no more than "how to"
+_MINE = re.compile(r"\b(?:my|mine|our|mein\w*|unser\w*|mon|mes|notre|mis|mijn|мо[йяеи])\b", re.I)
 
 
-def relevant_notes(query: str, hits: Sequence[Hit]) -> list[Hit]:
-    """If any hit is good enough, those that are not far behind it, in their order."""
-    scores = [_evidence(query, hit) for hit in hits]
-    if (best := max(scores, default=0)) < _ENOUGH:
-        return []
-    least = _BESIDE_THE_BEST * min(best, 1.5 * _ENOUGH)
-    return [hit for hit, score in zip(hits, scores, strict=True) if score >= least]
+@dataclass(frozen=True)
+class Line:
+    """A line of a passage, or a sentence of a long line."""
+
+    hit: Hit
+    start: int  # in the hit's text
+    end: int
+    confidence: float
+
+    @property
+    def text(self) -> str:
+        return self.hit.text[self.start : self.end]
 
 
-def relevant_facts(query: str, hits: Sequence[Hit], notes: Sequence[Hit]) -> list[Hit]:
-    """Best first. Where notes answer well, a fact needs more to take their place."""
-    scored = sorted(((_evidence(query, hit), hit) for hit in hits), key=lambda pair: -pair[0])
-    rival = max((_evidence(query, note) for note in notes), default=0)
-    best = scored[0][0] if scored else 0
-    least = max(_ENOUGH_FOR_A_FACT, min(_BESIDE_THE_BEST * max(rival, best), _ENOUGH_BESIDE_NOTES))
-    return [hit for score, hit in scored if score >= least]
+def likely_lines(query: str, results: Results, are_facts: bool) -> list[Line]:
+    """Those that are worth a model's attention, the surest first."""
+    hits = results.hits
+    best_score = max((hit.score for hit in hits), default=0)
+    trust = max((s.coverage for hit in hits for s in hit.sentences), default=0) ** 2
+    vagueness = 1 - min(results.specificity / _SPECIFIC, 1)
+    prior = _prior(query)
+    # For a question about the person, a few stray lines cost less than a missed one.
+    chance = _CHANCE * math.log10(max(results.searched, _FEW) / _FEW) * (1 - 2 * prior)
+    best: dict[tuple[int, int, int], float] = {}
+    for at, hit in enumerate(hits):
+        length = _LENGTH * math.log10(hit.passages) * (not are_facts)
+        for sentence, closeness in _closeness(hit):
+            if closeness is None:
+                evidence, context = _by_words_alone(query, hit, sentence), 0.0
+            else:
+                evidence, context = closeness + _FACT * are_facts, prior - chance - length
+            evidence += _WORDS * sentence.coverage**2 - _RANK * trust * (best_score - hit.score)
+            key = at, *_line_around(hit.text, sentence)
+            best[key] = max(best.get(key, 0), evidence * (1 - vagueness / 2) + context)
+    least = _BESIDE_THE_BEST * max(best.values(), default=0)
+    lines = (Line(hits[at], start, end, found) for (at, start, end), found in best.items())
+    ranked = enumerate(sorted(lines, key=lambda x: -x.confidence), _RISES_OVER * are_facts)
+    return [line for rank, line in ranked if line.confidence >= max(least, _bar(rank))]
 
 
-def _evidence(query: str, hit: Hit) -> float:
+def _bar(rank: int) -> float:
+    return POSSIBLE + (LIKELY - POSSIBLE) * min(rank / _RISES_OVER, 1)
+
+
+def _prior(query: str) -> float:
+    """Whoever speaks of themselves more likely asks about their own life."""
+    if _MINE.search(query):
+        return _ABOUT_MINE
+    return _ABOUT_ME * bool(_ME.search(query)) / (2 if _ANYONE.search(query) else 1)
+
+
+def _closeness(hit: Hit) -> Iterator[tuple[Sentence, float | None]]:
+    """The nearest sentence is as close as its passage, and the others fall behind it."""
+    nearest = max((sentence.similarity or 0 for sentence in hit.sentences), default=0)
+    for sentence in hit.sentences:
+        if sentence.similarity is None or hit.similarity is None:
+            yield sentence, None
+        else:
+            yield sentence, hit.similarity - (nearest - sentence.similarity)
+
+
+def _by_words_alone(query: str, hit: Hit, sentence: Sentence) -> float:
     wanted = key_stems(query)
-    held = wanted & key_stems(f"{hit.title} {hit.heading} {hit.text}")
-    share = len(held) / max(len(wanted), 1)
-    words = (hit.coverage + share) / 2  # of the whole note by rarity, and of this passage
-    if hit.similarity is not None:
-        # A name or a number means little to the vectors.
-        return max(hit.similarity + _WORDS * hit.coverage, _ENOUGH * (words >= _NEARLY_ALL))
-    # In a small vault, one word that no note holds outweighs all those that many do.
-    words = max(words, _ENOUGH * (len(held) > 1 and share >= _MOST))
-    return words * _UNSPACED if len(held) > 1 and UNSPACED_RUN.search(query) else words
+    held = wanted & key_stems(f"{hit.title} {hit.text[sentence.start : sentence.end]}")
+    share = (2 * sentence.coverage + hit.coverage) / 3
+    if len(held) > 1:
+        # In a small vault, one word that no note holds outweighs all those that many do.
+        share = max(share, (share + len(held) / len(wanted)) / 2)
+        share *= _UNSPACED if UNSPACED_RUN.search(query) else 1
+    return _WITHOUT_VECTORS * min(share, 1)
+
+
+def _line_around(text: str, sentence: Sentence) -> tuple[int, int]:
+    start, end = text.rfind("\n", 0, sentence.start) + 1, (text + "\n").find("\n", sentence.end)
+    is_short = len(text[start:end].encode()) <= _LONGEST_LINE
+    return (start, end) if is_short else (sentence.start, sentence.end)

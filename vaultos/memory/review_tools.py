@@ -28,7 +28,9 @@ def review_toolset(batch: Sequence[Unread], allowed: Collection[str]) -> Toolset
     async def remember_from_batch(context: ToolContext, arguments: Json) -> Output:
         fact = str(arguments.get("fact", ""))
         forgetting = Forgetting(context.vault, context.config, context.profile)
-        if await asyncio.to_thread(forgetting.was_saved, fact):
+        # A saved fact may be given again, to supersede an older one that it contradicts.
+        supersedes = arguments.get("replaces") and forgetting.is_remembered(fact)
+        if not supersedes and await asyncio.to_thread(forgetting.was_saved, fact):
             return Output("That was saved before, or the person has deleted it. Leave it.")
         return await remember.run(_as_told_in(context, batch, fact), arguments)
 

@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Literal
 
 from vaultos.agent import tokens
-from vaultos.agent.transcript.search import Match, search_sessions
-from vaultos.agent.transcript.store import Sessions, Transcript
+from vaultos.agent.transcript.store import Transcript
 from vaultos.config import Config
 from vaultos.errors import VaultosError
+from vaultos.index.types import SearchRequest
+from vaultos.memory import conversations
+from vaultos.memory.conversations import Match
 from vaultos.memory.erasing import WITHHELD
 from vaultos.memory.forgetting import Forgetting
 from vaultos.memory.ledger import Ledger
@@ -17,7 +19,7 @@ from vaultos.memory.saving import Saved, Saving, check_in_vault
 from vaultos.memory.turns import split_turns, turn_id
 from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit
-from vaultos.tools.reading import most_hits
+from vaultos.tools.reading import iso_day, most_hits, warn_once
 from vaultos.tools.tool import Output, Toolset, tool
 from vaultos.vault.draft import Draft
 from vaultos.vault.vault import Vault
@@ -60,21 +62,31 @@ async def remember(
 
 
 @tool(read_only=True)
-def search_conversations(context: ToolContext, query: str) -> Output:
-    """Search what was said in past conversations, by words."""
+def search_conversations(
+    context: ToolContext, query: str = "", since: str = "", until: str = "", offset: int = 0
+) -> Output:
+    """Search past conversations by words, meaning or date (YYYY-MM-DD). Add [door:job] for what
+    scheduled jobs said."""
     check_in_vault(context.profile)
-    sessions = Sessions(Vault(context.vault.root), context.profile.name, context.config.device)
+    home, limit = Vault(context.vault.root), most_hits(context)
     forgetting = Forgetting(context.vault, context.config, context.profile)
-    hidden = [context.turn.session, *filter(context.profile.scope.denies, sessions.paths())]
-    matches = search_sessions(
-        [sessions], query, most_hits(context), hidden, view=forgetting.withheld
+    request = SearchRequest(
+        query,
+        limit,
+        scope=context.profile.scope,
+        without=tuple(filter(None, [context.turn.session])),
+        since=iso_day(since),
+        until=iso_day(until),
+        offset=offset,
     )
-    matches = [match for match in matches if match.text.strip() != WITHHELD]
-    if not matches:
-        return Output("Nothing was found. Try other words.")
+    results = conversations.search_conversations(context.index, home, request, forgetting.withheld)
+    warn_once(context, results.warnings)
+    more = [f"There are more: offset={offset + limit}."] * results.has_more
+    if not (matches := [match for match in results.found if match.text.strip() != WITHHELD]):
+        return Output(more[0] if more else "Nothing was found. Try other words.")
     room = min(context.output_tokens // len(matches), _MOST_MATCH_TOKENS) - 50
     return Output(
-        "\n\n".join(_describe(match, room, sessions, forgetting) for match in matches),
+        "\n\n".join([*(_describe(match, room, home, forgetting) for match in matches), *more]),
         tuple(match.path for match in matches),
         outside=any(match.outside for match in matches),
     )
@@ -93,9 +105,9 @@ def _turns(context: ToolContext) -> list[str]:
     return own + _turns(context.parent) if context.parent else own
 
 
-def _describe(match: Match, room: int, sessions: Sessions, forgetting: Forgetting) -> str:
+def _describe(match: Match, room: int, home: Vault, forgetting: Forgetting) -> str:
     # A transcript is named for its first message, which may have told a forgotten fact.
-    entries = Transcript(sessions.home, match.path).read()
+    entries = Transcript(home, match.path).read()
     link = f"[[{match.name}]]" if forgetting.withheld(entries) == entries else "A conversation"
     text = match.text if tokens.count(match.text) <= room else match.snippet
     return f"{link} ({match.at or 'undated'}), the {match.speaker}:\n{text.strip()}"

@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from vaultos.agent.messages import Json
 from vaultos.memory.ledger import Version, rows, texts
-from vaultos.memory.words import digest, key_stems, wording
+from vaultos.memory.word_digests import word_digests
+from vaultos.memory.words import digest, wording
 
 _COMMON = 50  # a word that more facts hold, such as the person's name, points to none of them
 
@@ -58,8 +59,3 @@ def read_traces(version: Version) -> Traces:
         for key in (*(rare or trace.words), *trace.turns):
             by_key[key].append(trace)
     return Traces(by_id, dict(by_key))
-
-
-@lru_cache(maxsize=20_000)
-def word_digests(text: str) -> frozenset[str]:
-    return frozenset(digest(stem)[:8] for stem in key_stems(text))

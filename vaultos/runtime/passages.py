@@ -2,8 +2,6 @@
 
 from vaultos.index.types import Index, SearchRequest
 from vaultos.runtime.answer import Answer, check_citations
-from vaultos.vault.cite import cite
-from vaultos.vault.resolve import Resolver
 from vaultos.vault.vault import Vault
 
 _PASSAGES = 3
@@ -19,8 +17,7 @@ SET_UP = (
 def best_passages(vault: Vault, index: Index, question: str) -> Answer:
     request = SearchRequest(question[:_LONGEST_QUERY], _PASSAGES, scope=vault.scope, plain=True)
     hits = index.search(request).hits
-    resolver = Resolver(vault.scan().files)
-    links = [cite(resolver, h.path, f"page={h.page}" if h.page else h.heading) for h in hits]
+    links = [hit.link for hit in hits]
     blocks = [
         "\n".join([link, *(f"> {line}".rstrip() for line in hit.text.strip().splitlines())])
         for link, hit in zip(links, hits, strict=True)

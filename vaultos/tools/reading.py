@@ -9,7 +9,8 @@ from vaultos.agent import tokens
 from vaultos.config import Config
 from vaultos.errors import NotFound, Unreadable, UsageError
 from vaultos.index.documents import is_pdf, parse, read_file
-from vaultos.index.types import Results, SearchRequest
+from vaultos.index.public import total_of
+from vaultos.index.types import Hit, Results, SearchRequest
 from vaultos.tools import seen
 from vaultos.tools.context import ToolContext
 from vaultos.tools.images import is_image, read_image
@@ -17,14 +18,14 @@ from vaultos.tools.paging import paged, paged_text
 from vaultos.tools.tool import Output, Toolset, tool
 from vaultos.vault import paths
 from vaultos.vault.canvas import is_canvas, read_canvas
-from vaultos.vault.cite import cite
 from vaultos.vault.note import Note
-from vaultos.vault.resolve import Resolver
 
 log = logging.getLogger(__name__)
 
 _MOST_HITS = 8
 _LEAST_HIT_TOKENS, _MOST_HIT_TOKENS = 120, 400
+_SHORTEST_HIT_TOKENS, _HEADER_TOKENS = 40, 30
+_LONGEST_LINE, _BEFORE_A_MATCH = 400, 20  # characters
 _MOST_HEADINGS_NAMED = 40
 _NAMES_A_PLACE = re.compile(r"(?<![\w-])(path|file):", re.IGNORECASE)
 
@@ -34,18 +35,39 @@ def toolsets(config: Config) -> list[Toolset]:
 
 
 @tool(read_only=True)
-def search(context: ToolContext, query: str, since: str = "", until: str = "") -> Output:
-    """Search the notes by words and meaning. Takes "a phrase", tag:x and path:x. since, until:
-    YYYY-MM-DD."""
-    if not query.strip():
+def search(
+    context: ToolContext,
+    query: str,
+    limit: int = 0,
+    offset: int = 0,
+    since: str = "",
+    until: str = "",
+    lines: bool = False,
+) -> Output:
+    """Search the notes by words and meaning. Filters: "a phrase", content:word, -word, a OR b,
+    tag:x, path:x, file:x, [property:value], [n:>4], task-todo:x, modified:7d. since, until: a
+    note's own date, YYYY-MM-DD. lines: every matching line, in place of one passage a note."""
+    if not (query.strip() or since or until):
         raise UsageError("The query is empty. Say what to look for.")
-    limit, scope = most_hits(context), context.vault.scope
-    without = () if _NAMES_A_PLACE.search(query) else _no_evidence(context.profile.folder)
+    if min(limit, offset) < 0:
+        raise UsageError("The limit and the offset are 0 or more.")
+    most = max(1, context.output_tokens // _SHORTEST_HIT_TOKENS)
     request = SearchRequest(
-        query, limit, scope=scope, without=without, since=_day(since), until=_day(until)
+        query,
+        min(limit or (most if lines else most_hits(context)), most),
+        scope=context.vault.scope,
+        without=() if _NAMES_A_PLACE.search(query) else _no_evidence(context.profile.folder),
+        since=iso_day(since),
+        until=iso_day(until),
+        offset=offset,
+        unit="line" if lines else "note",
     )
     results = context.index.search(request)
-    return describe_hits(context, results, "Nothing was found. Try other words.")
+    warn_once(context, results.warnings)
+    room = context.output_tokens - _HEADER_TOKENS
+    entries = _lines_by_note(context, results, room) if lines else _passages(context, results, room)
+    text = "\n\n".join([_header(results, offset, len(entries)), *entries.values()])
+    return Output(text, tuple(entries))
 
 
 @tool(read_only=True)
@@ -74,25 +96,71 @@ def most_hits(context: ToolContext) -> int:
 
 
 def describe_hits(context: ToolContext, results: Results, nothing: str) -> Output:
-    """Each hit as its citation, path and date, then its passage."""
     warn_once(context, results.warnings)
-    if not (hits := results.hits):
-        return Output(nothing)
-    resolver = Resolver(context.vault.scan().files)
-    share = min(context.output_tokens // len(hits), _MOST_HIT_TOKENS)
-    entries = []
-    for hit in hits:
-        link = cite(resolver, hit.path, f"page={hit.page}" if hit.page else hit.heading)
-        label = f"{link} ({', '.join(filter(None, [hit.path, hit.date]))})"
-        room = share - tokens.count(label) - 3
+    entries = _passages(context, results, context.output_tokens)
+    return Output("\n\n".join(entries.values()) or nothing, tuple(entries))
+
+
+def _header(results: Results, offset: int, shown: int) -> str:
+    """The total, and the way to the rest. A model that is shown 8 of 37 would answer "8"."""
+    total = total_of(results.total)
+    if not shown:
+        return f"{total} {'There is no such page.' if offset else 'Try other words.'}"
+    is_whole = not (results.has_more or shown < len({hit.path for hit in results.hits}))
+    rest = "There are no more." if is_whole else f"For more: offset={offset + shown}."
+    return f"{total} Hits {offset + 1} to {offset + shown}. {rest}"
+
+
+def _label(hit: Hit, link: str, results: Results) -> str:
+    changed = f"changed {hit.modified[:16].replace('T', ' ')}" * results.by_change
+    is_near = not hit.coverage and hit.similarity is not None
+    details = [hit.path, hit.date, changed, "near in meaning only" * is_near]
+    return f"{link} ({', '.join(filter(None, details))})"
+
+
+def _passages(context: ToolContext, results: Results, room: int) -> dict[str, str]:
+    """By path, each hit's citation and date, then its passage. Those that do not fit are left."""
+    entries: dict[str, str] = {}
+    for at, hit in enumerate(results.hits):
+        label = _label(hit, hit.link, results)
+        share = min(room // (len(results.hits) - at), _MOST_HIT_TOKENS) - tokens.count(label) - 3
         passage = seen.as_shown(context, hit.text or hit.snippet).strip()
-        if tokens.count(passage) > room:
-            # The snippet is where the query's words are, and the passage's start may not be.
-            snippet = seen.as_shown(context, hit.snippet)
-            is_roomy = room > 2 * tokens.count(snippet)
-            passage = tokens.clip(passage if is_roomy else snippet, room) + "…"
-        entries.append(f"{label}\n{passage}")
-    return Output("\n\n".join(entries), tuple(hit.path for hit in hits))
+        if tokens.count(passage) > share:
+            passage = tokens.clip(_from_the_match(context, hit, share), share) + "…"
+        room -= tokens.count(entry := f"{label}\n{passage}") + 1
+        if room < 0 and entries:
+            break
+        entries[hit.path] = entry
+    return entries
+
+
+def _from_the_match(context: ToolContext, hit: Hit, room: int) -> str:
+    """What to cut short, so that the query's words are kept. A passage's start may lack them."""
+    size = tokens.count(hit.snippet)
+    if size > room and hit.highlights:
+        start = hit.snippet.rfind(" ", 0, max(hit.highlights[0][0] - _BEFORE_A_MATCH, 0)) + 1
+        return "…" * (start > 0) + seen.as_shown(context, hit.snippet)[start:]
+    return seen.as_shown(context, hit.text if room > 2 * size else hit.snippet).strip()
+
+
+def _lines_by_note(context: ToolContext, results: Results, room: int) -> dict[str, str]:
+    """By path. A note's lines come all or none, unless they alone are too many."""
+    entries: dict[str, str] = {}
+    for path, group in groupby(results.hits, lambda hit: hit.path):
+        hits = list(group)
+        label = _label(hits[0], hits[0].note_link, results)
+        texts = (hit.text if len(hit.text) <= _LONGEST_LINE else hit.snippet for hit in hits)
+        rows = [f"{h.page or h.line}: {t.strip()}" for h, t in zip(hits, texts, strict=True)]
+        entry = seen.as_shown(context, "\n".join([label, *rows]))
+        if tokens.count(entry) > room:
+            if not entries:
+                kept = tokens.clip(entry, room - _HEADER_TOKENS).rpartition("\n")[0] or label
+                left = len(rows) - kept.count("\n")
+                entries[path] = f"{kept}\nAnd {left} more lines of this note: read it."
+            break
+        entries[path] = entry
+        room -= tokens.count(entry) + 1
+    return entries
 
 
 def find_with_subpath(context: ToolContext, name: str) -> tuple[str, str]:
@@ -118,7 +186,7 @@ def warn_once(context: ToolContext, warnings: list[str]) -> None:
             log.warning("%s", warning)
 
 
-def _day(text: str) -> str:
+def iso_day(text: str) -> str:
     try:
         return date.fromisoformat(text.strip()[:10]).isoformat() if text.strip() else ""
     except ValueError as error:

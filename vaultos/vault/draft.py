@@ -8,7 +8,7 @@ from vaultos.errors import NotFound
 from vaultos.vault import checks, paths
 from vaultos.vault.changes import Change, Plan
 from vaultos.vault.scope import Scope
-from vaultos.vault.vault import MAX_NOTE_BYTES, FileInfo, Listing, Vault
+from vaultos.vault.vault import MAX_NOTE_BYTES, Enters, FileInfo, Listing, Vault
 
 
 @dataclass
@@ -59,8 +59,8 @@ class Draft(Vault):
             tuple(folder for plan in plans for folder in plan.vacates),
         )
 
-    def scan(self, folder: str = "") -> Listing:
-        listing, vacated = super().scan(folder), self._vacated()
+    def scan(self, folder: str = "", enters: Enters = lambda folder: True) -> Listing:
+        listing, vacated = super().scan(folder, enters), self._vacated()
         found = {path: info for path, info in listing.files.items() if path not in vacated}
         for path, change in self._overlay.changed.items():
             if paths.is_within(paths.folder_of(path), paths.clean(folder)):

@@ -44,10 +44,11 @@ class ObsidianSettings:
         return {k.lower(): str(v) for k, v in types.items()} if isinstance(types, dict) else {}
 
     def is_template(self, path: str) -> bool:
-        return any(paths.is_within(path, entry) for entry in self._templates)
+        return any(paths.is_within(path, entry) for entry in self.templates)
 
     @cached_property
-    def _templates(self) -> list[str]:
+    def templates(self) -> list[str]:
+        """The folders and notes that the settings name as templates."""
         entries = (
             self.text("templates", "folder"),
             self.text("plugins/templater-obsidian/data", "templates_folder"),

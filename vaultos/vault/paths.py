@@ -64,6 +64,11 @@ def is_note(path: str) -> bool:
     return path[-3:].lower() == ".md"
 
 
+def is_text(path: str) -> bool:
+    """A note, or a file that is read as one, though Obsidian does not link it by its bare name."""
+    return is_note(path) or path[-9:].lower().endswith((".txt", ".markdown"))
+
+
 def is_base(path: str) -> bool:
     return path.lower().endswith(".base")
 

@@ -19,6 +19,13 @@ class Resolver:
             folded = fold(path)
             self._by_name[name_of(folded)].append((folded, path))
 
+    def including(self, paths: Iterable[str]) -> "Resolver":
+        """One that also knows these files."""
+        more = Resolver(paths)
+        joined = {name: [*self._by_name.get(name, ()), *own] for name, own in more._by_name.items()}
+        more._by_name = {**self._by_name, **{k: list(set(v)) for k, v in joined.items()}}
+        return more
+
     def resolve(self, target: str, source: str = "") -> str | None:
         """The file that `target` means in the note `source`."""
         if not target:

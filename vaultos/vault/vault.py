@@ -3,7 +3,7 @@
 import logging
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 MAX_NOTE_BYTES = 10 * 1024 * 1024
 _HEAD_BYTES = 1024 * 1024  # more than any front matter
+
+Enters = Callable[[str], bool]  # whether a scan goes into this folder
 
 
 class FileInfo(NamedTuple):
@@ -55,13 +57,13 @@ class Vault:
     def url(self, path: str, heading: str = "") -> str:
         return paths.obsidian_url(self.root.name, path, heading)
 
-    def scan(self, folder: str = "") -> Listing:
+    def scan(self, folder: str = "", enters: Enters = lambda folder: True) -> Listing:
         """Every file below `folder` that Obsidian would show, whatever the scope."""
         listing = Listing({}, {})
         start = self.locate(folder)
         if start.is_dir() and not paths.is_hidden(folder):
             prefix = self.path_of(as_listed(self.root, start)) + "/" if folder else ""
-            self._walk(str(start), prefix, listing, (self.root,))
+            self._walk(str(start), prefix, listing, (self.root,), enters)
         check_present(self.root)  # last, since the drive may leave during the walk
         return listing
 
@@ -116,7 +118,7 @@ class Vault:
     def can_read(self, path: str) -> bool:
         """Whether the file exists and this reader may see it, as it is now."""
         try:
-            if self.scope and paths.is_note(self._real_path(path)):
+            if self.scope and paths.is_text(self._real_path(path)):
                 self.read_bytes(path)
             return self._reach(path).is_file()
         except (NotFound, Unreadable, OSError):
@@ -181,7 +183,7 @@ class Vault:
                 status = os.lstat(file)
                 if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_NOTE_BYTES:
                     permitted = self.scope.permits_reading(path)
-                    if not permitted or not paths.is_note(path):
+                    if not permitted or not paths.is_text(path):
                         return permitted
                     with open(file, "rb", buffering=0) as stream:
                         return not (_is_private(stream.read()) or self.copies_private(path))
@@ -210,7 +212,11 @@ class Vault:
         real = Path(os.path.realpath(self.locate(path)))
         return self.path_of(real) if real.is_relative_to(self.root) else ""
 
-    def _walk(self, folder: str, prefix: str, listing: Listing, trees: tuple[Path, ...]) -> None:
+    def _walk(
+        self, folder: str, prefix: str, listing: Listing, trees: tuple[Path, ...], enters: Enters
+    ) -> None:
+        if not enters(prefix.rstrip("/")):
+            return
         try:
             entries = [entry for entry in os.scandir(folder) if entry.name[0] != "."]
         except OSError as error:
@@ -226,12 +232,12 @@ class Vault:
                     created = getattr(status, "st_birthtime", status.st_mtime)
                     listing.files[path] = FileInfo(status.st_size, status.st_mtime_ns, created)
                 elif entry.is_dir(follow_symlinks=False):
-                    self._walk(entry.path, path + "/", listing, trees)
+                    self._walk(entry.path, path + "/", listing, trees, enters)
                 elif entry.is_dir():
                     # Like Obsidian, follow a link only to a folder apart from those walked.
                     real = Path(entry.path).resolve()
                     if not any(real.is_relative_to(t) or t.is_relative_to(real) for t in trees):
-                        self._walk(entry.path, path + "/", listing, (*trees, real))
+                        self._walk(entry.path, path + "/", listing, (*trees, real), enters)
             except FileNotFoundError:
                 continue
             except OSError as error:

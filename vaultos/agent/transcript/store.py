@@ -21,6 +21,12 @@ MAX_BYTES = 200 * 2**20
 _ATTEMPTS = 20
 
 
+def entries_of(note: Note) -> list[Entry]:
+    if isinstance(found := note.get("format"), int) and found > FORMAT:
+        raise Unreadable(f"{note.path} was written by a newer vaultos. Upgrade this one.")
+    return parse(note.body, note.path, note.body_line)
+
+
 class Transcript:
     """One note in `home`, which is the vault or, for a vault without Agent/, a device folder."""
 
@@ -49,10 +55,8 @@ class Transcript:
 
     def read(self) -> list[Entry]:
         note = self.note()
-        if isinstance(found := note.get("format"), int) and found > FORMAT:
-            raise Unreadable(f"{self.path} was written by a newer vaultos. Upgrade this one.")
         if self._entries is None:
-            self._entries = parse(note.body, self.path, note.body_line)
+            self._entries = entries_of(note)
         return list(self._entries)
 
     def append(self, entry: Entry, earlier: Sequence[Entry]) -> None:

@@ -1,7 +1,7 @@
 """What the screen shows of a conversation. Finished blocks are printed once, and stay in the
 terminal's scrollback; only the block that is still arriving is drawn again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -16,6 +16,7 @@ from vaultos.agent.events import (
     ToolFinished,
     ToolStarted,
 )
+from vaultos.agent.messages import Context
 from vaultos.agent.protocols import Approval
 from vaultos.cli.chat import render
 from vaultos.cli.output import printable
@@ -26,6 +27,7 @@ from vaultos.vault import paths
 
 _DIFF_LINES = 40
 _ERROR_LENGTH = 300
+_MOST_NAMES = 4
 
 
 class RichView:
@@ -48,9 +50,7 @@ class RichView:
             case ReasoningDelta():
                 self.activity = "Thinking"
             case Recalled(context):
-                names = (paths.name_of(path) for item in context for path in item.sources)
-                notes = ", ".join(dict.fromkeys(map(paths.without_md, names)))
-                self.step(f"recalled {notes or 'from memory'}")
+                self.step(f"recalled {_names(context) or 'from memory'}")
             case Retrying(reason):
                 had_begun, self._arriving = bool(self._arriving), ""
                 self.note(reason + " The reply starts over." * had_begun, "yellow")
@@ -126,3 +126,10 @@ class RichView:
         self._was_step = is_step
         lines = render.to_lines(renderable, self._width())
         self._write("\n" * gap + "".join(f"{line}\n" for line in lines))
+
+
+def _names(recalled: Sequence[Context]) -> str:
+    found = (paths.name_of(path) for item in recalled for path in item.sources)
+    names = list(dict.fromkeys(map(paths.without_md, found)))
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + f" and {more} more" * (more > 0)

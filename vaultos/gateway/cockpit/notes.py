@@ -21,8 +21,15 @@ def search(desk: Desk) -> Json:
     """With no query, the notes that changed last."""
     vault = desk.vault
     if query := desk.text("query").strip():
-        found = desk.hub.index.search(SearchRequest(query, _HITS, scope=vault.scope))
-        return {"hits": [_hit(desk, hit) for hit in found.hits], "warnings": found.warnings}
+        limit = _HITS * desk.count("pages", 1, 500)
+        found = desk.hub.index.search(SearchRequest(query, limit, scope=vault.scope))
+        hits = [_hit(desk, hit) for hit in found.hits]
+        return {
+            "hits": hits,
+            "total": found.total,
+            "has_more": found.has_more,
+            "warnings": found.warnings,
+        }
     files = vault.scan().files
     notes = (p for p in files if paths.is_note(p) and not paths.is_within(p, "Agent"))
     latest = filter(vault.can_read, sorted(notes, key=lambda p: -files[p].mtime_ns))

@@ -4,12 +4,14 @@ from datetime import timedelta
 from itertools import islice
 
 from vaultos.agent.messages import Usage
-from vaultos.agent.transcript.search import search_sessions, summaries
+from vaultos.agent.transcript.summaries import summaries
 from vaultos.errors import VaultosError
 from vaultos.gateway.cockpit import changes, voice
 from vaultos.gateway.cockpit.chat import Rooms
 from vaultos.gateway.cockpit.desk import USE, Desk, Json
 from vaultos.gateway.http.errors import Refusal
+from vaultos.index.types import SearchRequest
+from vaultos.memory.conversations import index_of, search_conversations
 from vaultos.providers.spend import Spend
 from vaultos.runtime.sessions import open_sessions
 from vaultos.vault.settings import local_now
@@ -36,7 +38,10 @@ def conversations(rooms: Rooms, desk: Desk) -> Json:
     sessions = open_sessions(desk.hub.vault, desk.config, desk.profile)
     limit, redact = desk.count("limit", 30, 1000), desk.config.redact
     if query := desk.text("query").strip():
-        matches = search_sessions([sessions], query, limit + 1, private=desk.is_owner)
+        scope = None if desk.is_owner else desk.profile.scope
+        request = SearchRequest(query, limit + 1, scope=scope, within=(sessions.folder,))
+        with index_of(sessions.home, desk.hub.vault, desk.config, desk.hub.index) as index:
+            matches = search_conversations(index, sessions.home, request).found
         rows = [{"path": m.path, "name": m.name, "snippet": redact(m.snippet)} for m in matches]
     else:
         talks = (each for each in summaries(sessions) if each.door != "job")

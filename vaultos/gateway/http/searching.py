@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import asdict
 from datetime import date
-from typing import Any, get_args
+from typing import get_args
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -25,6 +25,7 @@ async def search(hub: Hub, request: Request) -> Response:
     try:
         wanted, query = given.text("profile"), given.text("q") or given.text("query")
         limit = given.integer("n", given.integer("limit", 10, 1), 1)
+        offset = given.integer("offset", 0, 0)
         mode: Mode = given.choice("mode", get_args(Mode), "hybrid")
         since, until = _day(given, "since"), _day(given, "until")
     except ConfigError as error:
@@ -35,16 +36,18 @@ async def search(hub: Hub, request: Request) -> Response:
         raise UsageError(f"'n' can be {MOST_HITS} at most.")
     name = request.user.profile(hub.vault, "search", wanted)
 
-    def find() -> list[dict[str, Any]]:
+    def find() -> Response:
         config = hub.config
         scope = load_profile(hub.vault, config, name).scope
-        found = hub.index.search(SearchRequest(query, limit, mode, scope, since=since, until=until))
-        return [
-            public_fields({**asdict(hit), "snippet": config.redact(hit.snippet)})
-            for hit in found.hits
-        ]
+        found = hub.index.search(
+            SearchRequest(query, limit, mode, scope, since=since, until=until, offset=offset)
+        )
+        hits = [{**asdict(hit), "snippet": config.redact(hit.snippet)} for hit in found.hits]
+        return JSONResponse(
+            list(map(public_fields, hits)), 200, {"X-Total-Count": str(found.total)}
+        )
 
-    return JSONResponse(await asyncio.to_thread(find))
+    return await asyncio.to_thread(find)
 
 
 def _day(given: Fields, key: str) -> str:

@@ -121,11 +121,13 @@ async def _outcome(hub: Hub, job: Job, context: list[Context], read_only: bool) 
 
 def _query(hub: Hub, job: Job) -> Context | None:
     vault = hub.vault.scoped(load_profile(hub.vault, hub.config, job.profile).scope)
-    if not (found := run_query(vault, hub.index, job.query)):
+    found, total = run_query(vault, hub.index, job.query)
+    if not found:
         return None
     text = tokens.clip("\n".join(each.line for each in found), _QUERY_TOKENS)
     sources = tuple(dict.fromkeys(each.path for each in found))
-    return Context("query", text, f"First results of the job's query: {job.query}", sources)
+    label = f"First results, of {total} in all, of the job's query: {job.query}"
+    return Context("query", text, label, sources)
 
 
 def _judge(answer: Answer) -> Outcome:

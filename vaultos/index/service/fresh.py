@@ -56,7 +56,7 @@ class FreshIndex:
         found = ask()
         if tells_of_missing_vectors(found.warnings):
             unembedded = []
-        return Results(found.hits, unread + found.warnings + unembedded)
+        return replace(found, warnings=unread + found.warnings + unembedded)
 
     def _catch_up(self) -> list[str]:
         self.local.refresh()

@@ -9,7 +9,7 @@ from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.index.service.client import Unreachable, call
 from vaultos.index.service.wire import Message, ServiceFiles, current_stamp
-from vaultos.index.types import Hit, Index, Progress, Results, SearchRequest, Status
+from vaultos.index.types import Hit, Index, Progress, Results, SearchRequest, Sentence, Status
 from vaultos.vault.scope import Scope
 from vaultos.vault.vault import Vault
 
@@ -112,8 +112,10 @@ class RemoteIndex:
 
 
 def _results(found: Message) -> Results:
-    hits = [
-        Hit(**{**hit, "highlights": [tuple(span) for span in hit["highlights"]]})
-        for hit in found["hits"]
-    ]
-    return Results(hits, found["warnings"])
+    return Results(**{**found, "hits": list(map(_hit, found["hits"]))})
+
+
+def _hit(fields: Message) -> Hit:
+    highlights = [tuple(span) for span in fields["highlights"]]
+    sentences = [Sentence(*each) for each in fields["sentences"]]
+    return Hit(**{**fields, "highlights": highlights, "sentences": sentences})

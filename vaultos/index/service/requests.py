@@ -36,4 +36,4 @@ def _with_tuples(fields: Message) -> dict[str, Any]:
 
 
 def _plain(results: Results) -> Message:
-    return {"hits": [vars(hit) for hit in results.hits], "warnings": results.warnings}
+    return {**vars(results), "hits": [vars(hit) for hit in results.hits]}

@@ -18,7 +18,7 @@ MAX_REQUEST_BYTES = 4 * 2**20
 MAX_REPLY_BYTES = 256 * 2**20
 
 _PACKAGE = Path(__file__).parent.parent.parent
-_SERVED_CODE = ("", "vault", "index", "index/service")
+_SERVED_CODE = ("", "vault", "agent/transcript", "index", "index/service")
 
 
 def service_allowed() -> bool:

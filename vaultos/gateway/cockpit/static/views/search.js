@@ -1,7 +1,7 @@
 // Search as you type, beside a preview of the chosen note and its neighbours.
 
 import { get, state } from "../api.js";
-import { empty, failure, fill, h, icon, iconButton, latest, withCode } from "../dom.js";
+import { empty, failure, fill, h, icon, iconButton, latest, plural, withCode } from "../dom.js";
 import { nodes, prose } from "../prose.js";
 import { inObsidian } from "./page.js";
 
@@ -11,7 +11,7 @@ const RULES = /\s*\|(?:[\s|]|:?-{3,}:?)*/g; // of a table
 const queries = new Map(); // by profile, for coming back
 
 export function search(signal, first) {
-  let [hits, chosen, reading] = [[], -1, null];
+  let [hits, chosen, reading, pages] = [[], -1, null, 1];
   const input = h("input", {
     type: "search",
     role: "combobox",
@@ -41,8 +41,11 @@ export function search(signal, first) {
     queries.set(state.profile, input.value);
     finder.ariaBusy = "true";
     let notes;
+    let total = 0;
     try {
-      const found = await get("search", { query: input.value }, aborted);
+      const found = await get("search", { query: input.value, pages }, aborted);
+      const more = found.has_more && h("button.quiet", { onclick: showMore }, "Show more");
+      total = found.total;
       const none = input.value.trim()
         ? empty(
             "Nothing matches",
@@ -51,24 +54,36 @@ export function search(signal, first) {
         : empty("No notes yet", "Those that this profile may read appear here.");
       [hits, notes] = [
         found.hits,
-        [!found.hits.length && none, found.warnings.map((text) => h("p.notice", withCode(text)))],
+        [
+          !found.hits.length && none,
+          more,
+          found.warnings.map((text) => h("p.notice", withCode(text))),
+        ],
       ];
     } catch (error) {
       [hits, notes] = [[], failure(error)];
     }
     if (aborted.aborted || signal.aborted) return;
     finder.ariaBusy = "false";
-    caption.textContent = hits.length && !input.value.trim() ? "Changed lately" : "";
+    if (total) caption.textContent = `${plural(total, "note")} with these words`;
+    else caption.textContent = hits.length && !input.value.trim() ? "Changed lately" : "";
+    const next = pages > 1 ? Math.min(list.children.length, hits.length - 1) : 0;
     fill(list, hits.map(row));
     fill(remarks, notes);
     chosen = -1;
     if (first) first = null;
-    else if (hits.length) choose(0);
+    else if (hits.length) choose(next);
     else {
       reading?.abort();
       fill(preview);
     }
   });
+
+  function showMore() {
+    pages += 1;
+    input.focus();
+    find();
+  }
 
   function row({ path, title, heading, snippet }, at) {
     const place = [path.split("/").slice(0, -1).join(" / "), heading !== title && heading]
@@ -147,7 +162,7 @@ export function search(signal, first) {
   }
 
   input.addEventListener("input", () => {
-    first = null;
+    [first, pages] = [null, 1];
     find();
   });
   input.addEventListener("keydown", (event) => {

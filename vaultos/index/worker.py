@@ -1,0 +1,119 @@
+"""A second process that parses new notes while the first one stores them.
+
+It only saves time. Whatever it does not deliver, for any reason, the caller parses itself.
+"""
+
+import logging
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections import deque
+from pathlib import Path
+
+from vaultos.errors import VaultosError
+from vaultos.index import documents
+from vaultos.index.boilerplate import Boilerplate
+from vaultos.index.keywords import Rows, rows_of
+from vaultos.index.store import FORMAT
+from vaultos.vault.vault import Vault
+
+log = logging.getLogger(__name__)
+
+_LEAST_NOTES = 800  # fewer do not repay the start of a process
+_HEAD_START = 150  # notes that the caller parses while it starts
+_CHUNK_BYTES = 100_000  # of notes, handed over at once
+_CODE = __file__, FORMAT  # another copy of vaultos might parse differently
+
+# A file's digest, whether it is blank, and what the catalog and the keyword indexes take from it.
+Parsed = tuple[int, bool, documents.Document, Rows]
+
+
+def parse(path: str, data: bytes, daily_format: str, boilerplate: Boilerplate) -> Parsed:
+    document = documents.parse(path, data, daily_format, boilerplate)
+    return documents.digest(data), not data.strip(), document, rows_of(document)
+
+
+class Worker:
+    """Ask for the notes in the order in which they were given, and close it after use."""
+
+    def __init__(self, vault: Vault, daily_format: str, notes: list[str]) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._expected: set[str] = set()
+        self._received: deque[Parsed | None] = deque()
+        is_python = sys.executable and not getattr(sys, "frozen", False)
+        if len(notes) >= _LEAST_NOTES and (os.cpu_count() or 1) > 1 and is_python:
+            notes = notes[_HEAD_START:]
+            try:
+                self._process = _start(vault, daily_format, notes)
+                self._expected = set(notes)
+            except OSError as error:
+                log.info("Notes are parsed in one process, as no other can start: %s", error)
+
+    def take(self, path: str) -> Parsed | None:
+        """None if the caller has to parse it."""
+        if path not in self._expected:
+            return None
+        assert self._process and self._process.stdout
+        try:
+            if not self._received:
+                self._received.extend(pickle.load(self._process.stdout))
+            return self._received.popleft()
+        except Exception as error:  # a stream that is cut off can raise nearly anything
+            log.info("The process that parses notes has failed: %r", error)
+            self.close()
+            return None
+
+    def close(self) -> None:
+        process, self._process, self._expected = self._process, None, set()
+        if process:
+            with process:
+                process.kill()
+
+
+def _start(vault: Vault, daily_format: str, notes: list[str]) -> subprocess.Popen[bytes]:
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NO_WINDOW
+    else:
+        flags = 0
+    # In a file, since a pipe would make the caller wait for the process to start.
+    with tempfile.TemporaryFile() as request:
+        pickle.dump((_CODE, vault.root, vault.obsidian.folder, daily_format, notes), request)
+        request.seek(0)
+        return subprocess.Popen(
+            # -P: a Python file in the working folder must not stand in for a module.
+            [sys.executable, "-P", "-m", __name__],
+            stdin=request,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd=Path(sys.executable).anchor,
+            creationflags=flags,
+        )
+
+
+def main() -> None:
+    """Once the caller is gone, the next write fails and ends the process."""
+    code, root, settings_folder, daily_format, notes = pickle.load(sys.stdin.buffer)
+    if code != _CODE:
+        return
+    vault = Vault(root)
+    vault.obsidian.folder = settings_folder
+    boilerplate = Boilerplate(vault)
+    chunk: list[Parsed | None] = []
+    size = 0
+    for path in notes:
+        try:
+            data = (vault.root / path).read_bytes()
+            size += len(data)
+            chunk.append(parse(path, data, daily_format, boilerplate))
+        except (OSError, UnicodeError, VaultosError):
+            chunk.append(None)
+        if size >= _CHUNK_BYTES or path == notes[-1]:
+            sys.stdout.buffer.write(pickle.dumps(chunk))
+            sys.stdout.buffer.flush()
+            chunk, size = [], 0
+
+
+if __name__ == "__main__":
+    main()

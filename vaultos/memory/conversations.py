@@ -1,0 +1,100 @@
+"""Searching past conversations. The index finds them, and only those found are read."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+
+from vaultos.agent import history
+from vaultos.agent.messages import Entry
+from vaultos.agent.transcript.store import Transcript
+from vaultos.agent.transcript.summaries import Said, Speaker, said
+from vaultos.config import Config
+from vaultos.errors import UsageError, VaultosError
+from vaultos.index.connect import open_index
+from vaultos.index.dates import date_in
+from vaultos.index.snippets import snippet
+from vaultos.index.types import Hit, Index, SearchRequest
+from vaultos.memory.words import key_stems
+from vaultos.vault import paths
+from vaultos.vault.vault import Vault
+
+log = logging.getLogger(__name__)
+
+MAX_QUERY = 600
+
+View = Callable[[list[Entry]], list[Entry]]
+
+
+@dataclass(frozen=True)
+class Match:
+    """A conversation, with the message in it that matches best."""
+
+    path: str
+    name: str
+    profile: str
+    speaker: Speaker
+    at: str
+    snippet: str
+    text: str
+    score: float
+    outside: bool  # the conversation read a web page or the like, which its replies may quote
+
+
+@dataclass(frozen=True)
+class Matches:
+    found: list[Match]
+    has_more: bool
+    warnings: list[str]
+
+
+def search_conversations(
+    index: Index, home: Vault, request: SearchRequest, view: View = list
+) -> Matches:
+    """Best first, and jobs' runs last. `view` gives what may be shown of a conversation."""
+    if len(request.query) > MAX_QUERY:
+        raise UsageError(f"The query is over {MAX_QUERY} characters. Give a few words.")
+    if not (re.search(r"[^\s\"?!.,]", request.query) or request.since or request.until):
+        raise UsageError("The query is empty. Give a word that was said, or a date.")
+    request = replace(request, transcripts=True, within=request.within or (paths.PROFILES,))
+    results = index.search(request)
+    found = [match for hit in results.hits for match in _match(home, hit, request.query, view)]
+    return Matches(found, results.has_more, results.warnings)
+
+
+@contextmanager
+def index_of(home: Vault, vault: Vault, config: Config, index: Index) -> Iterator[Index]:
+    """The vault's, or for transcripts that are kept on the device, one of their own."""
+    if home.root == vault.root:
+        yield index
+    else:
+        with closing(open_index(home, config, service=False)) as own:
+            yield own
+
+
+def _match(home: Vault, hit: Hit, query: str, view: View) -> Iterator[Match]:
+    try:
+        entries = Transcript(home, hit.path).read()
+    except VaultosError as error:
+        log.warning("%s", error)
+        return
+    wanted, lines = key_stems(query), said(view(entries))
+    passage = "".join(hit.text.split())
+    same = (line for line in lines if passage and passage in "".join(line.text.split()))
+    best = min(same, key=lambda line: _is_elsewhere(line, hit), default=None)
+    shown = hit.snippet
+    if not best:
+        # What the index found is withheld. Only the words of what is left can make it a match.
+        best = max(lines, key=lambda line: len(wanted & key_stems(line.text)), default=None)
+        if not best or not wanted & key_stems(best.text):
+            return
+        shown = snippet(best.text, wanted)[0]
+    where = hit.path, paths.title_of(hit.path), hit.path.split("/")[2]
+    outside = history.has_outside_text(entries)
+    yield Match(*where, best.speaker, best.at, shown, best.text, hit.score, outside)
+
+
+def _is_elsewhere(line: Said, hit: Hit) -> bool:
+    """The same words may have been said more than once."""
+    return line.speaker != hit.heading or date_in(line.at) not in ("", hit.date)
