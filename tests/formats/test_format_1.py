@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sqlite3
+import tarfile
 from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 
 from tests.formats.sample import DEVICE, hub_of, receive, run_jobs
 from vaultos.gateway.outbox import Outbox
+from vaultos.memory.word_digests import word_digests
 from vaultos.testing.model_server import Reply
 from vaultos.vault.vault import Vault
 
@@ -50,6 +52,30 @@ def test_the_memory_is_recalled(vault, model, command):
     model.script("Bergamot.")
     command(vault, "ask", "What is Maren allergic to?")
     assert "allergic to bergamot" in model.requests[0].messages[-1]["content"]
+
+
+def test_the_index_is_rebuilt_unasked(vault, config, cli):
+    folder = config.index_folder(vault.root)
+    with tarfile.open(SAMPLE / "index.tar.gz") as archive:
+        archive.extractall(folder, filter="data")
+    old = [*folder.glob("keywords-*"), *folder.glob("vectors-*")]
+    found = cli(vault, "search", "porcelain vessel for brewing", "--mode", "semantic")
+    assert "Gaiwan.md" in found.stdout and "another version" in found.stderr
+    assert len(old) == 2 and not any(each.exists() for each in old)
+
+
+@pytest.mark.parametrize(
+    ("text", "digests"),
+    [
+        ("The person writes C++ in Łódź 🎉", "10fd874b 1996c130 4952439a 9ad52448"),
+        ("Les chevaux, die Bücher", "394c69b0 6ca86996 7b5454f7 a8d79f40"),
+        ("我对青霉素过敏", "42f0900b 635bd208 725eb0df 7331cc52 a37e8716 c98281af"),
+        ("हिन्दी أحمد שָׁלוֹם", "559e09b3 5b554796 5ff239a8 64ec8d74"),
+        ("ฉันแพ้ чай", "15eab447 53675c2c 5816705a 916c925e d75143c8"),
+    ],
+)
+def test_the_ledger_hashes_words_as_it_did(text, digests):
+    assert word_digests(text) == set(digests.split())
 
 
 def test_the_ledger_keeps_a_deleted_fact_forgotten(vault, model, command):

@@ -90,7 +90,7 @@ def test_a_denied_transcript_is_neither_found_nor_counted(make_vault, vault, req
 def test_by_meaning(desk, vault):
     keep(vault, "The garage says the clutch is going. About 900 with labour.")
     keep(vault, "Could you draft a toast for my sister's wedding?")
-    said = desk.ok("search_conversations", query="car repair cost")
+    said = desk.ok("search_conversations", query="How much is the car repair?")
     assert "clutch" in said and "wedding" not in said
 
 

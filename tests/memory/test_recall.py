@@ -1,14 +1,17 @@
 """What is attached to a message, and what is not."""
 
+import os
 from datetime import date, timedelta
 
 import pytest
 
+from tests.index.test_content import DRAWING
 from tests.memory.conftest import MEMORY, USER
 from tests.tools.desk import HOME
 from vaultos.agent import tokens
 from vaultos.agent.events import Recalled
 from vaultos.agent.messages import AssistantMessage, Text, UserMessage
+from vaultos.index.types import SearchRequest
 from vaultos.memory.attachment import recalled_facts
 from vaultos.memory.queries import days_asked_about, queries
 from vaultos.runtime.agent import Agent
@@ -78,6 +81,77 @@ async def test_a_paraphrase_is_not_crowded_out_by_facts_that_share_a_word(agent,
     make_vault({f"{MEMORY}/{n}.md": f"Ada must avoid junction {n} on Fridays." for n in range(20)})
     make_vault({f"{MEMORY}/Rash.md": "Ada is allergic to penicillin."})
     assert "penicillin" in (await recalled(agent, "Which antibiotics should I avoid?"))[0].text
+
+
+@pytest.mark.parametrize(
+    ("note", "question"),
+    [
+        (
+            "The vet found a cracked molar. Roughly 240 to take it out.",
+            "What will the dog's tooth cost?",
+        ),
+        ("Driving test booked for 4 March, at the Mill Lane centre.", "When is my test?"),
+        ("Will rents the flat above the shop.", "Who is Will?"),
+    ],
+)
+async def test_a_question_in_ones_own_words(example_vault, model, note, question):
+    example_vault.locate("2026-05-06 1407.md").write_text(f"{note}\n")
+    model.script("Fine.")
+    async with Agent(example_vault.root) as agent:
+        await agent.ask(question)
+        assert note in [hit.text for hit in agent.index.search(SearchRequest(question, 3)).hits]
+    assert note in model.requests[0].messages[-1]["content"]
+
+
+async def test_the_answering_line_of_a_long_note_is_attached(agent, make_vault):
+    days = [f"Row {n} of the allotment was weeded, watered and mulched." for n in range(60)]
+    days[41] = "The landlord put the rent up to 1,150 a month."
+    make_vault({"Log.md": "\n".join(days)})
+    found = await recalled(agent, "How much do I pay for the flat?")
+    assert days[41] in found[0].text and sum(len(item.text) for item in found) < 1000
+
+
+async def test_facts_and_notes_do_not_crowd_each_other_out(agent, make_vault):
+    filler = "It was checked by the harbour master, who wrote it all down in the big green book."
+    make_vault({f"{MEMORY}/{n}.md": f"My kayak has hatch {n}. {filler}" for n in range(50)})
+    make_vault({f"Trip {n}.md": f"My kayak went to island {n}. {filler}" for n in range(50)})
+    block, *notes = await recalled(agent, "What do I know about my kayak?")
+    assert len(block.sources) >= 5 and len(notes) >= 5
+    assert sum(tokens.count(item.content) for item in (block, *notes)) <= 1500
+
+
+async def test_the_later_of_two_facts_can_be_told(agent, make_vault, model):
+    for name, day, town in (("A", "2026-06-01", "Porto"), ("B", "2024-01-05", "Leeds")):
+        make_vault(
+            {f"{MEMORY}/{name}.md": f"---\ncreated: {day}\n---\nThe person lives in {town}."}
+        )
+    block, *_ = await recalled(agent, "Where do I live?")
+    assert block.label == "Remembered, oldest first:" and block.text.splitlines() == [
+        "- 2024-01-05: The person lives in Leeds. [[B]]",
+        "- 2026-06-01: The person lives in Porto. [[A]]",
+    ]
+    assert "the later holds" in model.requests[0].messages[0]["content"]
+
+
+async def test_memory_works_when_obsidian_excludes_the_agents_folder(agent, make_vault):
+    make_vault({".obsidian/app.json": '{"userIgnoreFilters": ["Agent/", "Old/"]}'})
+    make_vault({f"{MEMORY}/1.md": "The kayak is called Plum.", "Old/1.md": "The kayak is red."})
+    (found,) = await recalled(agent, "What is the kayak called?")
+    assert facts_in([found]) == ["The kayak is called Plum."]
+    assert not agent.index.search(SearchRequest("kayak", mode="keyword")).hits
+
+
+async def test_machine_data_is_not_recalled(agent, make_vault):
+    make_vault({"Plot.excalidraw.md": DRAWING})
+    found = await recalled(agent, "What is the roughness of the greenhouse door?")
+    assert [item.text for item in found] == ["Greenhouse door"]
+
+
+async def test_what_did_i_edit_today(by_keyword, agent, make_vault, vault):
+    make_vault({"2019-05-01.md": "An old day, corrected."})
+    os.utime(vault.locate("Tea.md"), (1e9, 1e9))
+    (found,) = await recalled(agent, "What did I edit today?")
+    assert found.sources == ("2019-05-01.md",)
 
 
 async def test_an_english_model_does_not_judge_chinese_facts(agent, make_vault):

@@ -6,7 +6,7 @@ from threading import Event
 
 import pytest
 
-from tests.memory.conftest import USER, ask_once, memories, remembering
+from tests.memory.conftest import MEMORY, USER, ask_once, memories, remembering
 from tests.runtime.conftest import until
 from tests.tools.desk import HOME, SOUL, soul
 from vaultos.agent.messages import Context
@@ -104,6 +104,18 @@ async def test_questions_at_the_terminal_are_reviewed_by_another_process(vault, 
         lambda: b"Reviewed 2" in (config.data_folder(vault.root) / "review.log").read_bytes()
     )
     assert list(memories(vault).values()) == [FACT]
+
+
+async def test_the_review_supersedes_the_older_of_two_facts_that_clash(vault, make_vault, reviews):
+    old, new = "The person lives in Leeds.", "The person lives in Porto."
+    make_vault({f"{MEMORY}/B.md": f"---\ncreated: 2024-01-05\n---\n{old}\n"})
+    make_vault({f"{MEMORY}/A.md": f"---\ncreated: 2026-06-01\n---\n{new}\n"})
+    reviews.replies = [remembering(new, replaces=old)]
+    await talk(vault, "Where do I live?")
+    await review_now(vault)
+    assert reviews.read.index(f"2024-01-05: {old}") < reviews.read.index(f"2026-06-01: {new}")
+    assert list(memories(vault).values()) == [new]
+    assert list(memories(vault, f"{MEMORY}/Superseded").values()) == [old]
 
 
 async def test_two_reviews_at_once_read_a_turn_once(vault, reviews):

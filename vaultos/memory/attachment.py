@@ -42,7 +42,8 @@ class _Excerpt:
 
     def context(self) -> Context:
         day = self.hit.date or f"edited {self.hit.modified[:10]}"
-        label = self.hit.link if day in self.hit.link else f"{self.hit.link} ({day})"
+        link = _link(self.hit)
+        label = link if day in link else f"{link} ({day})"
         text = "\n".join(row for _, row in sorted(self.rows.items()))
         return Context("recall", text, label, (self.hit.path,))
 
@@ -68,7 +69,12 @@ class Attachment:
             self._add(line, 0, may_cut=not (self._facts or self._excerpts))
 
     def contexts(self) -> list[Context]:
-        return [*self._fact_block(self._facts), *(x.context() for x in self._excerpts.values())]
+        """The facts, then the notes from the surest down, each with its sections in order."""
+        notes = list(dict.fromkeys(path for path, _ in self._excerpts))
+        excerpts = sorted(
+            self._excerpts.values(), key=lambda x: (notes.index(x.hit.path), min(x.rows))
+        )
+        return [*self._fact_block(self._facts), *(excerpt.context() for excerpt in excerpts)]
 
     def _add(self, line: Line, floor: int, may_cut: bool = False) -> bool:
         """Whether it has been dealt with, leaving at least `floor` of the room."""
@@ -103,7 +109,7 @@ class Attachment:
         hit = line.hit
         rows = {at: self._redact(row) for at, row in self._rows(line)}
         rows = {at: row for at, row in rows.items() if wording(row) not in self._taken}
-        key = hit.path, hit.link
+        key = hit.path, _link(hit)
         excerpt = self._excerpts.get(key) or _Excerpt(hit)
         opening = 0 if key in self._excerpts else tokens.count(excerpt.context().content)
         if sum(tokens.count(f"{row}\n") for row in rows.values()) + opening > room:
@@ -163,6 +169,10 @@ def recalled_facts(item: Context) -> Iterator[tuple[str, str]]:
         yield from pairs
     else:  # in transcripts of format 1, each note has a block of its own
         yield from ((path, row) for path in item.sources if facts.is_memory(path) for row in rows)
+
+
+def _link(hit: Hit) -> str:
+    return hit.note_link if hit.heading == hit.title else hit.link
 
 
 def _with_surroundings(lines: Sequence[Line]) -> Iterator[Line]:

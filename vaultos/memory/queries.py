@@ -37,6 +37,7 @@ _PLACE = re.compile(
     rf"\bthe ({'|'.join(_PLACES)})\b|\b([1-9])(?:st|nd|rd|th) one\b|\bnumber ([1-9])\b", re.I
 )
 _NO_NOUN = re.compile(r" ones?\b|\W*$| (?:is|was|of)\b")  # "the first day" means no item
+_ONE = re.compile(r"\bones?\b")
 _ITEM = re.compile(r"^(?:[-*+]|\d+[.)]) +(.+)", re.MULTILINE)
 _LINK = re.compile(r"\[\[(?=[^\[\]]*+\]\])(?:[^\]|#]*/)?([^\]|#]+)[^\]]*\]\]")
 
@@ -49,8 +50,8 @@ def queries(text: str, history: Sequence[Message]) -> list[str]:
     if not _follows_up(text):
         return own
     if item := _item_meant(text, history):
-        rest = asked if _subject(_PLACE.sub("", text)) else ""
-        return [f"{item[:_LONGEST_REFERENT]} {_PLACE.sub('', rest)}".strip()]
+        rest = _ONE.sub("", _PLACE.sub("", asked))
+        return [f"{item[:_LONGEST_REFERENT]} {rest if _subject(rest) else ''}".strip()]
     topic = _topic(history)
     if topic and not _subject(text):
         return [topic]

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _MOST_HITS = 8
 _LEAST_HIT_TOKENS, _MOST_HIT_TOKENS = 120, 400
 _SHORTEST_HIT_TOKENS, _HEADER_TOKENS = 40, 30
-_LONGEST_LINE, _BEFORE_A_MATCH = 400, 20  # characters
+_LONGEST_LINE, _MATCH_LENGTH = 400, 30  # characters
 _MOST_HEADINGS_NAMED = 40
 _NAMES_A_PLACE = re.compile(r"(?<![\w-])(path|file):", re.IGNORECASE)
 
@@ -126,7 +126,7 @@ def _passages(context: ToolContext, results: Results, room: int) -> dict[str, st
         share = min(room // (len(results.hits) - at), _MOST_HIT_TOKENS) - tokens.count(label) - 3
         passage = seen.as_shown(context, hit.text or hit.snippet).strip()
         if tokens.count(passage) > share:
-            passage = tokens.clip(_from_the_match(context, hit, share), share) + "…"
+            passage = tokens.clip(_from_the_match(passage, hit, share), share) + "…"
         room -= tokens.count(entry := f"{label}\n{passage}") + 1
         if room < 0 and entries:
             break
@@ -134,13 +134,15 @@ def _passages(context: ToolContext, results: Results, room: int) -> dict[str, st
     return entries
 
 
-def _from_the_match(context: ToolContext, hit: Hit, room: int) -> str:
-    """What to cut short, so that the query's words are kept. A passage's start may lack them."""
-    size = tokens.count(hit.snippet)
-    if size > room and hit.highlights:
-        start = hit.snippet.rfind(" ", 0, max(hit.highlights[0][0] - _BEFORE_A_MATCH, 0)) + 1
-        return "…" * (start > 0) + seen.as_shown(context, hit.snippet)[start:]
-    return seen.as_shown(context, hit.text if room > 2 * size else hit.snippet).strip()
+def _from_the_match(passage: str, hit: Hit, room: int) -> str:
+    """The passage from a little before the query's words, so that cutting it short keeps them."""
+    match = hit.snippet[hit.highlights[0][0] :][:_MATCH_LENGTH] if hit.highlights else ""
+    at = passage.find(match.rstrip("…"))
+    if at < 0:  # the snippet has no markup
+        at = max(passage.find(match.partition(" ")[0]), 0)
+    if tokens.count(passage[:at]) < room // 2:
+        return passage
+    return "…" + passage[max(at - room // 2, 0) :]
 
 
 def _lines_by_note(context: ToolContext, results: Results, room: int) -> dict[str, str]:
