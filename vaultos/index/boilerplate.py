@@ -41,7 +41,7 @@ class Boilerplate:
         return found - {""} if sum(map(len, found)) >= _LEAST_SHARED else set()
 
     def _shared(self, path: str) -> set[str]:
-        folder = str(self._vault.root / to_disk(paths.folder_of(path)))
+        folder = os.path.join(self._vault.root, to_disk(paths.folder_of(path)))
         if folder not in self._names:
             self._names[folder] = []
             with suppress(OSError):

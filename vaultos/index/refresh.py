@@ -16,7 +16,7 @@ from vaultos.index.catalog import Entry, id_of
 from vaultos.index.machine_data import TOOL_FOLDER, tool_folder
 from vaultos.index.store import Store
 from vaultos.index.types import Progress
-from vaultos.index.worker import Parsed, Worker, parse
+from vaultos.index.worker import Parsed, Worker, prepared
 from vaultos.vault import paths
 from vaultos.vault.presence import check_present
 from vaultos.vault.vault import MAX_NOTE_BYTES, FileInfo, Listing, Vault
@@ -142,8 +142,9 @@ class Refresh:
         return not entry or (entry.size, entry.mtime) != (info.size, info.mtime_ns)
 
     def _is_new_note(self, path: str, info: FileInfo) -> bool:
-        is_plain = info.size <= MAX_NOTE_BYTES and not documents.is_pdf(path)
-        return is_plain and id_of(path) not in self.entries
+        """No transcript, since the worker could not pass on the warning about a damaged one."""
+        is_note = not documents.is_pdf(path) and not documents.is_transcript(path)
+        return is_note and info.size <= MAX_NOTE_BYTES and id_of(path) not in self.entries
 
     def _read(self, path: str, info: FileInfo, parsed: Parsed | None) -> None:
         id = id_of(path)
@@ -183,7 +184,7 @@ class Refresh:
         data = self._bytes(path, info)
         if old and old.digest == documents.digest(data) and path not in self.unfinished:
             return None
-        return parse(path, data, self.daily_format, self.boilerplate)
+        return prepared(data, documents.parse(path, data, self.daily_format, self.boilerplate))
 
     def _bytes(self, path: str, info: FileInfo) -> bytes:
         """The scan has made `Vault`'s checks, which cost more than the read itself."""

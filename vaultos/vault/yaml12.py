@@ -86,6 +86,8 @@ def scalar(text: str) -> object:
     """The value of unquoted `text`."""
     if text in _WORDS:
         return _WORDS[text]
+    if text[0] not in "+-.0123456789":
+        return text
     if _INTEGER.fullmatch(text):
         return int(text)
     if _HEX_OR_OCTAL.fullmatch(text):
@@ -113,7 +115,7 @@ def inline(value: object) -> str:
 class _Builder:
     def __init__(self, source: str) -> None:
         self.source = source
-        self.events: Iterator[Any] = iter(yaml.parse(source, Loader=_LOADER))
+        self.events: Iterator[Any] = iter(_LOADER(source).get_event, None)
         self.result = Document()
         self.anchors: dict[str, tuple[object, int, int]] = {}  # value, size and height
         self.deepest = 0
