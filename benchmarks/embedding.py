@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
 import torch
 from sentence_transformers import SentenceTransformer
 
@@ -27,8 +28,10 @@ from vaultos.vault.vault import Vault
 PEER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 ROUNDS = 3
 
+Runner = Callable[[list[list[str]]], Any]  # gives a row for each passage
 
-def passages_of(vault: Vault, count: int) -> list[str]:
+
+def passages_of(vault: Vault, count: int) -> list[list[str]]:
     texts = [
         for_embedding(note.title, passage)
         for note in vault.notes()
@@ -50,10 +53,18 @@ def main() -> None:
         ours = choose_embedder(config)
     torch.set_num_threads(arguments.threads)
     peer = SentenceTransformer(PEER_MODEL, device="cpu")
-    runners: dict[str, Callable[[list[str]], Any]] = {
-        "vaultos": ours.embed,
+
+    def by_us(passages: list[list[str]]) -> np.ndarray:
+        """As indexing does it, so with the vectors of the sentences."""
+        return np.array([rows[0] for rows in ours.embed_passages(passages)])
+
+    def by_peer(size: int, passages: list[list[str]]) -> Any:
+        return peer.encode(["\n".join(parts) for parts in passages], batch_size=size)
+
+    runners: dict[str, Runner] = {
+        "vaultos": by_us,
         **{
-            f"sentence-transformers, batches of {size}": partial(peer.encode, batch_size=size)
+            f"sentence-transformers, batches of {size}": partial(by_peer, size)
             for size in (1, 8, 32)
         },
     }
@@ -66,9 +77,7 @@ def main() -> None:
         print(f"Passages a {label}. {figures}. Ratio to the best: {rates[0] / max(rates[1:]):.2f}")
 
 
-def measure(
-    runners: dict[str, Callable[[list[str]], Any]], texts: list[str]
-) -> dict[str, list[float]]:
+def measure(runners: dict[str, Runner], texts: list[list[str]]) -> dict[str, list[float]]:
     clocks = {"second": time.perf_counter, "CPU second": time.process_time}
     rates: dict[tuple[str, str], list[float]] = {}
     for _ in range(ROUNDS):

@@ -1,6 +1,7 @@
 """Speed and memory of the index and its service, beside qmd. Linux only: it reads /proc.
 
-    python benchmarks/speed.py SET --qmd PATH [--work FOLDER] [--skip-large]
+    python benchmarks/speed.py SET --qmd PATH [--work FOLDER] [--skip-large] [--vault PATH]
+                               [--only first-index|service|conversations]
 
 SET is a retrieval set of about 5,000 documents (see sets.py). Vaults, vectors and a scratch HOME
 are kept in the work folder, so a second run embeds nothing. docs/benchmarks.md has the method.
@@ -20,13 +21,14 @@ from pathlib import Path
 from statistics import median, quantiles
 from unittest.mock import patch
 
+import conversations
 import numpy as np
 from sets import read_questions, write_vault
 
 import vaultos
 from vaultos.config import Config
 from vaultos.index.connect import open_index
-from vaultos.index.embedders import Embedder, choose_embedder
+from vaultos.index.embedders import choose_embedder
 from vaultos.index.local import LocalIndex
 from vaultos.index.service import control
 from vaultos.index.types import SearchRequest
@@ -34,6 +36,8 @@ from vaultos.vault.vault import Vault
 
 VAULTOS = str(Path(sys.executable).with_name("vaultos"))
 INDEX_RUNS, COMMAND_RUNS, SAVES, IDLE_SECONDS = 3, 20, 10, 30
+CONVERSATION_QUERIES = 100
+PARTS = ("first-index", "service", "conversations")
 
 Row = tuple[
     str, str, str, bool | None
@@ -153,30 +157,36 @@ def write_tenfold(source: Path, root: Path) -> None:
 
 def add_synthetic_vectors(root: Path, queries: list[str]) -> None:
     """Noise around the real vectors of the queries, so that they cluster as real ones do."""
-    centres, chance = choose_embedder(Config()).embed(queries), np.random.default_rng(0)
+    embedder, chance = choose_embedder(Config()), np.random.default_rng(0)
+    centres = embedder.embed(queries)
 
-    def invent(self: Embedder, texts: list[str], query: bool = False) -> np.ndarray:
-        rows = chance.choice(centres, len(texts))
-        rows += chance.normal(0, 0.06, rows.shape).astype(np.float32)
+    def invent(parts: list[str]) -> np.ndarray:
+        """A row for the passage and, if it has several sentences, one for each."""
+        shape = len(parts) if len(parts) > 2 else 1, centres.shape[1]
+        rows = chance.choice(centres) + chance.normal(0, 0.06, shape).astype(np.float32)
         return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
     index = LocalIndex(Vault(root), Config())
     index.refresh()
-    with patch.object(Embedder, "embed", invent):
+    with patch.object(type(embedder), "embed_passages", lambda _, each: list(map(invent, each))):
         while index.embed_pending(50_000):
             pass
     index.close()
 
 
-def measure(source: Path, work: Path, qmd: str, large: bool) -> Iterator[Row]:
-    root, tenfold = work / "notes", work / "tenfold"
-    write_vault(source, root)
-    queries = [question.text for question in read_questions(source)]
+def first_indexes(qmd: str, root: Path) -> tuple[list[float], list[float]]:
     runs = [(first_index(root), first_qmd_index(qmd, root)) for _ in range(INDEX_RUNS)]
-    ours, theirs = map(list, zip(*runs, strict=True))
+    return [ours for ours, _ in runs], [theirs for _, theirs in runs]
+
+
+def measure_first_index(
+    qmd: str, root: Path, tenfold: Path | None, real: Path | None
+) -> Iterator[Row]:
+    if real:
+        yield beside("First keyword index of a real vault", *first_indexes(qmd, real), 0.35)
+    ours, theirs = first_indexes(qmd, root)
     yield beside("First keyword index", ours, theirs, 1 / 2)
-    if large:
-        write_tenfold(root, tenfold)
+    if tenfold:
         seconds = first_index(tenfold)
         growth = seconds / median([*ours, first_index(root)])
         yield (
@@ -185,6 +195,12 @@ def measure(source: Path, work: Path, qmd: str, large: bool) -> Iterator[Row]:
             "12 times",
             growth <= 12,
         )
+
+
+def measure_service(
+    qmd: str, root: Path, tenfold: Path | None, queries: list[str]
+) -> Iterator[Row]:
+    first_qmd_index(qmd, root)
     try:
         middle, _, figure = query_times(root, queries)
         yield "One hybrid query in the service", figure, "median 25 ms", middle <= 25
@@ -193,13 +209,37 @@ def measure(source: Path, work: Path, qmd: str, large: bool) -> Iterator[Row]:
         yield from footprint(root, queries[0])
     finally:
         control.stop(root, Config())
-    if large:
+    if tenfold:
         add_synthetic_vectors(tenfold, queries)
         try:
             _, p95, figure = query_times(tenfold, queries)
         finally:
             control.stop(tenfold, Config())
         yield "The query at ten times the notes", figure, "p95 150 ms", p95 <= 150
+
+
+def measure_conversations(source: Path, root: Path, queries: list[str]) -> Iterator[Row]:
+    conversations.write_transcripts(source, root)
+    times = conversations.search_times(root, queries[:CONVERSATION_QUERIES])
+    middle, p95 = median(times), quantiles(times, n=20)[-1]
+    name = f"`search_conversations` among {conversations.TRANSCRIPTS:,} transcripts"
+    yield name, f"median {middle:.3f} s, p95 {p95:.3f} s", "p95 0.3 s", p95 <= 0.3
+
+
+def measure(options: argparse.Namespace, work: Path) -> Iterator[Row]:
+    root, parts = work / "notes", options.only or PARTS
+    write_vault(options.set, root)
+    queries = [question.text for question in read_questions(options.set)]
+    is_large = not options.skip_large and set(parts) != {"conversations"}
+    if tenfold := work / "tenfold" if is_large else None:
+        write_tenfold(root, tenfold)
+    if "first-index" in parts:
+        real = options.vault and options.vault.resolve()
+        yield from measure_first_index(options.qmd, root, tenfold, real)
+    if "service" in parts:
+        yield from measure_service(options.qmd, root, tenfold, queries)
+    if "conversations" in parts:
+        yield from measure_conversations(options.set, work / "conversations", queries)
 
 
 def use_scratch_home(home: Path) -> None:
@@ -219,13 +259,15 @@ def main() -> None:
     parser.add_argument("--qmd", required=True, help="the qmd command")
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "vaultos-speed"))
     parser.add_argument("--skip-large", action="store_true", help="leave out the tenfold vault")
+    parser.add_argument("--vault", type=Path, help="a real vault to index too; it is only read")
+    parser.add_argument("--only", action="append", choices=PARTS, help="measure only these rows")
     options = parser.parse_args()
     work = options.work.resolve()
     use_scratch_home(work / "home")
     compileall.compile_dir(Path(vaultos.__file__).parent, quiet=1)
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} at the start\n")
     print("| Measure | Figure | Target | |\n|---|---|---|---|")
-    for *cells, is_met in measure(options.set, work, options.qmd, not options.skip_large):
+    for *cells, is_met in measure(options, work):
         verdict = {True: "met", False: "**missed**", None: ""}[is_met]
         print("|", " | ".join([*cells, verdict]), "|", flush=True)
 
