@@ -51,7 +51,7 @@ _OF_A_SCRIPT = re.compile("[\u0370-\u04ff\u0620-\u06d3\u0b80-\u0bff\u1f00-\u1fff
 _OF_KOREAN = re.compile(f"[{HANGUL}\u1100-\u11ff]")
 # A syllable, alone or before a particle or an ending. Some of those follow only a consonant.
 _KOREAN_WORD = re.compile(
-    rf"(?<![{HANGUL}0-9a-z])([{HANGUL}])"
+    rf"(?<![{HANGUL}0-9A-Za-z])([{HANGUL}])"
     r"(?:(은|이|을|과|으로|이나|이랑|다|고|는다|어요|아요|습니다|[었았]\w+)|(가|를|와|랑)"
     r"|(?:는|로|의|도|만|에|에서|에게|까지|부터|처럼|보다|들|입니다)[은는이을도]?)?"
     rf"(?![{HANGUL}])"
@@ -90,7 +90,7 @@ def extra_terms(text: str, context: str = "") -> str:
 
 def tagged_stems(text: str, language: str) -> list[str]:
     if language == KOREAN:
-        found = korean_words(fold(text))
+        found = korean_words(text)
     elif language == "tamil":
         # The stemmer leaves the plural's ங் on a short noun, where the singular has ம்.
         found = [re.sub("ங்$", "ம்", stem) for stem in analyzer(language, True).analyze(fold(text))]
@@ -104,11 +104,12 @@ def tagged_stems(text: str, language: str) -> list[str]:
     return [tagged(stem, language) for stem in found]
 
 
-def korean_words(folded: str) -> list[str]:
+def korean_words(text: str) -> list[str]:
     """Those of one syllable: the 집 of 집에서, but not that of 편집, nor the 사 of 사과."""
+    found = _KOREAN_WORD.findall(unicodedata.normalize("NFC", text))
     return [
         syllable
-        for syllable, after_consonant, after_vowel in _KOREAN_WORD.findall(folded)
+        for syllable, after_consonant, after_vowel in found
         # Every 28th syllable of the block ends in a vowel.
         if not (after_vowel if (ord(syllable) - ord("가")) % 28 else after_consonant)
     ]

@@ -27,9 +27,8 @@ from vaultos.index.text import (
 
 MOST_TERMS = 48  # of a long message, the rarest
 CHARACTER = 0.5  # the weight of one character of a longer Chinese word
-SYLLABLE = 0.2  # of one in Korean, or of a kana
-HANGUL_W = 0.2
-ENDING = 0.4  # of a pair of characters that holds hiragana, which mostly spell grammar
+SYLLABLE = 0.4  # of one in Korean or Thai, or of a kana
+ENDING = 0.3  # of a pair that mostly spells grammar: with hiragana, or late in a Korean word
 FOREIGN_STEM = 0.95  # of another form of the word, by the stemmer of another language
 GUESS = 0.8  # of a word put in place of one that no note holds
 PART = 0.3  # of a compound or an identifier that holds the word
@@ -41,9 +40,9 @@ _HANGUL = re.compile(f"[{HANGUL}]")
 _KANJI_ALONE = re.compile(f"(?<![{HAN}])[{HAN}](?![{HAN}])")  # between kana, it is a word
 # The stop words of a Japanese or Korean question. Notes seldom ask, so BM25 would prize them.
 _ASKING = re.compile(
-    r"どう(?:すれば|したら|やって|して|いう|する|し(?=ま))|どのよう[にな]|どんな|(?<=[はがに])どこ|なぜ"
+    r"どう(?:すれば|したら|やって|して|いう|する|し(?=ま))|どのよう[にな]|(?<!う)どんな|(?<=[はがに])どこ|なぜ"
     r"|(?:いい|よい|良い)?[のん]?(?:です|でしょう)(?:か|が)?|(?:でき|あり)?ますか|について"
-    rf"|(?:を?教えて)?ください|(?:とは|って|は)(?:何|なに|なん)(?![{HAN}])|し?たい(?=\W|$|[のんで])"
+    rf"|(?:を?教えて)?ください|(?:とは|って|は)(?:何|なに|なん)(?![{HAN}])|(?<![いん])し?たい(?=\W|$|[のんで])"
     r"|\b(?:어떻게|어떤|어디|언제|누가|누구|무엇|무슨|뭐|뭔|싶|있나|있을까|있습니까|하나요|합니까)\w*"
     r"|\b(?:왜|수|알려 ?주세요|알려 ?줘)\b|(?:인가요|나요|까요|니까|려면)\b"
 )
@@ -141,8 +140,8 @@ def read_terms(
     spelled, weights = _choose_words(text, tokens, as_typed, notes.languages, terms)
     asked_in = _languages_of(text, terms.said) if notes.languages else []
     found = {}
-    for stem, word in spelled.items():
-        candidates = _forms(stem, as_typed.get(word, ""), asked_in, notes)
+    for stem in spelled:
+        candidates = _forms(stem, as_typed.get(spelled[stem], ""), asked_in, notes)
         found[stem] = _word(candidates, weights.get(stem, 1), notes, visible)
     for stem, word in found.items():
         word.spelled = spelled[stem]
@@ -159,9 +158,9 @@ def read_terms(
     forms = " ".join(form for word in terms.main.values() for form in word.forms)
     every = (*notes.languages, languages.PART)
     terms.languages = [language for language in every if languages.tag_of(language) in forms]
-    pairs = (
-        pair for pair in pairwise(stem for _, stem in tokens) if terms.main.keys() >= set(pair)
-    )
+    # The characters of an unspaced run are paired already.
+    spaced = {stem for stem in terms.main if not UNSPACED_RUN.match(stem)}
+    pairs = (pair for pair in pairwise(stem for _, stem in tokens) if spaced.issuperset(pair))
     terms.pairs = list(dict.fromkeys(pairs))[:MOST_TERMS]
     compounds = (tuple(stems(found)) for found in _COMPOUND.findall(fold(text)))
     terms.compounds = [parts for parts in dict.fromkeys(compounds) if len(parts) > 1][:MOST_TERMS]
@@ -206,16 +205,17 @@ def _choose_words(
     telling = [(w, stem) for w, stem in tokens if w not in stop_words or _is_name(w, text)]
     terms.has_subject, folded = bool(telling), fold(text)
     runs, alone = UNSPACED_RUN.findall(folded), _KANJI_ALONE.findall(folded)
-    alone += languages.korean_words(folded)
+    alone += languages.korean_words(text)
     spelled, weights = {}, {}
     for word, stem in telling or tokens:
         if not UNSPACED_RUN.match(word) or word in runs or word in alone:
             spelled[stem] = word
         elif len(characters(word)) > 1:
             spelled[stem] = word
-            weights[stem] = ENDING if _HIRAGANA.search(word) else 1
+            is_late = _HANGUL.match(word) and not any(run.startswith(word) for run in runs)
+            weights[stem] = ENDING if is_late or _HIRAGANA.search(word) else 1
         elif any(word in run and len(run) > 2 for run in runs):
-            terms.minor[stem] = CHARACTER if _HAN.match(word) else HANGUL_W if _HANGUL.match(word) else SYLLABLE
+            terms.minor[stem] = CHARACTER if _HAN.match(word) else SYLLABLE
     return spelled, weights
 
 
@@ -247,8 +247,9 @@ def _forms(stem: str, typed: str, asked_in: list[str], notes: Table) -> dict[str
 
 
 def _is_in_english_notes(stem: str, foreign: Iterable[str], notes: Table) -> bool:
-    others = [(Occur.MustNot, notes.match("text", (form,))) for form in foreign]
-    return bool(notes.top(Query.boolean_query([(Occur.Must, notes.match("text", (stem,))), *others]), 1))
+    clauses = [(Occur.MustNot, notes.match("text", (form,))) for form in foreign]
+    clauses.append((Occur.Must, notes.match("text", (stem,))))
+    return bool(notes.top(Query.boolean_query(clauses), 1))
 
 
 def _word(weights: dict[str, float], weight: float, notes: Table, visible: Set[int]) -> Word:
