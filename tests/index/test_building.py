@@ -200,3 +200,9 @@ def test_notes_that_are_indexed_already_start_no_worker(vault, workers, open_ind
     for file in vault.root.rglob("*.md"):
         os.utime(file, (2e9, 2e9))
     assert index.refresh() == 0 and len(workers) == 1
+
+
+@pytest.mark.parametrize("code", ["[[Quince]]\n```", "[x] quince\n```", '{"a": 1}\n\nQuince'])
+def test_a_commented_code_block_that_is_no_plugins_state_is_kept(code):
+    [passage] = documents.parse("Note.md", f"%%\n```\n{code}\n%%\n".encode()).passages
+    assert "quince" in passage.text.lower()

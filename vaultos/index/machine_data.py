@@ -22,6 +22,7 @@ _BLOCK = re.compile(
     r"|<(?P<tag>svg|style|script)[\s>].*?(?:(?P<closer></(?P=tag)>)|\Z)",
     re.MULTILINE | re.DOTALL,
 )
+_JSON_OPENING = re.compile(r'[\s\[]*+\{\s*+["}]')
 _DATA_ADDRESS = re.compile(r"data:[\w/+.-]{1,60};base64,[\w+/=]*+", re.ASCII)
 _DRAWING = re.compile(
     r"^#{1,2} (?:Drawing|Element Links|Embedded [Ff]iles)[ \t]*+$.*?(?=^#{1,2} Text Elements|\Z)"
@@ -64,7 +65,8 @@ def _is_data(found: re.Match[str]) -> bool:
     if found["fence"]:
         # Plugins such as Kanban and Annotator keep their state in a code block in a comment.
         code = found[0].partition(found["fence"])[2].partition("\n")[2]
-        is_state = bool(found["comment"]) and code.lstrip().startswith(("{", "["))
+        is_closed = code.endswith(found["fence"])
+        is_state = bool(found["comment"] and is_closed and _JSON_OPENING.match(code))
         return is_state or found["info"].strip() == "compressed-json"
     return bool(found["closer"]) or found[0].startswith("<!--")
 
