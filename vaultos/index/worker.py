@@ -3,6 +3,7 @@
 It only saves time. Whatever it does not deliver, for any reason, the caller parses itself.
 """
 
+import gc
 import logging
 import os
 import pickle
@@ -98,6 +99,7 @@ def main() -> None:
     code, root, settings_folder, daily_format, notes = pickle.load(sys.stdin.buffer)
     if code != _CODE:
         return
+    gc.set_threshold(100_000)  # a chunk's objects all die with it, so collecting sooner finds none
     vault = Vault(root)
     vault.obsidian.folder = settings_folder
     boilerplate = Boilerplate(vault)
