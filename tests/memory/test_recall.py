@@ -223,7 +223,7 @@ async def test_a_small_budget_goes_to_the_sentences_that_matter(
     by_keyword, agent, make_vault, model, config
 ):
     config.path.write_text(model.config(context_window=8000))
-    filler = "".join(f"Bed {n} was dug over and raked in the rain. " for n in range(11))
+    filler = "".join(f"Bed {n} was dug over and raked in the rain. " for n in range(12))
     make_vault({f"Day {n}.md": f"{filler}The quince gave {n} baskets. Then tea." for n in range(6)})
     found = await recalled(agent, "How many baskets did the quince give?")
     assert len(found) > 1 and all("baskets" in item.text for item in found)

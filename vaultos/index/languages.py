@@ -58,6 +58,8 @@ _KOREAN_WORD = re.compile(
 )
 _ACCENT = re.compile("[\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u021b\u0300-\u036f]")
 _WORD = re.compile(r"[\w\u0300-\u036f]+")
+# Names that are stop words but for their capitals. Nearly every note holds "will" and "it".
+NAME = re.compile(r"(?:Will|IT|US|WHO)\b")
 _ADDRESS = re.compile(r"https?://\S+")
 _JOINT = re.compile(
     r"[A-Z0-9](?:(?<=[a-z].)|(?<=[A-Z][A-Z])[a-z]{2}|(?<=[A-Z]{3}\d)|(?<=\d)[a-z]{3})"
@@ -71,7 +73,9 @@ def extra_terms(text: str, context: str = "") -> str:
     """Tagged terms, between spaces. `context` helps to tell the language of a short name."""
     if "://" in text:
         text = _ADDRESS.sub(" ", text)
-    terms = [term for word in _identifiers(text) for term in part_terms(word)]
+    terms = [
+        term for word in (*_identifiers(text), *_names(text)) for term in part_terms(word)
+    ]
     latin, languages = text, detect(f"{text} {context}" if context else text)
     if not text.isascii():
         if not languages and _ACCENT.search(text):  # a foreign word in an English sentence
@@ -121,7 +125,9 @@ def is_own_script(language: str) -> bool:
 
 
 def part_terms(word: str) -> list[str]:
-    """For `myFancyVariable`, the stems of "fancy" and "variable"."""
+    """For `myFancyVariable`, the stems of "fancy" and "variable". A NAME is its own part."""
+    if NAME.fullmatch(word):
+        return [tagged(word.lower(), PART)]
     if len(word) > _LONGEST_IDENTIFIER or len(pieces := _PIECE.findall(word)) < 2:
         return []
     telling = " ".join(piece for piece in pieces if len(piece) > 2).lower()
@@ -146,6 +152,11 @@ def foreign_stop_words(words: list[str], languages: Iterable[str]) -> set[str]:
     text, listed = " ".join(words), (x for x in languages if x not in _WITHOUT_STOP_WORDS)
     found = (set(words) - set(_without_stop_words(language).analyze(text)) for language in listed)
     return max(found, key=len, default=set())
+
+
+def _names(text: str) -> list[str]:
+    """A pattern that opens with a word boundary would take three times as long."""
+    return [x[0] for x in NAME.finditer(text) if not text[x.start() - 1 : x.start()].isalnum()]
 
 
 def _identifiers(text: str) -> list[str]:

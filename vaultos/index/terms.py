@@ -49,6 +49,7 @@ _ASKING = re.compile(
 _MOST_GUESSED_WORDS = 3
 _MOST_COMPOUNDS = 30
 _FEW_HOLDERS = 50
+_FEWEST_NOTES = 100  # that rarity is reckoned among: a word in six of eight is not yet common
 _RARE = 3  # notes, or a hundredth of them
 _RELATIVE = set(stems("last past ago today yesterday day week month year during early late"))
 # What can be asked of any day.
@@ -130,7 +131,7 @@ class Terms:
 def read_terms(
     text: str, notes: Table, visible: Set[int], restriction: list[tuple[Occur, Query]]
 ) -> Terms:
-    terms = Terms(notes=notes.searcher.num_docs)
+    terms = Terms(notes=max(notes.searcher.num_docs, _FEWEST_NOTES))
     terms.said = {*words(text), *stems(text)}
     text = unicodedata.normalize("NFC", text)
     if not text.isascii() and words(subject := _ASKING.sub(" ", text)):
@@ -141,7 +142,8 @@ def read_terms(
     asked_in = _languages_of(text, terms.said) if notes.languages else []
     found = {}
     for stem in spelled:
-        candidates = _forms(stem, as_typed.get(spelled[stem], ""), asked_in, notes)
+        typed = as_typed.get(spelled[stem], "")
+        candidates = _as_name(typed, notes) or _forms(stem, typed, asked_in, notes)
         found[stem] = _word(candidates, weights.get(stem, 1), notes, visible)
     for stem, word in found.items():
         word.spelled = spelled[stem]
@@ -225,6 +227,12 @@ def _languages_of(question: str, said: set[str]) -> list[str]:
     return languages.detect(question) or ["english"] * is_english
 
 
+def _as_name(typed: str, notes: Table) -> dict[str, float]:
+    """Will is not will, unless no note has it with its capital."""
+    forms = languages.part_terms(typed) if languages.NAME.fullmatch(typed) else []
+    return {form: 1.0 for form in forms if notes.searcher.doc_freq("text", form)}
+
+
 def _forms(stem: str, typed: str, asked_in: list[str], notes: Table) -> dict[str, float]:
     """The terms that would match a word, with their weights."""
     if _HANGUL.fullmatch(stem):
@@ -257,15 +265,15 @@ def _word(weights: dict[str, float], weight: float, notes: Table, visible: Set[i
     counts = {form: count for form in weights if (count := _holders(form, notes, visible))}
     total = notes.searcher.num_docs
 
-    def rarity(count: int) -> float:
+    def rarity(count: int, total: int = total) -> float:
         # A word that no note holds counts as much as the rarest one that could.
         return math.log(1 + (max(total - count, 0) + 1) / (max(count, 1) + 0.5))
 
-    # BM25 would favour a rare form of a common word, so each is scaled to the commonest.
-    word = Word(rarity(max(counts.values(), default=0)))
-    word.is_rare = max(counts.values(), default=0) <= max(_RARE, total // 100)
+    most = max(counts.values(), default=0)
+    word = Word(rarity(most, max(total, _FEWEST_NOTES)), is_rare=most <= max(_RARE, total // 100))
     for form, count in counts.items():
-        word.forms[form] = weight * weights[form] * word.rarity / rarity(count)
+        # BM25 would favour a rare form of a common word, so each is scaled to the commonest.
+        word.forms[form] = weight * weights[form] * rarity(most) / rarity(count)
     return word
 
 

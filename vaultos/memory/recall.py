@@ -39,7 +39,7 @@ class VaultMemory:
     def remembered(self, texts: Sequence[str], room: int) -> list[Context]:
         """The facts alone that these texts come near."""
         attachment = Attachment(self.context, "", room)
-        attachment.fill(_surest_first([self._facts(text) for text in texts]), [])
+        attachment.fill(_surest_first([self._facts(text, room) for text in texts]), [])
         return attachment.contexts()
 
     def _recall(self, text: str, history: Sequence[Message], room: int) -> list[Context]:
@@ -48,11 +48,13 @@ class VaultMemory:
             return self._changes(readings[-1], room)
         known = wording("\n".join([self._system(), *_texts(history)]))
         attachment = Attachment(self.context, known, room)
-        found = (_surest_first(list(map(find, readings))) for find in (self._facts, self._notes))
-        attachment.fill(*found)
+        attachment.fill(
+            _surest_first([self._facts(query, room) for query in readings]),
+            _surest_first([self._notes(query, room) for query in readings]),
+        )
         return attachment.contexts()
 
-    def _facts(self, query: str) -> list[Line]:
+    def _facts(self, query: str, room: int) -> list[Line]:
         """Searched apart from the notes, among which one short fact would be outranked."""
         profile, vault = self.context.profile, self.context.vault
         places = (facts.memory_folder(profile), *self._pinned_but_not_in_prompt())
@@ -60,9 +62,9 @@ class VaultMemory:
             return []
         request = SearchRequest(query, _FACTS_WEIGHED, within=places, unit="passage", centred=True)
         results = self._search(replace(request, without=(facts.superseded_folder(profile),)))
-        return likely_lines(query, results, are_facts=True)
+        return likely_lines(query, results, are_facts=True, room=room)
 
-    def _notes(self, query: str) -> list[Line]:
+    def _notes(self, query: str, room: int) -> list[Line]:
         without = self._not_recalled()
         request = SearchRequest(query, _PASSAGES_WEIGHED, without=without, unit="passage")
         if days := days_asked_about(query, self._today()):
@@ -71,7 +73,7 @@ class VaultMemory:
             if written := [hit for hit in hits if hit.is_written and hit.text]:
                 # Just below sure, so that the rest of each note does not come with it.
                 return [Line(hit, 0, len(hit.text), (LIKELY + SURE) / 2) for hit in written]
-        return likely_lines(query, self._search(request), are_facts=False)
+        return likely_lines(query, self._search(request), are_facts=False, room=room)
 
     def _changes(self, query: str, room: int) -> list[Context]:
         """For "What did I edit this week?", a list of those notes."""

@@ -16,16 +16,17 @@ SURE = 0.5  # from here, its passage comes with it
 
 _WORDS = 0.2  # the weight of shared words, on top of the cosine
 _RANK = 0.3  # and of the search's own order, which is sound where the words match well
-_FACT = 0.06  # a fact is short, and was saved to be used
-_CHANCE = 0.08  # how much closer the best chance match comes with ten times the notes
-_LENGTH = 0.08  # and in a note with ten times the passages
+_FACT, _FACT_BY_WORDS = 0.06, 0.12  # a fact is short, and was saved to be used
+_CHANCE = 0.085  # how much closer the best chance match comes with ten times the notes
+_LENGTH = 0.09  # and in a note with ten times the passages
 _FEW = 100  # notes
 _ABOUT_ME, _ABOUT_MINE = 0.11, 0.15
 _SPECIFIC = 2.0  # a message whose words narrow the notes down less than this counts less
 _BESIDE_THE_BEST = 0.35
 _WITHOUT_VECTORS = 0.5  # the cosine that a line with all of the words is taken to have
+_AT_LEAST = 0.2  # and at least has with vectors, which can miss a name altogether
 _UNSPACED = 1.7  # in Chinese, half of the pairs of characters straddle two words
-_LONGEST_LINE = 500  # bytes; of a longer one, a sentence is attached
+_LONGEST_LINE = 500  # bytes, and about half of the room. Of a longer one, a sentence comes.
 
 _ME = re.compile(
     r"\b(?:i|we|(?:for|to|with|of|about) (?:me|us)|ich|wir|je|nous|yo|ik|я|мы)\b|[我私僕]", re.I
@@ -50,8 +51,8 @@ class Line:
         return self.hit.text[self.start : self.end]
 
 
-def likely_lines(query: str, results: Results, are_facts: bool) -> list[Line]:
-    """Those that are worth a model's attention, the surest first."""
+def likely_lines(query: str, results: Results, are_facts: bool, room: int) -> list[Line]:
+    """Those that are worth a model's attention, the surest first. `room` is in tokens."""
     hits = results.hits
     best_score = max((hit.score for hit in hits), default=0)
     trust = max((s.coverage for hit in hits for s in hit.sentences), default=0) ** 2
@@ -64,11 +65,12 @@ def likely_lines(query: str, results: Results, are_facts: bool) -> list[Line]:
         length = _LENGTH * math.log10(hit.passages) * (not are_facts)
         for sentence, closeness in _closeness(hit):
             if closeness is None:
-                evidence, context = _by_words_alone(query, hit, sentence), 0.0
+                evidence = _by_words_alone(query, hit, sentence) + _FACT_BY_WORDS * are_facts
+                context = 0.0
             else:
                 evidence, context = closeness + _FACT * are_facts, prior - chance - length
             evidence += _WORDS * sentence.coverage**2 - _RANK * trust * (best_score - hit.score)
-            key = at, *_line_around(hit.text, sentence)
+            key = at, *_line_around(hit.text, sentence, min(_LONGEST_LINE, 2 * room))
             best[key] = max(best.get(key, 0), evidence * (1 - vagueness / 2) + context)
     least = _BESIDE_THE_BEST * max(best.values(), default=0)
     lines = (Line(hits[at], start, end, found) for (at, start, end), found in best.items())
@@ -94,7 +96,8 @@ def _closeness(hit: Hit) -> Iterator[tuple[Sentence, float | None]]:
         if sentence.similarity is None or hit.similarity is None:
             yield sentence, None
         else:
-            yield sentence, hit.similarity - (nearest - sentence.similarity)
+            closeness = hit.similarity - (nearest - sentence.similarity)
+            yield sentence, max(closeness, _AT_LEAST * sentence.coverage**2)
 
 
 def _by_words_alone(query: str, hit: Hit, sentence: Sentence) -> float:
@@ -108,7 +111,7 @@ def _by_words_alone(query: str, hit: Hit, sentence: Sentence) -> float:
     return _WITHOUT_VECTORS * min(share, 1)
 
 
-def _line_around(text: str, sentence: Sentence) -> tuple[int, int]:
+def _line_around(text: str, sentence: Sentence, longest: int) -> tuple[int, int]:
     start, end = text.rfind("\n", 0, sentence.start) + 1, (text + "\n").find("\n", sentence.end)
-    is_short = len(text[start:end].encode()) <= _LONGEST_LINE
+    is_short = len(text[start:end].encode()) <= longest
     return (start, end) if is_short else (sentence.start, sentence.end)
