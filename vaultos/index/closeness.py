@@ -64,12 +64,15 @@ def closest(
     limit: int,
     also: Collection[int],
     centred: bool,
+    is_spread: bool,
 ) -> dict[int, dict[int, Closeness]]:
     """For the nearest allowed files and those in `also`, how close each embedded passage is."""
     layout = _layouts.get(snapshot) or _layouts.setdefault(snapshot, _Layout(snapshot))
     keys, owners = layout.of(allowed)
     centre = layout.centre(vectors, keys)
-    if centred or np.linalg.norm(centre) > _CROWDED:
+    # Where the model is not what crowds them, they share a subject, which must not be discounted.
+    is_crowded = np.linalg.norm(centre) > _CROWDED
+    if (is_crowded and not is_spread) or (centred and not is_crowded):
         query = _centred(query, centre)
     # The smallest first, so that one long note cannot use up what a large table will fetch.
     known = sorted((snapshot.entries[id] for id in also), key=lambda entry: len(entry.packed_keys))

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 ONNX_FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
 _ENGLISH_ONLY = re.compile(r"all-minilm|all-mpnet|multi-qa|e5-\w+-v2|-en\b", re.IGNORECASE)
+_SPREAD = re.compile(r"minilm|mpnet", re.IGNORECASE)  # known to put unrelated texts near cosine 0
 _MOST_TOKENS = 256
 _HUB_SECONDS = 5
 _REQUEST_TEXTS = 32  # the lowest limit among common servers
@@ -43,6 +44,7 @@ class Embedder:
         if not self.model:
             raise ConfigError(f"{settings.where}: name the 'model' for {self.kind}.")
         self.multilingual = settings.flag("multilingual", not _ENGLISH_ONLY.search(self.model))
+        self.is_spread = bool(_SPREAD.search(self.model))
         # The space that ends a prefix matters.
         self._query_prefix = str(settings.get("query_prefix") or "")
         self._passage_prefix = str(settings.get("passage_prefix") or "")

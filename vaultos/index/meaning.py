@@ -91,7 +91,8 @@ class Meaning:
                     return {}
                 if len(query) != vectors.width:
                     raise Damaged("the model now gives vectors of another length")
-                return closest(vectors, self._snapshot, allowed, query, pool, also, self.centred)
+                how = self.centred, self._semantic.embedder.is_spread
+                return closest(vectors, self._snapshot, allowed, query, pool, also, *how)
         except EmbedderError as error:
             return self._give_up(str(error))
         except Damaged as damage:

@@ -46,6 +46,9 @@ _ASKING = re.compile(
     r"|\b(?:어떻게|어떤|어디|언제|누가|누구|무엇|무슨|뭐|뭔|싶|있나|있을까|있습니까|하나요|합니까)\w*"
     r"|\b(?:왜|수|알려 ?주세요|알려 ?줘)\b|(?:인가요|나요|까요|니까|려면)\b"
 )
+_HOW_MUCH = re.compile(
+    r"(?<=\bhow) (?:many|much)\b(?= *\w)", re.IGNORECASE
+)  # it asks, as "how" does
 _MOST_GUESSED_WORDS = 3
 _MOST_COMPOUNDS = 30
 _FEW_HOLDERS = 50
@@ -134,6 +137,7 @@ def read_terms(
     terms = Terms(notes=max(notes.searcher.num_docs, _FEWEST_NOTES))
     terms.said = {*words(text), *stems(text)}
     text = unicodedata.normalize("NFC", text)
+    text = _HOW_MUCH.sub("", text)
     if not text.isascii() and words(subject := _ASKING.sub(" ", text)):
         text = subject
     tokens = list(zip(words(text), stems(text), strict=True))

@@ -27,9 +27,10 @@ _ASKING = re.compile(
 # No note holds the words that make a request of it, and they would count against every hit.
 _COURTESY = re.compile(
     r"\b(?:please|remind me|tell me|do you (?:remember|recall|know)|i (?:forget|forgot|wonder)"
-    r"|(?<=how )(?:many|much)|my notes|again)\b",
+    r"|my notes|again)\b",
     re.IGNORECASE,
 )
+_HOW_MUCH = key_stems("many much")
 _PLAN = re.compile(r"\bplan(?:s|ned|ning)?\b", re.IGNORECASE)  # it can be asked of any day
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
 _PLACES = {"last": -1, "latter": -1, "former": 0} | {word: n for n, word in enumerate(_ORDINALS)}
@@ -75,7 +76,7 @@ def asks_for_changes(query: str, today: date) -> bool:
 
 def _subject(text: str) -> set[str]:
     plain = re.sub(r"[^\w\s]", " ", _COURTESY.sub("", text))  # an emoji is no subject
-    return key_stems(plain)
+    return key_stems(plain) - _HOW_MUCH
 
 
 def _follows_up(text: str) -> bool:

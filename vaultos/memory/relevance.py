@@ -9,20 +9,21 @@ from vaultos.index.text import UNSPACED_RUN
 from vaultos.index.types import Hit, Results, Sentence
 from vaultos.memory.words import key_stems
 
-# The confidence that a line needs rises from the first to the second, as lines are attached.
+# The confidence that a line needs rises from the first to the second, as bytes are attached.
 # Facts, which have a head start, need the second.
-POSSIBLE, LIKELY, _RISES_OVER = 0.21, 0.28, 6
+POSSIBLE, LIKELY, _RISES_OVER = 0.19, 0.305, 2000
+_ON_TOPIC = 0.35  # a best line above this shows that the message is about the notes
 SURE = 0.5  # from here, its passage comes with it
 
 _WORDS = 0.2  # the weight of shared words, on top of the cosine
 _RANK = 0.3  # and of the search's own order, which is sound where the words match well
 _FACT, _FACT_BY_WORDS = 0.06, 0.12  # a fact is short, and was saved to be used
 _CHANCE = 0.085  # how much closer the best chance match comes with ten times the notes
-_LENGTH = 0.09  # and in a note with ten times the passages
+_LENGTH = 0.12  # and in a note with ten times the passages
 _FEW = 100  # notes
 _ABOUT_ME, _ABOUT_MINE = 0.11, 0.15
 _SPECIFIC = 2.0  # a message whose words narrow the notes down less than this counts less
-_BESIDE_THE_BEST = 0.35
+_BESIDE_THE_BEST = 0.35  # the least share of the best line's confidence
 _WITHOUT_VECTORS = 0.5  # the cosine that a line with all of the words is taken to have
 _AT_LEAST = 0.2  # and at least has with vectors, which can miss a name altogether
 _UNSPACED = 1.7  # in Chinese, half of the pairs of characters straddle two words
@@ -31,9 +32,7 @@ _LONGEST_LINE = 500  # bytes, and about half of the room. Of a longer one, a sen
 _ME = re.compile(
     r"\b(?:i|we|(?:for|to|with|of|about) (?:me|us)|ich|wir|je|nous|yo|ik|я|мы)\b|[我私僕]", re.I
 )
-_ANYONE = re.compile(
-    r"\bhow (?:do|can|should|would) (?:i|we)\b", re.I
-)  # often no more than "how to"
+_ANYONE = re.compile(r"\bhow (?:do|can|should|would) (?:i|we)\b", re.I)  # often just "how to"
 _MINE = re.compile(r"\b(?:my|mine|our|mein\w*|unser\w*|mon|mes|notre|mis|mijn|мо[йяеи])\b", re.I)
 
 
@@ -72,14 +71,20 @@ def likely_lines(query: str, results: Results, are_facts: bool, room: int) -> li
             evidence += _WORDS * sentence.coverage**2 - _RANK * trust * (best_score - hit.score)
             key = at, *_line_around(hit.text, sentence, min(_LONGEST_LINE, 2 * room))
             best[key] = max(best.get(key, 0), evidence * (1 - vagueness / 2) + context)
-    least = _BESIDE_THE_BEST * max(best.values(), default=0)
     lines = (Line(hits[at], start, end, found) for (at, start, end), found in best.items())
-    ranked = enumerate(sorted(lines, key=lambda x: -x.confidence), _RISES_OVER * are_facts)
-    return [line for rank, line in ranked if line.confidence >= max(least, _bar(rank))]
+    return list(_above_the_bar(sorted(lines, key=lambda x: -x.confidence), are_facts))
 
 
-def _bar(rank: int) -> float:
-    return POSSIBLE + (LIKELY - POSSIBLE) * min(rank / _RISES_OVER, 1)
+def _above_the_bar(lines: list[Line], are_facts: bool) -> Iterator[Line]:
+    spent = 0
+    for line in lines:
+        best = lines[0].confidence
+        rising = POSSIBLE + (LIKELY - POSSIBLE) * min(spent / _RISES_OVER, 1)
+        bar = LIKELY if are_facts else rising - max(best - _ON_TOPIC, 0) / 2
+        if line.confidence < max(bar, _BESIDE_THE_BEST * best):
+            return
+        spent += len(line.text.encode())
+        yield line
 
 
 def _prior(query: str) -> float:
