@@ -7,10 +7,12 @@ import sys
 from contextlib import closing
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.index.helpers import hits, pdf, write
 from vaultos.errors import VaultosError
-from vaultos.index import documents, refresh, worker
+from vaultos.index import documents, refresh, text, worker
 
 FORM = "## Review\nWhat went well today, and what will you do differently tomorrow?\n" * 2
 FORM += "Name three things that you are grateful for, however small they may be.\n"
@@ -206,3 +208,9 @@ def test_notes_that_are_indexed_already_start_no_worker(vault, workers, open_ind
 def test_a_commented_code_block_that_is_no_plugins_state_is_kept(code):
     [passage] = documents.parse("Note.md", f"%%\n```\n{code}\n%%\n".encode()).passages
     assert "quince" in passage.text.lower()
+
+
+@given(st.text("乌龙茶𠀀のカ한น้ำ a\n。"))
+def test_runs_spaced_together_are_as_each_would_be_alone(folded):
+    alone = text.UNSPACED_RUN.sub(lambda run: text._characters_and_pairs(run[0]), folded)
+    assert text.with_runs_spaced(folded) == alone

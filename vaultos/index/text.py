@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from array import array
 from functools import cache, lru_cache
 from operator import add
 
@@ -14,6 +15,7 @@ HAN = "\u3005\u3007\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
 # Scripts written without spaces, and Hangul for its attached particles.
 UNSPACED = f"{_CLUSTERED}{HIRAGANA}{KATAKANA}{HANGUL}{HAN}"
 UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
+_AROUND_RUNS = re.compile(f"([{UNSPACED}]+)")
 # No word ends after a vowel that is written before its consonant, or begins with one written after.
 _CLUSTER = (
     f"[\u0e40-\u0e44\u0ec0-\u0ec4]?[{UNSPACED}]"
@@ -94,7 +96,9 @@ def folded_with_symbols(text: str) -> str:
 def with_runs_spaced(folded: str) -> str:
     if folded.isascii():
         return folded
-    return UNSPACED_RUN.sub(lambda run: _characters_and_pairs(run[0]), folded)
+    parts = _AROUND_RUNS.split(folded)
+    parts[1::2] = _spaced_runs(parts[1::2])
+    return "".join(parts)
 
 
 def words(text: str) -> list[str]:
@@ -126,6 +130,18 @@ def analyzer(stemmer: str, keeps_marks: bool = False) -> TextAnalyzer:
     )
     builder = TextAnalyzerBuilder(tokenizer).filter(Filter.remove_long(_LONGEST_WORD_BYTES))
     return (builder.filter(Filter.stemmer(stemmer)) if stemmer else builder).build()
+
+
+def _spaced_runs(runs: list[str]) -> list[str]:
+    """`_characters_and_pairs` of each. It moves code points, and makes no string for a term."""
+    if not runs or min(runs) < "\u3000":  # there, a character can have several code points
+        return list(map(_characters_and_pairs, runs))
+    points = array("I", "\n".join(["", *runs, ""]).encode("utf-32-le"))
+    terms = array("I", " ".encode("utf-32-le")) * (5 * len(points))
+    terms[0::5] = terms[2::5] = points
+    terms[3:-5:5] = points[1:]
+    # The runs "ab" and "c" are now "| |a a ab b b| | |c c c| | |", with a line end for each bar.
+    return [part[1:-1] for part in str(terms, "utf-32-le").split("\n")[2:-2:3]]
 
 
 @lru_cache(maxsize=2048)
