@@ -5,12 +5,15 @@ import logging
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vaultos.errors import ConfigError, UsageError
 from vaultos.fields import Fields
+
+if TYPE_CHECKING:
+    from vaultos.redaction import Secrets
 
 log = logging.getLogger(__name__)
 
@@ -18,9 +21,6 @@ REDACTED = "[secret removed]"
 # Unless this is set when it is imported, onnxruntime reports to its maker.
 NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1"}
 
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD)S?(_?\d+)?$", re.IGNORECASE)
-# Shorter values are placeholders such as "ollama"; redacting them would garble notes.
-_SHORTEST_SECRET = 8
 _WINDOWS_PATH_HINT = "Put a Windows path in single quotes, or write it with /."
 _TOML_HINTS = (
     (r'"[A-Za-z]:\\[^\\]', _WINDOWS_PATH_HINT),
@@ -79,18 +79,18 @@ class Config:
         """A variable from the environment, else from .env; empty if neither has it."""
         return os.environ.get(name, "").strip() or self._in_dotenv(name)
 
+    @cached_property
+    def secrets(self) -> "Secrets":
+        from vaultos.redaction import Secrets
+
+        return Secrets(self._dotenv, self.settings.values)
+
     def known_secrets(self) -> list[str]:
         """The values to redact, longest first."""
-        names = {name for name in (*os.environ, *self._dotenv) if _SECRET_NAME.search(name)}
-        names.update(_variables_named_in(self.settings.values))
-        values = {os.environ.get(name, "").strip() for name in names}
-        values.update(map(self._in_dotenv, names))
-        return sorted((v for v in values if len(v) >= _SHORTEST_SECRET), key=len, reverse=True)
+        return self.secrets.values
 
     def redact(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, REDACTED)
-        return text
+        return self.secrets.redact(text)
 
     def index_folder(self, vault_root: Path) -> Path:
         """For what can be rebuilt from the notes."""
@@ -117,10 +117,6 @@ class Config:
         if must_exist and not root.is_dir():
             raise ConfigError(f"The vault {root} is not a folder. Check the path, or mount it.")
         return root
-
-    @cached_property
-    def _secrets(self) -> list[str]:
-        return self.known_secrets()
 
     @cached_property
     def _dotenv(self) -> dict[str, str]:
@@ -162,18 +158,6 @@ def _vault_around(folder: Path) -> Path | None:
         if (candidate / ".obsidian").is_dir() or (candidate / "Agent" / "Settings.md").is_file():
             return candidate
     return None
-
-
-def _variables_named_in(table: Mapping[str, object]) -> Iterator[str]:
-    for key, value in table.items():
-        if key.lower() == "headers":
-            yield from re.findall(r"\$\{(\w+)\}", str(value))
-        elif isinstance(value, dict):
-            yield from _variables_named_in(value)
-        elif key.lower().endswith(
-            ("key_env", "token_env", "password_env", "secret_env", "url_env")
-        ):
-            yield from map(str, value if isinstance(value, list) else [value])
 
 
 def _toml_hint(text: str) -> str:

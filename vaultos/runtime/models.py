@@ -30,7 +30,8 @@ class Models:
             profile.check_model(name)
         config = profile.with_own_keys(config, names)
         # A changed address or key must not go on using the old connection.
-        key = (*names, repr(config.settings.get("providers")), *config.known_secrets())
+        secrets = (*config.secrets.values, *config.secrets.words.values())
+        key = (*names, repr(config.settings.get("providers")), *secrets)
         if key not in self._open:
             self._open[key] = open_model(config, names[0], names[1:], self._factories)
         return self._open[key]
