@@ -112,7 +112,8 @@ def _is_word(text: str) -> bool:
         return False
     humps = re.findall(r"[a-z][A-Z]", text)
     is_cased = not humps or (len(humps) == 1 and not re.search(r"[A-Z]{2}[a-z]", text))
-    return is_cased and not _UNSPEAKABLE.search(_ONE_SOUND.sub("s", text.lower()))
+    spoken = re.sub(r"(?<=[a-z]{3})[A-Z]{2,4}$", "", text).lower()  # without the SQL of PostgreSQL
+    return is_cased and not _UNSPEAKABLE.search(_ONE_SOUND.sub("s", spoken))
 
 
 def _as_password(name: str, word: str) -> re.Pattern[str]:
