@@ -16,7 +16,7 @@ from vaultos.index.catalog import Entry, id_of
 from vaultos.index.machine_data import TOOL_FOLDER, tool_folder
 from vaultos.index.store import Store
 from vaultos.index.types import Progress
-from vaultos.index.worker import Parsed, Worker, prepared
+from vaultos.index.worker import LARGEST_NOTE, Parsed, Worker, prepared
 from vaultos.vault import paths
 from vaultos.vault.presence import check_present
 from vaultos.vault.vault import MAX_NOTE_BYTES, FileInfo, Listing, Vault
@@ -144,7 +144,7 @@ class Refresh:
     def _is_new_note(self, path: str, info: FileInfo) -> bool:
         """No transcript, since the worker could not pass on the warning about a damaged one."""
         is_note = not documents.is_pdf(path) and not documents.is_transcript(path)
-        return is_note and info.size <= MAX_NOTE_BYTES and id_of(path) not in self.entries
+        return is_note and info.size <= LARGEST_NOTE and id_of(path) not in self.entries
 
     def _read(self, path: str, info: FileInfo, parsed: Parsed | None) -> None:
         id = id_of(path)

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,9 +25,11 @@ from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
+LARGEST_NOTE = 500_000  # bytes. It bounds the memory of the answers that wait to be read.
 _LEAST_NOTES = 800  # fewer do not repay the start of a process
 _HEAD_START = 150  # notes that the caller parses while it starts
 _CHUNK_BYTES = 100_000  # of notes, handed over at once
+_CHUNKS_AHEAD = 20  # so that it works on while the caller commits
 _CODE = __file__, FORMAT  # another copy of vaultos might parse differently
 
 # A file's digest, whether it is blank, and what the catalog and the keyword indexes take from it.
@@ -95,7 +98,7 @@ def _start(vault: Vault, daily_format: str, notes: list[str]) -> subprocess.Pope
 
 
 def main() -> None:
-    """Once the caller is gone, the next write fails and ends the process."""
+    """Once the caller is gone, writing fails and ends the process."""
     code, root, settings_folder, daily_format, notes = pickle.load(sys.stdin.buffer)
     if code != _CODE:
         return
@@ -103,6 +106,8 @@ def main() -> None:
     vault = Vault(root)
     vault.obsidian.folder = settings_folder
     boilerplate = Boilerplate(vault)
+    sender = ThreadPoolExecutor(1)
+    sending: deque[Future[None]] = deque()
     for chunk in _chunks(str(root), notes):
         # A stage at a time, which keeps its code in the processor's caches: an eighth faster.
         found = {}
@@ -111,8 +116,15 @@ def main() -> None:
                 with suppress(VaultosError):
                     found[path] = data, documents.parse(path, data, daily_format, boilerplate)
         answers = [prepared(*found[path]) if path in found else None for path in chunk]
-        sys.stdout.buffer.write(pickle.dumps(answers))
-        sys.stdout.buffer.flush()
+        sending.append(sender.submit(_send, pickle.dumps(answers)))
+        if len(sending) > _CHUNKS_AHEAD:
+            sending.popleft().result()
+    sender.shutdown()
+
+
+def _send(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
 
 
 def _chunks(root: str, notes: list[str]) -> Iterator[dict[str, bytes | None]]:
