@@ -17,6 +17,7 @@ Failure = Literal[
     "overflow",
     "refusal",
     "cut",
+    "endless",
     "empty",
     "bad_request",
 ]

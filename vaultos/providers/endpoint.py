@@ -2,12 +2,13 @@
 
 import asyncio
 import secrets
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import replace
 
 from vaultos.agent import tokens
 from vaultos.agent.events import Emit, Notice, Retrying
-from vaultos.agent.messages import AssistantMessage, Part, Stop, Text, ToolCall, Usage
+from vaultos.agent.messages import AssistantMessage, Json, Part, Stop, Text, ToolCall, Usage
 from vaultos.agent.model import ModelError, Request
 from vaultos.providers import chat, claude, responses
 from vaultos.providers.connection import Connection
@@ -16,12 +17,16 @@ from vaultos.providers.history import Refused, sendable, well_formed
 from vaultos.providers.prices import ListPrice
 from vaultos.providers.sdk import load_sdk
 from vaultos.providers.settings import Key, Settings
-from vaultos.providers.wire import Delta, Draft, Wire
+from vaultos.providers.wire import Delta, Draft, Reader, Wire
 
 _WIRES: dict[str, Wire] = {"chat": chat, "responses": responses, "anthropic": claude}
 _LONGEST_REPLY = 32_000
 _SMALL_WINDOW = 32_000
 _MOST_PAUSES = 5
+# No model's reply comes near these. A server that loops, or only sends keep-alives, does.
+TIMEOUTS_A_REPLY = 6
+MOST_EVENTS = 300_000
+MOST_CHARACTERS = 2_000_000
 _MALFORMED = (LookupError, TypeError, AttributeError)
 
 
@@ -99,17 +104,16 @@ class Endpoint:
         wire = _WIRES[self.settings.service.api]
         deltas: list[Delta] = []  # emitted below, so that a listener's error stays its own
         reader = wire.reader(deltas.append)
-        async with aclosing(
-            connection.events(wire.PATH, wire.body(self.settings, request))
-        ) as events:
-            async for event in events:
-                try:
-                    reader.feed(event)
-                except _MALFORMED as error:
-                    raise ModelError("cut", f"it sent a malformed event ({error!r})") from None
-                while deltas:
-                    delta = deltas.pop(0)
-                    emit(replace(delta, text=well_formed(delta.text)))
+        events = connection.events(wire.PATH, wire.body(self.settings, request))
+        seconds = TIMEOUTS_A_REPLY * self.settings.timeout
+        try:
+            async with asyncio.timeout(seconds) as limit, aclosing(events):
+                await _read(events, reader, deltas, emit)
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            cause = f"it was cut off after {seconds:g} s, {TIMEOUTS_A_REPLY} times its timeout"
+            raise ModelError("endless", cause) from None
         try:
             return reader.finish()
         except _MALFORMED as error:
@@ -132,6 +136,25 @@ class Endpoint:
         if price and usage.cost_usd is None:
             return replace(usage, cost_usd=price.of(usage))
         return usage
+
+
+async def _read(
+    events: AsyncIterator[Json], reader: Reader, deltas: list[Delta], emit: Emit
+) -> None:
+    count = characters = 0
+    async for event in events:
+        try:
+            reader.feed(event)
+        except _MALFORMED as error:
+            raise ModelError("cut", f"it sent a malformed event ({error!r})") from None
+        while deltas:
+            delta = deltas.pop(0)
+            characters += len(delta.text)
+            emit(replace(delta, text=well_formed(delta.text)))
+        if characters > MOST_CHARACTERS:
+            raise ModelError("endless", f"it was cut off after {MOST_CHARACTERS:,} characters")
+        if (count := count + 1) > MOST_EVENTS:
+            raise ModelError("endless", f"it was cut off after {MOST_EVENTS:,} events")
 
 
 def _judge(draft: Draft) -> tuple[list[Part], Stop]:

@@ -28,6 +28,7 @@ _WORDS: dict[Failure, tuple[str, str]] = {
     "overflow": ("has no room for the conversation", "Check context_window in {where}."),
     "refusal": ("declined to answer", "Reword the request, or choose another model."),
     "cut": ("broke off its reply", "Try again."),
+    "endless": ("did not end its reply", "Choose another model, or check {where}."),
     "empty": ("sent an empty reply", "Try again, or choose another model."),
     "bad_request": ("rejected the request", "Check the model's name, and {where}."),
 }
