@@ -24,7 +24,7 @@ VISIBLE = {
     "Open.md": "[[Diary#Gone]] [[Day]] ![[Journal/Own.base]] [[Nick]] [[Dairy]]\n"
     f"- [ ] CONTROL\n\n{SHARED}",
     "Lonely.md": "",
-    "Diary 2.md": SHARED.replace("word1", "other"),
+    "Diary again.md": SHARED.replace("word1", "other"),
     "All.base": BASE,
 }
 BODY = """aliases: [Nick]

@@ -18,6 +18,7 @@ from vaultos.index.search import Search
 from vaultos.index.semantic import WITHHELD, Semantic
 from vaultos.index.store import FORMAT, Store
 from vaultos.index.types import Progress, Results, SearchRequest, Status
+from vaultos.vault.linked import allowed_folders
 from vaultos.vault.recovery import check_usable
 from vaultos.vault.scope import Scope
 from vaultos.vault.vault import Vault
@@ -36,7 +37,9 @@ class LocalIndex:
         self._root, self._config = vault.root, config
         self._folder = config.index_folder(vault.root)
         self._slot = Slot(self._folder, "keywords", FORMAT)
-        self._semantic = Semantic(self._root, self._folder, choose_embedder(config), self._notify)
+        self._semantic = Semantic(
+            self._root, self._folder, choose_embedder(config), self._notify, allowed_folders(config)
+        )
         self._reranker = Reranker(config)
         self._store: Store | None = None
         self._settings_folder: Path | None = None

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
 from vaultos.errors import NotFound, Unreadable
 from vaultos.index import documents
@@ -10,6 +9,7 @@ from vaultos.index.catalog import Entry
 from vaultos.index.filters import permits
 from vaultos.index.refresh import is_excluded
 from vaultos.vault import paths
+from vaultos.vault.hiding import Hiding
 from vaultos.vault.scope import Scope
 from vaultos.vault.vault import Vault
 
@@ -17,6 +17,8 @@ from vaultos.vault.vault import Vault
 class Recheck:
     def __init__(self, vault: Vault, scope: Scope | None) -> None:
         self._vault, self._scope = vault, scope
+        self._scoped = vault.scoped(scope)
+        self._hiding = Hiding(self._scoped)
         self._verdicts: dict[int, bool] = {}
         self._plain_folders: dict[str, bool] = {}
         self.stale: list[str] = []
@@ -33,11 +35,11 @@ class Recheck:
         if folder not in self._plain_folders:
             parent = os.path.dirname(file)
             self._plain_folders[folder] = os.path.realpath(parent) == parent
-        if self._plain_folders[folder] and paths.without_conflict_mark(entry.path) == entry.path:
+        if self._plain_folders[folder]:
             with suppress(OSError):
                 status = os.lstat(file)  # a symlink's own differs from what was indexed
                 if (status.st_size, status.st_mtime_ns) == (entry.size, entry.mtime):
-                    return True
+                    return not (self._scope and self._hiding.hides(entry.path))
         return self.passes(entry)
 
     def _passes(self, entry: Entry) -> bool:
@@ -59,12 +61,10 @@ class Recheck:
         return False
 
     def _is_permitted(self, scope: Scope, entry: Entry) -> bool:
-        real = Path(os.path.realpath(self._vault.locate(entry.path)))
-        if entry.private or not real.is_relative_to(self._vault.root):
+        if entry.private or not (real := self._scoped.real_path(entry.path)):
             return False
-        path = self._vault.path_of(real)
-        is_permitted = permits(scope, path, documents.is_transcript(entry.path))
-        return is_permitted and not self._vault.copies_private(path)
+        is_permitted = permits(scope, real, documents.is_transcript(entry.path))
+        return is_permitted and not any(map(self._hiding.hides, {entry.path, real}))
 
     def _is_unchanged(self, entry: Entry) -> bool:
         if documents.is_pdf(entry.path):  # too large to read for every search

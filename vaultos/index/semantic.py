@@ -1,6 +1,5 @@
 """Which passages have vectors, and making the rest. LanceDB is imported only when needed."""
 
-import os
 import threading
 import time
 from array import array
@@ -16,7 +15,8 @@ from vaultos.index.embedders import Embedder, EmbedderError
 from vaultos.index.folders import Damaged, Slot, replace_file, storage_errors
 from vaultos.index.passages import for_embedding
 from vaultos.index.store import Store
-from vaultos.vault.scope import denied_anywhere
+from vaultos.vault.hiding import Hiding
+from vaultos.vault.scope import strictest_scope
 from vaultos.vault.vault import Vault
 
 if TYPE_CHECKING:
@@ -38,11 +38,16 @@ def vector_slot(folder: Path, embedder: Embedder) -> Slot:
 
 class Semantic:
     def __init__(
-        self, root: Path, folder: Path, embedder: Embedder, notify: Callable[[str], None]
+        self,
+        root: Path,
+        folder: Path,
+        embedder: Embedder,
+        notify: Callable[[str], None],
+        linked: tuple[str, ...] = (),
     ) -> None:
         self.embedder = embedder
         self.problem = ""  # why the model last failed
-        self._root, self._notify = root, notify
+        self._root, self._notify, self._linked = root, notify, linked
         self._slot = vector_slot(folder, embedder)
         self._retry_at = 0.0
         self._vectors: Vectors | None = None
@@ -65,7 +70,7 @@ class Semantic:
         """The files that this embedder may not read. Transcripts can repeat any note."""
         if not self.embedder.is_remote:
             return []
-        is_denied = _off_limits(Vault(self._root))
+        is_denied = self._off_limits()[1]
         return [
             entry
             for entry in snapshot.entries.values()
@@ -188,20 +193,27 @@ class Semantic:
         """For a remote embedder, each file is checked as it is now, wherever its symlinks lead."""
         if not self.embedder.is_remote:
             return lambda entry: True
-        vault = Vault(self._root)
         withheld = {entry.id for entry in self.withheld(snapshot)}
-        is_denied = _off_limits(vault)
+        scoped, is_denied = self._off_limits()
+        vault = scoped.scoped(None)
 
         def may_send(entry: Entry) -> bool:
             try:
-                real = vault.path_of(Path(os.path.realpath(vault.locate(entry.path))))
-                if entry.id in withheld or is_denied(real) or documents.is_transcript(real):
+                real = "" if entry.id in withheld else scoped.real_path(entry.path)
+                if not real or is_denied(real) or documents.is_transcript(real):
                     return False
                 return documents.digest(documents.read_file(vault, real)) == entry.digest
             except (VaultosError, ValueError):
                 return False
 
         return may_send
+
+    def _off_limits(self) -> tuple[Vault, Callable[[str], bool]]:
+        """The vault under every profile's denials, and whether they or privacy hide a file."""
+        scope = strictest_scope(Vault(self._root), self._linked)
+        vault = Vault(self._root, scope)
+        hiding = Hiding(vault, permits=lambda path: not scope.denies(path))
+        return vault, lambda path: scope.denies(path) or hiding.hides(path)
 
     def _list_keys(self, vectors: "Vectors") -> None:
         with self._opening:
@@ -216,16 +228,3 @@ class Semantic:
         except OSError:
             return folder, 0, 0
         return folder, status.st_size, status.st_mtime_ns
-
-
-def _off_limits(vault: Vault) -> Callable[[str], bool]:
-    """Denied to some profile, or a sync-conflict copy of a private note."""
-    is_denied = denied_anywhere(vault)
-
-    def is_off_limits(path: str) -> bool:
-        try:
-            return is_denied(path) or vault.copies_private(path)
-        except OSError:
-            return True
-
-    return is_off_limits

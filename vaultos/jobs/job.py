@@ -12,7 +12,7 @@ from vaultos.fields import Fields, fold_key
 from vaultos.jobs import times
 from vaultos.jobs.schedule import Schedule, parse_schedule
 from vaultos.profiles.profile import prompt_text
-from vaultos.vault import paths
+from vaultos.vault import paths, sync_copies
 from vaultos.vault.note import Note
 from vaultos.vault.scope import strict_properties
 from vaultos.vault.settings import local_zone, read_zone
@@ -112,8 +112,11 @@ def parse_job(vault: Vault, note: Note) -> Job:
         )
         job = replace(job, device=fields.text("device"), deliver=tuple(targets))
         _check_spelling(fields)
-        if paths.without_conflict_mark(note.path) != note.path:
-            raise ConfigError(f"{note.path} is a sync conflict's copy. Merge it, and delete it.")
+        if origin := sync_copies.original_of(vault, note.path, note):
+            raise ConfigError(
+                f"{note.path} looks like a sync conflict's copy of {paths.name_of(origin.path)}. "
+                "Merge it and delete it, or give it a name of its own."
+            )
         zone, texts = read_zone(fields) or local_zone(vault), fields.texts("schedule") or []
         folders = fields.texts("watch") or ()
         with blamed_on(note.path):

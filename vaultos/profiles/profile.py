@@ -13,6 +13,7 @@ from vaultos.config import Config
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields, bare_key, fold_key
 from vaultos.vault import paths
+from vaultos.vault.linked import allowed_folders
 from vaultos.vault.note import Note
 from vaultos.vault.scope import Scope, read_scope, strict_properties
 from vaultos.vault.settings import read_settings
@@ -121,7 +122,7 @@ def load_profile(vault: Vault, config: Config, name: str | None = None) -> Profi
         name=name,
         description=soul.text("description"),
         identity=prompt_text(note),
-        scope=read_scope(vault, name, soul),
+        scope=read_scope(vault, name, soul, allowed_folders(config)),
         model=soul.text("model") or settings.text("model") or config.settings.text("model"),
         fallback=tuple(soul.names("fallback") or settings.names("fallback") or ()),
         small_model=soul.text("small_model") or settings.text("small_model"),

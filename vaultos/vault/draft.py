@@ -7,6 +7,7 @@ from pathlib import Path
 from vaultos.errors import NotFound
 from vaultos.vault import checks, paths
 from vaultos.vault.changes import Change, Plan
+from vaultos.vault.hiding import Hiding
 from vaultos.vault.scope import Scope
 from vaultos.vault.vault import MAX_NOTE_BYTES, Enters, FileInfo, Listing, Vault
 
@@ -95,9 +96,13 @@ class Draft(Vault):
             return Vault(self.root).read_bytes(change.source, limit)
         return change.after
 
-    def _lists(self, path: str, unlinked_folders: set[str]) -> bool:
+    def _hiding(self, files: dict[str, FileInfo] | None = None) -> Hiding:
+        """By the disk alone: a draft brings nothing hidden to light."""
+        return Hiding(Vault(self.root, self.scope))
+
+    def _lists(self, path: str, unlinked_folders: set[str], hiding: Hiding) -> bool:
         changed = self._overlay.changed.get(path)
-        return self._shows(changed) if changed else super()._lists(path, unlinked_folders)
+        return self._shows(changed) if changed else super()._lists(path, unlinked_folders, hiding)
 
     def _shows(self, change: Change) -> bool:
         if not self.scope:

@@ -69,6 +69,11 @@ def is_text(path: str) -> bool:
     return is_note(path) or path[-9:].lower().endswith((".txt", ".markdown"))
 
 
+def is_attachment(path: str) -> bool:
+    """Any file but a note. A drawing is one, though its plugin keeps it as Markdown."""
+    return not is_note(path) or path[-14:].lower() == ".excalidraw.md"
+
+
 def is_base(path: str) -> bool:
     return path.lower().endswith(".base")
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from vaultos.errors import ConfigError, NotFound, VaultosError
 from vaultos.fields import Fields
-from vaultos.vault import paths
+from vaultos.vault import paths, sync_copies
+from vaultos.vault.sync_copies import Sign
 
 if TYPE_CHECKING:
     from vaultos.vault.note import Note
@@ -27,6 +28,8 @@ class Scope:
     read: tuple[str, ...] | None = None
     write: tuple[str, ...] | None = None
     deny: tuple[str, ...] = ()
+    series: tuple[str, ...] = ()  # those of `deny` whose numbered namesakes are no copies
+    linked: tuple[str, ...] = ()  # the folders outside the vault that its symlinks may lead to
 
     def permits_reading(self, path: str) -> bool:
         is_shared = paths.is_within(path, paths.SHARED_SKILLS) or path == paths.INSTRUCTIONS
@@ -36,9 +39,17 @@ class Scope:
         return self._permits(path, self.write)
 
     def denies(self, path: str) -> bool:
-        spellings = {paths.loosest(path), paths.loosest(paths.without_conflict_mark(path))}
-        entries = map(paths.loosest, self.deny)
-        return any(paths.is_within(each, entry) for entry in entries for each in spellings)
+        """The entries themselves, and what is named as a copy of one."""
+        if not self.deny:
+            return False
+        if _is_among(path, self.deny):
+            return True
+        return any(
+            _is_among(origin.path, self.deny)
+            and not (origin.maker == "iCloud" and _is_among(origin.path, self.series))
+            for origin in sync_copies.origins(path)
+            if origin.sign >= Sign.LIKELY
+        )
 
     def not_found(self, vault: "Vault") -> list[str]:
         """The entries of `read` and `write` that match nothing."""
@@ -52,12 +63,23 @@ class Scope:
         # Records quote notes that may have been hidden since, so no profile reads them raw.
         if paths.is_hidden(path) or paths.is_record(path) or self.denies(path):
             return False
-        if owner := paths.profile_part(path)[0]:
-            return owner == paths.fold(self.profile)
+        owner, own = paths.profile_part(path)[0], paths.fold(self.profile)
+        if path[:5].lower() == "agent":  # sync can copy any folder on the way to a profile's
+            for origin in sync_copies.origins(path):
+                is_foreign = not owner and paths.profile_part(origin.path)[0] not in ("", own)
+                if origin.sign >= Sign.LIKELY and (is_foreign or paths.is_record(origin.path)):
+                    return False
+        if owner:
+            return owner == own
         return entries is None or any(paths.is_within(path, entry) for entry in entries)
 
 
-def read_scope(vault: "Vault", profile: str, soul: Fields) -> Scope:
+def _is_among(path: str, entries: tuple[str, ...]) -> bool:
+    path = paths.loosest(path)
+    return any(paths.is_within(path, paths.loosest(entry)) for entry in entries)
+
+
+def read_scope(vault: "Vault", profile: str, soul: Fields, linked: tuple[str, ...] = ()) -> Scope:
     """The scope that a SOUL.md asks for. A `deny` entry that protects nothing is an error."""
     read, write, deny = (_entries(vault, soul, key) for key in ("read", "write", "deny"))
     for entry in deny or ():
@@ -66,7 +88,12 @@ def read_scope(vault: "Vault", profile: str, soul: Fields) -> Scope:
                 f"{soul.where}: the deny entry '{entry}' matches no folder or note. If it was "
                 "renamed, give its new path from the vault's root; if it is gone, remove the entry."
             )
-    return Scope(profile, read, write, deny or ())
+    series = tuple(
+        entry
+        for entry in deny or ()
+        if any(sync_copies.heads_series(vault, path) for path in (entry, entry + ".md"))
+    )
+    return Scope(profile, read, write, deny or (), series, linked)
 
 
 def strict_properties(note: "Note") -> Fields:
@@ -90,8 +117,8 @@ def strict_properties(note: "Note") -> Fields:
     return Fields(note.properties, note.path)
 
 
-def denied_anywhere(vault: "Vault") -> Callable[[str], bool]:
-    """Whether any profile denies a path. While a SOUL.md is broken, every path counts."""
+def strictest_scope(vault: "Vault", linked: tuple[str, ...] = ()) -> Scope:
+    """It denies what any profile does, and while a SOUL.md is broken, everything."""
     vault = vault.scoped(None)
     try:
         scopes = [
@@ -99,8 +126,14 @@ def denied_anywhere(vault: "Vault") -> Callable[[str], bool]:
             for name, soul in vault.souls().items()
         ]
     except VaultosError:
-        return lambda path: True
-    return lambda path: any(scope.denies(path) for scope in scopes)
+        return Scope("", deny=("",))
+    deny = tuple(entry for scope in scopes for entry in scope.deny)
+    series = tuple(entry for scope in scopes for entry in scope.series)
+    return Scope("", deny=deny, series=series, linked=linked)
+
+
+def denied_anywhere(vault: "Vault") -> Callable[[str], bool]:
+    return strictest_scope(vault).denies
 
 
 def _entries(vault: "Vault", soul: Fields, key: str) -> tuple[str, ...] | None:

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from vaultos.errors import NotFound, Unreadable
-from vaultos.vault import paths
+from vaultos.vault import linked, paths
 from vaultos.vault.disk_names import as_listed, from_disk, name_on_disk, to_disk
+from vaultos.vault.hiding import Hiding, is_private, is_private_file
 from vaultos.vault.obsidian import ObsidianSettings
 from vaultos.vault.presence import check_present
 from vaultos.vault.resolve import Resolver, spelt_like
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_NOTE_BYTES = 10 * 1024 * 1024
-_HEAD_BYTES = 1024 * 1024  # more than any front matter
 
 Enters = Callable[[str], bool]  # whether a scan goes into this folder
 
@@ -69,13 +69,15 @@ class Vault:
 
     def files(self, folder: str = "") -> dict[str, FileInfo]:
         """The files that this reader may see, in order of path."""
-        found = sorted(self.scan(folder).files.items())
+        listed = self.scan(folder).files
+        found = sorted(listed.items())
         if not self.scope:
             return dict(found)
         # Following symlinks is most of the cost of `can_read`, so it is done once for a folder.
         folders = {paths.folder_of(path) for path, _ in found}
-        unlinked = {each for each in folders if not each or self._real_path(each) == each}
-        return {path: info for path, info in found if self._lists(path, unlinked)}
+        unlinked = {each for each in folders if not each or self.real_path(each) == each}
+        hiding = self._hiding(None if folder else listed)
+        return {path: info for path, info in found if self._lists(path, unlinked, hiding)}
 
     def notes(self, folder: str = "") -> Iterator["Note"]:
         """Every readable note. One that cannot be read is named in a warning."""
@@ -118,8 +120,9 @@ class Vault:
     def can_read(self, path: str) -> bool:
         """Whether the file exists and this reader may see it, as it is now."""
         try:
-            if self.scope and paths.is_text(self._real_path(path)):
-                self.read_bytes(path)
+            if self.scope and paths.is_text(os.path.realpath(self.locate(path))):
+                self._read_reached(path, self._reach(path), MAX_NOTE_BYTES)
+                return True
             return self._reach(path).is_file()
         except (NotFound, Unreadable, OSError):
             return False
@@ -130,15 +133,16 @@ class Vault:
         return Note.from_bytes(path, self.read_bytes(path))
 
     def read_bytes(self, path: str, limit: int = MAX_NOTE_BYTES) -> bytes:
+        return self._read_reached(path, self._reach(path), limit)
+
+    def _read_reached(self, path: str, file: Path, limit: int) -> bytes:
         try:
-            file = self._reach(path)
             status = file.stat()
             if not stat.S_ISREG(status.st_mode):
                 raise _not_found(path)
             if status.st_size > limit:
-                with file.open("rb") as stream:
-                    if self.scope and _is_private(stream.read(_HEAD_BYTES)):
-                        raise _not_found(path)
+                if self.scope and is_private_file(self, path):
+                    raise _not_found(path)
                 raise Unreadable(f"{path} is larger than {limit // 2**20} MB. Split it up.")
             data = file.read_bytes()
         except (FileNotFoundError, NotADirectoryError) as error:
@@ -146,7 +150,7 @@ class Vault:
             raise _not_found(path) from error
         except OSError as error:
             raise Unreadable(f"{path} cannot be read: {error.strerror}.") from error
-        if self.scope and _is_private(data):
+        if self.scope and is_private(data):
             raise _not_found(path)
         return data
 
@@ -154,8 +158,10 @@ class Vault:
         """Whether the scope allows writing at this path, and wherever its symlinks lead."""
         if not self.scope:
             return not paths.is_hidden(path)
-        real = self._real_path(path)
-        return bool(real) and all(map(self.scope.permits_writing, (path, real)))
+        real = self.real_path(path)
+        is_permitted = bool(real) and all(map(self.scope.permits_writing, (path, real)))
+        # A new note under such a name would be hidden from its own writer.
+        return is_permitted and not (paths.is_note(real) and self._hiding().copies_hidden(real))
 
     def locate(self, path: str) -> Path:
         """The file on disk, whose name may be decomposed or in another case. It may not exist."""
@@ -175,42 +181,52 @@ class Vault:
     def path_of(self, file: Path) -> str:
         return from_disk(file.relative_to(self.root).as_posix())
 
-    def _lists(self, path: str, unlinked_folders: set[str]) -> bool:
+    def real_path(self, path: str) -> str:
+        """The vault path after following symlinks. Empty if they lead where the scope does not."""
+        real = Path(os.path.realpath(self.locate(path)))
+        if real.is_relative_to(self.root):
+            return self.path_of(real)
+        if not self.scope or not linked.is_allowed(real, self.scope.linked):
+            return ""
+        # A second link may lead to the same place as a denied one.
+        denied = (each for entry in self.scope.deny for each in (entry, entry + ".md"))
+        is_denied = any(real.is_relative_to(os.path.realpath(self.locate(each))) for each in denied)
+        return "" if is_denied else self.spelled(path)
+
+    def _hiding(self, files: dict[str, FileInfo] | None = None) -> Hiding:
+        return Hiding(self, files=files)
+
+    def _lists(self, path: str, unlinked_folders: set[str], hiding: Hiding) -> bool:
         """The same as `can_read`, for a path that a scan has just given."""
         if self.scope and paths.folder_of(path) in unlinked_folders:
             file = os.path.join(self.root, to_disk(path))
             with suppress(OSError):
                 status = os.lstat(file)
-                if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_NOTE_BYTES:
-                    permitted = self.scope.permits_reading(path)
-                    if not permitted or not paths.is_text(path):
-                        return permitted
+                is_text = paths.is_text(path)
+                if stat.S_ISREG(status.st_mode) and (
+                    status.st_size <= MAX_NOTE_BYTES or not is_text
+                ):
+                    if not self.scope.permits_reading(path) or hiding.hides(path):
+                        return False
+                    if not is_text:
+                        return True
                     with open(file, "rb", buffering=0) as stream:
-                        return not (_is_private(stream.read()) or self.copies_private(path))
+                        return not is_private(stream.read())
         return self.can_read(path)
 
     def _reach(self, path: str) -> Path:
         path = paths.clean(path)
         if paths.is_hidden(path):
             raise _not_found(path)
+        file = self.locate(path)
         if self.scope:
-            real = self.scope.permits_reading(path) and self._real_path(path)
-            if not real or not self.scope.permits_reading(real) or self.copies_private(real):
+            real = self.scope.permits_reading(path) and self.real_path(path)
+            if not real or not self.scope.permits_reading(real):
                 raise _not_found(path)
-        return self.locate(path)
-
-    def copies_private(self, path: str) -> bool:
-        """A sync-conflict copy may come from a device where `private` had not arrived yet."""
-        original = paths.without_conflict_mark(path)
-        if original == path or not (file := self.locate(original)).is_file():
-            return False
-        with file.open("rb") as stream:
-            return _is_private(stream.read(_HEAD_BYTES))
-
-    def _real_path(self, path: str) -> str:
-        """The vault path after following symlinks; empty if they lead outside."""
-        real = Path(os.path.realpath(self.locate(path)))
-        return self.path_of(real) if real.is_relative_to(self.root) else ""
+            # A name that is only being tried out must not cost a look at the whole vault.
+            if os.path.isfile(file) and any(map(self._hiding().hides, {path, real})):
+                raise _not_found(path)
+        return file
 
     def _walk(
         self, folder: str, prefix: str, listing: Listing, trees: tuple[Path, ...], enters: Enters
@@ -247,15 +263,3 @@ class Vault:
 def _not_found(name: str, near: str = "") -> NotFound:
     hint = f"Did you mean '{near}'?" if near else "Search for it, or check its path."
     return NotFound(f"There is no note '{name}'. {hint}")
-
-
-def _is_private(data: bytes) -> bool:
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):  # not a readable note, but its name can leak
-        data = data.decode("utf-16", errors="replace").encode()
-    if not data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"---"):
-        return False
-    if b"private" not in data.lower():
-        return False
-    from vaultos.vault.note import Note
-
-    return Note("", data.decode("utf-8", errors="replace")).private

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from vaultos.agent import tokens
 from vaultos.agent.messages import Context
 from vaultos.errors import Unreadable, VaultosError
-from vaultos.vault import paths
+from vaultos.vault import paths, sync_copies
 from vaultos.vault.vault import Vault
 
 SETTLE = timedelta(seconds=30)  # unchanged for this long, a note is no longer being typed
@@ -57,7 +57,7 @@ class Arrivals:
         for path in settled:
             if len(arrived) < MOST_IN_A_RUN:
                 known[path] = notes[path]
-                if paths.without_conflict_mark(path) == path and vault.can_read(path):
+                if vault.can_read(path) and not sync_copies.original_of(vault, path):
                     arrived.append(path)
         self.causes = {p: self.causes[p] for p, _ in self._since if p in self.causes}
         return known, arrived

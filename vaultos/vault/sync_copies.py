@@ -1,0 +1,213 @@
+"""Which file a copy was made from: the one judge for scope, jobs, requests and `lint`.
+
+A name suggests an original. People write "Chapter 2" too, so the text must often agree. Where
+hiding is at stake, a doubt counts as a copy.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from vaultos.errors import VaultosError
+from vaultos.vault import paths
+
+if TYPE_CHECKING:
+    from vaultos.vault.note import Note
+    from vaultos.vault.vault import Vault
+
+
+class Sign(IntEnum):
+    """How much a name proves."""
+
+    FAINT = 0  # enough to hide a file, if the text agrees
+    POSSIBLE = 1  # a copy, if the text agrees
+    LIKELY = 2  # the same, and enough by itself to hide a file
+    CERTAIN = 3
+
+
+class Origin(NamedTuple):
+    path: str
+    maker: str  # of the copy
+    sign: Sign
+
+
+_END = r"(?=(?:\.\w{1,10})?$)"  # of a name, before any extension
+_CONFLICT = "(?:confli[ct]|konflikt|конфликт|競合|冲突|衝突|충돌)"
+_DEVICE = r"\b(?:MacBook|iMac|Mac.(?:mini|Studio|Pro)|iPhone|iPad|PC|Laptop|Desktop|Surface)\b"
+_MARKS = (
+    (Sign.CERTAIN, "Obsidian Sync", r" \(Conflicted copy [^()]*\d{12}\)"),
+    (Sign.CERTAIN, "Syncthing", r"\.sync-conflict-\d{8}-\d{6}(?:-[A-Z0-9]+)?"),
+    (
+        Sign.CERTAIN,
+        "Dropbox or Nextcloud",
+        r" \([^()]*(?:conflicted copy|(?:case|sync|encoding|whitespace) conflict)[^()]*\)",
+    ),
+    (Sign.CERTAIN, "ownCloud", r"_conflict-\d{8}-\d{6}"),
+    (Sign.CERTAIN, "Seafile", r" \(SFConflict [^()]*\)"),
+    (Sign.CERTAIN, "Proton Drive", r" \(# (?:Edit conflict|Name clash) [^()]*#\)"),
+    (Sign.CERTAIN, "Synology Drive", r"_[^_]+_\w{3}-\d\d-\d{4,6}-\d{4}_\w*Conflict"),
+    (Sign.CERTAIN, "pCloud", r" [(\[]conflicted(?: \d+)?[)\]]"),
+    (Sign.CERTAIN, "OneDrive", rf"-(?:DESKTOP|LAPTOP)-(?-i:[A-Z0-9]{{7,8}})(?:-\d+)?{_END}"),
+    (Sign.LIKELY, "a sync service", rf" ?[(\[][^()\[\]]*{_CONFLICT}[^()\[\]]*[)\]]{_END}"),
+    (Sign.LIKELY, "rclone or Resilio", rf"\.conflict\d*{_END}"),
+    (Sign.LIKELY, "Box", rf" \([^()@ ]+@[^()@ ]+(?: \d+)?\){_END}"),
+    (Sign.LIKELY, "iCloud", rf" [2-9]{_END}"),
+    (Sign.LIKELY, "Google Drive", rf" ?\(\d\d?\){_END}"),
+    (Sign.LIKELY, "a file manager", rf"(?: -)? (?:copy(?: \d+)?|\(copy(?: \d+)?\)){_END}"),
+    (Sign.LIKELY, "Google Drive", r"^Copy of "),
+    (Sign.POSSIBLE, "iCloud", rf" [1-9]\d{_END}"),
+    (Sign.POSSIBLE, "Obsidian", rf" 1{_END}"),
+)
+_MAY_BE_MARKED = re.compile(r"[(\[]|-[^\W\d]| \d\d?(?:[./]|$)|(?i:conflict|copy)")
+_MOST_ORIGINS = 24
+
+_ANSWER = re.compile(r"^[ \t>]*> \[!answer\].*(?:\n[ \t]*>.*)*", re.MULTILINE)
+_JOB_SETTINGS = ("schedule", "timezone", "watch", "query", "skills", "deliver", "device")
+
+
+def origins(path: str) -> tuple[Origin, ...]:
+    """What it may be a copy of, by its name and its folders' alone. None of them need exist."""
+    return _origins(path) if _MAY_BE_MARKED.search(path) else ()
+
+
+def original_of(vault: "Vault", path: str, note: "Note | None" = None) -> Origin | None:
+    """What the file is a copy of. A certain copy's original may be gone.
+
+    `note` stands for the file's content, if that is not on disk yet.
+    """
+    named = [origin for origin in origins(path) if origin.sign > Sign.FAINT]
+    for origin in named:
+        is_there = exists(vault, origin.path) and vault.can_read(origin.path)
+        if is_there and (origin.sign == Sign.CERTAIN or _agree(vault, path, origin, note)):
+            return origin
+    return next((origin for origin in named if origin.sign == Sign.CERTAIN), None)
+
+
+def may_be_copy(vault: "Vault", path: str, origin: Origin) -> bool:
+    """Whether the file is to be hidden with that original. It may be much older than it."""
+    # vaultos numbers the transcripts and facts in a profile's folder itself.
+    is_numbered = paths.profile_part(path)[0] or _is_in_series(vault, path, origin.path)
+    if origin.sign == Sign.CERTAIN or (origin.sign == Sign.LIKELY and not is_numbered):
+        return True
+    return _overlap(vault, path, origin.path).of_shorter >= 0.5
+
+
+def heads_series(vault: "Vault", path: str) -> bool:
+    """Whether a "Chapter 1" stands beside this "Chapter". No service numbers a copy so."""
+    stem, extension = os.path.splitext(path)
+    for whole, first in ((path, f"{path} 1"), (path, f"{stem} 1{extension}")):
+        if exists(vault, whole) and exists(vault, first):
+            return not paths.is_note(path) or _overlap(vault, first, whole).of_shorter < 0.8
+    return False
+
+
+def exists(vault: "Vault", path: str) -> bool:
+    """A copy keeps its original's spelling, so a plain name needs no listing of the folder."""
+    return os.path.exists(f"{vault.root}/{path}" if path.isascii() else vault.locate(path))
+
+
+def _is_in_series(vault: "Vault", path: str, original: str) -> bool:
+    own, theirs = path.split("/"), original.split("/")
+    differing = [at for at in range(len(own)) if own[at] != theirs[at]]
+    return all(
+        re.search(rf" \d\d?{_END}", own[at]) and heads_series(vault, "/".join(theirs[: at + 1]))
+        for at in differing
+    )
+
+
+@lru_cache(maxsize=4096)
+def _origins(path: str) -> tuple[Origin, ...]:
+    """A copy can be copied, and can lie in a copied folder, so marks come off one by one."""
+    found = [Origin(path, "", Sign.CERTAIN)]
+    for copy in found:
+        parts = copy.path.split("/")
+        for at in reversed(range(len(parts))):
+            for name, maker, sign in _unmarked(parts[at]):
+                original = "/".join([*parts[:at], name, *parts[at + 1 :]])
+                is_new = all(original != known.path for known in found)
+                if is_new and (len(found) <= _MOST_ORIGINS or min(sign, copy.sign) >= Sign.LIKELY):
+                    found.append(Origin(original, copy.maker or maker, min(sign, copy.sign)))
+        if len(found) > 4 * _MOST_ORIGINS:
+            break
+    return tuple(found[1:])
+
+
+@lru_cache(maxsize=4096)
+def _unmarked(name: str) -> tuple[Origin, ...]:
+    for sign, maker, mark in _marks():
+        if (plain := mark.sub("", name, 1)) != name and plain[:1] not in ("", "."):
+            return (Origin(plain, maker, sign),)
+    return tuple(_without_device(name))
+
+
+def _without_device(name: str) -> Iterator[Origin]:
+    """OneDrive adds the computer's name, which can be anything."""
+    stem, extension = os.path.splitext(name)
+    for dash in re.finditer(r"(?<=.)-(?=[^\W\d])", stem):
+        device = stem[dash.end() :]
+        if re.search(_DEVICE, device, re.IGNORECASE):
+            sign = Sign.LIKELY
+        else:
+            sign = Sign.POSSIBLE if device[0].isupper() else Sign.FAINT
+        yield Origin(stem[: dash.start()] + extension, "OneDrive", sign)
+
+
+@cache
+def _marks() -> list[tuple[Sign, str, re.Pattern[str]]]:
+    return [(sign, maker, re.compile(mark, re.IGNORECASE)) for sign, maker, mark in _MARKS]
+
+
+class _Overlap(NamedTuple):
+    """The share of their wording that two files have in common."""
+
+    of_shorter: float
+    of_both: float
+
+
+def _agree(vault: "Vault", path: str, origin: Origin, note: "Note | None") -> bool:
+    overlap = _overlap(vault, path, origin.path, note)
+    if paths.profile_part(path)[1] == "jobs":
+        # The same prompt at another hour is another job, and one word can make another prompt.
+        pair = (note or _read(vault, path), _read(vault, origin.path))
+        own, theirs = ([each and each.get(key) for key in _JOB_SETTINGS] for each in pair)
+        is_edit = origin.sign == Sign.LIKELY and (overlap.of_shorter == 1 or overlap.of_both >= 0.8)
+        return own == theirs and (is_edit or overlap.of_both == 1)
+    if origin.maker == "Obsidian" or _is_in_series(vault, path, origin.path):
+        return overlap.of_both >= 0.9  # they may well share a template
+    return (overlap.of_shorter if origin.sign == Sign.LIKELY else overlap.of_both) >= 0.5
+
+
+def _overlap(vault: "Vault", path: str, other: str, note: "Note | None" = None) -> _Overlap:
+    from vaultos.vault.word_runs import runs_of, words_of
+
+    first, second = note or _read(vault, path), _read(vault, other)
+    if not first or not second:
+        return _Overlap(*[float(_same_bytes(vault, path, other))] * 2)
+    # A request may have been answered in one of them since.
+    texts = [_ANSWER.sub("", each.body) for each in (first, second)]
+    runs, others = map(runs_of, texts)
+    if not runs or not others:
+        words, other_words = map(words_of, texts)
+        is_same = words == other_words if words else first.text == second.text
+        return _Overlap(*[float(is_same and bool(first.text.strip()))] * 2)
+    shared = len(runs & others)
+    return _Overlap(shared / min(len(runs), len(others)), shared / len(runs | others))
+
+
+def _read(vault: "Vault", path: str) -> "Note | None":
+    try:
+        return vault.scoped(None).read(path) if paths.is_text(path) else None
+    except VaultosError:
+        return None
+
+
+def _same_bytes(vault: "Vault", path: str, other: str) -> bool:
+    import filecmp
+
+    try:
+        return filecmp.cmp(vault.locate(path), vault.locate(other), shallow=False)
+    except OSError:
+        return False

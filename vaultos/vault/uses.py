@@ -1,0 +1,154 @@
+"""Which notes use which attachments, remembered for as long as the process lives."""
+
+import os
+import re
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
+
+from vaultos.errors import Unreadable
+from vaultos.vault import paths
+from vaultos.vault.canvas import is_canvas, read_canvas
+from vaultos.vault.resolve import Resolver
+
+if TYPE_CHECKING:
+    from vaultos.vault.vault import FileInfo, Vault
+
+# Wider than Obsidian's links, since HTML, properties and plugins' blocks show files too.
+_WIKILINK = re.compile(r"\[\[([^\[\]|#\r\n]{1,1000}+)")
+_ADDRESSES = (
+    re.compile(r"\]\([ \t]*+<([^<>\r\n]{1,1000}+)"),
+    re.compile(r"""\]\(((?:[^()"\r\n]|\([^()\r\n]{0,200}+\)){1,1000}+)"""),
+    re.compile(r"""\]:[ \t]*+<?([^<>"\r\n]{1,1000}+)"""),
+    re.compile(r"""=(?:"([^"\r\n]{1,1000}+)|'([^'\r\n]{1,1000}+))"""),
+)
+_FRONT_MATTER = re.compile(r"\s*+---.*?\n---", re.DOTALL)
+_VALUE = re.compile(r"""(?:: |- |, ?)[ \["']*+([^:,"\[\]\r\n]{1,300}+)""")
+_FILE = re.compile(r"[^:]*\.\w{1,10}")
+_NOT_SHOWN = re.compile(r"(```|~~~|%%).*?\1|<!--.*?-->|`[^`\n]++`", re.DOTALL)
+
+_MOST_BYTES = 64 * 2**20
+_SETTLED_NS = 2_000_000_000  # a file this fresh can change again within one tick of its clock
+
+
+class Use(NamedTuple):
+    user: str  # a note or a canvas
+    is_shown: bool  # False if it is named only in code or a comment
+
+
+class _Read(NamedTuple):
+    stamp: tuple[int, int] | None
+    targets: dict[str, bool]
+
+
+def is_user(path: str) -> bool:
+    """A record only cites what was read."""
+    is_record = path[:5].lower() == "agent" and paths.is_record(path)
+    return (paths.is_note(path) or is_canvas(path)) and not is_record
+
+
+def targets_in(path: str, data: bytes) -> dict[str, bool]:
+    """The attachments that a note or a canvas names, as written, and whether each is shown."""
+    text, files = data.replace(b"\0", b"").decode("utf-8-sig", "replace"), []
+    if is_canvas(path):
+        with suppress(Unreadable):
+            canvas = read_canvas(path, data)
+            text, files = "\n".join(canvas.cards), [f"/{file}" for file, _ in canvas.files]
+    named = _named(text)
+    shown = _named(_NOT_SHOWN.sub("", text)) if named else named
+    return {target: target in shown for target in named} | dict.fromkeys(_files(files), True)
+
+
+def _named(text: str) -> set[str]:
+    names = [name.rstrip("\\") for name in _WIKILINK.findall(text)]
+    for pattern in _ADDRESSES:
+        for found in pattern.finditer(text):
+            address = re.sub(r"\\(?=\W)|[?#].*| '.*'$", "", found[found.lastindex or 0])
+            names.append(unquote(address))
+    if front := _FRONT_MATTER.match(text):
+        for line in front[0].splitlines():
+            names += (value.rstrip("' ") for value in _VALUE.findall(line))
+    return set(_files(names))
+
+
+def _files(names: Iterable[str]) -> list[str]:
+    dotted = (name.strip() for name in names if "." in name)
+    return [name for name in dotted if _FILE.fullmatch(name) and paths.is_attachment(name)]
+
+
+class Uses:
+    """One vault's. It holds what notes say, and never who may see them, which is asked anew."""
+
+    def __init__(self) -> None:
+        self.surveyed = float("-inf")  # when, by the monotonic clock
+        self._read: dict[str, _Read] = {}
+        self._attachments: set[str] = set()
+        self._users: dict[str, list[Use]] = {}
+        self._lock = threading.Lock()
+
+    def of(self, attachment: str) -> list[Use]:
+        """As of the last survey."""
+        return self._users.get(paths.loosest(attachment), [])
+
+    def named(self, name: str) -> list[str]:
+        """The attachments that a link with this file name could lead to."""
+        names = {paths.fold(name), paths.fold(name + ".md")}
+        return [path for path in self._attachments if paths.fold(paths.name_of(path)) in names]
+
+    def is_current(self, vault: "Vault", user: str) -> bool:
+        try:
+            status = vault.locate(user).stat()
+            return self._read[user].stamp == (status.st_size, status.st_mtime_ns)
+        except (OSError, KeyError):
+            return False
+
+    def survey(self, vault: "Vault", files: Mapping[str, "FileInfo"]) -> None:
+        """Take in the whole vault's files. Only those that have changed are read."""
+        with self._lock:
+            read = {}
+            for path, info in files.items():
+                known = self._read.get(path)
+                if known and known.stamp == info[:2]:
+                    read[path] = known
+                elif is_user(path):
+                    read[path] = _read_user(vault, path, info, known)
+            attachments = set(filter(paths.is_attachment, files))
+            if attachments != self._attachments or _targets(read) != _targets(self._read):
+                self._users = _resolved(read, attachments)
+            self._read, self._attachments, self.surveyed = read, attachments, time.monotonic()
+
+
+_by_vault: dict[Path, Uses] = defaultdict(Uses)
+
+
+def uses_in(vault: "Vault") -> Uses:
+    return _by_vault[vault.root]
+
+
+def _read_user(vault: "Vault", path: str, info: "FileInfo", known: _Read | None) -> _Read:
+    is_settled = abs(time.time_ns() - info.mtime_ns) > _SETTLED_NS
+    try:
+        file = os.path.join(vault.root, path) if path.isascii() else vault.locate(path)
+        with open(file, "rb") as stream:
+            data = stream.read(min(info.size + 1, _MOST_BYTES))
+    except OSError:
+        return _Read(None, known.targets if known else {})
+    return _Read(info[:2] if is_settled else None, targets_in(path, data))
+
+
+def _targets(read: dict[str, _Read]) -> dict[str, dict[str, bool]]:
+    return {user: each.targets for user, each in read.items() if each.targets}
+
+
+def _resolved(read: dict[str, _Read], attachments: set[str]) -> dict[str, list[Use]]:
+    resolver, users = Resolver(attachments), defaultdict(list)
+    for user, targets in _targets(read).items():
+        for target, is_shown in targets.items():
+            if (path := resolver.resolve(target, user)) and path != user:
+                users[paths.loosest(path)].append(Use(user, is_shown))
+    return dict(users)
