@@ -69,7 +69,7 @@ class Trial:
         self.write(f"{PROFILE}/SOUL.md", "---\nreview: false\n---\nYou are terse.\n")
         name = " ".join([word for word in fact.split() if word.isalpha() and len(word) > 3][:3])
         head = format_block({"created": day, "source": f"[[{day} 0900 A conversation]]"})
-        self.write(f"{PROFILE}/Memory/{day} {name} {number}.md", f"{head}{fact}\n")
+        self.write(f"{PROFILE}/Memory/{day} {name} {number:05x}.md", f"{head}{fact}\n")
 
 
 def lines_of(file: Path) -> list[str]:

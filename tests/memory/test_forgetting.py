@@ -7,9 +7,9 @@ import pytest
 from tests.memory.conftest import MEMORY, USER, ask_once, memories, remembering
 from vaultos.agent.messages import Prefix, UserMessage
 from vaultos.memory.erasing import WITHHELD
-from vaultos.memory.forgetting import Forgetting
 from vaultos.memory.ledger import Ledger
 from vaultos.memory.traces import trace_row
+from vaultos.memory.withholding import Withholding
 from vaultos.profiles.profile import load_profile
 from vaultos.testing.model_server import Reply
 
@@ -71,7 +71,7 @@ async def test_it_is_withheld_from_resumed_and_searched_transcripts(told, agent,
         file.unlink()
     else:
         file.write_text(file.read_text().replace("is 4471", "is 9000"))
-    for session, kept in zip((*told, searched), ("Three minutes", "the swim", "Look"), strict=True):
+    for session, kept in zip((*told, searched), ("oolong steep", "Pardon", "Look"), strict=True):
         await agent.resume(session)
         model.script(SEARCH)
         await agent.ask("What is my gym locker code?")
@@ -148,6 +148,6 @@ def test_common_words_alone_do_not_tell_a_deleted_fact(vault, make_vault, config
     make_vault(facts | {f"{MEMORY}/7.md": ""})
     profile = load_profile(vault, config, "personal")
     Ledger(vault, config, profile).add(*(trace_row(fact, path) for path, fact in facts.items()))
-    forgetting, other = Forgetting(vault, config, profile), [UserMessage("Shelf 8 holds box 508.")]
+    forgetting, other = Withholding(vault, config, profile), [UserMessage("Shelf 8 holds box 508.")]
     assert forgetting.withheld(other) == other
     assert WITHHELD in forgetting.withheld([UserMessage("Box 507 is on a shelf.")])[0].text

@@ -35,7 +35,9 @@ class Conversation:
         load_image: Callable[[str], Image | None],
         redact: Callable[[str], str],
         turn: str = "",
+        with_sources: Callable[[Entry], Entry] = lambda entry: entry,
     ) -> None:
+        self._with_sources = with_sources  # adds what is known of them now
         self.entries = entries
         self._turn = turn
         self._transcript = transcript  # None keeps it in memory
@@ -51,7 +53,7 @@ class Conversation:
 
     def add(self, entry: Added) -> Added:
         """Record it, without secrets, and return it as recorded."""
-        added = self._clean(entry)
+        added = self._clean(self._with_sources(entry))
         if isinstance(added, AssistantMessage):
             added = self._with_unique_ids(added)
             digest = _digest(self.prefix, [*self.messages(), added])

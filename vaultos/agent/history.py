@@ -16,7 +16,7 @@ from vaultos.agent.messages import (
 )
 
 PRUNED = "[Old output, removed to save space.]"
-WITHHELD = "[Withheld: a note that this came from has since been moved, deleted or hidden.]"
+WITHHELD = "[Withheld: a note that this came from has since been hidden or deleted.]"
 _UNANSWERED = "[No result was recorded.]"
 _NO_OPENING = UserMessage("[The conversation's opening was removed.]")
 

@@ -62,6 +62,8 @@ class UserMessage:
     images: tuple[Image, ...] = ()
     at: str = ""  # the local time, as the model reads it
     typed: bool = True  # False if the person did not write it, as a job's prompt or a delegate's
+    # By path, what each source held then, so that it is known again after a move.
+    fingerprints: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def content(self) -> str:
@@ -123,6 +125,7 @@ class ToolResult:
     images: tuple[Image, ...] = ()
     outside: bool = False
     urls: tuple[str, ...] = ()  # addresses that a web search returned
+    fingerprints: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
 
 Message = UserMessage | AssistantMessage | ToolResult

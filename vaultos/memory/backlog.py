@@ -8,9 +8,9 @@ from time import time
 from vaultos.agent import history, tokens
 from vaultos.agent.compaction import as_text
 from vaultos.agent.messages import Json, Message, Prefix, ToolResult, UserMessage
-from vaultos.memory.forgetting import Forgetting
 from vaultos.memory.ledger import Ledger, rows, texts
 from vaultos.memory.turns import read_own, split_turns, turn_id
+from vaultos.memory.withholding import Withholding
 from vaultos.tools.context import ToolContext
 
 _ANOTHER_DEVICES_SECONDS = 24 * 3600  # by then, sync has brought word of what it read itself
@@ -86,7 +86,7 @@ class Backlog:
     def _turns_in(self, session: str, ids: set[str], room: int) -> Iterator[Unread]:
         context, entries = self._context, read_own(self._context.vault, session)
         outside = replace(context, history=entries, parent=None).has_read_outside_text
-        entries = Forgetting(context.vault, context.config, context.profile).withheld(entries)
+        entries = Withholding(context.vault, context.config, context.profile).withheld(entries)
         messages = [entry for entry in history.standing(entries) if not isinstance(entry, Prefix)]
         for turn in split_turns(messages):
             if turn_id(turn) in ids and isinstance(asked := turn[0], UserMessage):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from vaultos.agent import tokens
-from vaultos.memory.facts import pinned_paths, read_if_there
+from vaultos.memory.facts import facts_in, pinned_paths, read_if_there
 from vaultos.profiles.profile import prompt_text
 from vaultos.tools.context import ToolContext
 from vaultos.vault.journal import Journal
@@ -37,6 +37,13 @@ def section(pinned: Pinned, budget: int) -> str:
     rooms = [max(budget // 2, budget - other) for other in reversed(sizes)]
     parts = zip(_TITLES, texts, rooms, strict=True)
     return "\n\n".join(f"# {title}\n{_start(text, room)}" for title, text, room in parts if text)
+
+
+def facts_in_prompt(system: str) -> list[str]:
+    """Those of the section that ends a system prompt."""
+    starts = (f"\n\n{system}".rfind(f"\n\n# {title}\n") for title in _TITLES)
+    start = min((at for at in starts if at >= 0), default=len(system))
+    return [fact.text for fact in facts_in(Note("", system[start:].replace(_MORE, "")))]
 
 
 def before_own_writes(context: ToolContext) -> Iterator[Pinned]:

@@ -11,7 +11,7 @@ from vaultos.index.types import SearchRequest
 from vaultos.memory import facts, pinned
 from vaultos.memory.facts import Fact, facts_in, read_if_there
 from vaultos.memory.traces import trace_row
-from vaultos.memory.words import key_stems, wording
+from vaultos.memory.words import digest, key_stems, wording
 from vaultos.profiles.profile import Profile, without_comment_marks
 from vaultos.tools.context import ToolContext
 from vaultos.vault import checks, frontmatter, paths, properties, sections
@@ -207,7 +207,9 @@ class Saving:
         found = [word for word in re.findall(r"[^\W\d_]{2,}", text) if key_stems(word)]
         subject = " ".join(word[:20] for word in found[: min(len(found) // 2, _NAME_WORDS)])
         folder = facts.memory_folder(self._context.profile)
-        return self._free(f"{folder}/{below}{self._today} {subject or 'Fact'}")
+        # Another device may be saving a fact that begins alike, and sync would make them clash.
+        own = digest(f"{self._context.config.device}\n{text}")[:5]
+        return self._free(f"{folder}/{below}{self._today} {subject or 'Fact'} {own}")
 
     def _free(self, stem: str) -> str:
         """A name that no superseded note has either, so that links to both stay clear."""

@@ -13,10 +13,10 @@ from vaultos.index.types import SearchRequest
 from vaultos.memory import conversations
 from vaultos.memory.conversations import Match
 from vaultos.memory.erasing import WITHHELD
-from vaultos.memory.forgetting import Forgetting
 from vaultos.memory.ledger import Ledger
 from vaultos.memory.saving import Saved, Saving, check_in_vault
 from vaultos.memory.turns import split_turns, turn_id
+from vaultos.memory.withholding import Withholding
 from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit
 from vaultos.tools.reading import iso_day, most_hits, warn_once
@@ -69,7 +69,7 @@ def search_conversations(
     scheduled jobs said."""
     check_in_vault(context.profile)
     home, limit = Vault(context.vault.root), most_hits(context)
-    forgetting = Forgetting(context.vault, context.config, context.profile)
+    withholding = Withholding(context.vault, context.config, context.profile)
     request = SearchRequest(
         query,
         limit,
@@ -79,14 +79,14 @@ def search_conversations(
         until=iso_day(until),
         offset=offset,
     )
-    results = conversations.search_conversations(context.index, home, request, forgetting.withheld)
+    results = conversations.search_conversations(context.index, home, request, withholding.withheld)
     warn_once(context, results.warnings)
     more = [f"There are more: offset={offset + limit}."] * results.has_more
     if not (matches := [match for match in results.found if match.text.strip() != WITHHELD]):
         return Output(more[0] if more else "Nothing was found. Try other words.")
     room = min(context.output_tokens // len(matches), _MOST_MATCH_TOKENS) - 50
     return Output(
-        "\n\n".join([*(_describe(match, room, home, forgetting) for match in matches), *more]),
+        "\n\n".join([*(_describe(match, room, home, withholding) for match in matches), *more]),
         tuple(match.path for match in matches),
         outside=any(match.outside for match in matches),
     )
@@ -105,9 +105,9 @@ def _turns(context: ToolContext) -> list[str]:
     return own + _turns(context.parent) if context.parent else own
 
 
-def _describe(match: Match, room: int, home: Vault, forgetting: Forgetting) -> str:
+def _describe(match: Match, room: int, home: Vault, withholding: Withholding) -> str:
     # A transcript is named for its first message, which may have told a forgotten fact.
     entries = Transcript(home, match.path).read()
-    link = f"[[{match.name}]]" if forgetting.withheld(entries) == entries else "A conversation"
+    link = f"[[{match.name}]]" if withholding.withheld(entries) == entries else "A conversation"
     text = match.text if tokens.count(match.text) <= room else match.snippet
     return f"{link} ({match.at or 'undated'}), the {match.speaker}:\n{text.strip()}"

@@ -25,9 +25,8 @@ from vaultos.agent.protocols import MemoryProvider
 from vaultos.agent.transcript.store import Transcript
 from vaultos.errors import VaultosError
 from vaultos.memory import pinned
-from vaultos.memory.forgetting import Forgetting
 from vaultos.memory.recall import VaultMemory
-from vaultos.memory.turns import is_searchable
+from vaultos.memory.withholding import Withholding
 from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.metering import Budget, MeteredModel
 from vaultos.runtime.prompt import system_prompt
@@ -37,7 +36,6 @@ from vaultos.tools.context import ToolContext
 from vaultos.tools.images import read_image
 from vaultos.tools.tool import Toolset
 from vaultos.tools.toolbox import Toolbox
-from vaultos.vault import paths
 from vaultos.vault.settings import local_now
 from vaultos.wiki.tools import lend_model
 
@@ -69,11 +67,18 @@ class Run:
         self.context = replace(
             context, history=entries, output_tokens=tokens.tool_output_budget(size)
         )
-        self._forgetting = Forgetting(context.vault, context.config, context.profile)
-        entries[:] = self._forgetting.withheld(entries)
+        self._withholding = Withholding(context.vault, context.config, context.profile)
+        self._as_recorded, sources = list(entries), self._withholding.sources
+        entries[:] = self._withholding.withheld(entries)
         redact, turn = context.config.redact, context.turn.id
         self.conversation = Conversation(
-            entries, transcript, self._is_visible, self._load_image, redact, turn
+            entries,
+            transcript,
+            sources.is_visible,
+            self._load_image,
+            redact,
+            turn,
+            sources.recorded,
         )
         self.toolbox = Toolbox(wiring.toolsets, self.context)
         self.small_model = MeteredModel(wiring.small_model, wiring.budget, self.context)
@@ -133,7 +138,8 @@ class Run:
             self.emit(Recalled(tuple(recalled)))
         now = f"{local_now(self.context.vault):%A %Y-%m-%d %H:%M %Z}"
         message = replace(message, context=(*message.context, *recalled), at=now)
-        marks = self._forgetting.marks([*self.conversation.entries, message])
+        added = self.conversation.entries[self._start :]
+        marks = self._withholding.marks([*self._as_recorded, *added, message])
         return replace(message, context=(*message.context, *marks))
 
     async def go(self, inbox: list[UserMessage]) -> Ending:
@@ -159,12 +165,6 @@ class Run:
         """The agent's own writes to pinned memory wait for a restart, and cause none."""
         older = map(self._system, pinned.before_own_writes(self.context))
         self.conversation.settle(self.prefix(), older)
-
-    def _is_visible(self, path: str) -> bool:
-        vault = self.context.vault
-        if paths.is_within(path, f"{self.context.profile.folder}/Sessions"):
-            return is_searchable(vault, path)  # a search of past conversations quotes them
-        return vault.can_read(path)
 
     def _load_image(self, path: str) -> Image | None:
         try:

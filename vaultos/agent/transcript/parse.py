@@ -204,7 +204,12 @@ def _padded(text: str, mark: Piece) -> str:
 
 def _user(piece: Piece) -> UserMessage:
     typed = not piece.get("untyped", False)
-    return UserMessage(_padded("", piece), at=piece.get("at", ""), typed=typed)
+    at, prints = piece.get("at", ""), _fingerprints(piece)
+    return UserMessage(_padded("", piece), at=at, typed=typed, fingerprints=prints)
+
+
+def _fingerprints(piece: Piece) -> dict[str, str]:
+    return {path: str(found) for path, found in piece.get("fingerprints", Json()).items()}
 
 
 def _assistant(piece: Piece) -> AssistantMessage:
@@ -231,6 +236,7 @@ def _result(piece: Piece) -> ToolResult:
         images=tuple(map(Image, piece.texts("images"))),
         outside=piece.get("outside", False),
         urls=piece.texts("urls"),
+        fingerprints=_fingerprints(piece),
     )
 
 

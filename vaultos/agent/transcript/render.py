@@ -36,7 +36,7 @@ def render(entry: Entry, earlier: Sequence[Entry]) -> str:
 
 def _user(message: UserMessage) -> Iterator[str]:
     details = {"kind": "user", "at": message.at, "untyped": not message.typed}
-    mark = _mark({**details, **_edges(message.text)})
+    mark = _mark({**details, "fingerprints": message.fingerprints, **_edges(message.text)})
     heading = " · ".join(filter(None, ["## You", label(message.at)]))
     yield f"{heading}\n{mark}" if message.text else mark
     yield prose(message.text.strip())
@@ -78,6 +78,7 @@ def _result(result: ToolResult) -> str:
         "images": [image.path for image in result.images],
         "outside": result.outside,
         "urls": result.urls,
+        "fingerprints": result.fingerprints,
     }
     style, title = ("failure", "Error from") if result.is_error else ("success", "Result of")
     return _callout(style, f"{title} {result.name}", result.text, details)

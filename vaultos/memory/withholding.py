@@ -1,0 +1,123 @@
+"""Keeps what was said in the light of a hidden note or a forgotten fact from later models.
+
+Whatever enters a conversation stays before the model, so every later reply may draw on it. Those
+replies are withheld, up to the message that is marked as the first to have gone without it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from vaultos.agent.messages import (
+    AssistantMessage,
+    Context,
+    Entry,
+    Prefix,
+    Text,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
+from vaultos.config import Config
+from vaultos.memory.erasing import WITHHELD, may_repeat, without_mentions
+from vaultos.memory.forgetting import Forgetting
+from vaultos.memory.sources import Sources, sources_of
+from vaultos.memory.traces import Trace
+from vaultos.memory.turns import split_turns
+from vaultos.profiles.profile import Profile
+from vaultos.vault.vault import Vault
+
+# Kinds of Context. The label of each lists keys: a fact's mark, or a source's.
+_MARK, _UNMARK = "forgotten", "restored"
+_NOTICE = "The person has since hidden or deleted a note or a memory. Do not save its old form."
+
+
+class Withholding:
+    """For one profile. It keeps what it has read, so make one for each turn or search."""
+
+    def __init__(self, vault: Vault, config: Config, profile: Profile) -> None:
+        self._facts = Forgetting(vault, config, profile)
+        self.sources = Sources(vault, self._keys_in)
+
+    def withheld(self, entries: Sequence[Entry]) -> list[Entry]:
+        """The same entries, one for one, as a model may be sent them."""
+        brought, traces, told = self._hidden_in(entries)
+        if not any(brought):
+            return list(entries)
+        kept, seen, marked = [], set[str](), set[str]()
+        for at, entry in enumerate(entries):
+            marked, seen = _marked_after(entry, marked), seen | brought[at]
+            if not (in_view := seen - marked):
+                kept.append(entry)
+            elif isinstance(entry, UserMessage):
+                facts = [traces[key] for key in sorted(in_view) if key in traces]
+                kept.append(self._own_words(entry, facts, bool(told.get(at, set()) & in_view)))
+            else:
+                kept.append(_blank(entry))
+        return kept
+
+    def marks(self, entries: Sequence[Entry]) -> list[Context]:
+        """To attach to the last entry: what the turn that it begins goes without, or has again."""
+        hidden, marked = self._keys_in(entries), set[str]()
+        for entry in entries:
+            marked = _marked_after(entry, marked)
+        changes = ((_MARK, _NOTICE, hidden - marked), (_UNMARK, "", marked - hidden))
+        return [Context(kind, text, " ".join(sorted(keys))) for kind, text, keys in changes if keys]
+
+    def _keys_in(self, entries: Sequence[Entry]) -> set[str]:
+        return set[str]().union(*self._hidden_in(entries)[0])
+
+    def _hidden_in(
+        self, entries: Sequence[Entry]
+    ) -> tuple[list[set[str]], dict[str, Trace], dict[int, set[str]]]:
+        """The keys that each entry brings in, the facts among them, and where each was told."""
+        brought, traces, told = self.sources.hidden_in(entries), {}, {}
+        start = 0
+        for turn in split_turns(entries):
+            saved = self._facts.told_in(turn)
+            told[start] = {trace.mark for trace in saved}
+            for at, entry in enumerate(turn, start):
+                found = {t.mark: t for t in (*saved, *self._facts.before_the_model(entry))}
+                brought[at] |= found.keys()
+                traces |= found
+            start += len(turn)
+        return brought, traces, told
+
+    def _own_words(self, message: UserMessage, facts: list[Trace], has_told: bool) -> UserMessage:
+        """The person's words are theirs, except where they tell a forgotten fact."""
+
+        def cleared(text: str) -> str:
+            for fact in facts:
+                text = without_mentions(text, fact.words, self._facts.lost(fact))
+            return text
+
+        def cleared_item(item: Context) -> Context:
+            repeats = may_repeat(item) and cleared(item.text) != item.text
+            is_said = item.kind == "delegate" or (has_told and item.kind not in (_MARK, _UNMARK))
+            if repeats or is_said or self.sources.hides_any(message, item.sources):
+                return Context(item.kind, WITHHELD, outside=item.outside)
+            return item
+
+        context = map(cleared_item, message.context)
+        text = WITHHELD if has_told and message.text else cleared(message.text)
+        images = () if self.sources.hides_any(message, sources_of(message)) else message.images
+        return replace(message, text=text, context=tuple(context), images=images)
+
+
+def _marked_after(entry: Entry, marked: set[str]) -> set[str]:
+    for item in entry.context if isinstance(entry, UserMessage) else ():
+        if item.kind in (_MARK, _UNMARK):
+            keys = set(item.label.split())
+            marked = marked | keys if item.kind == _MARK else marked - keys
+    return marked
+
+
+def _blank(entry: Entry) -> Entry:
+    match entry:
+        case AssistantMessage():
+            calls = (ToolCall(call.id, call.name, "{}") for call in entry.calls)
+            return replace(entry, parts=(*[Text(WITHHELD)] * bool(entry.text), *calls))
+        case ToolResult():
+            return replace(entry, text=WITHHELD, sources=(), images=(), urls=())
+        case Prefix() if entry.summary:  # the messages that it stood for are summarised afresh
+            return replace(entry, summary=None, kept=None)
+    return entry
