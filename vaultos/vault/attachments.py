@@ -20,7 +20,8 @@ def attachment_path(vault: Vault, name: str, note: str = "", taken: Iterable[str
     folder = vault.obsidian.text("app", "attachmentFolderPath", "/")
     if folder == "." or folder.startswith("./"):
         folder = f"{paths.folder_of(note)}/{folder}"
-    used = (*vault.scoped(None).scan().files, *taken, paths.INSTRUCTIONS)
+    listing = vault.scoped(None).scan()
+    used = (*listing.files, *listing.unreadable, *taken, paths.INSTRUCTIONS)
     names = {paths.fold(paths.name_of(path)) for path in used}
     stem, extension = _portable(name)
     choices = (f"{stem} {number}{extension}" if number else stem + extension for number in count())

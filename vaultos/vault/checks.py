@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vaultos.errors import Conflict, EditRefused, Forbidden, Unreadable, VaultosError
-from vaultos.vault import files, paths
+from vaultos.vault import files, icloud, paths
 from vaultos.vault.canvas import is_canvas, read_canvas
 from vaultos.vault.changes import Change, Plan, as_text
 from vaultos.vault.mentions import defuse, still_open
@@ -35,8 +35,11 @@ def check_free(vault: Vault, path: str) -> None:
     whole = vault.scoped(None)
     if vault.can_read(path):
         raise files.already_exists(vault.find(path))
+    if not vault.scope or vault.scope.permits_reading(path):
+        icloud.check_here(vault, path)
     file = vault.locate(path)
-    if whole.can_read(path) or (os.path.lexists(file) and not file.is_file()):
+    is_taken = whole.can_read(path) or icloud.evicted(vault, path)
+    if is_taken or (os.path.lexists(file) and not file.is_file()):
         raise _forbidden(vault, path) if vault.scope else files.already_exists(path)
     while path := paths.folder_of(path):
         if whole.can_read(path):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from vaultos.errors import NotFound, Unreadable
-from vaultos.vault import linked, paths
+from vaultos.vault import icloud, linked, paths
 from vaultos.vault.disk_names import as_listed, from_disk, name_on_disk, to_disk
 from vaultos.vault.hiding import Hiding, is_private, is_private_file
 from vaultos.vault.obsidian import ObsidianSettings
@@ -111,10 +111,12 @@ class Vault:
             if self.can_read(path):
                 return self.spelled(path)
         # Only files of that name are opened to see whether they are private.
-        stem, files = paths.fold(paths.name_of(wanted)), self.scan().files
+        stem, (files, unreadable) = paths.fold(paths.name_of(wanted)), self.scan()
         named = (p for p in files if paths.fold(paths.name_of(p)).startswith(stem))
         if wanted and (found := Resolver(filter(self.can_read, named)).resolve(wanted, source)):
             return found
+        if wanted and not self.scope and (away := Resolver(unreadable).resolve(wanted, source)):
+            icloud.check_here(self, away)
         raise _not_found(name, near=next(filter(self.can_read, spelt_like(wanted, files)), ""))
 
     def can_read(self, path: str) -> bool:
@@ -147,6 +149,8 @@ class Vault:
             data = file.read_bytes()
         except (FileNotFoundError, NotADirectoryError) as error:
             check_present(self.root)
+            if not self.scope:  # to a profile, it may be private
+                icloud.check_here(self, path)
             raise _not_found(path) from error
         except OSError as error:
             raise Unreadable(f"{path} cannot be read: {error.strerror}.") from error
@@ -234,11 +238,16 @@ class Vault:
         if not enters(prefix.rstrip("/")):
             return
         try:
-            entries = [entry for entry in os.scandir(folder) if entry.name[0] != "."]
+            entries = list(os.scandir(folder))
         except OSError as error:
             listing.unreadable[prefix.rstrip("/")] = str(error.strerror)
             return
         for entry in entries:
+            if entry.name[0] == ".":
+                name = icloud.stands_for(entry.name)
+                if name and not os.path.lexists(os.path.join(folder, name)):
+                    listing.unreadable[prefix + from_disk(name)] = icloud.REASON
+                continue
             path = prefix + from_disk(entry.name)
             try:
                 if "\ufffd" in path and "\ufffd" not in entry.name:
