@@ -10,7 +10,7 @@ import pytest
 
 from tests.faults.steps import READING, WRITING, at_step
 from vaultos.errors import VaultosError
-from vaultos.vault import edits, files, renames
+from vaultos.vault import edits, files, renames, swapping
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.move import move
 
@@ -43,7 +43,7 @@ def names(desk):
 
 @pytest.fixture
 def each_step(make_desk, monkeypatch):
-    monkeypatch.setattr(files, "_SETTLE_SECONDS", 0)
+    monkeypatch.setattr(swapping, "SETTLE_SECONDS", 0)
 
     def desks(notes):
         for step in count(1):

@@ -2,33 +2,42 @@
 
 import errno
 import hashlib
+import logging
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from vaultos.errors import Conflict, DiskFault, EditRefused
-from vaultos.vault import paths, presence, renames
+from vaultos.vault import appenders, paths, presence, renames, swapping
 from vaultos.vault.metadata import copy_metadata
 from vaultos.vault.settings import check_format
 from vaultos.vault.vault import Vault
 
-_SETTLE_SECONDS = 0.05
-_PATIENCE = 20
+log = logging.getLogger(__name__)
+
 _SAVE_SECONDS = 0.5  # that an editor may take between emptying a file and filling it
+_BUSY_SECONDS = 0.5
 _ABANDONED_SECONDS = 60  # no write keeps a temporary file for this long
 _OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
+
+_written: deque[int] = deque(maxlen=1000)  # hashes of what this process wrote last
 
 
 class ReadOnly(EditRefused):
     """The file, or the disk that it is on."""
 
 
-def write_file(vault: Vault, path: str, data: bytes, expected: bytes | None) -> None:
-    """Make the file hold `data`, if it holds `expected`. None means that it must not exist."""
+def write_file(
+    vault: Vault, path: str, data: bytes, expected: bytes | None, may_grow: bool = False
+) -> None:
+    """Make the file hold `data`, if it holds `expected`. None means that it must not exist.
+
+    With `may_grow`, what has been appended to `expected` is no conflict, and follows `data`.
+    """
     check_format(vault)
     with explained(vault, path):
         if paths.is_record(path):
@@ -36,7 +45,8 @@ def write_file(vault: Vault, path: str, data: bytes, expected: bytes | None) -> 
         if expected is None:
             _create(vault, path, data)
         else:
-            _replace(Path(os.path.realpath(vault.locate(path))), path, data, expected)
+            _replace(Path(os.path.realpath(vault.locate(path))), path, data, expected, may_grow)
+    _written.append(hash(data))
 
 
 def rename_file(vault: Vault, path: str, to: str) -> None:
@@ -66,7 +76,7 @@ def remove_file(vault: Vault, path: str, expected: bytes) -> None:
         file = vault.locate(path)
         file.rename(aside := _temporary_name(file))
         with aside.open("rb", buffering=0) as old:
-            late = _settled(old, expected)
+            late = swapping.settled(old, expected)
         if late != expected:
             with suppress(FileExistsError):  # an even later save wins
                 renames.to_free_name(aside, file)
@@ -100,11 +110,16 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def remove_leftovers(vault: Vault, path: str) -> None:
-    """Remove the temporary files of a process that was killed while it wrote `path`."""
+def remove_leftovers(vault: Vault, path: str, versions: Sequence[bytes] = ()) -> None:
+    """Remove the temporary files of a process that was killed while it wrote `path`.
+
+    Lines that another program appended there, to one of these versions, go to the file first.
+    """
     file = Path(os.path.realpath(vault.locate(path)))
     with suppress(OSError):
         for leftover in file.parent.glob(_temporary_prefix(file) + "*.tmp"):
+            if versions and file.is_file():
+                swapping.rescue(leftover, file, path, versions)
             leftover.unlink()
 
 
@@ -162,52 +177,64 @@ def _create(vault: Vault, path: str, data: bytes) -> None:
     sync_folder(file.parent)
 
 
-def _replace(file: Path, path: str, data: bytes, expected: bytes) -> None:
+def _replace(file: Path, path: str, data: bytes, expected: bytes, may_grow: bool) -> None:
+    def checked(now: bytes) -> bytes:
+        if now != expected and not (may_grow and appenders.has_grown(expected, now, data)):
+            raise changed(path)
+        return now
+
     try:
         if not expected:
             _await_save(file)
-        if file.read_bytes() != expected:
-            raise changed(path)
+        seen = checked(file.read_bytes())
         if data == expected:
             return
         check_writable(file, path)
-        late = _swap(file, path, data, expected)
+        ours = data + seen[len(expected) :]
+        is_busy = seen != expected or (may_grow and _is_in_use(file, seen))
+        with _staged(file, ours, 0o600) as temporary:
+            copy_metadata(file, temporary)
+            if sys.platform == "win32":
+                _swap_when_closed(temporary, file, path, seen)
+                return
+            with file.open("rb", buffering=0) as old:
+                checked(old.read())
+                if not os.path.samestat(os.fstat(old.fileno()), file.stat()):
+                    raise changed(path)
+                swap = swapping.Swap(file, temporary, path, seen, ours, is_busy)
+                saved = swap.make(old)
+        sync_folder(file.parent)
     except FileNotFoundError as error:
         raise Conflict(f"{path} has been moved or deleted since it was read.") from error
-    if late != expected:
-        with suppress(Conflict):  # an even later save wins
-            _replace(file, path, late, data)
-        raise changed(path)
+    if saved is not None:
+        try:
+            _replace(file, path, saved, swap.ours, may_grow=True)
+        except Conflict:
+            log.warning("%s was saved twice while it was written. The later save stands.", path)
+        if swap.may_return and not appenders.stands_on(swapping.settled_at(file), data, expected):
+            raise changed(path)
+    # A program that reads the note, adds to it and writes it back may have read it before the swap.
+    elif swap.is_busy:
+        now = swapping.settled_at(file)
+        if now.startswith(expected) and not appenders.stands_on(now, data, expected):
+            raise changed(path)
 
 
-def _swap(file: Path, path: str, data: bytes, expected: bytes) -> bytes:
-    """Put `data` in the file's place, and return what the old file held in the end."""
-    with _staged(file, data, 0o600) as temporary:
-        copy_metadata(file, temporary)
-        if sys.platform == "win32":
-            _swap_when_closed(temporary, file, path, expected)
-            return expected
-        # An editor that saves in place between the check and the swap writes to the old file.
-        with file.open("rb", buffering=0) as old:
-            if old.read() != expected or not os.path.samestat(os.fstat(old.fileno()), file.stat()):
-                raise changed(path)
-            renames.replace(temporary, file)
-            sync_folder(file.parent)
-            # One that saves by renaming has put a new file there, which is now the temporary one.
-            with suppress(FileNotFoundError), temporary.open("rb", buffering=0) as displaced:
-                return _settled(displaced, expected)
-            return _settled(old, expected)
+def _is_in_use(file: Path, seen: bytes) -> bool:
+    """Whether another program wrote it a moment ago, and so may be about to again."""
+    is_recent = 0 <= time.time() - file.stat().st_mtime < _BUSY_SECONDS
+    return is_recent and hash(seen) not in _written.copy()
 
 
 def _await_save(file: Path) -> None:
     """A file that was emptied just now is probably being saved in place."""
     while not (found := file.stat()).st_size and 0 <= time.time() - found.st_mtime < _SAVE_SECONDS:
-        time.sleep(_SETTLE_SECONDS)
+        time.sleep(swapping.SETTLE_SECONDS)
 
 
 def _swap_when_closed(temporary: Path, file: Path, path: str, expected: bytes) -> None:
     """Windows will not replace a file that a scanner or a sync client has open."""
-    for tries_left in reversed(range(_PATIENCE)):
+    for tries_left in reversed(range(swapping.PATIENCE)):
         if file.read_bytes() != expected:
             raise changed(path)
         try:
@@ -216,18 +243,7 @@ def _swap_when_closed(temporary: Path, file: Path, path: str, expected: bytes) -
         except PermissionError:
             if not tries_left:
                 raise
-            time.sleep(_SETTLE_SECONDS)
-
-
-def _settled(old: BinaryIO, seen: bytes) -> bytes:
-    """The file's bytes once a save that is under way has ended."""
-    for waits in range(_PATIENCE):
-        old.seek(0)
-        previous, seen = seen, old.read()
-        if seen == previous and (seen or not waits):  # a save begins by emptying the file
-            break
-        time.sleep(_SETTLE_SECONDS)
-    return seen
+            time.sleep(swapping.SETTLE_SECONDS)
 
 
 @contextmanager

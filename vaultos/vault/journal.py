@@ -166,8 +166,7 @@ class Journal:
         whole = self.vault.scoped(None)
         for step in ledger.pending():
             changes = ledger.changes(step.id)
-            for change in changes:
-                files.remove_leftovers(whole, change.path)
+            writer.remove_leftovers(whole, changes)
             if writer.is_begun(whole, changes):
                 log.warning("Finishing a change that was interrupted: %s.", step.summary)
                 try:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from vaultos.errors import DiskFault, VaultosError
-from vaultos.vault import checks, files, paths, trash
+from vaultos.vault import appenders, checks, files, paths, trash
 from vaultos.vault.changes import Change
 from vaultos.vault.vault import Vault
 
@@ -69,7 +69,10 @@ def unfinished(fault: DiskFault) -> Unfinished:
 
 def is_made(vault: Vault, change: Change) -> bool:
     if not change.moved_from:
-        return held(vault, change.path) == change.after
+        now = held(vault, change.path)
+        if now and change.after and change.before:
+            return appenders.stands_on(now, change.after, change.before)
+        return now == change.after
     if paths.fold(change.moved_from) == paths.fold(change.path):
         names = (vault.path_of(file) for file in vault.locate(change.path).parent.iterdir())
         return change.path in names
@@ -85,6 +88,12 @@ def is_begun(vault: Vault, changes: Sequence[Change]) -> bool:
         return any(is_made(vault, change) for change in changes)
     except (VaultosError, OSError):
         return True
+
+
+def remove_leftovers(vault: Vault, changes: Iterable[Change]) -> None:
+    for change in changes:
+        versions = (change.before, change.after) if change.before and change.after else ()
+        files.remove_leftovers(vault, change.path, versions)
 
 
 def missing_folders(vault: Vault, changes: Iterable[Change]) -> list[str]:
@@ -122,7 +131,7 @@ def _write(vault: Vault, change: Change, to_trash: bool) -> None:
     elif change.before is None and change.mode:
         trash.restore(vault, change.path, change.after, change.mode)
     else:
-        files.write_file(vault, change.path, change.after, change.before)
+        files.write_file(vault, change.path, change.after, change.before, not change.exact)
 
 
 def held(vault: Vault, path: str) -> bytes | None:

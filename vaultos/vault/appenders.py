@@ -1,0 +1,93 @@
+"""Sharing a file with a program that appends to it and takes no lock."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+
+def has_grown(seen: bytes, now: bytes, ours: bytes) -> bool:
+    """Whether `now` is `seen` and more, and the rest can as well follow `ours`."""
+    if not seen or not now.startswith(seen):  # an empty file may have been a save under way
+        return False
+    starts_a_line = now[len(seen) : len(seen) + 1] in b"\r\n"
+    return starts_a_line or seen.rpartition(b"\n")[2] == ours.rpartition(b"\n")[2]
+
+
+def stands_on(now: bytes, version: bytes, other: bytes) -> bool:
+    """Whether `now` is that version, perhaps appended to, rather than the other."""
+    is_shorter = len(version) < len(other) and other.startswith(version)
+    lacks_the_rest = not (is_shorter and other[len(version) :] in now[len(version) :])
+    return now.startswith(version) and lacks_the_rest
+
+
+def insert(file: Path, head: bytes, piece: bytes) -> None:
+    """Put `piece` after `head`, and before whatever has been appended to that."""
+    with file.open("r+b", buffering=0) as stream:
+        end = _append(file, piece)
+        before = stream.read(end - len(piece))
+        if before != head and before.startswith(head):
+            stream.seek(len(head))
+            _write(stream, piece + before[len(head) :])
+        os.fsync(stream.fileno())
+
+
+def overwrite(file: Path, length: int, head: bytes) -> None:
+    """Put `head` in place of the first `length` bytes. Only a shorter one can cost an append."""
+    with file.open("r+b", buffering=0) as stream:
+        if len(head) > length:
+            room = len(head) - length
+            end = _append(file, b"\n" * room) - room  # later appends land beyond it
+            stream.seek(length)
+            rest = stream.read(end - length)
+            stream.seek(0)
+            _write(stream, head + rest)
+        else:
+            _write(stream, head)
+            while len(head) < length and (rest := os.pread(stream.fileno(), 2**20, length)):
+                _write(stream, rest)
+                length += len(rest)
+            if len(head) < length:
+                stream.truncate()
+        os.fsync(stream.fileno())
+
+
+def is_open_for_writing(stream: BinaryIO) -> bool:
+    """In any process. Only Linux tells, and only the file's owner: it refuses a lease then."""
+    if sys.platform != "linux":
+        return False
+    import fcntl
+
+    try:
+        fcntl.fcntl(stream, fcntl.F_SETSIG, signal.SIGURG)  # unlike SIGIO, it ends no process
+        fcntl.fcntl(stream, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(stream, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def is_open_for_appending(file: Path) -> bool:
+    """In a process that this user may look into. It is slow, so ask `is_open_for_writing` first."""
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            for opened in process.open_files():
+                if opened.path == str(file) and getattr(opened, "flags", 0) & os.O_APPEND:
+                    return True
+    return False
+
+
+def _append(file: Path, data: bytes) -> int:
+    """Returns where it ends."""
+    with file.open("ab", buffering=0) as stream:
+        _write(stream, data)
+        return stream.tell()
+
+
+def _write(stream: BinaryIO, data: bytes) -> None:
+    while data:
+        data = data[stream.write(data) :]
