@@ -8,6 +8,7 @@ from datetime import date, timedelta
 import pytest
 
 from tests.index.helpers import found, hits
+from vaultos.errors import UsageError
 from vaultos.index.types import SearchRequest
 from vaultos.vault.scope import Scope
 
@@ -68,6 +69,8 @@ def test_code_and_comments_that_a_person_wrote_are_found(indexed):
     text = '```json\n{"gizmo": 1}\n```\n```html\n<svg>widget</svg>\n```\n%% sprocket %%\n'
     _, index = indexed({"Note.md": f"{text}An unclosed <style tag, then a doodad.\n"})
     assert all(found(index, word) for word in ("gizmo", "widget", "sprocket", "doodad"))
+    _, index = indexed({"Web.md": "I put <style> there.\n\nThe walrus is due.\n\nThen </style>."})
+    assert found(index, "walrus")
 
 
 def test_tool_folders_are_left_out_and_named(indexed, cli):
@@ -135,4 +138,9 @@ def test_notes_are_found_by_when_they_were_changed(make_vault, open_index):
         results = index.search(SearchRequest(query, mode="keyword"))
         assert {hit.title for hit in results.hits} == {"2019-05-01", "Idea"}, query
         assert results.total == 2 and results.by_change
+    assert found(index, f"modified:{today - timedelta(50)}..{today - timedelta(30)}") == [
+        f"{today}"
+    ]
+    with pytest.raises(UsageError, match="-modified:7d"):
+        found(index, "modified:>7d")
     assert found(index, "", since=str(today)) == [str(today)]

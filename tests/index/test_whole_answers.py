@@ -51,6 +51,13 @@ def test_matching_lines(indexed, query, lines):
     assert [(hit.line, hit.text) for hit in found] == [(n, text.split("\n")[n - 1]) for n in lines]
 
 
+def test_lines_are_shown_as_written(indexed):
+    lines = ["See [it](https://example.org/quince)", "Quince. " + "Rain. " * 99 + "Quince.", "Jam."]
+    _, index = indexed({"A.md": "\n".join(lines), "Quince jam.md": "One.\nTwo."})
+    found = hits(index, "content:quince jam", unit="line")
+    assert sorted(hit.snippet for hit in found) == sorted([*lines, "One."])
+
+
 def test_the_command(vault, cli, by_keyword):
     def search(*arguments, **options):
         return cli(vault, "search", "quince", "--mode", "keyword", *arguments, **options)
@@ -77,7 +84,8 @@ def test_the_tool(vault):
     assert "There are no more." in rest.partition("\n")[0]
     assert len(set(re.findall(r"\(Day \d+\.md", first + rest))) == 30
     near = desk.ok("search", query="trees that blossom")
-    assert near.startswith("0 notes match") and "(Pears.md, near in meaning only)" in near
+    assert "0 notes match the words and filters; other hits" in near
+    assert "(Pears.md, near in meaning only)" in near
     lines = desk.ok("search", query="quince", lines=True)
     assert lines.count("4: More quince jam.") == 30 and "Rain" not in lines
     desk.context.index.close()

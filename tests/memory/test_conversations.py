@@ -87,6 +87,11 @@ def test_a_denied_transcript_is_neither_found_nor_counted(make_vault, vault, req
     assert said == "Nothing was found. Try other words."
 
 
+def test_the_tool_gives_the_reply_to_a_question(desk, vault):
+    keep(vault, "Why is the cluster down?", AssistantMessage((Text("A certificate ran out."),)))
+    assert "replied: A certificate ran out." in desk.ok("search_conversations", query="cluster")
+
+
 def test_by_meaning(desk, vault):
     keep(vault, "The garage says the clutch is going. About 900 with labour.")
     keep(vault, "Could you draft a toast for my sister's wedding?")

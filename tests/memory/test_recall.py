@@ -111,6 +111,63 @@ async def test_the_answering_line_of_a_long_note_is_attached(agent, make_vault):
     assert days[41] in found[0].text and sum(len(item.text) for item in found) < 1000
 
 
+MIA = """Notes from the allergy clinic.
+
+She can have:
+- oat milk and rice cakes
+- apples
+
+She must never have:
+
+- seeds
+    - sesame, such as in hummus or tahini
+- prawns
+"""
+ROOF = "| Firm | Quoted | Paid |\n|---|---|---|\n" + "| Some plumber | 80 | 80 |\n" * 60
+WRAPPED = "After a long talk with the surveyor, we are not\ngoing to convert the loft."
+
+
+@pytest.mark.parametrize(
+    ("note", "question", "wanted"),
+    [
+        (MIA, "Is hummus or tahini fine?", "must never have:\n- seeds\n    - sesame"),
+        (
+            f"{ROOF}| Harlow Roofing | 1200 | 300 |\n",
+            "What is left to pay Harlow Roofing?",
+            "| Firm | Quoted | Paid |\n…\n",
+        ),
+        (f"{'Rain again today. ' * 12}\n\n{WRAPPED}", "Will we convert the loft?", WRAPPED),
+    ],
+    ids=["item", "row", "wrapped"],
+)
+async def test_a_line_comes_with_what_it_means(
+    by_keyword, agent, make_vault, note, question, wanted
+):
+    make_vault({"Note.md": f"{'A first line of no interest. ' * 5}\n\n{note}"})
+    assert wanted in (await recalled(agent, question))[0].text
+
+
+async def test_lines_that_are_apart_are_shown_to_be(by_keyword, agent, make_vault):
+    rain = "It rained on and off, and nothing much was done about anything at all.\n" * 3
+    make_vault({"Note.md": f"Picked the quince.\n{rain}Boiled the quince.\n"})
+    (found,) = await recalled(agent, "quince tree?")
+    assert found.text == "Picked the quince.\n…\nBoiled the quince."
+
+
+async def test_what_is_done_every_day_is_still_of_that_day(by_keyword, agent, make_vault):
+    today = local_now(agent.vault).date()
+    done = "".join(f"- [x] Did the daily exercise that has the number {n}\n" for n in range(4))
+    make_vault({f"{today - timedelta(n)}.md": f"# Log\n{done}Weather {n}." for n in range(6)})
+    (found,) = await recalled(agent, "What did I do yesterday?")
+    assert done in found.text and "Weather 1." in found.text
+
+
+async def test_a_txt_file_is_not_sent_unasked(by_keyword, agent, make_vault):
+    make_vault({"github-recovery-codes.txt": "GitHub codes: 1111", "Git.markdown": "GitHub: push."})
+    found = await recalled(agent, "What about my GitHub?")
+    assert [item.sources for item in found] == [("Git.markdown",)]
+
+
 async def test_facts_and_notes_do_not_crowd_each_other_out(agent, make_vault):
     filler = "It was checked by the harbour master, who wrote it all down in the big green book."
     make_vault({f"{MEMORY}/{n}.md": f"My kayak has hatch {n}. {filler}" for n in range(50)})

@@ -22,7 +22,8 @@ def show_page(results: Mapping[str, Any], offset: int, as_json: bool) -> None:
     show_hits(hits, as_json)
     if results["has_more"] and not as_json:
         end = offset + len({hit["path"] for hit in hits})
-        tell(f"{total_of(total)} These are hits {offset + 1} to {end}; for more, --offset {end}.")
+        opening = total_of(total, end + 1)
+        tell(f"{opening} These are hits {offset + 1} to {end}; for more, --offset {end}.")
 
 
 def show_hits(hits: Sequence[Found], as_json: bool) -> None:
@@ -62,6 +63,7 @@ def _styled(hit: Found) -> str:
     if hit["heading"] and hit["heading"] != name:
         name += f" › {hit['heading']}"
     place = hit["path"] + (f", page {hit['page']}" if hit["page"] else f":{hit['line']}")
+    place += ", near in meaning" * (hit["similarity"] is not None and not hit["coverage"])
     link = f"\x1b]8;;{_one_line(hit['url'])}\x1b\\{_one_line(name)}\x1b]8;;\x1b\\"
     head = f"{_BOLD}{link}{_PLAIN}  {_DIM}{_one_line(place)}{_PLAIN}"
     return f"{head}\n  {_highlighted(hit)}" if hit["snippet"] else head

@@ -20,6 +20,7 @@ from vaultos.vault.vault import Vault
 _GROUP = 16  # notes that are compared, in the order of their names
 _LEAST_HOLDERS = 3
 _LEAST_SHARED = 120  # characters. Less is a habit, such as "Went for a run."
+_TICKED = tuple(f"{bullet} [{mark}]" for bullet in "-*+" for mark in "xX")  # it was done that day
 _MOST_READ = 20_000  # bytes of each note
 _MOST_TEMPLATES = 500
 
@@ -36,7 +37,7 @@ class Boilerplate:
         """Those of the note's lines, stripped, that are boilerplate."""
         if paths.is_within(path, paths.AGENT) or self._vault.obsidian.is_template(path):
             return set()
-        own = set(map(str.strip, lines))
+        own = {line for line in map(str.strip, lines) if not line.startswith(_TICKED)}
         found = own & self._shared(path) | own & self._of_templates
         return found - {""} if sum(map(len, found)) >= _LEAST_SHARED else set()
 

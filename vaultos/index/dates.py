@@ -149,16 +149,20 @@ def spans_in(question: str, today: date) -> Iterator[tuple[Span, str]]:
 
 def span_of(text: str, today: date) -> Span:
     """The time that `modified:` names: 7d, 2027-04, >=2027-04-09, today, "last week"."""
+    start, is_range, stop = text.partition("..")
+    if is_range and start and stop:
+        return Span(span_of(start, today).first, span_of(stop, today).last)
     sign, time = found.groups() if (found := _COMPARISON.fullmatch(text)) else ("", text)
     if last := _LAST_DAYS.fullmatch(time):
         spans = [Span(today - timedelta(int(last[1]) * (7 if last[2] == "w" else 1)), today)]
     else:
         spelled = re.sub(r"(?<=[a-z])[-_](?=[a-z])", " ", time)
         spans = [span for each in (spelled, f"in {spelled}") for span, _ in spans_in(each, today)]
-    if not spans:
+    if not spans or is_range or (sign and last):  # is ">7d" older or newer?
         raise UsageError(
             f"modified:{text} names no time. Write modified:7d, modified:today, "
-            'modified:"last week", modified:2027-04 or modified:>=2027-04-09.'
+            'modified:"last week", modified:2027-04, modified:>=2027-04-09 or '
+            "modified:2027-04-01..2027-04-09. For older notes, write -modified:7d."
         )
     (first, end), day = spans[0], timedelta(1)
     earliest, latest = date(1970, 1, 2), date(2999, 1, 1)

@@ -14,7 +14,7 @@ from vaultos.index.passages import Passage, sentences
 from vaultos.index.query import Question
 from vaultos.index.ranking import Candidate
 from vaultos.index.recheck import Recheck
-from vaultos.index.snippets import snippet
+from vaultos.index.snippets import snippet, whole_line
 from vaultos.index.text import STOP_WORDS, fold, stems, words
 from vaultos.index.times import Times
 from vaultos.index.types import Hit, Sentence
@@ -24,6 +24,7 @@ from vaultos.vault.note import anchor_text
 OF_THE_NOTE = 0.3  # of a passage's score, when passages compete, is its note's
 
 _MOST_PASSAGES = 20
+_LONGEST_LINE = 10_000  # characters; of a longer one, a snippet is shown
 _SHORT = 60  # bytes
 _LEAST = 0.001  # properties and boilerplate are shown only in place of nothing
 _EMBED = re.compile(r"!\[\[[^\[\]\n]*+\]\]\s*")
@@ -92,8 +93,11 @@ class Hits:
                 if passages and not line.page:
                     above = passages[max(bisect_right(starts, line.line) - 1, 0)]
                     line = line._replace(heading=above.heading)
-                found.append(self._with_snippet(self._hit(candidate, -1, line), entry))
-            hits += found or self.of_notes([candidate])
+                found.append(self._with_snippet(self._hit(candidate, -1, line), entry, whole=True))
+            for hit in [] if found else self.of_notes([candidate]):
+                first = replace(hit, text=hit.text.partition("\n")[0])
+                found.append(self._with_snippet(first, entry, whole=True))
+            hits += found
         return hits
 
     def _complete(self, chosen: list[Candidate]) -> None:
@@ -139,10 +143,11 @@ class Hits:
             return ""
         return when.replace(tzinfo=None).isoformat(timespec="milliseconds")
 
-    def _with_snippet(self, hit: Hit, entry: Entry) -> Hit:
+    def _with_snippet(self, hit: Hit, entry: Entry, whole: bool = False) -> Hit:
         wanted = {*self._terms.main, *self._terms.stems_in(hit.text), *self._marked}
         met = self._filters.wording.marks.get(entry.id, "")
-        shown, highlights = snippet(hit.text, wanted or set(stems(met)[:1]))
+        show = whole_line if whole and len(hit.text) <= _LONGEST_LINE else snippet
+        shown, highlights = show(hit.text, wanted or set(stems(met)[:1]))
         return replace(hit, snippet=shown, highlights=highlights)
 
     def _passage_scores(self, candidate: Candidate) -> dict[int, float]:

@@ -19,7 +19,8 @@ _SIGNS = ("%%", "compressed-json", "<svg", "<style", "<script", "<!--SR:")
 # Each runs to its closer or to the end, so that none takes quadratic time.
 _BLOCK = re.compile(
     rf"(?P<comment>^%%[^\n%]*+\n\s*+)?{_FENCED}|`[^`\n]++`|<!--SR:[^>]*+>"
-    r"|<(?P<tag>svg|style|script)[\s>].*?(?:(?P<closer></(?P=tag)>)|\Z)",
+    r"|(?:^[ \t>]*+|(?=<svg\s++[\w:]++=))<(?P<tag>svg|style|script)[\s>]"
+    r".*?(?:(?P<closer></(?P=tag)>)|\Z)",
     re.MULTILINE | re.DOTALL,
 )
 _JSON_OPENING = re.compile(r'[\s\[]*+\{\s*+["}]')
@@ -36,6 +37,12 @@ def tool_folder(path: str) -> str:
     """The tool's folder that the path is, or lies in; empty if there is none."""
     found = _TOOL_FOLDERS.search(path)
     return path[: found.end()] if found else ""
+
+
+def is_txt(path: str) -> bool:
+    """Such a file is as often a download, such as recovery codes, as a note. It is sent nowhere
+    unasked."""
+    return path[-4:].lower() == ".txt"
 
 
 def is_plugin_property(key: str) -> bool:

@@ -11,7 +11,8 @@ def public_fields(hit: Mapping[str, Any]) -> dict[str, Any]:
     return fields if hit["page"] is None else {**fields, "page": hit["page"]}
 
 
-def total_of(total: int) -> str:
-    """Notes that are only near in meaning may be among the hits, and are not counted."""
+def total_of(total: int, hits: int = 0) -> str:
+    """`hits` is how many are known of. Those that are only near in meaning are not in the total."""
     notes = "1 note matches" if total == 1 else f"{total} notes match"
-    return f"{notes} the words and filters."
+    near = "; other hits are only near in meaning" * (hits > total)
+    return f"{notes} the words and filters{near}."

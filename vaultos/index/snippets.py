@@ -24,6 +24,11 @@ _EMPHASIS = re.compile(
 )
 
 
+def whole_line(text: str, wanted: Collection[str]) -> tuple[str, list[tuple[int, int]]]:
+    """As it is written, and where the wanted stems stand in it."""
+    return text, [(start, end) for start, end, _ in _matches(text, wanted)]
+
+
 def snippet(text: str, wanted: Collection[str]) -> tuple[str, list[tuple[int, int]]]:
     """One line, and where the wanted stems stand in it."""
     text = _MARKUP.sub("", _WEB_LINK.sub(r"\1", text) if "](http" in text else text)

@@ -17,7 +17,7 @@ from vaultos.index.outline import OutlinedNote
 from vaultos.index.passages import Passage
 from vaultos.index.query import OF_TEXT, UNITS, Condition, Question
 from vaultos.index.terms import Terms
-from vaultos.index.text import fold, words
+from vaultos.index.text import fold, stems, words
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault
 
@@ -52,10 +52,11 @@ class Wording:
         return False
 
     def lines(self, entry: Entry, question: Question, terms: Terms) -> Iterator[Passage]:
-        """Each line that meets an operator about text, or with none, that holds a word."""
+        """Each line that holds a word, or meets an operator about text."""
         wanted = question.condition.wanted() if question.condition else ()
         tests = [part for part in wanted if part.kind in (*OF_TEXT, "tag", *_BOXES)]
         of_text = [part for part in tests if part.kind != "tag"]
+        quoted = set(stems(" ".join(part.value for part in of_text)))
         if paths.is_text(entry.path):
             rows = [Passage(text, n) for n, text in enumerate(self._text(entry).split("\n"), 1)]
         else:
@@ -63,9 +64,8 @@ class Wording:
             rows = [p._replace(text=text) for p in passages for text in p.text.splitlines()]
         for row in (row for row in rows if row.text.strip()):
             self.check_time()
-            if terms.main and not of_text:
-                yield from [row] if terms.held_in(row.text) else []
-            elif any(_is_on_line(part, row.text) for part in of_text or tests):
+            shown = of_text if terms.main else of_text or tests
+            if terms.held_in(row.text) - quoted or any(_is_on_line(part, row.text) for part in shown):
                 yield row
 
     def check_time(self) -> None:
@@ -94,6 +94,16 @@ def in_whole_note(condition: Condition) -> Condition:
     if condition.negated:
         return condition
     return replace(condition, parts=tuple(map(in_whole_note, condition.parts)))
+
+
+def holds_for_certain(condition: Condition, part: str) -> bool:
+    """Whether a text meets it, judged by a part of the text alone."""
+
+    def needs_more(each: Condition) -> bool:
+        is_mixed = each.kind == "any" and not all(map(_is_of_text, each.parts))
+        return _is_of_text(each) and (each.negated or is_mixed or any(map(needs_more, each.parts)))
+
+    return not needs_more(condition) and _holds(condition, part)
 
 
 def regex_finds(condition: Condition, text: str) -> bool:

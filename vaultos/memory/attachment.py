@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from vaultos.agent import tokens
@@ -14,16 +15,18 @@ from vaultos.index.machine_data import is_drawing
 from vaultos.index.types import Hit
 from vaultos.memory import facts
 from vaultos.memory.relevance import SURE, Line
+from vaultos.memory.surroundings import is_heading, leading_to
 from vaultos.memory.words import key_stems, wording
 from vaultos.tools.context import ToolContext
 from vaultos.vault import paths
-from vaultos.vault.note import Note
+from vaultos.vault.note import LINE_END, Note
 
 FACTS_LABEL = "Remembered, oldest first:"
 
 _MOST_SURE = 2  # passages that come whole
 _SHORT_PASSAGE = 200  # bytes; it says little without the rest
-_LEAST_CUT = 20  # tokens
+_LEAST_CUT, _LONGEST_LEAD = 20, 60  # tokens
+_GAP = "…"
 _DECORATION = re.compile(r"^- (?:\d{4}-\d\d-\d\d: )?| \[(?:\[[^\[\]]*\]\]|[^\[\]]*\]\(\S*\))$")
 
 
@@ -33,19 +36,37 @@ class _Fact(NamedTuple):
     row: str
 
 
+class _Place(NamedTuple):
+    """Of a row in its file."""
+
+    line: int  # 0 for properties, and in a PDF or a canvas
+    passage: int
+    offset: int
+
+
 @dataclass
 class _Excerpt:
     """Of one section of a note."""
 
     hit: Hit
-    rows: dict[tuple[int, int], str] = field(default_factory=dict)  # by passage and offset
+    lines: list[str]  # of the note, if it is one
+    rows: dict[_Place, str] = field(default_factory=dict)
 
     def context(self) -> Context:
         day = self.hit.date or f"edited {self.hit.modified[:10]}"
         link = _link(self.hit)
         label = link if day in link else f"{link} ({day})"
-        text = "\n".join(row for _, row in sorted(self.rows.items()))
-        return Context("recall", text, label, (self.hit.path,))
+        places = sorted(self.rows)
+        rows = [self.rows[place] for place in places[:1]]
+        for last, place in pairwise(places):
+            rows += [*[_GAP] * self._has_gap(last, place), self.rows[place]]
+        return Context("recall", "\n".join(rows), label, (self.hit.path,))
+
+    def _has_gap(self, last: _Place, place: _Place) -> bool:
+        if last.line and last.line < place.line:
+            return any(line.strip(" \t|:-") for line in self.lines[last.line : place.line - 1])
+        end = last.offset + len(self.rows[last])
+        return last.passage != place.passage or place.offset > end + 2
 
 
 class Attachment:
@@ -107,21 +128,40 @@ class Attachment:
 
     def _add_rows(self, line: Line, room: int, may_cut: bool) -> bool:
         hit = line.hit
-        rows = {at: self._redact(row) for at, row in self._rows(line)}
-        rows = {at: row for at, row in rows.items() if wording(row) not in self._taken}
         key = hit.path, _link(hit)
-        excerpt = self._excerpts.get(key) or _Excerpt(hit)
-        opening = 0 if key in self._excerpts else tokens.count(excerpt.context().content)
-        if sum(tokens.count(f"{row}\n") for row in rows.values()) + opening > room:
-            if not (rows and may_cut and room - opening >= _LEAST_CUT and len(rows) == 1):
+        note = self._note(hit)
+        excerpt = self._excerpts.get(key) or _Excerpt(
+            hit, LINE_END.split(note.text) if note else []
+        )
+        rows = {at: row for at, row in self._rows(line, excerpt.lines) if at not in excerpt.rows}
+        rows = {at: row for at, row in rows.items() if wording(row) not in self._taken}
+        if all(map(is_heading, rows.values())):
+            return True
+        leading = self._leading_to(rows, excerpt)
+        extra = 0 if key in self._excerpts else tokens.count(excerpt.context().content)
+        extra += sum(tokens.count(f"{row}\n") for row in leading.values())
+        extra += tokens.count(f"{_GAP}\n") * (bool(excerpt.rows) + len(leading))
+        if sum(tokens.count(f"{row}\n") for row in rows.values()) + extra > room:
+            if not (may_cut and room - extra >= _LEAST_CUT and len(rows) == 1):
                 return False
-            rows = {at: tokens.clip(row, room - opening - 3) + "…" for at, row in rows.items()}
+            rows = {at: tokens.clip(row, room - extra - 3) + "…" for at, row in rows.items()}
         new = {at: row for at, row in rows.items() if self._take(row, tokens.count(f"{row}\n"))}
         if new:
-            self._room -= opening
-            excerpt.rows |= new
+            self._room -= extra
+            excerpt.rows |= leading | new
             self._excerpts[key] = excerpt
         return True
+
+    def _leading_to(self, rows: dict[_Place, str], excerpt: _Excerpt) -> dict[_Place, str]:
+        """They come even if they are known: under another list's opening, an item would lie."""
+        note, lines = self._note(excerpt.hit), excerpt.lines
+        wanted = {n + 1 for at in rows if at.line for n in leading_to(lines, at.line - 1)}
+        found = {}
+        for number in wanted - {at.line for at in (*rows, *excerpt.rows)}:
+            row = _without_comments(note, lines[number - 1], number) if note else ""
+            if row.strip():
+                found[_Place(number, 0, 0)] = tokens.clip(self._redact(row), _LONGEST_LEAD)
+        return found
 
     def _take(self, text: str, size: int) -> bool:
         """Whether it is new. What is known uses up room too, or weaker lines would follow it."""
@@ -132,18 +172,21 @@ class Attachment:
         self._room -= size
         return not (plain in self._known and (is_telling or f" {plain} " in self._known))
 
-    def _rows(self, line: Line) -> Iterator[tuple[tuple[int, int], str]]:
-        """Its lines, each with its place in the note and without comments."""
+    def _rows(self, line: Line, lines: list[str]) -> Iterator[tuple[_Place, str]]:
+        """Its lines, each with its place in the note and without comments or secrets."""
         hit, at = line.hit, line.start
         note = self._note(hit)
         for row in line.text.split("\n"):
             number = hit.line + hit.text.count("\n", 0, at)
-            place = hit.number, at
+            whole = "".join(lines[number - 1 : number])
+            # A whole line has the same place, whichever way it comes.
+            place = _Place(number if row.strip() in whole else 0, hit.number, at)
+            place = _Place(number, 0, 0) if row.strip() == whole.strip() else place
             at += len(row) + 1
             if note and "%%" in note.text and not is_drawing(note):
                 row = _without_comments(note, row, number)
             if row.strip():
-                yield place, row.rstrip()
+                yield place, self._redact(row.rstrip())
 
     def _note(self, hit: Hit) -> Note | None:
         if hit.path not in self._notes:

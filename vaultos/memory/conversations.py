@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from vaultos.agent import history
 from vaultos.agent.messages import Entry
@@ -14,8 +15,12 @@ from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
 from vaultos.index.connect import open_index
 from vaultos.index.dates import date_in
+from vaultos.index.documents import DOOR
+from vaultos.index.query import Condition, parse_question
 from vaultos.index.snippets import snippet
 from vaultos.index.types import Hit, Index, SearchRequest
+from vaultos.index.wording import holds_for_certain
+from vaultos.memory.erasing import WITHHELD
 from vaultos.memory.words import key_stems
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault
@@ -39,6 +44,7 @@ class Match:
     snippet: str
     text: str
     score: float
+    reply: str  # the agent's, if the message is the person's
     outside: bool  # the conversation read a web page or the like, which its replies may quote
 
 
@@ -80,6 +86,11 @@ def _match(home: Vault, hit: Hit, query: str, view: View) -> Iterator[Match]:
         log.warning("%s", error)
         return
     wanted, lines = key_stems(query), said(view(entries))
+    # The index has tested what is withheld too, and a model could spell that out by asking.
+    condition = _condition_of(query) if lines != said(entries) else None
+    if condition and not holds_for_certain(condition, "\n".join(line.text for line in lines)):
+        return
+    lines = [line for line in lines if line.text.strip() != WITHHELD]
     passage = "".join(hit.text.split())
     same = (line for line in lines if passage and passage in "".join(line.text.split()))
     best = min(same, key=lambda line: _is_elsewhere(line, hit), default=None)
@@ -91,8 +102,14 @@ def _match(home: Vault, hit: Hit, query: str, view: View) -> Iterator[Match]:
             return
         shown = snippet(best.text, wanted)[0]
     where = hit.path, paths.title_of(hit.path), hit.path.split("/")[2]
+    later = lines[lines.index(best) + 1 :] if best.speaker == "person" else []
+    reply = " ".join(x.text for x in takewhile(lambda x: x.speaker == "agent", later))
     outside = history.has_outside_text(entries)
-    yield Match(*where, best.speaker, best.at, shown, best.text, hit.score, outside)
+    yield Match(*where, best.speaker, best.at, shown, best.text, hit.score, reply, outside)
+
+
+def _condition_of(query: str) -> Condition | None:
+    return parse_question(query, False, DOOR.__eq__, lambda tag: False).condition
 
 
 def _is_elsewhere(line: Said, hit: Hit) -> bool:

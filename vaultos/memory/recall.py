@@ -8,11 +8,12 @@ from datetime import date
 from vaultos.agent import tokens as counting
 from vaultos.agent.history import split
 from vaultos.agent.messages import AssistantMessage, Context, Message, UserMessage
+from vaultos.index.machine_data import is_txt
 from vaultos.index.types import Results, SearchRequest
 from vaultos.memory import facts
 from vaultos.memory.attachment import Attachment
 from vaultos.memory.queries import asks_for_changes, days_asked_about, queries
-from vaultos.memory.relevance import LIKELY, SURE, Line, likely_lines
+from vaultos.memory.relevance import LIKELY, POSSIBLE, SURE, Line, likely_lines
 from vaultos.memory.words import wording
 from vaultos.profiles.profile import prompt_text
 from vaultos.tools.context import ToolContext
@@ -70,9 +71,11 @@ class VaultMemory:
         if days := days_asked_about(query, self._today()):
             since, until = map(date.isoformat, days)
             hits = self._search(replace(request, query="", since=since, until=until)).hits
-            if written := [hit for hit in hits if hit.is_written and hit.text]:
+            if hits := [hit for hit in hits if hit.text]:
                 # Just below sure, so that the rest of each note does not come with it.
-                return [Line(hit, 0, len(hit.text), (LIKELY + SURE) / 2) for hit in written]
+                sureness = {True: (LIKELY + SURE) / 2, False: POSSIBLE}
+                hits.sort(key=lambda hit: not hit.is_written)
+                return [Line(hit, 0, len(hit.text), sureness[hit.is_written]) for hit in hits]
         return likely_lines(query, self._search(request), are_facts=False, room=room)
 
     def _changes(self, query: str, room: int) -> list[Context]:
@@ -92,7 +95,7 @@ class VaultMemory:
         scoped = replace(request, scope=self.context.vault.scope, plain=True)
         results = self.context.index.search(scoped)
         warn_once(self.context, results.warnings)
-        return results
+        return replace(results, hits=[hit for hit in results.hits if not is_txt(hit.path)])
 
     def _not_recalled(self) -> tuple[str, ...]:
         """Skills, jobs and templates are instructions, and tell nothing about the person."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from vaultos.index.text import UNSPACED_RUN
 from vaultos.index.types import Hit, Results, Sentence
+from vaultos.memory.surroundings import whole_sentences
 from vaultos.memory.words import key_stems
 
 # The confidence that a line needs rises from the first to the second, as bytes are attached.
@@ -119,4 +120,4 @@ def _by_words_alone(query: str, hit: Hit, sentence: Sentence) -> float:
 def _line_around(text: str, sentence: Sentence, longest: int) -> tuple[int, int]:
     start, end = text.rfind("\n", 0, sentence.start) + 1, (text + "\n").find("\n", sentence.end)
     is_short = len(text[start:end].encode()) <= longest
-    return (start, end) if is_short else (sentence.start, sentence.end)
+    return whole_sentences(text, start, end) if is_short else (sentence.start, sentence.end)

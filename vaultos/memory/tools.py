@@ -12,7 +12,6 @@ from vaultos.errors import VaultosError
 from vaultos.index.types import SearchRequest
 from vaultos.memory import conversations
 from vaultos.memory.conversations import Match
-from vaultos.memory.erasing import WITHHELD
 from vaultos.memory.ledger import Ledger
 from vaultos.memory.saving import Saved, Saving, check_in_vault
 from vaultos.memory.turns import split_turns, turn_id
@@ -82,7 +81,7 @@ def search_conversations(
     results = conversations.search_conversations(context.index, home, request, withholding.withheld)
     warn_once(context, results.warnings)
     more = [f"There are more: offset={offset + limit}."] * results.has_more
-    if not (matches := [match for match in results.found if match.text.strip() != WITHHELD]):
+    if not (matches := results.found):
         return Output(more[0] if more else "Nothing was found. Try other words.")
     room = min(context.output_tokens // len(matches), _MOST_MATCH_TOKENS) - 50
     return Output(
@@ -110,4 +109,6 @@ def _describe(match: Match, room: int, home: Vault, withholding: Withholding) ->
     entries = Transcript(home, match.path).read()
     link = f"[[{match.name}]]" if withholding.withheld(entries) == entries else "A conversation"
     text = match.text if tokens.count(match.text) <= room else match.snippet
-    return f"{link} ({match.at or 'undated'}), the {match.speaker}:\n{text.strip()}"
+    reply = tokens.clip(match.reply, max(room - tokens.count(text), 0))
+    reply = f"\nThe agent replied: {reply}{'…' * (reply != match.reply)}" if reply else ""
+    return f"{link} ({match.at or 'undated'}), the {match.speaker}:\n{text.strip()}{reply}"

@@ -103,7 +103,7 @@ def describe_hits(context: ToolContext, results: Results, nothing: str) -> Outpu
 
 def _header(results: Results, offset: int, shown: int) -> str:
     """The total, and the way to the rest. A model that is shown 8 of 37 would answer "8"."""
-    total = total_of(results.total)
+    total = total_of(results.total, offset + shown + results.has_more if shown else 0)
     if not shown:
         return f"{total} {'There is no such page.' if offset else 'Try other words.'}"
     is_whole = not (results.has_more or shown < len({hit.path for hit in results.hits}))
@@ -145,13 +145,27 @@ def _from_the_match(passage: str, hit: Hit, room: int) -> str:
     return "…" + passage[max(at - room // 2, 0) :]
 
 
+def _around_the_match(line: Hit) -> str:
+    if len(text := line.snippet) <= _LONGEST_LINE:
+        return text
+    at = max(line.highlights[0][0] - _LONGEST_LINE // 4, 0) if line.highlights else 0
+    # At spaces, since half of a secret would not be redacted.
+    start, end = (
+        text.rfind(" ", 0, at) + 1,
+        f"{text} ".find(" ", min(at + _LONGEST_LINE, len(text))),
+    )
+    if max(at - start, end - at) > 2 * _LONGEST_LINE:  # in a script without spaces
+        start, end = at, at + _LONGEST_LINE
+    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
+
+
 def _lines_by_note(context: ToolContext, results: Results, room: int) -> dict[str, str]:
     """By path. A note's lines come all or none, unless they alone are too many."""
     entries: dict[str, str] = {}
     for path, group in groupby(results.hits, lambda hit: hit.path):
         hits = list(group)
         label = _label(hits[0], hits[0].note_link, results)
-        texts = (hit.text if len(hit.text) <= _LONGEST_LINE else hit.snippet for hit in hits)
+        texts = (_around_the_match(hit) for hit in hits)
         rows = [f"{h.page or h.line}: {t.strip()}" for h, t in zip(hits, texts, strict=True)]
         entry = seen.as_shown(context, "\n".join([label, *rows]))
         if tokens.count(entry) > room:
