@@ -97,7 +97,7 @@ def test_excluded_files_are_prefixes_or_patterns(make_vault, caplog):
     assert "/(/" in caplog.text
 
 
-@pytest.mark.parametrize("content", ["", "[]", "{broken", '{"userIgnoreFilters": null}'])
+@pytest.mark.parametrize("content", ["", "[]", '{"userIgnoreFilters": null}'])
 def test_unusable_obsidian_settings_mean_the_defaults(make_vault, content):
     obsidian = make_vault({".obsidian/app.json": content}).obsidian
     assert obsidian.text("app", "newLinkFormat", "shortest") == "shortest"

@@ -22,6 +22,8 @@ CHECKS: dict[str, Callable[[Patient], Iterable[Finding]]] = {
     "skills": notes.skills,
     "jobs": notes.jobs,
     "sync": notes.sync,
+    "links": notes.links,
+    "obsidian": notes.obsidian,
     "journal": notes.journal,
     "index": search.index,
     "embeddings": search.embeddings,

@@ -1,5 +1,6 @@
 """The vault, and the notes in Agent/ that configure the agent."""
 
+import json
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -15,9 +16,11 @@ from vaultos.gateway.jobs.listing import list_jobs
 from vaultos.profiles.profile import default_profile, has_agent_folder, load_profile, profile_names
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.registry import profile_toolsets
-from vaultos.vault import copies, paths
+from vaultos.vault import copies, linked, paths
 from vaultos.vault.graph import Graph
+from vaultos.vault.hiding import Hiding, is_private_file
 from vaultos.vault.recovery import writing_mark
+from vaultos.vault.scope import strictest_scope
 from vaultos.vault.settings import FORMAT, local_now, read_settings
 
 _SETTINGS = (
@@ -25,6 +28,7 @@ _SETTINGS = (
     *("capture_to", "capture_heading", "capture_routes", "capture_time", "capture_clip"),
     *("capture_clip_folder", "capture_watch", "review", "review_every", "wiki_folder"),
 )
+_OBSIDIAN_FILES = ("app", "daily-notes", "templates", "types")
 
 
 def vault(patient: Patient) -> Iterator[Finding]:
@@ -111,6 +115,46 @@ def sync(patient: Patient) -> Iterator[Finding]:
     yield (
         warning(f"Conflict copies: {some_of(found)}.", fix) if found else ok("No conflict copies.")
     )
+    scope = strictest_scope(patient.vault)
+    hiding = Hiding(patient.vault.scoped(scope))
+    doubtful = [
+        path
+        for path in sorted(patient.vault.scan().files.keys() - set(found))
+        if paths.is_note(path) and not any(paths.is_within(path, entry) for entry in scope.deny)
+        if hiding.copies_hidden(path) or scope.denies(path)
+        if not is_private_file(patient.vault, path)
+    ]
+    if doubtful:
+        yield warning(
+            f"These are hidden, being named like a hidden note's copy: {some_of(doubtful)}.",
+            "If one is a note in its own right, rename it.",
+        )
+
+
+def links(patient: Patient) -> Iterator[Finding]:
+    allowed = linked.allowed_folders(patient.config)
+    found = linked.outward_links(patient.vault)
+    if closed := {path: to for path, to in found.items() if not linked.is_allowed(to, allowed)}:
+        wanted = list(dict.fromkeys([*allowed, *map(str, closed.values())]))
+        yield warning(
+            f"Your own searches follow these links out of the vault, but the agent may not: "
+            f"{some_of(closed)}.",
+            f"To let it, put this at the top of {patient.config.path}: "
+            f"{linked.SETTING} = {json.dumps(wanted, ensure_ascii=False)}",
+        )
+    elif found:
+        yield ok(f"The agent may follow {some_of(found)} out of the vault.")
+
+
+def obsidian(patient: Patient) -> Iterator[Finding]:
+    """Reading a broken file of settings warns or refuses."""
+
+    def one(name: str) -> Iterator[Finding]:
+        patient.vault.obsidian.file(name)
+        yield from ()
+
+    for name in _OBSIDIAN_FILES:
+        yield from attempt(partial(one, name))
 
 
 def journal(patient: Patient) -> Iterator[Finding]:

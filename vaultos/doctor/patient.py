@@ -9,6 +9,7 @@ from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.plugins.extensions import Extensions
 from vaultos.profiles.profile import Profile, load_profile, profile_names
+from vaultos.vault.obsidian import LAST_GOOD
 from vaultos.vault.recovery import check_usable
 from vaultos.vault.vault import Vault
 
@@ -33,6 +34,8 @@ class Rehearsal(Untouched):
             for name in _COPIED:
                 with suppress(OSError):  # the device's own check names one that cannot be read
                     shutil.copyfile(real / name, self._scratch / name)
+            with suppress(OSError):
+                shutil.copytree(real / LAST_GOOD, self._scratch / LAST_GOOD)
         return self._scratch
 
 

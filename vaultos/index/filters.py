@@ -17,6 +17,7 @@ from vaultos.index.text import fold
 from vaultos.index.types import SearchRequest
 from vaultos.index.wording import Wording, in_whole_note, needs_text, regex_finds
 from vaultos.vault import paths
+from vaultos.vault.hiding import Hiding
 from vaultos.vault.resolve import Resolver
 from vaultos.vault.scope import Scope
 from vaultos.vault.settings import local_zone
@@ -73,9 +74,19 @@ class Filters:
             return self.snapshot.resolver.including(skipped)
         return self.snapshot.resolver
 
+    def visible(self, scope: Scope | None, transcripts: bool = False) -> Ids:
+        """Without hidden notes' copies and attachments, which would crowd out the open hits."""
+        snapshot, ids = self.snapshot, visible(self.snapshot, scope, transcripts)
+        if not scope or transcripts:
+            return ids
+        if not (scope.deny or scope.read or _view(snapshot, "private", lambda e: e.private)):
+            return ids
+        hiding = Hiding(self.vault.scoped(scope))
+        return _view(snapshot, ("open", scope), lambda e: e.id in ids and not hiding.hides(e.path))
+
     def allowed(self, request: SearchRequest, condition: Condition | None) -> Ids:
         snapshot = self.snapshot
-        ids = visible(snapshot, request.scope, request.transcripts)
+        ids = self.visible(request.scope, request.transcripts)
         if request.transcripts:
             ids -= self.store.catalog.files_with(DOOR, "delegate")
         elif not request.scope and self.vault.obsidian.file("app").get("userIgnoreFilters"):

@@ -58,7 +58,7 @@ class Search:
         times = Times(self._filters, request, question)
         if times.asks_what_changed:
             allowed, question = times.changed(allowed), replace(question, text="")
-        visible = filters.visible(self._snapshot, self._scope, request.transcripts)
+        visible = self._filters.visible(self._scope, request.transcripts)
         keywords = self._store.keywords
         evidence = KeywordEvidence(keywords, self._snapshot, visible, allowed, question.text)
         times.settle(allowed, evidence.terms)
@@ -241,9 +241,9 @@ class Search:
             self._warnings.append(f"{notes} left out for having no date in a name or property.")
 
     def _is_tag(self, name: str) -> bool:
-        seen = filters.visible(self._snapshot, self._scope)
+        seen = self._filters.visible(self._scope)
         return not seen.isdisjoint(self._filters.tagged(name))
 
     def _is_property(self, key: str) -> bool:
-        seen = filters.visible(self._snapshot, self._scope)
+        seen = self._filters.visible(self._scope)
         return any(id in seen for id, _ in self._store.catalog.facts(key))

@@ -10,6 +10,7 @@ from vaultos.tools.context import ToolContext
 from vaultos.tools.tally import MOST_NOTES, Tally
 from vaultos.vault import paths
 from vaultos.vault.changes import Change, Plan
+from vaultos.vault.hiding import Hiding
 from vaultos.vault.live import live_parts
 from vaultos.vault.mentions import requests_in
 from vaultos.vault.scope import read_scope, strict_properties
@@ -65,6 +66,8 @@ def permission_change(vault: Vault, plan: Plan) -> str:
         return "It changes the agent's instructions, settings or permissions."
     if plan.exposes or _changes_readers(vault.scoped(None), plan):
         return "It changes which profiles may read a note."
+    if vault.scope and Hiding(vault).is_exposed_by(plan):
+        return "It would let this profile read a file that only hidden notes use."
     return ""
 
 

@@ -1,16 +1,35 @@
-"""Obsidian's own settings for a vault. They are only ever read."""
+"""Obsidian's own settings for a vault. They are only ever read.
+
+Sync or a crash can leave one cut short. The defaults would then search excluded files and write
+in the wrong places, so the device keeps the last good copy of each.
+"""
 
 import json
 import logging
+import os
+import threading
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from vaultos.config import Config
+from vaultos.errors import ConfigError, VaultosError
 from vaultos.vault import paths
 
 log = logging.getLogger(__name__)
 
+LAST_GOOD = "obsidian-settings"  # the folder of those copies, in the vault's data folder
+
 _REGEX_SECONDS = 0.05
+
+_devices: dict[Path, Config] = {}  # by vault; any `Vault` in this process can ask
+_warned: set[tuple[Path, str]] = set()
+
+
+def keep_last_good(root: Path, config: Config) -> None:
+    """From now on, keep this vault's settings on that device, and fall back on them."""
+    _devices[root] = config
 
 
 class ObsidianSettings:
@@ -26,14 +45,24 @@ class ObsidianSettings:
         return others[0].parent if others else usual
 
     def file(self, name: str) -> dict[str, Any]:
-        """One settings file, such as "app" or "daily-notes". A missing one is empty."""
+        """One settings file, such as "app" or "daily-notes". A missing one is empty.
+
+        A broken one is as it last was, and is refused if this device never saw it whole.
+        """
         if name not in self._files:
-            self._files[name] = self._load(self.folder / f"{name}.json")
+            self._files[name] = self._load(name)
         return self._files[name]
 
     def text(self, name: str, key: str, default: str = "") -> str:
         value = self.file(name).get(key)
         return value.strip() if isinstance(value, str) and value.strip() else default
+
+    def hint(self, name: str, key: str) -> str:
+        """A setting that only refines an answer, and so is not worth a refusal."""
+        try:
+            return self.text(name, key)
+        except ConfigError:
+            return ""
 
     def property_type(self, key: str) -> str:
         return self._types.get(key.lower(), "")
@@ -50,10 +79,10 @@ class ObsidianSettings:
     def templates(self) -> list[str]:
         """The folders and notes that the settings name as templates."""
         entries = (
-            self.text("templates", "folder"),
-            self.text("plugins/templater-obsidian/data", "templates_folder"),
-            self.text("daily-notes", "template"),
-            self.text("zk-prefixer", "template"),
+            self.hint("templates", "folder"),
+            self.hint("plugins/templater-obsidian/data", "templates_folder"),
+            self.hint("daily-notes", "template"),
+            self.hint("zk-prefixer", "template"),
         )
         return [entry.strip("/") for entry in entries if entry.strip("/")]
 
@@ -87,14 +116,62 @@ class ObsidianSettings:
                 prefixes.append(paths.fold(entry.strip()))
         return tuple(prefixes), patterns
 
-    @staticmethod
-    def _load(path: Path) -> dict[str, Any]:
+    def _load(self, name: str) -> dict[str, Any]:
+        file, kept = self.folder / f"{name}.json", self._kept(name)
+        data = None
         try:
-            data = path.read_bytes()
-            values = json.loads(data.decode(json.detect_encoding(data)).strip() or "{}")
-        except FileNotFoundError:
+            values = _parse(data := file.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            if not file.with_name(f".{file.name}.icloud").exists():
+                self._keep(kept, None)
+                return {}
+            fault = "iCloud has not downloaded it"
+        except OSError as error:
+            fault = str(error.strerror)
+        except (ValueError, RecursionError):
+            fault = "it is cut short, or is not a JSON object"
+        else:
+            self._keep(kept, data)
+            _warned.discard((self._root, name))
+            return values
+        problem = f"{file.relative_to(self._root).as_posix()} cannot be read: {fault}."
+        way_out = "Restore it, or change one of its settings in Obsidian, which writes it anew."
+        with suppress(OSError, ValueError):
+            if kept:
+                values = _parse(kept.read_bytes())
+                if (self._root, name) not in _warned:
+                    _warned.add((self._root, name))
+                    log.warning("%s Its last good settings hold. %s", problem, way_out)
+                return values
+        if data is not None and not data.strip():  # nothing shows that it ever held a setting
             return {}
-        except (OSError, ValueError, RecursionError) as error:
-            log.warning("Using Obsidian's defaults, because %s is unreadable: %s", path.name, error)
-            return {}
-        return values if isinstance(values, dict) else {}
+        raise ConfigError(f"{problem} {way_out}")
+
+    def _kept(self, name: str) -> Path | None:
+        with suppress(VaultosError, OSError):
+            if config := _devices.get(self._root):
+                return config.data_folder(self._root) / LAST_GOOD / f"{name.replace('/', ' ')}.json"
+        return None
+
+    def _keep(self, kept: Path | None, data: bytes | None) -> None:
+        """A full or read-only device must not stop a search."""
+        if not kept or not _devices[self._root].makes_folders:
+            return
+        with suppress(OSError):
+            if data is None:
+                kept.unlink()
+            elif not kept.exists() or kept.read_bytes() != data:
+                kept.parent.mkdir(mode=0o700, exist_ok=True)
+                new = kept.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+                try:
+                    new.write_bytes(data)
+                    new.replace(kept)
+                finally:
+                    new.unlink(missing_ok=True)
+
+
+def _parse(data: bytes) -> dict[str, Any]:
+    values = json.loads(data)
+    if values not in (None, []) and not isinstance(values, dict):
+        raise ValueError("not an object")
+    return values or {}

@@ -16,13 +16,6 @@ SHARED_SKILLS = "Agent/Skills"
 INSTRUCTIONS = "AGENTS.md"
 SUPERSEDED = "Superseded"  # the folder in a profile's Memory/ for corrected facts
 
-# What sync services add to the name of a conflict copy.
-CONFLICT_MARKS = {
-    "Obsidian Sync": re.compile(r" \(Conflicted copy [^()]*\d{12}\)"),
-    "Syncthing": re.compile(r"\.sync-conflict-\d{8}-\d{6}(-[A-Z0-9]+)?"),
-    "Dropbox or Nextcloud": re.compile(r" \([^()]*(conflicted copy|case conflict)[^()]*\)", re.I),
-}
-
 _LONGEST_PATH = 1024
 _LONGEST_NAME_BYTES = 255
 _UNPORTABLE = re.compile(r'[\\:*?"<>|#^\[\]\x00-\x1f\x7f]|%%')
@@ -104,13 +97,6 @@ def is_within(path: str, entry: str) -> bool:
     """Whether `entry` is this file (`.md` optional) or a folder above it; "" is the vault."""
     path, entry = fold(path), fold(entry)
     return not entry or path in (entry, entry + ".md") or path.startswith(entry + "/")
-
-
-def without_conflict_mark(path: str) -> str:
-    if "onflict" in path:
-        for mark in CONFLICT_MARKS.values():
-            path = mark.sub("", path)
-    return path
 
 
 def check_new_name(name: str) -> None:

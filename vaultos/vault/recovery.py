@@ -6,6 +6,7 @@ from pathlib import Path
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.vault import presence
+from vaultos.vault.obsidian import keep_last_good
 from vaultos.vault.settings import check_format
 from vaultos.vault.vault import Vault
 
@@ -22,6 +23,7 @@ def check_usable(vault: Vault, config: Config) -> None:
     presence.notice(vault.root, config)
     presence.check_present(vault.root)
     check_format(vault)
+    keep_last_good(vault.root, config)
 
 
 def finish_interrupted(vault: Vault, config: Config) -> None:

@@ -64,7 +64,8 @@ _MARKS = (
 _MAY_BE_MARKED = re.compile(r"[(\[]|-[^\W\d]| \d\d?(?:[./]|$)|(?i:conflict|copy)")
 _MOST_ORIGINS = 24
 
-_ANSWER = re.compile(r"^[ \t>]*> \[!answer\].*(?:\n[ \t]*>.*)*", re.MULTILINE)
+# What the agent wrote beneath a request.
+ANSWER = re.compile(r"^[ \t>]*> \[!answer\].*(?:\n[ \t]*>.*)*", re.MULTILINE)
 _JOB_SETTINGS = ("schedule", "timezone", "watch", "query", "skills", "deliver", "device")
 
 
@@ -187,7 +188,7 @@ def _overlap(vault: "Vault", path: str, other: str, note: "Note | None" = None) 
     if not first or not second:
         return _Overlap(*[float(_same_bytes(vault, path, other))] * 2)
     # A request may have been answered in one of them since.
-    texts = [_ANSWER.sub("", each.body) for each in (first, second)]
+    texts = [ANSWER.sub("", each.body) for each in (first, second)]
     runs, others = map(runs_of, texts)
     if not runs or not others:
         words, other_words = map(words_of, texts)

@@ -15,6 +15,7 @@ from vaultos.errors import Unreadable
 from vaultos.vault import paths
 from vaultos.vault.canvas import is_canvas, read_canvas
 from vaultos.vault.resolve import Resolver
+from vaultos.vault.sync_copies import ANSWER
 
 if TYPE_CHECKING:
     from vaultos.vault.vault import FileInfo, Vault
@@ -38,7 +39,7 @@ _SETTLED_NS = 2_000_000_000  # a file this fresh can change again within one tic
 
 class Use(NamedTuple):
     user: str  # a note or a canvas
-    is_shown: bool  # False if it is named only in code or a comment
+    is_shown: bool  # False if it is named only in code, a comment or the agent's answer
 
 
 class _Read(NamedTuple):
@@ -60,7 +61,7 @@ def targets_in(path: str, data: bytes) -> dict[str, bool]:
             canvas = read_canvas(path, data)
             text, files = "\n".join(canvas.cards), [f"/{file}" for file, _ in canvas.files]
     named = _named(text)
-    shown = _named(_NOT_SHOWN.sub("", text)) if named else named
+    shown = _named(_NOT_SHOWN.sub("", ANSWER.sub("", text))) if named else named
     return {target: target in shown for target in named} | dict.fromkeys(_files(files), True)
 
 

@@ -1,5 +1,6 @@
 from contextlib import closing
 from datetime import datetime
+from urllib.parse import quote
 
 import pytest
 from acp import schema
@@ -15,6 +16,8 @@ from vaultos.gateway.hub import Hub
 from vaultos.gateway.store import Store
 from vaultos.profiles.profile import load_profile
 from vaultos.vault.changes import Change, diff_of
+
+SOUL = "Agent/Profiles/personal/SOUL.md"
 
 
 @pytest.fixture
@@ -67,6 +70,24 @@ def test_what_the_profile_may_not_read_is_left_out(hub, path):
     )
     assert (prompt.context, prompt.images) == ([], [])
     assert ["may not read" in reason for reason in prompt.left_out] == [True] * 3
+
+
+@pytest.mark.parametrize("name", ["Why?.md", "C# #2.md", "50%25?.md"])
+@pytest.mark.parametrize("spell", [quote, str, lambda name: name.replace(" ", "%20") + "#L1:2"])
+def test_a_name_may_hold_what_an_address_gives_a_meaning(hub, make_vault, name, spell):
+    make_vault({name: "---\nprivate: true\n---\nheron", f"Open/{name}": "sencha"})
+    make_vault({f"Work?/{name}": "heron", SOUL: "---\ndeny: [Work?]\n---\nYou are Pip."})
+    hidden = [f"{hub.root.as_uri()}/{spell(path)}" for path in (name, f"Work?/{name}")]
+    assert read(hub, *(embedded(uri, "heron") for uri in hidden)).context == []
+    [shown] = read(hub, link(f"{hub.root.as_uri()}/Open/{spell(name)}")).context
+    assert (shown.text, shown.sources) == ("sencha", (f"Open/{name}",))
+
+
+def test_a_linked_file_is_known_by_its_real_place_too(hub, tmp_path):
+    (tmp_path / "shared").mkdir()
+    (tmp_path / "shared/Pay.md").write_text("heron")
+    (hub.root / "Diary/Shared").symlink_to(tmp_path / "shared")
+    assert read(hub, embedded((tmp_path / "shared/Pay.md").as_uri(), "heron")).context == []
 
 
 def test_attachments_are_outside_text_and_name_their_source(hub):

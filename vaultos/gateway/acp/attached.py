@@ -1,6 +1,7 @@
 """What an editor sends as a prompt. Attachments are outside text, and held to the scope."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,11 +19,13 @@ from vaultos.gateway.images import decode_image
 from vaultos.gateway.prompts import save_attachment
 from vaultos.profiles.profile import Profile
 from vaultos.tools.images import is_image, read_image
-from vaultos.vault import paths
+from vaultos.vault import linked, paths
 from vaultos.vault.changes import as_text
 from vaultos.vault.note import Note
 
 DOOR = "acp"
+
+_MOST_READINGS = 20
 
 Block = (
     schema.TextContentBlock
@@ -106,16 +109,19 @@ class _Reader:
 
     def _places(self, uri: str) -> list[str]:
         """Its paths in the vault, as given and with symlinks followed. None if it lies outside."""
-        address = urlsplit(uri)
-        if address.scheme != "file":
-            return []
-        given = Path(os.path.abspath(url2pathname(address.path)))
         found = []
-        for file in (given, Path(os.path.realpath(given))):
-            for folder in (file, *file.parents):  # the root may be spelt in another way
-                if folder.is_dir() and folder.samefile(self._vault.root):
-                    found.append(self._vault.path_of(self._vault.root / file.relative_to(folder)))
+        for given in _files_meant(uri):
+            real = Path(os.path.realpath(given))
+            inside = [path for file in (given, real) for path in self._in_vault(file)]
+            found += inside or linked.paths_of(self._hub.vault, real)
         return list(dict.fromkeys("" if path == "." else path for path in found))
+
+    def _in_vault(self, file: Path) -> list[str]:
+        root = self._vault.root  # which may be spelt in another way
+        roots = (
+            each for each in (file, *file.parents) if os.path.isdir(each) and each.samefile(root)
+        )
+        return [self._vault.path_of(root / file.relative_to(each)) for each in roots]
 
     def _is_allowed(self, path: str) -> bool:
         if not path or paths.is_hidden(path):
@@ -130,6 +136,24 @@ class _Reader:
     def _save(self, encoded: str) -> str:
         image, key = decode_image(f"data:;base64,{encoded}"), f"attach:{DOOR}:{uuid4().hex}"
         return save_attachment(self._hub, DOOR, self._profile, image, image.data, key)
+
+
+def _files_meant(uri: str) -> list[Path]:
+    """Editors differ in what they escape, so a `?`, `#` or `%` may be part of the name.
+
+    These are the readings that name a file, longest first, or all of them if none does.
+    """
+    if not (found := re.fullmatch(r"(?is)file:(?://[^/]*)?(.*)|(/.*)", uri)):
+        return []
+    text = found[1] or found[2] or "/"
+    ends = [len(text), *(mark.start() for mark in re.finditer("[?#]", text))]
+    readings = (
+        url2pathname(spelling.replace("?", "%3F").replace("#", "%23"))
+        for end in sorted(ends[:_MOST_READINGS], reverse=True)
+        for spelling in (text[:end], text[:end].replace("%", "%25"))
+    )
+    files = [Path(os.path.abspath(each)) for each in dict.fromkeys(readings)]
+    return list(filter(os.path.isfile, files)) or files[::-1]
 
 
 def _is_picture(blob: schema.BlobResourceContents) -> bool:

@@ -5,6 +5,7 @@ must not set off what was ticked in it long ago.
 """
 
 import hashlib
+import logging
 import secrets
 import time
 from collections.abc import Callable, Mapping
@@ -14,9 +15,11 @@ from typing import Any, Literal
 
 from vaultos.gateway.notes.lines import Request, requests_of
 from vaultos.gateway.store import State, Store
-from vaultos.vault import paths
+from vaultos.vault import paths, sync_copies
 from vaultos.vault.note import Note
 from vaultos.vault.vault import Vault
+
+log = logging.getLogger(__name__)
 
 MOVE_SECONDS = 600  # between a line's leaving one note and coming to another, as sync may take
 KEEP_SECONDS = 30 * 24 * 3600  # of a line that is gone, in case it comes back
@@ -58,13 +61,11 @@ class Tracker:
             for each, request in pairs.items():
                 _follow(each, request, digest, hears)
             fresh += [(path, digest, request) for request in new]
+        fresh.sort(key=lambda each: len(each[0]))  # an original comes ahead of its copy
         for path, digest, request in fresh:  # last, when all that has left is known
             found = self._returning(path, digest, request, now)
             if not found:
-                is_copy = any(
-                    (other.digest, other.line) == (digest, request.line) and other.state != "open"
-                    for other in self.tracked
-                )
+                is_copy = self._is_copy(vault, path, digest, request)
                 found = Tracked(path, request.text, "over" if is_copy else "open")
                 self.tracked.append(found)
             found.path, found.gone = path, 0
@@ -87,6 +88,24 @@ class Tracker:
                         self._state.set(id, values)
             self._saved = wanted
 
+    def _is_copy(self, vault: Vault, path: str, digest: str, request: Request) -> bool:
+        """Whether a line that came already ticked has had its turn in the note's twin."""
+        for other in self.tracked if request.ticked else ():
+            if other.state == "open" or other.text != request.text or other.path == path:
+                continue
+            has_run = other.state == "asked" or other.answered
+            own, theirs = (_original(vault, each) for each in (path, other.path))
+            is_twin = own == theirs and (has_run or own != path)
+            if is_twin or (other.digest, other.line) == (digest, request.line):
+                if not request.answered:
+                    log.warning(
+                        "%s looks like a copy of %s, so its request is not answered again.",
+                        path,
+                        other.path,
+                    )
+                return True
+        return False
+
     def _returning(self, path: str, digest: str, request: Request, now: float) -> Tracked | None:
         for each in self.tracked if request.ticked else ():
             if each.gone and each.text == request.text and each.state != "open":
@@ -94,6 +113,12 @@ class Tracker:
                 if is_same_note or each.digest == digest or now - each.gone < MOVE_SECONDS:
                     return each
         return None
+
+
+def _original(vault: Vault, path: str) -> str:
+    while origin := sync_copies.original_of(vault, path):
+        path = origin.path
+    return path
 
 
 def digest_of(note: Note) -> str:
