@@ -9,6 +9,7 @@ from vaultos.agent.events import Emit, Notice
 from vaultos.agent.messages import Context, UserMessage
 from vaultos.agent.transcript.store import Sessions, Transcript
 from vaultos.config import Config, make_private_folder
+from vaultos.device_files import passing_lock
 from vaultos.errors import Conflict, VaultosError
 from vaultos.profiles.profile import Profile
 from vaultos.vault import paths
@@ -57,17 +58,12 @@ def own_copy(
 
 @contextmanager
 def one_turn_at_a_time(vault: Vault, config: Config, session: str) -> Iterator[None]:
-    from filelock import FileLock, Timeout
-
-    folder = make_private_folder(config.index_folder(vault.root).with_name("locks"))
-    name = hashlib.sha256(f"{vault.root}/{session}".encode()).hexdigest()[:24]
-    try:
-        held = FileLock(folder / name, thread_local=False).acquire(blocking=False)
-    except Timeout as error:
-        raise Conflict(
-            f"Another turn is running in {session}. Wait for it, or start a new conversation."
-        ) from error
-    with held:
+    own = config.index_folder(vault.root)
+    name = hashlib.sha256(f"{own.name}/{session}".encode()).hexdigest()[:24]
+    refusal = Conflict(
+        f"Another turn is running in {session}. Wait for it, or start a new conversation."
+    )
+    with passing_lock(make_private_folder(own.with_name("locks")) / name, refusal):
         if session:  # a killed turn may have left a hidden copy of the transcript
             remove_leftovers(vault, session)
         yield

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from vaultos.agent.transcript.escapes import prose, unescape
 from vaultos.config import make_private_folder
+from vaultos.device_files import passing_lock
 from vaultos.errors import Conflict, NotFound, UsageError
 from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit
@@ -64,15 +65,9 @@ class BoardNote:
     @contextmanager
     def working(self, id: str) -> Iterator[None]:
         """The system lets go of this lock when the process dies, which is how a crash shows."""
-        from filelock import FileLock, Timeout
-
         folder = self.context.config.data_folder(self.context.vault.root)
         file = make_private_folder(folder / "cards") / f"{id[:100].lower()}.lock"
-        try:
-            held = FileLock(file, thread_local=False).acquire(blocking=False)
-        except Timeout as error:
-            raise UsageError("That card is being worked on. Wait for its result.") from error
-        with held:
+        with passing_lock(file, UsageError("That card is being worked on. Wait for its result.")):
             yield
 
     def is_abandoned(self, card: Card) -> bool:

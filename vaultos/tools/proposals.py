@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from vaultos.config import Config, make_private_folder
+from vaultos.device_files import write_durably
 from vaultos.errors import Conflict, EditRefused, Forbidden, NotFound, VaultosError
 from vaultos.profiles.profile import Profile, load_profile
 from vaultos.tools import proposal_note
@@ -228,9 +229,7 @@ class Proposals:
         self._store(f"{proposal.id}.json", json.dumps(asdict(proposal)))
 
     def _store(self, name: str, text: str) -> None:
-        temporary = self.folder / "new.tmp"
-        temporary.write_bytes(text.encode())
-        temporary.replace(self.folder / name)
+        write_durably(self.folder / name, text.encode())
 
     def _forget_old(self) -> None:
         settled = [proposal for proposal in self.all() if proposal.status != "pending"]

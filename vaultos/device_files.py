@@ -1,0 +1,83 @@
+"""Writing and locking the device's own files."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_ABANDONED_SECONDS = 3600
+
+
+def write_durably(file: Path, data: bytes) -> None:
+    """Replace the file in one step, for the owner alone. It is on disk when this returns."""
+    descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.", suffix=".tmp")
+    try:
+        with open(descriptor, "wb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(descriptor)
+        os.replace(name, file)
+    finally:
+        Path(name).unlink(missing_ok=True)
+    with suppress(OSError):  # Windows cannot sync a folder
+        descriptor = os.open(file.parent, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    for leftover in _abandoned(file.parent, ".*.tmp"):
+        leftover.unlink(missing_ok=True)
+
+
+def try_lock(file: Path) -> "BaseFileLock | None":
+    """The lock, held, or None if another has it. Give it back with `discard_lock`."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(file, thread_local=False)
+    with suppress(Timeout):
+        lock.acquire(blocking=False)
+        return lock
+    return None
+
+
+def discard_lock(lock: "BaseFileLock") -> None:
+    """Release it and leave no file. filelock starts again if it has locked a deleted one."""
+    if lock.is_locked:
+        with suppress(OSError):
+            os.unlink(lock.lock_file)
+        lock.release()
+
+
+def sweep_locks(folder: Path) -> None:
+    """Remove what killed processes left in a folder that holds only locks."""
+    for file in _abandoned(folder, "*"):
+        with suppress(OSError):
+            if lock := try_lock(file):
+                discard_lock(lock)
+
+
+@contextmanager
+def passing_lock(file: Path, refusal: Exception) -> Iterator[None]:
+    """Hold a lock for one of many things, such as a conversation, or raise `refusal`."""
+    if not (lock := try_lock(file)):
+        raise refusal
+    try:
+        sweep_locks(file.parent)
+        yield
+    finally:
+        discard_lock(lock)
+
+
+def _abandoned(folder: Path, pattern: str) -> list[Path]:
+    found = []
+    for file in folder.glob(pattern):
+        with suppress(OSError):
+            if time.time() - file.stat().st_mtime > _ABANDONED_SECONDS:
+                found.append(file)
+    return found
