@@ -1,5 +1,6 @@
 """The journal's SQLite file. docs/editing.md describes its format and its bounds."""
 
+import hashlib
 import json
 import os
 import sqlite3
@@ -18,6 +19,14 @@ FORMAT = 1
 MAX_BYTES = 200 * 1024 * 1024
 MAX_TURNS = 5000
 MAX_KEYS = 50_000
+ATTACHMENT_BYTES = 64 * 1024  # a file that is not a note, from this size on
+
+_SHED = "before IS NULL AND after IS NULL AND moved_from = ''"  # no other change is so
+_ATTACHMENTS = """
+    SELECT changes.rowid, turn, IFNULL(LENGTH(before), 0) + IFNULL(LENGTH(after), 0) AS bytes
+    FROM changes JOIN steps ON steps.id = step
+    WHERE bytes >= ? AND moved_from = '' AND path NOT LIKE '%.md' AND path NOT LIKE '%.canvas'
+    ORDER BY bytes DESC, step"""
 
 Origin = Literal["command", "turn", "job", "review", "capture"]
 State = Literal["pending", "applied", "partly undone", "undone"]
@@ -150,13 +159,22 @@ class Ledger:
         return bool(self._db.execute(query, (step,)).fetchone())
 
     def changes(self, step: int) -> list[Change]:
-        rows = self._db.execute("SELECT * FROM changes WHERE step = ? ORDER BY rowid", (step,))
+        query = f"SELECT * FROM changes WHERE step = ? AND NOT ({_SHED}) ORDER BY rowid"
+        rows = self._db.execute(query, (step,))
         changes = []
         for _, path, source, beyond, exact, links, mode, *blobs in rows:
             before, after, base = (blob and zlib.decompress(blob) for blob in blobs)
             flags = bool(beyond), bool(exact), bool(links)
             changes.append(Change(path, before, after, source, *flags, base, mode))
         return changes
+
+    def shed(self, step: int) -> list[tuple[Change, bytes]]:
+        """The attachments whose bytes are no longer kept. Of one that it made, the SHA-256 is."""
+        query = f"SELECT path, beyond_scope, base FROM changes WHERE step = ? AND {_SHED}"
+        return [
+            (Change(path, None, None, beyond_scope=bool(beyond)), zlib.decompress(digest))
+            for path, beyond, digest in self._db.execute(query, (step,))
+        ]
 
     def moves_after(self, step: int) -> list[tuple[str, str]]:
         query = "SELECT moved_from, path FROM changes WHERE step > ? AND moved_from != ''"
@@ -172,16 +190,42 @@ class Ledger:
 
     def _prune(self) -> None:
         """Forget the oldest turns, whole. The two newest stay: an undo, and what it undoes."""
+        passing = self._shed_attachments()
         self._db.execute(
             """DELETE FROM turns WHERE id IN (SELECT id FROM (
                 SELECT id, SUM(size) OVER newest AS total, ROW_NUMBER() OVER newest AS place
                 FROM turns WINDOW newest AS (ORDER BY last_step DESC)
             ) WHERE place > 2 AND (total > ? OR place > ?))""",
-            (MAX_BYTES, MAX_TURNS),
+            (MAX_BYTES + passing, MAX_TURNS),
         )
         self._db.execute(
             "DELETE FROM keys WHERE rowid <= (SELECT MAX(rowid) FROM keys) - ?", (MAX_KEYS,)
         )
+
+    def _shed_attachments(self) -> int:
+        """Make room with the largest attachments' bytes, so that no text has to go for them.
+
+        Returns how many bytes of attachments the two newest turns hold. They do not count yet.
+        """
+        db = self._db
+        excess = db.execute("SELECT TOTAL(size) FROM turns").fetchone()[0] - MAX_BYTES
+        if excess <= 0:
+            return 0
+        newest = db.execute("SELECT id FROM turns ORDER BY last_step DESC LIMIT 2").fetchall()
+        attachments = db.execute(_ATTACHMENTS, (ATTACHMENT_BYTES,)).fetchall()
+        passing: int = sum(size for _, turn, size in attachments if (turn,) in newest)
+        for row, turn, size in attachments:
+            if excess > passing and (turn,) not in newest:
+                query = "SELECT after FROM changes WHERE rowid = ? AND before IS NULL"
+                made = db.execute(query, (row,)).fetchone()
+                digest = hashlib.sha256(zlib.decompress(made[0])).digest() if made else b""
+                db.execute(
+                    "UPDATE changes SET before = NULL, after = NULL, base = ? WHERE rowid = ?",
+                    (zlib.compress(digest), row),
+                )
+                db.execute("UPDATE turns SET size = size - ? WHERE id = ?", (size, turn))
+                excess -= size
+        return passing
 
 
 @contextmanager
