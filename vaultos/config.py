@@ -1,16 +1,17 @@
 """What lives on the device: folders, config.toml and secrets. Every command imports this."""
 
-import hashlib
 import logging
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vaultos.errors import ConfigError, UsageError
 from vaultos.fields import Fields
+from vaultos.identity.vaults import Vaults
 
 if TYPE_CHECKING:
     from vaultos.redaction import Secrets
@@ -71,9 +72,19 @@ class Config:
     @property
     def device(self) -> str:
         """This device's name among those that sync a vault."""
-        import socket
+        from vaultos.identity.device import device_name
 
-        return self.settings.text("device") or socket.gethostname().partition(".")[0]
+        return self.settings.text("device") or device_name(self._data, self.makes_folders)
+
+    def keep_device_name(self) -> None:
+        """Note the host name now, before it can change."""
+        from vaultos.identity.device import device_name
+
+        device_name(self._data, self.makes_folders)
+
+    @property
+    def vaults(self) -> Vaults:
+        return Vaults(self._data, self.makes_folders)
 
     def secret(self, name: str) -> str:
         """A variable from the environment, else from .env; empty if neither has it."""
@@ -94,11 +105,11 @@ class Config:
 
     def index_folder(self, vault_root: Path) -> Path:
         """For what can be rebuilt from the notes."""
-        return self._vault_folder(self._cache, vault_root)
+        return self._vault_folder(self._cache, vault_root, self.vaults.likely_name_of)
 
     def data_folder(self, vault_root: Path) -> Path:
         """For what cannot be rebuilt, such as the undo journal."""
-        return self._vault_folder(self._data, vault_root)
+        return self._vault_folder(self._data, vault_root, self.vaults.name_of)
 
     def find_vault(self, given: Path | None = None, must_exist: bool = True) -> Path:
         """--vault, else VAULTOS_VAULT, else the vault around us, else the configured one."""
@@ -115,8 +126,22 @@ class Config:
             )
         root = Path(chosen).expanduser().resolve()
         if must_exist and not root.is_dir():
-            raise ConfigError(f"The vault {root} is not a folder. Check the path, or mount it.")
+            raise ConfigError(self._not_there(root, given))
         return root
+
+    def _not_there(self, root: Path, given: Path | None) -> str:
+        if not (moved := self.vaults.moved_from(root)):
+            return (
+                f"The vault {root} is not a folder. Check the path, or mount it. "
+                "If you have moved it, give its new path, and its history follows."
+            )
+        if given:
+            way_out = "Give that path to --vault"
+        elif os.environ.get("VAULTOS_VAULT"):
+            way_out = "Set VAULTOS_VAULT to that path"
+        else:
+            way_out = f"Set `vault` in {self.path} to that path"
+        return f"The vault {root} has moved to {moved}. {way_out}; its history follows it."
 
     @cached_property
     def _dotenv(self) -> dict[str, str]:
@@ -132,16 +157,14 @@ class Config:
         alike = (value for key, value in self._dotenv.items() if key.upper() == name.upper())
         return self._dotenv.get(name) or next(filter(None, alike), "")
 
-    def _vault_folder(self, base: Path, vault_root: Path) -> Path:
-        root = vault_root.resolve()
-        label = re.sub(r"[^A-Za-z0-9]+", "-", root.name)[:24].strip("-") or "vault"
-        folder = base / "vaults" / f"{label}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:10]}"
-        real = folder.resolve()
+    def _vault_folder(self, base: Path, vault_root: Path, name_of: Callable[[Path], str]) -> Path:
+        root, real = vault_root.resolve(), (base / "vaults").resolve()
         if real.is_relative_to(root) and not any(p[0] == "." for p in real.relative_to(root).parts):
             raise ConfigError(
                 f"{base} lies inside the vault, where sync would copy it. "
                 "Set VAULTOS_HOME to a folder outside."
             )
+        folder = base / "vaults" / name_of(root)
         return make_private_folder(folder) if self.makes_folders else folder
 
 

@@ -11,7 +11,7 @@ from vaultos.cli.output import use_utf8, warn
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.index.service.client import Unreachable, call
-from vaultos.index.service.wire import ServiceFiles, current_stamp, service_allowed
+from vaultos.index.service.wire import ServiceFiles, service_allowed
 
 _TAKE_A_VALUE = (
     "-n",
@@ -86,8 +86,8 @@ def search_quickly(options: Options, words: list[str]) -> bool:
     try:
         config = Config()
         root = config.find_vault(Path(vault) if vault else None)
-        card = ServiceFiles(root, config).read_card()
-        if card.get("stamp") != current_stamp(config):
+        files = ServiceFiles(root, config)
+        if not files.is_current(card := files.read_card(), config):
             return False
         request = {"do": "search", "query": query_of(words), "limit": int(limit), "mode": mode}
         found = call(card, request, warn)

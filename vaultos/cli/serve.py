@@ -4,6 +4,7 @@ import asyncio
 import logging
 from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from vaultos.cli.options import VaultOption, open_vault
@@ -18,23 +19,49 @@ from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
+_MOVED = (
+    "The vault %s has moved to %s, and is served there. "
+    "If a unit starts `serve`, run `vaultos service install` again."
+)
+
 
 def serve(root: VaultOption = None) -> None:
     """Run the gateways, the jobs and requests in notes, until stopped."""
-    vault, config = open_vault(root)
+    vault, config = open_vault(_wherever_it_is(root))
     instance = Instance(config, vault.root)
     with instance.held(), instance.logging():
         asyncio.run(_until_signalled(vault, config))
         log.info("Stopped.")
 
 
+def _wherever_it_is(given: Path | None) -> Path | None:
+    """A service unit names the old path, and nobody would read the error."""
+    config = Config()
+    root = config.find_vault(given, must_exist=False)
+    if root.is_dir() or not (moved := config.vaults.moved_from(root)):
+        return given
+    log.warning(_MOVED, root, moved)
+    return moved
+
+
 async def _until_signalled(vault: Vault, config: Config) -> None:
-    stopping = stop_event()
+    stopped = asyncio.create_task(stop_event().wait())
+    from vaultos.gateway.following import next_place
+    from vaultos.gateway.ownership import left_to_twins
     from vaultos.gateway.serve import serving
 
-    async with serving(vault, config):
-        log.info("Serving %s. %s", vault.root, _home(vault, config))
-        await stopping.wait()
+    while True:
+        config.vaults.note_use(vault.root)
+        async with serving(vault, config):
+            moved = asyncio.create_task(next_place(config, vault.root))
+            for remark in left_to_twins(config, vault.root):
+                log.warning("%s", remark)
+            log.info("Serving %s. %s", vault.root, _home(vault, config))
+            await asyncio.wait([stopped, moved], return_when=asyncio.FIRST_COMPLETED)
+        if stopped.done():
+            return
+        log.warning(_MOVED, vault.root, moved.result())
+        vault, config = open_vault(moved.result())
 
 
 def serve_section(vault: Vault, config: Config) -> Section:
@@ -52,6 +79,7 @@ def gateways_section(vault: Vault, config: Config) -> Section:
     from vaultos.gateway.delivery import gateways_of
     from vaultos.gateway.inbox import Inbox
     from vaultos.gateway.outbox import Outbox
+    from vaultos.gateway.ownership import left_to_twins
     from vaultos.gateway.store import State, Store
 
     rows: list[dict[str, Any]] = []
@@ -66,6 +94,7 @@ def gateways_section(vault: Vault, config: Config) -> Section:
             refused = {"failed": outbox.count("failed"), "failed_because": outbox.last_error()}
             rows.append({**row, "error": failure, **counts, **refused})
     lines = [line for row in rows for line in _gateway_lines(row)]
+    lines += left_to_twins(config, vault.root)
     for name, error in errors.items():
         if name.startswith("task:"):
             lines.append(f"The {name[5:]} task failed at {_time(error['at'])}: {error['text']}")

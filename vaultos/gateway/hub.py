@@ -14,6 +14,7 @@ from vaultos.index.types import Index
 from vaultos.plugins.extensions import Extensions
 from vaultos.plugins.loader import load_plugins
 from vaultos.runtime.agent import Agent
+from vaultos.vault.presence import tied_to
 from vaultos.vault.settings import read_settings
 from vaultos.vault.vault import Vault
 
@@ -61,5 +62,9 @@ class Hub:
 def open_hub(vault: Vault, config: Config, extensions: Extensions | None = None) -> Iterator[Hub]:
     """Without `extensions`, it loads the device's plugins."""
     extensions = extensions or load_plugins(config, vault.root)
-    with closing(Store(config, vault.root)) as store, closing(open_index(vault, config)) as index:
+    with (
+        tied_to(vault.root, config),
+        closing(Store(config, vault.root)) as store,
+        closing(open_index(vault, config)) as index,
+    ):
         yield Hub(vault.root, config.home, index, extensions, store)

@@ -38,7 +38,7 @@ class Journal:
     """Safe to share between threads and processes. Opening it finishes an interrupted change."""
 
     def __init__(self, vault: Vault, config: Config) -> None:
-        self.vault = vault
+        self.vault, self._vaults = vault, config.vaults
         self.file = config.data_folder(vault.root) / "journal.sqlite"
         self._mark = writing_mark(vault, config)
         presence.notice(vault.root, config)
@@ -161,6 +161,7 @@ class Journal:
         except sqlite3.OperationalError as error:
             # The notes are written, so a refusal would have the change made twice.
             log.warning("The change is made, and joins the history once that can be: %s.", error)
+        self._vaults.note_use(whole.root)
 
     def _recover(self, ledger: Ledger) -> None:
         whole = self.vault.scoped(None)

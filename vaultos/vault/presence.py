@@ -4,14 +4,19 @@ A mount point is another folder than the one that held the notes, and it shows n
 """
 
 import os
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vaultos.config import Config
 from vaultos.errors import Unreadable, VaultosError
+from vaultos.identity.folders import is_bare
+from vaultos.identity.unlisted import MARK
 
 # For each vault, the folder that last held its notes. Any `Vault` in this process can ask.
 _last_seen: dict[Path, str] = {}
+# For each path that this process is tied to: whether another vault has come to stand there.
+_replaced: dict[Path, Callable[[], bool]] = {}
 
 
 def notice(root: Path, config: Config) -> None:
@@ -21,7 +26,7 @@ def notice(root: Path, config: Config) -> None:
             return
         mark = _mark(root, config)
         recorded = mark.read_text("ascii", "replace") if mark.exists() else ""
-        if not _is_bare(root):
+        if not is_bare(root):
             _last_seen[root] = now
             if recorded != now:
                 mark.write_text(now)
@@ -33,28 +38,43 @@ def start_afresh(root: Path, config: Config) -> None:
     """Take an empty folder for a new vault, unless the notes were on another drive."""
     notice(root, config)
     if is_away(root) and _last_seen.get(root, "").startswith(f"{root.stat().st_dev}:"):
-        _mark(root, config).unlink(missing_ok=True)
+        config.vaults.begin_anew(root)
         del _last_seen[root]
+
+
+@contextmanager
+def tied_to(root: Path, config: Config) -> Iterator[None]:
+    """For whatever keeps a vault's queue or index open: another vault at its path is not it."""
+    name, is_outermost = config.vaults.name_of(root), root not in _replaced
+    _replaced.setdefault(root, lambda: config.vaults.name_of(root) != name)
+    try:
+        yield
+    finally:
+        if is_outermost:
+            del _replaced[root]
 
 
 def is_away(root: Path) -> bool:
     try:
+        if _is_replaced(root):
+            return True
         if _last_seen.get(root) in (None, _identity(root)):
             return not root.is_dir()
-        return _is_bare(root)
+        return is_bare(root)
     except OSError:
         return True
 
 
 def check_present(root: Path, refusal: type[VaultosError] = Unreadable) -> None:
     if is_away(root):
+        if _is_replaced(root):
+            raise refusal(f"The vault has left {root}, and another folder stands there.")
         way_out = " If it is meant to be empty, put a note in it." if os.path.isdir(root) else ""
         raise refusal(f"The vault {root} is not there. Is its drive mounted?{way_out}")
 
 
-def _is_bare(root: Path) -> bool:
-    """Obsidian and file managers leave hidden files in a mount point."""
-    return all(name.startswith(".") for name in os.listdir(root))
+def _is_replaced(root: Path) -> bool:
+    return bool((check := _replaced.get(root)) and check())
 
 
 def _identity(root: Path) -> str:
@@ -63,4 +83,4 @@ def _identity(root: Path) -> str:
 
 
 def _mark(root: Path, config: Config) -> Path:
-    return config.data_folder(root) / "vault-folder"
+    return config.data_folder(root) / MARK

@@ -12,6 +12,7 @@ from filelock import FileLock
 from vaultos.config import Config
 from vaultos.index.service.server import Server
 from vaultos.index.service.wire import ServiceFiles
+from vaultos.vault.presence import tied_to
 from vaultos.vault.vault import Vault
 
 LOG_BYTES = 256 * 1024
@@ -37,7 +38,7 @@ def main(root: str) -> None:
     os.umask(0o077)
     vault, config = Vault(root), Config()
     files = ServiceFiles(vault.root, config)
-    with FileLock(files.running_lock, timeout=1, mode=0o600):
+    with FileLock(files.running_lock, timeout=1, mode=0o600), tied_to(vault.root, config):
         server = Server(vault, config, files)
         log_to(files)
         threading.excepthook = _log_crash

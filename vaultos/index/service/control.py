@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.index.service.client import Unreachable, call
-from vaultos.index.service.wire import Message, ServiceFiles, current_stamp
+from vaultos.index.service.wire import Message, ServiceFiles
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def ensure_running(root: Path, config: Config) -> Message:
         files = ServiceFiles(root, config)
         with FileLock(files.starting_lock, timeout=2 * _START_SECONDS, mode=0o600):
             card = files.read_card()
-            if card.get("stamp") == current_stamp(config) and _answers(card, "ping"):
+            if files.is_current(card, config) and _answers(card, "ping"):
                 return card
             _end(files, "leave")
             return _start(root, config, files)

@@ -8,7 +8,7 @@ from typing import Any
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.index.service.client import Unreachable, call
-from vaultos.index.service.wire import Message, ServiceFiles, current_stamp
+from vaultos.index.service.wire import Message, ServiceFiles
 from vaultos.index.types import Hit, Index, Progress, Results, SearchRequest, Sentence, Status
 from vaultos.vault.scope import Scope
 from vaultos.vault.vault import Vault
@@ -83,7 +83,7 @@ class RemoteIndex:
         files = ServiceFiles(self._vault.root, self._config)
         card = files.read_card()
         for attempt in range(_ATTEMPTS):
-            if attempt or card.get("stamp") != current_stamp(self._config):
+            if attempt or not files.is_current(card, self._config):
                 card = self._start()
             try:
                 return call(card, request, log.warning, progress)

@@ -70,6 +70,7 @@ class Server:
         self._vault, self._config, self._files = vault, config, files
         self._card: Message = {
             "stamp": current_stamp(config),
+            "root": str(vault.root),
             "key": secrets.token_hex(16),
             "proof": secrets.token_hex(16),
             "pid": os.getpid(),

@@ -18,7 +18,7 @@ MAX_REQUEST_BYTES = 4 * 2**20
 MAX_REPLY_BYTES = 256 * 2**20
 
 _PACKAGE = Path(__file__).parent.parent.parent
-_SERVED_CODE = ("", "vault", "agent/transcript", "index", "index/service")
+_SERVED_CODE = ("", "identity", "vault", "agent/transcript", "index", "index/service")
 
 
 def service_allowed() -> bool:
@@ -29,8 +29,9 @@ class ServiceFiles:
     """One vault's service on the device, in a folder that only the owner can enter."""
 
     def __init__(self, root: Path, config: Config) -> None:
+        self._root = root
         self.folder = make_private_folder(config.index_folder(root) / "service")
-        self.card = self.folder / "card.json"  # the running service's address, keys, pid and stamp
+        self.card = self.folder / "card.json"  # the running service's address, keys, pid and more
         self.socket = self.folder / "socket"
         self.running_lock = self.folder / "running.lock"
         self.starting_lock = self.folder / "starting.lock"
@@ -45,6 +46,10 @@ class ServiceFiles:
             return {}
         whole = isinstance(card, dict) and {"address", "key", "proof", "pid", "stamp"} <= set(card)
         return dict(card) if whole else {}
+
+    def is_current(self, card: Message, config: Config) -> bool:
+        """Whether that service has today's code and settings, and the vault where it is now."""
+        return card.get("root") == str(self._root) and card["stamp"] == current_stamp(config)
 
 
 def current_stamp(config: Config) -> str:

@@ -1,0 +1,131 @@
+"""Telling a vault that has moved from a copy, and from a new one in its place."""
+
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from vaultos.identity.folders import FolderId, folder_id, is_bare, mount_point, nearby
+from vaultos.identity.records import Record, name_by_path
+from vaultos.identity.samples import Contents, take_sample
+from vaultos.identity.unlisted import Unlisted
+
+_NEW_SECONDS = 24 * 3600
+_RECLAIM_SECONDS = 7 * 24 * 3600
+_MOST_FORMER_PATHS = 10
+
+
+def recognise(root: Path, here: FolderId, records: list[Record], folders: Path) -> Record | str:
+    """The record that the folder should have. A name alone is of a vault that is away from here."""
+    for record in reversed(records):
+        if _is_renamed(record, root, here):
+            return placed(record, root, here)
+        if _is_back(record, root, here):
+            return placed(record, root, here)._replace(former_folder=None)
+    unlisted = Unlisted(folders, [record.name for record in records])
+    if name := unlisted.of_folder(root, here):
+        return new_record(name, root, here)
+    last = next((record for record in reversed(records) if record.path == str(root)), None)
+    if is_bare(root):
+        # The same inode with another birth was deleted and made anew. Else it may be a mount point.
+        if last and last.sample and last.folder[:2] != here[:2]:
+            return last.name
+        if not last and unlisted.is_marked(name_by_path(root)):
+            return name_by_path(root)
+    if not last and unlisted.is_at(root):
+        return new_record(name_by_path(root), root, here)
+    alike = look_alikes(root, records)
+    if moved := next((record for record in alike if is_gone(record, root)), None):
+        return taken_over(moved, root, here)
+    record = new_record(free_name(root, here, records, folders), root, here)
+    family = alike[0].family if alike else record.name
+    return record._replace(family=family, new_until=time.time() + _NEW_SECONDS)
+
+
+def new_record(name: str, root: Path, here: FolderId) -> Record:
+    return placed(Record(name, str(root), here, "", here, [], [], name), root, here)
+
+
+def free_name(root: Path, here: FolderId, records: Iterable[Record], folders: Path) -> str:
+    name, taken = name_by_path(root), {record.name for record in records}
+    while name in taken or any((folders / name).glob("*")):
+        name = name_by_path(root, f"{name} {here}")
+    return name
+
+
+def placed(record: Record, root: Path, here: FolderId) -> Record:
+    """The record of a vault that is now in this folder."""
+    former = [path for path in (*record.former_paths, record.path) if path != str(root)]
+    mount = mount_point(root)
+    return record._replace(
+        path=str(root),
+        folder=here,
+        mount=str(mount),
+        drive=folder_id(mount) or here,
+        sample=take_sample(root) or record.sample,
+        former_paths=former[-_MOST_FORMER_PATHS:],
+    )
+
+
+def taken_over(record: Record, root: Path, here: FolderId) -> Record:
+    until = time.time() + _RECLAIM_SECONDS
+    return placed(record, root, here)._replace(former_folder=record.folder, former_until=until)
+
+
+def look_alikes(root: Path, records: list[Record]) -> list[Record]:
+    """Those with this folder's notes: first any that stood in its place, then the latest."""
+    if not records:
+        return []
+    contents = Contents(root)
+    alike = [each for each in records if contents.resemble(each.sample, each.path == str(root))]
+    return sorted(alike[::-1], key=lambda record: record.path != str(root))
+
+
+def is_gone(record: Record, asked_from: Path) -> bool:
+    """Whether the vault's folder is no more. One whose drive is not mounted may still be."""
+    path = Path(record.path)
+    try:
+        if record.folder.matches(folder_id(path)):
+            return is_bare(path)
+        if found_near(record, path) or (path != asked_from and found_near(record, asked_from)):
+            return False
+        if path == asked_from:
+            return True
+        if is_bare(path) or Contents(path).resemble(record.sample, in_its_place=True):
+            return False
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except OSError:
+        return False
+    return is_mounted(record)
+
+
+def is_mounted(record: Record) -> bool:
+    return record.drive.matches(folder_id(Path(record.mount)))
+
+
+def found_near(record: Record, path: Path) -> Path | None:
+    """The vault's own folder, if it has been renamed or moved to somewhere near this path."""
+    for folder in nearby(path):
+        if (found := folder_id(folder)) and _is_renamed(record, folder, found):
+            return folder
+    return None
+
+
+def _is_renamed(record: Record, root: Path, here: FolderId) -> bool:
+    if not record.folder.matches(here):
+        return False
+    if record.path == str(root):
+        return True
+    if record.folder.matches(folder_id(Path(record.path))):
+        return os.path.samefile(record.path, root)  # else it is a snapshot of the whole drive
+    return bool(here.born) or Contents(root).resemble(record.sample, in_its_place=True)
+
+
+def _is_back(record: Record, root: Path, here: FolderId) -> bool:
+    """Whether this is the original of a copy that took its place while it could not be found."""
+    return (
+        here.matches(record.former_folder)
+        and time.time() < record.former_until
+        and Contents(root).resemble(record.sample, in_its_place=True)
+    )

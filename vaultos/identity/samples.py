@@ -1,0 +1,96 @@
+"""A few hashes of a vault's files, by which it is known in another folder."""
+
+import hashlib
+import os
+import unicodedata
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+# For each file: a hash of its name, a length, and a hash of that many of its first bytes.
+# So it is still known after it has been moved within the vault, or added to.
+Sample = list[tuple[str, int, str]]
+
+SIZE = 32
+
+_OPENING_BYTES = 4096
+_MOST_FOLDERS, _MOST_ENTRIES = 40, 200  # looked at in taking a sample
+_MOST_COMPARED = 200_000
+_TELLING_NAMES = 8  # fewer can be shared by chance
+_BY_TIME = -1  # in place of a length
+_PERSONAL = {"Memory", "Sessions", "Proposals"}
+
+
+def take_sample(root: Path) -> Sample:
+    """Of the person's own files, from each folder in turn. Empty if there is no file."""
+    own: list[list[Path]] = []
+    stock: list[Path] = []
+    for folder, names in islice(_listings(root, _MOST_ENTRIES), _MOST_FOLDERS):
+        parts = folder.relative_to(root).parts
+        is_stock = parts[:1] == ("Agent",) and not _PERSONAL.intersection(parts)
+        stock += [folder / name for name in names if is_stock or name == "Welcome.md"]
+        own.append([folder / name for name in names if not is_stock and name != "Welcome.md"])
+    in_turn = (files[at] for at in range(SIZE) for files in own if at < len(files))
+    marks = filter(None, (_mark(file, _OPENING_BYTES) for file in in_turn))
+    # What `init` and Obsidian start a vault with is the same in all, but for when it was made.
+    by_time = filter(None, (_mark(file, _BY_TIME) for file in stock))
+    return sorted(islice(marks, SIZE)) or sorted(islice(by_time, SIZE))
+
+
+class Contents:
+    """A folder's files, to hold against samples."""
+
+    def __init__(self, root: Path) -> None:
+        self._by_name: dict[str, list[Path]] = {}
+        listed = ((folder, name) for folder, names in _listings(root, None) for name in names)
+        for folder, name in islice(listed, _MOST_COMPARED):
+            self._by_name.setdefault(_name_hash(name), []).append(folder / name)
+
+    def resemble(self, sample: Sample, in_its_place: bool) -> bool:
+        """Less is asked of a folder that stands where the sampled one stood."""
+        if not sample:
+            return in_its_place
+        named = [mark for mark in sample if mark[0] in self._by_name]
+        same = sum(
+            any(_mark(file, mark[1]) == mark for file in self._by_name[mark[0]]) for mark in named
+        )
+        if not in_its_place:
+            return 2 * same >= len(sample)
+        return 4 * same >= len(sample) or len(named) >= max(_TELLING_NAMES, len(sample) * 3 / 4)
+
+
+def _listings(root: Path, most: int | None) -> Iterator[tuple[Path, list[str]]]:
+    """Each visible folder with its files' names, breadth first."""
+    waiting = deque([root])
+    while waiting:
+        folder = waiting.popleft()
+        with suppress(OSError):
+            with os.scandir(folder) as listing:
+                entries = [entry for entry in islice(listing, most) if entry.name[0] != "."]
+            entries.sort(key=lambda entry: entry.name)
+            waiting += (Path(e.path) for e in entries if e.is_dir(follow_symlinks=False))
+            yield folder, [e.name for e in entries if e.is_file(follow_symlinks=False)]
+
+
+def _mark(file: Path, length: int) -> tuple[str, int, str] | None:
+    with suppress(OSError):
+        status = file.stat()
+        if length == _BY_TIME:
+            return _name_hash(file.name), length, _hash(b"%d" % status.st_mtime_ns)
+        # Reading a cloud drive's placeholder would download it, so only notes are read.
+        if file.suffix != ".md":
+            return _name_hash(file.name), 0, _hash(b"%d" % status.st_size)
+        with file.open("rb") as stream:
+            if opening := stream.read(length):
+                return _name_hash(file.name), len(opening), _hash(opening)
+    return None
+
+
+def _name_hash(name: str) -> str:
+    return _hash(os.fsencode(unicodedata.normalize("NFC", name)))
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:10]

@@ -1,0 +1,71 @@
+"""Data folders that `vaults.json` does not list: older than that file, or it was lost."""
+
+import os
+import sqlite3
+from collections.abc import Collection
+from contextlib import closing, suppress
+from pathlib import Path
+
+from vaultos.identity.folders import FolderId, folder_id, nearby
+from vaultos.identity.records import name_by_path
+
+MARK = "vault-folder"  # holds DEVICE:INODE of the folder that the notes were last seen in
+
+_LATEST_WRITTEN = """SELECT path FROM changes
+    WHERE after IS NOT NULL AND path NOT LIKE 'Agent/%' ORDER BY rowid DESC LIMIT 200"""
+
+
+class Unlisted:
+    def __init__(self, parent: Path, listed: Collection[str]) -> None:
+        self._parent = parent
+        self.names = {file.parent.name for file in parent.glob("*/*")} - set(listed)
+
+    def of_folder(self, root: Path, here: FolderId) -> str:
+        """The name of the one that was last used with this very folder, under any path."""
+        marked = [name for name in self.names if self._marks(name, here)]
+        if name_by_path(root) in marked:
+            return name_by_path(root)
+        return max(marked, key=lambda name: self._mark(name)[1], default="")
+
+    def is_at(self, root: Path) -> bool:
+        """Whether the one that is named for this path belongs to the notes that are there now."""
+        name = name_by_path(root)
+        if name not in self.names:
+            return False
+        if not self.is_marked(name):
+            return True
+        if self.renamed_from(root):
+            return False
+        written = self._written(name)
+        return not written or any(os.path.exists(root / path) for path in written)
+
+    def is_marked(self, name: str) -> bool:
+        return name in self.names and bool(self._mark(name)[0])
+
+    def renamed_from(self, path: Path) -> Path | None:
+        """Where the folder that was at this path is now, if it is near."""
+        name = name_by_path(path)
+        around = nearby(path) if self.is_marked(name) else ()
+        return next((each for each in around if self._marks(name, folder_id(each))), None)
+
+    def around(self, root: Path) -> list[Path]:
+        """Vaults near this one whose data folder is one of these."""
+        around = nearby(root) if self.names else ()
+        return [each for each in around if each != root and name_by_path(each) in self.names]
+
+    def _marks(self, name: str, here: FolderId | None) -> bool:
+        """A folder that is younger than the mark has only been given a deleted one's inode."""
+        text, written = self._mark(name)
+        return bool(here and text == f"{here.device}:{here.inode}" and here.born <= written)
+
+    def _mark(self, name: str) -> tuple[str, int]:
+        with suppress(OSError):
+            file = self._parent / name / MARK
+            return file.read_text("ascii", "replace"), file.stat().st_mtime_ns
+        return "", 0
+
+    def _written(self, name: str) -> list[str]:
+        address = f"{(self._parent / name / 'journal.sqlite').as_uri()}?mode=ro"
+        with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as journal:
+            return [path for (path,) in journal.execute(_LATEST_WRITTEN)]
+        return []

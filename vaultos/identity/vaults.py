@@ -1,0 +1,226 @@
+"""The vaults that this device knows. Nothing is written to a vault to tell which it is."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from vaultos.identity.folders import FolderId, folder_id, is_bare
+from vaultos.identity.records import Record, as_bytes, name_by_path, read_records
+
+log = logging.getLogger(__name__)
+
+_LOCK_SECONDS = 60
+_OWN_HISTORY = ("spend", "proposals", "Agent")
+
+
+class Vaults:
+    """Each `root` is a resolved path. What a plain search does not need is imported late."""
+
+    def __init__(self, data: Path, writes: bool) -> None:
+        self._file, self._folders, self._writes = data / "vaults.json", data / "vaults", writes
+
+    def name_of(self, root: Path) -> str:
+        """The name of the vault's folders on the device. Without `root`, of the last one there."""
+        records, here = read_records(self._file), folder_id(root)
+        if not here:
+            last = _last_at(root, records)
+            return last.name if last else name_by_path(root)
+        if record := _record_of(root, here, records):
+            return record.name
+        try:
+            return self._meet(root, here)
+        except OSError:  # it cannot be listed, which whoever reads it will say
+            last = _last_at(root, records)
+            return last.name if last else name_by_path(root)
+
+    def likely_name_of(self, root: Path) -> str:
+        """Quicker, and wrong at worst for a new folder that has a deleted one's path and inode."""
+        with suppress(OSError):
+            status, last = os.stat(root), _last_at(root, read_records(self._file))
+            if (
+                last
+                and last.path == str(root)
+                and last.folder[:2] == (status.st_dev, status.st_ino)
+            ):
+                return last.name
+        return self.name_of(root)
+
+    def revisit(self, root: Path) -> None:
+        """Keep the record up with the vault's notes, by which it is known after a move."""
+        from vaultos.identity import matching
+
+        with suppress(OSError):
+            if not (record := self._record(root)) or not (here := folder_id(root)):
+                return
+            if time.time() < record.new_until and self._prove_older(record, root, here):
+                return
+            if (now := matching.placed(record, root, here)) != record:
+                self._update(record, now)
+
+    def note_use(self, root: Path) -> None:
+        """The vault has been written to or served, so it has a history of its own."""
+        from vaultos.identity.samples import SIZE, take_sample
+
+        if record := self._record(root):
+            sample = take_sample(root) if len(record.sample) < SIZE // 4 else []
+            if (now := record._replace(new_until=0, sample=sample or record.sample)) != record:
+                self._update(record, now)
+
+    def begin_anew(self, root: Path) -> None:
+        """Take the folder for a new vault, whichever was there before."""
+        from vaultos.identity.matching import free_name, new_record
+
+        with self._changing() as records:
+            if here := folder_id(root):
+                name = free_name(root, here, records, self._folders)
+                _put(records, new_record(name, root, here))
+
+    def was_at(self, root: Path, path: Path) -> bool:
+        """Whether the vault has moved from that path, and no other has come there."""
+        record = self._record(root)
+        if not record or not (
+            str(path) in record.former_paths or record.name == name_by_path(path)
+        ):
+            return False
+        try:
+            return is_bare(path)
+        except OSError:
+            return True
+
+    def moved_from(self, path: Path, name: str = "") -> Path | None:
+        """Where the vault that was at this path is now, if that is known or it is near."""
+        from vaultos.identity.matching import found_near, is_mounted
+        from vaultos.identity.unlisted import Unlisted
+
+        records = read_records(self._file)
+        named = (record for record in records if record.name == name)
+        if not (record := next(named, None) or _last_at(path, records)):
+            return Unlisted(self._folders, [each.name for each in records]).renamed_from(path)
+        last = Path(record.path)
+        if record.folder.matches(folder_id(last)):
+            return last if last != path else None
+        with suppress(OSError):
+            if not is_mounted(record) or (last.is_dir() and is_bare(last)):
+                return None
+        return found_near(record, last)
+
+    def twins_of(self, root: Path) -> list[Record]:
+        """The vault's original and its copies, whether or not they still exist."""
+        if not (record := self._record(root)):
+            return []
+        family = (each for each in read_records(self._file) if each.family == record.family)
+        return [each for each in family if each.name != record.name]
+
+    def folder_of(self, record: Record) -> Path:
+        return self._folders / record.name
+
+    def _record(self, root: Path) -> Record | None:
+        self.name_of(root)
+        here = folder_id(root)
+        return _record_of(root, here, read_records(self._file)) if here else None
+
+    def _meet(self, root: Path, here: FolderId) -> str:
+        from vaultos.identity.matching import recognise
+        from vaultos.identity.unlisted import Unlisted
+
+        with self._changing() as records:
+            if found := _record_of(root, here, records):  # another process was first
+                return found.name
+            # This may be a copy of one that has not been opened since its folder was made.
+            for other in Unlisted(self._folders, [each.name for each in records]).around(root):
+                with suppress(OSError):
+                    there = folder_id(other)
+                    known = there and recognise(other, there, records, self._folders)
+                    if isinstance(known, Record) and known.name == name_by_path(other):
+                        _put(records, known)
+            record = recognise(root, here, records, self._folders)
+            if isinstance(record, str):
+                return record
+            if self._writes and record.name not in (each.name for each in records):
+                _tell_if_copy(record, records)
+            _put(records, record)
+            return record.name
+
+    def _prove_older(self, record: Record, root: Path, here: FolderId) -> bool:
+        """A vault may be opened before its restore has ended, or its original has been deleted."""
+        from vaultos.identity.matching import is_gone, look_alikes, taken_over
+
+        if any((self.folder_of(record) / name).exists() for name in _OWN_HISTORY):
+            return False
+        others = [
+            each
+            for each in read_records(self._file)
+            if each.name != record.name
+            and each.sample
+            and (each.family == record.family or each.path == record.path)
+            and each.new_until < record.new_until
+            and is_gone(each, root)
+        ]
+        if not (older := look_alikes(root, others)):
+            return False
+        with self._changing() as records:
+            if record in records and older[0] in records:
+                records.remove(record)
+                _put(records, taken_over(older[0], root, here))
+                if self._writes:
+                    from shutil import rmtree
+
+                    rmtree(self.folder_of(record), ignore_errors=True)
+        return True
+
+    def _update(self, old: Record, new: Record) -> None:
+        with self._changing() as records:
+            if old in records:
+                _put(records, new)
+
+    @contextmanager
+    def _changing(self) -> Iterator[list[Record]]:
+        """What cannot be stored is worked out again next time, so a full disk refuses nothing."""
+        from filelock import FileLock
+
+        from vaultos.config import make_private_folder
+        from vaultos.device_files import write_durably
+
+        with ExitStack() as held:
+            is_locked = False
+            with suppress(OSError):
+                if self._writes:
+                    file = make_private_folder(self._file.parent) / "vaults.lock"
+                    held.enter_context(FileLock(file, timeout=_LOCK_SECONDS, mode=0o600))
+                    is_locked = True
+            before = read_records(self._file)
+            yield (records := list(before))
+            if is_locked and records != before:
+                with suppress(OSError):
+                    write_durably(self._file, as_bytes([*filter(self._matters, records)]))
+
+    def _matters(self, record: Record) -> bool:
+        return os.path.exists(self.folder_of(record)) or os.path.exists(record.path)
+
+
+def _record_of(root: Path, here: FolderId, records: list[Record]) -> Record | None:
+    last = _last_at(root, records)
+    return last if last and last.path == str(root) and last.folder.matches(here) else None
+
+
+def _last_at(path: Path, records: list[Record]) -> Record | None:
+    latest, name = records[::-1], name_by_path(path)
+    left = (each for each in latest if str(path) in each.former_paths or each.name == name)
+    return next((each for each in latest if each.path == str(path)), None) or next(left, None)
+
+
+def _put(records: list[Record], record: Record) -> None:
+    records[:] = [*(each for each in records if each.name != record.name), record]
+
+
+def _tell_if_copy(record: Record, records: list[Record]) -> None:
+    if original := next((each for each in records if each.family == record.family), None):
+        log.warning(
+            "%s is a copy of the vault that was last at %s, so it starts with a history and "
+            "pairings of its own. To move that vault here, delete the original before you go on.",
+            record.path,
+            original.path,
+        )
