@@ -39,6 +39,8 @@ class Incoming:
     forwarded: str = ""  # who wrote `text`, as Markdown, if the sender did not: it is outside text
     quoted: str = ""  # outside text that comes along: the message replied to, or a mail's quotes
     subject: str = ""  # of a mail
+    unread: str = ""  # the lines of `text` or `quoted` that are a `stand_in`
+    redacted: bool = False  # the adapter has taken a secret of its own out
     album: str = ""  # shared by messages that were sent as one
     edit_of: str = ""  # the id of the message, as first sent, that this replaces
     reply_to: str = ""  # the id of the message that this answers
@@ -91,6 +93,11 @@ class Outgoing:
         """Whether it says where a capture was saved, and nothing more."""
         is_bare = self.text.endswith("`.") and "\n" not in self.text and not self.part
         return self.purpose == "confirmation" and is_bare and not self.text.startswith("Not saved")
+
+
+def stand_in(what: str) -> str:
+    """The line that stands for a part of a message that cannot be had."""
+    return f"({what}, which vaultos cannot read)"
 
 
 def is_confirmation(text: str) -> bool:

@@ -116,3 +116,10 @@ async def test_only_a_chosen_reply_to_us_says_which_message_it_answers():
     assert (await read(reply, earlier=[ours])).reply_to_key == "abc"
     assert not (await read(reply, earlier=[others])).reply_to_key
     assert not (await read(in_thread, earlier=[ours])).reply_to_key
+
+
+async def test_a_gallerys_files_and_a_hidden_address_are_kept():
+    item = {"itemtype": "m.image", "body": "a.png", "url": "mxc://home.test/a"}
+    html = '<a href="https://a.test/?b&amp;c">these</a>'
+    message = await read(event("these", msgtype="m.gallery", itemtypes=[item], formatted_body=html))
+    assert (message.text, message.attachments[0].name) == ("these\nhttps://a.test/?b&c", "a.png")

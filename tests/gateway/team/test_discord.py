@@ -85,3 +85,12 @@ async def test_text_that_grows_in_conversion_still_fits(bench, model):
     await bench.say("show me")
     parts = await bench.hears("The end")
     assert len(parts) > 1 and "".join(parts).count(" x") == 320
+
+
+async def test_a_forwarded_card_keeps_its_words(bench, api):
+    bench.configure(mode="capture")
+    await bench.start()
+    card = {"type": "rich", "title": "Build 7", "fields": [{"name": "State", "value": "failed"}]}
+    await api.say("", message_snapshots=[{"message": {"content": "", "embeds": [card]}}])
+    await bench.hears("Saved in")
+    assert "> Build 7\n  > State\n  > failed" in bench.captured()

@@ -124,3 +124,14 @@ async def test_a_missing_scope_is_named(bench, api):
 async def test_a_wrong_app_token_is_named(bench, monkeypatch):
     monkeypatch.setenv("SLACK_APP_TOKEN", APP_TOKEN + "WRONG")
     await bench.fails_with("refuses the app-level token")
+
+
+async def test_a_pasted_table_and_an_apps_shared_words_are_kept(bench, api):
+    bench.configure(mode="capture")
+    await bench.start()
+    rows = [[{"type": "raw_text", "text": text}] for text in ("Tea", "3 kg")]
+    await api.say("stock", attachments=[{"blocks": [{"type": "table", "rows": rows}]}])
+    card = {"type": "section", "block_id": "b1", "text": {"type": "mrkdwn", "text": "It failed"}}
+    share = {"is_share": True, "text": "", "message_blocks": [{"message": {"blocks": [card]}}]}
+    await api.say("", attachments=[share])
+    await until(lambda: "> It failed" in bench.captured() and "| 3 kg |" in bench.captured())

@@ -15,7 +15,7 @@ from vaultos.vault.settings import read_settings
 from vaultos.vault.vault import Vault
 
 _BOX = re.compile(r"- \[.\] ")
-_BLOCK = re.compile(r">|(?:[-*+]|\d+[.)]) (?!\[[ xX]\] )")
+_BLOCK = re.compile(r"[>|]|(?:[-*+]|\d+[.)]) (?!\[[ xX]\] )")
 
 
 def item_of(vault: Vault, entry: Entry, place: Place, when: datetime) -> str:

@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 from functools import partial
 
+from vaultos.gateway.blocks import words_in
 from vaultos.gateway.messages import Attachment, Chat, Incoming, is_confirmation
 from vaultos.gateway.team.feed import Json, Version
 from vaultos.gateway.team.files import kind_of
@@ -31,13 +32,13 @@ def version_of(message: Json, bot: str, is_group: bool) -> Version | None:
     if message["type"] not in _SAID or (is_group and not is_called):
         return None
     text, answered = _text_of(message, bot), message.get("referenced_message") or {}
-    quoted = _text_of(answered, bot)
+    quoted = _all_text_of(answered, bot)
     if answered.get("author", {}).get("id") == bot and is_confirmation(quoted):
         quoted = ""
-    forwarded = "\n".join(_text_of(each, bot) for each in _snapshots(message))
+    forwarded = "\n".join(_all_text_of(each, bot) for each in _snapshots(message))
     attachments = tuple(_attachment(message, file) for file in files_of(message))
     is_forward = bool(_snapshots(message)) and not text
-    quoted = quoted or ("" if is_forward else forwarded)
+    quoted = "\n".join([quoted, "" if is_forward else forwarded]).strip()
     incoming = Incoming(
         id=message["id"],
         sender=author["id"],
@@ -82,8 +83,20 @@ def _text_of(message: Json, bot: str) -> str:
     lines = [text, *(f"(sticker: {each['name']})" for each in message.get("sticker_items", ()))]
     if poll := message.get("poll"):
         lines.append(f"Poll: {poll['question']['text']}")
-        lines += [f"- {answer['poll_media'].get('text', '')}" for answer in poll["answers"]]
+        lines += ["- " + " ".join(words_in(answer["poll_media"])) for answer in poll["answers"]]
     return "\n".join(lines).strip()
+
+
+def _all_text_of(message: Json, bot: str) -> str:
+    """With the cards in which bots write. The preview of a link adds nothing to the link."""
+    text = _text_of(message, bot)
+    cards = [
+        card
+        for card in message.get("embeds", ())
+        if card.get("type", "rich") == "rich" or card.get("url", "") not in text
+    ]
+    words = words_in([*cards, *message.get("components", ())])
+    return "\n".join([text, *words]).strip()
 
 
 def _readable(names: dict[str, str], found: re.Match[str]) -> str:

@@ -23,6 +23,7 @@ _FILES: dict[str, Literal["image", "audio", "video", "file"]] = {
     "m.file": "file",
 }
 _PILL = re.compile(r"""<a href=["']https://matrix\.to/#/([^"'?]+)[^>]*>([^<]*)</a>""")
+_LINK = re.compile(r"""<a href=["'](?!https://matrix\.to/)(https?://[^"'\s]+)[^>]*>([^<]*)""")
 _OLD_REPLY = re.compile(r"\A> (?:\* )?<@.*\n(?:>.*\n)*\n")
 
 Lookup = Callable[[str], Awaitable[Json]]  # another event of the room, by its id
@@ -76,7 +77,13 @@ def _words(content: Json) -> str:
     if place := re.match(r"geo:(-?[\d.]+),(-?[\d.]+)", str(content.get("geo_uri"))):
         north, east = place.groups()
         return f"{body}\nhttps://www.openstreetmap.org/?mlat={north}&mlon={east}&zoom=16"
-    return _OLD_REPLY.sub("", body) if "m.in_reply_to" in content.get("m.relates_to", {}) else body
+    if "m.in_reply_to" in content.get("m.relates_to", {}):
+        body = _OLD_REPLY.sub("", body)
+    # A client with a visual editor leaves a link's address out of the body.
+    html = _text(content.get("formatted_body") or "").rpartition("</mx-reply>")[2]
+    links = (map(unescape, found) for found in _LINK.findall(html))
+    lacking = (url for url, name in links if url not in body and not url.endswith(f"/{name}"))
+    return "\n".join([body, *lacking])
 
 
 def _quotation(event: Json) -> str:
@@ -110,7 +117,9 @@ def _without_mention(
 
 
 def _attachments(content: Json) -> tuple[Attachment, ...]:
-    if not (kind := _FILES.get(content["msgtype"])):
+    if items := content.get("itemtypes"):  # a gallery
+        return sum((_attachments({**each, "msgtype": each["itemtype"]}) for each in items), ())
+    if not (kind := _FILES.get(content["msgtype"], "file" if "url" in content else None)):
         return ()
     info = content.get("info") or {}
     media_type, size = str(info.get("mimetype") or ""), info.get("size")

@@ -1,9 +1,11 @@
 """A Slack message as the core's Incoming."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from vaultos.gateway import blocks
 from vaultos.gateway.adapter import Undeliverable
 from vaultos.gateway.link import Link
 from vaultos.gateway.messages import Attachment, Chat, Incoming, is_confirmation
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from vaultos.gateway.slack.api import Api
 
 _SAID = (None, "file_share", "thread_broadcast", "me_message")  # other subtypes are notices
+_POINTERS = {"is_share", "from_url", "original_url", "app_unfurl_url"}
 _MOST_NAMES = 20  # that are looked up for one text
 
 
@@ -64,12 +67,12 @@ class Reader:
         }
         if not self._link.allows(sender):  # a stranger's words cause no look-up
             return Incoming(**about)
-        files = [file for file in message.get("files", ()) if file.get("mode") != "tombstone"]
-        links = [file["url_private"] for file in files if file.get("is_external")]
-        attachments = tuple(_attachment(file) for file in files if not file.get("is_external"))
-        text = "\n".join([await self._text(message), *links]).strip()
         shares = [each for each in message.get("attachments", ()) if each.get("is_share")]
-        quoted = "\n\n".join([await self._text(share) for share in shares])
+        # Another's voice must not count as what the sender said.
+        shared = [{**file, "subtype": ""} for share in shares for file in _files(share)]
+        files = (file for file in (*_files(message), *shared) if not file.get("is_external"))
+        attachments, text = tuple(map(_attachment, files)), await self._text(message)
+        quoted = "\n\n".join([await self._text(share) for share in shares]).strip()
         if shares and not text:
             author = plain_name(shares[0].get("author_name", "")) or "somebody on Slack"
             return Incoming(**about, text=quoted, forwarded=author, attachments=attachments)
@@ -94,7 +97,9 @@ class Reader:
     async def _text(self, message: Json) -> str:
         text = without_call(message.get("text", ""), rf"<@{self._bot}(?:\|[^<>]*)?>")
         names = {id: await self._name(id) for id in MENTION.findall(text)[:_MOST_NAMES]}
-        return to_markdown(text, names)
+        links = [file["url_private"] for file in _files(message) if file.get("is_external")]
+        beyond = (to_markdown(each, names) for each in _beyond_text(message))
+        return "\n".join([to_markdown(text, names), *beyond, *links]).strip()
 
     async def _name(self, id: str) -> str:
         """Of a person or a channel. Empty if Slack will not say."""
@@ -109,6 +114,24 @@ class Reader:
                     name = channel.get("name", "")
             self._names[id] = plain_name(name or "")
         return self._names[id]
+
+
+def _files(message: Json) -> list[Json]:
+    return [file for file in message.get("files", ()) if file.get("mode") != "tombstone"]
+
+
+def _beyond_text(message: Json) -> Iterator[str]:
+    """The words of tables, and of the blocks in which apps write. `text` holds only rich text."""
+    shared = (each.get("message", {}) for each in message.get("message_blocks", ()))
+    # An attachment with an address is a link's preview, or a share.
+    pasted = (each for each in message.get("attachments", ()) if not _POINTERS & each.keys())
+    for holder in (*pasted, *shared) if "message_blocks" in message else (message, *pasted):
+        for block in holder.get("blocks", ()):
+            if block.get("type") == "table":
+                rows = ((" ".join(blocks.words_in(cell)) for cell in row) for row in block["rows"])
+                yield "\n" + blocks.table(rows)
+            elif block.get("type") != "rich_text" or not message.get("text"):
+                yield from (w for w in blocks.words_in(block) if w not in message.get("text", ""))
 
 
 def _attachment(file: Json) -> Attachment:

@@ -1,5 +1,6 @@
 """A Telegram update as the core's Incoming."""
 
+import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -40,19 +41,24 @@ class Reader:
         sent, origin = datetime.fromtimestamp(message["date"], UTC), content.origin_of(message)
         text, spans = _text_of(message)
         calls = [] if origin else self._calls(text, spans)
-        words = "\n".join([to_markdown(text, spans, calls), *content.described(message)]).strip()
+        words = _lines(to_markdown(text, spans, calls), *content.described(message))
+        is_called = bool(calls)
+        if "rich_message" in message and not origin:
+            words, count = re.subn(rf"(?i){self._name}\b[,:]? *", "", words)
+            is_called = bool(count)
         attachments, answered = content.attachments_of(message, sent), _answered(message)
+        elsewhere = message.get("external_reply", {})  # a message of another chat
         command = "" if origin else parse(words)[0]
-        if answered and not attachments and command in ("note", "ask"):
-            found = content.attachments_of(answered, sent)
-            # Another's voice must not count as what the sender said.
-            attachments = tuple(replace(f, kind="audio") if f.kind == "voice" else f for f in found)
-        quoted = self._quoted(message, answered)
-        if not (words or attachments or calls):
+        is_wanted = not attachments and command in ("note", "ask")
+        found = content.attachments_of(elsewhere or (answered if is_wanted else {}), sent)
+        # Another's voice must not count as what the sender said.
+        attachments += tuple(replace(f, kind="audio") if f.kind == "voice" else f for f in found)
+        quoted = self._quoted(message, answered, elsewhere)
+        if not (words or attachments or is_called):
             return None
         is_group, album = message["chat"]["type"] != "private", message.get("media_group_id", "")
         is_bare = command in MENU and "@" not in words.split()[0]
-        addressed = not is_group or bool(calls) or is_bare or self._is_own(answered)
+        addressed = not is_group or is_called or is_bare or self._is_own(answered)
         if album and addressed:
             self._albums.append(album)
         id = self._id_of(message)
@@ -66,6 +72,7 @@ class Reader:
             attachments=attachments,
             forwarded=origin,
             quoted=quoted,
+            unread=_lines(*content.unread(message), *content.unread(elsewhere)),
             album=album,
             edit_of=id if is_edit else "",
             reply_to=self._id_of(answered) if answered else "",
@@ -94,11 +101,12 @@ class Reader:
     def _is_own(self, message: Json) -> bool:
         return bool(message.get("from", {}).get("id") == self._id)
 
-    def _quoted(self, message: Json, answered: Json) -> str:
-        text, spans = _text_of(message.get("quote") or answered)
+    def _quoted(self, message: Json, answered: Json, elsewhere: Json) -> str:
+        text, spans = _text_of(message.get("quote") or answered or elsewhere)
         if self._is_own(answered) and is_confirmation(text):
             return ""
-        return "\n".join([to_markdown(text, spans), *content.described(answered)]).strip()
+        author = f"From {content.origin_of(elsewhere) or 'somebody'}" if elsewhere else ""
+        return _lines(author, to_markdown(text, spans), *content.described(answered or elsewhere))
 
 
 def chat_of(message: Json) -> Chat:
@@ -111,6 +119,10 @@ def message_number(id: str) -> int | None:
     """Telegram's own id, from an `Incoming.id`."""
     number = id.partition("@")[0]
     return int(number) if number.isdecimal() else None
+
+
+def _lines(*parts: str) -> str:
+    return "\n".join(filter(None, parts)).strip()
 
 
 def _text_of(message: Json) -> tuple[str, list[Span]]:
