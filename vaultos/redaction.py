@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping
 
 from vaultos.config import REDACTED
 
+KEPT_OUT = f"A password or key was kept out. {REDACTED} stands in its place."
+
 # Keys that their form gives away, though no variable holds them.
 KEY_FORMS = re.compile(
     r"(?:(?<![\w+-])|(?<=\\[nt]))(?:"
@@ -71,6 +73,13 @@ class Secrets:
             if len(word) >= _SHORTEST:
                 text = re.sub(rf"\b{re.escape(word)}\b", REDACTED, text)
         return text
+
+    def redact_file(self, data: bytes) -> bytes:
+        """Only text is looked into."""
+        try:
+            return data if b"\0" in data else self.redact(data.decode()).encode()
+        except UnicodeDecodeError:
+            return data
 
     def count(self, text: str) -> int:
         """How many stand in the text."""

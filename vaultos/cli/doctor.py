@@ -35,6 +35,8 @@ def doctor(
             if finding.fix:
                 say(f"{'':18}{finding.fix}")
         unasked = "" if online else " No service was contacted; --online tries the models' keys."
-        say(f"\n{many(failures, 'failure')}, {many(warnings, 'warning')}.{unasked}")
+        skipped = sum(finding.status == "skipped" for finding in findings)
+        rest = f", {skipped} not checked" * bool(skipped)
+        say(f"\n{many(failures, 'failure')}, {many(warnings, 'warning')}{rest}.{unasked}")
     if failures:
         raise typer.Exit(1)

@@ -12,6 +12,7 @@ from vaultos.errors import ConfigError, EditRefused
 from vaultos.vault.changes import UNDONE, diff_of
 from vaultos.vault.journal import Entry, Journal
 from vaultos.vault.settings import local_zone
+from vaultos.vault.undo import NEEDLESS
 
 IdArgument = Annotated[
     str | None, typer.Argument(metavar="[ID]", help="An id from the history, or its start.")
@@ -33,7 +34,7 @@ def history(
         print_json([_entry_json(journal, entry) for entry in entries])
         return
     if not entries:
-        tell("vaultos has changed nothing in this vault from this device.")
+        tell("The history on this device holds no change to this vault.")
     try:
         zone = local_zone(vault)
     except ConfigError:  # the history is how one finds the edit that broke the settings
@@ -64,7 +65,9 @@ def undo(id: IdArgument = None, root: VaultOption = None, as_json: JsonOption = 
                 "kept": [{"path": change.path, "reason": why} for change, why in undone.kept],
             }
         )
-    elif undone.changes or not reasons:
+    elif undone.was_needless:
+        say(f"{undone.turn.id}: {undone.turn.label}\n{NEEDLESS}")
+    elif undone.changes:
         say(f"{'Partly undid' if reasons else 'Undid'} {undone.turn.id}: {undone.turn.label}")
         for line in dict.fromkeys(f"{UNDONE[each.kind]} {each.path}" for each in undone.changes):
             say(f"    {line}")

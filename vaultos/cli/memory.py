@@ -79,7 +79,7 @@ def add(
         near = list(map(_as_json, saved.near))
         print_json({"id": id, "path": saved.path, "changes": changes, "near": near})
         return
-    say(" ".join([f"{plan.summary}.", *saved.remarks]))
+    say(" ".join([f"{plan.confirmation}.", *saved.remarks]))
     for other in saved.near:
         tell(f"Also remembered (--replaces supersedes it): {other.text}")
 

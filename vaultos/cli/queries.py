@@ -131,9 +131,12 @@ def lint(
     from vaultos.vault import lint as checks
 
     kinds = [name.strip() for names in kind or () for name in names.split(",")]
-    problems = checks.lint(open_vault(vault, profile)[0], kinds, folder)
+    opened = open_vault(vault, profile)[0]
+    problems = checks.lint(opened, kinds, folder)
     if as_json:
         print_json([asdict(problem) for problem in problems])
+    elif kinds and not problems and (unread := checks.lint(opened, ["unreadable"], folder)):
+        say(f"None found, but these were not looked into.\n{checks.report(unread, 20)}")
     else:
         say(checks.report(problems, (0 if kinds else 20) if limit is None else limit))
 

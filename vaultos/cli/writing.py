@@ -91,7 +91,7 @@ def carry_out(
         print_diff(plan.diff())
         tell(f"{plan.summary}. Nothing was written.")
     else:
-        say(plan.summary)
+        say(plan.confirmation)
 
 
 def changes_json(changes: Sequence[Change]) -> list[dict[str, str | None]]:

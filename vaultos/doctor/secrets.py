@@ -56,10 +56,10 @@ def redactor(config: Config) -> Callable[[str], str]:
         hidden = [value for value in pasted if len(value) >= _SHORTEST_HIDDEN]
     except VaultosError:
         config.settings = Fields({}, "")
-    with suppress(VaultosError):
-        hidden += config.known_secrets()
 
     def hide(text: str) -> str:
+        with suppress(VaultosError):
+            text = config.secrets.redact_log(text)
         for secret in sorted(hidden, key=len, reverse=True):
             text = text.replace(secret, REDACTED)
         return text

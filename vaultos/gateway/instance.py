@@ -101,9 +101,9 @@ class _Redacting(logging.Formatter):
         self._first = config
 
     def format(self, record: logging.LogRecord) -> str:
-        text = self._first.redact(super().format(record))
+        text = self._first.secrets.redact_log(super().format(record))
         with suppress(VaultosError):  # one may have been added since
-            text = Config(self._first.home).redact(text)
+            text = Config(self._first.home).secrets.redact_log(text)
         return "".join(c if c.isprintable() or c == "\n" else " " for c in text[:20_000])
 
 

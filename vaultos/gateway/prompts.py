@@ -71,10 +71,10 @@ def save_attachment(
     hub: Hub, door: str, profile: Profile, attachment: Attachment, data: bytes, key: str
 ) -> str:
     """Where Obsidian keeps attachments, or in the profile's folder if it may not read there."""
-    vault = hub.vault
+    vault, data = hub.vault, hub.config.secrets.redact_file(data)
 
     def plan() -> Plan:
-        path = attachment_path(vault, attachment.name)
+        path = attachment_path(vault, hub.config.redact(attachment.name))
         if not profile.scope.permits_reading(path):
             path = f"{profile.folder}/Attachments/{paths.name_of(path)}"
         path = checks.new_path(vault, path)

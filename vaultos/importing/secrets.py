@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 from vaultos.config import REDACTED, Config
 from vaultos.errors import Unreadable
 from vaultos.importing.home import Home
+from vaultos.redaction import KEY_FORMS
 
 _SHORTEST = 8  # shorter values are placeholders such as "ollama", unless they are passwords
 _SHORTEST_PASSWORD = 4
@@ -29,15 +30,6 @@ _TOKEN = re.compile(r"(?=[\w:.~+=-]*\d)(?=[\w:.~+=-]*[A-Za-z])[\w:.~+=-]{20,}")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d")
 _ASSIGNMENT = re.compile(r"""^[# \t]*(?:export +)?(\w+) *= *["']?([^\s"']+)["']?(?: |$)""", re.M)
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-# Keys that their form gives away, though no file names them: an old one, or one pasted in a chat.
-_KEY_FORMS = re.compile(
-    r"(?:(?<![\w-])|(?<=\\[nt]))"
-    r"(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|xapp-|hf_|gsk_|xai-|tvly-"
-    r"|AKIA|AIza|ya29\.|\d{8,10}:AA)"
-    r"(?=[\w-]{0,200}\d)(?=[\w-]{0,200}?[A-Za-z0-9]{16})[\w-]+"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]{40,20000}+-----END [A-Z ]{0,20}PRIVATE KEY-----",
-    re.ASCII,
-)
 
 
 class Redactor:
@@ -59,7 +51,7 @@ class Redactor:
         text = text.encode(errors="replace").decode()
         for secret in self._long:
             text = text.replace(secret, REDACTED)
-        text = _KEY_FORMS.sub(REDACTED, text)
+        text = KEY_FORMS.sub(REDACTED, text)
         return self._short.sub(REDACTED, text) if self._short else text
 
     def is_in(self, data: bytes) -> bool:

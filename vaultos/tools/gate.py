@@ -68,8 +68,8 @@ def _prepare(context: ToolContext, plan: Plan) -> Plan:
     """As it would be written, so that nobody is asked about what would then be refused."""
     for change in plan.visible:
         before, after = (as_text(data or b"") or "" for data in (change.before, change.after))
-        secrets = context.config.known_secrets() if REDACTED in after else ()
-        if any(after.count(secret) < before.count(secret) for secret in secrets):
+        count = context.config.secrets.count
+        if REDACTED in after and count(after) < count(before):
             raise EditRefused(
                 f"{REDACTED} stands for a secret in {change.source}, which this would destroy. "
                 "Edit only the text around it."

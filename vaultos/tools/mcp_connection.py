@@ -27,6 +27,7 @@ from vaultos.agent.messages import Json
 from vaultos.config import REDACTED, Config
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.fields import Fields
+from vaultos.redaction import is_credential
 
 Result = TypeVar("Result")
 
@@ -207,7 +208,7 @@ class Connection:
                 raise ConfigError(
                     f"{self.settings.where} needs {match[1]}. Set it in {self._config.env_path}."
                 )
-            if len(value) >= 8 and match[1] not in DEFAULT_INHERITED_ENV_VARS:
+            if is_credential(value) and match[1] not in DEFAULT_INHERITED_ENV_VARS:
                 self._secrets.add(value)
             return value
 

@@ -3,8 +3,9 @@
 import asyncio
 from dataclasses import replace
 
-from vaultos.config import Config
+from vaultos.config import REDACTED, Config
 from vaultos.errors import EditRefused, VaultosError
+from vaultos.redaction import KEPT_OUT
 from vaultos.tools import seen
 from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit, commit_edit
@@ -76,7 +77,10 @@ async def delete_note(context: ToolContext, path: str) -> Output:
 @tool()
 async def capture(context: ToolContext, text: str, heading: str = "") -> Output:
     """Add a list item to today's daily note, creating it if need be. Start a task with [ ]."""
+    text, heading = map(context.config.redact, (text, heading))
     plan = await asyncio.to_thread(daily.capture, context.vault, text, heading=heading)
+    if REDACTED in text + heading:
+        plan = replace(plan, warnings=(*plan.warnings, KEPT_OUT))
     return await commit(context, plan)
 
 

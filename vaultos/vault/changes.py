@@ -20,6 +20,17 @@ UNDONE = {
     "delete": "Removed",
     "move": "Moved back to",
 }
+# The verbs that start a plan's summary, and how each reads once the plan is carried out.
+_PAST = {
+    **{verb: verb + "d" for verb in ("Capture", "Create", "Delete", "Move", "Pause", "Remove")},
+    **{verb: verb + "d" for verb in ("Rename", "Replace", "Resume", "Save", "Update")},
+    **{verb: verb + "ed" for verb in ("Add", "Append", "Attach", "Edit", "Ingest", "Remember")},
+    "Tick": "Ticked",
+    "Untick": "Unticked",
+    "Set": "Set",
+    "Pin": "Pinned",
+    "Forget": "Forgot",
+}
 
 
 @dataclass(frozen=True)
@@ -90,6 +101,15 @@ class Plan:
     def beyond_scope(self) -> bool:
         """Whether it needs the person's approval, whatever the profile's approval mode."""
         return self.exposes or any(change.beyond_scope for change in self.changes)
+
+    @property
+    def confirmation(self) -> str:
+        """What to tell the person once it is applied. The summary alone reads as an order."""
+        verb, space, rest = self.summary.partition(" ")
+        if verb not in _PAST:
+            return self.summary
+        rest = rest.replace(", and update ", ", and updated ")
+        return _PAST[verb] + space + rest if self.changes else "Nothing needed changing"
 
     @property
     def visible(self) -> tuple[Change, ...]:

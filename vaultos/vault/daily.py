@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from vaultos.errors import EditRefused, NotFound, Unreadable
-from vaultos.vault import checks, edits, paths, sections, templates
+from vaultos.vault import checks, edits, icloud, paths, sections, templates
 from vaultos.vault.attachments import add_attachment, embed
 from vaultos.vault.changes import Change, Plan
 from vaultos.vault.mentions import defuse, still_open
@@ -15,6 +15,8 @@ from vaultos.vault.moment import format_moment
 from vaultos.vault.note import Note
 from vaultos.vault.settings import local_zone, read_settings
 from vaultos.vault.vault import Vault
+
+CAPTURE = "Capture in "  # how the history records one, followed by its note
 
 _TASK = re.compile(r"(?:[-*+] )?\[([ xX])\] +(?=\S)")
 # After any quote or list marks: a heading, a fence, or the line that underlines a heading.
@@ -48,6 +50,9 @@ def create_daily(vault: Vault, when: datetime | None = None) -> Plan:
             warnings.append(f"The daily note's template, {name}, cannot be read and was not used.")
             # The person would go on to write in it, trusting it to be as private as every other.
             text = "---\nprivate: true\n---\n" if _is_private(vault.scoped(None), name) else ""
+            warnings += [f"{path} is marked private, as the template may be."] * bool(
+                text and not vault.scope
+            )
     return replace(edits.create_file(vault, path, text.encode()), warnings=tuple(warnings))
 
 
@@ -65,11 +70,11 @@ def capture(
     if not text.strip() and not attachments:
         raise EditRefused("There is nothing to capture.")
     when, settings = _local(vault, when), read_settings(vault)
-    creation = create_daily(vault, when)
+    path, creation = _destination(vault, when)
     if creation.changes:
         note = Note.from_bytes(creation.changes[0].path, creation.changes[0].after or b"")
     else:
-        note = edits.open_note(vault, daily_path(vault, when))
+        note = edits.open_note(vault, path)
     attached: list[Change] = []
     for name, data in attachments:
         attached += add_attachment(vault, name, data, note.path, [c.path for c in attached]).changes
@@ -85,12 +90,23 @@ def capture(
     else:
         change = Change(note.path, note.encode(), after)
     changes = (*attached, *creation.changes[1:], change)
-    return Plan(f"Capture in {note.path}", changes, creation.warnings)
+    return Plan(CAPTURE + note.path, changes, creation.warnings)
+
+
+def _destination(vault: Vault, when: datetime) -> tuple[str, Plan]:
+    """The note that takes that day's captures, and the plan that makes it, if need be."""
+    path, warning = icloud.landing(vault, today := daily_path(vault, when))
+    if not warning or vault.scope:  # a profile could not open the private note that stands in
+        return today, create_daily(vault, when)
+    made = Plan("") if vault.can_read(path) else edits.create(vault, path, icloud.LANDING_TEXT)
+    return path, replace(made, warnings=(warning,))
 
 
 def _is_private(vault: Vault, name: str) -> bool:
     try:
         return checks.is_private(vault.read_bytes(vault.find(name)))
+    except icloud.Evicted:  # it may be
+        return True
     except (NotFound, Unreadable):
         return False
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vaultos.errors import Conflict, DiskFault, EditRefused
-from vaultos.vault import appenders, paths, presence, renames, swapping
+from vaultos.vault import appenders, icloud, paths, presence, renames, swapping
 from vaultos.vault.metadata import copy_metadata
 from vaultos.vault.settings import check_format
 from vaultos.vault.vault import Vault
@@ -58,6 +58,7 @@ def rename_file(vault: Vault, path: str, to: str) -> None:
         is_taken = os.path.lexists(taken)
         if is_taken and not (paths.fold(path) == paths.fold(to) and taken.samefile(source)):
             raise already_exists(to)
+        icloud.check_here(vault, to)
         # The name is spelled as asked, so that a rename can change its letter case alone.
         name = paths.name_of(to)
         target = taken.with_name(name if sys.platform == "win32" else os.fsdecode(name.encode()))
@@ -163,6 +164,7 @@ def _create(vault: Vault, path: str, data: bytes) -> None:
     file = vault.locate(path)
     if os.path.lexists(file):
         raise already_exists(path)
+    icloud.check_here(vault, path)
     make_folder(vault, file.parent)
     with _staged(file, data, 0o666) as temporary:
         try:

@@ -57,10 +57,7 @@ def landing(vault: "Vault", path: str) -> tuple[str, str]:
     names = (f"Captured for {stem}{', continued' * number}.md" for number in count())
     choices = (paths.clean(f"{paths.folder_of(away)}/{name}") for name in names)
     beside = next(choice for choice in choices if not evicted(vault, choice))
-    return (
-        beside,
-        f"{path} is in iCloud, and not on this device, so this went into a note beside it.",
-    )
+    return beside, f"iCloud has not downloaded {path}, so this is in a private note beside it."
 
 
 def is_landing(path: str) -> bool:

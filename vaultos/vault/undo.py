@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 
 from vaultos.errors import Conflict, VaultosError
-from vaultos.vault import checks, files, paths, writer
+from vaultos.vault import checks, files, icloud, paths, writer
 from vaultos.vault.changes import Change, Plan
 from vaultos.vault.ledger import Ledger, Step, Turn
 from vaultos.vault.relink import Mender, Relinker
 from vaultos.vault.vault import Vault
+
+NEEDLESS = "Nothing was undone: its changes are no longer where they were made."
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,11 @@ class Undone:
     @property
     def session(self) -> str:
         return self.turn.session
+
+    @property
+    def was_needless(self) -> bool:
+        """Whether its changes were no longer there, as when a new note was moved by hand."""
+        return not self.changes and not self.kept
 
     @property
     def notice(self) -> str:
@@ -50,7 +57,7 @@ def plan_undo(vault: Vault, ledger: Ledger, step: Step) -> tuple[Plan, list[tupl
             made = replace(made, path=_followed(made.path, later_moves))
         try:
             changes += _reverse(vault, made, vacated)
-        except files.ReadOnly:
+        except (files.ReadOnly, icloud.Evicted):
             raise  # once that is mended, the next `undo` must still mean this change
         except VaultosError as error:
             kept.append((made, _reason(vault, made, error)))
@@ -61,6 +68,7 @@ def plan_undo(vault: Vault, ledger: Ledger, step: Step) -> tuple[Plan, list[tupl
 
 
 def _reverse(vault: Vault, made: Change, vacated: set[str]) -> list[Change]:
+    icloud.check_here(vault, made.path)
     wanted = replace(made.inverse(), base=None, exact=False)
     if not made.moved_from:
         now = writer.held(vault, made.path)

@@ -26,6 +26,7 @@ class Piece:
     tags: list[str] = field(default_factory=list)
     files: dict[str, File] = field(default_factory=dict)
     clips: dict[str, str] = field(default_factory=dict)  # each address, and its note
+    redacted: bool = False  # a secret was kept out of a file, a recording's words or a clip
 
 
 @dataclass
@@ -57,6 +58,7 @@ class Entry:
     is_repeat: bool = False  # an earlier wording may stand elsewhere
     done: dict[str, str] = field(default_factory=dict)  # each request's key, and its confirmation
     offered: float = 0  # when it was last offered back
+    turn: str = ""  # in the history, if that is not its `id`
 
     @property
     def id(self) -> str:

@@ -14,8 +14,9 @@ from vaultos.gateway.capture import clips, text
 from vaultos.gateway.capture.entries import Entry, File, Piece
 from vaultos.gateway.capture.writing import Writer
 from vaultos.gateway.capturing import Capture, Unfinished
-from vaultos.tools.web.fetch import fetch_page
-from vaultos.vault.changes import Plan, as_text
+from vaultos.gateway.people import People
+from vaultos.redaction import KEPT_OUT
+from vaultos.tools.web.fetch import Page, fetch_page
 from vaultos.vault.paths import is_note
 from vaultos.vault.vault import MAX_NOTE_BYTES
 
@@ -40,6 +41,8 @@ class _Intake:
         words = ("text", "subject", "quoted", "forwarded")
         clean = {name: self._config.redact(getattr(sent, name)) for name in words}
         self._message = replace(sent, **clean)  # type: ignore[arg-type]
+        self._is_redacted = sent.redacted or self._message != sent
+        self._is_redacted |= any(self._config.secrets.count(each.name) for each in sent.attachments)
         self._id = sent.edit_of or sent.id
         # By what an edit leaves unchanged, which `ref` is not.
         self._attachments = {
@@ -81,7 +84,7 @@ class _Intake:
                 download.cancel()
         await self._clip()
         if failure := next(filter(None, failures), None):
-            raise VaultosError(f"{failure} The rest is in {self._where()}.")
+            raise VaultosError(f"{failure} {self._rest(self._entry)}")
         if self._may_hear_later and self._request.can_repeat:
             raise Unfinished(paragraphs(self._confirmation(self._entry), "I will try again later."))
         await self._update(self._finish, write=False)
@@ -105,10 +108,18 @@ class _Intake:
         if self._message.edit_of and not entry.written:  # what it edits is forgotten
             entry.is_repeat = self._writer.journal.applied(self._request.original_key) is not None
         piece = entry.pieces.setdefault(self._id, Piece())
-        piece.body, piece.tags = text.body_of(self._message), text.tags_of(self._message)
+        piece.body = text.body_of(self._message, self._is_anothers_mail())
+        piece.tags = text.tags_of(self._message)
         if self._attachments:  # some platforms leave them out of an edit
             named = {id: File(id.split(":", 2)[2]) for id in self._attachments}
             piece.files = {id: piece.files.get(id, file) for id, file in named.items()}
+
+    def _is_anothers_mail(self) -> bool:
+        request = self._request
+        if request.settings.text("kind").lower() != "mail":
+            return False
+        people = People(request.hub.store, request.gateway, request.settings)
+        return self._message.sender.lower() != people.owner()
 
     async def _keep_file(self, id: str, download: "asyncio.Future[bytes]") -> VaultosError | None:
         """Returns a failure that may pass."""
@@ -117,7 +128,9 @@ class _Intake:
             file, key = entry.pieces[self._id].files[id], f"{self._request.original_key}:file:{id}"
             is_too_long = is_note(file.name) and len(data) > MAX_NOTE_BYTES
             name = file.name + ".txt" * is_too_long
-            file.path = self._writer.attach(entry, key, name, self._without_secrets(data))
+            clean = self._config.secrets.redact_file(data)
+            file.path = self._writer.attach(entry, key, name, clean)
+            entry.pieces[self._id].redacted |= clean != data
 
         def refuse(entry: Entry) -> None:
             entry.pieces[self._id].files[id].refused = True
@@ -140,20 +153,25 @@ class _Intake:
     async def _transcribe(self, id: str, data: bytes) -> None:
         def note(words: str, entry: Entry) -> None:
             entry.pieces[self._id].files[id].words = self._config.redact(words)
+            entry.pieces[self._id].redacted |= bool(self._config.secrets.count(words))
 
         try:
             if speech.is_enabled(self._config):
                 words = await speech.transcribe(self._config, self._attachments[id].name, data)
                 await self._update(partial(note, words))
-                self._remarks.append(text.quotation(words) or "I heard no words in it.")
+                self._remarks.append(
+                    text.quotation(self._config.redact(words)) or "I heard no words in it."
+                )
         except VaultosError as error:
             self._remarks.append(f"The recording is kept, but not transcribed. {error}")
             self._may_hear_later |= not isinstance(error, ConfigError | MissingExtra | Unreadable)
 
     async def _clip(self) -> None:
-        def keep(address: str, planner: Callable[[], Plan], entry: Entry) -> None:
-            key = f"{self._request.original_key}:clip:{address}"
-            entry.pieces[self._id].clips[address] = self._writer.create(entry, key, planner)
+        def keep(address: str, page: Page, entry: Entry) -> None:
+            key, piece = f"{self._request.original_key}:clip:{address}", entry.pieces[self._id]
+            planner = partial(clips.plan, vault, self._config, page)
+            piece.clips[address] = self._writer.create(entry, key, planner)
+            piece.redacted |= bool(self._config.secrets.count(page.markdown))
 
         vault, piece = self._writer.vault, self._entry.pieces[self._id]
         try:
@@ -166,8 +184,7 @@ class _Intake:
         for address in (each for each in addresses[: clips.MOST_CLIPS] if each not in piece.clips):
             try:
                 page = await fetch_page(self._config, address)
-                planner = partial(clips.plan, vault, self._config, page)
-                await self._update(partial(keep, address, planner))
+                await self._update(partial(keep, address, page))
                 path = self._entry.pieces[self._id].clips[address]
                 self._remarks.append(f"Clipped to {code(path)}.")
             except VaultosError as error:
@@ -185,11 +202,24 @@ class _Intake:
             said += " I could not find its earlier wording unchanged, so this stands apart."
         elif is_edit:
             said = f"Updated in {self._where()}."
-        return paragraphs(said, *self._remarks, *dict.fromkeys(self._writer.warnings))
+        unread = [f"Not saved: {line.strip('()')}." for line in self._message.unread.splitlines()]
+        remarks = [*unread, *self._remarks, *dict.fromkeys(self._writer.warnings)]
+        if said and not self._has_content(entry):
+            return paragraphs(*remarks, self._rest(entry))
+        is_redacted = self._is_redacted or entry.pieces[self._id].redacted
+        return paragraphs(said, KEPT_OUT * is_redacted, *remarks)
+
+    def _has_content(self, entry: Entry) -> bool:
+        """Whether more of this message is in the vault than lines that stand for its parts."""
+        message = self._message
+        lines = set(f"{message.subject}\n{message.text}\n{message.quoted}".splitlines())
+        has_words = any(map(str.strip, lines - set(message.unread.splitlines())))
+        return has_words or any(file.path for file in entry.pieces[self._id].files.values())
+
+    def _rest(self, entry: Entry) -> str:
+        if self._has_content(entry):
+            return f"The rest is in {self._where()}."
+        return f"A line in {self._where()} stands for it."
 
     def _where(self) -> str:
         return code(self._entry.written.path) if self._entry.written else "the vault"
-
-    def _without_secrets(self, data: bytes) -> bytes:
-        words = as_text(data)
-        return data if words is None else self._config.redact(words).encode()

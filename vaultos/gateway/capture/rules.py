@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
 from vaultos.errors import ConfigError, NotFound, VaultosError
-from vaultos.vault import checks, daily, paths
+from vaultos.vault import checks, daily, icloud, paths
 from vaultos.vault.settings import read_settings
 from vaultos.vault.vault import Vault
 
@@ -65,13 +64,23 @@ class Rules:
         name, _, section = target.removeprefix("[[").removesuffix("]]").split("|")[0].partition("#")
         name, heading = name.strip(), section.strip() or heading
         if name.lower() in ("", "daily"):
-            return Place(daily.daily_path(self._vault, when), heading, True)
+            return Place(self._landing(daily.daily_path(self._vault, when)), heading, True)
         path = paths.with_md(name)
-        with suppress(NotFound):
+        try:
             path = self._vault.find(path)
+        except icloud.Evicted as away:
+            path = away.path if paths.is_note(away.path) else path
+        except NotFound:
+            pass
         check_ordinary(path)
+        path = self._landing(path)
         exists = self._vault.can_read(path)
         return Place(path if exists else checks.new_path(self._vault, path), heading, False)
+
+    def _landing(self, path: str) -> str:
+        path, warning = icloud.landing(self._vault, path)
+        self.warnings += [warning] if warning else []
+        return path
 
     def _warn(self, text: str) -> None:
         if (line := f"{paths.SETTINGS}: {text}") not in self.warnings:

@@ -26,15 +26,16 @@ _IN_OUTSIDE = re.compile(_KEPT + _LIVE + _OUTSIDE, re.VERBOSE | re.MULTILINE)
 _PADDED_REQUEST = re.compile(r"(?<=\[.\])[^\S\n]+(?=@)")
 
 
-def body_of(message: Incoming) -> str:
-    """Its subject and words, with what others wrote as quotations."""
+def body_of(message: Incoming, is_anothers_mail: bool = False) -> str:
+    """Its subject and words. What others wrote is quoted or signed, which marks it as theirs."""
     subject = safe(" ".join(message.subject.split()), bool(message.forwarded))
     if message.forwarded:
         origin = safe(" ".join(message.forwarded.split()), outside=True)
         parts = [f"Forwarded from {origin}", subject, quotation(message.text)]
     else:
         parts = [subject, safe(message.text)]
-    return joined(*parts, quotation(message.quoted))
+    signature = f"Mail from {safe(message.sender, outside=True)}" * is_anothers_mail
+    return joined(*parts, quotation(message.quoted), signature)
 
 
 def tags_of(message: Incoming) -> list[str]:

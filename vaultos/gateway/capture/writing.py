@@ -11,7 +11,7 @@ from vaultos.gateway.capture import items
 from vaultos.gateway.capture.entries import Entries, Entry, Written
 from vaultos.gateway.capture.rules import Place, Rules
 from vaultos.gateway.store import Store
-from vaultos.vault import checks, daily, edits
+from vaultos.vault import checks, daily, edits, icloud
 from vaultos.vault.attachments import add_attachment
 from vaultos.vault.changes import Change, Plan
 from vaultos.vault.journal import Journal, Turn
@@ -126,7 +126,10 @@ class Writer:
             text = daily.with_item(note, new.item, place.heading)
             return Plan(summary, (_changed(note, text),))
         is_daily = place.path == daily.daily_path(vault, when)
-        made = daily.create_daily(vault, when) if is_daily else edits.create(vault, place.path, "")
+        start = icloud.LANDING_TEXT * icloud.is_landing(place.path)
+        made = (
+            daily.create_daily(vault, when) if is_daily else edits.create(vault, place.path, start)
+        )
         if not made.changes:  # sync brought it just now
             return self._added(entry, new, place, verb)
         note = Note.from_bytes(made.changes[0].path, made.changes[0].after or b"")

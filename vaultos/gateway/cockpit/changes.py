@@ -9,6 +9,7 @@ from vaultos.vault import paths
 from vaultos.vault.changes import Change, diff_of
 from vaultos.vault.journal import Entry, Journal
 from vaultos.vault.note import Note
+from vaultos.vault.undo import NEEDLESS
 
 _OWNERS = "This reaches past the profile's scope or changes it, which this key may not do."
 
@@ -60,7 +61,10 @@ def undo(desk: Desk) -> Json:
     hidden = "A note beyond this profile's scope was left as it is."
     kept = dict.fromkeys(why if _is_visible(desk, c) else hidden for c, why in undone.kept)
     verb = "Undone." if not kept else "Partly undone." if undone.changes else "Nothing was undone."
-    return {"message": " ".join([verb, *kept]), "whole": not kept}
+    return {
+        "message": NEEDLESS if undone.was_needless else " ".join([verb, *kept]),
+        "whole": not kept,
+    }
 
 
 def _find(desk: Desk) -> tuple[Proposals, Proposal]:

@@ -21,7 +21,7 @@ def add(desk: Desk) -> Json:
     plan = Journal(desk.vault, desk.config).apply(saved.plan, context.turn)
     Ledger(desk.vault, desk.config, desk.profile).add(*saved.traces)
     context.index.refresh([path for each in plan.changes for path in (each.source, each.path)])
-    return {"message": " ".join([f"{plan.summary}.", *saved.remarks])}
+    return {"message": " ".join([f"{plan.confirmation}.", *saved.remarks])}
 
 
 def forget(desk: Desk) -> Json:

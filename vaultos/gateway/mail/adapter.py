@@ -137,7 +137,8 @@ class Mail(Adapter):
             self._without_secret, (message.text, message.subject, message.quoted)
         )
         files = tuple(map(self._file_without_secret, message.attachments))
-        return replace(message, text=text, subject=subject, quoted=quoted, attachments=files)
+        clean = replace(message, text=text, subject=subject, quoted=quoted, attachments=files)
+        return replace(clean, redacted=clean != message)
 
     def _file_without_secret(self, file: Attachment) -> Attachment:
         """A mail that is kept whole has the secret address in its headers."""
