@@ -119,7 +119,7 @@ def _is_in_series(vault: "Vault", path: str, original: str) -> bool:
     )
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**15)
 def _origins(path: str) -> tuple[Origin, ...]:
     """A copy can be copied, and can lie in a copied folder, so marks come off one by one."""
     found = [Origin(path, "", Sign.CERTAIN)]
