@@ -1,7 +1,7 @@
 """`vaultos capture`: a line in today's daily note, and the way back for one that was lost."""
 
 from contextlib import closing
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,9 +10,13 @@ import typer
 from vaultos.cli.options import JsonOption, ProfileOption, VaultOption, open_vault
 from vaultos.cli.output import print_json, say, tell
 from vaultos.cli.writing import DryRunOption, HeadingOption, TextGroup, carry_out, text_of
+from vaultos.config import Config
 from vaultos.errors import NotFound, UsageError
+from vaultos.redaction import KEPT_OUT
 from vaultos.vault import daily
+from vaultos.vault.changes import Plan
 from vaultos.vault.checks import MAX_FILE_BYTES
+from vaultos.vault.vault import Vault
 
 app = typer.Typer(cls=TextGroup, subcommand_metavar="")
 
@@ -47,34 +51,64 @@ def capture(
     text = text_of(" ".join(words or ()))
     if not text.strip() and not attach:
         raise UsageError('Give the text to capture, as in: vaultos capture "Ring the dentist"')
-    attachments = [(file.name, _read(file)) for file in attach or ()]
-    plan = partial(daily.capture, text=text, heading=text_of(heading), attachments=attachments)
-    carry_out(f"capture {' '.join(text[:60].split())}", plan, root, profile, dry_run, as_json)
+    heading, files = text_of(heading), [(file.name, _read(file)) for file in attach or ()]
+    secrets = Config().secrets
+    words_kept, heading_kept = secrets.redact(text), secrets.redact(heading)
+    files_kept = [(secrets.redact(name), secrets.redact_file(data)) for name, data in files]
+
+    def plan(vault: Vault) -> Plan:
+        made = daily.capture(vault, words_kept, heading=heading_kept, attachments=files_kept)
+        is_whole = (words_kept, heading_kept, files_kept) == (text, heading, files)
+        return made if is_whole else replace(made, warnings=(*made.warnings, KEPT_OUT))
+
+    label = f"capture {' '.join(words_kept[:60].split())}"
+    carry_out(label, plan, root, profile, dry_run, as_json)
 
 
 def _lost(root: Path | None, ids: list[str], as_json: bool) -> None:
     from vaultos.gateway.capture import lost
+    from vaultos.gateway.capture.finding import absences
     from vaultos.gateway.capture.writing import Writer
     from vaultos.gateway.store import Store
 
     vault, config = open_vault(root)
     with closing(Store(config, vault.root)) as store:
         writer = Writer(vault, config, store)
-        entries, said = lost.missing(writer), ""
-        if unknown := set(ids) - {"all", *(entry.id for entry in entries)}:
+        known = lost.standing(writer)
+        found, said = absences(vault, known), ""
+        if unknown := set(ids) - {"all", *(each.entry.id for each in found)}:
             raise NotFound(f"'{min(unknown)}' is not among those that --lost lists.")
+        left = [each for each in found if each.doubt and each.entry.id not in ids]
         if ids:
-            entries = [entry for entry in entries if "all" in ids or entry.id in ids]
-            said = lost.restore(writer, entries)
-    shown = [(entry, entry.written) for entry in entries if entry.written]
+            wanted = (each for each in found if "all" in ids or each.entry.id in ids)
+            found = [each for each in wanted if each not in left]
+            said = lost.restore(writer, [each.entry for each in found])
     if as_json:
-        print_json([{"id": e.id, "time": e.sent, "path": w.path, "text": w.item} for e, w in shown])
-    elif said or not shown:
-        say(said or "No capture of the last week is missing.")
+        print_json(
+            [
+                {
+                    "id": each.entry.id,
+                    "time": each.entry.sent,
+                    "path": each.written.path,
+                    "text": each.written.item,
+                    "doubt": each.doubt or None,
+                }
+                for each in found
+            ]
+        )
+    elif not known:
+        say("Cannot tell: this device has no record of a capture in the last week.")
+    elif not found and not left:
+        say(f"No capture of the last week is missing, of the {len(known)} made on this device.")
     else:
-        for entry, written in shown:
-            say(f"{entry.id}  {written.path}  {lost.summary(entry)}")
-        tell("--restore ID puts one back, and --restore all every one.")
+        if said:
+            say(said)
+        for each in left if ids else found:
+            say(f"{each.entry.id}  {each.written.path}  {lost.summary(each.entry)}")
+            if each.doubt:
+                say(f"    Cannot tell whether it is lost. {each.doubt}")
+        if not ids:
+            tell("--restore ID puts one back, and --restore all those that are surely missing.")
 
 
 def _read(file: Path) -> bytes:

@@ -66,3 +66,65 @@ async def test_the_command_line_lists_and_restores(phone, capsys):
     assert "Put 1 back" in command("--restore", second["id"])
     assert phone.read() == "- 12:00 second\n"
     assert "12:00 first" in command("--lost")
+
+
+@pytest.fixture
+def command(phone, capsys):
+    def command(*arguments):
+        assert run([*arguments, "--vault", str(phone.hub.root)]) == 0
+        return capsys.readouterr().out
+
+    return command
+
+
+@pytest.mark.parametrize(
+    ("text", "after"),
+    [
+        ("pay invoice 1041", {DAY: "- 12:00 pay invoice 1042\n"}),
+        ("call Bo", {DAY: "- 08:00 call Bo\n"}),
+        ("take the pills", {DAY: "", "2027-03-03.md": "- 09:00 take the pills\n"}),
+        ("a long first line\nand more", {DAY: "- 12:00 a long first line\n"}),
+        ("ferns", {DAY: "Other words\n", "2027-03-04 2.md": "- 12:00 ferns\n"}),
+        ("14:30", {DAY: "\n", "Other.md": "\n\n"}),
+    ],
+)
+async def test_a_look_alike_hides_no_loss(phone, writer, text, after):
+    await phone.send(text)
+    for path, content in after.items():
+        phone.write(path, content)
+    assert len(missing(writer)) == 1
+
+
+async def test_an_equal_line_of_the_persons_hides_no_loss(phone, writer):
+    phone.write(DAY, "- [ ] milk\n")
+    await phone.send("[ ] milk")
+    assert missing(writer) == []
+    phone.write(DAY, "- [ ] milk\n")
+    assert missing(writer) == ["[ ] milk"]
+
+
+async def test_a_doubt_is_told_and_only_put_back_by_its_id(phone, command):
+    assert "Cannot tell" in command("capture", "--lost")
+    await phone.send("[ ] milk")
+    phone.write(DAY, "- [ ] milk powder\n")
+    assert "Cannot tell" in command("capture", "--restore", "all")
+    (doubt,) = json.loads(command("capture", "--lost", "--json"))
+    command("capture", "--restore", doubt["id"])
+    assert phone.read() == "- [ ] milk powder\n- [ ] milk\n"
+    (phone.hub.root / DAY).write_bytes(b"\xff\xfe")
+    assert "Cannot tell" in command("capture", "--lost")
+
+
+def test_what_the_command_line_captured_is_looked_for_too(phone, command):
+    for text in ("kept", "two\nlines", "undone"):
+        command("capture", text, "--heading", "Log")
+    command("undo")
+    assert "No capture of the last week is missing" in command("capture", "--lost")
+    (note,) = phone.hub.root.glob("*.md")
+    whole = note.read_text()
+    note.write_text("".join(whole.splitlines(keepends=True)[:2]))
+    (line,) = command("capture", "--lost").splitlines()
+    assert line.endswith("two lines")
+    command("capture", "--restore", "all")
+    assert note.read_text() == whole
+    assert "No capture" in command("capture", "--lost")
