@@ -28,6 +28,8 @@ def check_usable(vault: Vault, config: Config) -> None:
 
 def finish_interrupted(vault: Vault, config: Config) -> None:
     """So that nobody reads half of a move. If it cannot be finished, the reading goes on."""
+    config.vaults.revisit(vault.root)
+    config.keep_device_name()
     check_usable(vault, config)
     try:
         if not writing_mark(vault, config).exists():
