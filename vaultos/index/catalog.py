@@ -9,14 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vaultos.index.documents import NO_VECTOR, Document, digest, is_transcript
+from vaultos.index.documents import NO_VECTOR, Document, digest
 from vaultos.index.passages import Passage
 from vaultos.vault.resolve import Resolver
 
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     CREATE TABLE files (id INTEGER PRIMARY KEY, path, size, mtime, digest, embedded_as, date,
-                        private, packed_keys, generation);
+                        private, packed_keys, profile, generation);
     CREATE TABLE passages (file, number, text, line, heading, trail, page, kind, date);
     CREATE TABLE facts (file, key, value);
     CREATE TABLE skipped (path PRIMARY KEY, reason, size, mtime);
@@ -41,6 +41,7 @@ class Entry(NamedTuple):
     date: str
     private: bool
     packed_keys: bytes
+    profile: str  # whose transcript it is; empty for any other file
 
     @property
     def keys(self) -> Sequence[int]:
@@ -61,7 +62,7 @@ class Snapshot:
 
     @cached_property
     def transcripts(self) -> frozenset[int]:
-        return frozenset(e.id for e in self.entries.values() if is_transcript(e.path))
+        return frozenset(e.id for e in self.entries.values() if e.profile)
 
     @cached_property
     def by_digest(self) -> dict[int, Entry]:
@@ -175,7 +176,7 @@ class Catalog:
             self._writer.executemany(
                 "INSERT INTO facts VALUES (?, ?, ?)", ((entry.id, *f) for f in document.facts)
             )
-        run(f"REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, {_GENERATION} + 1)", entry)
+        run(f"REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {_GENERATION} + 1)", entry)
 
     def remove(self, id: int) -> None:
         if self._writer.execute("DELETE FROM files WHERE id = ?", (id,)).rowcount:

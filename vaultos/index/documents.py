@@ -16,7 +16,7 @@ from vaultos.index.machine_data import is_plugin_property, written_text
 from vaultos.index.outline import OutlinedNote
 from vaultos.index.passages import MAX_PASSAGES, Passage, cut, cut_sections, place_of
 from vaultos.index.text import fold
-from vaultos.vault import inline, paths
+from vaultos.vault import inline, origins, paths
 from vaultos.vault.canvas import is_canvas, read_canvas
 from vaultos.vault.paths import title_of
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
@@ -46,15 +46,17 @@ class Document:
     link_texts: list[tuple[str, str]] = field(default_factory=list)  # target and shown text
     date: str = ""
     private: bool = False
+    is_transcript: bool = False
+    head: bytes = b""  # of a transcript, which names its profile
 
     @property
     def name(self) -> str:
         """A transcript is named for its first message, which says nothing of the rest."""
-        return "" if is_transcript(self.path) else display_name(self.path)
+        return "" if self.is_transcript else display_name(self.path)
 
     def keys(self, name: str) -> list[int]:
         """What each passage's vector is stored under: a hash of all that the model reads."""
-        if is_transcript(self.path) and (DOOR, "job") in self.facts:  # many, and much alike
+        if self.is_transcript and (DOOR, "job") in self.facts:  # many, and much alike
             return [NO_VECTOR] * len(self.passages)
         has_body = any(passage.kind == "text" for passage in self.passages)
         return [
@@ -106,7 +108,9 @@ def parse(
     else:
         note = OutlinedNote.from_bytes(path, data)
         assert isinstance(note, OutlinedNote)
-        document = _transcript(note) if is_transcript(path) else _note(note, boilerplate)
+        is_talk = is_transcript(path) or (paths.is_note(path) and origins.is_transcript(data))
+        document = _transcript(note) if is_talk else _note(note, boilerplate)
+        document.head = data[: origins.HEAD_BYTES * is_talk]
     if len(document.passages) > MAX_PASSAGES:
         raise Unreadable(f"{path} has more than {MAX_PASSAGES:,} passages. Split it up.")
     document.passages = document.passages or [Passage("")]
@@ -177,7 +181,9 @@ def _transcript(note: OutlinedNote) -> Document:
     ]
     days = sorted({passage.date for passage in passages} - {""})
     facts = [(DOOR, str(note.get("door") or "")), *((DAY, day) for day in days)]
-    return Document(note.path, passages, facts=[*facts], date=started, private=note.private)
+    return Document(
+        note.path, passages, facts=[*facts], date=started, private=note.private, is_transcript=True
+    )
 
 
 def _canvas(path: str, data: bytes) -> Document:

@@ -35,16 +35,16 @@ def visible(snapshot: Snapshot, scope: Scope | None, transcripts: bool = False) 
     def sees(entry: Entry) -> bool:
         if (entry.id in snapshot.transcripts) != transcripts:
             return False
-        return not scope or (not entry.private and permits(scope, entry.path, transcripts))
+        return not scope or (not entry.private and permits(scope, entry.path, entry.profile))
 
     return _view(snapshot, (scope, transcripts), sees)
 
 
-def permits(scope: Scope, path: str, transcripts: bool) -> bool:
-    if not transcripts:
+def permits(scope: Scope, path: str, profile: str) -> bool:
+    """`profile` is whose transcript it is, if it is one."""
+    if not profile:
         return scope.permits_reading(path)
-    is_own = paths.profile_part(path) == (paths.fold(scope.profile), "sessions")
-    return is_own and not scope.denies(path)
+    return profile == paths.fold(scope.profile) and not scope.denies(path)
 
 
 class Filters:

@@ -63,7 +63,7 @@ class Recheck:
     def _is_permitted(self, scope: Scope, entry: Entry) -> bool:
         if entry.private or not (real := self._scoped.real_path(entry.path)):
             return False
-        is_permitted = permits(scope, real, documents.is_transcript(entry.path))
+        is_permitted = permits(scope, real, entry.profile)
         return is_permitted and not any(map(self._hiding.hides, {entry.path, real}))
 
     def _is_unchanged(self, entry: Entry) -> bool:

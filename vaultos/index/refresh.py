@@ -13,11 +13,13 @@ from vaultos.errors import NotFound, Unreadable
 from vaultos.index import documents
 from vaultos.index.boilerplate import Boilerplate
 from vaultos.index.catalog import Entry, id_of
+from vaultos.index.documents import Document
 from vaultos.index.machine_data import TOOL_FOLDER, tool_folder
 from vaultos.index.store import Store
 from vaultos.index.types import Progress
 from vaultos.index.worker import LARGEST_NOTE, Parsed, Worker, prepared
 from vaultos.vault import paths
+from vaultos.vault.origins import transcript_profile
 from vaultos.vault.presence import check_present
 from vaultos.vault.vault import MAX_NOTE_BYTES, FileInfo, Listing, Vault
 
@@ -173,11 +175,16 @@ class Refresh:
             if old or path in self.unfinished:
                 self.store.keywords.remove(id)
             self.store.keywords.add(id, rows)
-            self.catalog.put(Entry(id, path, *state), document)
+            self.catalog.put(Entry(id, path, *state, self._profile(document)), document)
             self.changed += not old or old.digest != digest
         elif old and (old.size, old.mtime) != (size, info.mtime_ns):
             self.catalog.put(old._replace(size=size, mtime=info.mtime_ns))
         return None
+
+    def _profile(self, document: Document) -> str:
+        if not document.is_transcript:
+            return ""
+        return transcript_profile(self.vault, document.path, document.head)
 
     def _parse(self, path: str, info: FileInfo, old: Entry | None) -> Parsed | None:
         """None if the index holds this content already."""

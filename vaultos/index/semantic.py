@@ -13,6 +13,7 @@ from vaultos.index import documents
 from vaultos.index.catalog import Entry, Snapshot
 from vaultos.index.embedders import Embedder, EmbedderError
 from vaultos.index.folders import Damaged, Slot, replace_file, storage_errors
+from vaultos.index.machine_data import is_txt
 from vaultos.index.passages import for_embedding
 from vaultos.index.store import Store
 from vaultos.vault.hiding import Hiding
@@ -74,7 +75,7 @@ class Semantic:
         return [
             entry
             for entry in snapshot.entries.values()
-            if entry.private or entry.id in snapshot.transcripts or is_denied(entry.path)
+            if entry.private or entry.profile or is_txt(entry.path) or is_denied(entry.path)
         ]
 
     def pending(self, snapshot: Snapshot) -> frozenset[int]:

@@ -11,7 +11,7 @@ from vaultos.index.folders import Damaged, replace_file
 from vaultos.index.keywords import Keywords
 
 # Raise it with any change to what is stored, or to how text is cut or split into terms.
-FORMAT = "3"
+FORMAT = "4"
 
 
 class Store:

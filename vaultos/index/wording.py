@@ -65,7 +65,9 @@ class Wording:
         for row in (row for row in rows if row.text.strip()):
             self.check_time()
             shown = of_text if terms.main else of_text or tests
-            if terms.held_in(row.text) - quoted or any(_is_on_line(part, row.text) for part in shown):
+            if terms.held_in(row.text) - quoted or any(
+                _is_on_line(part, row.text) for part in shown
+            ):
                 yield row
 
     def check_time(self) -> None:
@@ -73,7 +75,7 @@ class Wording:
             raise UsageError("This query takes too long. Narrow it with path: or tag:.")
 
     def _text(self, entry: Entry) -> str:
-        if paths.is_text(entry.path) and not documents.is_transcript(entry.path):
+        if paths.is_text(entry.path) and not entry.profile:
             with suppress(VaultosError):
                 text = documents.read_file(self._vault, entry.path).decode(errors="replace")
                 text = text.replace("\r\n", "\n").replace("\r", "\n")

@@ -8,10 +8,13 @@ from time import time
 from vaultos.agent import history, tokens
 from vaultos.agent.compaction import as_text
 from vaultos.agent.messages import Json, Message, Prefix, ToolResult, UserMessage
+from vaultos.agent.transcript.store import MAX_BYTES, Sessions
+from vaultos.errors import VaultosError
 from vaultos.memory.ledger import Ledger, rows, texts
 from vaultos.memory.turns import read_own, split_turns, turn_id
 from vaultos.memory.withholding import Withholding
 from vaultos.tools.context import ToolContext
+from vaultos.vault.vault import Vault
 
 _ANOTHER_DEVICES_SECONDS = 24 * 3600  # by then, sync has brought word of what it read itself
 
@@ -83,8 +86,19 @@ class Backlog:
         is_old = not isinstance(at := row.get("at"), int) or time() - at > _ANOTHER_DEVICES_SECONDS
         return is_old or row.get("device") == self._context.config.device
 
+    def _now_at(self, session: str, ids: set[str]) -> str:
+        """A transcript that was moved is known by its turns."""
+        home = Vault(self._context.vault.root)
+        if not home.can_read(session):
+            for path in Sessions(home, self._context.profile.name, "").paths():
+                with suppress(VaultosError):
+                    data = home.read_bytes(path, MAX_BYTES)
+                    if any(id.encode() in data for id in ids):
+                        return path
+        return session
+
     def _turns_in(self, session: str, ids: set[str], room: int) -> Iterator[Unread]:
-        context, entries = self._context, read_own(self._context.vault, session)
+        context, entries = self._context, read_own(self._context.vault, self._now_at(session, ids))
         outside = replace(context, history=entries, parent=None).has_read_outside_text
         entries = Withholding(context.vault, context.config, context.profile).withheld(entries)
         messages = [entry for entry in history.standing(entries) if not isinstance(entry, Prefix)]

@@ -23,6 +23,7 @@ from vaultos.index.wording import holds_for_certain
 from vaultos.memory.erasing import WITHHELD
 from vaultos.memory.words import key_stems
 from vaultos.vault import paths
+from vaultos.vault.origins import HEAD_BYTES, transcript_profile
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ def search_conversations(
         raise UsageError(f"The query is over {MAX_QUERY} characters. Give a few words.")
     if not (re.search(r"[^\s\"?!.,]", request.query) or request.since or request.until):
         raise UsageError("The query is empty. Give a word that was said, or a date.")
-    request = replace(request, transcripts=True, within=request.within or (paths.PROFILES,))
+    request = replace(request, transcripts=True)
     results = index.search(request)
     found = [match for hit in results.hits for match in _match(home, hit, request.query, view)]
     return Matches(found, results.has_more, results.warnings)
@@ -81,7 +82,8 @@ def index_of(home: Vault, vault: Vault, config: Config, index: Index) -> Iterato
 
 def _match(home: Vault, hit: Hit, query: str, view: View) -> Iterator[Match]:
     try:
-        entries = Transcript(home, hit.path).read()
+        transcript = Transcript(home, hit.path)
+        entries = transcript.read()
     except VaultosError as error:
         log.warning("%s", error)
         return
@@ -101,7 +103,9 @@ def _match(home: Vault, hit: Hit, query: str, view: View) -> Iterator[Match]:
         if not best or not wanted & key_stems(best.text):
             return
         shown = snippet(best.text, wanted)[0]
-    where = hit.path, paths.title_of(hit.path), hit.path.split("/")[2]
+    owner = transcript_profile(home, hit.path, transcript.text[:HEAD_BYTES].encode())
+    profile = next((name for name in home.souls() if paths.fold(name) == owner), owner)
+    where = hit.path, paths.title_of(hit.path), profile
     later = lines[lines.index(best) + 1 :] if best.speaker == "person" else []
     reply = " ".join(x.text for x in takewhile(lambda x: x.speaker == "agent", later))
     outside = history.has_outside_text(entries)

@@ -7,7 +7,8 @@ from typing import TypeVar
 from vaultos.agent.messages import AssistantMessage, Entry, UserMessage
 from vaultos.agent.transcript.store import Transcript
 from vaultos.errors import VaultosError
-from vaultos.vault import paths
+from vaultos.vault import origins, paths
+from vaultos.vault.origins import HEAD_BYTES
 from vaultos.vault.vault import Vault
 
 Some = TypeVar("Some", bound=Entry)
@@ -42,7 +43,10 @@ def turn_id(turn: Sequence[Entry]) -> str:
 
 def _open(vault: Vault, session: str) -> Transcript | None:
     scope, transcript = vault.scope, Transcript(Vault(vault.root), session)
+    if not scope or scope.denies(session) or not paths.is_note(session):
+        return None
     with suppress(VaultosError):
-        if scope and paths.profile_part(session) == (paths.fold(scope.profile), "sessions"):
-            return None if scope.denies(session) or transcript.note().private else transcript
+        note = transcript.note()
+        profile = origins.transcript_profile(vault, session, note.text[:HEAD_BYTES].encode())
+        return transcript if profile == paths.fold(scope.profile) and not note.private else None
     return None

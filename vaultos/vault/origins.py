@@ -7,9 +7,12 @@ from vaultos.vault import paths
 
 if TYPE_CHECKING:
     from vaultos.vault.note import Note
+    from vaultos.vault.vault import Vault
 
-_TRANSCRIPT_MARK = b'<!-- vaultos {"kind":'
-_TRANSCRIPT_KEYS = ("format", "profile", "started")
+HEAD_BYTES = 4096  # enough to tell a transcript by
+
+# Not YAML's parser, since every note of a vault may be asked.
+_PROPERTY = re.compile(r"""^(format|profile|device|started): *["']?(.*?)["' \r]*$""", re.MULTILINE)
 _CLIPPINGS = ("clippings", "readwise", "omnivore", "sources")  # folders, in lower case
 _ADDRESS = re.compile(r"https?://", re.IGNORECASE)
 # As capture writes a forward, a mail and a quotation. Below an embed, a quotation is one's own
@@ -20,14 +23,30 @@ _CAPTURED = re.compile(
 )
 
 
-def transcript_profile(data: bytes) -> str:
-    """The profile whose transcript this is; empty for any other note."""
-    if _TRANSCRIPT_MARK not in data:
-        return ""
-    from vaultos.vault.note import Note
+def is_transcript(data: bytes) -> bool:
+    """By the properties that vaultos gave it."""
+    return bool(_named_profile(data))
 
-    note = Note("", data.decode("utf-8-sig", errors="replace"))
-    return str(note.get("profile")) if all(map(note.get, _TRANSCRIPT_KEYS)) else ""
+
+def transcript_profile(vault: "Vault", path: str, data: bytes) -> str:
+    """The profile, folded, whose transcript this is. Empty for any other note.
+
+    Its folder decides only if it names no profile, or one that has since been renamed.
+    """
+    named = _named_profile(data) if paths.is_note(path) else ""
+    folder = paths.profile_part(path)[0] if paths.is_transcript(path) else ""
+    if folder and named != folder:
+        return named if named in map(paths.fold, vault.souls()) else folder
+    return named
+
+
+def _named_profile(data: bytes) -> str:
+    head = data[:HEAD_BYTES].removeprefix(b"\xef\xbb\xbf")
+    if not head.startswith(b"---") or b"\nstarted:" not in head:
+        return ""
+    values = dict(_PROPERTY.findall(head.partition(b"\n---")[0].decode(errors="replace")))
+    is_ours = len(values) == 4 and values["format"].isdecimal()
+    return paths.fold(values["profile"]) if is_ours else ""
 
 
 def is_in_clippings(path: str) -> bool:

@@ -76,6 +76,8 @@ class Scope:
 
 def _is_among(path: str, entries: tuple[str, ...]) -> bool:
     path = paths.loosest(path)
+    if paths.is_text(path) and path not in map(paths.loosest, entries):
+        path = path.rpartition(".")[0] + ".md"  # `Ledger` is Ledger.txt too
     return any(paths.is_within(path, paths.loosest(entry)) for entry in entries)
 
 

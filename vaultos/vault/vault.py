@@ -14,6 +14,7 @@ from vaultos.vault import icloud, linked, paths
 from vaultos.vault.disk_names import as_listed, from_disk, name_on_disk, to_disk
 from vaultos.vault.hiding import Hiding, is_private, is_private_file
 from vaultos.vault.obsidian import ObsidianSettings
+from vaultos.vault.origins import is_transcript
 from vaultos.vault.presence import check_present
 from vaultos.vault.resolve import Resolver, spelt_like
 from vaultos.vault.scope import Scope
@@ -154,7 +155,7 @@ class Vault:
             raise _not_found(path) from error
         except OSError as error:
             raise Unreadable(f"{path} cannot be read: {error.strerror}.") from error
-        if self.scope and is_private(data):
+        if self.scope and _hides_itself(data):
             raise _not_found(path)
         return data
 
@@ -215,7 +216,7 @@ class Vault:
                     if not is_text:
                         return True
                     with open(file, "rb", buffering=0) as stream:
-                        return not is_private(stream.read())
+                        return not _hides_itself(stream.read())
         return self.can_read(path)
 
     def _reach(self, path: str) -> Path:
@@ -272,3 +273,8 @@ class Vault:
 def _not_found(name: str, near: str = "") -> NotFound:
     hint = f"Did you mean '{near}'?" if near else "Search for it, or check its path."
     return NotFound(f"There is no note '{name}'. {hint}")
+
+
+def _hides_itself(data: bytes) -> bool:
+    """A transcript quotes notes that may have been hidden since, wherever it has been put."""
+    return is_private(data) or is_transcript(data)

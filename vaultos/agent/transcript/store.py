@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import count
+from functools import lru_cache
+from itertools import chain, count
+from pathlib import Path
 
 from vaultos.agent.messages import Entry
 from vaultos.agent.transcript.parse import parse
 from vaultos.agent.transcript.render import render
 from vaultos.errors import Conflict, NotFound, Unreadable
-from vaultos.vault import frontmatter, paths
+from vaultos.vault import frontmatter, origins, paths
 from vaultos.vault.files import write_file
 from vaultos.vault.note import Note
-from vaultos.vault.vault import Vault
+from vaultos.vault.vault import FileInfo, Vault
 
 FORMAT = 1
 MAX_BYTES = 200 * 2**20
@@ -119,11 +122,12 @@ class Sessions:
                 continue
         return Transcript(self.home, path)
 
-    def paths(self) -> list[str]:
-        """The one that was written to last comes first."""
-        files = self.home.scan(self.folder).files
+    def paths(self, folder: str = "") -> list[str]:
+        """Wherever they have been moved. The one that was written to last comes first."""
+        files, own = self.home.scan(folder).files, paths.fold(self.profile)
         notes = filter(paths.is_note, files)
-        return sorted(notes, key=lambda path: (files[path].mtime_ns, path), reverse=True)
+        found = (path for path in notes if _profile_of(self.home.root, path, files[path]) == own)
+        return sorted(found, key=lambda path: (files[path].mtime_ns, path), reverse=True)
 
     def latest(self, door: str) -> Transcript:
         for path in self.paths():
@@ -136,12 +140,23 @@ class Sessions:
 
     def find(self, name: str) -> Transcript:
         """By path, or the latest whose name holds `name`."""
-        known, wanted = self.paths(), paths.fold(paths.without_md(name.strip("[] ")))
-        exact = (p for p in known if paths.fold(p).endswith(f"{wanted}.md"))
-        partial = (p for p in known if wanted in paths.fold(paths.name_of(p)))
-        if path := next(exact, None) or next(partial, None):
-            return Transcript(self.home, path)
+        wanted = paths.fold(paths.without_md(name.strip("[] ")))
+        for folder in (self.folder, ""):  # the whole vault takes longer
+            known = self.paths(folder)
+            exact = (p for p in known if paths.fold(p).endswith(f"{wanted}.md"))
+            partial = (p for p in known if wanted in paths.fold(paths.name_of(p)))
+            moved = (p for p in known if paths.fold(paths.title_of(p)) == paths.name_of(wanted))
+            if path := next(chain(exact, partial, moved), None):
+                return Transcript(self.home, path)
         raise NotFound(
             f"The profile '{self.profile}' has no conversation '{name}'. "
             "`vaultos session list` shows those that it has."
         )
+
+
+@lru_cache(maxsize=100_000)
+def _profile_of(root: Path, path: str, version: FileInfo) -> str:
+    vault, head = Vault(root), b""
+    with suppress(OSError), vault.locate(path).open("rb") as stream:
+        head = stream.read(origins.HEAD_BYTES)
+    return origins.transcript_profile(vault, path, head)
