@@ -125,7 +125,8 @@ class Config:
                 f'or put vault = "PATH" in {self.path}.'
             )
         root = Path(chosen).expanduser().resolve()
-        if must_exist and not root.is_dir():
+        # A remembered path must not lead to the empty folder that Obsidian leaves behind.
+        if must_exist and (not root.is_dir() or (not given and self.vaults.has_left(root))):
             raise ConfigError(self._not_there(root, given))
         return root
 

@@ -4,6 +4,7 @@ private mount namespace, where its mounts are seen by nobody else and end with i
 import gc
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -193,3 +194,22 @@ def test_serve_and_the_index_service_outlast_an_unmount(vault, model, config, cl
         serve.kill()
         serve.wait()
         cli(vault, "stop")
+
+
+@pytest.mark.parametrize("inside", ["", "Notes"])
+def test_a_copy_does_not_take_the_place_of_an_unmounted_vault(tmp_path, capsys, inside):
+    def changes(root):
+        capsys.readouterr()
+        assert run(["history", "--json", "--vault", str(root)]) == 0
+        return len(json.loads(capsys.readouterr().out))
+
+    small_disk(drive := tmp_path / "drive")
+    (root := drive / inside).mkdir(exist_ok=True)
+    assert run(["note", "new", "Tea", "Oolong", "--vault", str(root)]) == 0
+    twin = shutil.copytree(root, tmp_path / "Copy")
+    (hidden := tmp_path / ".hidden").mkdir()
+    mount("--move", drive, hidden)
+    assert changes(twin) == changes(twin) == 0
+    (elsewhere := tmp_path / "drive 1").mkdir()
+    mount("--move", hidden, elsewhere)
+    assert (changes(elsewhere / inside), changes(twin)) == (1, 0)

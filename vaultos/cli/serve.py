@@ -38,7 +38,7 @@ def _wherever_it_is(given: Path | None) -> Path | None:
     """A service unit names the old path, and nobody would read the error."""
     config = Config()
     root = config.find_vault(given, must_exist=False)
-    if root.is_dir() or not (moved := config.vaults.moved_from(root)):
+    if not (moved := config.vaults.has_left(root)):
         return given
     log.warning(_MOVED, root, moved)
     return moved

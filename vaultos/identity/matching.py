@@ -77,8 +77,8 @@ def look_alikes(root: Path, records: list[Record]) -> list[Record]:
     if not records:
         return []
     contents = Contents(root)
-    alike = [each for each in records if contents.resemble(each.sample, each.path == str(root))]
-    return sorted(alike[::-1], key=lambda record: record.path != str(root))
+    alike = [r for r in reversed(records) if contents.resemble(r.sample, r.path == str(root))]
+    return sorted(alike, key=lambda record: record.path != str(root))
 
 
 def is_gone(record: Record, asked_from: Path) -> bool:
@@ -86,22 +86,28 @@ def is_gone(record: Record, asked_from: Path) -> bool:
     path = Path(record.path)
     try:
         if record.folder.matches(folder_id(path)):
-            return is_bare(path)
+            return not take_sample(path)  # its files were moved out of it
         if found_near(record, path) or (path != asked_from and found_near(record, asked_from)):
             return False
         if path == asked_from:
             return True
-        if is_bare(path) or Contents(path).resemble(record.sample, in_its_place=True):
+        if may_be_unmounted(record) or Contents(path).resemble(record.sample, in_its_place=True):
             return False
-    except (FileNotFoundError, NotADirectoryError):
-        pass
     except OSError:
         return False
-    return is_mounted(record)
+    return True
 
 
-def is_mounted(record: Record) -> bool:
-    return record.drive.matches(folder_id(Path(record.mount)))
+def may_be_unmounted(record: Record) -> bool:
+    """Whether its drive is not there, or its path holds what may be an empty mount point."""
+    path = Path(record.path)
+    if not record.drive.matches(folder_id(Path(record.mount))):
+        return True
+    try:
+        # An Obsidian that is still open makes its folder again where the vault was.
+        return is_bare(path) and not (path / ".obsidian").exists()
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
 
 
 def found_near(record: Record, path: Path) -> Path | None:

@@ -85,27 +85,25 @@ class Vaults:
             str(path) in record.former_paths or record.name == name_by_path(path)
         ):
             return False
-        try:
-            return is_bare(path)
-        except OSError:
-            return True
+        return not _holds_notes(path)
 
     def moved_from(self, path: Path, name: str = "") -> Path | None:
         """Where the vault that was at this path is now, if that is known or it is near."""
-        from vaultos.identity.matching import found_near, is_mounted
+        from vaultos.identity.matching import found_near, may_be_unmounted
         from vaultos.identity.unlisted import Unlisted
 
         records = read_records(self._file)
         named = (record for record in records if record.name == name)
-        if not (record := next(named, None) or _last_at(path, records)):
+        if not (record := next(named, None) or _last_at(path, [r for r in records if r.sample])):
             return Unlisted(self._folders, [each.name for each in records]).renamed_from(path)
         last = Path(record.path)
         if record.folder.matches(folder_id(last)):
             return last if last != path else None
-        with suppress(OSError):
-            if not is_mounted(record) or (last.is_dir() and is_bare(last)):
-                return None
-        return found_near(record, last)
+        return None if may_be_unmounted(record) else found_near(record, last)
+
+    def has_left(self, path: Path) -> Path | None:
+        """Where the vault has moved to, if the path now holds no notes."""
+        return None if _holds_notes(path) else self.moved_from(path)
 
     def twins_of(self, root: Path) -> list[Record]:
         """The vault's original and its copies, whether or not they still exist."""
@@ -210,6 +208,13 @@ def _last_at(path: Path, records: list[Record]) -> Record | None:
     latest, name = records[::-1], name_by_path(path)
     left = (each for each in latest if str(path) in each.former_paths or each.name == name)
     return next((each for each in latest if each.path == str(path)), None) or next(left, None)
+
+
+def _holds_notes(path: Path) -> bool:
+    try:
+        return not is_bare(path)
+    except OSError:
+        return False
 
 
 def _put(records: list[Record], record: Record) -> None:

@@ -1,5 +1,6 @@
 """Planning the reverse of a journalled step, around whatever has been typed since."""
 
+import hashlib
 from dataclasses import dataclass, replace
 
 from vaultos.errors import Conflict, VaultosError
@@ -51,6 +52,12 @@ def plan_undo(vault: Vault, ledger: Ledger, step: Step) -> tuple[Plan, list[tupl
     changes: list[Change] = []
     kept: list[tuple[Change, str]] = []
     recorded = ledger.changes(step.id)
+    for shed, digest in ledger.shed(step.id):
+        now = writer.held(vault, _followed(shed.path, later_moves)) if digest else None
+        if now is not None and hashlib.sha256(now).digest() == digest:
+            recorded.insert(0, replace(shed, after=now))
+        elif now is not None or not digest:
+            kept.append((shed, f"{shed.path} was left as it is: the history no longer holds it."))
     written = {change.after for change in recorded}
     for made in reversed(recorded):
         if made.kind != "delete":
