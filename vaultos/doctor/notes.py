@@ -16,7 +16,7 @@ from vaultos.gateway.jobs.listing import list_jobs
 from vaultos.profiles.profile import default_profile, has_agent_folder, load_profile, profile_names
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.registry import profile_toolsets
-from vaultos.vault import copies, linked, paths
+from vaultos.vault import copies, icloud, linked, paths
 from vaultos.vault.graph import Graph
 from vaultos.vault.hiding import Hiding, is_private_file
 from vaultos.vault.recovery import writing_mark
@@ -37,7 +37,10 @@ def vault(patient: Patient) -> Iterator[Finding]:
     yield from usable(root)
     if listing.unreadable:
         named = some_of(f"{path} ({reason})" for path, reason in listing.unreadable.items())
-        yield warning(f"These cannot be read: {named}.", "Check their names and permissions.")
+        yield warning(
+            f"These cannot be read: {named}.",
+            "Download them, or check their names and permissions.",
+        )
     holders = {PurePosixPath(paths.folder_of(path)) for path in listing.files}
     folders = {str(each) for folder in holders for each in (folder, *folder.parents)} - {"."}
     if locked := sorted(f for f in folders if not os.access(patient.vault.locate(f), os.W_OK)):
@@ -49,6 +52,7 @@ def vault(patient: Patient) -> Iterator[Finding]:
 
 def settings(patient: Patient) -> Iterator[Finding]:
     vault = patient.vault
+    icloud.check_here(vault, paths.SETTINGS)
     if not vault.can_read(paths.SETTINGS):
         missing = paths.SETTINGS if has_agent_folder(vault) else "Agent/"
         yield warning(f"There is no {missing}, so the defaults apply.", "Run `vaultos init`.")
