@@ -246,3 +246,30 @@ async def test_a_transcript_that_is_dragged_away_is_still_one(answered, agent, m
     await agent.resume("Talk")
     await agent.ask("Go on")
     assert ANSWER in model.requests[-1].raw and agent.session == to
+
+
+@pytest.mark.parametrize("what", ["kept", "renamed", "continued", "private", "deleted", "note"])
+async def test_a_branch_refers_to_its_parent(
+    answered, agent, model, vault, make_vault, config, what
+):
+    config.path.write_text('device = "laptop"\n' + model.config())
+    model.script("On the laptop, zebrawood garnet.")
+    branch = (await agent.ask("And here?")).session
+    assert branch != answered and ANSWER in model.requests[-1].raw
+    assert not [x for x in (ANSWER, "You help") if x in vault.read(branch).text]
+    text = vault.read(answered).text
+    match what:
+        case "renamed":
+            move(vault, answered, "Archive/Talk.md")
+        case "continued":
+            make_vault({answered: f"{text}\n## You\nBack at the desk, feldspar.\n"})
+        case "private":
+            make_vault({answered: text.replace("---\n", "---\nprivate: true\n", 1)})
+        case "deleted":
+            vault.locate(answered).unlink()
+        case "note":
+            make_vault({"Health/Results.md": PRIVATE + NOTE})
+    searched, resumed, _ = await all_that_is_sent(agent, model, branch)
+    assert ("garnet" in searched) == (what in ("kept", "renamed", "continued"))
+    assert ("garnet" in resumed) == (ANSWER in resumed) == (what not in ("deleted", "note"))
+    assert "And here?" in resumed and "feldspar" not in resumed

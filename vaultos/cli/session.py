@@ -144,10 +144,18 @@ def export(
         turns = (f"## {heading}\n\n{prose(text)}" for heading, text in _turns(said(entries)))
         say("\n\n".join([f"# {about['name']}", *turns]))
         return
+    if profile:
+        from vaultos.memory.withholding import Withholding
+        from vaultos.profiles.profile import load_profile
+
+        scoped, config = open_vault(vault, profile)
+        withholding = Withholding(
+            scoped, config, load_profile(scoped.scoped(None), config, profile)
+        )
+        entries = withholding.withheld(entries)
     messages = [entry for entry in history.standing(entries) if not isinstance(entry, Prefix)]
     if profile:
-        can_read = open_vault(vault, profile)[0].can_read
-        messages = [history.withheld(message, can_read) for message in messages]
+        messages = [history.withheld(each, withholding.sources.is_visible) for each in messages]
     print_json({**about, "messages": list(map(_message_json, messages))})
 
 

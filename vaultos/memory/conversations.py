@@ -21,6 +21,7 @@ from vaultos.index.snippets import snippet
 from vaultos.index.types import Hit, Index, SearchRequest
 from vaultos.index.wording import holds_for_certain
 from vaultos.memory.erasing import WITHHELD
+from vaultos.memory.turns import is_searchable
 from vaultos.memory.words import key_stems
 from vaultos.vault import paths
 from vaultos.vault.origins import HEAD_BYTES, transcript_profile
@@ -66,7 +67,10 @@ def search_conversations(
         raise UsageError("The query is empty. Give a word that was said, or a date.")
     request = replace(request, transcripts=True)
     results = index.search(request)
-    found = [match for hit in results.hits for match in _match(home, hit, request.query, view)]
+    # A branch is hidden with its parent, of which the index knows nothing.
+    scoped = home.scoped(request.scope)
+    hits = (hit for hit in results.hits if not request.scope or is_searchable(scoped, hit.path))
+    found = [match for hit in hits for match in _match(home, hit, request.query, view)]
     return Matches(found, results.has_more, results.warnings)
 
 

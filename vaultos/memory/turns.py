@@ -48,5 +48,10 @@ def _open(vault: Vault, session: str) -> Transcript | None:
     with suppress(VaultosError):
         note = transcript.note()
         profile = origins.transcript_profile(vault, session, note.text[:HEAD_BYTES].encode())
-        return transcript if profile == paths.fold(scope.profile) and not note.private else None
+        if profile != paths.fold(scope.profile) or note.private:
+            return None
+        if note.get("branched_at"):
+            transcript.read()
+        is_hidden = any(x.note().private or scope.denies(x.path) for x in transcript.ancestors)
+        return None if is_hidden else transcript
     return None

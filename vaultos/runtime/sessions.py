@@ -12,7 +12,6 @@ from vaultos.config import Config, make_private_folder
 from vaultos.device_files import passing_lock
 from vaultos.errors import Conflict, VaultosError
 from vaultos.profiles.profile import Profile
-from vaultos.vault import paths
 from vaultos.vault.files import remove_leftovers
 from vaultos.vault.settings import local_now
 from vaultos.vault.vault import Vault
@@ -38,10 +37,7 @@ def begin_transcript(
 
 
 def branch_of(transcript: Transcript, sessions: Sessions, vault: Vault, door: str) -> Transcript:
-    entries = transcript.read()
-    title = next((e.text for e in entries if isinstance(e, UserMessage) and e.text), "")
-    properties = {"door": door, "branched_from": f"[[{paths.without_md(transcript.path)}]]"}
-    return sessions.create(title, local_now(vault), properties, entries)
+    return sessions.branch(transcript, local_now(vault), door)
 
 
 def own_copy(

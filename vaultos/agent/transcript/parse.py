@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar, get_args
 
@@ -52,8 +52,12 @@ class Piece(NamedTuple):
         return tuple(map(str, self.get(key, list[object]())))
 
 
-def parse(body: str, name: str = "A transcript", first_line: int = 1) -> list[Entry]:
+def parse(
+    body: str, name: str = "A transcript", first_line: int = 1, opening: Sequence[Entry] = ()
+) -> list[Entry]:
+    """`opening` are the entries that a branch takes from its parent. They come first."""
     reader = _Reader()
+    reader.entries += opening
     lines = body.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     for at in _conflict_marks(lines):
         if lines[at].startswith("<"):

@@ -9,40 +9,54 @@ from functools import lru_cache
 from itertools import chain, count
 from pathlib import Path
 
-from vaultos.agent.messages import Entry
+from vaultos.agent.messages import AssistantMessage, Context, Entry, UserMessage
 from vaultos.agent.transcript.parse import parse
 from vaultos.agent.transcript.render import render
 from vaultos.errors import Conflict, NotFound, Unreadable
 from vaultos.vault import frontmatter, origins, paths
 from vaultos.vault.files import write_file
+from vaultos.vault.moves import Moves, fingerprint
 from vaultos.vault.note import Note
 from vaultos.vault.vault import FileInfo, Vault
 
-FORMAT = 1
+FORMAT, BRANCH_FORMAT = 1, 2  # a release that knows only the first would miss a branch's opening
 MAX_BYTES = 200 * 2**20
 
 _ATTEMPTS = 20
+_BRANCHED_AT = re.compile(
+    r"(?P<count>\d{1,9}) (?P<reply>\w+)\+(?P<after>\d{1,9}) (?P<fingerprint>\S+)"
+)
+_NO_PARENT = "The transcript that held this conversation's opening has been deleted."
+_MOST_ANCESTORS = 50  # then a branch is a copy again
 
 
-def entries_of(note: Note) -> list[Entry]:
-    if isinstance(found := note.get("format"), int) and found > FORMAT:
+def entries_of(note: Note, opening: Sequence[Entry] = ()) -> list[Entry]:
+    if isinstance(found := note.get("format"), int) and found > BRANCH_FORMAT:
         raise Unreadable(f"{note.path} was written by a newer vaultos. Upgrade this one.")
-    return parse(note.body, note.path, note.body_line)
+    return parse(note.body, note.path, note.body_line, opening)
 
 
 class Transcript:
     """One note in `home`, which is the vault or, for a vault without Agent/, a device folder."""
 
-    def __init__(self, home: Vault, path: str) -> None:
+    def __init__(self, home: Vault, path: str, depth: int = 0) -> None:
         self.home = home
         self.path = path
         self._bytes = b""
         self._entries: list[Entry] | None = None  # of those bytes, so that no turn parses them all
+        self._depth = depth  # how many branches down it was reached from
+        self._parent: Transcript | None = None
+        self._opening: list[Entry] = []
 
     @property
     def text(self) -> str:
-        """As it was last read or written."""
-        return self._bytes.decode(errors="replace")
+        """As it was last read or written. For a branch, its parent's follows."""
+        return self._bytes.decode(errors="replace") + (self._parent.text if self._parent else "")
+
+    @property
+    def ancestors(self) -> list["Transcript"]:
+        """Those that it took its opening from, when it was last read."""
+        return [self._parent, *self._parent.ancestors] if self._parent else []
 
     def note(self) -> Note:
         try:
@@ -58,8 +72,9 @@ class Transcript:
 
     def read(self) -> list[Entry]:
         note = self.note()
-        if self._entries is None:
-            self._entries = entries_of(note)
+        opening = self._inherited(note)
+        if self._entries is None or opening != self._opening:
+            self._entries, self._opening = entries_of(note, opening), opening
         return list(self._entries)
 
     def append(self, entry: Entry, earlier: Sequence[Entry]) -> None:
@@ -79,6 +94,24 @@ class Transcript:
                 self._bytes = data
                 self._entries = None if self._entries is None else [*self._entries, entry]
                 return
+
+    def _inherited(self, note: Note) -> list[Entry]:
+        """For a branch, its parent's entries up to where it left them."""
+        at = _BRANCHED_AT.fullmatch(str(note.get("branched_at")))
+        if not at:
+            return []
+        path = paths.with_md(str(note.get("branched_from")).strip("[]").partition("|")[0])
+        if not self._parent or not self.home.can_read(self._parent.path):
+            found = Moves(self.home).places(path, at["fingerprint"])
+            found = [each for each in found if each != self.path and self._depth < _MOST_ANCESTORS]
+            self._parent = Transcript(self.home, found[0], self._depth + 1) if found else None
+        if not self._parent:
+            # As a source that is gone, it withholds what was said in its light.
+            return [UserMessage("", (Context("notice", _NO_PARENT, sources=(path,)),))]
+        entries = self._parent.read()
+        # The last reply marks the place, though turns before it have been deleted by hand.
+        replies = (n for n, e in enumerate(entries) if getattr(e, "digest", "") == at["reply"])
+        return entries[: next((n + int(at["after"]) for n in replies), int(at["count"]))]
 
 
 @dataclass(frozen=True)
@@ -121,6 +154,22 @@ class Sessions:
             except Conflict:
                 continue
         return Transcript(self.home, path)
+
+    def branch(self, parent: Transcript, now: datetime, door: str) -> Transcript:
+        """A transcript that goes on from this one as it is now, and holds only what is new."""
+        entries = parent.read()
+        title = next((e.text for e in entries if isinstance(e, UserMessage) and e.text), "")
+        values: dict[str, object] = {"door": door}
+        values["branched_from"] = f"[[{paths.without_md(parent.path)}]]"
+        values |= {"private": True} if parent.note().private else {}
+        replies = [
+            (at, e.digest) for at, e in enumerate(entries) if isinstance(e, AssistantMessage)
+        ]
+        if not (replies and replies[-1][1]) or len(parent.ancestors) >= _MOST_ANCESTORS:
+            return self.create(title, now, values, entries)
+        (at, digest), size = replies[-1], len(entries)
+        values["branched_at"] = f"{size} {digest}+{size - at} {fingerprint(self.home, parent.path)}"
+        return self.create(title, now, {"format": BRANCH_FORMAT, **values})
 
     def paths(self, folder: str = "") -> list[str]:
         """Wherever they have been moved. The one that was written to last comes first."""
