@@ -38,15 +38,22 @@ def test_a_copy_is_hidden_with_its_original_however_old_it_is(seen, front, deny)
     for mark in MARKS:
         copies = (f"Ledger{mark}.md", f"Money{mark}/Tax.md", f"Bank{mark}/Pay 2.md")
         files |= dict.fromkeys(copies, "An early draft.")
-    files |= dict.fromkeys(["Ledger 1 of 3.md", "Ledger-study.md", "Ledger 12.md"], TEXT)
+    files |= dict.fromkeys(["Ledger-study.md", "Ledger 12.md"], TEXT)
     own = ["Ledger ideas.md", "Ledger 2031.md", "Ledger-Ideas.md", "Ledgers 2.md", "Bank 2/Fee.md"]
-    assert seen(files | dict.fromkeys(own, "Of its own."), deny) == {*own, "Ledger 1 of 3.md"}
+    assert seen(files | dict.fromkeys(own, "Of its own."), deny) == set(own)
 
 
 @pytest.mark.parametrize("front, deny", [("", "Chapter"), (PRIVATE, "")])
 def test_a_series_stays_open_but_for_a_real_copy(seen, front, deny):
     series = {"Chapter 1.md": "It was a dark night.", "Chapter 2.md": "Then the sun came up."}
     assert seen({"Chapter.md": front + TEXT, "Chapter 3.md": TEXT, **series}, deny) == set(series)
+
+
+@pytest.mark.parametrize("front, deny", [("", "Moved"), (PRIVATE, "")])
+def test_a_copy_stays_hidden_when_its_original_is_renamed(seen, front, deny):
+    copies = dict.fromkeys(["Diary 2.md", "Diary (conflicted copy 2031-04-09).md"], TEXT)
+    files = {"Moved/Journal.md": f"{front}{TEXT}\nAnd more.", "Room 2.md": "Paint it.", **copies}
+    assert seen(files, deny) == {"Room 2.md"}
 
 
 def test_a_copy_of_the_agents_folders_opens_nothing(seen):

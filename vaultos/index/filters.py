@@ -75,14 +75,19 @@ class Filters:
         return self.snapshot.resolver
 
     def visible(self, scope: Scope | None, transcripts: bool = False) -> Ids:
-        """Without hidden notes' copies and attachments, which would crowd out the open hits."""
+        """Without hidden notes' attachments, which would crowd out the open hits."""
         snapshot, ids = self.snapshot, visible(self.snapshot, scope, transcripts)
         if not scope or transcripts:
             return ids
         if not (scope.deny or scope.read or _view(snapshot, "private", lambda e: e.private)):
             return ids
         hiding = Hiding(self.vault.scoped(scope))
-        return _view(snapshot, ("open", scope), lambda e: e.id in ids and not hiding.hides(e.path))
+
+        def is_open(entry: Entry) -> bool:
+            path = entry.path
+            return entry.id in ids and not (paths.is_attachment(path) and hiding.hides(path))
+
+        return _view(snapshot, ("open", scope), is_open)
 
     def allowed(self, request: SearchRequest, condition: Condition | None) -> Ids:
         snapshot = self.snapshot

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from vaultos.errors import VaultosError
@@ -42,12 +43,19 @@ class Hiding:
 
     def copies_hidden(self, path: str) -> bool:
         """A copy may come from a device that `private` had not reached yet."""
-        return any(
+        if not (origins := sync_copies.origins(path)):
+            return False
+        if any(
             sync_copies.exists(self._vault, origin.path)
             and self._is_secret(origin.path)
             and sync_copies.may_be_copy(self._vault, path, origin)
-            for origin in sync_copies.origins(path)
-        )
+            for origin in origins
+        ):
+            return True
+        if not sync_copies.is_stranded(self._vault, path):
+            return False
+        lines = sync_copies.lines_of(self._vault, path)
+        return bool(lines) and any(sync_copies.is_older_form(lines, of) for of in self._secrets)
 
     def is_exposed_by(self, plan: "Plan") -> bool:
         """Whether it may give a hidden attachment an open user, or take over its links."""
@@ -121,6 +129,13 @@ class Hiding:
             return False
         except OSError:
             return True
+
+    @cached_property
+    def _secrets(self) -> list[set[str]]:
+        """The lines of each private or denied note."""
+        notes = [path for path, maybe in self._uses().notes() if maybe or self._denies(path)]
+        secret = (path for path in notes if not paths.is_attachment(path) and self._is_secret(path))
+        return [sync_copies.lines_of(self._vault, path) for path in secret]
 
     def _uses(self) -> "Uses":
         from vaultos.vault.uses import uses_in

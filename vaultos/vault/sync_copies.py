@@ -96,6 +96,27 @@ def may_be_copy(vault: "Vault", path: str, origin: Origin) -> bool:
     return _overlap(vault, path, origin.path).of_shorter >= 0.5
 
 
+def is_stranded(vault: "Vault", path: str) -> bool:
+    """Whether it is named as a copy of a note that is not there, as after that one's move."""
+    names = [each for each in _unmarked(paths.name_of(path)) if each.sign >= Sign.LIKELY]
+    if not names or not paths.is_note(names[0].path):
+        return False
+    original = path[: -len(paths.name_of(path))] + names[0].path
+    first = f"{paths.without_md(original)} 1.md"  # of a series
+    return not exists(vault, original) and not (names[0].maker == "iCloud" and exists(vault, first))
+
+
+def lines_of(vault: "Vault", path: str) -> set[str]:
+    """For comparing one note with very many, where runs of words would take too long."""
+    note = _read(vault, path)
+    return set(filter(None, map(str.strip, note.body.splitlines()))) if note else set()
+
+
+def is_older_form(lines: set[str], of: set[str]) -> bool:
+    """Whether most of these lines, by length, stand among the others."""
+    return sum(map(len, lines & of)) > sum(map(len, lines)) / 2
+
+
 def heads_series(vault: "Vault", path: str) -> bool:
     """Whether a "Chapter 1" stands beside this "Chapter". No service numbers a copy so."""
     stem, extension = os.path.splitext(path)

@@ -31,7 +31,7 @@ _ADDRESSES = (
 _FRONT_MATTER = re.compile(r"\s*+---.*?\n---", re.DOTALL)
 _VALUE = re.compile(r"""(?:: |- |, ?)[ \["']*+([^:,"\[\]\r\n]{1,300}+)""")
 _FILE = re.compile(r"[^:]*\.\w{1,10}")
-_NOT_SHOWN = re.compile(r"(```|~~~|%%).*?\1|<!--.*?-->|`[^`\n]++`", re.DOTALL)
+_NOT_SHOWN = re.compile(r"(```|~~~|%%).*?\1|<!--.*?(?:-->|\Z)|`[^`\n]++`", re.DOTALL)
 
 _MOST_BYTES = 64 * 2**20
 _SETTLED_NS = 2_000_000_000  # a file this fresh can change again within one tick of its clock
@@ -45,6 +45,7 @@ class Use(NamedTuple):
 class _Read(NamedTuple):
     stamp: tuple[int, int] | None
     targets: dict[str, bool]
+    says_private: bool  # it holds the word, and so is worth a look
 
 
 def is_user(path: str) -> bool:
@@ -101,6 +102,10 @@ class Uses:
         names = {paths.fold(name), paths.fold(name + ".md")}
         return [path for path in self._attachments if paths.fold(paths.name_of(path)) in names]
 
+    def notes(self) -> list[tuple[str, bool]]:
+        """Each note, and whether it could be private."""
+        return [(path, each.says_private) for path, each in self._read.items()]
+
     def is_current(self, vault: "Vault", user: str) -> bool:
         try:
             status = vault.locate(user).stat()
@@ -138,8 +143,10 @@ def _read_user(vault: "Vault", path: str, info: "FileInfo", known: _Read | None)
         with open(file, "rb") as stream:
             data = stream.read(min(info.size + 1, _MOST_BYTES))
     except OSError:
-        return _Read(None, known.targets if known else {})
-    return _Read(info[:2] if is_settled else None, targets_in(path, data))
+        return _Read(None, known.targets if known else {}, True)
+    return _Read(
+        info[:2] if is_settled else None, targets_in(path, data), b"private" in data.lower()
+    )
 
 
 def _targets(read: dict[str, _Read]) -> dict[str, dict[str, bool]]:
