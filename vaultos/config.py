@@ -4,16 +4,16 @@ import logging
 import os
 import re
 import tomllib
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vaultos.errors import ConfigError, UsageError
 from vaultos.fields import Fields
-from vaultos.identity.vaults import Vaults
+from vaultos.identity.glance import holds_notes, likely_name
 
 if TYPE_CHECKING:
+    from vaultos.identity.vaults import Vaults
     from vaultos.redaction import Secrets
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,9 @@ class Config:
         device_name(self._data, self.makes_folders)
 
     @property
-    def vaults(self) -> Vaults:
+    def vaults(self) -> "Vaults":
+        from vaultos.identity.vaults import Vaults
+
         return Vaults(self._data, self.makes_folders)
 
     def secret(self, name: str) -> str:
@@ -105,11 +107,11 @@ class Config:
 
     def index_folder(self, vault_root: Path) -> Path:
         """For what can be rebuilt from the notes."""
-        return self._vault_folder(self._cache, vault_root, self.vaults.likely_name_of)
+        return self._vault_folder(self._cache, vault_root, at_a_glance=True)
 
     def data_folder(self, vault_root: Path) -> Path:
         """For what cannot be rebuilt, such as the undo journal."""
-        return self._vault_folder(self._data, vault_root, self.vaults.name_of)
+        return self._vault_folder(self._data, vault_root)
 
     def find_vault(self, given: Path | None = None, must_exist: bool = True) -> Path:
         """--vault, else VAULTOS_VAULT, else the vault around us, else the configured one."""
@@ -126,9 +128,13 @@ class Config:
             )
         root = Path(chosen).expanduser().resolve()
         # A remembered path must not lead to the empty folder that Obsidian leaves behind.
-        if must_exist and (not root.is_dir() or (not given and self.vaults.has_left(root))):
+        if must_exist and (not root.is_dir() or (not given and self.vault_moved_from(root))):
             raise ConfigError(self._not_there(root, given))
         return root
+
+    def vault_moved_from(self, path: Path) -> Path | None:
+        """Where the vault is now, if it has left this path and no other has come there."""
+        return None if holds_notes(path) else self.vaults.moved_from(path)
 
     def _not_there(self, root: Path, given: Path | None) -> str:
         if not (moved := self.vaults.moved_from(root)):
@@ -158,14 +164,15 @@ class Config:
         alike = (value for key, value in self._dotenv.items() if key.upper() == name.upper())
         return self._dotenv.get(name) or next(filter(None, alike), "")
 
-    def _vault_folder(self, base: Path, vault_root: Path, name_of: Callable[[Path], str]) -> Path:
+    def _vault_folder(self, base: Path, vault_root: Path, at_a_glance: bool = False) -> Path:
         root, real = vault_root.resolve(), (base / "vaults").resolve()
         if real.is_relative_to(root) and not any(p[0] == "." for p in real.relative_to(root).parts):
             raise ConfigError(
                 f"{base} lies inside the vault, where sync would copy it. "
                 "Set VAULTOS_HOME to a folder outside."
             )
-        folder = base / "vaults" / name_of(root)
+        name = likely_name(self._data, root) if at_a_glance else ""
+        folder = base / "vaults" / (name or self.vaults.name_of(root))
         return make_private_folder(folder) if self.makes_folders else folder
 
 

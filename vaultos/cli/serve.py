@@ -38,7 +38,7 @@ def _wherever_it_is(given: Path | None) -> Path | None:
     """A service unit names the old path, and nobody would read the error."""
     config = Config()
     root = config.find_vault(given, must_exist=False)
-    if not (moved := config.vaults.has_left(root)):
+    if not (moved := config.vault_moved_from(root)):
         return given
     log.warning(_MOVED, root, moved)
     return moved

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vaultos.config import Config
 from vaultos.fields import Fields
+from vaultos.identity.matching import is_gone
 
 _TRACES = """
 SELECT 1 FROM state WHERE owner IN ('gateway:' || :name, 'paired:' || :name)
@@ -27,8 +28,6 @@ def twin_with(config: Config, root: Path, name: str) -> str:
     users = [each for each in vaults.twins_of(root) if _has_used(vaults.folder_of(each), name)]
     if not users or _has_used(config.data_folder(root), name):
         return ""
-    from vaultos.identity.matching import is_gone
-
     return next((each.path for each in users if not is_gone(each, root)), "")
 
 

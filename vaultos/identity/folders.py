@@ -37,12 +37,6 @@ def folder_id(folder: Path) -> FolderId | None:
     return FolderId(status.st_dev, status.st_ino, _birth(folder, status))
 
 
-def is_bare(folder: Path) -> bool:
-    """Whether it shows nothing. Obsidian and file managers leave hidden files in a mount point."""
-    with os.scandir(folder) as entries:
-        return all(entry.name.startswith(".") for entry in entries)
-
-
 def mount_point(folder: Path) -> Path:
     return next((each for each in (folder, *folder.parents) if os.path.ismount(each)), folder)
 

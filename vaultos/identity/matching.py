@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from vaultos.identity.folders import FolderId, folder_id, is_bare, mount_point, nearby
+from vaultos.identity.folders import FolderId, folder_id, mount_point, nearby
+from vaultos.identity.glance import is_bare
 from vaultos.identity.records import Record, name_by_path
 from vaultos.identity.samples import Contents, take_sample
 from vaultos.identity.unlisted import Unlisted

@@ -1,4 +1,4 @@
-"""`vaults.json`: what the device knows of each vault. Every search imports this."""
+"""`vaults.json`: what the device knows of each vault."""
 
 import hashlib
 import json

@@ -1,7 +1,6 @@
 """Data folders that `vaults.json` does not list: older than that file, or it was lost."""
 
 import os
-import sqlite3
 from collections.abc import Collection
 from contextlib import closing, suppress
 from pathlib import Path
@@ -65,6 +64,8 @@ class Unlisted:
         return "", 0
 
     def _written(self, name: str) -> list[str]:
+        import sqlite3
+
         address = f"{(self._parent / name / 'journal.sqlite').as_uri()}?mode=ro"
         with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as journal:
             return [path for (path,) in journal.execute(_LATEST_WRITTEN)]

@@ -2,13 +2,28 @@
 
 import logging
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from vaultos.identity.folders import FolderId, folder_id, is_bare
+from vaultos.identity.folders import FolderId, folder_id
+from vaultos.identity.glance import FILE, holds_notes
+from vaultos.identity.matching import (
+    found_near,
+    free_name,
+    is_gone,
+    look_alikes,
+    may_be_unmounted,
+    new_record,
+    placed,
+    recognise,
+    taken_over,
+)
 from vaultos.identity.records import Record, as_bytes, name_by_path, read_records
+from vaultos.identity.samples import SIZE, take_sample
+from vaultos.identity.unlisted import Unlisted
 
 log = logging.getLogger(__name__)
 
@@ -17,10 +32,10 @@ _OWN_HISTORY = ("spend", "proposals", "Agent")
 
 
 class Vaults:
-    """Each `root` is a resolved path. What a plain search does not need is imported late."""
+    """Each `root` is a resolved path."""
 
     def __init__(self, data: Path, writes: bool) -> None:
-        self._file, self._folders, self._writes = data / "vaults.json", data / "vaults", writes
+        self._file, self._folders, self._writes = data / FILE, data / "vaults", writes
 
     def name_of(self, root: Path) -> str:
         """The name of the vault's folders on the device. Without `root`, of the last one there."""
@@ -36,33 +51,19 @@ class Vaults:
             last = _last_at(root, records)
             return last.name if last else name_by_path(root)
 
-    def likely_name_of(self, root: Path) -> str:
-        """Quicker, and wrong at worst for a new folder that has a deleted one's path and inode."""
-        with suppress(OSError):
-            status, last = os.stat(root), _last_at(root, read_records(self._file))
-            if (
-                last
-                and last.path == str(root)
-                and last.folder[:2] == (status.st_dev, status.st_ino)
-            ):
-                return last.name
-        return self.name_of(root)
-
     def revisit(self, root: Path) -> None:
         """Keep the record up with the vault's notes, by which it is known after a move."""
-        from vaultos.identity import matching
 
         with suppress(OSError):
             if not (record := self._record(root)) or not (here := folder_id(root)):
                 return
             if time.time() < record.new_until and self._prove_older(record, root, here):
                 return
-            if (now := matching.placed(record, root, here)) != record:
+            if (now := placed(record, root, here)) != record:
                 self._update(record, now)
 
     def note_use(self, root: Path) -> None:
         """The vault has been written to or served, so it has a history of its own."""
-        from vaultos.identity.samples import SIZE, take_sample
 
         if record := self._record(root):
             sample = take_sample(root) if len(record.sample) < SIZE // 4 else []
@@ -71,7 +72,6 @@ class Vaults:
 
     def begin_anew(self, root: Path) -> None:
         """Take the folder for a new vault, whichever was there before."""
-        from vaultos.identity.matching import free_name, new_record
 
         with self._changing() as records:
             if here := folder_id(root):
@@ -85,12 +85,10 @@ class Vaults:
             str(path) in record.former_paths or record.name == name_by_path(path)
         ):
             return False
-        return not _holds_notes(path)
+        return not holds_notes(path)
 
     def moved_from(self, path: Path, name: str = "") -> Path | None:
         """Where the vault that was at this path is now, if that is known or it is near."""
-        from vaultos.identity.matching import found_near, may_be_unmounted
-        from vaultos.identity.unlisted import Unlisted
 
         records = read_records(self._file)
         named = (record for record in records if record.name == name)
@@ -100,10 +98,6 @@ class Vaults:
         if record.folder.matches(folder_id(last)):
             return last if last != path else None
         return None if may_be_unmounted(record) else found_near(record, last)
-
-    def has_left(self, path: Path) -> Path | None:
-        """Where the vault has moved to, if the path now holds no notes."""
-        return None if _holds_notes(path) else self.moved_from(path)
 
     def twins_of(self, root: Path) -> list[Record]:
         """The vault's original and its copies, whether or not they still exist."""
@@ -121,8 +115,6 @@ class Vaults:
         return _record_of(root, here, read_records(self._file)) if here else None
 
     def _meet(self, root: Path, here: FolderId) -> str:
-        from vaultos.identity.matching import recognise
-        from vaultos.identity.unlisted import Unlisted
 
         with self._changing() as records:
             if found := _record_of(root, here, records):  # another process was first
@@ -144,7 +136,6 @@ class Vaults:
 
     def _prove_older(self, record: Record, root: Path, here: FolderId) -> bool:
         """A vault may be opened before its restore has ended, or its original has been deleted."""
-        from vaultos.identity.matching import is_gone, look_alikes, taken_over
 
         if any((self.folder_of(record) / name).exists() for name in _OWN_HISTORY):
             return False
@@ -164,9 +155,7 @@ class Vaults:
                 records.remove(record)
                 _put(records, taken_over(older[0], root, here))
                 if self._writes:
-                    from shutil import rmtree
-
-                    rmtree(self.folder_of(record), ignore_errors=True)
+                    shutil.rmtree(self.folder_of(record), ignore_errors=True)
         return True
 
     def _update(self, old: Record, new: Record) -> None:
@@ -208,13 +197,6 @@ def _last_at(path: Path, records: list[Record]) -> Record | None:
     latest, name = records[::-1], name_by_path(path)
     left = (each for each in latest if str(path) in each.former_paths or each.name == name)
     return next((each for each in latest if each.path == str(path)), None) or next(left, None)
-
-
-def _holds_notes(path: Path) -> bool:
-    try:
-        return not is_bare(path)
-    except OSError:
-        return False
 
 
 def _put(records: list[Record], record: Record) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vaultos.config import Config
 from vaultos.errors import Unreadable, VaultosError
-from vaultos.identity.folders import is_bare
+from vaultos.identity.glance import is_bare
 from vaultos.identity.unlisted import MARK
 
 # For each vault, the folder that last held its notes. Any `Vault` in this process can ask.
