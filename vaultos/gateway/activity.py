@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from vaultos.agent.events import Event, Notice, Retrying, TextDelta, ToolStarted
+from vaultos.gateway.inert import inert
 from vaultos.gateway.line import Line
 from vaultos.gateway.messages import Chat
 from vaultos.gateway.questions import Questions
@@ -49,4 +50,4 @@ class Activity:
         """Without secrets, nor the start of one whose end has yet to come."""
         config = self._line.hub.config
         text = config.redact(self._text)
-        return text and text[: safe_length(text, config.known_secrets())]
+        return text and inert(text[: safe_length(text, config.known_secrets())])

@@ -6,6 +6,7 @@ import re
 
 from vaultos.errors import ConfigError, MissingExtra, VaultosError
 from vaultos.gateway.adapter import Adapter, RetryLater, Undeliverable
+from vaultos.gateway.inert import inert
 from vaultos.gateway.link import Link
 from vaultos.gateway.messages import Outgoing
 
@@ -23,6 +24,11 @@ PAUSE_SECONDS = 60.0  # after a 429; Apprise does not pass on how long
 _SECONDS = 90
 _SHORTEST_LIMIT = 60
 _PING = re.compile(r"@(?=(?:everyone|here|channel|room|all)\b)|<(?=[@!]|at>|users/)", re.IGNORECASE)
+# These fetch an address to preview it, and Apprise has no switch for that. So it is broken up.
+_PREVIEWING = re.compile(
+    "Discord|Slack|Mattermost|Rocket|Zulip|Google Chat|Teams|Guilded|Stoat|Fluxer|Matrix|Mastodon"
+)
+_ADDRESS = re.compile(r":(?=\\?/\\?/)|(?<=\w)\.(?=[^\W\d]{2,24}(?::\d+)?[/?]\S)")
 _STATUS = re.compile(r"(?:error|status|code)[=: ]+([45]\d\d)\b", re.IGNORECASE)
 
 
@@ -58,7 +64,10 @@ class Apprise(Adapter):
             await asyncio.sleep(30)
 
     async def send(self, message: Outgoing) -> None:
-        text = _PING.sub("\\g<0>\u200b", message.text)
+        # Apprise's own converter, or the service's, may not take a code block for one.
+        text = inert(_PING.sub("\\g<0>\u200b", message.text), keeps_code=False)
+        if _PREVIEWING.search(self._service):
+            text = _ADDRESS.sub(r"[\g<0>]", text)
         if message.part > self._most:
             return
         if message.part == self._most:  # each may cost money, as an SMS does

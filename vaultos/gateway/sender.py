@@ -9,6 +9,7 @@ from contextlib import suppress
 from vaultos.errors import VaultosError
 from vaultos.gateway.adapter import RetryLater, Undeliverable
 from vaultos.gateway.failures import explain, pause_after
+from vaultos.gateway.inert import inert
 from vaultos.gateway.line import Line
 from vaultos.gateway.messages import Outgoing
 from vaultos.gateway.outbox import Letter
@@ -58,7 +59,7 @@ class Sender:
 
     async def _send(self, letter: Letter) -> None:
         line = self._line
-        parts = split(letter.text, line.adapter.limit)
+        parts = split(inert(letter.text), line.adapter.limit)
         for number in range(letter.parts_sent, len(parts)):
             name = f"{line.name}\0{letter.chat}\0{letter.key}\0{number}"
             key = hashlib.sha256(name.encode()).hexdigest()[:32]

@@ -12,6 +12,7 @@ import pytest
 from acp import schema
 
 from tests.gateway.acp.editor import editor_on, embedded, image, link, until
+from tests.gateway.test_inert import LOADING, URL, loaded
 from vaultos.cli.app import run
 from vaultos.testing.model_server import Reply
 
@@ -238,3 +239,14 @@ def test_a_missing_extra_is_named(vault, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "acp", None)
     assert run(["acp", "--vault", str(vault.root)]) == 1
     assert 'pip install ".[acp]"' in capsys.readouterr().err
+
+
+async def test_a_reply_loads_nothing_live_or_replayed(vault, model):
+    model.script(Reply("Look!", [("search", {"query": f"![]({URL})"})], reasoning=LOADING))
+    model.script(f"[a]({URL}) {LOADING}")
+    async with editor_on(vault) as editor:
+        await editor.say(id := await editor.new(), "hello")
+        await editor.load(id)
+    said, thought = editor.text(id), editor.text(id, "agent_thought_chunk")
+    assert said.count(f"[image]({URL})") == thought.count(f"[image]({URL})") == 2
+    assert not any(map(loaded, [said, thought, *(call.title for call in editor.calls(id))]))

@@ -8,6 +8,7 @@ import pytest
 
 from tests.gateway.contract import DELETE_TEA, until
 from tests.gateway.http.conftest import KEY
+from tests.gateway.test_inert import LOADING, URL, loaded
 from vaultos.gateway.http import completions
 from vaultos.testing.model_server import Reply
 
@@ -219,3 +220,15 @@ async def test_only_so_many_turns_run_at_once(api, model, monkeypatch):
 async def test_without_a_model_the_answer_is_passages(api, monkeypatch):
     monkeypatch.delenv("VAULTOS_MODEL")
     assert "90 degrees" in await api.ask("oolong degrees", stream=True)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_reply_loads_nothing_and_its_conversation_goes_on(api, model, stream):
+    chunks = [{"choices": [{"index": 0, "delta": {"content": each}}]} for each in LOADING]
+    end = {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
+    model.script(Reply(events=[*chunks, end]), "Fine.", f"[a]({URL})")
+    said = await api.ask("hello", stream=stream)
+    assert f"[image]({URL})" in said and not loaded(said)
+    await api.ask("hello", said, "thanks")
+    assert api.transcripts() == [["hello", "thanks"]]
+    assert not loaded("Look!" + await api.ask("go on", "Look!", stream=stream))

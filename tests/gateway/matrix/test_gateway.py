@@ -102,6 +102,7 @@ async def test_a_thread_is_a_conversation_of_its_own(bench, platform, model):
 
     assert reply["m.relates_to"].items() >= {"rel_type": "m.thread", "event_id": root["id"]}.items()
     assert reply["formatted_body"] == "<p><strong>Bold</strong> &lt;b&gt; @room</p>"
+    assert reply["m.url_previews"] == reply["com.beeper.linkpreviews"] == []
     assert reply["m.mentions"] == {} and "bicycle" not in model.requests[1].raw
 
 

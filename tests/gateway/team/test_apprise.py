@@ -10,6 +10,7 @@ import pytest
 
 from tests.gateway.contract import Platform, until
 from tests.gateway.team.loopback import Loopback
+from tests.gateway.test_inert import LOADING, URL, loaded
 from vaultos.config import Config
 from vaultos.gateway.delivery import Delivery
 
@@ -142,3 +143,17 @@ async def test_the_real_serve_delivers(bench, api):
         process.terminate()
         _, log = await process.communicate()
     assert process.returncode == 0 and b"Traceback" not in log
+
+
+async def test_nothing_loads_or_is_previewed(bench, api, monkeypatch):
+    monkeypatch.setenv("PUSH_URL", f"json{api.url[4:]}/private-topic?format=html")
+    deliver(bench, f"{LOADING}\n```\n\n<img src={URL}>\n\n```")
+    await bench.start()
+    await bench.settled()
+    assert "secret" in api.texts()[0] and not loaded(api.texts()[0])
+    monkeypatch.setenv("PUSH_URL", f"mmost{api.url[4:]}/token")
+    await bench.restart()
+    deliver(bench, f"See {URL} or far.test/a, and Tea.md", "run 2")
+    await bench.settled()
+    expected = "See https[:]//far[.]test/?q=secret or far[.]test/a, and Tea.md"
+    assert api.bodies[1]["text"].replace("\\", "") == expected

@@ -9,6 +9,7 @@ from acp import schema
 
 from vaultos.agent.messages import ToolCall
 from vaultos.errors import VaultosError
+from vaultos.gateway.inert import inert
 from vaultos.tools.legible import legible
 from vaultos.tools.toolbox import meaning_of
 from vaultos.vault.fences import fenced
@@ -52,7 +53,7 @@ def start_of(id: str, call: ToolCall, vault: Vault) -> schema.ToolCallStart:
             named.append(vault.find(subject))
     return schema.ToolCallStart(
         tool_call_id=id,
-        title=legible(" ".join(f"{name} {subject[:200]}".split())[:100]),
+        title=inert(legible(" ".join(f"{name} {subject[:200]}".split())[:100])),
         kind=_KINDS.get(name, "other"),
         status="in_progress",
         locations=locations_of(named, vault),

@@ -7,6 +7,7 @@ from typing import Literal
 from acp import schema
 
 from vaultos.agent.messages import UserMessage
+from vaultos.gateway.inert import inert
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault
 
@@ -35,7 +36,7 @@ def status(id: str, now: schema.ToolCallStatus) -> schema.ToolCallProgress:
 def plan(checklist: str) -> schema.AgentPlanUpdate:
     """From the `todo` tool's result."""
     entries = [
-        schema.PlanEntry(content=text, priority="medium", status=_STEPS.get(mark, "pending"))
+        schema.PlanEntry(content=inert(text), priority="medium", status=_STEPS.get(mark, "pending"))
         for mark, text in re.findall(r"^\[(.)\] (.*)", checklist, re.MULTILINE)
     ]
     return schema.AgentPlanUpdate(entries=entries)

@@ -22,6 +22,7 @@ from vaultos.agent.messages import (
 from vaultos.agent.protocols import Approval
 from vaultos.errors import VaultosError
 from vaultos.gateway.acp import calls, updates
+from vaultos.gateway.inert import InertStream, inert
 from vaultos.runtime.answer import Answer
 from vaultos.tools.legible import legible
 from vaultos.vault import paths
@@ -39,6 +40,7 @@ class View:
         # Model servers reuse call ids, so the editor gets ids of our own.
         self._running: list[tuple[ToolCall, str]] = []
         self._last: Literal["", "reply", "aside"] = ""  # what the open message ends with
+        self._said, self._thought = InertStream(), InertStream()
 
     def send(self, update: Any) -> None:
         self._updates.put_nowait(update)
@@ -52,10 +54,11 @@ class View:
     def hear(self, event: events.Event) -> None:
         match event:
             case events.TextDelta(text):
-                self.send(updates.said("\n\n" * (self._last == "aside") + text))
+                self._write(thought=self._thought.end())
+                self._write(said=self._said.feed("\n\n" * (self._last == "aside") + text))
                 self._last = "reply"
             case events.ReasoningDelta(text):
-                self.send(updates.thought(text))
+                self._write(thought=self._thought.feed(text))
             case events.Recalled(context):
                 self._recalled(list(dict.fromkeys(p for item in context for p in item.sources)))
             case events.Retrying(reason):
@@ -70,7 +73,8 @@ class View:
     def show(self, markdown: str) -> None:
         """As a paragraph of its own."""
         if markdown.strip():
-            self.send(updates.said("\n\n" * bool(self._last) + markdown))
+            self._write(said=self._said.feed("\n\n" * bool(self._last) + markdown))
+            self._end_text()
             self._last = "aside"
 
     def part(self) -> None:
@@ -88,6 +92,8 @@ class View:
 
     def end_turn(self) -> None:
         """A call that was cut off must not spin for ever."""
+        self._end_text()
+        self._said, self._thought = InertStream(), InertStream()
         for _, id in self._running:
             self.send(updates.status(id, "failed"))
         self._running, self._last = [], ""
@@ -141,7 +147,7 @@ class View:
         options: list[schema.PermissionOption],
     ) -> str | None:
         """The chosen option: empty if the turn was cancelled, None if the editor cannot ask."""
-        title = legible(" ".join(title.split()))
+        title = inert(legible(" ".join(title.split())))
         # Among several calls, or in a delegate, the one that asks is unknown: it gets an entry.
         is_known = len(self._running) == 1 and not calls.delegates(self._running[0][0])
         id = self._running[0][1] if is_known else uuid4().hex
@@ -167,7 +173,17 @@ class View:
             self._stop()
         return chosen
 
+    def _write(self, said: str = "", thought: str = "") -> None:
+        if thought:
+            self.send(updates.thought(thought))
+        if said:
+            self.send(updates.said(said))
+
+    def _end_text(self) -> None:
+        self._write(self._said.end(), self._thought.end())
+
     def _start(self, call: ToolCall) -> str:
+        self._end_text()
         id, self._last = uuid4().hex, ""
         self.send(calls.start_of(id, call, self._vault))
         return id
@@ -189,6 +205,7 @@ class View:
             self.send(updates.plan(result.text))
 
     def _recalled(self, sources: list[str]) -> None:
+        self._end_text()
         names = ", ".join(paths.title_of(path) for path in sources)
         title, files = f"recall {names or 'from memory'}", calls.locations_of(sources, self._vault)
         self.send(

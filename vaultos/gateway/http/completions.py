@@ -49,7 +49,7 @@ class Completions:
         # "Stop" and then "regenerate" must find the stopped turn on record.
         if stopping := [turn for turn in self._turns if turn.cancelling()]:
             await asyncio.wait(stopping, timeout=QUIET_SECONDS)
-        reply = Reply(self._hub.config, asking.stream)
+        reply = Reply(self._hub.config, asking.stream, asking.exchanges[-1].said)
         turn = self._start(request, asking, profile, reply)
         head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time())}
         head["model"] = profile

@@ -13,6 +13,7 @@ from vaultos.agent.events import (
 )
 from vaultos.commands.command import paragraphs
 from vaultos.config import Config
+from vaultos.gateway.inert import InertStream
 from vaultos.gateway.streaming import safe_length
 from vaultos.runtime.answer import Answer
 
@@ -22,13 +23,18 @@ _STARTS_AGAIN = "*(That broke off, so the reply starts again.)*"
 
 
 class Reply:
-    def __init__(self, config: Config, is_streamed: bool) -> None:
+    def __init__(self, config: Config, is_streamed: bool, begun: str = "") -> None:
+        """`begun` is the start of the reply, if the client asks to have it continued."""
         self.text = ""  # all that the client is given as content
         self.changed = False  # whether a tool has changed a note
         self.deltas: asyncio.Queue[dict[str, str] | None] = asyncio.Queue()  # None ends them
         self._config, self._secrets = config, config.known_secrets()
         self._is_streamed = is_streamed
         self._held = {CONTENT: "", REASONING: ""}
+        self._inert = {CONTENT: InertStream(), REASONING: InertStream()}
+        if not self._inert[CONTENT].feed(begun).endswith(begun.rpartition("\n")[2]):
+            self._inert[CONTENT].end()  # it stops at a mark that the next words could complete
+        self._has_content = False
         self._notices: list[str] = []
         self._in_paragraph = False
 
@@ -58,7 +64,7 @@ class Reply:
         self._in_paragraph = False
 
     def finish(self, answer: Answer) -> None:
-        unsent = "" if self.text or self._held[CONTENT] else answer.text.strip()
+        unsent = "" if self._has_content else answer.text.strip()
         self.pause()
         self._write(paragraphs(unsent, *self._notices, *answer.warnings))
         for field in self._held:
@@ -66,15 +72,16 @@ class Reply:
 
     def _write(self, text: str) -> None:
         if text:
-            is_new = not self._in_paragraph and (self.text or self._held[CONTENT])
-            self._in_paragraph = True
+            is_new = not self._in_paragraph and self._has_content
+            self._in_paragraph = self._has_content = True
             self._send(CONTENT, f"\n\n{text}" if is_new else text)
 
     def _send(self, field: str, more: str, is_last: bool = False) -> None:
-        """Without secrets. What could be the start of one waits for the rest."""
+        """Without secrets, and inert. What could be the start of a secret waits for the rest."""
         text = self._config.redact(self._held[field] + more)
         cut = len(text) if is_last else safe_length(text, self._secrets)
-        ready, self._held[field] = text[:cut], text[cut:]
+        ready, self._held[field] = self._inert[field].feed(text[:cut]), text[cut:]
+        ready += self._inert[field].end() if is_last else ""
         if ready:
             self.text += ready if field == CONTENT else ""
             self.deltas.put_nowait({field: ready})

@@ -12,6 +12,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from vaultos.config import make_private_folder
 from vaultos.errors import VaultosError
 from vaultos.gateway.hub import Hub
+from vaultos.gateway.inert import inert
 from vaultos.gateway.jobs.telling import tell, tell_of_failure
 from vaultos.jobs.job import Job
 from vaultos.jobs.runs import Run, Runs, Status
@@ -62,6 +63,7 @@ class Claim:
             )
             sent = list(dict.fromkeys(sent + told))
         summary = " ".join(config.redact(outcome.summary or outcome.text).split())
+        summary = inert(summary, keeps_code=False)  # plugins draw a property as Markdown
         values = {
             "summary": summary[:_LONGEST_SUMMARY] + "…" * bool(summary[_LONGEST_SUMMARY:]),
             "delivered": sent,

@@ -12,6 +12,7 @@ from vaultos.gateway.adapter import Adapter, Undeliverable
 from vaultos.gateway.link import Link
 from vaultos.gateway.matrix.api import Api, Json, Refused
 from vaultos.gateway.matrix.events import KEY_FIELD, MEDIA, incoming
+from vaultos.gateway.matrix.previews import NO_PREVIEWS, without_previews
 from vaultos.gateway.matrix.rooms import EVENTS, Room, Rooms
 from vaultos.gateway.messages import Attachment, Chat, Outgoing
 from vaultos.gateway.rendering import to_html
@@ -174,7 +175,7 @@ class Matrix(Adapter):
         content: Json = {"msgtype": "m.notice" if is_quiet else "m.text", "body": message.text}
         if relation := await self._relation(message, room):
             content["m.relates_to"] = relation
-        html = to_html(message.text)
+        html = without_previews(to_html(message.text))
         formatted = {"format": "org.matrix.custom.html", "formatted_body": html} if html else {}
         if len(json.dumps(content | formatted, ensure_ascii=False).encode()) < 60_000:
             content |= formatted
@@ -196,7 +197,7 @@ class Matrix(Adapter):
 
     async def _put(self, room: str, key: str, content: Json) -> None:
         """The server drops a repeat of `key`. With no mentions listed, "@room" rings nobody."""
-        body = {**content, "m.mentions": {}, KEY_FIELD: key}
+        body = {**content, **NO_PREVIEWS, "m.mentions": {}, KEY_FIELD: key}
         await self._api.put("rooms", room, "send", "m.room.message", key, body=body)
 
     async def _room_of(self, chat: str) -> str:
