@@ -7,11 +7,13 @@ import pytest
 
 from tests.gateway.capture.conftest import Phone
 from tests.gateway.contract import DELETE_TEA, NOTES, until
+from tests.gateway.test_inert import LOADING, loaded
 from vaultos.cli.app import run
 from vaultos.config import Config
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.notes import door
 from vaultos.gateway.notes.door import NotesDoor
+from vaultos.gateway.notes.tracker import Tracker
 from vaultos.gateway.store import Store
 from vaultos.index.connect import open_index
 from vaultos.plugins.extensions import Extensions
@@ -241,3 +243,46 @@ async def test_the_watcher_sees_a_tick(desk, model, monkeypatch):
     await until(lambda: "> Seen" in desk.read())
     listening.cancel()
     await asyncio.wait([listening])
+
+
+DELEGATE = Reply(calls=[("delegate", {"goal": "Count the teas", "background": True})])
+
+
+def delegating(model, hold):
+    """The delegate answers only once `hold` is set."""
+
+    def respond(request):
+        if "Another agent has handed you" in request.raw:
+            return Reply("There are nine.", hold=hold)
+        return "It says nine." if "There are nine." in request.raw else "I have asked."
+
+    model.script(DELEGATE)
+    model.respond = respond
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+async def test_a_background_delegate_finishes_and_reports(desk, model, is_stopped):
+    delegating(model, hold := Event())
+    await desk.serve()
+    desk.write(DAY, TICKED)
+    serving = asyncio.create_task(desk.serve())
+
+    def waits():
+        return any(each.progress.get("delegating") for each in Tracker(desk.hub.store).tracked)
+
+    await until(lambda: serving.done() or waits())
+    if is_stopped:
+        serving.cancel()
+        await asyncio.wait([serving])
+        serving = desk.serve()
+    hold.set()
+    await serving
+    assert ("was stopped" if is_stopped else "It says nine.") in desk.read()
+
+
+async def test_an_answer_loads_nothing(desk, model):
+    model.script(LOADING)
+    await desk.serve()
+    desk.write(DAY, TICKED)
+    await desk.serve()
+    assert "secret" in desk.read() and not loaded(desk.read())

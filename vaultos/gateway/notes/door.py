@@ -10,16 +10,19 @@ from functools import partial
 from typing import Any
 
 from vaultos.agent import tokens
+from vaultos.agent.events import ignore
 from vaultos.agent.messages import Context
+from vaultos.commands.command import paragraphs
 from vaultos.errors import Conflict, NotFound, Unreadable, VaultosError
 from vaultos.gateway.failures import explain
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.notes.lines import with_answer
 from vaultos.gateway.notes.listening import addressed, is_among, places_of
 from vaultos.gateway.notes.tracker import Tracked, Tracker, digest_of
-from vaultos.gateway.turns import Prompt, ask_once
+from vaultos.gateway.turns import Prompt, ask, ask_once
 from vaultos.index.service.watcher import Watcher
 from vaultos.profiles.profile import load_profile
+from vaultos.runtime.agent import Agent
 from vaultos.tools.ticked import accept_ticked
 from vaultos.vault import checks, paths
 from vaultos.vault.changes import Change, Plan
@@ -35,6 +38,7 @@ RESCAN_SECONDS = 600  # events get lost
 _UNWATCHED_SECONDS = 15
 _AT_ONCE = 3
 _NOTE_TOKENS = 2000
+_MOST_REPORTS = 50  # each answer to one can start another delegate, and nobody is there to stop it
 
 _MAY_ASK = re.compile(rb"\]\s+@")
 _AGAIN = "To try again, untick the box, delete this answer, and tick it."
@@ -193,6 +197,7 @@ class NotesDoor:
             prompt = Prompt(asked, (), (Context("notice", _HOW), context))
             try:
                 answer = await ask_once(agent, prompt, progress, save)
+                answer = paragraphs(answer, await _after_delegates(agent, progress, save))
             except Exception as error:
                 answer = f"That failed: {explain(error)}\n\n{_AGAIN}"
             link = f"[[{paths.without_md(agent.session)}|{name}]]" if agent.session else name
@@ -225,6 +230,21 @@ class NotesDoor:
             if request.id == tick and request.state == "asked":
                 request.progress = dict(progress)
                 self._tracker.save()
+
+
+async def _after_delegates(agent: Agent, progress: dict[str, Any], save: Callable[[], None]) -> str:
+    """The agent's answers to the reports of its delegates that work in the background."""
+    texts = []
+    if progress.get("delegating"):  # they ended with the last process
+        texts.append(f"vaultos was stopped while it worked on this in the background. {_AGAIN}")
+    if agent.delegating:
+        progress["delegating"] = True
+        await asyncio.to_thread(save)
+    while await agent.wait_for_report():
+        if len(texts) >= _MOST_REPORTS:
+            return paragraphs(*texts, f"Stopped after {_MOST_REPORTS} reports of delegates.")
+        texts.append(await ask(agent, Prompt(""), ignore))
+    return paragraphs(*texts)
 
 
 def _stands(request: Tracked, tick: str) -> bool:
