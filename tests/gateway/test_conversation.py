@@ -307,3 +307,21 @@ async def test_a_finished_conversation_is_reviewed_once(bench, model, monkeypatc
         await bench.server.cores["door"].rest()
     assert len(model.requests) == 2
     assert "Review these turns" in model.requests[1].raw
+
+
+async def test_a_skill_runs_where_messages_are_captured(bench, memory, model, make_vault):
+    skill = "---\ndescription: Brew tea\n---\nBoil the water.\n"
+    make_vault({"Agent/Profiles/ceo/SOUL.md": "---\nmodel: lab/m\n---\nYou lead.\n"})
+    make_vault(
+        {"Agent/Skills/brew/SKILL.md": skill, "Agent/Profiles/ceo/Skills/pour/SKILL.md": skill}
+    )
+    bench.configure('profiles = ["ceo"]', mode="capture")
+    model.respond = lambda request: "Poured." if "/pour" in request.raw else "Brewed."
+    await bench.start()
+    photo = Attachment("image", "Leaves.png", data=PNG)
+    await memory.say("owner", "/brew these", attachments=(photo,))
+    await bench.hears("Brewed.")
+    assert "Boil the water." in model.requests[0].raw and "image/png" in model.requests[0].raw
+    for text, answer in [("/pour it", "Saved in"), ("/profile ceo", "ceo"), ("/pour", "Poured.")]:
+        await bench.say(text)
+        await bench.hears(answer)

@@ -177,9 +177,14 @@ def test_jobs_arrive_paused(home, vault, config):
     report = import_hermes(vault, config, home)
     renew, wake, water = vault.notes(f"{OWN}/Jobs")
     paused = {"timezone": "Europe/Lisbon", "enabled": False}
-    assert water.properties == {"schedule": "every 12h", "skills": ["water"], **paused}
+    local = {"deliver": ["none"], **paused}
+    assert water.properties == {"schedule": "every 12h", "skills": ["water"], **local}
     assert wake.properties == {"schedule": "0 7 * * *", "deliver": ["telegram:7"], **paused}
-    assert renew.properties == {"schedule": "2031-02-03T14:00:00+00:00", **paused}
+    assert renew.properties == {
+        "schedule": "2031-02-03T14:00:00+00:00",
+        "deliver": ["me"],
+        **paused,
+    }
     assert water.body == "Do Water\n" and "\\@personal" in renew.body
     for words in ("Backup: It only runs a script", "Odd: Its schedule", "limit of 6 runs"):
         assert words in reasons(report)

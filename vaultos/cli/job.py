@@ -17,8 +17,9 @@ from vaultos.gateway.delivery import Delivery
 from vaultos.gateway.instance import Instance
 from vaultos.gateway.jobs.listing import describe, list_jobs
 from vaultos.gateway.jobs.telling import checked
+from vaultos.jobs.audience import EVERYWHERE, OWNER
 from vaultos.jobs.authoring import plan_job, plan_switch
-from vaultos.jobs.job import EVERYWHERE, find_job, read_job
+from vaultos.jobs.job import find_job, read_job
 from vaultos.profiles.profile import load_profile
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.paths import AGENT
@@ -60,7 +61,7 @@ def new(
     ] = "",
     timezone: Annotated[str, typer.Option(help="Default: the vault's.")] = "",
     deliver: Annotated[
-        list[str] | None, typer.Option(help="GATEWAY, GATEWAY:CHAT, none, or all (the default).")
+        list[str] | None, typer.Option(help="me (the default), GATEWAY, GATEWAY:CHAT, all or none.")
     ] = None,
     skill: Annotated[list[str] | None, typer.Option(help="A skill to follow.")] = None,
     watch: Annotated[list[str] | None, typer.Option(help="Run for new notes in a folder.")] = None,
@@ -81,7 +82,7 @@ def new(
         "watch": watch and list(map(text_of, watch)),
         "query": text_of(query),
         "skills": skill,
-        "deliver": deliver or [EVERYWHERE],
+        "deliver": deliver or [OWNER],
         "catch_up": {"true": True, "false": False}.get(catch_up.lower(), text_of(catch_up)),
         "time_limit": text_of(time_limit),
         "device": device,
@@ -185,8 +186,8 @@ def _show(vault: Vault, config: Config, path: str, as_json: bool) -> None:
             tell(f"It runs on '{row['device']}', while `vaultos serve` runs there.")
         elif not Instance(config, vault.root).card():
             tell("Jobs run only while `vaultos serve` does, and it is not running.")
-        says_all = [target.lower() for target in row["deliver"]] == [EVERYWHERE]
-        if says_all and not Delivery(vault, config, row["profile"]).targets():
+        names_none = [target.lower() for target in row["deliver"]] in ([OWNER], [EVERYWHERE])
+        if names_none and not Delivery(vault, config, row["profile"]).targets():
             tell(f"No gateway is set up, so look for its replies under Runs in {AGENT}/Home.")
 
 

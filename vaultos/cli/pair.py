@@ -23,19 +23,22 @@ app = typer.Typer(help="Let people use a gateway, or stop them.")
 def list_people(as_json: JsonOption = False, root: VaultOption = None) -> None:
     """Show who is allowed, and who waits with a code."""
     rows: list[dict[str, Any]] = []
+    owners: list[tuple[str, str]] = []
     with _opened(root) as (_, gateways):
         for gateway, people in gateways.items():
             found: list[tuple[str, str, str, str | None]]
             found = [(id, "", "listed", None) for id in people.listed()]
             found += [(id, name, "paired", None) for id, name in people.paired().items()]
             found += [(r.sender, r.name, "waiting", r.code) for r in people.requests()]
-            keys = ("gateway", "id", "name", "state", "code")
+            keys, owner = ("gateway", "id", "name", "state", "code"), people.owner()
             rows += [dict(zip(keys, (gateway, *values), strict=True)) for values in found]
+            owners.append((gateway, owner))
     if as_json:
         print_json(rows)
         return
     for row in rows:
-        say("  ".join(filter(None, (row[k] for k in ("gateway", "state", "code", "id", "name")))))
+        words = [row[key] for key in ("gateway", "state", "code", "id", "name")]
+        say("  ".join(filter(None, [*words, "(owner)" * ((row["gateway"], row["id"]) in owners)])))
     if not rows:
         say("Nobody yet. While `vaultos serve` runs, a message to your bot gets a code.")
 

@@ -7,7 +7,7 @@ from vaultos.agent import history
 from vaultos.agent.messages import UserMessage
 from vaultos.agent.transcript.summaries import Said, said, summaries
 from vaultos.commands.command import Call, Result, bullets, code, paragraphs
-from vaultos.errors import NotFound, UsageError
+from vaultos.errors import Forbidden, NotFound, UsageError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.sessions import add_notice, one_turn_at_a_time
 from vaultos.vault.changes import UNDONE
@@ -26,6 +26,8 @@ async def new(call: Call) -> str:
 
 async def resume(call: Call) -> str:
     agent, name = call.agent, call.argument
+    if agent.group:
+        raise Forbidden("Past conversations stay out of a group. Ask me in private.")
     if not name or (name.isdecimal() and len(name) <= 2):
         others = (s for s in summaries(agent.sessions) if s.path != agent.session)
         recent = list(islice(others, _LISTED))

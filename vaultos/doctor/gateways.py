@@ -26,7 +26,7 @@ from vaultos.profiles.profile import load_profile
 
 _COMMON = (
     *("kind", "allow", "mode", "profile", "profiles", "pairing", "approval_seconds"),
-    *("vault", "enabled", "send_only"),
+    *("vault", "enabled", "send_only", "owner", "memory_groups"),
 )
 
 
@@ -89,7 +89,11 @@ def _made(link: Link) -> Iterator[Finding]:
         load_profile(hub.vault, hub.config, name)
     if isinstance(gateway, Adapter) and not (kind in kinds.SEND_ONLY or settings.flag("send_only")):
         settings.choice("mode", ("chat", "capture"), "chat")
-        if not People(hub.store, link.name, settings, gateway.canonical).allowed():
+        people = People(hub.store, link.name, settings, gateway.canonical)
+        if people.allowed() and not people.owner():
+            fix = "Set its 'owner' to your id, as `vaultos pair list` shows it."
+            yield warning("Its owner is not allowed on it, so jobs cannot report there.", fix)
+        elif not people.allowed():
             pair = ", or write to it and run `vaultos pair approve CODE`" * gateway.offers_pairing
             yield warning("Nobody may use it.", f"Add yourself to its 'allow'{pair}.")
     yield ok(f"Its {kind} settings and secrets are in order.")

@@ -8,15 +8,17 @@ from functools import partial
 from vaultos.commands import switching
 from vaultos.commands.command import Call, Command, bullets, code, paragraphs
 from vaultos.commands.table import COMMANDS, SLASH_COMMAND, commands_of
-from vaultos.errors import Forbidden, NotFound, UsageError
+from vaultos.errors import Forbidden, NotFound, UsageError, VaultosError
 from vaultos.gateway.line import Line
 from vaultos.gateway.questions import LONGEST_SHOWN
 from vaultos.index.public import total_of
 from vaultos.index.types import SearchRequest
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
+from vaultos.skills.catalog import Catalog
 from vaultos.tools.proposals import Proposals
 from vaultos.vault import paths
+from vaultos.vault.changes import Plan
 from vaultos.vault.fences import fenced
 
 _HITS = 5
@@ -28,9 +30,16 @@ def parse(text: str) -> tuple[str, str]:
     return (match[1].lower(), match[2] or "") if match else ("", text)
 
 
-def is_known(line: Line, name: str) -> bool:
+def is_known(line: Line, name: str, profile: str) -> bool:
+    """Whether it is a command, or one of that profile's skills."""
     names = (command.name for command in (*COMMANDS, *_own(line)))
-    return name in names or name in line.hub.extensions.commands
+    if name in names or name in line.hub.extensions.commands:
+        return True
+    try:
+        own = load_profile(line.hub.vault, line.hub.config, profile)
+        return bool(Catalog(line.hub.vault.scoped(own.scope), own.name).get(name))
+    except VaultosError:  # a mistake in SOUL.md must not keep a message from being captured
+        return False
 
 
 def table_of(line: Line, agent: Agent) -> dict[str, Command]:
@@ -93,7 +102,7 @@ async def _search(call: Call) -> str:
     agent = call.agent
     if not call.argument:
         raise UsageError("Say what to look for: /search WORDS")
-    scope = load_profile(agent.vault, agent.config, agent.profile.name).scope
+    scope = agent.read_profile(agent.profile.name).scope
     request = SearchRequest(call.argument, _HITS, scope=scope)
     results = await asyncio.to_thread(agent.index.search, request)
     rows = [f"{code(hit.path)}\n{_literal(hit.snippet)}" for hit in results.hits]
@@ -106,6 +115,8 @@ async def _proposals(call: Call) -> str:
     agent = call.agent
     proposals = Proposals(agent.vault, agent.config)
     own = [each for each in proposals.waiting() if each.profile == agent.profile.name]
+    if agent.group:  # a change to memory quotes it
+        own = [each for each in own if not _is_personal(agent, proposals.plan(each))]
     if not call.argument:
         rows = bullets(f"{code(each.id)} {_literal(each.summary)}" for each in own)
         return paragraphs(rows, "`/proposals ID` shows one.") if own else "No proposal waits."
@@ -127,6 +138,11 @@ async def _proposals(call: Call) -> str:
         more if diff[LONGEST_SHOWN:] else "",
         f"`/proposals accept {id}` or `/proposals reject {id}`",
     )
+
+
+def _is_personal(agent: Agent, plan: Plan) -> bool:
+    denies = agent.profile.scope.denies
+    return any(denies(change.source) or denies(change.path) for change in plan.changes)
 
 
 def _literal(text: str) -> str:

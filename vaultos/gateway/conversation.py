@@ -50,6 +50,7 @@ class Conversation:
 
     def add(self, item: Item) -> None:
         name, agent = self._command_in(item), self.seat.agent
+        self.seat.is_group = item.message.group
         if name == "stop":
             self._stop(item)
         elif name == "search" or (name in _DURING_TURN and agent and agent.busy):
@@ -95,7 +96,9 @@ class Conversation:
 
     async def _at_once(self, item: Item) -> None:
         try:
-            agent = self.seat.agent or await self.seat.take()
+            agent = self.seat.agent
+            if not agent or agent.group != self.seat.lacks_memory:
+                agent = await self.seat.take()
             table = commands.table_of(self._line, agent)
             text = (await run_command(agent, item.message.text, table=table)).text
         except Exception as error:
@@ -160,6 +163,11 @@ class Conversation:
             if result.send is None:
                 return said
             prompt = Prompt(result.send, result.images, result.context)
+            if item.message.attachments or item.message.quoted:  # as with a skill and a photo
+                await self._gather(item)
+                more = await prompt_of(line, agent.profile, self._current)
+                images, context = [*prompt.images, *more.images], [*prompt.context, *more.context]
+                prompt = Prompt(result.send, images, context)
         else:
             await self._gather(item)
             prompt = await prompt_of(line, agent.profile, self._current)

@@ -15,7 +15,7 @@ from vaultos.gateway.inbox import Item
 from vaultos.gateway.line import Line
 from vaultos.gateway.messages import Chat, Incoming
 from vaultos.gateway.people import CODE_SECONDS
-from vaultos.gateway.seat import tell_of_lost_delegates
+from vaultos.gateway.seat import profile_in, tell_of_lost_delegates
 from vaultos.gateway.sender import Sender
 
 log = logging.getLogger(__name__)
@@ -112,7 +112,7 @@ class Core:
         route, text = "capture" if line.captures else "chat", message.text
         if name in ("note", "ask") and (rest.strip() or message.attachments or message.quoted):
             route, text = "capture" if name == "note" else "chat", rest
-        elif commands.is_known(line, name):
+        elif name and commands.is_known(line, name, profile_in(line, message.chat)):
             route = "chat"
         elif message.album and message.album == album:
             route = album_route

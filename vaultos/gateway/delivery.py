@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from vaultos.config import Config
-from vaultos.errors import ConfigError, Forbidden
+from vaultos.errors import ConfigError, Forbidden, VaultosError
 from vaultos.fields import Fields
 from vaultos.gateway.delivered import Delivered
 from vaultos.gateway.kinds import SEND_ONLY
@@ -15,6 +15,7 @@ from vaultos.gateway.messages import Chat
 from vaultos.gateway.outbox import Outbox
 from vaultos.gateway.people import People
 from vaultos.gateway.store import Store
+from vaultos.jobs.audience import EVERYWHERE, OWNER
 from vaultos.profiles.profile import default_profile
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault
@@ -22,7 +23,7 @@ from vaultos.vault.vault import Vault
 
 @dataclass(frozen=True)
 class Target:
-    """`phone` is every allowed person of that gateway; `phone:CHAT[:TOPIC]` is one chat."""
+    """`phone` is everyone allowed there, `phone:me` its owner, `phone:CHAT[:TOPIC]` one chat."""
 
     gateway: str
     chat: Chat | None = None
@@ -60,6 +61,17 @@ def gateway_settings(config: Config, vault: Vault, name: str) -> Fields:
     raise ConfigError(f"{config.path} no longer has the gateway '{name}'.")
 
 
+def _owner_of(people: People, settings: Fields) -> str:
+    if owner := people.owner():
+        return owner
+    if not people.allowed():
+        raise ConfigError(f"{settings.where}: nobody is allowed yet. Add to 'allow', or pair.")
+    raise ConfigError(
+        f"{settings.where}: its owner is not among those who are allowed. "
+        "Set 'owner' to your id, as `vaultos pair list` shows it."
+    )
+
+
 class Delivery:
     """What one profile may send, by config.toml as it is at each call.
 
@@ -77,15 +89,39 @@ class Delivery:
     def targets(self) -> list[str]:
         """The ceiling."""
         config = Config(self._home)
+        every = gateways_of(config, self._vault).items()
+        gateways = {name: table for name, table in every if table.text("kind").lower() != "http"}
         if (listed := self._listed(config)) is not None:
-            return listed
+            owners = [f"{name}:{OWNER}" for name in gateways]
+            return [t for each in listed for t in (owners if each.lower() == OWNER else [each])]
         return [
             name
-            for name, table in gateways_of(config, self._vault).items()
-            if table.text("kind").lower() != "http"
-            and paths.fold(table.text("profile") or default_profile(self._vault))
+            for name, table in gateways.items()
+            if paths.fold(table.text("profile") or default_profile(self._vault))
             == paths.fold(self._profile)
         ]
+
+    def expand(self, target: str) -> list[str]:
+        """The targets that `me` or `all` stands for. Any other stands for itself."""
+        if target.lower() == EVERYWHERE:
+            return self.targets()
+        if target.lower() != OWNER:
+            return [target]
+        gateways = dict.fromkeys(Target.parse(text).gateway for text in self.targets())
+        own = [f"{name}:{OWNER}" for name in gateways]
+        # If the ceiling leaves the owner out everywhere, delivering says so.
+        return list(filter(self._is_within_ceiling, own)) or own[:1]
+
+    def may_hear_memory(self, target: str) -> bool:
+        """False for a group, unless the device allows it the profile's memory."""
+        with self._opened() as (config, store):
+            gateways = gateways_of(config, self._vault)
+            for each in map(Target.parse, self.expand(target)):
+                if each.chat and each.chat.id != OWNER and each.gateway in gateways:
+                    people = People(store, each.gateway, gateways[each.gateway])
+                    if not people.may_hear_memory(each.chat.id, people.is_group(each.chat.id)):
+                        return False
+        return True
 
     def check(self, target: str) -> None:
         """Raise the VaultosError that `deliver` would, and send nothing."""
@@ -94,11 +130,12 @@ class Delivery:
 
     def deliver(
         self, target: str, text: str, key: str, label: str = "", outside: bool = True
-    ) -> None:
+    ) -> str:
         """Put Markdown in the outbox, on disk. `serve` sends it, now or when it next runs.
 
         A `key` that this target has had before adds nothing, so repeat the call after a crash.
         The chat's agent is shown it under `label`, as `outside` text unless it draws on none.
+        Returns the target: just the gateway, if its owner is all who are there.
         """
         wanted = Target.parse(target)
         with self._opened() as (config, store), store.transaction():
@@ -106,6 +143,16 @@ class Delivery:
             for chat in self._chats(config, store, wanted):
                 if outbox.add(chat, text, f"{self._profile}:{key}", "delivery"):
                     Delivered(store, wanted.gateway, self._profile).add(chat, text, label, outside)
+            settings = gateways_of(config, self._vault)[wanted.gateway]
+            is_alone = len(People(store, wanted.gateway, settings).allowed()) <= 1
+        return wanted.gateway if wanted.chat == Chat(OWNER) and is_alone else target
+
+    def _is_within_ceiling(self, target: str) -> bool:
+        try:
+            self.check(target)
+        except VaultosError as error:
+            return not isinstance(error, Forbidden)
+        return True
 
     def _chats(self, config: Config, store: Store, target: Target) -> list[Chat]:
         gateways = gateways_of(config, self._vault)
@@ -122,10 +169,19 @@ class Delivery:
         people = People(store, target.gateway, settings)
         ceiling = [Target.parse(text) for text in self.targets()]
         covering = [target]
-        if target.chat:
+        is_send_only = settings.flag("send_only", settings.text("kind").lower() in SEND_ONLY)
+        if target.chat == Chat(OWNER):  # a gateway that only sends has one address: the owner's
+            owner = "" if is_send_only else _owner_of(people, settings)
+            named = (each for each in ceiling if each.gateway == target.gateway)
+            own = [each for each in named if each.chat and people.person_in(each.chat.id) == owner]
+            covering += [Target(target.gateway), *own]
+            target = Target(target.gateway, Chat(owner) if owner else None)
+        elif target.chat:
             covering.append(Target(target.gateway, Chat(target.chat.id)))
             if people.is_private_chat(target.chat.id):
                 covering.append(Target(target.gateway))
+            if (person := people.person_in(target.chat.id)) and person == people.owner():
+                covering.append(Target(target.gateway, Chat(OWNER)))
             if self._listed(config) is None and people.is_in_use(target.chat.id):
                 ceiling += map(Target.parse, self._asked_in)
         if not any(each in ceiling for each in covering):
@@ -135,7 +191,7 @@ class Delivery:
             )
         if target.chat:
             return [target.chat]
-        if settings.flag("send_only", settings.text("kind").lower() in SEND_ONLY):
+        if is_send_only:
             return [Chat("")]
         if not (allowed := people.allowed()):
             raise ConfigError(

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from vaultos.errors import VaultosError
 from vaultos.gateway.hub import Hub
+from vaultos.jobs.audience import OWNER
 from vaultos.profiles.profile import default_profile
 from vaultos.vault import edits, paths
 from vaultos.vault.journal import Journal, Turn
@@ -42,7 +43,7 @@ def _tell_if_renamed(hub: Hub) -> None:
         )
         log.warning("%s", text)
         delivery = hub.delivery(default_profile(hub.vault))
-        for target in delivery.targets():
+        for target in delivery.expand(OWNER):
             with suppress(VaultosError):
                 delivery.deliver(target, text, f"renamed:{time.time()}", outside=False)
                 break

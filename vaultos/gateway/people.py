@@ -36,6 +36,7 @@ class People:
         self._requests = State(store, f"pairing:{gateway}")
         self._chats = State(store, f"private:{gateway}")
         self._groups = State(store, f"groups:{gateway}")
+        self._first = State(store, f"first:{gateway}")
 
     def listed(self) -> list[str]:
         listed = self._settings.names("allow") or []
@@ -53,9 +54,40 @@ class People:
     def allows(self, sender: str) -> bool:
         return bool(sender) and self._folded(sender) in self.allowed()
 
+    def owner(self) -> str:
+        """Whom `owner` names, else who was allowed first. Empty if that person no longer is.
+
+        Somebody who was paired later is a guest, and never takes their place.
+        """
+        if named := self._settings.text("owner"):
+            person = self._folded(self._canonical(named))
+            return person if self.allows(person) else ""
+        first = self.note_first()
+        return first if self.allows(first) else next(iter(self.listed()), "")
+
+    def note_first(self) -> str:
+        """Who was paired before anybody was listed, if so. It holds when `allow` is added later."""
+        if self._first.get("paired") is None and (allowed := self.allowed()):
+            self._first.set("paired", "" if self.listed() else allowed[0])
+        return str(self._first.get("paired", ""))
+
+    def may_hear_memory(self, chat: str, is_group: bool) -> bool:
+        """Whether what is said there may draw on the profile's memory."""
+        return not is_group or chat in (self._settings.names("memory_groups") or ())
+
+    def is_group(self, chat: str) -> bool:
+        """For a chat that is only named, as in a job: any that is not known to be private."""
+        return bool(self._groups.get(chat)) or not self.is_private_chat(chat)
+
+    def person_in(self, chat: str) -> str:
+        """Whose private chat it is, if it is one."""
+        return "" if self.is_group(chat) else self._folded(self._chats.get(chat, chat))
+
     def note_private_chat(self, chat: str, sender: str) -> None:
         if chat != sender and self._chats.get(chat) != sender:
             self._chats.set(chat, sender)
+        if self._groups.get(chat):  # the others have left
+            self._groups.delete(chat)
 
     def is_private_chat(self, chat: str) -> bool:
         """Whether it is that of somebody who is allowed now."""
@@ -90,12 +122,16 @@ class People:
     def approve(self, request: Request) -> None:
         with self._store.transaction():
             self._requests.delete(request.sender)
+            if not self.allowed():
+                self._first.delete("paired")
             self._paired.set(request.sender, request.name)
+            self.note_first()
             self.note_private_chat(request.chat, request.sender)
 
     def revoke(self, sender: str) -> None:
         if sender not in self.paired():
             raise NotFound(f"'{sender}' is not paired. `vaultos pair list` shows who is.")
+        self.note_first()
         self._paired.delete(sender)
 
     def _folded(self, person: str) -> str:

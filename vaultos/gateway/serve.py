@@ -102,6 +102,7 @@ class Server:
             self.cores[link.name] = Core(adapter)
         link.receiver = core = self.cores[link.name]
         core.line.adapter = adapter
+        core.line.people.note_first()
         core.line.people.listed()  # a mistake in these shows now, and not at the first message
 
 

@@ -103,7 +103,9 @@ class State:
         self._store.run("DELETE FROM state WHERE owner = ? AND key = ?", self._owner, key)
 
     def all(self) -> dict[str, Any]:
-        rows = self._store.run("SELECT key, value FROM state WHERE owner = ?", self._owner)
+        """In the order in which they were last set."""
+        sql = "SELECT key, value FROM state WHERE owner = ? ORDER BY rowid"
+        rows = self._store.run(sql, self._owner)
         return {row["key"]: json.loads(row["value"]) for row in rows}
 
 

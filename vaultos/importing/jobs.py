@@ -6,6 +6,7 @@ from vaultos.agent.messages import Json
 from vaultos.errors import EditRefused, VaultosError
 from vaultos.importing.home import first, items, table
 from vaultos.importing.target import Target
+from vaultos.jobs.audience import EVERYWHERE, NOWHERE, OWNER
 from vaultos.jobs.schedule import parse_schedule
 from vaultos.profiles.profile import without_comment_marks
 from vaultos.vault import frontmatter
@@ -47,12 +48,13 @@ def _import_job(target: Target, job: Json, name: str, zone: str) -> str:
     deliver = ",".join(map(str, items(job.get("deliver")))).replace(" ", "").split(",")
     origin = table(job.get("origin"))
     chat = ":".join(filter(None, (first(origin, k) for k in ("platform", "chat_id", "thread_id"))))
-    targets = [chat if each == "origin" else each for each in deliver if each != "local"]
+    targets = [_target(each, chat) for each in deliver if each not in ("", "local")]
+    otherwise = NOWHERE if "local" in deliver else OWNER
     values = {
         "schedule": _schedule(table(job.get("schedule"))),
         "timezone": target.redact(zone),
         "skills": skills,
-        "deliver": [target.redact(each) for each in targets if each],
+        "deliver": [target.redact(each) for each in dict.fromkeys(targets)] or [otherwise],
     }
     parse_schedule([str(values["schedule"])], UTC)  # Hermes's cron takes a few more forms
     block = frontmatter.format_block({k: v for k, v in values.items() if v} | {"enabled": False})
@@ -65,6 +67,14 @@ def _import_job(target: Target, job: Json, name: str, zone: str) -> str:
     if lost:
         target.leave_out(f"{_SOURCE}: {name}", f"The job came without its {', '.join(lost)}.")
     return path
+
+
+def _target(name: str, origin: str) -> str:
+    """In Hermes, a platform stands for its home chat, and not for everyone who may use it."""
+    name = origin if name == "origin" else name
+    if name in ("", EVERYWHERE):
+        return OWNER
+    return name if ":" in name else f"{name}:{OWNER}"
 
 
 def _schedule(schedule: Json) -> str:

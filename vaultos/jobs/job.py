@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from vaultos.errors import ConfigError, NotFound, UsageError, VaultosError
 from vaultos.fields import Fields, fold_key
 from vaultos.jobs import times
+from vaultos.jobs.audience import targets_of
 from vaultos.jobs.schedule import Schedule, parse_schedule
 from vaultos.profiles.profile import prompt_text
 from vaultos.vault import paths, sync_copies
@@ -18,7 +19,6 @@ from vaultos.vault.scope import strict_properties
 from vaultos.vault.settings import local_zone, read_zone
 from vaultos.vault.vault import Vault
 
-EVERYWHERE = "all"  # in `deliver`: every target that the profile has
 ON_TIME = timedelta(minutes=10)  # a run that starts within this of its slot is not late
 TIME_LIMIT, LONGEST_TIME_LIMIT = timedelta(minutes=10), timedelta(hours=6)
 KEEP_RUNS = timedelta(days=90)
@@ -107,10 +107,7 @@ def parse_job(vault: Vault, note: Note) -> Job:
         # These come first: they say whether a mistake in the rest is reported, and to whom.
         is_blank = fields.get("enabled") is None and "enabled" in map(str.lower, fields.values)
         job = replace(job, enabled=fields.flag("enabled", not is_blank))
-        targets = (
-            each for each in _names(fields, "deliver") if each.lower() not in ("local", "none")
-        )
-        job = replace(job, device=fields.text("device"), deliver=tuple(targets))
+        job = replace(job, device=fields.text("device"), deliver=targets_of(note, fields))
         _check_spelling(fields)
         if origin := sync_copies.original_of(vault, note.path, note):
             raise ConfigError(

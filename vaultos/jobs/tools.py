@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 
 from vaultos.config import Config
 from vaultos.errors import UsageError
+from vaultos.jobs.audience import OWNER
 from vaultos.jobs.authoring import free_name, plan_job, plan_switch
 from vaultos.jobs.chats import note_asked_in
-from vaultos.jobs.job import EVERYWHERE, Job, find_job, job_paths, read_job
+from vaultos.jobs.job import Job, find_job, job_paths, read_job
 from vaultos.jobs.slots import in_words
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.context import ToolContext
@@ -32,7 +33,7 @@ async def remind(context: ToolContext, text: str, when: str) -> Output:
     if not text.strip() or not when.strip():
         raise UsageError("Give the reminder's text, and when it is due.")
     name = free_name(context.vault, context.profile, context.config.redact(f"Reminder {text}"))
-    prompt = f"Remind me of this now, in a sentence or two, and do nothing else: {text.strip()}"
+    prompt = f"Remind me of this now, in one or two sentences, and do nothing else: {text.strip()}"
     return await _create(context, name, prompt, {"schedule": when})
 
 
@@ -75,7 +76,7 @@ async def _create(
     context: ToolContext, name: str, prompt: str, values: dict[str, object]
 ) -> Output:
     vault, config = context.vault, context.config
-    values["deliver"] = [context.target or EVERYWHERE]
+    values["deliver"] = [context.target or OWNER]
     home = read_settings(vault).text("home_device") or config.device
     if context.target and home.casefold() != config.device.casefold():
         values["device"] = config.device  # the chat's gateway is here

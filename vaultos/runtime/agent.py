@@ -18,7 +18,8 @@ from vaultos.index.connect import open_index
 from vaultos.index.types import Index
 from vaultos.plugins.extensions import Extensions
 from vaultos.plugins.loader import load_plugins
-from vaultos.profiles.profile import load_profile, model_override
+from vaultos.profiles.group import for_group
+from vaultos.profiles.profile import Profile, load_profile, model_override
 from vaultos.providers.models import preload
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.delegates import Delegator, Team
@@ -64,11 +65,13 @@ class Agent:
         dry_run: bool = False,
         typed: bool = True,
         target: str = "",
+        group: bool = False,
     ) -> None:
         self.config = config or Config()
         self.vault = Vault(self.config.find_vault(Path(vault)))
         check_usable(self.vault, self.config)
-        self.profile = load_profile(self.vault, self.config, profile)
+        self.group = group  # others read its replies, so it has no memory or past conversations
+        self.profile = self.read_profile(profile)
         self.model = model or model_override()
         self.person, self.door, self.origin, self.dry_run = person, door, origin, dry_run
         self.extensions = extensions or load_plugins(self.config, self.vault.root)
@@ -111,6 +114,11 @@ class Agent:
     def has_unread(self) -> bool:
         """Whether a report, or a message that came as a turn ended, waits for `ask("")`."""
         return bool(self._inbox)
+
+    def read_profile(self, name: str | None) -> Profile:
+        """As its notes are now, and as this conversation may use it."""
+        profile = load_profile(self.vault, self.config, name)
+        return for_group(profile) if self.group else profile
 
     def begin(self, title: str, emit: Emit = ignore) -> None:
         """Settle now which transcript the next turn is recorded in. `ask` does it otherwise."""
@@ -165,7 +173,7 @@ class Agent:
 
     async def new(self, profile: str | None = None) -> None:
         """Leave this conversation. The next turn starts one, with another profile if named."""
-        chosen = load_profile(self.vault, self.config, profile or self.profile.name)
+        chosen = self.read_profile(profile or self.profile.name)
         await self._leave("on_session_reset", "new")
         self.reviewer.begin()
         self.profile = chosen
@@ -217,7 +225,11 @@ class Agent:
         if self.toolsets is not None:
             toolsets = select(toolsets, self.toolsets, config)
         models = self._models.main(config, profile, name), self._models.small(config, profile, name)
-        wiring = Wiring(*models, Budget(context), self.extensions, toolsets)
+        extensions = self.extensions
+        if self.group:
+            toolsets = [toolset for toolset in toolsets if toolset.name != "memory"]
+            extensions = replace(extensions, memories=[])
+        wiring = Wiring(*models, Budget(context), extensions, toolsets)
         sessions, transcript = (None, None) if self.dry_run else (self.sessions, self.transcript)
         host = Delegator(self._team, wiring, sessions, self.session, emit)
         return Run(wiring, replace(context, host=host), self.entries(), transcript, emit)
@@ -246,7 +258,7 @@ class Agent:
     ) -> Answer:
         self.config = Config(self.config.home)
         finish_interrupted(self.vault, self.config)
-        self.profile = load_profile(self.vault, self.config, self.profile.name)
+        self.profile = self.read_profile(self.profile.name)
         scoped = self.vault.scoped(self.profile.scope)
         for plan in [] if self.dry_run else accept_ticked(self.vault, self.config):
             emit(Notice(f"Applied the proposal that you ticked: {plan.summary}"))

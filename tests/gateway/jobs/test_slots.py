@@ -172,7 +172,7 @@ async def test_a_date_that_had_passed_is_told_and_not_run(device, worked):
 )
 async def test_a_mistake_is_told_once_and_stops_no_other_job(device, worked, line, words):
     device.job("schedule: 0 7 * * *", line)
-    device.job("schedule: 0 7 * * *", name="Sound")
+    device.job("schedule: 0 7 * * *", "deliver: none", name="Sound")
     await device.at(1, 15)
     assert not device.sent()  # it may be half typed
     await device.at(60)

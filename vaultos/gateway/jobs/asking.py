@@ -9,6 +9,7 @@ from vaultos.agent.events import Emit, ignore
 from vaultos.agent.messages import Context
 from vaultos.errors import ConfigError
 from vaultos.gateway.hub import Hub
+from vaultos.gateway.jobs.telling import reports_to_group
 from vaultos.jobs.job import Job, jobs_folder
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
@@ -43,6 +44,7 @@ class JobAgent(Agent):
             door="job",
             origin="job",
             typed=False,
+            group=reports_to_group(hub.vault, hub.config, job),
         )
         self._job, self._read_only = job, read_only
         self._turn_ids: list[str] = []

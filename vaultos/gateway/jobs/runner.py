@@ -15,10 +15,11 @@ from vaultos.gateway.failures import explain
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.jobs.asking import JobAgent
 from vaultos.gateway.jobs.claims import STOPPED, Claim, Outcome, claim, try_lock
-from vaultos.gateway.jobs.telling import checked
+from vaultos.gateway.jobs.telling import checked, reports_to_group
 from vaultos.jobs.job import Job, find_job
 from vaultos.jobs.query import run_query
 from vaultos.jobs.runs import NOTHING_FOUND, Run
+from vaultos.profiles.group import for_group
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.answer import Answer
 
@@ -120,7 +121,10 @@ async def _outcome(hub: Hub, job: Job, context: list[Context], read_only: bool) 
 
 
 def _query(hub: Hub, job: Job) -> Context | None:
-    vault = hub.vault.scoped(load_profile(hub.vault, hub.config, job.profile).scope)
+    profile = load_profile(hub.vault, hub.config, job.profile)
+    if reports_to_group(hub.vault, hub.config, job):
+        profile = for_group(profile)
+    vault = hub.vault.scoped(profile.scope)
     found, total = run_query(vault, hub.index, job.query)
     if not found:
         return None

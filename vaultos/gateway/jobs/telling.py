@@ -7,8 +7,9 @@ from dataclasses import replace
 from vaultos.config import Config
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.gateway.delivery import Delivery
+from vaultos.jobs.audience import EVERYWHERE, OWNER
 from vaultos.jobs.chats import was_asked_in
-from vaultos.jobs.job import EVERYWHERE, Job, blamed_on
+from vaultos.jobs.job import Job, blamed_on
 from vaultos.profiles.profile import load_profile
 from vaultos.skills.catalog import Catalog
 from vaultos.vault import paths
@@ -36,7 +37,7 @@ def checked(vault: Vault, config: Config, job: Job, saved: bool = True) -> Job:
                 if not (reaches or scope.permits_reading(folder)):
                     raise ConfigError(f"The profile may not read '{folder}', which it watches.")
             for target in job.deliver:
-                if target.lower() != EVERYWHERE:
+                if target.lower() not in (OWNER, EVERYWHERE):
                     _delivery(vault, config, job).check(target)
     except VaultosError as error:
         return replace(job, problem=str(error))
@@ -52,24 +53,28 @@ def tell(
     label = f"It came from the job '{job.name}'."
     for target in waiting:
         try:
-            if target.lower() == EVERYWHERE:
-                waiting += [each for each in delivery.targets() if each not in waiting]
+            if target.lower() in (OWNER, EVERYWHERE):
+                waiting += [each for each in delivery.expand(target) if each not in waiting]
             else:
-                delivery.deliver(target, text, key, label, outside)
-                sent.append(target)
+                sent.append(delivery.deliver(target, text, key, label, outside))
         except VaultosError as error:
             problems.append(str(error))
-    return sent, problems
+    return list(dict.fromkeys(sent)), problems
 
 
 def tell_of_failure(vault: Vault, config: Config, job: Job, text: str, key: str) -> list[str]:
-    """If the job has no target that works, it goes to the first of its profile's that does."""
+    """If the job has no target that works, it goes to the owner, on one gateway."""
     log.warning("%s", config.redact(text).partition("\n")[0])
     sent, _ = tell(vault, config, job, text, key)
     with suppress(VaultosError):  # settings that cannot be read leave only the log and the entry
-        for target in Delivery(vault, config, job.profile).targets():
+        for target in Delivery(vault, config, job.profile).expand(OWNER):
             sent = sent or tell(vault, config, replace(job, deliver=(target,)), text, key)[0]
     return sent
+
+
+def reports_to_group(vault: Vault, config: Config, job: Job) -> bool:
+    """Whether its result reaches a group that is to hear nothing of the profile's memory."""
+    return not all(map(_delivery(vault, config, job).may_hear_memory, job.deliver))
 
 
 def _delivery(vault: Vault, config: Config, job: Job) -> Delivery:
