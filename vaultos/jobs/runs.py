@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -27,8 +27,9 @@ ALWAYS_KEPT = 20  # of a job's latest entries
 STAMP = re.compile(r"\d{4}-\d\d-\d\d \d{4}[+-]\d{4}")  # an entry's name starts with it
 
 _OWN_KEYS = {"job", "status", "time", "trigger", "device", "summary", "slots", "since"}
-_OWN_KEYS |= {"delivered", "session", "digest"}
+_OWN_KEYS |= {"delivered", "session", "digest", "session_digest"}
 _STAMP_FORMAT = "%Y-%m-%d %H%M%z"
+_TRANSCRIPT = re.compile(r"\[\[([^\[\]|#\n]*/Sessions/[^\[\]|#\n]+)")
 _NAME = re.compile(rf"({STAMP.pattern})( \w+ [0-9a-f]{{16}})?\.md")
 
 
@@ -78,6 +79,8 @@ class Runs:
         if note.get("status") != "running":
             return
         digest = {"digest": _digest(prose(text))} if text else {}
+        if transcripts := transcripts_of(self._vault, values.get("session")):
+            digest["session_digest"] = session_digest(transcripts)
         for key, value in {"status": status, **values, **digest}.items():
             note = Note(path, properties.with_property(note, key, value))
         body = ("\n" if note.body.strip() else "") + f"{prose(text)}\n" if text else ""
@@ -148,6 +151,25 @@ def is_untouched(entry: Note) -> bool:
     is_own_body = not entry.body.strip() or entry.get("digest") == _digest(entry.body)
     is_over = entry.get("status") in ("ran", "missed", "failed")
     return is_own_body and is_over and set(entry.properties) <= _OWN_KEYS
+
+
+def transcripts_of(vault: Vault, link: object) -> list[Note]:
+    """The transcript that an entry links to, then its delegates'. None if one cannot be read."""
+    try:
+        found = [vault.read(paths.with_md(path)) for path in _TRANSCRIPT.findall(str(link))]
+        for parent in found:
+            for path in map(paths.with_md, sorted(set(_TRANSCRIPT.findall(parent.text)))):
+                if vault.can_read(path) and all(path != note.path for note in found):
+                    child = vault.read(path)
+                    is_own = child.get("parent") == f"[[{paths.without_md(parent.path)}]]"
+                    found += [child] * is_own
+    except VaultosError:
+        return []
+    return found
+
+
+def session_digest(transcripts: Sequence[Note]) -> str:
+    return _digest("\n".join(note.text for note in transcripts))
 
 
 def _digest(body: str) -> str:

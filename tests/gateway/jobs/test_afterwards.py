@@ -1,16 +1,22 @@
 """What becomes of a run's reply: in the chat, under Runs/, and when a fact in it is forgotten."""
 
+import asyncio
 import json
-from datetime import timedelta
+import os
+import re
+from datetime import datetime, timedelta
 
 import pytest
 
 from tests.gateway.jobs.device import HOME
+from vaultos.agent.transcript.store import Sessions, Transcript
 from vaultos.cli.app import run
 from vaultos.gateway.jobs.runner import start_job
 from vaultos.jobs.job import read_job
 from vaultos.jobs.pruning import prune_runs
 from vaultos.jobs.runs import ALWAYS_KEPT, Runs
+from vaultos.runtime.sessions import branch_of
+from vaultos.testing.script import Reply
 
 pytestmark = pytest.mark.anyio
 
@@ -80,3 +86,41 @@ def test_old_entries_go_unless_the_person_has_used_them(device):
     prune_runs(device.vault, device.now + timedelta(days=999))
     assert left(tea) == [0, 1, 2, 4, 5] and left(kept) == left(broken) == [*range(7)]
     assert all(map(device.vault.can_read, tea[7:]))
+
+
+async def test_old_transcripts_go_unless_the_person_has_used_them(device, model, monkeypatch):
+    def change(path, edit):
+        device.write({path: edit(device.vault.read(path).text)})
+
+    def as_the_last_release_left_it(at, transcript_seconds):
+        change(entries[at], lambda text: re.sub("session_digest: .*\n", "", text))
+        ended = datetime.fromisoformat(device.runs()[at].time).timestamp() + 10
+        os.utime(device.vault.locate(entries[at]), (ended, ended))
+        os.utime(device.vault.locate(made[at]), (ended + transcript_seconds,) * 2)
+
+    monkeypatch.setattr("vaultos.jobs.runs.ALWAYS_KEPT", 1)
+    device.write({".obsidian/app.json": '{"trashOption": "local"}'})
+    device.job("schedule: hourly", "keep_runs: 2d")
+    delegating = Reply(calls=[("delegate", {"goal": "Boil water"})])
+    model.script(delegating, "Boiled.", *["[SILENT]"] * 9, "Green.")
+    await device.at(1, *[3600] * 9)
+    entries = [each.path for each in device.runs()]
+    made = [device.vault.read(path).get("session")[2:-2] + ".md" for path in entries]
+    [delegate] = set(device.vault.files(f"{HOME}/Sessions")) - set(made)
+    prune_runs(device.vault, device.now + timedelta(days=1))
+    assert len(made) == 9 and all(map(device.vault.can_read, made))
+
+    where = ["--vault", str(device.vault.root)]
+    assert await asyncio.to_thread(run, ["ask", "Which?", "--session", made[1], *where]) == 0
+    change(made[2], lambda text: text.replace("Make tea.", "Make tea. (It did not.)"))
+    device.write({"Diary.md": f"See [[{device.vault.read(made[3]).title}|that run]]."})
+    sessions = Sessions(device.vault, "personal", "phone")
+    branch = branch_of(Transcript(device.vault, made[4]), sessions, device.vault, "cli")
+    change(made[5], lambda text: text.replace("\n", "\r\n"))
+    as_the_last_release_left_it(6, -1)
+    as_the_last_release_left_it(7, 60)
+    prune_runs(device.vault, device.now + timedelta(days=3))
+    left = set(device.vault.files(f"{HOME}/Sessions"))
+    assert left == {*(made[at] for at in (1, 2, 3, 4, 7, 8)), branch.path}
+    trashed = {file.name for file in (device.vault.root / ".trash").iterdir()}
+    assert {path.rpartition("/")[2] for path in (made[0], made[5], made[6], delegate)} <= trashed
