@@ -257,3 +257,11 @@ def test_text_that_would_spoil_a_file_is_refused(desk):
     assert "invalid YAML, line 1" in d.refused("edit_note", path="All.base", old="]", new="")
     (today,) = d.call("capture", text="a\0b").sources
     assert "a\ufffdb" in d.ok("read_note", path=today)
+
+
+def test_a_query_follows_a_move_unasked_unless_the_name_could_be_code(desk):
+    query = "```dataview\nLIST FROM [[Tea]]\n```\n`= [[Tea]].price`\n"
+    d = desk({"Tea.md": "", "List.md": query})
+    d.ok("move_note", path="Tea", to="Green tea")
+    assert d.vault.read("List.md").text == query.replace("Tea", "Green tea")
+    assert "Not done yet" in d.call("move_note", path="Green tea", to="Tea (a)").text

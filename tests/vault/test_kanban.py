@@ -1,5 +1,6 @@
 import pytest
 
+from vaultos.cli.app import run
 from vaultos.errors import EditRefused
 from vaultos.vault.kanban import BLOCKED, DOING, DONE, TO_DO, Board, Card
 from vaultos.vault.note import Note
@@ -66,3 +67,46 @@ def test_a_card_that_would_be_swallowed_is_refused():
 def test_an_ordinary_note_is_not_made_a_board():
     with pytest.raises(EditRefused, match="kanban-plugin: board"):
         Board(Note("Board.md", "## Directors\n- Ines\n"))
+
+
+SETTINGS = END[END.index("%%") :]
+LANES = f"{FRONT}## Doing\n\n* [ ] Sail\n\nA remark\n\n## Later\n\n- [ ] Sweep\n\n\n"
+
+
+def edited(make_vault, text, *arguments):
+    vault = make_vault({"B.md": text})
+    assert run(["note", arguments[0], "B", "--vault", str(vault.root), *arguments[1:]]) == 0
+    return vault.read("B.md").text
+
+
+@pytest.mark.parametrize("end", [END, SETTINGS, SETTINGS + "\n", ""])
+@pytest.mark.parametrize("heading", [[], ["--heading", "Later"]])
+@pytest.mark.parametrize("text", ["- [ ] Row", "Row", "* [ ] Row"])
+def test_an_append_lands_in_the_last_lane(make_vault, end, heading, text):
+    wanted = LANES.replace("Sweep\n", "Sweep\n- [ ] Row\n") + end
+    assert edited(make_vault, LANES + end, "append", *heading, "--", text) == wanted
+
+
+@pytest.mark.parametrize(
+    ("board", "heading", "text", "after", "added"),
+    [
+        (LANES + END, "Archiv", "- [x] Row", "Old\n", "- [x] Row\n"),
+        (LANES + END, "Doing", "- [ ] Row\n\t- Far", "Sail\n", "* [ ] Row\n\t- Far\n"),
+        (LANES + END, "", "Row\nfar", "Sweep\n", "- [ ] Row\n\tfar\n"),
+        (LANES + END, "", "## Never\n- [ ] Row", "Sweep\n", "\n## Never\n- [ ] Row\n"),
+        (saved(), "Done", "- [x] Row", "**Complete**\n", "\n- [x] Row\n"),
+        (f"{FRONT}## Last\n{SETTINGS}", "Last", "Row", "## Last\n", "- [ ] Row\n\n"),
+    ],
+)
+def test_an_append_is_a_card_of_its_lane(make_vault, board, heading, text, after, added):
+    found = edited(make_vault, board, "append", "--heading", heading, "--", text)
+    assert found == board.replace(after, after + added)
+
+
+@pytest.mark.parametrize("end", [END, SETTINGS])
+def test_replacing_the_last_lane_keeps_the_archive_and_the_settings(make_vault, end):
+    wanted = LANES.replace("Sweep", "Row") + end
+    for text in ("- [ ] Row", "- [ ] Row\n\n\n" + end.partition("\n\n## ")[0]):
+        assert (
+            edited(make_vault, LANES + end, "replace", "--heading", "Later", "--", text) == wanted
+        )

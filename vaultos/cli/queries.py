@@ -110,7 +110,7 @@ def lint(
         typer.Option(
             "--kind",
             help="Only sync-conflict, unreadable, front-matter, broken-link, broken-anchor, "
-            "duplicate or orphan. Repeat it for several.",
+            "split-link, duplicate or orphan. Repeat it for several.",
         ),
     ] = None,
     folder: FolderOption = "",

@@ -17,6 +17,7 @@ from vaultos.vault.changes import Change
 from vaultos.vault.draft import Draft
 from vaultos.vault.kanban import BLOCKED, DOING, DONE, TO_DO, Board, Card
 from vaultos.vault.settings import local_now
+from vaultos.vault.tables import with_whole_links
 
 LONGEST_CARD = 2000
 
@@ -138,7 +139,7 @@ async def _settle(note: BoardNote, card: Card, outcome: _Outcome) -> Output:
         values = {"board": f"[[{paths.without_md(note.path)}]]", "status": outcome.stage.lower()}
         values |= {"transcript": f"[[{outcome.transcript}]]"} if outcome.transcript else {}
         text = f"{frontmatter.format_block(values)}> {card.title}\n\n{prose(outcome.report)}\n"
-        return [Change(result, None, checks.encode(result, redact(text)))]
+        return [Change(result, None, checks.encode(result, with_whole_links(redact(text))))]
 
     def move(board: Board) -> Board:
         now = next((each for each in board.cards if each.id == card.id), None)

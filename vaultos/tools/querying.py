@@ -91,7 +91,7 @@ def base(context: ToolContext, path: str, view: str = "", this: str = "", page: 
 @tool(read_only=True)
 def lint(context: ToolContext, kind: str = "", folder: str = "", page: int = 1) -> Output:
     """The vault's problems, most serious first. It fixes nothing. Kinds: sync-conflict,
-    unreadable, front-matter, broken-link, broken-anchor, duplicate, orphan."""
+    unreadable, front-matter, broken-link, broken-anchor, split-link, duplicate, orphan."""
     problems = find_problems(context.vault, kind.replace(",", " ").split(), folder)
     counts = Counter(problem.kind for problem in problems)
     header = ", ".join(f"{name}: {count}" for name, count in counts.items())

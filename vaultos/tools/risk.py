@@ -1,6 +1,7 @@
 """Which changes need the person's approval, and why. docs/approvals.md has the rules."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from vaultos.vault.scope import read_scope, strict_properties
 from vaultos.vault.vault import Vault
 
 _PINNED = ("user.md", "memory.md")
+_PLAIN_PATH = re.compile(r"[\w ,./-]+")
 _DEEPEST_LINK = 7
 
 
@@ -74,7 +76,12 @@ def permission_change(vault: Vault, plan: Plan) -> str:
 def _adds_live_part(context: ToolContext, plan: Plan) -> bool:
     """A copy of what the note or a template held already can carry nothing new away."""
     new: set[str] = set()
+    # A link that follows a move changes a query, but a plain name cannot make it do more.
+    named = (change.path for change in plan.changes if change.kind != "edit")
+    is_plain = all(map(_PLAIN_PATH.fullmatch, named))
     for change in plan.changes:
+        if change.links_only and is_plain:
+            continue
         if change.after and (parts := live_parts(change.path, change.after)):
             new |= parts - live_parts(change.source, change.before or change.base or b"")
     if not new:

@@ -72,6 +72,8 @@ class Structure:
     fences: list[Fence] = field(default_factory=list)
     block_ids: dict[str, Block] = field(default_factory=dict)  # by lower-case id
     prose: list[tuple[int, int]] = field(default_factory=list)  # line ranges that can hold links
+    html: list[tuple[int, int]] = field(default_factory=list)  # line ranges, at any depth
+    table_rows: list[int] = field(default_factory=list)
 
 
 class _Tokens(list["Token"]):
@@ -109,10 +111,13 @@ def parse(body: str, first_line: int, path: str = "The text") -> Structure:
             _read_text(found, block, token, tokens[at + 1].content)
         elif token.type == "fence":
             found.fences.append(Fence(token.info.strip().lower(), token.content, line))
-        elif token.type == "tr_open" and found.blocks[-1].end_line == line:
+        elif token.type == "html_block":
+            found.html.append((line, end_line))
+        elif token.type == "tr_open":
+            found.table_rows.append(line)
             # An id on the line below a table is parsed as its last row.
-            marker = _LONE_ID.fullmatch(tokens[at + 2].content)
-            if marker:
+            is_last = found.blocks[-1].end_line == line
+            if is_last and (marker := _LONE_ID.fullmatch(tokens[at + 2].content)):
                 found.block_ids.setdefault(marker[1].lower(), found.blocks[-1])
         if token.level == 0:
             found.blocks.append(Block(_KINDS[token.type], line, end_line))

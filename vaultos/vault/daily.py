@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from vaultos.errors import EditRefused, NotFound, Unreadable
-from vaultos.vault import checks, edits, icloud, paths, sections, templates
+from vaultos.vault import checks, edits, icloud, paths, sections, tables, templates
 from vaultos.vault.attachments import add_attachment, embed
 from vaultos.vault.changes import Change, Plan
 from vaultos.vault.mentions import defuse, still_open
@@ -145,7 +145,7 @@ def list_item(text: str, stamp: str) -> str:
         text = f"[{task[1]}] {text[task.end() :]}"
     elif stamp:
         text = stamp + ("\n" if text.startswith("```") else " ") + text
-    return "- " + re.sub(r"\n(?=.)", "\n  ", text)
+    return tables.with_whole_links("- " + re.sub(r"\n(?=.)", "\n  ", text))
 
 
 def with_item(note: Note, item: str, heading: str) -> str:

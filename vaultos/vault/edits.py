@@ -10,7 +10,7 @@ from datetime import datetime
 from difflib import get_close_matches
 
 from vaultos.errors import Conflict, EditRefused
-from vaultos.vault import checks, files, paths, properties, sections, templates, yaml12
+from vaultos.vault import checks, files, paths, properties, sections, tables, templates, yaml12
 from vaultos.vault.canvas import is_canvas, read_canvas
 from vaultos.vault.changes import Change, Plan
 from vaultos.vault.find_task import find_task
@@ -188,6 +188,8 @@ def _checked(vault: Vault, note: Note, text: str) -> bytes:
 def _encoded(vault: Vault, note: Note, text: str) -> bytes:
     if "\0" in text and "\0" not in note.text:  # no diff could then show the change
         raise EditRefused(f"The text for {note.path} holds a NUL character. Leave it out.")
+    if paths.is_note(note.path):
+        text = tables.with_whole_links(text, note.text)
     data = checks.encode(note.path, note.bom + text)
     return defuse(vault, note.path, note.encode(), data) if vault.scope else data
 

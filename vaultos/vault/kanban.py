@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from vaultos.errors import EditRefused
 from vaultos.vault import paths
-from vaultos.vault.blocks import Block
+from vaultos.vault.blocks import Block, parse
 from vaultos.vault.note import LINE_END, Note
 
 TO_DO, DOING, BLOCKED, DONE = "To do", "Doing", "Blocked", "Done"
@@ -76,6 +76,7 @@ class Card:
 @dataclass(frozen=True)
 class Lane:
     name: str
+    line: int  # of its heading
     cards: tuple[Card, ...]
     last_line: int  # after which a new card goes
     is_bare: bool  # that line is its heading
@@ -83,7 +84,7 @@ class Lane:
 
 class Board:
     def __init__(self, note: Note) -> None:
-        if not note.get("kanban-plugin"):
+        if not is_board(note):
             raise EditRefused(
                 f"{note.path} is not a Kanban board: it lacks the property `kanban-plugin: board`."
             )
@@ -144,9 +145,12 @@ class Board:
 
     @cached_property
     def _end(self) -> int:
-        """The first line of the archive or the settings, or the one after the last."""
+        return self.end_after(0)
+
+    def end_after(self, line: int) -> int:
+        """The next first line of the archive or the settings, or the one after the last."""
         ends = [len(self._lines) + 1]
-        ends += [at for at, line in enumerate(self._lines, 1) if line.startswith(_SETTINGS)]
+        ends += [at for at, text in enumerate(self._lines, 1) if text.startswith(_SETTINGS)]
         # The archive's title is in the person's language, so it is known by its rule.
         headings = [block for block in self.note.blocks if block.kind == "heading"]
         ends += [
@@ -156,14 +160,16 @@ class Board:
             and [after] == headings[-1:]
             and _stage(self._lines[after.line - 1]) is None
         ]
-        return min(ends)
+        return min(end for end in ends if end > line)
 
     def _lane(self, title: str, blocks: list[Block]) -> Lane:
         name = _stage(title) or title
         items = next((block for block in blocks if block.kind == "list"), None)
         if not items:  # the plugin reads a lane's first list alone
             last = next(b for b in reversed(blocks) if b.kind != "rule")
-            return Lane(name, (), min(last.end_line, self._end - 1), last is blocks[0])
+            return Lane(
+                name, blocks[0].line, (), min(last.end_line, self._end - 1), last is blocks[0]
+            )
         stop = min(items.end_line + 1, self._end)
         depth = _indent(self._lines[items.line - 1]) + 2
         starts = [
@@ -176,7 +182,8 @@ class Board:
             while not self._lines[end - 2].strip():
                 end -= 1
             cards.append(Card(name, tuple(self._lines[start - 1 : end - 1]), start))
-        return Lane(name, tuple(cards), cards[-1].line + len(cards[-1].lines) - 1, False)
+        last_line = cards[-1].line + len(cards[-1].lines) - 1
+        return Lane(name, blocks[0].line, tuple(cards), last_line, False)
 
     def _with_card(self, card: Card, stage: str, lane: Lane | None) -> "Board":
         if not lane:  # last, because the plugin's settings know lanes by their position
@@ -197,6 +204,31 @@ class Board:
             before += note.newline
         text = before + "".join(each + note.newline for each in added)
         return Board(Note(note.path, note.bom + text + note.text[note.offset_of(line + removed) :]))
+
+
+def is_board(note: Note) -> bool:
+    return bool(note.get("kanban-plugin"))
+
+
+def has_ending(text: str) -> bool:
+    """Whether the text ends as a last lane's section does: with the archive's rule, or settings."""
+    return _SETTINGS in text or text.rstrip().endswith("\n***")
+
+
+def as_cards(text: str, bullet: str) -> str:
+    """As items of one list, and new lanes. The plugin drops any other text when it next saves."""
+    lines = text.split("\n")
+    for block in parse(text, 1).blocks:
+        first = lines[block.line - 1]
+        if block.kind == "heading" or first.strip() == _COMPLETE:
+            continue
+        for at in range(block.line - 1, block.end_line):
+            if block.kind != "list":
+                lines[at] = f"{bullet} [ ] {first}" if at < block.line else f"\t{lines[at]}"
+            elif (item := _ITEM.match(lines[at])) and _indent(lines[at]) < _indent(first) + 2:
+                is_same_list = item[1][-1] == bullet[-1]
+                lines[at] = lines[at] if is_same_list else bullet + lines[at][item.end(1) :]
+    return "\n".join(lines)
 
 
 def _stage(title: str) -> str | None:

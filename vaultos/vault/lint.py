@@ -1,11 +1,14 @@
 """The vault's health. Nothing here changes a file."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from vaultos.errors import NotFound, UsageError
-from vaultos.vault import copies, frontmatter, inline, paths
+from vaultos.errors import NotFound, UsageError, VaultosError
+from vaultos.vault import copies, frontmatter, inline, paths, tables
 from vaultos.vault.graph import Graph
+from vaultos.vault.inline import Link
+from vaultos.vault.references import references
 from vaultos.vault.suggest import Suggester, wikilink
 from vaultos.vault.vault import Vault
 
@@ -16,6 +19,7 @@ KINDS = {
     "front-matter": "Invalid front matter",
     "broken-link": "Broken links",
     "broken-anchor": "Broken links to headings and blocks",
+    "split-link": "Links that split a table's cell",
     "duplicate": "Near-duplicates",
     "orphan": "Orphans",
 }
@@ -116,9 +120,8 @@ def _front_matter(graph: Graph) -> Iterator[Problem]:
 def _links(graph: Graph) -> Iterator[Problem]:
     suggester = Suggester(graph)
     for path in graph.files:
-        for link, line, to in graph.edges(path) if _is_writing(graph, path) else ():
-            written = link.target + (f"#{link.subpath}" if link.subpath else "")
-            shown = wikilink(link._replace(shown="")) if link.wiki else f"[{link.shown}]({written})"
+        for link, line, to, shown in _all_links(graph, path) if _is_writing(graph, path) else ():
+            written = _address(link)
             if inline.has_placeholder(written):
                 continue
             if not to:
@@ -129,6 +132,33 @@ def _links(graph: Graph) -> Iterator[Problem]:
                 suggestion = suggester.for_anchor(link, note, path)
                 message = f"{shown} leads to no {'block' if link.subpath[0] == '^' else 'heading'}"
                 yield Problem("broken-anchor", path, message, line, written, suggestion, to)
+
+
+def _all_links(graph: Graph, path: str) -> Iterator[tuple[Link, int, str | None, str]]:
+    """Each with its line, its file and how to show it. Those outside Obsidian's graph come too."""
+    for link, line, to in graph.edges(path):
+        markdown = f"[{link.shown}]({_address(link)})"
+        yield link, line, to, wikilink(link._replace(shown="")) if link.wiki else markdown
+    note = graph.note(path)
+    if paths.is_base(path):
+        with suppress(VaultosError):
+            note = graph.vault.read(path)
+    if note:
+        for link in [*note.link_definitions, *(each.link for each in references(note))]:
+            shown = wikilink(link._replace(shown="")) if link.wiki else _address(link)
+            yield link, note.line_at(link.start), graph.resolver.resolve(link.target, path), shown
+
+
+def _address(link: Link) -> str:
+    return link.target + (f"#{link.subpath}" if link.subpath else "")
+
+
+def _split_links(graph: Graph) -> Iterator[Problem]:
+    for note in graph.notes():
+        for link in tables.split_links(note) if _is_writing(graph, note.path) else ():
+            message = f"the bar in {link[0]} ends the table's cell"
+            line = note.line_at(link.start())
+            yield Problem("split-link", note.path, message, line, link[0], tables.escaped(link[0]))
 
 
 def _own_notes(graph: Graph) -> list[str]:
@@ -161,6 +191,7 @@ _CHECKS: dict[str, Callable[[Graph], Iterator[Problem]]] = {
     "front-matter": _front_matter,
     "broken-link": _links,
     "broken-anchor": _links,
+    "split-link": _split_links,
     "duplicate": _duplicates,
     "orphan": _orphans,
 }

@@ -1,9 +1,7 @@
 """Moving or renaming a note, an attachment or a folder, with every link following."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
 from vaultos.errors import EditRefused, VaultosError
 from vaultos.vault import checks, paths
@@ -39,14 +37,14 @@ def move(vault: Vault, path: str, to: str) -> Plan:
         if paths.fold(moves[file]) != paths.fold(file):
             checks.check_free(vault, moves[file])
     checks.check_not_linked(vault, source)
-    relinker = Relinker(vault, moves)
+    relinker = Relinker(vault, moves, folder=(source, target) if inside else None)
     changes = tuple(relinker.changes())
     exposures = list(_exposures(vault.scoped(None), source, moves))
     summary = f"Move {source} to {target}"
     if edited := sum(not change.moved_from and not change.beyond_scope for change in changes):
         summary += f", and update the links in {edited} {'note' if edited == 1 else 'notes'}"
     vacated = {folder for file in inside for folder in _folders(file, source)}
-    warnings = (*exposures, *relinker.warnings, *_left_behind(vault, source, target))
+    warnings = (*exposures, *relinker.warnings, *_left_behind(vault, source))
     return Plan(summary, changes, warnings, bool(exposures), tuple(sorted(vacated)))
 
 
@@ -81,8 +79,8 @@ def _folders(file: str, top: str) -> Iterator[str]:
         yield file
 
 
-def _left_behind(vault: Vault, source: str, target: str) -> Iterator[str]:
-    """The settings and Bases that name the old path. They are not links, so they do not follow."""
+def _left_behind(vault: Vault, source: str) -> Iterator[str]:
+    """Obsidian's settings that name the old path. The app would write over a change to them."""
     for plugin, keys in _SETTINGS.items():
         named = (vault.obsidian.text(plugin, key).strip("/") for key in keys)
         if any(
@@ -91,22 +89,6 @@ def _left_behind(vault: Vault, source: str, target: str) -> Iterator[str]:
             if each
         ):
             yield f"Obsidian's {plugin}.json still names {source}. Change that setting in Obsidian."
-    names = {paths.without_md(source)}
-    if paths.name_of(source) != paths.name_of(target):
-        names.add(paths.title_of(source))
-    elif "/" not in source and vault.can_read(source):
-        return  # its old path is its name, which still leads to it
-    call = r"""(?:(?:link|file|hasLink|inFolder)\(\s*\\?["']|\[\[)"""
-    mention = re.compile(
-        call + rf"""(?:{"|".join(map(re.escape, names))})(?:\.md)?[\\"'/|\]]""", re.I
-    )
-    bases = []
-    for path in sorted(vault.scan().files):
-        with suppress(VaultosError):
-            if paths.is_base(path) and mention.search(vault.read(path).text):
-                bases.append(path)
-    if bases:
-        yield f"A Base's formulas do not follow a move. Mend the old name in: {', '.join(bases)}."
 
 
 def _exposures(vault: Vault, source: str, moves: Mapping[str, str]) -> Iterator[str]:

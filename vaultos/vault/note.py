@@ -127,6 +127,15 @@ class Note:
         return self._structure.fences
 
     @property
+    def table_rows(self) -> list[int]:
+        return self._structure.table_rows
+
+    @property
+    def markup(self) -> list[tuple[int, int]]:
+        """The line ranges that are Markdown text or HTML, and so neither code nor math."""
+        return sorted([*self._structure.prose, *self._structure.html])
+
+    @property
     def line_count(self) -> int:
         return len(self._line_starts) - (self._line_starts[-1] == len(self.text))
 

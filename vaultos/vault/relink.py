@@ -11,7 +11,8 @@ from vaultos.vault import paths, yaml12
 from vaultos.vault.canvas import is_canvas
 from vaultos.vault.changes import Change
 from vaultos.vault.inline import Link
-from vaultos.vault.note import Note
+from vaultos.vault.note import BOM, Note
+from vaultos.vault.references import Reference, references, sources
 from vaultos.vault.resolve import Resolver
 from vaultos.vault.vault import Vault
 
@@ -23,7 +24,15 @@ _ENCODED_LETTER = re.compile(r"%[89A-Fa-f][0-9A-Fa-f]")
 class Relinker:
     """Links are resolved over the whole vault, whatever the scope of `vault`."""
 
-    def __init__(self, vault: Vault, moves: Mapping[str, str], added: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        vault: Vault,
+        moves: Mapping[str, str],
+        added: Iterable[str] = (),
+        folder: tuple[str, str] | None = None,
+    ) -> None:
+        """If the moves are those of a whole folder, `folder` is its old path and its new."""
+        self._folder = folder
         self.warnings: list[str] = []
         self._vault, self._whole, self._moves = vault, vault.scoped(None), moves
         self._files = self._whole.files()
@@ -35,6 +44,7 @@ class Relinker:
         self._words = {
             _longest_word(path) for path in self._files if paths.fold(paths.name_of(path)) in names
         }
+        self._words |= {_longest_word(folder[0])} if folder else set()
 
     def changes(self) -> Iterator[Change]:
         """The moves, then the edits that make links follow."""
@@ -54,7 +64,10 @@ class Relinker:
 
     def relinked(self, path: str, data: bytes) -> bytes:
         note = Note.from_bytes(path, data)
-        return note.encode(self._in_canvas(note) if is_canvas(path) else self._in_note(note))
+        text = self._in_canvas(note) if is_canvas(path) else self._in_note(note)
+        if paths.is_base(path) and not yaml12.is_valid(text) and yaml12.is_valid(note.text):
+            raise _cannot_follow(path)
+        return note.encode(text)
 
     def wanted(self, link: Link, source: str) -> str | None:
         """Where the link must lead afterwards. One that led nowhere is left alone."""
@@ -63,7 +76,8 @@ class Relinker:
 
     def _linking_bytes(self, path: str) -> bytes | None:
         """The file's bytes, if it can hold a link that is affected."""
-        if paths.is_record(path) or not (paths.is_note(path) or is_canvas(path)):
+        holds_links = paths.is_note(path) or is_canvas(path) or paths.is_base(path)
+        if paths.is_record(path) or not holds_links:
             return None
         try:
             data = self._whole.read_bytes(path)
@@ -99,17 +113,41 @@ class Relinker:
     def _in_note(self, note: Note) -> str:
         text, source = note.text, self._moves.get(note.path, note.path)
         # From the end, so that offsets hold. An image can sit inside a link's shown text.
-        for link in sorted(_links(note), key=lambda link: link.end, reverse=True):
+        links = _links(note)
+        for link in sorted(links, key=lambda link: link.end, reverse=True):
             if target := self._new_target(link, note.path):
-                text = _with_target(note, text, link, target)
+                reference = links[link]
+                if reference:
+                    text = reference.with_target(text, target)
+                else:
+                    text = _with_target(note, text, link, target)
         if text != note.text:
-            wanted = [self.wanted(link, note.path) for link in _links(note)]
-            found = [self._new.resolve(link.target, source) for link in _links(Note("", text))]
+            wanted = [self.wanted(link, note.path) for link in links]
+            note = Note(note.path, BOM + text)
+            found = [self._new.resolve(link.target, source) for link in _links(note)]
             if len(found) != len(wanted) or any(
                 w and w != f for w, f in zip(wanted, found, strict=True)
             ):
-                raise EditRefused(f"The links in {note.path} cannot follow. Choose a plainer name.")
+                raise _cannot_follow(note.path)
+        for each in sorted(sources(note), key=lambda each: each.link.end, reverse=True):
+            if target := self._new_source(each.link.target):
+                text = each.with_target(text, target)
         return text
+
+    def _new_source(self, written: str) -> str:
+        """For a query's folder, or else its note; empty if that has not moved."""
+        path = written.strip("/")
+        if self._folder and paths.is_within(path + "/", self._folder[0]):
+            inner = written.lstrip("/").split("/")[self._folder[0].count("/") + 1 :]
+            return "/".join([self._folder[1], *inner])
+        was = self._old.resolve("/" + path) or ""
+        if was not in self._moves or self._is_folder(path):
+            return ""
+        self._named.add(was)
+        return self._moves[was] if paths.is_note(path) else paths.without_md(self._moves[was])
+
+    def _is_folder(self, path: str) -> bool:
+        return any(paths.is_within(paths.folder_of(each), path) for each in self._files)
 
     def _in_canvas(self, canvas: Note) -> str:
         def follow(field: re.Match[str]) -> str:
@@ -178,8 +216,15 @@ def encode_target(target: str) -> str:
     return re.sub(r"[\s%()<>#\\]", lambda found: quote(found[0]), target)
 
 
-def _links(note: Note) -> list[Link]:
-    return [*note.links, *note.link_definitions]
+def _links(note: Note) -> dict[Link, Reference | None]:
+    """In the order of the text. Those outside Obsidian's graph come with how to rewrite them."""
+    plain = [] if paths.is_base(note.path) else [*note.links, *note.link_definitions]
+    found = {**dict.fromkeys(plain), **{each.link: each for each in references(note)}}
+    return {link: found[link] for link in sorted(found, key=lambda link: link.start)}
+
+
+def _cannot_follow(path: str) -> EditRefused:
+    return EditRefused(f"The links in {path} cannot follow. Choose a plainer name.")
 
 
 def _with_target(note: Note, text: str, link: Link, target: str) -> str:

@@ -3,6 +3,7 @@
 import re
 
 from vaultos.errors import EditRefused
+from vaultos.vault import kanban, tables
 from vaultos.vault.blocks import Heading
 from vaultos.vault.merge import restyle, with_newline
 from vaultos.vault.note import Note, anchor_key
@@ -33,13 +34,15 @@ def find_heading(note: Note, name: str) -> Heading:
 
 
 def section_text(note: Note, heading: Heading) -> str:
-    return note.lines(heading.end_line + 1, note.section_end(heading))
+    return note.lines(heading.end_line + 1, _last_line(note, heading))
 
 
 def appended(note: Note, text: str, heading: Heading | None = None) -> str:
     """With `text` at the end of the note or section. A list or table there is continued."""
     text = with_newline(text, "\n").strip("\n")
-    last = note.section_end(heading) if heading else note.line_count
+    last = _last_line(note, heading)
+    if kanban.is_board(note):
+        text, last = _in_lane(note, text, heading, last)
     filled = last
     while filled >= note.body_line and not note.lines(filled, filled).strip():
         filled -= 1
@@ -58,10 +61,32 @@ def with_section(note: Note, heading: Heading, text: str) -> str:
     is_same_level = opening.startswith("#" * heading.level + " ")
     if is_same_level and anchor_key(opening) == anchor_key(heading.text):
         text = rest.lstrip("\n")  # the caller repeated the heading
-    lines = range(heading.end_line + 1, note.section_end(heading) + 1)
+    end = note.section_end(heading) if kanban.has_ending(text) else _last_line(note, heading)
+    lines = range(heading.end_line + 1, end + 1)
     filled = [line for line in lines if note.lines(line, line).strip()]
     first, last = (filled[0], filled[-1]) if filled else (lines.start, lines.start - 1)
     return _spliced(note, note.offset_of(first), note.offset_of(last + 1), text)
+
+
+def _last_line(note: Note, heading: Heading | None) -> int:
+    """Of the section or the note. A board's archive and settings are no part of its last lane."""
+    last = note.section_end(heading) if heading else note.line_count
+    if kanban.is_board(note):
+        return min(last, kanban.Board(note).end_after(heading.line if heading else 0) - 1)
+    return last
+
+
+def _in_lane(note: Note, text: str, heading: Heading | None, last: int) -> tuple[str, int]:
+    """The text as cards, and the line that they follow."""
+    lanes = [lane for lane in kanban.Board(note).lanes if not heading or lane.line == heading.line]
+    cards = lanes[-1].cards if lanes else ()
+    if not (lanes or heading or text.startswith("#")):
+        raise EditRefused(f"The board {note.path} has no lane. Start the text with `## Its name`.")
+    text = kanban.as_cards(text, cards[-1].bullet if cards else "-")
+    if cards and _ITEM.match(text):
+        return text, lanes[-1].last_line
+    runs_on = note.lines(last, last).strip() and kanban.has_ending(note.lines(last + 1, last + 1))
+    return text + "\n" * bool(runs_on), last
 
 
 def _continues(note: Note, line: int, text: str) -> bool:
@@ -89,4 +114,4 @@ def _spliced(note: Note, start: int, end: int, text: str) -> str:
             f"That text would swallow the headings after it in {note.path}. "
             "Close its code block or comment."
         )
-    return result
+    return tables.with_whole_links(result, note.text)

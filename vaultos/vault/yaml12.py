@@ -82,6 +82,14 @@ def load(source: str) -> Document:
         raise InvalidYaml(str(error).splitlines()[0], 1) from error
 
 
+def is_valid(source: str) -> bool:
+    try:
+        load(source)
+    except InvalidYaml:
+        return False
+    return True
+
+
 def scalar(text: str) -> object:
     """The value of unquoted `text`."""
     if text in _WORDS:

@@ -191,16 +191,13 @@ def test_reference_style_links_follow(make_desk, before, after):
     assert desk["N.md"] == (after or before)
 
 
-def test_settings_and_bases_that_cannot_follow_are_named(make_desk):
+def test_settings_that_cannot_follow_are_named(make_desk):
     desk = make_desk(
         {
             ".obsidian/daily-notes.json": '{"folder": "Days/", "template": "T/Day"}',
-            **dict.fromkeys(["T/Day.md", "Days/1.md", "Days/2.md", "Tea.md", "Teapot.md"], ""),
-            "Drinks.base": 'filters: kind.contains(link("Tea"))',
-            "Pots.base": 'filters: kind.contains(link("Teapot"))',
+            **dict.fromkeys(["T/Day.md", "Days/1.md", "Days/2.md", "Tea.md"], ""),
         }
     )
-    assert move(desk.vault, "Tea", "Chai").warnings[0].endswith("in: Drinks.base.")
     for path in ("Days", "T/Day", "T"):
         assert "daily-notes.json still names" in move(desk.vault, path, "New").warnings[0]
     for path in ("Tea", "Days/1"):

@@ -7,6 +7,7 @@ from vaultos.vault.daily import inert
 from vaultos.vault.live import disarmed
 from vaultos.vault.mentions import requests_in
 from vaultos.vault.note import Note
+from vaultos.vault.tables import with_whole_links
 from vaultos.vault.vault import Vault
 
 _CALLOUT = "> [!answer]"
@@ -47,7 +48,7 @@ def with_answer(note: Note, line: int, title: str, answer: str) -> str:
     added = "".join(newline + indent + row for row in rows)
     if last < note.line_count and not _STARTS_BLOCK.match(_row(note, last + 1)):
         added += newline + indent.rstrip()  # or the next line would join the callout
-    return note.text[:at] + added + note.text[at:]
+    return with_whole_links(note.text[:at] + added + note.text[at:], note.text)
 
 
 def _row(note: Note, line: int) -> str:
