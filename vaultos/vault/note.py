@@ -14,6 +14,7 @@ from vaultos.vault.inline import Link, Tag
 BOM = "\ufeff"
 LINE_END = re.compile(r"\r\n|\n|\r")
 
+_WIDE = re.compile(rb"(?<!\0)\0{1,3}(?!\0)")
 _COMMENT_MARK = re.compile(r"`[^`]{1,500}+`|%%")
 _NOT_IN_ANCHOR = re.compile(r"""[!"#$%&()*+,.:;<=>?@^`{|}~/\[\]\\\s]+""")
 
@@ -28,6 +29,9 @@ class Note:
 
     @classmethod
     def from_bytes(cls, path: str, data: bytes) -> "Note":
+        # Without its mark, UTF-16 is often valid UTF-8, with a NUL in every space and Latin letter.
+        if b"\0" in data and len(_WIDE.findall(data, 0, 2000)) >= max(len(data[:2000]) // 50, 2):
+            raise Unreadable(f"{path} is UTF-16, not UTF-8 text. Save it as UTF-8.")
         try:
             return cls(path, data.decode("utf-8"))
         except UnicodeDecodeError as error:
