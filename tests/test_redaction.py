@@ -4,7 +4,7 @@ import pytest
 
 from vaultos.config import REDACTED, Config
 
-WORDS = ["postgres", "Sunshine", "PASSWORD", "Weihnachtsfest", "strengths", "contraseña", "GitHub"]
+WORDS = ["postgres", "Sunshine", "PASSWORD", "Weihnachtsfest", "understood", "contraseña", "GitHub"]
 
 
 @pytest.mark.parametrize("variable", ["POSTGRES_PASSWORD", "MAIL_PASSWORD"])

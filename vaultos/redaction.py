@@ -34,7 +34,7 @@ _LONGEST_WORD = 15  # an app password of Google's or Yahoo's is 16 small letters
 _PLACEHOLDER = re.compile(
     r"(?i)ollama|lm[ _-]?studio|llama\.cpp|none|empty|not[ _-](needed|required|used)|change.?me"
 )
-_ONE_SOUND = re.compile(r"sch|[cgpstz]h|ck|ng|[cs]z|([a-z])\1")
+_ONE_SOUND = re.compile(r"sch|[cgpstz]h|ck|ng|[cs]z|([b-df-hj-np-tv-z])\1")
 _UNSPEAKABLE = re.compile(r"[b-df-hj-np-tv-xz]{5}|q[b-df-hj-np-tv-z]|[bcfjqvwz]x|x[bdgjkvz]")
 
 

@@ -13,6 +13,7 @@ from vaultos.runtime.sessions import add_notice, one_turn_at_a_time
 from vaultos.vault.changes import UNDONE
 from vaultos.vault.journal import Journal, Undone
 from vaultos.vault.paths import title_of
+from vaultos.vault.undo import NEEDLESS
 
 _LISTED = 10
 _RECAP = 300  # characters of each message
@@ -75,6 +76,8 @@ async def undo(call: Call) -> str:
     undone = await asyncio.to_thread(_undo, call.agent)
     if not undone:
         return "This conversation has no change to undo. `vaultos history` lists all the others."
+    if undone.was_needless:
+        return NEEDLESS
     done = dict.fromkeys(f"{UNDONE[c.kind]} {code(c.path)}" for c in undone.changes)
     kept = dict.fromkeys(reason for _, reason in undone.kept)
     verb = "Undid" if not kept else "Partly undid" if done else "Could not undo"

@@ -1,6 +1,7 @@
 """Each gateway: made by its own constructor as `serve` would, never run, and its last poll."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from vaultos.gateway import kinds
 from vaultos.gateway.adapter import Adapter, Gateway
 from vaultos.gateway.delivery import gateways_of
 from vaultos.gateway.hub import Hub
+from vaultos.gateway.inbox import Inbox
 from vaultos.gateway.instance import Instance
 from vaultos.gateway.link import Link
 from vaultos.gateway.outbox import Outbox
@@ -24,6 +26,7 @@ from vaultos.gateway.store import State, Store
 from vaultos.index.connect import open_index
 from vaultos.profiles.profile import load_profile
 
+_PATIENCE_SECONDS = 600
 _COMMON = (
     *("kind", "allow", "mode", "profile", "profiles", "pairing", "approval_seconds"),
     *("vault", "enabled", "send_only", "owner", "memory_groups"),
@@ -110,6 +113,10 @@ def _health(store: Store, name: str, runs: bool, serve: Instance) -> Iterator[Fi
         yield ok(f"Its last good poll was at {_time(polled)}.")
     elif runs:
         yield warning("It has never connected.", f"If it is new, restart `serve`. See {serve.log}.")
+    waiting = Inbox(store, name).waiting()
+    if stuck := sum(time.time() - item.received > _PATIENCE_SECONDS for item in waiting):
+        told = f"{many(stuck, 'message')} came a while ago, and must still be saved or answered."
+        yield warning(told, f"See {serve.log}." if runs else "Start `vaultos serve`.")
     if failed := outbox.count("failed"):
         told = f"{many(failed, 'message')} could not be sent; the latest: {outbox.last_error()}"
         yield warning(told, "Check that the chat still exists, and that the bot may write there.")

@@ -62,7 +62,9 @@ class Server:
             cause, pause = explain(error) if error else "It ended.", pause_after(error, failures)
             log.warning("%s: %s Starting it again in %.0f s.", name, cause, pause)
             try:
-                self._errors.set(name, {"text": self.hub.config.redact(cause), "at": time.time()})
+                self._errors.set(
+                    name, {"text": self.hub.config.secrets.redact_log(cause), "at": time.time()}
+                )
             except VaultosError as problem:
                 log.warning("%s", problem)
             await asyncio.sleep(pause)
