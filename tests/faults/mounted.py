@@ -196,6 +196,16 @@ def test_serve_and_the_index_service_outlast_an_unmount(vault, model, config, cl
         cli(vault, "stop")
 
 
+def test_a_stray_file_does_not_make_the_mount_point_a_vault(vault, capsys):
+    assert run(["capture", "Milk", "--vault", str(vault.root)]) == 0
+    with unmounted(vault.root):
+        (stray := vault.root / "Stray.md").write_text("Saved by another program.\n")
+        assert run(["capture", "Eggs", "--vault", str(vault.root)]) == 1
+        assert "mounted" in capsys.readouterr().err
+        stray.unlink()
+    assert run(["undo", "--vault", str(vault.root)]) == 0
+
+
 @pytest.mark.parametrize("inside", ["", "Notes"])
 def test_a_copy_does_not_take_the_place_of_an_unmounted_vault(tmp_path, capsys, inside):
     def changes(root):

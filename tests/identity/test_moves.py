@@ -228,3 +228,13 @@ def test_it_follows_when_only_empty_folders_stay(vault, history, tmp_path):
     for path in NOTES:
         (vault.root / path).unlink()
     assert history(moved) == 1
+
+
+def test_a_vault_and_its_copy_each_keep_their_own(vault, command, history, tmp_path):
+    twin = copy(vault, tmp_path / "Copy")
+    for name in ("One", "Two"):
+        command(twin, "note", "new", name, name)
+    vault, twin = copy_and_delete(vault, tmp_path / "A"), copy_and_delete(twin, tmp_path / "B")
+    assert (history(vault), history(twin)) == (1, 2)
+    shutil.rmtree(twin.root)
+    assert history(copy(vault, tmp_path / "C")) == 0

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import quote, unquote
 
 from vaultos.config import Config
@@ -13,6 +12,7 @@ from vaultos.gateway.delivered import Delivered
 from vaultos.gateway.kinds import SEND_ONLY
 from vaultos.gateway.messages import Chat
 from vaultos.gateway.outbox import Outbox
+from vaultos.gateway.ownership import serves
 from vaultos.gateway.people import People
 from vaultos.gateway.store import Store
 from vaultos.jobs.audience import EVERYWHERE, OWNER
@@ -46,12 +46,11 @@ class Target:
 
 
 def gateways_of(config: Config, vault: Vault) -> dict[str, Fields]:
-    """Each [gateways.NAME], but for those that are switched off or name another `vault`."""
+    """Each [gateways.NAME], but for those that are switched off or are another vault's."""
     return {
         name: table
         for name, table in config.settings.tables("gateways").items()
-        if table.flag("enabled", True)
-        and Path(table.text("vault") or vault.root).expanduser().resolve() == vault.root
+        if table.flag("enabled", True) and serves(config, vault.root, name, table)
     }
 
 

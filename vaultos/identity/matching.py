@@ -27,6 +27,8 @@ def recognise(root: Path, here: FolderId, records: list[Record], folders: Path) 
     if name := unlisted.of_folder(root, here):
         return new_record(name, root, here)
     last = next((record for record in reversed(records) if record.path == str(root)), None)
+    if last and is_littered_mount_point(last):
+        return last.name
     if is_bare(root):
         # The same inode with another birth was deleted and made anew. Else it may be a mount point.
         if last and last.sample and last.folder[:2] != here[:2]:
@@ -35,11 +37,10 @@ def recognise(root: Path, here: FolderId, records: list[Record], folders: Path) 
             return name_by_path(root)
     if not last and unlisted.is_at(root):
         return new_record(name_by_path(root), root, here)
-    alike = look_alikes(root, records)
-    if moved := next((record for record in alike if is_gone(record, root)), None):
-        return taken_over(moved, root, here)
+    if (alike := likest(root, records)) and is_gone(alike, root):
+        return taken_over(alike, root, here)
     record = new_record(free_name(root, here, records, folders), root, here)
-    family = alike[0].family if alike else record.name
+    family = alike.family if alike else record.name
     return record._replace(family=family, new_until=time.time() + _NEW_SECONDS)
 
 
@@ -73,13 +74,24 @@ def taken_over(record: Record, root: Path, here: FolderId) -> Record:
     return placed(record, root, here)._replace(former_folder=record.folder, former_until=until)
 
 
-def look_alikes(root: Path, records: list[Record]) -> list[Record]:
-    """Those with this folder's notes: first any that stood in its place, then the latest."""
+def likest(root: Path, records: list[Record]) -> Record | None:
+    """The vault whose notes the folder holds. Of a vault and its copies, the likeliest."""
     if not records:
-        return []
+        return None
     contents = Contents(root)
-    alike = [r for r in reversed(records) if contents.resemble(r.sample, r.path == str(root))]
-    return sorted(alike, key=lambda record: record.path != str(root))
+
+    def rank(record: Record) -> tuple[object, ...]:
+        is_missed = is_gone(record, root)
+        return (
+            not (is_missed and record.path == str(root)),
+            contents.distance(record.sample),
+            not is_missed,
+            Path(record.path).name != root.name,
+            record.family != record.name,
+        )
+
+    alike = (r for r in reversed(records) if contents.resemble(r.sample, r.path == str(root)))
+    return min(alike, key=rank, default=None)
 
 
 def is_gone(record: Record, asked_from: Path) -> bool:
@@ -109,6 +121,17 @@ def may_be_unmounted(record: Record) -> bool:
         return is_bare(path) and not (path / ".obsidian").exists()
     except OSError as error:
         return not isinstance(error, FileNotFoundError | NotADirectoryError)
+
+
+def is_littered_mount_point(record: Record) -> bool:
+    """Whether its drive is not mounted, and what is at its path is only a few stray files."""
+    path = Path(record.path)
+    return (
+        not os.path.ismount(record.mount)
+        and not any(os.path.exists(path / name) for name in (".obsidian", "Agent"))
+        and not record.folder.matches(folder_id(path))
+        and not Contents(path).resemble(record.sample, in_its_place=True)
+    )
 
 
 def found_near(record: Record, path: Path) -> Path | None:

@@ -60,6 +60,11 @@ class Contents:
             return 2 * same >= len(sample)
         return 4 * same >= len(sample) or len(named) >= max(_TELLING_NAMES, len(sample) * 3 / 4)
 
+    def distance(self, sample: Sample) -> tuple[int, int]:
+        """Less for the nearer of two that it resembles: fewer files lacking, then more found."""
+        found = sum(mark[0] in self._by_name for mark in sample)
+        return len(sample) - found, -found
+
 
 def _listings(root: Path, most: int | None) -> Iterator[tuple[Path, list[str]]]:
     """Each visible folder with its files' names, breadth first."""

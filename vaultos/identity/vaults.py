@@ -14,7 +14,8 @@ from vaultos.identity.matching import (
     found_near,
     free_name,
     is_gone,
-    look_alikes,
+    is_littered_mount_point,
+    likest,
     may_be_unmounted,
     new_record,
     placed,
@@ -77,6 +78,11 @@ class Vaults:
             if here := folder_id(root):
                 name = free_name(root, here, records, self._folders)
                 _put(records, new_record(name, root, here))
+
+    def is_unmounted(self, root: Path) -> bool:
+        """Whether the folder is only the mount point of a vault, whatever files lie in it."""
+        last = _last_at(root, read_records(self._file))
+        return bool(last and last.path == str(root) and is_littered_mount_point(last))
 
     def was_at(self, root: Path, path: Path) -> bool:
         """Whether the vault has moved from that path, and no other has come there."""
@@ -146,14 +152,13 @@ class Vaults:
             and each.sample
             and (each.family == record.family or each.path == record.path)
             and each.new_until < record.new_until
-            and is_gone(each, root)
         ]
-        if not (older := look_alikes(root, others)):
+        if not (older := likest(root, others)) or not is_gone(older, root):
             return False
         with self._changing() as records:
-            if record in records and older[0] in records:
+            if record in records and older in records:
                 records.remove(record)
-                _put(records, taken_over(older[0], root, here))
+                _put(records, taken_over(older, root, here))
                 if self._writes:
                     shutil.rmtree(self.folder_of(record), ignore_errors=True)
         return True

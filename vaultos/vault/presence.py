@@ -15,6 +15,8 @@ from vaultos.identity.unlisted import MARK
 
 # For each vault, the folder that last held its notes. Any `Vault` in this process can ask.
 _last_seen: dict[Path, str] = {}
+# For each vault, the mount point that was seen in its place with stray files in it.
+_littered: dict[Path, str] = {}
 # For each path that this process is tied to: whether another vault has come to stand there.
 _replaced: dict[Path, Callable[[], bool]] = {}
 
@@ -26,7 +28,10 @@ def notice(root: Path, config: Config) -> None:
             return
         mark = _mark(root, config)
         recorded = mark.read_text("ascii", "replace") if mark.exists() else ""
-        if not is_bare(root):
+        if not is_bare(root) and config.vaults.is_unmounted(root):
+            _littered[root] = now
+        elif not is_bare(root):
+            _littered.pop(root, None)
             _last_seen[root] = now
             if recorded != now:
                 mark.write_text(now)
@@ -56,7 +61,7 @@ def tied_to(root: Path, config: Config) -> Iterator[None]:
 
 def is_away(root: Path) -> bool:
     try:
-        if _is_replaced(root):
+        if _is_replaced(root) or _littered.get(root) == _identity(root):
             return True
         if _last_seen.get(root) in (None, _identity(root)):
             return not root.is_dir()
@@ -70,6 +75,8 @@ def check_present(root: Path, refusal: type[VaultosError] = Unreadable) -> None:
         if _is_replaced(root):
             raise refusal(f"The vault has left {root}, and another folder stands there.")
         way_out = " If it is meant to be empty, put a note in it." if os.path.isdir(root) else ""
+        if root in _littered:
+            way_out = " If the files there are meant to be a new vault, open it in Obsidian."
         raise refusal(f"The vault {root} is not there. Is its drive mounted?{way_out}")
 
 

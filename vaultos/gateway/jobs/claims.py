@@ -2,14 +2,15 @@
 
 import hashlib
 import logging
-import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
+from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 from vaultos.config import make_private_folder
+from vaultos.device_files import discard_lock, sweep_locks
 from vaultos.errors import VaultosError
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.inert import inert
@@ -72,8 +73,6 @@ class Claim:
         runs, text = Runs(vault, job), config.redact(outcome.text)
         runs.finish(self.path, outcome.status, {k: v for k, v in values.items() if v}, text)
         self.hub.state(_OPEN).delete(self.path)
-        with suppress(OSError):  # with nothing left to do, it does not matter who holds it
-            os.unlink(self._lock.lock_file)
         return runs.read(self.path)
 
     def save(self, outcome: Outcome | None) -> None:
@@ -82,7 +81,7 @@ class Claim:
         self.hub.state(_OPEN).set(self.path, {**about, "outcome": outcome and asdict(outcome)})
 
     def release(self) -> None:
-        self._lock.release()
+        discard_lock(self._lock)
 
     def _failure(self, outcome: Outcome) -> str:
         text = f"The job '{self.job.name}' failed. {outcome.summary}"
@@ -92,7 +91,8 @@ class Claim:
 def claim(hub: Hub, job: Job, when: datetime, trigger: str, key: str = "") -> Claim | None:
     """None if this slot, or this key, has been claimed before."""
     runs = Runs(hub.vault, job)
-    with lock_for(hub, "claiming"):
+    with (claiming := lock_for(hub, "claiming")):
+        sweep_locks(Path(claiming.lock_file).parent)
         path = runs.path_for(when, trigger, key)
         if hub.vault.can_read(path) or not (lock := try_lock(hub, path)):
             return None
@@ -127,7 +127,7 @@ def settle_abandoned(hub: Hub) -> None:
         except VaultosError as error:
             log.warning("%s cannot be finished yet: %s", path, error)
         finally:
-            lock.release()
+            discard_lock(lock)
 
 
 def lock_for(hub: Hub, name: str) -> BaseFileLock:
