@@ -21,6 +21,7 @@ from vaultos.gateway.inbox import Inbox
 from vaultos.gateway.instance import Instance
 from vaultos.gateway.link import Link
 from vaultos.gateway.outbox import Outbox
+from vaultos.gateway.ownership import left_to_twins
 from vaultos.gateway.people import People
 from vaultos.gateway.store import State, Store
 from vaultos.index.connect import open_index
@@ -58,6 +59,7 @@ def gateways(patient: Patient) -> Iterator[Finding]:
     vault, config = patient.vault, patient.config
     tables, serve = gateways_of(config, vault), Instance(patient.device, vault.root)
     runs = bool(serve.card())
+    yield from map(ok, left_to_twins(patient.device, vault.root))
     if not tables:
         yield ok("None is set up for this vault.")
     elif not runs:
