@@ -51,8 +51,9 @@ class InertStream:
             self._was_cut = False
             text = text if text.startswith("\n\n") else f"\n\n{text}"
             return text[0] + self.feed(text[1:])
+        may_end = "\n" in text or "\r" in text or self._line.endswith("\r")
         text, at, ready = self._line + text, 0, []
-        while line := _LINE.match(text, at):
+        while may_end and (line := _LINE.match(text, at)):
             ready.append(self._finished(line[0]))
             at = line.end()
         self._line = text[at:]

@@ -241,6 +241,7 @@ def test_a_missing_extra_is_named(vault, monkeypatch, capsys):
     assert 'pip install ".[acp]"' in capsys.readouterr().err
 
 
+@pytest.mark.full  # test_parts.py has the quick form
 async def test_a_reply_loads_nothing_live_or_replayed(vault, model):
     model.script(Reply("Look!", [("search", {"query": f"![]({URL})"})], reasoning=LOADING))
     model.script(f"[a]({URL}) {LOADING}")

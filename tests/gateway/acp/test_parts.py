@@ -6,6 +6,8 @@ import pytest
 from acp import schema
 
 from tests.gateway.acp.editor import embedded, image, link, text
+from tests.gateway.test_inert import LOADING, URL, loaded
+from vaultos.agent.events import ReasoningDelta, TextDelta
 from vaultos.agent.transcript.store import Sessions
 from vaultos.errors import UsageError
 from vaultos.gateway.acp.attached import read_prompt
@@ -153,3 +155,20 @@ async def test_a_question_with_an_entry_of_its_own_is_completed_once_answered(hu
         assert await view.answer("Which tea?", ["Sencha", "Oolong"]) == "Oolong"
         await view.flush()
     assert statuses == ["pending", "completed"]
+
+
+@pytest.mark.anyio
+async def test_a_reply_loads_nothing_however_it_arrives(hub):
+    texts = []
+
+    class Editor:
+        async def session_update(self, id, update):
+            texts.append(update.content.text)
+
+    with closing(View(Editor(), "thread", hub.vault, lambda: None)) as view:
+        for event in [*map(ReasoningDelta, LOADING), *map(TextDelta, f"{LOADING}Done!")]:
+            view.hear(event)
+        view.end_turn()
+        await view.flush()
+    shown = "".join(texts)
+    assert shown.count(f"[image]({URL})") == 2 and shown.endswith("Done!") and not loaded(shown)

@@ -58,6 +58,7 @@ class View:
                 self._write(said=self._said.feed("\n\n" * (self._last == "aside") + text))
                 self._last = "reply"
             case events.ReasoningDelta(text):
+                self._write(said=self._said.end())  # an editor may begin a new message after this
                 self._write(thought=self._thought.feed(text))
             case events.Recalled(context):
                 self._recalled(list(dict.fromkeys(p for item in context for p in item.sources)))
