@@ -30,7 +30,7 @@ def leading_to(lines: list[str], at: int) -> list[int]:
         return [first] * (first < at)
     if not (item := _ITEM.match(lines[at])):
         return []
-    found, depth = [], len(item[1].expandtabs(4))
+    found, depth = list[int](), len(item[1].expandtabs(4))
     for number in (n for n in back if lines[n].strip()):
         if above := _ITEM.match(lines[number]):
             if (indent := len(above[1].expandtabs(4))) < depth:

@@ -70,7 +70,7 @@ class Withholding:
         self, entries: Sequence[Entry]
     ) -> tuple[list[set[str]], dict[str, Trace], dict[int, set[str]]]:
         """The keys that each entry brings in, the facts among them, and where each was told."""
-        brought, traces, told = self.sources.hidden_in(entries), {}, {}
+        brought, traces, told = self.sources.hidden_in(entries), dict[str, Trace](), {}
         start = 0
         for turn in split_turns(entries):
             saved = self._facts.told_in(turn)
