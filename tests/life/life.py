@@ -89,7 +89,8 @@ class Life:
 
     async def write_note(self):
         number = self._next(self.notes)
-        text = f"The {self._subject(number)} (label{number}x) has reference secret{number}x.\nMore to come.\n"
+        text = f"The {self._subject(number)} (label{number}x) has reference secret{number}x.\n"
+        text += "More to come.\n"
         if self.chance.random() < 0.3:
             self._write(f"Scans/scan{number}.pdf", pdf(f"Scanned: secret{number}x"))
             text += f"![[scan{number}.pdf]]\n"

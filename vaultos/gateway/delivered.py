@@ -20,9 +20,10 @@ class Delivered:
     def __init__(self, store: Store, gateway: str, profile: str) -> None:
         self._state = State(store, f"delivered:{gateway}:{paths.fold(profile)}")
 
-    def add(self, chat: Chat, text: str, label: str, outside: bool) -> None:
-        new = {"at": time.time(), "text": tokens.clip(text, _TOKENS), "label": label}
-        kept = [*self._state.get(_key(chat), []), {**new, "outside": outside}]
+    def add(self, chat: Chat, told: Context) -> None:
+        new = {"at": time.time(), "text": tokens.clip(told.text, _TOKENS), "label": told.label}
+        new |= {"outside": told.outside, "sources": told.sources}
+        kept = [*self._state.get(_key(chat), []), new]
         self._state.set(_key(chat), kept[-MOST_KEPT:])
 
     def take(self, message: Incoming) -> list[Context]:
@@ -40,7 +41,8 @@ class Delivered:
                 "delivered",
                 tokens.clip(each["text"], _TOKENS // len(found)),
                 f"You sent this to the chat before this message. {each['label']}".strip(),
-                outside=each["outside"],
+                tuple(each.get("sources", ())),
+                each["outside"],
             )
             for each in found
         ]

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
+from vaultos.agent.messages import Context
 from vaultos.config import Config
 from vaultos.errors import ConfigError, Forbidden, VaultosError
 from vaultos.fields import Fields
@@ -128,12 +129,19 @@ class Delivery:
             self._chats(config, store, Target.parse(target))
 
     def deliver(
-        self, target: str, text: str, key: str, label: str = "", outside: bool = True
+        self,
+        target: str,
+        text: str,
+        key: str,
+        label: str = "",
+        outside: bool = True,
+        sources: Sequence[str] = (),
     ) -> str:
         """Put Markdown in the outbox, on disk. `serve` sends it, now or when it next runs.
 
         A `key` that this target has had before adds nothing, so repeat the call after a crash.
-        The chat's agent is shown it under `label`, as `outside` text unless it draws on none.
+        The chat's agent is shown it under `label`, as `outside` text unless it draws on none, and
+        only while its `sources` are not hidden.
         Returns the target: just the gateway, if its owner is all who are there.
         """
         wanted = Target.parse(target)
@@ -141,7 +149,8 @@ class Delivery:
             outbox, text = Outbox(store, wanted.gateway), config.redact(text)
             for chat in self._chats(config, store, wanted):
                 if outbox.add(chat, text, f"{self._profile}:{key}", "delivery"):
-                    Delivered(store, wanted.gateway, self._profile).add(chat, text, label, outside)
+                    told = Context("delivered", text, label, tuple(sources), outside)
+                    Delivered(store, wanted.gateway, self._profile).add(chat, told)
             settings = gateways_of(config, self._vault)[wanted.gateway]
             is_alone = len(People(store, wanted.gateway, settings).allowed()) <= 1
         return wanted.gateway if wanted.chat == Chat(OWNER) and is_alone else target

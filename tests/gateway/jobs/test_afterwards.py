@@ -55,7 +55,7 @@ async def test_forgetting_reaches_what_a_job_said(bench, make_vault, model, caps
     model.script("No idea.")
     await bench.say("and now?")
     await bench.hears("No idea.")
-    assert "Rain is due." in model.requests[-1].raw and "Plum" not in model.requests[-1].raw
+    assert "tell me more" in model.requests[-1].raw and "Plum" not in model.requests[-1].raw
 
 
 def test_old_entries_go_unless_the_person_has_used_them(device):

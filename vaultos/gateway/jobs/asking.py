@@ -11,6 +11,7 @@ from vaultos.errors import ConfigError
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.jobs.telling import reports_to_group
 from vaultos.jobs.job import Job, jobs_folder
+from vaultos.memory.sources import sources_of
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.passages import SET_UP
@@ -68,6 +69,9 @@ class JobAgent(Agent):
         return bool(
             self._context and replace(self._context, history=self.entries()).has_read_outside_text
         )
+
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys(path for entry in self.entries() for path in sources_of(entry)))
 
     def written(self) -> list[str]:
         """The paths that it changed, even if it did not finish."""

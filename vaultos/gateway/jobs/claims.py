@@ -38,6 +38,7 @@ class Outcome:
     session: str = ""
     written: list[str] = field(default_factory=list)
     outside: bool = False  # whether the run read outside text
+    sources: list[str] = field(default_factory=list)  # the notes that its text may draw on
 
 
 class Claim:
@@ -54,7 +55,8 @@ class Claim:
         job, vault, config = self.job, self.hub.vault, self.hub.config
         sent: list[str] = []
         if outcome.is_news:
-            sent, problems = tell(vault, config, job, outcome.text, self.path, outcome.outside)
+            origin = outcome.outside, outcome.sources
+            sent, problems = tell(vault, config, job, outcome.text, self.path, *origin)
             if problems and outcome.status == "ran":
                 summary = f"Its result could not be delivered. {problems[0]}"
                 outcome = replace(outcome, status="failed", summary=summary)

@@ -109,7 +109,9 @@ async def _outcome(hub: Hub, job: Job, context: list[Context], read_only: bool) 
                 context.append(found)
             agent = JobAgent(hub, job, read_only)
             outcome = _judge(await agent.work(context))
-            outcome = replace(outcome, outside=agent.has_read_outside_text())
+            outcome = replace(
+                outcome, outside=agent.has_read_outside_text(), sources=agent.sources()
+            )
     except Exception as error:
         late = f"It was stopped at its time_limit of {job.time_limit}."
         outcome = Outcome("failed", late if limit.expired() else explain(error))

@@ -1,6 +1,7 @@
 """Who hears of a job, and the mistakes that only this device can see in its note."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -45,7 +46,13 @@ def checked(vault: Vault, config: Config, job: Job, saved: bool = True) -> Job:
 
 
 def tell(
-    vault: Vault, config: Config, job: Job, text: str, key: str, outside: bool = False
+    vault: Vault,
+    config: Config,
+    job: Job,
+    text: str,
+    key: str,
+    outside: bool = False,
+    sources: Sequence[str] = (),
 ) -> tuple[list[str], list[str]]:
     """The job's targets that it is now on its way to, and why it is not for the others."""
     sent, problems = [], []
@@ -56,7 +63,7 @@ def tell(
             if target.lower() in (OWNER, EVERYWHERE):
                 waiting += [each for each in delivery.expand(target) if each not in waiting]
             else:
-                sent.append(delivery.deliver(target, text, key, label, outside))
+                sent.append(delivery.deliver(target, text, key, label, outside, sources))
         except VaultosError as error:
             problems.append(str(error))
     return list(dict.fromkeys(sent)), problems
