@@ -27,6 +27,7 @@ from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.vault import Vault
 
 WAYS = ("opens for each line", "keeps it open", "rewrites it whole")
+EDITS_A_NOTE = 10  # or the note grows until parsing it is all that is measured
 START = "# Log\n\n## Ours\n- first\n\n## Theirs\n- first\n"
 
 
@@ -56,7 +57,7 @@ def other_program(file: Path, way: str, rate: int, stop: Event, total: "Synchron
         time.sleep(1 / rate)
 
 
-def measure(scratch: Path, way: str, how_many: int, rate: int) -> dict[str, int]:
+def measure(scratch: Path, way: str, rate: int) -> dict[str, int]:
     """Our edits go by turns to the note's end and to its middle, and every fifth is undone."""
     (root := scratch / "vault").mkdir()
     (file := root / "Log.md").write_text(START)
@@ -71,7 +72,7 @@ def measure(scratch: Path, way: str, how_many: int, rate: int) -> dict[str, int]
     try:
         while not total.value:
             time.sleep(0.01)
-        for number in range(how_many):
+        for number in range(EDITS_A_NOTE):
             line, heading = f"- ours {number}", "Ours" * (number % 2)
             planner = partial(edits.append, vault, "Log.md", line, heading)
             try:
@@ -106,8 +107,10 @@ def main() -> int:
     parser.add_argument("--rate", type=int, default=200, help="the other's lines a second, at most")
     options, faults = parser.parse_args(), 0
     for way in WAYS:
-        with tempfile.TemporaryDirectory() as scratch:
-            found = measure(Path(scratch), way, options.edits, options.rate)
+        found: Counter[str] = Counter()
+        for _ in range(options.edits // EDITS_A_NOTE):
+            with tempfile.TemporaryDirectory() as scratch:
+                found.update(measure(Path(scratch), way, options.rate))
         print(json.dumps({"the other program": way, **found}), flush=True)
         if way != "rewrites it whole":
             faults += sum(n for name, n in found.items() if name.endswith(("lost", "doubled")))

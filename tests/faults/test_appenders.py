@@ -125,6 +125,24 @@ def test_an_edit_is_made_again_if_an_older_text_is_written_over_it(make_desk, mo
     assert sorted(desk["Log.md"].splitlines()) == sorted([*wanted.splitlines(), "- theirs"])
 
 
+def test_lines_are_brought_over_again_if_they_are_written_over(make_desk, monkeypatch):
+    def after_a_line(*names):
+        Program(desk)()
+        replace(*names)
+
+    def written_over(*arguments):
+        monkeypatch.setattr(appenders, "insert", insert)
+        read = desk["Log.md"]
+        insert(*arguments)
+        desk["Log.md"] = read + "- theirs 1\n"
+
+    desk, replace, insert = make_desk({"Log.md": TEXT}), renames.replace, appenders.insert
+    monkeypatch.setattr(renames, "replace", after_a_line)
+    monkeypatch.setattr(appenders, "insert", written_over)
+    desk.apply(EDITS["end"](desk.vault))
+    assert desk["Log.md"] == TEXT + "- ours\n- theirs 0\n- theirs 1\n"
+
+
 @pytest.mark.parametrize("edit", ["end", "shorter"])
 def test_a_kill_loses_none_of_its_lines(make_desk, edit):
     def work(desk, step):

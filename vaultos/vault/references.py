@@ -31,7 +31,7 @@ _FROM = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _QUOTED = re.compile(r'"(?P<path>[^"\n]*+)"')
-_COMPUTED = re.compile(r"\$\{|['`]\s*\+|\+\s*['`]|^[A-Za-z][A-Za-z0-9+.-]*:|^//")
+_COMPUTED = re.compile(r"[${]\{|['`]\s*\+|\+\s*['`]|^[A-Za-z][A-Za-z0-9+.-]*:|^//")
 _JS_STRING = re.compile(r"""//.*|(["'])(?>\\.|(?!\1).)*+\1|`(?>\\.|[^`])*+`""")
 _YAML_QUOTE = re.compile(r"""[ \t>]*+(?:- +)*+(?:[^\s'":][^'":\r\n]{0,200}+: +)?(['"]?)""")
 
@@ -39,7 +39,7 @@ _IN_MARKUP = re.compile(
     r"""\\[^\w\s]
     | (?<!`)(?P<ticks>`++)(?P<code>(?s:.{1,2000}?))(?<!`)(?P=ticks)(?!`)
     | <!--(?s:(?:(?!<!--).){0,5000}?)-->
-    | <(?i:code|pre|script)\b(?s:.{0,5000}?)</(?i:code|pre|script)>
+    | <(?P<raw>(?i:code|pre|script))\b(?s:(?:(?!<(?P=raw)).){0,5000}?)</(?P=raw)>
     | (?P<tag><[A-Za-z][\w-]{0,30}+\s(?>[^<>"']|"[^"]{0,2000}+"|'[^']{0,2000}+'){1,2000}+>)""",
     re.VERBOSE,
 )

@@ -16,6 +16,7 @@ SETTLE_SECONDS = 0.05
 PATIENCE = 20
 
 _CUT_OFF = "Another program has the old %s open. Restart it, or what it writes next is lost."
+_OUTRUN = "Another program keeps rewriting %s. A line that it wrote just now may be missing."
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Swap:
     ours: bytes
     is_busy: bool  # another program has been seen to append
     may_return: bool = True  # whether the old file can go back, for one that keeps it open
+    carried: bytes = b""  # the end of `ours`, which was brought over from the old file
 
     def make(self, old: BinaryIO) -> bytes | None:
         """Returns a save that reached the old file and is no append, for the caller to put back."""
@@ -42,7 +44,7 @@ class Swap:
     def _follow(self, old: BinaryIO) -> bytes | None:
         """Bring over what is appended to the old file, until nobody writes to it."""
         for waits in range(PATIENCE):
-            is_open = appenders.is_open_for_writing(old) and self._can_tell()
+            seen, is_open = self.seen, appenders.is_open_for_writing(old) and self._can_tell()
             if not (now := _read(old)).startswith(self.seen) or (now and not self.seen):
                 now = settled(old, self.seen)
             is_kept = is_open and appenders.is_open_for_appending(self.temporary)
@@ -51,22 +53,41 @@ class Swap:
                 if not (is_append or appenders.has_grown(self.seen, now, self.ours)):
                     return now
                 self._carry(now)
+            elif self._carry_again():
+                time.sleep(SETTLE_SECONDS)
+                continue
             if is_kept and self.may_return:
                 return self._give_back()
-            if not is_open and (waits or not self.is_busy):
+            if not is_open and now == seen and (waits or not self.is_busy):
                 return None
             time.sleep(SETTLE_SECONDS)
-        log.warning(_CUT_OFF, self.path)
+        log.warning(_CUT_OFF if is_open else _OUTRUN, self.path)
         return None
 
     def _carry(self, now: bytes) -> None:
         added = now[len(self.seen) :]
         try:
-            appenders.insert(self.file, self.ours, added)
+            # One that writes the whole note back may have done so again, with these lines.
+            if self.ours.startswith(now) or not self.file.read_bytes().startswith(now):
+                appenders.insert(self.file, self.ours, added)
+                self.ours, self.carried = self.ours + added, self.carried + added
         except OSError:
             renames.replace(self.temporary, self.file)  # which needs no room
             raise
-        self.seen, self.ours, self.is_busy = now, self.ours + added, True
+        self.seen, self.is_busy = now, True
+
+    def _carry_again(self) -> bool:
+        """If a program read the new file before lines were brought over, and wrote that back."""
+        if not self.carried:
+            return False
+        head, text = self.ours.removesuffix(self.carried), settled_at(self.file)
+        there = set(text[len(head) :].splitlines())
+        lines = self.carried.splitlines(keepends=True)
+        missing = b"".join(line for line in lines if line.rstrip(b"\r\n") not in there)
+        if text.startswith(self.ours) or not (missing and text.startswith(head)):
+            return False
+        appenders.insert(self.file, head, missing)
+        return True
 
     def _give_back(self) -> bytes | None:
         """Make the old file the note again, since a program goes on appending to it."""
@@ -80,7 +101,7 @@ class Swap:
                         "A line of that very instant may be missing.",
                         self.path,
                     )
-                self.seen = self.ours = text
+                self.seen, self.ours, self.carried = text, text, b""
                 self.is_busy = self.may_return = False
                 return self.make(new)
         except OSError:

@@ -24,6 +24,7 @@ FOLLOW = [
     'Price: `= [[@]].price` or `$= dv.page("@").price`, not `[[Tea]]`.',
 ]
 STAY = [
+    '<pre><a href="Tea.md"></pre>\n\n```tasks\npath includes [[{{query.file.name}}]]\n```',
     '```\n[[Tea]] <a href="Tea.md">\n```\n\n    <a href="Tea.md">\n',
     '````md\n```dataview\nLIST FROM [[Tea]]\n```\n````\n```js\nlink("Tea")\n```',
     '`<a href="Tea.md">` <!-- <a href="Tea.md"> --> <a href="https://a.example/Tea.md">',
