@@ -5,10 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from vaultos.errors import NotFound, UsageError, VaultosError
-from vaultos.vault import copies, frontmatter, inline, paths, tables
+from vaultos.vault import copies, frontmatter, icloud, inline, paths, tables
 from vaultos.vault.graph import Graph
 from vaultos.vault.inline import Link
 from vaultos.vault.references import references
+from vaultos.vault.resolve import Resolver
 from vaultos.vault.suggest import Suggester, wikilink
 from vaultos.vault.vault import Vault
 
@@ -119,10 +120,11 @@ def _front_matter(graph: Graph) -> Iterator[Problem]:
 
 def _links(graph: Graph) -> Iterator[Problem]:
     suggester = Suggester(graph)
+    away = Resolver(() if graph.vault.scope else icloud.all_evicted(graph.vault))
     for path in graph.files:
         for link, line, to, shown in _all_links(graph, path) if _is_writing(graph, path) else ():
             written = _address(link)
-            if inline.has_placeholder(written):
+            if inline.has_placeholder(written) or (not to and away.resolve(link.target, path)):
                 continue
             if not to:
                 suggestion, likely = suggester.for_target(link, path)

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 
 from vaultos.errors import EditRefused, VaultosError
-from vaultos.vault import checks, paths
+from vaultos.vault import checks, icloud, paths
 from vaultos.vault.changes import Plan
 from vaultos.vault.relink import Relinker
 from vaultos.vault.scope import read_scope, strict_properties
@@ -28,6 +28,10 @@ def move(vault: Vault, path: str, to: str) -> Plan:
         return Plan(f"{source} is already there")
     if inside and paths.is_within(target, source):
         raise EditRefused(f"{source} cannot be moved into itself. Choose another path.")
+    away = icloud.all_evicted(vault)
+    for file in away:
+        if inside and paths.is_within(file, source):  # it would stay behind
+            raise icloud.Evicted(source if vault.scope else file)
     moves = {}
     for file in inside or [source]:
         checks.check_may_write(vault, file)
@@ -45,6 +49,8 @@ def move(vault: Vault, path: str, to: str) -> Plan:
         summary += f", and update the links in {edited} {'note' if edited == 1 else 'notes'}"
     vacated = {folder for file in inside for folder in _folders(file, source)}
     warnings = (*exposures, *relinker.warnings, *_left_behind(vault, source))
+    if any(map(paths.is_note, away)):
+        warnings += ("Any links in notes that iCloud has not downloaded were left as they are.",)
     return Plan(summary, changes, warnings, bool(exposures), tuple(sorted(vacated)))
 
 

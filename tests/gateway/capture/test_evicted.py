@@ -69,6 +69,10 @@ def test_no_command_makes_a_twin(phone, command):
     assert "iCloud" in command("note", "new", "lists/tea", code=1)
     assert "iCloud" in command("note", "append", "Tea", "text", code=1)
     assert "iCloud" in command("note", "move", "Other", "Lists/Tea.md", code=1)
+    phone.write("Lists/Here.md", "[[Tea]]\n")
+    assert "iCloud" in command("note", "move", "Lists", "Old", code=1)
+    assert "iCloud" in command("note", "move", "Other", "Another")
+    assert "leads to no file" not in command("lint")
     said = command("capture", "one")
     assert said.startswith("Captured in Captured for") and "iCloud" in said
     assert not {today, "Lists/Tea.md"} & set(phone.hub.vault.files())
