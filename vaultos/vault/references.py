@@ -27,13 +27,13 @@ _IN_QUERY = re.compile(
 _FOLDER = re.compile(rf"(?:\binFolder\(|\bfile\.folder\s*+[=!]=?)\s*+{_STRING}(?!\s*\+|')")
 _FROM = re.compile(
     r"""(?:\bfrom\b|\bpages\(\s*+['`])
-    (?:[\s>()!-] | \b(?:and|or|outgoing)\b | \#[^\s()]++ | \[\[[^\[\]\n]*+\]\] | "[^"\n]*+")++""",
+    (?>[\s>()!-] | \b(?:and|or|outgoing)\b | \#[^\s()]++ | \[\[[^\[\]\n]*+\]\] | "[^"\n]*+")++""",
     re.IGNORECASE | re.VERBOSE,
 )
 _QUOTED = re.compile(r'"(?P<path>[^"\n]*+)"')
 _COMPUTED = re.compile(r"[${]\{|['`]\s*\+|\+\s*['`]|^[A-Za-z][A-Za-z0-9+.-]*:|^//")
 _JS_STRING = re.compile(r"""//.*|(["'])(?>\\.|(?!\1).)*+\1|`(?>\\.|[^`])*+`""")
-_YAML_QUOTE = re.compile(r"""[ \t>]*+(?:- +)*+(?:[^\s'":][^'":\r\n]{0,200}+: +)?(['"]?)""")
+_YAML_QUOTE = re.compile(r"""[ \t>]*+(?>- ++)*+(?:[^\s'":][^'":\r\n]{0,200}+: +)?(['"]?)""")
 
 _IN_MARKUP = re.compile(
     r"""\\[^\w\s]
