@@ -1,9 +1,12 @@
 """What was said in the light of a note or a fact goes when that is hidden, and only then."""
 
+import re
+
 import pytest
 
 from tests.memory.conftest import MEMORY, SOUL, USER, memories, remembering
 from tests.tools.desk import HOME, Desk, Person, pdf, soul
+from vaultos.gateway.turns import reopen
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.review import review
 from vaultos.testing.model_server import Reply
@@ -85,6 +88,71 @@ async def test_moving_a_note_is_not_hiding_it(answered, agent, model, vault, pat
     move(vault, "Health/Results.md", path, after=more)
     searched, resumed, _ = await all_that_is_sent(agent, model, answered)
     assert ANSWER in searched and ANSWER in resumed and "carcinoma" in resumed
+
+
+async def test_what_the_agent_wrote_goes_with_its_note(agent, model, vault, make_vault):
+    model.script(calling("write_note", path="Letter", content="Dear Bob, zebrawood."), "Written.")
+    await agent.ask("Draft it")
+    make_vault({"Letter.md": PRIVATE + vault.read("Letter.md").text})
+    await agent.ask("Thanks")
+    assert "zebrawood" not in model.requests[-1].raw
+
+
+FORM = "".join(
+    f"## The {part} of this meeting, in full\n" for part in ("aim", "end", "use", "cost")
+)
+
+
+@pytest.mark.parametrize("is_old", [False, True], ids=["now", "last release"])
+@pytest.mark.parametrize("what", ["renamed", "deleted", "name used again", "namesake"])
+async def test_a_note_is_not_taken_for_its_template(agent, model, vault, make_vault, what, is_old):
+    make_vault({"Form.md": FORM, "Untitled.md": f"{FORM}It is a rare carcinoma.\n"})
+    model.script(calling("read_note", path="Untitled"), ANSWER)
+    file = vault.locate((await agent.ask("Is it bad?")).session)
+    if is_old:
+        file.write_text(re.sub(r',"fingerprints":{.*?}', "", file.read_text()))
+    text = vault.read("Untitled.md").text
+    # Written anew, as sync does it, so that the inode tells nothing.
+    hidden = {"Health.md": f"{PRIVATE}{text.strip()} Stage two."}
+    make_vault({"renamed": {"Doctor.md": text}, "deleted": {}}.get(what, hidden))
+    vault.locate("Untitled.md").unlink()
+    others = {"name used again": "Untitled.md", "namesake": "Sport/Untitled.md"}
+    make_vault({others[what]: f"{FORM}Football.\n"} if what in others else {})
+    await agent.ask("Pardon?")
+    sent = model.requests[-1].raw
+    assert ("tumour" in sent) == ("carcinoma" in sent) == (what == "renamed")
+
+
+async def test_tidying_pinned_facts_withholds_nothing(agent, model, make_vault):
+    make_vault({SOUL: "# About the person\nBe brief.", USER: "- Lives in Leds and works nights\n"})
+    model.script("Lentil soup.")
+    await agent.ask("Dinner?")
+    make_vault({USER: "- Lives in Leeds\n- Works %% since May %% nights\n"})
+    await agent.ask("Thanks")
+    assert "Lentil" in model.requests[-1].raw and "forgotten" not in model.requests[-1].raw
+
+
+async def test_a_fact_that_a_tool_read_goes_too(agent, model, make_vault):
+    make_vault({f"{MEMORY}/Gym.md": "- The person has a locker.\n- Its padlock opens with 7731."})
+    model.script(calling("read_note", path="Gym"), "Use 7731.")
+    await agent.ask("Go on")
+    make_vault({f"{MEMORY}/Gym.md": "- The person has a locker."})
+    await agent.ask("Pardon?")
+    assert "7731" not in model.requests[-1].raw
+
+
+async def test_a_dry_run_keeps_its_replies(vault, model):
+    model.script(calling("write_note", path="New", content="Tea."), "Drafted it.", "Fine.")
+    async with Agent(vault.root, dry_run=True) as agent:
+        await agent.ask("Draft it")
+        await agent.ask("Thanks")
+    assert "Drafted it." in model.requests[-1].raw
+
+
+async def test_a_door_follows_a_renamed_transcript(answered, agent, vault):
+    await agent.new()
+    move(vault, answered, "Talks/About the results.md")
+    assert reopen(agent, answered) and agent.session == "Talks/About the results.md"
 
 
 async def test_a_query_cannot_feel_out_what_is_withheld(answered, make_vault, vault):

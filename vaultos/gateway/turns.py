@@ -34,11 +34,11 @@ class Prompt:
 
 
 def reopen(agent: Agent, session: str) -> bool:
-    """Go on in this transcript, unless it has been moved or deleted."""
-    is_there = bool(session) and agent.sessions.home.can_read(session)
-    if not is_there or agent.session != session:
-        agent.transcript = Transcript(agent.sessions.home, session) if is_there else None
-    return is_there
+    """Go on in this transcript, wherever it is now, unless it has been deleted."""
+    session = agent.sessions.follow(session)
+    if not session or agent.session != session:
+        agent.transcript = Transcript(agent.sessions.home, session) if session else None
+    return bool(session)
 
 
 def messages_in(agent: Agent) -> int:

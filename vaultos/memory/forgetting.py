@@ -9,7 +9,7 @@ from functools import cached_property
 
 from vaultos.agent.messages import Entry, Prefix, UserMessage
 from vaultos.config import REDACTED, Config
-from vaultos.errors import Unreadable
+from vaultos.errors import Unreadable, VaultosError
 from vaultos.memory import facts, pinned
 from vaultos.memory.attachment import FACTS_LABEL, recalled_facts
 from vaultos.memory.erasing import MENTION_SHARE, mentions, texts_of
@@ -17,10 +17,11 @@ from vaultos.memory.ledger import Ledger
 from vaultos.memory.traces import Trace, read_traces
 from vaultos.memory.turns import split_turns, turn_id
 from vaultos.memory.word_digests import word_digests
-from vaultos.memory.words import digest, sentences, wording
-from vaultos.profiles.profile import Profile
+from vaultos.memory.words import digest, key_stems, sentences, wording
+from vaultos.profiles.profile import Profile, prompt_text
 from vaultos.vault import paths
 from vaultos.vault.moves import Moves
+from vaultos.vault.note import Note
 from vaultos.vault.vault import Vault
 
 _RESTATEMENT_SHARE = 0.75
@@ -70,14 +71,18 @@ class Forgetting:
         id, words = digest(wording(fact)), word_digests(fact)
         told = self._traces.by_id[id].turns if id in self._traces.by_id else set()
         is_told = bool(told & set(map(turn_id, split_turns(entries))))
-        is_shown = any(trace.id == id for entry in entries for trace in self._shown(entry))
+        systems = (entry.system for entry in entries if isinstance(entry, Prefix))
+        is_shown = any(wording(fact) in wording(system) for system in systems)
         texts = (text for entry in entries for text in texts_of(entry))
         return is_told or is_shown or any(mentions(text, words) for text in texts)
 
     def _shown(self, entry: Entry) -> Iterator[Trace]:
         if isinstance(entry, Prefix):
-            for fact in pinned.facts_in_prompt(entry.system):
-                yield self._trace(fact, *facts.pinned_paths(self._profile))
+            before = pinned.facts_in_prompt(entry.system, self._instructions)
+            added = " ".join(set(self._pinned).difference(before))
+            for fact in before:
+                if fact not in self._pinned and not _is_reworded(fact, added):
+                    yield self._trace(fact, *facts.pinned_paths(self._profile))
         for item in entry.context if isinstance(entry, UserMessage) else ():
             for path, fact in recalled_facts(item) if item.kind == "recall" else ():
                 # In transcripts of format 1, a row may be a heading or a property.
@@ -99,6 +104,22 @@ class Forgetting:
                     yield words
 
     @cached_property
+    def _pinned(self) -> list[str]:
+        """The pinned facts, as a prompt would have them now."""
+        texts = map(self._prompt_text, facts.pinned_paths(self._profile))
+        return [fact.text for text in texts for fact in facts.facts_in(Note("", f"\n{text}"))]
+
+    @cached_property
+    def _instructions(self) -> str:
+        return f"{self._profile.identity}\n{self._prompt_text(paths.INSTRUCTIONS)}"
+
+    def _prompt_text(self, path: str) -> str:
+        try:
+            return prompt_text(self._vault.read(path))
+        except VaultosError:
+            return ""
+
+    @cached_property
     def _unrecorded(self) -> list[str]:
         """The pinned notes, and the memory notes under names that the ledger does not know."""
         known = {path for trace in self._traces.by_id.values() for path in trace.paths}
@@ -115,6 +136,19 @@ class Forgetting:
             texts = [fact.text for fact in facts.facts_in(note)] if note else []
             self._held[path] = {digest(wording(text)): word_digests(text) for text in texts}
         return self._held[path]
+
+
+def _is_reworded(fact: str, added: str) -> bool:
+    """Whether the lines that were added hold all of its words, but for a letter here and there."""
+    if not added:
+        return False
+    from rapidfuzz.distance import OSA
+
+    held = key_stems(added)
+    return all(
+        word.isalpha() and len(word) > 2 and any(OSA.distance(word, other) == 1 for other in held)
+        for word in key_stems(fact) - held
+    )
 
 
 def repeats(text: str, fact: str) -> bool:

@@ -1,5 +1,6 @@
 """USER.md and MEMORY.md in the prompt. What is past the budget stays put, and is recalled."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from vaultos.agent import tokens
@@ -12,6 +13,7 @@ from vaultos.vault.note import Note
 Pinned = Mapping[str, bytes]  # both notes, by path; empty bytes for one that is missing
 
 _TITLES = ("About the person", "Always remember")
+_TITLE = re.compile(f"^# (?:{'|'.join(_TITLES)})$", re.MULTILINE)
 _MORE = "(The rest is recalled when it is relevant.)"
 _MOST_TURNS_BACK = 100
 
@@ -39,10 +41,10 @@ def section(pinned: Pinned, budget: int) -> str:
     return "\n\n".join(f"# {title}\n{_start(text, room)}" for title, text, room in parts if text)
 
 
-def facts_in_prompt(system: str) -> list[str]:
-    """Those of the section that ends a system prompt."""
-    starts = (f"\n\n{system}".rfind(f"\n\n# {title}\n") for title in _TITLES)
-    start = min((at for at in starts if at >= 0), default=len(system))
+def facts_in_prompt(system: str, instructions: str) -> list[str]:
+    """Those of the section that ends a system prompt. Its instructions may use the same titles."""
+    starts = [found.start() for found in _TITLE.finditer(system)]
+    start = min(starts[len(_TITLE.findall(instructions)) :], default=len(system))
     return [fact.text for fact in facts_in(Note("", system[start:].replace(_MORE, "")))]
 
 

@@ -6,10 +6,12 @@ from dataclasses import replace
 
 from vaultos.agent.messages import Entry, ToolResult, UserMessage
 from vaultos.errors import VaultosError
+from vaultos.memory import facts
+from vaultos.memory.attachment import FACTS_LABEL
 from vaultos.memory.turns import is_searchable, read_own
-from vaultos.memory.words import digest
+from vaultos.memory.words import digest, wording
 from vaultos.vault import origins, paths
-from vaultos.vault.moves import Moves, fingerprint
+from vaultos.vault.moves import Moves, fingerprint, fingerprint_of_text
 from vaultos.vault.vault import Vault
 
 _ABSENT = "-"  # in place of a fingerprint: there was no such file, as after its deletion
@@ -32,7 +34,7 @@ class Sources:
         prints = {path: self._fingerprint(path) for path in sources_of(entry)}
         self._present |= {path for path, found in prints.items() if found != _ABSENT}
         if isinstance(entry, ToolResult):
-            for path in self._present if entry.name == "delete_note" else ():
+            for path in self._present if entry.name in ("delete_note", "move_note") else ():
                 prints |= {} if self._sees(path) else {path: _ABSENT}
             outside = entry.outside or any(map(self.is_outside_text, entry.sources))
             return replace(entry, fingerprints=prints, outside=outside)
@@ -45,7 +47,7 @@ class Sources:
     def hidden_in(self, entries: Sequence[Entry]) -> list[set[str]]:
         """For each entry, a key for each of its sources that is hidden or gone.
 
-        A note that the conversation itself deleted is not held against it.
+        A note that the conversation itself deleted or moved away is not held against it.
         """
         used = [{x: self._is_hidden(*x) for x in _used(entry)} for entry in entries]
         # Of a note that changed meanwhile, only a later fingerprint may still match.
@@ -65,7 +67,7 @@ class Sources:
         ]
 
     def hides_any(self, message: UserMessage, sources: Sequence[str]) -> bool:
-        prints = message.fingerprints
+        prints = dict(_used(message))
         return any(self._is_hidden(path, prints.get(path, "")) is not False for path in sources)
 
     def is_visible(self, path: str) -> bool:
@@ -80,24 +82,43 @@ class Sources:
         return path.lower().endswith(".pdf") or origins.is_in_clippings(path)
 
     def _fingerprint(self, path: str) -> str:
-        """A transcript's also lists what was withheld from it, and so was not quoted."""
+        """A transcript's goes on with what was withheld from it, a memory note's with its facts."""
         if not (found := fingerprint(self._vault, path)):
             return _ABSENT
-        return " ".join([found, *sorted(self._withheld_from(path))])
+        return " ".join([found, *sorted(self._withheld_from(path) | self._fact_ids(path, path))])
 
     def _is_hidden(self, path: str, recorded: str) -> bool | None:
         """None if it is nowhere to be found."""
         if (key := (path, recorded)) not in self._verdicts:
-            found, *withheld = recorded.split(" ")
-            places = [] if found == _ABSENT else self._moves.places(path, found)
-            self._verdicts[key] = None
-            if places:
-                is_hidden = not all(map(self._sees, places))
-                is_hidden = is_hidden or any(self._withheld_from(p) - {*withheld} for p in places)
-                self._followed.update([] if is_hidden else [path])
-                self._present.update({path}.intersection(places) if not is_hidden else ())
-                self._verdicts[key] = is_hidden
+            self._verdicts[key] = None  # two conversations may each quote the other
+            self._verdicts[key] = verdict = self._judge(path, *recorded.split(" "))
+            self._followed.update([path] * (verdict is False))
         return self._verdicts[key]
+
+    def _judge(self, path: str, found: str, *keys: str) -> bool | None:
+        if found == _ABSENT:
+            return None
+        places = self._moves.places(path, found)
+        # What has left a note may now stand in a hidden one.
+        is_intact = places and (places != [path] or not self._moves.has_changed(path, found))
+        if not all(map(self._sees, places + ([] if is_intact else self._suspects(path, found)))):
+            return True
+        if not places:
+            return None
+        self._present.update({path}.intersection(places))
+        if _is_in_memory(path):
+            return not set(keys) <= set().union(*(self._fact_ids(path, each) for each in places))
+        return any(self._withheld_from(place) - set(keys) for place in places)
+
+    def _suspects(self, path: str, found: str) -> list[str]:
+        is_alike = _is_in_memory(path) or paths.is_transcript(path)  # as others of their kind are
+        return [] if is_alike else self._moves.suspects(path, found)
+
+    def _fact_ids(self, path: str, place: str) -> set[str]:
+        with suppress(VaultosError):
+            if _is_in_memory(path):
+                return {digest(wording(x.text)) for x in facts.facts_in(self._vault.read(place))}
+        return set()
 
     def _sees(self, path: str) -> bool:
         return self._vault.can_read(path) or is_searchable(self._vault, path)
@@ -105,7 +126,7 @@ class Sources:
     def _withheld_from(self, path: str) -> set[str]:
         """Nothing, unless it is a transcript."""
         if path not in self._keys:
-            self._keys[path] = set()  # two conversations may each quote the other
+            self._keys[path] = set()
             if not self._vault.can_read(path):
                 self._keys[path] = self._keys_in(read_own(self._vault, path))
         return self._keys[path]
@@ -120,6 +141,27 @@ def sources_of(entry: Entry) -> list[str]:
     return []
 
 
+def _is_in_memory(path: str) -> bool:
+    return facts.is_memory(path) and not facts.is_pinned(path)
+
+
 def _used(entry: Entry) -> list[tuple[str, str]]:
-    prints = entry.fingerprints if isinstance(entry, UserMessage | ToolResult) else {}
-    return list((dict.fromkeys(sources_of(entry), "") | prints).items())
+    """Each source with its fingerprint. The last release recorded none, but kept the text."""
+    if not isinstance(entry, UserMessage | ToolResult):
+        return []
+    prints = dict.fromkeys(sources_of(entry), "")
+    if not entry.fingerprints:
+        if isinstance(entry, ToolResult) and entry.name == "remember":
+            return []  # the ledger knows its facts, wherever they are now
+        for path, text in _quoted(entry):
+            own = (line for line in text.split("\n") if path not in line)
+            prints[path] = fingerprint_of_text("\n".join(own)) if paths.is_text(path) else ""
+    return list((prints | entry.fingerprints).items())
+
+
+def _quoted(entry: UserMessage | ToolResult) -> list[tuple[str, str]]:
+    if isinstance(entry, ToolResult):
+        is_read = entry.name == "read_note" and not entry.is_error
+        return [(path, entry.text) for path in entry.sources[:is_read]]
+    recalled = (x for x in entry.context if x.kind == "recall" and x.label != FACTS_LABEL)
+    return [(path, item.text) for item in recalled for path in item.sources[:1]]

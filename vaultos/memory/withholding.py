@@ -71,6 +71,11 @@ class Withholding:
     ) -> tuple[list[set[str]], dict[str, Trace], dict[int, set[str]]]:
         """The keys that each entry brings in, the facts among them, and where each was told."""
         brought, traces, told = self.sources.hidden_in(entries), dict[str, Trace](), {}
+        caller = 0
+        for at, entry in enumerate(entries):
+            caller = at if isinstance(entry, AssistantMessage) else caller
+            if isinstance(entry, ToolResult):  # the call that wrote a note holds its text
+                brought[caller] |= brought[at]
         start = 0
         for turn in split_turns(entries):
             saved = self._facts.told_in(turn)

@@ -139,7 +139,8 @@ class Run:
         now = f"{local_now(self.context.vault):%A %Y-%m-%d %H:%M %Z}"
         message = replace(message, context=(*message.context, *recalled), at=now)
         added = self.conversation.entries[self._start :]
-        marks = self._withholding.marks([*self._as_recorded, *added, message])
+        as_recorded = self._withholding.sources.recorded(message)
+        marks = self._withholding.marks([*self._as_recorded, *added, as_recorded])
         return replace(message, context=(*message.context, *marks))
 
     async def go(self, inbox: list[UserMessage]) -> Ending:

@@ -12,7 +12,7 @@ from pathlib import Path
 from vaultos.agent.messages import AssistantMessage, Context, Entry, UserMessage
 from vaultos.agent.transcript.parse import parse
 from vaultos.agent.transcript.render import render
-from vaultos.errors import Conflict, NotFound, Unreadable
+from vaultos.errors import Conflict, NotFound, Unreadable, VaultosError
 from vaultos.vault import frontmatter, origins, paths
 from vaultos.vault.files import write_file
 from vaultos.vault.moves import Moves, fingerprint
@@ -104,6 +104,8 @@ class Transcript:
         if not self._parent or not self.home.can_read(self._parent.path):
             found = Moves(self.home).places(path, at["fingerprint"])
             found = [each for each in found if each != self.path and self._depth < _MOST_ANCESTORS]
+            reply = at["reply"].encode()  # transcripts are much alike
+            found = [x for x in found if x == path or reply in self.home.read_bytes(x, MAX_BYTES)]
             self._parent = Transcript(self.home, found[0], self._depth + 1) if found else None
         if not self._parent:
             # As a source that is gone, it withholds what was said in its light.
@@ -133,9 +135,6 @@ class Sessions:
         properties: Mapping[str, object],
         entries: Sequence[Entry] = (),
     ) -> Transcript:
-        title = " ".join(re.sub(r"[^\w ,'-]", " ", title[:300]).split())
-        if len(title) > 50:
-            title = title[:51].rpartition(" ")[0] or title[:50]
         values = {
             "format": FORMAT,
             "profile": self.profile,
@@ -145,7 +144,7 @@ class Sessions:
         }
         body = "".join(render(entry, entries[:at]) for at, entry in enumerate(entries))
         data = (frontmatter.format_block(values) + body).encode()
-        stem = f"{self.folder}/{now:%Y-%m}/{now:%Y-%m-%d %H%M} {title}".strip()
+        stem = f"{self.folder}/{now:%Y-%m}/{now:%Y-%m-%d %H%M} {_as_name(title)}".strip()
         for number in count():
             path = paths.clean(f"{stem} {number}.md" if number else f"{stem}.md")
             try:
@@ -178,6 +177,26 @@ class Sessions:
         found = (path for path in notes if _profile_of(self.home.root, path, files[path]) == own)
         return sorted(found, key=lambda path: (files[path].mtime_ns, path), reverse=True)
 
+    def follow(self, path: str) -> str:
+        """Where the transcript that was made under this path is now; empty if it is gone."""
+        if not path or self.home.can_read(path):
+            return path
+        name = paths.title_of(path)
+        started = f"{name[:10]}T{name[11:13]}:{name[13:15]}"
+        for other in self.paths():
+            if paths.title_of(other) == name:
+                return other
+            if started.encode() in _head(self.home, other):
+                with suppress(VaultosError):
+                    said = (
+                        e for e in Transcript(self.home, other).read() if isinstance(e, UserMessage)
+                    )
+                    own = f"{name[:15]} {_as_name(next((e.text for e in said if e.text), ''))}"
+                    # Under its own name, it is another of the same minute and opening.
+                    if name.startswith(own) and not paths.title_of(other).startswith(own):
+                        return other
+        return ""
+
     def latest(self, door: str) -> Transcript:
         for path in self.paths():
             transcript = Transcript(self.home, path)
@@ -205,7 +224,15 @@ class Sessions:
 
 @lru_cache(maxsize=100_000)
 def _profile_of(root: Path, path: str, version: FileInfo) -> str:
-    vault, head = Vault(root), b""
+    return origins.transcript_profile(Vault(root), path, _head(Vault(root), path))
+
+
+def _head(vault: Vault, path: str) -> bytes:
     with suppress(OSError), vault.locate(path).open("rb") as stream:
-        head = stream.read(origins.HEAD_BYTES)
-    return origins.transcript_profile(vault, path, head)
+        return stream.read(origins.HEAD_BYTES)
+    return b""
+
+
+def _as_name(title: str) -> str:
+    title = " ".join(re.sub(r"[^\w ,'-]", " ", title[:300]).split())
+    return title if len(title) <= 50 else title[:51].rpartition(" ")[0] or title[:50]
