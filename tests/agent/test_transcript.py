@@ -172,7 +172,7 @@ def test_names_are_portable_and_never_taken_twice(make_vault):
 
 def test_a_newer_format_is_refused(make_vault):
     with pytest.raises(Unreadable, match="Upgrade"):
-        Transcript(make_vault({"T.md": "---\nformat: 2\n---\n"}), "T.md").read()
+        Transcript(make_vault({"T.md": "---\nformat: 3\n---\n"}), "T.md").read()
 
 
 @pytest.mark.parametrize("title", ["]+ ", "] "])
