@@ -133,12 +133,16 @@ class _Handler(BaseHTTPRequestHandler):
         reply, number = self.server.model.answer(request)
         self.server.closing.wait(reply.delay)
         self._wait(reply.hold, request)
-        if reply.status != 200 or reply.body:
-            self._send(reply)
-        elif reply.events is not None:
-            self._stream(reply, request, list(reply.events))
-        else:
-            self._stream(reply, request, streams.events(reply, request, number))
+        try:
+            if reply.status != 200 or reply.body:
+                self._send(reply)
+            elif reply.events is not None:
+                self._stream(reply, request, list(reply.events))
+            else:
+                self._stream(reply, request, streams.events(reply, request, number))
+        except (BrokenPipeError, ConnectionResetError):  # it left before the reply began
+            request.abandoned.set()
+            raise
 
     def _start(self, reply: Reply, headers: dict[str, str]) -> None:
         self.send_response(reply.status)
