@@ -15,8 +15,11 @@ KEPT_OUT = f"A password or key was kept out. {REDACTED} stands in its place."
 # Keys that their form gives away, though no variable holds them.
 KEY_FORMS = re.compile(
     r"(?:(?<![\w+-])|(?<=\\[nt]))(?:"
-    r"(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|xapp-|hf_|gsk_|xai-|tvly-"
-    r"|ya29\.|\d{8,10}:AA)(?=[\w-]{0,200}\d)(?=[\w-]{0,200}?(?![a-z]{16})[A-Za-z0-9]{16})[\w-]+"
+    # An article's address can start as a key does, but goes on with a word: sk-hynix-earnings.
+    r"(?:sk-(?:proj|svcacct|admin|ant-[a-z]+\d\d|or-v\d)-|(?:sk|xai)-[a-z]+-(?=[A-Za-z0-9]{32})"
+    r"|(?:sk-|xai-|hf_)(?!(?:[A-Z]?[a-z]++|[A-Z]++|\d++)[-_])"
+    r"|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|xapp-|gsk_|tvly-|ya29\.|\d{8,10}:AA)"
+    r"(?=[\w-]{0,200}\d)(?=[\w-]{0,200}?(?![a-z]{16}|[a-z]*+\d*+(?![A-Za-z]))[A-Za-z0-9]{16})[\w-]+"
     r"|(?:AKIA[A-Z0-9]{16}(?<!EXAMPLE)|AIza[\w-]{35})(?![\w+/-]))"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]{40,20000}+-----END [A-Z ]{0,20}PRIVATE KEY-----",
     re.ASCII,
@@ -34,7 +37,7 @@ _LONGEST_WORD = 15  # an app password of Google's or Yahoo's is 16 small letters
 _PLACEHOLDER = re.compile(
     r"(?i)ollama|lm[ _-]?studio|llama\.cpp|none|empty|not[ _-](needed|required|used)|change.?me"
 )
-_ONE_SOUND = re.compile(r"sch|[cgpstz]h|ck|ng|[cs]z|([b-df-hj-np-tv-z])\1")
+_ONE_SOUND = re.compile(r"sql|db$|^qb|sch|[cgpstz]h|ck|ng|[cs]z|([b-df-hj-np-tv-z])\1")
 _UNSPEAKABLE = re.compile(r"[b-df-hj-np-tv-xz]{5}|q[b-df-hj-np-tv-z]|[bcfjqvwz]x|x[bdgjkvz]")
 
 
@@ -94,13 +97,29 @@ def is_credential(value: str) -> bool:
 
 
 def _is_key(value: str) -> bool:
-    """Whether another program's value is made up, so that nobody would write it by chance."""
-    if len(value) < _SHORTEST or (value.isdecimal() and len(value) < 10):
+    """Whether another program's value is unmistakably a key. Names and phrases are not."""
+    if len(value) < _SHORTEST:
         return False
     if re.search(r"[/\\]", value) and os.path.exists(os.path.expanduser(value)):
         return False
-    is_passphrase = len(value) >= 14 and re.fullmatch(r"[A-Za-z]+\d?(-[A-Za-z]+\d?){2,}", value)
-    return bool(is_passphrase) or value.startswith("sk-") or not all(map(_is_plain, _pieces(value)))
+    if re.fullmatch(r"sk-\S{9,}|(?i:[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12})", value):
+        return True
+    return any(_is_random(part) for piece in _pieces(value) for part in piece.split("@"))
+
+
+def _is_random(piece: str) -> bool:
+    """It keeps changing between cases, digits and signs, or is too long to be said."""
+    if not piece.isascii():
+        return False
+    runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+|.", piece)
+    if len(piece) <= _LONGEST_WORD:
+        return len(runs) >= 5 and len(piece) <= 2.5 * len(runs)
+    if len(piece) <= 3 * len(runs) or (len(piece) >= 32 and len(runs) == 1):
+        return True
+    letters = piece.lower()
+    has_few_vowels = len(re.findall("[aeiouy]", letters)) < 0.3 * len(piece)
+    is_unspeakable = piece.isalpha() and _UNSPEAKABLE.search(_ONE_SOUND.sub("s", letters))
+    return bool((is_unspeakable and has_few_vowels) or re.search(r"(?i)[\da-f]{16}", piece))
 
 
 def _pieces(value: str) -> list[str]:

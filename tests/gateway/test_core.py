@@ -171,11 +171,11 @@ async def test_sending_goes_on_from_the_part_that_failed(bench, memory):
 
 
 async def test_a_failing_gateway_is_restarted_and_the_rest_go_on(bench, memory, monkeypatch):
-    monkeypatch.setenv("BOT_TOKEN", "very-secret-token")
+    monkeypatch.setenv("BOT_TOKEN", "v3ry-s3cr3t-t0k3n")
     bench.configure('[gateways.typo]\nkind = "telegarm"')
     await bench.start()
     first = memory.adapter
-    memory.poll_faults = [OSError("no route to very-secret-token")]
+    memory.poll_faults = [OSError("no route to v3ry-s3cr3t-t0k3n")]
     await until(lambda: memory.adapter is not first)
     await bench.say("/help")
     await bench.hears("/search")

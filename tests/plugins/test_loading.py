@@ -124,7 +124,7 @@ def test_with_none_enabled_nothing_is_imported_for_them(vault):
     ],
 )
 def test_one_that_fails_adds_nothing(install, vault, caplog, monkeypatch, code, cause):
-    monkeypatch.setenv("SOME_KEY", "not-a-real-key")
+    monkeypatch.setenv("SOME_KEY", "n0t-a-r34l-k3y5x")
     install(broken=code, absent="", hello=HELLO)
     found = loaded(vault)
     assert "'broken' is skipped" in caplog.text and cause in caplog.text

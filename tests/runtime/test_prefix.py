@@ -128,8 +128,8 @@ async def test_a_note_cannot_close_the_fence_around_recall(agent, model, vault):
 
 
 async def test_a_secret_pasted_into_the_transcript_is_not_sent(talked, model, vault, monkeypatch):
-    monkeypatch.setenv("SHOP_TOKEN", "tok-12345678")
-    edit(vault, talked.session, "How long", "tok-12345678")
+    monkeypatch.setenv("SHOP_TOKEN", "tok-4f9a8b7c")
+    edit(vault, talked.session, "How long", "tok-4f9a8b7c")
     await talked.ask("Again")
     assert "[secret removed] does oolong" in model.requests[-1].raw
-    assert "tok-12345678" not in model.requests[-1].raw
+    assert "tok-4f9a8b7c" not in model.requests[-1].raw

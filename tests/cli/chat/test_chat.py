@@ -61,7 +61,7 @@ def test_on_a_terminal(make_vault, model, config):
         stdin=theirs,
         stdout=theirs,
         stderr=theirs,
-        env={**os.environ, "TERM": "xterm", "SOME_KEY": "not-a-real-key"},
+        env={**os.environ, "TERM": "xterm", "SOME_KEY": "n0t-a-r34l-k3y5x"},
         start_new_session=True,
     )
     terminal = Terminal(ours)
@@ -72,7 +72,7 @@ def test_on_a_terminal(make_vault, model, config):
     try:
         terminal.expect("personal · lab/m")
         model.script("**Bold** \x1b]0;title\x07answer")
-        terminal.type("\x1b[200~Pasted\rnot-a-real-key\x1b[201~\x1b\rSee [[Te")
+        terminal.type("\x1b[200~Pasted\rn0t-a-r34l-k3y5x\x1b[201~\x1b\rSee [[Te")
         terminal.expect("Tea")
         terminal.type("\t")
         terminal.expect("]]")
@@ -127,5 +127,5 @@ def test_on_a_terminal(make_vault, model, config):
         os.close(ours)
         os.close(theirs)
     history = config.data_folder(vault.root) / "chat-history"
-    assert "Pasted" in history.read_text() and "not-a-real-key" not in history.read_text()
+    assert "Pasted" in history.read_text() and "n0t-a-r34l-k3y5x" not in history.read_text()
     assert history.stat().st_mode & 0o777 == 0o600 and b"\x1b]0;" not in terminal.raw

@@ -57,10 +57,10 @@ def test_a_command_that_cannot_be_shown_as_it_is_is_refused(shell, command):
 
 
 def test_the_hook_gets_clean_output_without_secrets(shell, monkeypatch):
-    monkeypatch.setenv("SOME_TOKEN", "0123456789")
+    monkeypatch.setenv("SOME_TOKEN", "4f9a8b7c6d")
     chat, seen = shell("local"), {}
     chat.context.hooks.add("transform_terminal_output", lambda **given: seen.update(given) or "new")
-    command = r"printf '\033[31m0123456789\033[0m \377'; exit 2"
+    command = r"printf '\033[31m4f9a8b7c6d\033[0m \377'; exit 2"
     assert chat.call("terminal", command=command).text == "new\n[Exit code 2.]"
     assert seen == {
         "command": command,
