@@ -38,8 +38,13 @@ def test_a_copy_is_hidden_with_its_original_however_old_it_is(seen, front, deny)
     for mark in MARKS:
         copies = (f"Ledger{mark}.md", f"Money{mark}/Tax.md", f"Bank{mark}/Pay 2.md")
         files |= dict.fromkeys(copies, "An early draft.")
-    files |= dict.fromkeys(["Ledger-study.md", "Ledger 12.md"], TEXT)
+    files |= dict.fromkeys(
+        ["Ledger-study.md", "Ledger-laptop2.md", "Ledger (Bo conflict).md", "Ledger 12.md"], TEXT
+    )
     own = ["Ledger ideas.md", "Ledger 2031.md", "Ledger-Ideas.md", "Ledgers 2.md", "Bank 2/Fee.md"]
+    words = ("-laptop setup", "-Laptop", "-PC build", "-MacBook Pro repair", "-desktop-UPGRADE")
+    words += (" (conflict resolution)", " (sync conflict notes)", " [Konflikt mit Bo 2031-04-09]")
+    own += [f"Ledger{each}.md" for each in words]
     assert seen(files | dict.fromkeys(own, "Of its own."), deny) == set(own)
 
 
@@ -79,12 +84,15 @@ def job(prompt, schedule="every 2h", more=""):
 def test_a_copied_job_is_reported_and_a_numbered_one_runs(make_vault):
     copies = {f"Hello{mark}": job("Say hello.") for mark in MARKS}
     copies["Water 2"] = job("Water the ferns, and the moss.")
+    copies["Water 3"] = job("Water the ferns.", "every 3h")
+    copies["Due (1)"] = job("List the tasks that are due this week.")
     own = {
+        "Due": job("List the tasks that are due today."),
         "Hello": job("Say hello.", more="enabled: false\n"),
         "Water": job("Water the ferns."),
-        "Water 3": job("Water the ferns.", "every 3h"),
+        "Water-Evening": job("Water the ferns.", "every 3h"),
         "Report": job("Write the weekly report on sales."),
-        "Report 2": job("Write the weekly report on costs."),
+        "Report 2": job("Write down what the garden needs."),
         "Sum 1": job("Add it all up."),
         "Sum 2": job("Add it all up again."),
     }

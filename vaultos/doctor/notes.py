@@ -115,7 +115,7 @@ def jobs(patient: Patient) -> Iterator[Finding]:
 
 def sync(patient: Patient) -> Iterator[Finding]:
     found = [path for path, _, _ in copies.sync_conflicts(Graph(patient.vault))]
-    fix = "Merge each into its original, and delete it. `vaultos lint` lists them all."
+    fix = "Merge and delete each, or rename it if it is no copy. `vaultos lint` lists them all."
     yield (
         warning(f"Conflict copies: {some_of(found)}.", fix) if found else ok("No conflict copies.")
     )

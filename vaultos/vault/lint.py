@@ -91,6 +91,8 @@ def _conflicts(graph: Graph) -> Iterator[Problem]:
     for path, original, service in copies.sync_conflicts(graph):
         of = f"of {original}" if original else "whose original is gone"
         message = f"looks like a conflict copy ({service}) {of}"
+        if paths.profile_part(path)[1] == "jobs":
+            message += ", so it does not run; rename it if it is a job of its own"
         yield Problem("sync-conflict", path, message, related=original)
 
 

@@ -36,28 +36,42 @@ class Origin(NamedTuple):
 
 _END = r"(?=(?:\.\w{1,10})?$)"  # of a name, before any extension
 _CONFLICT = "(?:confli[ct]|konflikt|конфликт|競合|冲突|衝突|충돌)"
-_DEVICE = r"\b(?:MacBook|iMac|Mac.(?:mini|Studio|Pro)|iPhone|iPad|PC|Laptop|Desktop|Surface)\b"
+_COPY = "(?:c[oó]p[iy]|kopi|копи|コピー|副本|複本|사본)"
+_INSIDE = r"[^()\[\]]*"  # of brackets
+# People write "(conflict resolution)". A service adds "copy", a time, or nothing but numbers.
+_SERVICES_CONFLICT = (
+    rf"(?={_INSIDE}(?:{_COPY}|\d\d[ T_-]\d\d[-.:h]?\d\d[-.:]?\d\d)){_INSIDE}{_CONFLICT}{_INSIDE}"
+    rf"|{_CONFLICT}\w{{0,3}}(?: on)?[\d _.:-]*"
+)
+# The names that computers are given at setup, and not "laptop setup".
+_DEVICE = re.compile(
+    r"(?:(?:\w+['’]s |\w+s-)(?:MacBook|iMac|Mac|iPhone|iPad|PC|Laptop)"
+    r"(?:[ -](?:Pro|Air|mini|Studio))?"
+    r"|(?:MacBook[ -](?:Pro|Air)|Mac[ -](?:mini|Studio))(?:[ -](?:von|van|de|di)[ -]\w+)?"
+    r"|[A-Z]\w*-(?:PC|LAPTOP|DESKTOP))(?:[ -]\(?\d\d?\)?)?"
+)
 _MARKS = (
     (Sign.CERTAIN, "Obsidian Sync", r" \(Conflicted copy [^()]*\d{12}\)"),
     (Sign.CERTAIN, "Syncthing", r"\.sync-conflict-\d{8}-\d{6}(?:-[A-Z0-9]+)?"),
     (
         Sign.CERTAIN,
         "Dropbox or Nextcloud",
-        r" \([^()]*(?:conflicted copy|(?:case|sync|encoding|whitespace) conflict)[^()]*\)",
+        r" \([^()]*(?:conflicted copy[^()]*|(?:case|sync|encoding|whitespace) conflicts?[\d -]*)\)",
     ),
     (Sign.CERTAIN, "ownCloud", r"_conflict-\d{8}-\d{6}"),
     (Sign.CERTAIN, "Seafile", r" \(SFConflict [^()]*\)"),
     (Sign.CERTAIN, "Proton Drive", r" \(# (?:Edit conflict|Name clash) [^()]*#\)"),
     (Sign.CERTAIN, "Synology Drive", r"_[^_]+_\w{3}-\d\d-\d{4,6}-\d{4}_\w*Conflict"),
     (Sign.CERTAIN, "pCloud", r" [(\[]conflicted(?: \d+)?[)\]]"),
-    (Sign.CERTAIN, "OneDrive", rf"-(?:DESKTOP|LAPTOP)-(?-i:[A-Z0-9]{{7,8}})(?:-\d+)?{_END}"),
-    (Sign.LIKELY, "a sync service", rf" ?[(\[][^()\[\]]*{_CONFLICT}[^()\[\]]*[)\]]{_END}"),
+    (Sign.CERTAIN, "OneDrive", rf"-(?-i:(?:DESKTOP|LAPTOP)-[A-Z0-9]{{7,8}})(?:-\d+)?{_END}"),
+    (Sign.LIKELY, "a sync service", rf" ?[(\[](?:{_SERVICES_CONFLICT})[)\]]{_END}"),
     (Sign.LIKELY, "rclone or Resilio", rf"\.conflict\d*{_END}"),
     (Sign.LIKELY, "Box", rf" \([^()@ ]+@[^()@ ]+(?: \d+)?\){_END}"),
     (Sign.LIKELY, "iCloud", rf" [2-9]{_END}"),
     (Sign.LIKELY, "Google Drive", rf" ?\(\d\d?\){_END}"),
     (Sign.LIKELY, "a file manager", rf"(?: -)? (?:copy(?: \d+)?|\(copy(?: \d+)?\)){_END}"),
     (Sign.LIKELY, "Google Drive", r"^Copy of "),
+    (Sign.POSSIBLE, "a sync service", rf" ?[(\[]{_INSIDE}{_CONFLICT}{_INSIDE}[)\]]{_END}"),
     (Sign.POSSIBLE, "iCloud", rf" [1-9]\d{_END}"),
     (Sign.POSSIBLE, "Obsidian", rf" 1{_END}"),
 )
@@ -170,7 +184,7 @@ def _without_device(name: str) -> Iterator[Origin]:
     stem, extension = os.path.splitext(name)
     for dash in re.finditer(r"(?<=.)-(?=[^\W\d])", stem):
         device = stem[dash.end() :]
-        if re.search(_DEVICE, device, re.IGNORECASE):
+        if _DEVICE.fullmatch(device):
             sign = Sign.LIKELY
         else:
             sign = Sign.POSSIBLE if device[0].isupper() else Sign.FAINT
@@ -192,14 +206,31 @@ class _Overlap(NamedTuple):
 def _agree(vault: "Vault", path: str, origin: Origin, note: "Note | None") -> bool:
     overlap = _overlap(vault, path, origin.path, note)
     if paths.profile_part(path)[1] == "jobs":
-        # The same prompt at another hour is another job, and one word can make another prompt.
-        pair = (note or _read(vault, path), _read(vault, origin.path))
-        own, theirs = ([each and each.get(key) for key in _JOB_SETTINGS] for each in pair)
-        is_edit = origin.sign == Sign.LIKELY and (overlap.of_shorter == 1 or overlap.of_both >= 0.8)
-        return own == theirs and (is_edit or overlap.of_both == 1)
+        job, other = note or _read(vault, path), _read(vault, origin.path)
+        if not job or not other:
+            return overlap.of_both == 1
+        if origin.sign == Sign.LIKELY and not _is_in_series(vault, path, origin.path):
+            return (overlap.of_shorter >= 0.8 and bool(job.body.strip())) or _is_edit(job, other)
+        # Under a name that a person chose, the same prompt at another hour is another job.
+        return overlap.of_both == 1 and all(job.get(k) == other.get(k) for k in _JOB_SETTINGS)
     if origin.maker == "Obsidian" or _is_in_series(vault, path, origin.path):
         return overlap.of_both >= 0.9  # they may well share a template
     return (overlap.of_shorter if origin.sign == Sign.LIKELY else overlap.of_both) >= 0.5
+
+
+def _is_edit(job: "Note", other: "Note") -> bool:
+    """Word by word, since a prompt is short. Its hour may be the very thing that was edited."""
+    from rapidfuzz.distance import Indel
+
+    from vaultos.vault.word_runs import words_of
+
+    words, others = words_of(job.body), words_of(other.body)
+    if not words and not others:
+        return bool(job.get("skills") == other.get("skills"))
+    is_extended = all(word == same for word, same in zip(words, others, strict=False))
+    return (
+        bool(words and others and is_extended) or Indel.normalized_similarity(words, others) > 0.6
+    )
 
 
 def _overlap(vault: "Vault", path: str, other: str, note: "Note | None" = None) -> _Overlap:
