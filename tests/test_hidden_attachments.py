@@ -137,3 +137,16 @@ def test_the_model_gets_none_of_it_even_by_linking_to_it(make_vault, model, comm
     command(vault, "ask", "What about my meniscus cartilage?")
     last = model.requests[-1].raw
     assert "in the knee" in last and "waits as a proposal" in last and "zqsecret" not in last
+
+
+@pytest.mark.parametrize("note, front", [("Notes/Knee.md", PRIVATE), ("Journal/Knee.md", "")])
+def test_it_stays_hidden_while_its_note_is_in_the_trash(make_vault, command, note, front):
+    soul = "---\ndeny: [Journal]\n---\nYou are Pip."
+    files = {SOUL: soul, "Journal/Day.md": "", "pot.png": b"", ".trash/Tea.md": "![[pot.png]]"}
+    vault = make_vault({**files, SCAN: b"", note: front + "![](../Files/my%20scan.png)"})
+    command(vault, "note", "delete", note)
+    assert not (vault.root / note).exists()
+    assert not sees(vault, SCAN) and sees(vault, "pot.png")
+    assert sees(make_vault({"Open.md": "![[my scan.png]]"}), SCAN)
+    command(vault, "undo")
+    assert (vault.root / note).exists() and not list(vault.root.glob(".trash/**/Knee.md"))

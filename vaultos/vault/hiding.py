@@ -88,7 +88,16 @@ class Hiding:
         uses = self._uses().of(path)
         if any(map(self._vouches, uses)):
             return self._copies_secret(path)
-        return any(map(self._claims, uses)) or self.copies_hidden(path)
+        is_claimed = any(map(self._claims, uses))
+        is_claimed = is_claimed or any(map(self._was_secret, known.trashed_users(path)))
+        return is_claimed or self.copies_hidden(path)
+
+    def _was_secret(self, trashed: str) -> bool:
+        """Whether a note in the vault's trash is private, or lies there under a denied path."""
+        try:
+            return self._denies(trashed.partition("/")[2]) or is_private_file(self._vault, trashed)
+        except OSError as error:
+            return not isinstance(error, FileNotFoundError)
 
     def _copies_secret(self, path: str) -> bool:
         """A text file can be private, whoever uses its copy. A second `scan 2.pdf` cannot."""

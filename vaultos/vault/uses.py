@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
 from vaultos.errors import Unreadable
-from vaultos.vault import paths
+from vaultos.vault import paths, trash
 from vaultos.vault.canvas import is_canvas, read_canvas
 from vaultos.vault.resolve import Resolver
 from vaultos.vault.sync_copies import ANSWER
@@ -91,11 +91,17 @@ class Uses:
         self._read: dict[str, _Read] = {}
         self._attachments: set[str] = set()
         self._users: dict[str, list[Use]] = {}
+        self._trashed: dict[str, _Read] = {}
+        self._trashed_users: dict[str, list[str]] = {}
         self._lock = threading.Lock()
 
     def of(self, attachment: str) -> list[Use]:
         """As of the last survey."""
         return self._users.get(paths.loosest(attachment), [])
+
+    def trashed_users(self, attachment: str) -> list[str]:
+        """By its name alone, since a note's relative links lead nowhere from the trash."""
+        return self._trashed_users.get(paths.fold(paths.name_of(attachment)), [])
 
     def named(self, name: str) -> list[str]:
         """The attachments that a link with this file name could lead to."""
@@ -116,13 +122,9 @@ class Uses:
     def survey(self, vault: "Vault", files: Mapping[str, "FileInfo"]) -> None:
         """Take in the whole vault's files. Only those that have changed are read."""
         with self._lock:
-            read = {}
-            for path, info in files.items():
-                known = self._read.get(path)
-                if known and known.stamp == info[:2]:
-                    read[path] = known
-                elif is_user(path):
-                    read[path] = _read_user(vault, path, info, known)
+            read = _read_users(vault, files, self._read)
+            self._trashed = _read_users(vault, trash.listed(vault), self._trashed)
+            self._trashed_users = _by_name(self._trashed)
             attachments = set(filter(paths.is_attachment, files))
             if attachments != self._attachments or _targets(read) != _targets(self._read):
                 self._users = _resolved(read, attachments)
@@ -134,6 +136,19 @@ _by_vault: dict[Path, Uses] = defaultdict(Uses)
 
 def uses_in(vault: "Vault") -> Uses:
     return _by_vault[vault.root]
+
+
+def _read_users(
+    vault: "Vault", files: Mapping[str, "FileInfo"], before: dict[str, _Read]
+) -> dict[str, _Read]:
+    read = {}
+    for path, info in files.items():
+        known = before.get(path)
+        if known and known.stamp == info[:2]:
+            read[path] = known
+        elif is_user(path):
+            read[path] = _read_user(vault, path, info, known)
+    return read
 
 
 def _read_user(vault: "Vault", path: str, info: "FileInfo", known: _Read | None) -> _Read:
@@ -151,6 +166,15 @@ def _read_user(vault: "Vault", path: str, info: "FileInfo", known: _Read | None)
 
 def _targets(read: dict[str, _Read]) -> dict[str, dict[str, bool]]:
     return {user: each.targets for user, each in read.items() if each.targets}
+
+
+def _by_name(read: dict[str, _Read]) -> dict[str, list[str]]:
+    users = defaultdict(list)
+    for user, each in read.items():
+        for name in map(paths.name_of, each.targets):
+            users[paths.fold(name)].append(user)
+            users[paths.fold(name + ".md")].append(user)  # a drawing's link leaves that out
+    return dict(users)
 
 
 def _resolved(read: dict[str, _Read], attachments: set[str]) -> dict[str, list[Use]]:
