@@ -25,14 +25,39 @@ _IN_QUERY = re.compile(
     rf"{_WIKILINK}|\b(?:link|file|hasLink|linksTo|page|fileLink)\(\s*+{_STRING}(?=\s*+[,)])"
 )
 _FOLDER = re.compile(rf"(?:\binFolder\(|\bfile\.folder\s*+[=!]=?)\s*+{_STRING}(?!\s*\+|')")
-_FROM = re.compile(
-    r"""(?:\bfrom\b|\bpages\(\s*+['`])
-    (?>[\s>()!-] | \b(?:and|or|outgoing)\b | \#[^\s()]++ | \[\[[^\[\]\n]*+\]\] | "[^"\n]*+")++""",
-    re.IGNORECASE | re.VERBOSE,
+_SOURCES = r"""(?>[\s>()!-]|\b(?:and|or|outgoing)\b|#[^\s()]++|\[\[[^\[\]\n]*+\]\]|"[^"\n]*+")++"""
+_TEXT = r'"(?>\\.|[^"\\\n])*+"'
+_FROM = re.compile(rf"{_TEXT}|(?<![\w.-])from\b(?P<sources>{_SOURCES})", re.IGNORECASE)
+_PAGES = re.compile(rf"\b(?:pages|pagePaths)\(\s*+['`](?P<sources>{_SOURCES})", re.IGNORECASE)
+_DQL_START = re.compile(r"['`][\s>]*+(?:(?i:table|list|task|calendar)|FROM)\b")
+_RUNS_DQL = re.compile(r"(?i:query|queryMarkdown|execute)\(\s*+$")
+_PATH_TESTS = (
+    re.compile(
+        r"(?:^[\s>]*+|(?P<open>\())(?P<field>path|folder|root) (?:includes|does not include) "
+        r"(?P<path>(?(open)(?>[^()\r\n]|\([^()\r\n]*+\))++|[^\r\n]*\S))",
+        re.MULTILINE,
+    ),
+    re.compile(
+        r"\bfile\.(?P<field>path|folder|root)\.(?:(?P<start>startsWith)|includes|contains)"
+        rf"\(\s*+{_STRING}(?=\s*+\))"
+    ),
+    re.compile(
+        r"\b(?:(?P<start>startswith)|i?contains)\(\s*+file\.(?P<field>path|folder)\s*+,"
+        rf"\s*+{_STRING}(?=\s*+\))"
+    ),
 )
+# A string comes first, since it can hold a comment's mark.
+_COMMENTS = {
+    "dql": re.compile(rf"{_TEXT}|\[\[[^\[\]\n]*+\]\]|(?P<comment>//.*)"),
+    "js": re.compile(
+        r"""(["'])(?>\\.|(?!\1).)*+\1|`(?>\\.|[^`])*+`|(?P<comment>//.*|/\*(?s:.*?)(?:\*/|\Z))"""
+    ),
+    "tasks": re.compile(r"(?m)(?P<comment>^[ \t>]*+#.*|\{\{!.*?\}\})"),
+    "base": re.compile(rf"{_TEXT}|'[^'\n]*+'|(?P<comment>(?<!\S)#.*)"),
+}
 _QUOTED = re.compile(r'"(?P<path>[^"\n]*+)"')
 _COMPUTED = re.compile(r"[${]\{|['`]\s*\+|\+\s*['`]|^[A-Za-z][A-Za-z0-9+.-]*:|^//")
-_JS_STRING = re.compile(r"""//.*|(["'])(?>\\.|(?!\1).)*+\1|`(?>\\.|[^`])*+`""")
+_JS_STRING = re.compile(r"""(["'])(?>\\.|(?!\1).)*+\1|`(?>\\.|[^`])*+`""")
 _YAML_QUOTE = re.compile(r"""[ \t>]*+(?>- ++)*+(?:[^\s'":][^'":\r\n]{0,200}+: +)?(['"]?)""")
 
 _IN_MARKUP = re.compile(
@@ -44,7 +69,7 @@ _IN_MARKUP = re.compile(
     re.VERBOSE,
 )
 _ATTRIBUTE = re.compile(r"""\s([\w-]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^\s"'>]++))""")
-_ADDRESSES = ("href", "src", "poster", "data", "data-href")
+_ADDRESSES = ("href", "src", "poster", "data-href")
 
 
 class Reference(NamedTuple):
@@ -61,10 +86,25 @@ class Reference(NamedTuple):
         return text[: link.start] + new + text[link.end :]
 
 
+class PathTest(NamedTuple):
+    """A query's comparison of each file's path with a piece of text."""
+
+    reference: Reference
+    field: str  # path, folder or root
+    is_prefix: bool
+
+    def passes(self, path: str, piece: str) -> bool:
+        folder = paths.folder_of(path)
+        parts = {"path": path, "folder": folder + "/", "root": folder.partition("/")[0] + "/"}
+        value, piece = paths.fold(parts[self.field]), paths.fold(piece)
+        return value.startswith(piece) if self.is_prefix else piece in value
+
+
 class _Query(NamedTuple):
     language: str  # dql, tasks, base or js
     start: int
     end: int
+    code: str  # the note's text up to its end, with the query's comments blanked
 
 
 def references(note: Note) -> list[Reference]:
@@ -78,13 +118,39 @@ def sources(note: Note) -> list[Reference]:
     """The folders and notes that queries draw from, each named by its whole path."""
     found: list[Reference] = []
     for query in _queries(note):
-        strings = list(_FOLDER.finditer(note.text, query.start, query.end))
-        if query.language in ("dql", "js"):
-            for clause in _FROM.finditer(note.text, query.start, query.end):
-                strings += _QUOTED.finditer(note.text, *clause.span())
-        enclosing = _enclosing(note, query)
+        strings = list(_FOLDER.finditer(query.code, query.start))
+        for clause in _source_clauses(query):
+            strings += _QUOTED.finditer(query.code, *clause.span("sources"))
+        enclosing = _enclosing(query)
         found += (_spelled(note, _path(each), query.language, enclosing) for each in strings)
     return found
+
+
+def path_tests(note: Note) -> Iterator[PathTest]:
+    for query in _queries(note):
+        enclosing = _enclosing(query)
+        for pattern in _PATH_TESTS if query.language == "tasks" else _PATH_TESTS[1:]:
+            for found in pattern.finditer(query.code, query.start):
+                reference = _spelled(note, _path(found), query.language, enclosing)
+                if reference.link.target and not _COMPUTED.search(reference.link.target):
+                    yield PathTest(reference, found["field"], bool(found.groupdict().get("start")))
+
+
+def _source_clauses(query: _Query) -> list[re.Match[str]]:
+    """Dataview's FROM and `dv.pages`. In any other string, "from" is prose."""
+    spans = [(query.start, query.end)] if query.language == "dql" else []
+    spans += [(start + 1, end - 1) for start, end in _strings(query) if _is_dql(query, start)]
+    found = [each for span in spans for each in _FROM.finditer(query.code, *span)]
+    if query.language == "js":
+        found += _PAGES.finditer(query.code, query.start)
+    return [each for each in found if each["sources"]]
+
+
+def _is_dql(query: _Query, start: int) -> bool:
+    """Whether the JavaScript string that starts there is a query. "List of teas" is none."""
+    opening = _DQL_START.match(query.code, start)
+    is_run = _RUNS_DQL.search(query.code, max(query.start, start - 80), start)
+    return bool(is_run or (opening and not opening[0].istitle()))
 
 
 def _in_properties(note: Note) -> Iterator[Reference]:
@@ -105,7 +171,8 @@ def _in_html(note: Note) -> Iterator[Reference]:
     for token in _markup(note) if "<" in note.text else ():
         for found in _ATTRIBUTE.finditer(note.text, *token.span()) if token["tag"] else ():
             group = found.lastindex or 0
-            if found[1].lower() in _ADDRESSES:
+            is_object = found[1].lower() == "data" and token["tag"][:7].lower() == "<object"
+            if is_object or found[1].lower() in _ADDRESSES:
                 written = re.split(r"\?|(?<!&)#", found[group])[0]
                 start, end = found.start(group), found.start(group) + len(written)
                 target = unquote(html.unescape(written))
@@ -127,36 +194,46 @@ def _markup(note: Note) -> Iterator[re.Match[str]]:
 
 def _queries(note: Note) -> Iterator[_Query]:
     if paths.is_base(note.path):
-        yield _Query("base", 0, len(note.text))
+        yield _query(note, "base", 0, len(note.text))
         return
     for fence in note.fences if "```" in note.text or "~~~" in note.text else ():
         if language := _LANGUAGES.get(fence.language.partition(" ")[0]):
             after = fence.line + 2 + fence.code.removesuffix("\n").count("\n")
-            yield _Query(language, note.offset_of(fence.line + 1), note.offset_of(after))
+            yield _query(note, language, note.offset_of(fence.line + 1), note.offset_of(after))
     for token in _markup(note) if re.search(r"`\s?\$?=", note.text) else ():
         if opening := re.match(r"\s?(\$?)=(?!=)", token["code"] or ""):
-            yield _Query("js" if opening[1] else "dql", *token.span("code"))
+            yield _query(note, "js" if opening[1] else "dql", *token.span("code"))
+
+
+def _query(note: Note, language: str, start: int, end: int) -> _Query:
+    code = _COMMENTS[language].sub(
+        lambda found: " " * len(found[0]) if found["comment"] else found[0], note.text[start:end]
+    )
+    return _Query(language, start, end, note.text[:start] + code)
 
 
 def _in_query(note: Note, query: _Query) -> Iterator[Reference]:
-    enclosing = _enclosing(note, query)
-    for found in _IN_QUERY.finditer(note.text, query.start, query.end):
+    enclosing = _enclosing(query)
+    for found in _IN_QUERY.finditer(query.code, query.start):
         link = _wikilink(found) if found["wiki"] else _path(found)
         # Outside a string, JavaScript's [[tea]] is a list in a list.
         if link and (query.language != "js" or enclosing(link.start)):
             yield _spelled(note, link, query.language, enclosing)
 
 
-def _enclosing(note: Note, query: _Query) -> Callable[[int], str]:
+def _strings(query: _Query) -> list[tuple[int, int]]:
+    """Where JavaScript's are."""
+    found = _JS_STRING.finditer(query.code, query.start) if query.language == "js" else ()
+    return [each.span() for each in found]
+
+
+def _enclosing(query: _Query) -> Callable[[int], str]:
     """Gives the quote mark of the JavaScript string that an offset is in, if it is in one."""
-    tokens = _JS_STRING.finditer(note.text, query.start, query.end)
-    strings = (
-        [each.span() for each in tokens if each[0][0] != "/"] if query.language == "js" else []
-    )
+    strings = _strings(query)
 
     def mark_at(offset: int) -> str:
         at = bisect_right(strings, (offset, offset)) - 1
-        return note.text[strings[at][0]] if at >= 0 and offset < strings[at][1] else ""
+        return query.code[strings[at][0]] if at >= 0 and offset < strings[at][1] else ""
 
     return mark_at
 

@@ -12,7 +12,7 @@ from vaultos.vault.canvas import is_canvas
 from vaultos.vault.changes import Change
 from vaultos.vault.inline import Link
 from vaultos.vault.note import BOM, Note
-from vaultos.vault.references import Reference, references, sources
+from vaultos.vault.references import PathTest, Reference, path_tests, references, sources
 from vaultos.vault.resolve import Resolver
 from vaultos.vault.vault import Vault
 
@@ -129,10 +129,30 @@ class Relinker:
                 w and w != f for w, f in zip(wanted, found, strict=True)
             ):
                 raise _cannot_follow(note.path)
-        for each in sorted(sources(note), key=lambda each: each.link.end, reverse=True):
-            if target := self._new_source(each.link.target):
+        new = [(each, self._new_source(each.link.target)) for each in sources(note)]
+        new += [(test.reference, self._new_piece(test, note.path)) for test in path_tests(note)]
+        for each, target in sorted(new, key=lambda pair: pair[0].link.end, reverse=True):
+            if target:
                 text = each.with_target(text, target)
         return text
+
+    def _new_piece(self, test: PathTest, source: str) -> str:
+        """What finds the same files after a folder's move; empty if the old text must stay."""
+        if not self._folder:
+            return ""
+        old = test.reference.link.target
+        if all(test.passes(to, old) for was, to in self._moves.items() if test.passes(was, old)):
+            return ""
+        new = self._new_source(old)
+        if new and all(
+            test.passes(path, old) == test.passes(self._moves.get(path, path), new)
+            for path in self._files
+        ):
+            return new
+        warning = f"A query in {source} looks for '{old}' in paths, and now misses what was moved."
+        if warning not in self.warnings and self._vault.can_read(source):
+            self.warnings.append(warning)
+        return ""
 
     def _new_source(self, written: str) -> str:
         """For a query's folder, or else its note; empty if that has not moved."""

@@ -22,8 +22,14 @@ FOLLOW = [
     "```dataviewjs\n// it's\ndv.list(dv.pages(\"[[@]]\"), [[Tea]], dv.page('@'))\n```\n",
     "```tasks\ndescription includes [[@]]\n```\n",
     'Price: `= [[@]].price` or `$= dv.page("@").price`, not `[[Tea]]`.',
+    '<object data="@.md"></object>',
+    '```dataviewjs\ndv.execute(`list from "@" where up = [[@]]`)\n```',
 ]
 STAY = [
+    "```dataviewjs\ndv.paragraph('Notes from \"Tea\" club') // dv.pages('\"Tea\"')\n"
+    'dv.span(`List of notes from "Tea"`) /* dv.page("Tea") */\n```',
+    '```dataview\nLIST // from "Tea" or [[Tea]]\nWHERE a = "sent from" OR "Tea" = b\n```',
+    '<div data="Tea">\n\n```tasks\n# see [[Tea]]\npath includes Tea\n```',
     '<pre><a href="Tea.md"></pre>\n\n```tasks\npath includes [[{{query.file.name}}]]\n```',
     '```\n[[Tea]] <a href="Tea.md">\n```\n\n    <a href="Tea.md">\n',
     '````md\n```dataview\nLIST FROM [[Tea]]\n```\n````\n```js\nlink("Tea")\n```',
@@ -84,7 +90,10 @@ def test_a_querys_folder_follows(make_desk):
     texts = {
         "N.md": '```dataview\nLIST FROM #a OR ("@/Green" OR -"@") OR "Tea"\nWHERE a = "Teas"\n```'
         "\n`$= dv.pages('\"@\"').length`",
-        "B.base": 'filters:\n  or:\n    - file.inFolder("@")\n    - file.folder == "@/Green"\n',
+        "B.base": 'filters:\n  or:\n    - file.inFolder("@")\n    - file.folder == "@/Green"\n'
+        '    - file.path.startsWith("@/")\n',
+        "T.md": "```tasks\npath includes @/\n(folder does not include @/Green) OR (done)\n```\n"
+        '```dataview\nLIST WHERE contains(file.folder, "@")\n```',
     }
     notes = {path: text.replace("@", "Teas") for path, text in texts.items()}
     desk = make_desk({**notes, "Teas/Green/Sencha.md": ""})
@@ -97,3 +106,10 @@ def test_lint_gives_the_line_and_the_likely_file(make_desk, capsys):
     run(["lint", "--kind", "broken-link", "--json", "--vault", str(desk.vault.root)])
     [found] = json.loads(capsys.readouterr().out)
     assert (found["path"], found["line"], found["related"]) == ("B.base", 2, "Teapot.md")
+
+
+def test_a_piece_of_a_path_that_cannot_follow_is_told(make_desk, capsys):
+    query = "```tasks\npath includes Teas/\n```\n"
+    desk = make_desk({"Teas/A.md": "", "Old Teas/B.md": "", "N.md": query})
+    assert run(["note", "move", "Teas", "Drinks", "--vault", str(desk.vault.root)]) == 0
+    assert desk["N.md"] == query and "A query in N.md" in "".join(capsys.readouterr())
