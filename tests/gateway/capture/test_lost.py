@@ -128,3 +128,15 @@ def test_what_the_command_line_captured_is_looked_for_too(phone, command):
     command("capture", "--restore", "all")
     assert note.read_text() == whole
     assert "No capture" in command("capture", "--lost")
+
+
+async def test_another_word_at_the_same_minute_is_a_doubt_and_an_added_one_is_not(phone, command):
+    await phone.send("call Anna about the rent")
+    phone.write(DAY, "- 12:00 call Anna about the tent\n")
+    assert "Cannot tell" in command("capture", "--lost")
+    for kept in (
+        "[x] 12:00 call Anna about the rent, today",
+        "12:00 call [[Anna]] B about the rent",
+    ):
+        phone.write(DAY, f"- {kept}\n")
+        assert "No capture" in command("capture", "--lost")

@@ -91,7 +91,9 @@ class _Search:
         if capture.entry.key in self._outdated or not wanted:
             return ""
         if found := _take(self._spare[own], wanted, reworded=True):
-            return None if _is_same(wanted[0], found[0]) else "A line in its note is much like it."
+            is_timed = bool(wanted[0].stamp and found[0].stamp)
+            is_same = all(_is_same(*pair, is_timed) for pair in zip(wanted, found, strict=True))
+            return None if is_same else "A line in its note is much like it."
         for path in self._changed_notes:
             if path != own and (found := _take(self._spare[path], wanted, reworded=False)):
                 # Without its time, it may as well be a habit, or a line of a template.
@@ -147,11 +149,13 @@ def _matches(old: _Line, lines: list[_Line], reworded: bool) -> Iterator[_Line]:
             yield line
 
 
-def _is_same(old: _Line, new: _Line) -> bool:
-    """Whether it has kept its time, or else all its words and gained none."""
+def _is_same(old: _Line, new: _Line, is_timed: bool) -> bool:
+    """Whether it has all its words. Only one that has kept its time may have gained others."""
+    if is_timed:
+        remaining = iter(re.findall(r"[^\W_]+", new.words))
+        return all(word in remaining for word in re.findall(r"[^\W_]+", old.words))
     added = _addition(old, new)
-    has_no_new_words = added is not None and not re.search(r"[^\W\d]", _LABELS.sub("", added))
-    return bool(old.stamp and new.stamp) or has_no_new_words
+    return added is not None and not re.search(r"[^\W\d]", _LABELS.sub("", added))
 
 
 def _addition(old: _Line, new: _Line) -> str | None:
