@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,8 @@ from tests.faults.test_disks import Drive
 from tests.identity.conftest import copy, copy_and_delete, far, rename
 from tests.index.service.helpers import without_a_model
 from vaultos.cli.app import run
+from vaultos.doctor.device import folders
+from vaultos.doctor.patient import Patient
 from vaultos.index.service import control
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.move import move
@@ -143,7 +147,7 @@ def test_a_copy_gets_its_own(vault, command, history, tmp_path, original, copy_f
     command(twin, "note", "append", "Plan", "One")
     command(twin, "note", "append", "Plan", "Two")
     shutil.rmtree(vault.root)
-    assert history(twin) == 2
+    assert history(twin) == (3 if original == "gives up its path" else 2)  # that is a restore
 
 
 def test_an_original_that_could_not_be_found_takes_its_history_back(vault, history, tmp_path):
@@ -238,3 +242,61 @@ def test_a_vault_and_its_copy_each_keep_their_own(vault, command, history, tmp_p
     assert (history(vault), history(twin)) == (1, 2)
     shutil.rmtree(twin.root)
     assert history(copy(vault, tmp_path / "C")) == 0
+
+
+@pytest.mark.parametrize("work_is", ["deleted", "far away", "replaced"])
+@pytest.mark.parametrize("undone", [False, True])
+def test_a_vault_from_the_same_starter_inherits_nothing(
+    make_vault, command, history, tmp_path, work_is, undone
+):
+    starter = make_vault(NOTES)
+    command(work := copy(starter, tmp_path / "Work"), "capture", "secret salary")
+    command(work, "note", "append", "Tea", "Sencha")
+    if undone:
+        command(work, "undo")
+    rename(work, far(tmp_path)) if work_is == "far away" else shutil.rmtree(work.root)
+    home = copy(starter, work.root if work_is == "replaced" else tmp_path / "Home")
+    assert (history(home), history(home)) == (0, 0)
+    assert "salary" not in command(home, "capture", "--lost").stdout
+
+
+def test_nor_its_conversations(make_vault, model, config, command, tmp_path):
+    starter = make_vault(NOTES)
+    model.script("A secret.")
+    command(work := copy(starter, tmp_path / "Work"), "ask", "My salary?")
+    shutil.rmtree(work.root)
+    assert "salary" not in command(copy(starter, tmp_path / "Home"), "session", "list").stdout
+
+
+def test_a_backup_that_cannot_be_proven_is_adopted(make_vault, config, command, history, tmp_path):
+    backup = copy(vault := make_vault(NOTES), tmp_path / "Backup")
+    command(vault, "note", "append", "Tea", "Sencha")
+    name = config.data_folder(vault.root).name
+    assert "still there" in command(backup, "adopt", name, code=1).stderr
+    assert "no data folder" in command(backup, "adopt", "..", code=2).stderr
+    shutil.rmtree(vault.root)
+    command(backup, "note", "append", "Plan", "One")
+    assert history(backup) == 1
+    assert f"vaultos adopt {name}" in advice(backup)
+    command(backup, "adopt", name)
+    assert history(backup) == 2 and "adopt" not in advice(backup)
+    command(backup, "undo")
+    assert files(backup) == NOTES
+
+
+def advice(vault):
+    found = folders(Patient(vault.root, False, Path(tempfile.mkdtemp(dir=vault.root.parent))))
+    return " ".join(finding.fix for finding in found)
+
+
+@pytest.mark.parametrize("old_is_used", [False, True])
+def test_a_restore_beside_the_old_folder(vault, command, history, tmp_path, old_is_used):
+    old = rename(vault, tmp_path / "Old")
+    copy(old, vault.root)
+    assert f"last at {old.root}," in command(vault, "note", "append", "Plan", "One").stderr
+    if old_is_used:
+        command(old, "note", "append", "Plan", "A secret")
+    shutil.rmtree(old.root)
+    assert history(vault) == (1 if old_is_used else 2)
+    command(vault, "undo")
+    assert files(vault)["Plan.md"] == NOTES["Plan.md"]

@@ -1,6 +1,7 @@
 """A real `serve` with a Telegram bot, while its vault is renamed, moved and copied."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -73,6 +74,27 @@ def test_the_bot_follows_its_vault_and_no_other(make_vault, config, api, serve, 
     api.say("after a restart")
     until(lambda: holds(moved, "after a restart"))
     assert unit_for(config, moved.root, "linux").path == unit
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_the_bot_waits_out_a_restore(make_vault, config, api, serve, command, tmp_path, named):
+    vault = make_vault({"Tea.md": "Oolong\n"})
+    config.path.write_text(config.path.read_text() + f"vault = '{vault.root}'" * named)
+    process = serve(vault)
+    api.say("Let me in")
+    command(vault, "pair", "approve", until(api.texts)[0].strip("`").split()[-1])
+    command(vault, "stop")
+    process.wait(60)
+
+    old = rename(vault, tmp_path / "Old")
+    copy(old, vault.root)
+    command(vault, "capture", "meanwhile")
+    assert str(old.root) in command(vault, "status").stdout and not gateways_of(config, vault)
+    shutil.rmtree(old.root)
+    serve(vault)
+    api.say("after the restore")
+    until(lambda: holds(vault, "after the restore"))
+    assert "meanwhile" in command(vault, "history").stdout
 
 
 def test_a_gateway_that_names_the_old_path_follows(make_vault, config, command, tmp_path):

@@ -40,9 +40,8 @@ def unsent(vault, config):
         return Outbox(store, "phone").count("waiting")
 
 
-@pytest.mark.parametrize(
-    ("opened", "go"), [(True, rename), (True, copy_and_delete), (False, rename)]
-)
+@pytest.mark.parametrize("opened", [True, False])
+@pytest.mark.parametrize("go", [rename, copy_and_delete])
 def test_everything_follows(vault, config, command, tmp_path, opened, go):
     if opened:
         command(vault, "tasks")
@@ -63,6 +62,20 @@ def test_a_vault_that_was_restored_in_place_goes_on(vault, config, tmp_path):
 def test_a_copy_that_is_opened_first_gets_neither_queue_nor_bot(vault, config, tmp_path):
     twin = copy(vault, tmp_path / "Copy")
     assert (unsent(twin, config), list(gateways_of(config, twin))) == (0, [])
+    assert (unsent(vault, config), list(gateways_of(config, vault))) == (1, ["phone"])
+
+
+def test_an_original_that_was_not_found_takes_its_queue_back(vault, config, tmp_path):
+    unsent(twin := copy(vault, far(tmp_path)), config)
+    assert (unsent(vault, config), unsent(twin, config)) == (1, 0)
+
+
+def test_a_restore_beside_the_old_folder(vault, config, command, tmp_path):
+    copy(old := rename(vault, tmp_path / "Old"), vault.root)
+    command(vault, "capture", "Milk")
+    assert not gateways_of(config, vault)
+    shutil.rmtree(old.root)
+    command(vault, "tasks")
     assert (unsent(vault, config), list(gateways_of(config, vault))) == (1, ["phone"])
 
 

@@ -53,6 +53,7 @@ SECTIONS = {
         "status": "status:status",
         "stop": "stop:stop",
         "doctor": "doctor:doctor",
+        "adopt": "adopt:adopt",
     },
 }
 COMMANDS = {name: section for section, names in SECTIONS.items() for name in names}

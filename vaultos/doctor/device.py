@@ -27,6 +27,13 @@ def folders(patient: Patient) -> Iterator[Finding]:
             fix = f"Run: chmod 700 {shlex.quote(str(folder))}"
             found.append(warning(f"Other users can look into {folder}.", fix))
     yield from found or [ok(f"'{config.device}' keeps its data in {data}.")]
+    for name, path in config.vaults.orphans(root).items():
+        last = f", which was last at {path}" if path else ""
+        yield warning(
+            f"{data.parent / name} holds the history of a vault that is not found{last}.",
+            f"If it is this vault, run `vaultos adopt {name}`. If it is another, open that one, "
+            "or delete the folder if it is gone for good.",
+        )
 
 
 def usable(folder: Path) -> Iterator[Finding]:

@@ -59,7 +59,7 @@ def gateways(patient: Patient) -> Iterator[Finding]:
     vault, config = patient.vault, patient.config
     tables, serve = gateways_of(config, vault), Instance(patient.device, vault.root)
     runs = bool(serve.card())
-    yield from map(ok, left_to_twins(patient.device, vault.root))
+    yield from map(warning, left_to_twins(patient.device, vault.root))
     if not tables:
         yield ok("None is set up for this vault.")
     elif not runs:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from vaultos.identity.evidence import may_belong
 from vaultos.identity.folders import FolderId, folder_id, mount_point, nearby
 from vaultos.identity.glance import is_bare
 from vaultos.identity.records import Record, name_by_path
@@ -37,11 +38,23 @@ def recognise(root: Path, here: FolderId, records: list[Record], folders: Path) 
             return name_by_path(root)
     if not last and unlisted.is_at(root):
         return new_record(name_by_path(root), root, here)
-    if (alike := likest(root, records)) and is_gone(alike, root):
-        return taken_over(alike, root, here)
+    own = likest(root, records, folders)
+    if own and is_gone(own, root):
+        return taken_over(own, root, here)
+    if not own and (name := unlisted.moved_to(root)):
+        moved = taken_over(new_record(name, root, here), root, here)
+        return moved._replace(former_folder=unlisted.last_folder(name))
     record = new_record(free_name(root, here, records, folders), root, here)
-    family = alike.family if alike else record.name
-    return record._replace(family=family, new_until=time.time() + _NEW_SECONDS)
+    alike = own or likest(root, records)
+    return record._replace(
+        family=alike.family if alike else record.name,
+        new_until=time.time() + _NEW_SECONDS,
+        restored_at=time.time() if own and has_been_at(own, root) else 0,
+    )
+
+
+def has_been_at(record: Record, root: Path) -> bool:
+    return str(root) in (record.path, *record.former_paths)
 
 
 def new_record(name: str, root: Path, here: FolderId) -> Record:
@@ -74,8 +87,11 @@ def taken_over(record: Record, root: Path, here: FolderId) -> Record:
     return placed(record, root, here)._replace(former_folder=record.folder, former_until=until)
 
 
-def likest(root: Path, records: list[Record]) -> Record | None:
-    """The vault whose notes the folder holds. Of a vault and its copies, the likeliest."""
+def likest(root: Path, records: list[Record], folders: Path | None = None) -> Record | None:
+    """The vault whose notes the folder holds. Of a vault and its copies, the likeliest.
+
+    Vaults from one starter look alike. With `folders`, its data folder must bear it out too.
+    """
     if not records:
         return None
     contents = Contents(root)
@@ -91,7 +107,8 @@ def likest(root: Path, records: list[Record]) -> Record | None:
         )
 
     alike = (r for r in reversed(records) if contents.resemble(r.sample, r.path == str(root)))
-    return min(alike, key=rank, default=None)
+    proven = (r for r in alike if not folders or may_belong(folders / r.name, contents))
+    return min(proven, key=rank, default=None)
 
 
 def is_gone(record: Record, asked_from: Path) -> bool:
@@ -142,6 +159,11 @@ def found_near(record: Record, path: Path) -> Path | None:
     return None
 
 
+def whereabouts(record: Record) -> Path:
+    path = Path(record.path)
+    return path if record.folder.matches(folder_id(path)) else found_near(record, path) or path
+
+
 def _is_renamed(record: Record, root: Path, here: FolderId) -> bool:
     if not record.folder.matches(here):
         return False
@@ -157,5 +179,6 @@ def _is_back(record: Record, root: Path, here: FolderId) -> bool:
     return (
         here.matches(record.former_folder)
         and time.time() < record.former_until
+        and here.born / 1e9 < record.former_until - _RECLAIM_SECONDS  # else its inode is reused
         and Contents(root).resemble(record.sample, in_its_place=True)
     )

@@ -28,6 +28,7 @@ class Record(NamedTuple):
     new_until: float = 0  # until then it may yet prove to be an older vault, half restored
     former_folder: FolderId | None = None  # if that turns up, it was not gone after all
     former_until: float = 0
+    restored_at: float = 0  # when it was found in the place of its original, which still existed
 
 
 def name_by_path(root: Path, salt: str = "") -> str:

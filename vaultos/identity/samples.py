@@ -28,10 +28,9 @@ def take_sample(root: Path) -> Sample:
     own: list[list[Path]] = []
     stock: list[Path] = []
     for folder, names in islice(_listings(root, _MOST_ENTRIES), _MOST_FOLDERS):
-        parts = folder.relative_to(root).parts
-        is_stock = parts[:1] == ("Agent",) and not _PERSONAL.intersection(parts)
-        stock += [folder / name for name in names if is_stock or name == "Welcome.md"]
-        own.append([folder / name for name in names if not is_stock and name != "Welcome.md"])
+        inside = folder.relative_to(root)
+        stock += [folder / name for name in names if is_stock(inside / name)]
+        own.append([folder / name for name in names if not is_stock(inside / name)])
     in_turn = (files[at] for at in range(SIZE) for files in own if at < len(files))
     marks = filter(None, (_mark(file, _OPENING_BYTES) for file in in_turn))
     # What `init` and Obsidian start a vault with is the same in all, but for when it was made.
@@ -39,14 +38,24 @@ def take_sample(root: Path) -> Sample:
     return sorted(islice(marks, SIZE)) or sorted(islice(by_time, SIZE))
 
 
+def is_stock(path: Path | str) -> bool:
+    """Whether `init` or Obsidian starts every vault with such a file."""
+    *folders, name = Path(path).parts
+    return name == "Welcome.md" or (folders[:1] == ["Agent"] and _PERSONAL.isdisjoint(folders))
+
+
 class Contents:
     """A folder's files, to hold against samples."""
 
     def __init__(self, root: Path) -> None:
+        self.root = root
         self._by_name: dict[str, list[Path]] = {}
         listed = ((folder, name) for folder, names in _listings(root, None) for name in names)
         for folder, name in islice(listed, _MOST_COMPARED):
             self._by_name.setdefault(_name_hash(name), []).append(folder / name)
+
+    def named(self, name: str) -> list[Path]:
+        return self._by_name.get(_name_hash(name), [])
 
     def resemble(self, sample: Sample, in_its_place: bool) -> bool:
         """Less is asked of a folder that stands where the sampled one stood."""

@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Collection
-from contextlib import closing, suppress
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
+from vaultos.identity.evidence import may_belong, proven_until
 from vaultos.identity.folders import FolderId, folder_id, nearby
 from vaultos.identity.records import name_by_path
+from vaultos.identity.samples import Contents
 
 MARK = "vault-folder"  # holds DEVICE:INODE of the folder that the notes were last seen in
-
-_LATEST_WRITTEN = """SELECT path FROM changes
-    WHERE after IS NOT NULL AND path NOT LIKE 'Agent/%' ORDER BY rowid DESC LIMIT 200"""
 
 
 class Unlisted:
@@ -33,10 +33,31 @@ class Unlisted:
             return False
         if not self.is_marked(name):
             return True
-        if self.renamed_from(root):
-            return False
-        written = self._written(name)
-        return not written or any(os.path.exists(root / path) for path in written)
+        return not self.renamed_from(root) and may_belong(self._parent / name, Contents(root))
+
+    def moved_to(self, root: Path) -> str:
+        """The name of the one whose writes are in these notes, if its own folder is not found."""
+        if not self.names:
+            return ""
+        contents = Contents(root)
+        proven = {n: time for n in self.names if (time := proven_until(self._parent / n, contents))}
+        name = max(proven, key=proven.__getitem__, default="")
+        return name if name and self.is_lost(name, root) else ""
+
+    def is_lost(self, name: str, root: Path) -> bool:
+        """Its vault's path is not recorded, so that is looked for near `root` and at home."""
+        around = chain(nearby(root), nearby(Path(os.path.expanduser("~"), root.name)))
+        return not any(
+            (name_by_path(each) == name and self.is_at(each)) or self._marks(name, folder_id(each))
+            for each in around
+            if each != root
+        )
+
+    def last_folder(self, name: str) -> FolderId | None:
+        with suppress(ValueError):
+            device, inode = map(int, self._mark(name)[0].split(":"))
+            return FolderId(device, inode, 0)
+        return None
 
     def is_marked(self, name: str) -> bool:
         return name in self.names and bool(self._mark(name)[0])
@@ -62,11 +83,3 @@ class Unlisted:
             file = self._parent / name / MARK
             return file.read_text("ascii", "replace"), file.stat().st_mtime_ns
         return "", 0
-
-    def _written(self, name: str) -> list[str]:
-        import sqlite3
-
-        address = f"{(self._parent / name / 'journal.sqlite').as_uri()}?mode=ro"
-        with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as journal:
-            return [path for (path,) in journal.execute(_LATEST_WRITTEN)]
-        return []

@@ -2,17 +2,19 @@
 
 import logging
 import os
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from vaultos.errors import Conflict, UsageError
+from vaultos.identity.evidence import last_used
 from vaultos.identity.folders import FolderId, folder_id
 from vaultos.identity.glance import FILE, holds_notes
 from vaultos.identity.matching import (
     found_near,
     free_name,
+    has_been_at,
     is_gone,
     is_littered_mount_point,
     likest,
@@ -21,6 +23,7 @@ from vaultos.identity.matching import (
     placed,
     recognise,
     taken_over,
+    whereabouts,
 )
 from vaultos.identity.records import Record, as_bytes, name_by_path, read_records
 from vaultos.identity.samples import SIZE, take_sample
@@ -29,7 +32,15 @@ from vaultos.identity.unlisted import Unlisted
 log = logging.getLogger(__name__)
 
 _LOCK_SECONDS = 60
-_OWN_HISTORY = ("spend", "proposals", "Agent")
+_COPY = (
+    "%s is a copy of the vault that was last at %s, so it starts with a history and "
+    "pairings of its own. To move that vault here, delete the original before you go on."
+)
+_ALIKE = (
+    "%s looks like the vault that was last at %s, but shows nothing that vaultos wrote there, "
+    "so it starts with a history and pairings of its own. If it is that vault, run: "
+    "vaultos adopt %s"
+)
 
 
 class Vaults:
@@ -55,10 +66,11 @@ class Vaults:
     def revisit(self, root: Path) -> None:
         """Keep the record up with the vault's notes, by which it is known after a move."""
 
-        with suppress(OSError):
+        with suppress(OSError, Conflict):
             if not (record := self._record(root)) or not (here := folder_id(root)):
                 return
-            if time.time() < record.new_until and self._prove_older(record, root, here):
+            if older := self._proven_older(record, root):
+                self._become(record, older)
                 return
             if (now := placed(record, root, here)) != record:
                 self._update(record, now)
@@ -78,6 +90,34 @@ class Vaults:
             if here := folder_id(root):
                 name = free_name(root, here, records, self._folders)
                 _put(records, new_record(name, root, here))
+
+    def orphans(self, root: Path) -> dict[str, str]:
+        """The data folders with something to lose whose vault is not found, with its last path."""
+        records = read_records(self._file)
+        unlisted = Unlisted(self._folders, [each.name for each in records])
+        lost = {name: "" for name in sorted(unlisted.names) if unlisted.is_lost(name, root)}
+        lost |= {each.name: each.path for each in records if is_gone(each, root)}
+        lost.pop(self.name_of(root), None)
+        return {
+            name: path
+            for name, path in lost.items()
+            if last_used(self._folders / name) or (self._folders / name / "serve.log").exists()
+        }
+
+    def check_adoptable(self, name: str) -> None:
+        if name not in os.listdir(self._folders):
+            raise UsageError(f"There is no data folder '{name}'. `vaultos doctor` names them.")
+        for each in read_records(self._file):
+            path = Path(each.path)
+            if each.name == name and each.folder.matches(folder_id(path)) and holds_notes(path):
+                raise Conflict(f"{name} belongs to the vault at {path}, which is still there.")
+
+    def adopt(self, root: Path, name: str) -> None:
+        """The person says that this data folder is the vault's. What it has now is added to it."""
+        if not (record := self._record(root)):
+            raise Conflict(f"{self._file} cannot be written.")
+        named = (each for each in read_records(self._file) if each.name == name)
+        self._become(record, next(named, record._replace(name=name)), for_good=True)
 
     def is_unmounted(self, root: Path) -> bool:
         """Whether the folder is only the mount point of a vault, whatever files lie in it."""
@@ -126,7 +166,11 @@ class Vaults:
             if found := _record_of(root, here, records):  # another process was first
                 return found.name
             # This may be a copy of one that has not been opened since its folder was made.
-            for other in Unlisted(self._folders, [each.name for each in records]).around(root):
+            unlisted = Unlisted(self._folders, [each.name for each in records])
+            old = unlisted.renamed_from(root)
+            if old and old != root and (there := folder_id(old)):
+                _put(records, placed(new_record(name_by_path(root), root, here), old, there))
+            for other in unlisted.around(root):
                 with suppress(OSError):
                     there = folder_id(other)
                     known = there and recognise(other, there, records, self._folders)
@@ -136,32 +180,53 @@ class Vaults:
             if isinstance(record, str):
                 return record
             if self._writes and record.name not in (each.name for each in records):
-                _tell_if_copy(record, records)
+                self._tell_if_copy(record, records)
             _put(records, record)
             return record.name
 
-    def _prove_older(self, record: Record, root: Path, here: FolderId) -> bool:
-        """A vault may be opened before its restore has ended, or its original has been deleted."""
+    def _tell_if_copy(self, record: Record, records: list[Record]) -> None:
+        root = Path(record.path)
+        if not (original := next((r for r in records if r.family == record.family), None)):
+            return
+        if is_gone(original, root):
+            log.warning(_ALIKE, root, original.path, original.name)
+        else:
+            log.warning(_COPY, root, whereabouts(original))
 
-        if any((self.folder_of(record) / name).exists() for name in _OWN_HISTORY):
-            return False
-        others = [
-            each
-            for each in read_records(self._file)
-            if each.name != record.name
-            and each.sample
-            and (each.family == record.family or each.path == record.path)
-            and each.new_until < record.new_until
-        ]
-        if not (older := likest(root, others)) or not is_gone(older, root):
-            return False
+    def _proven_older(self, record: Record, root: Path) -> Record | None:
+        """A vault may be opened before its restore has ended, or its original has been deleted."""
+        if time.time() < record.new_until and not last_used(self.folder_of(record)):
+            others = [
+                each
+                for each in read_records(self._file)
+                if each.name != record.name
+                and each.sample
+                and (each.family == record.family or each.path == record.path)
+                and each.new_until < record.new_until
+            ]
+        elif record.restored_at:  # an original that has been used since is a vault of its own
+            others = [
+                each
+                for each in self.twins_of(root)
+                if has_been_at(each, root)
+                and last_used(self.folder_of(each)) < record.restored_at
+                and is_gone(each, root)
+            ]
+        else:
+            return None
+        older = likest(root, others, self._folders)
+        return older if older and is_gone(older, root) else None
+
+    def _become(self, record: Record, older: Record, for_good: bool = False) -> None:
+        from vaultos.identity.merging import merge
+
         with self._changing() as records:
-            if record in records and older in records:
-                records.remove(record)
-                _put(records, taken_over(older, root, here))
-                if self._writes:
-                    shutil.rmtree(self.folder_of(record), ignore_errors=True)
-        return True
+            if self._writes and record.name in (each.name for each in records):
+                merge(self.folder_of(record), self.folder_of(older))
+                records[:] = [each for each in records if each.name != record.name]
+                now = taken_over(older, Path(record.path), record.folder)
+                now = now._replace(new_until=0, restored_at=0)
+                _put(records, now._replace(former_folder=None) if for_good else now)
 
     def _update(self, old: Record, new: Record) -> None:
         with self._changing() as records:
@@ -206,13 +271,3 @@ def _last_at(path: Path, records: list[Record]) -> Record | None:
 
 def _put(records: list[Record], record: Record) -> None:
     records[:] = [*(each for each in records if each.name != record.name), record]
-
-
-def _tell_if_copy(record: Record, records: list[Record]) -> None:
-    if original := next((each for each in records if each.family == record.family), None):
-        log.warning(
-            "%s is a copy of the vault that was last at %s, so it starts with a history and "
-            "pairings of its own. To move that vault here, delete the original before you go on.",
-            record.path,
-            original.path,
-        )

@@ -1,0 +1,23 @@
+"""`vaultos adopt`."""
+
+from typing import Annotated
+
+import typer
+
+from vaultos.cli.options import VaultOption, open_vault
+from vaultos.cli.output import say
+from vaultos.cli.stop import BACKGROUND
+
+
+def adopt(
+    name: Annotated[str, typer.Argument(help="The data folder's name, which `doctor` gives.")],
+    vault_path: VaultOption = None,
+) -> None:
+    """Give this vault the history and pairings that it had in another folder."""
+    vault, config = open_vault(vault_path)
+    if name != config.vaults.name_of(vault.root):
+        config.vaults.check_adoptable(name)
+        if stopped := [what for what, end in BACKGROUND.items() if end(vault, config)]:
+            say(f"Stopped {' and '.join(stopped)}.")
+        config.vaults.adopt(vault.root, name)
+    say(f"{vault.root} has the history and pairings of {name}.")

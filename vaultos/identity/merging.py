@@ -1,0 +1,70 @@
+"""Making one data folder of two, when a vault that began anew proves to be an older one."""
+
+import os
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from vaultos.config import make_private_folder
+from vaultos.errors import Conflict
+
+# Each can be run again after a kill. The newer folder's steps come after the older one's.
+_ROWS = {
+    "journal.sqlite": """
+        CREATE TEMP TABLE shift AS SELECT IFNULL(MAX(id), 0) AS n FROM main.steps;
+        CREATE TEMP TABLE fresh AS SELECT id FROM newer.turns EXCEPT SELECT id FROM main.turns;
+        INSERT INTO main.turns SELECT id, label, origin, profile, session, undoes, time, size,
+            last_step + n FROM newer.turns, shift WHERE id IN fresh;
+        INSERT INTO main.steps SELECT id + n, turn, summary, state, time, key,
+            undoes + n * (undoes > 0), complete, made, vacates
+            FROM newer.steps, shift WHERE turn IN fresh;
+        INSERT INTO main.changes SELECT step + n, path, moved_from, beyond_scope, exact,
+            links_only, mode, before, after, base FROM newer.changes, shift
+            WHERE step IN (SELECT id FROM newer.steps WHERE turn IN fresh) ORDER BY changes.rowid;
+        INSERT OR IGNORE INTO main.keys SELECT * FROM newer.keys;""",
+    "gateways.sqlite": """
+        INSERT OR REPLACE INTO main.state SELECT * FROM newer.state;
+        INSERT OR IGNORE INTO main.inbox SELECT NULL, gateway, chat, id, time, body, progress
+            FROM newer.inbox ORDER BY seq;
+        INSERT OR IGNORE INTO main.outbox SELECT NULL, gateway, chat, topic, key, time, text,
+            purpose, reply_to, buttons, parts_sent, state, error FROM newer.outbox ORDER BY seq;""",
+}
+
+
+def merge(newer: Path, older: Path) -> None:
+    """What cannot be added, since `older` has a file of that name, is kept in its `merged/`."""
+    if not newer.is_dir():
+        return
+    try:
+        FileLock(newer / "serve.lock", mode=0o600).acquire(blocking=False).lock.release()
+    except Timeout as error:
+        raise Conflict("`vaultos serve` runs for this vault. `vaultos stop` ends it.") from error
+    make_private_folder(older)
+    for name, script in _ROWS.items():
+        if (newer / name).exists():
+            _add_rows(newer / name, older / name, script)
+    for file in [*filter(Path.is_file, newer.rglob("*"))]:
+        target = older / file.relative_to(newer)
+        if not target.exists() and not file.name.startswith(tuple(_ROWS)):
+            file.rename(make_private_folder(target.parent) / target.name)
+    os.rename(newer, make_private_folder(older / "merged") / str(time.time_ns()))
+
+
+def _add_rows(newer: Path, older: Path, script: str) -> None:
+    older.touch(0o600)
+    try:
+        with closing(sqlite3.connect(newer)) as source, closing(sqlite3.connect(older)) as target:
+            if not _has_tables(target):
+                source.backup(target)
+            elif _has_tables(source):
+                target.execute("ATTACH ? AS newer", (str(newer),))
+                target.executescript(f"BEGIN IMMEDIATE; {script} COMMIT;")
+    except sqlite3.Error as error:
+        raise Conflict(f"{newer} cannot be added to {older}: {error}.") from error
+
+
+def _has_tables(database: sqlite3.Connection) -> bool:
+    return bool(database.execute("SELECT 1 FROM sqlite_master").fetchone())
