@@ -25,6 +25,7 @@ _SHORTEST_SENTENCE = 25  # bytes; a shorter one joins its neighbour, which also 
 _OWNER = re.compile(r"\b[Tt]he (?:person|user)(['’]s| is| has)?\b")
 _FIRST_PERSON = {"": "I", "'s": "my", "’s": "my", " is": "I am", " has": "I have"}
 _LEADING_DATE = re.compile(r"^(?:\d{4}[-_.]\d\d[-_.]\d\d|\d{8})[\d\W_]*")
+_NO_NAME = re.compile(r"(?:untitled|(?:new )?note|未命名|[a-z](?=\d))?[\W\d_]*", re.IGNORECASE)
 
 Kind = Literal["text", "properties", "boilerplate"]
 
@@ -98,7 +99,7 @@ def place_of(name: str, passage: Passage) -> str:
         return ""
     if name[:1].isdigit():
         name = _LEADING_DATE.sub("", name)
-    says_nothing = not any(map(str.isalpha, name)) or passage.trail.startswith(name)
+    says_nothing = _NO_NAME.fullmatch(name) or passage.trail.startswith(name)
     return " > ".join(filter(None, ["" if says_nothing else name, passage.trail]))
 
 
