@@ -57,7 +57,9 @@ class Filters:
 
     @cached_property
     def zone(self) -> tzinfo | None:
-        """The person's; None, for the device's, while their settings are broken."""
+        """The person's; None, for the device's, if their settings are absent or broken."""
+        if not (self.vault.root / paths.AGENT).is_dir():  # to be sure would list the whole folder
+            return None
         try:
             return local_zone(self.vault)
         except VaultosError:

@@ -73,9 +73,7 @@ def extra_terms(text: str, context: str = "") -> str:
     """Tagged terms, between spaces. `context` helps to tell the language of a short name."""
     if "://" in text:
         text = _ADDRESS.sub(" ", text)
-    terms = [
-        term for word in (*_identifiers(text), *_names(text)) for term in part_terms(word)
-    ]
+    terms = [term for word in (*_identifiers(text), *_names(text)) for term in part_terms(word)]
     latin, languages = text, detect(f"{text} {context}" if context else text)
     if not text.isascii():
         if not languages and _ACCENT.search(text):  # a foreign word in an English sentence

@@ -54,7 +54,7 @@ class Meaning:
         return {stem for stem, word in rare if word.is_name or self._pieces(word.spelled) > 2}
 
     def awaits_vectors(self, entry: Entry) -> bool:
-        return any(key != NO_VECTOR and key not in self._stored for key in entry.keys)
+        return bool(set(entry.keys).difference(self._stored) - {NO_VECTOR})
 
     def alone(self, text: str, allowed: Ids, pool: int) -> Cosines:
         """For semantic mode, where nothing makes up for what the vectors miss."""

@@ -7,6 +7,7 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Collection, Mapping
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,7 @@ class SentenceVectors:
         vectors = packed.reshape(-1, len(query)).astype(np.float32)
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
         found = iter((np.einsum("ij,j->i", vectors, query) / np.maximum(lengths, 1)).tolist())
-        return {key: [next(found) for _ in range(len(data) // len(query))] for key, data in rows}
+        return {key: list(islice(found, len(data) // len(query))) for key, data in rows}
 
     def _open(self) -> sqlite3.Connection:
         if not self._connection:

@@ -125,7 +125,10 @@ class Terms:
         found = forms.intersection(stems(text))
         if with_forms and languages.KOREAN in self.languages:
             found |= forms.intersection(languages.tagged_stems(text, languages.KOREAN))
-        for word in set(WORD.findall(text)) if self.languages else ():
+        others = set(WORD.findall(text)) if self.languages else set()
+        if self.languages == [languages.PART]:  # as in most English vaults
+            others = {word for word in others if not (word.islower() and word.isalpha())}
+        for word in others:
             if matched := forms.intersection(_other_forms(word, self.languages)):
                 found.update(matched if with_forms else stems(word))
         return found

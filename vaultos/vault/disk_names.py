@@ -36,9 +36,13 @@ def as_listed(root: Path, file: Path) -> Path:
 
 def _listed_name(folder: Path, name: str) -> str:
     try:
-        siblings = {from_disk(sibling): sibling for sibling in sorted(os.listdir(folder))}
+        listed = os.listdir(folder)
     except OSError:
         return to_disk(name)
+    # A folder can hold thousands, and a name in plain letters has only its case to differ in.
+    folded = paths.fold(name)
+    near = (each for each in listed if not each.isascii() or each.lower() == folded)
+    siblings = {from_disk(sibling): sibling for sibling in sorted(near)}
     alike = (
         on_disk for known, on_disk in siblings.items() if paths.fold(known) == paths.fold(name)
     )

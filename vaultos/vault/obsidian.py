@@ -148,9 +148,13 @@ class ObsidianSettings:
         raise ConfigError(f"{problem} {way_out}")
 
     def _kept(self, name: str) -> Path | None:
+        return self._last_good and self._last_good / f"{name.replace('/', ' ')}.json"
+
+    @cached_property
+    def _last_good(self) -> Path | None:
         with suppress(VaultosError, OSError):
             if config := _devices.get(self._root):
-                return config.data_folder(self._root) / LAST_GOOD / f"{name.replace('/', ' ')}.json"
+                return config.data_folder(self._root) / LAST_GOOD
         return None
 
     def _keep(self, kept: Path | None, data: bytes | None) -> None:
