@@ -166,6 +166,18 @@ def test_search_by_keyboard_with_a_preview_and_neighbours(cockpit):
     expect(hits).to_have_count(3)
 
 
+def test_search_gives_its_total_and_the_rest(cockpit, make_vault):
+    make_vault({f"Day {n}.md": f"Picked {n} quinces." for n in range(25)})
+    page = cockpit.start()
+    page.keyboard.press("Control+k")
+    page.keyboard.type("content:quinces")
+    cockpit.shows("25 notes with these words")
+    hits = page.get_by_role("listbox").get_by_role("option")
+    expect(hits).to_have_count(20)
+    cockpit.press("Show more")
+    expect(hits).to_have_count(25)
+
+
 def test_a_jobs_proposal_is_accepted_and_undone(cockpit, model, vault):
     model.script(calling("delete_note", path="Tea"), "I proposed a deletion.")
     page = cockpit.start()

@@ -92,7 +92,9 @@ async def test_search_is_under_the_profiles_scope(api):
     assert await found(q="oolong", profile="ceo") == ["Tea.md"]
     [hit] = (await api.http.post("/v1/search", json={"query": "oolong", "n": 1})).json()
     assert set(hit) == {"path", "title", "heading", "line", "score", "snippet", "url"}
-    for bad in ("", "q=a&n=0", "q=a&n=101", "q=a&mode=fuzzy", "q=a&since=May"):
+    later = await api.http.get("/v1/search?q=oolong&mode=keyword&offset=1")
+    assert (len(later.json()), later.headers["X-Total-Count"]) == (1, "2")
+    for bad in ("", "q=a&offset=-1", "q=a&n=0", "q=a&n=101", "q=a&mode=fuzzy", "q=a&since=May"):
         assert await status(api.http, f"/v1/search?{bad}") == 400
 
 

@@ -61,7 +61,7 @@ async def test_model_text_pings_nobody_and_gets_no_preview(bench, platform, api,
     await api.say(f"{platform.call} shout", channel=platform.channel)
     (text,) = await until(lambda: api.texts(platform.channel))
 
-    assert "@everyone @here <!channel>" in text
+    assert "@everyone @here <!channel>" in text.replace("\u200b", "")
     assert (api.pinged, api.previewed) == ([], [])
 
 
