@@ -1,9 +1,7 @@
 """What lives on the device: folders, config.toml and secrets. Every command imports this."""
 
-import logging
 import os
 import re
-import tomllib
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,8 +13,6 @@ from vaultos.identity.glance import holds_notes, likely_name
 if TYPE_CHECKING:
     from vaultos.identity.vaults import Vaults
     from vaultos.redaction import Secrets
-
-log = logging.getLogger(__name__)
 
 REDACTED = "[secret removed]"
 # Unless this is set when it is imported, onnxruntime reports to its maker.
@@ -59,6 +55,8 @@ class Config:
 
     @cached_property
     def settings(self) -> Fields:
+        import tomllib  # late, as logging is below: a plain `search` needs neither
+
         text = read_text(self.path)
         try:
             values = tomllib.loads(text)
@@ -209,6 +207,9 @@ def read_text(path: Path) -> str:
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except FileNotFoundError:
         if path.with_name(f"{path.name}.txt").is_file():  # as Notepad names it, unseen
+            import logging
+
+            log = logging.getLogger(__name__)
             log.warning("%s.txt is not read. Take the .txt off its name.", path)
         return ""
     except (OSError, UnicodeDecodeError) as error:

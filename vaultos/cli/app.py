@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from vaultos import __version__
-from vaultos.cli.output import WarningHandler, report_failure, use_utf8
+from vaultos.cli.output import report_failure, use_utf8, warn
 
 # name: "module:attribute", where the attribute is a function or a typer.Typer of subcommands
 SECTIONS = {
@@ -94,6 +94,11 @@ def build(names: list[str]) -> typer.Typer:
         else:
             app.command(name, rich_help_panel=section)(command)
     return app
+
+
+class WarningHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
 
 
 def run(arguments: list[str]) -> int:

@@ -2,7 +2,6 @@
 
 import io
 import json
-import logging
 import os
 import re
 import sys
@@ -48,8 +47,3 @@ def report_failure(error: Exception) -> int:
     else:
         tell(f"error: {error!r}. This is a bug in vaultos; VAULTOS_DEBUG=1 shows where.")
     return 2 if isinstance(error, UsageError) else 1
-
-
-class WarningHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        warn(record.getMessage())

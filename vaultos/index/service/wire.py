@@ -3,10 +3,10 @@
 Every search imports this, so it imports little.
 """
 
-import hashlib
 import json
 import os
 import socket
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -54,13 +54,11 @@ class ServiceFiles:
 
 def current_stamp(config: Config) -> str:
     """Changes with the code and the device's settings. A service with another is out of date."""
-    digest = hashlib.sha256()
-    for folder in _SERVED_CODE:
-        for entry in sorted(os.scandir(_PACKAGE / folder), key=lambda entry: entry.name):
-            if entry.name.endswith(".py"):
-                digest.update(_version_of(entry.path))
-    digest.update(_version_of(config.path) + _version_of(config.env_path))
-    return digest.hexdigest()[:16]
+    entries = (entry for folder in _SERVED_CODE for entry in os.scandir(_PACKAGE / folder))
+    code = sorted(entry.path for entry in entries if entry.name.endswith(".py"))
+    files: list[str | Path] = [*code, config.path, config.env_path]
+    # Not hashlib, which takes a tenth of a search to import.
+    return f"{zlib.crc32(b''.join(map(_version_of, files))):08x}"
 
 
 def _version_of(file: str | Path) -> bytes:
