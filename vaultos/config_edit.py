@@ -1,8 +1,6 @@
 """Changing config.toml and .env around the person's comments and layout."""
 
 import codecs
-import os
-import tempfile
 import tomllib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,6 +11,7 @@ from filelock import FileLock
 from tomlkit.items import Array
 
 from vaultos.config import Config, make_private_folder
+from vaultos.device_files import write_durably
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
 
@@ -54,7 +53,7 @@ def _rewrite(path: Path, change: Callable[[str], str]) -> None:
     old = data.removeprefix(mark).decode(encoding)
     new = change(old.replace("\r\n", "\n").replace("\r", "\n"))
     new = new.replace("\n", "\r\n") if "\r\n" in old else new
-    _replace(file, mark + new.encode(encoding))
+    write_durably(file, mark + new.encode(encoding))
 
 
 def _with_value(text: str, keys: Sequence[str], value: object) -> str:
@@ -81,15 +80,3 @@ def _with_value(text: str, keys: Sequence[str], value: object) -> str:
 
 def _as_spelled(table: Any, key: str) -> str:
     return str(next((name for name in table if Fields({name: True}, "").get(key)), key))
-
-
-def _replace(file: Path, data: bytes) -> None:
-    descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")  # owner-only
-    try:
-        with open(descriptor, "wb") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(descriptor)
-        os.replace(name, file)
-    finally:
-        Path(name).unlink(missing_ok=True)
