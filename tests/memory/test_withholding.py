@@ -141,6 +141,15 @@ async def test_a_fact_that_a_tool_read_goes_too(agent, model, make_vault):
     assert "7731" not in model.requests[-1].raw
 
 
+async def test_a_delegates_goal_goes_with_its_note(answered, agent, model, make_vault):
+    model.script(calling("delegate", goal="Look up garnet growths"), "Done.")
+    await agent.ask("Find out more")
+    make_vault({"Health/Results.md": PRIVATE + NOTE})
+    await agent.resume("garnet")
+    await agent.ask("Go on")
+    assert "garnet" not in model.requests[-1].raw
+
+
 async def test_a_dry_run_keeps_its_replies(vault, model):
     model.script(calling("write_note", path="New", content="Tea."), "Drafted it.", "Fine.")
     async with Agent(vault.root, dry_run=True) as agent:

@@ -28,6 +28,7 @@ from vaultos.vault.vault import Vault
 
 # Kinds of Context. The label of each lists keys: a fact's mark, or a source's.
 _MARK, _UNMARK = "forgotten", "restored"
+_HANDED_ON = "delegated"
 _NOTICE = "The person has since hidden or deleted a note or a memory. Do not save its old form."
 
 
@@ -102,10 +103,17 @@ class Withholding:
                 return Context(item.kind, WITHHELD, outside=item.outside)
             return item
 
+        has_told |= any(item.kind == _HANDED_ON for item in message.context)
         context = map(cleared_item, message.context)
         text = WITHHELD if has_told and message.text else cleared(message.text)
         images = () if self.sources.hides_any(message, sources_of(message)) else message.images
         return replace(message, text=text, context=tuple(context), images=images)
+
+
+def handed_on(entries: Sequence[Entry]) -> Context:
+    """For a message that an agent writes to another, in the light of these entries."""
+    sources = dict.fromkeys(path for entry in entries for path in sources_of(entry))
+    return Context(_HANDED_ON, "Another agent wrote this task.", sources=tuple(sources))
 
 
 def _marked_after(entry: Entry, marked: set[str]) -> set[str]:

@@ -10,6 +10,7 @@ from vaultos.agent.events import Emit, Event, Notice, ToolFinished
 from vaultos.agent.messages import Context, UserMessage
 from vaultos.agent.transcript.store import Sessions
 from vaultos.errors import UsageError, VaultosError
+from vaultos.memory.withholding import handed_on
 from vaultos.runtime.run import Run, Wiring
 from vaultos.tools.context import Shared, ToolContext
 from vaultos.tools.registry import select
@@ -95,7 +96,7 @@ class Delegator:
             context = replace(parent, parent=parent, shared=Shared(), host=host, call_id="")
             run = Run(wiring, context, [], transcript, self._relay)
             notices = (_AFTER_OUTSIDE,) if parent.has_read_outside_text else ()
-            task = UserMessage(goal, notices, typed=False)
+            task = UserMessage(goal, (*notices, handed_on(parent.history)), typed=False)
             about = {"parent_session_id": self.parent, "child_session_id": path}
             about["child_role"] = context.profile.name
             await context.hooks.call("subagent_start", child_goal=goal, **about)
