@@ -46,12 +46,21 @@ def overwrite(file: Path, length: int, head: bytes) -> None:
             _write(stream, head + rest)
         else:
             _write(stream, head)
-            while len(head) < length and (rest := os.pread(stream.fileno(), 2**20, length)):
+            while len(head) < length and (rest := _read_at(stream, length)):
                 _write(stream, rest)
                 length += len(rest)
             if len(head) < length:
                 stream.truncate()
         os.fsync(stream.fileno())
+
+
+def _read_at(stream: BinaryIO, offset: int) -> bytes:
+    """Without moving the place at which the stream writes."""
+    place = stream.tell()
+    stream.seek(offset)
+    data = stream.read(2**20)
+    stream.seek(place)
+    return data
 
 
 def is_open_for_writing(stream: BinaryIO) -> bool:
