@@ -52,7 +52,7 @@ class Secrets:
             for name, given in source.items():
                 value, is_secret = given.strip(), _SECRET_NAME.search(name)
                 is_used = name.upper() in named or (is_secret and _DEFAULT_NAME.fullmatch(name))
-                if is_used or (is_secret and source is dotenv):
+                if is_used or (is_secret and name in dotenv):  # also where the shell overrides it
                     if is_credential(value):
                         held.add(value)
                     elif is_used and len(value) >= 4 and not _PLACEHOLDER.fullmatch(value):
