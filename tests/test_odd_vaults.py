@@ -58,13 +58,13 @@ def test_a_linked_folder_is_the_agents_too_once_the_device_says_so(
     vault = make_vault(
         {
             SOUL: soul,
-            "../shared/Jam.md": "plum jam",
-            "../shared/Pay.md": "plum zqsecret",
-            "../shared/Diary.md": "---\nprivate: true\n---\nplum zqsecret",
+            "../outside/Jam.md": "plum jam",
+            "../outside/Pay.md": "plum zqsecret",
+            "../outside/Diary.md": "---\nprivate: true\n---\nplum zqsecret",
         }
     )
-    (vault.root / "Shared").symlink_to(tmp_path / "shared")
-    (vault.root / "Again").symlink_to(tmp_path / "shared")
+    (vault.root / "Shared").symlink_to(tmp_path / "outside")
+    (vault.root / "Again").symlink_to(tmp_path / "outside")
     profile, jam = ("--profile", "personal"), {"Shared/Jam.md", "Again/Jam.md"}
     assert search(command, vault) > jam and not search(command, vault, *profile)
 
@@ -74,7 +74,7 @@ def test_a_linked_folder_is_the_agents_too_once_the_device_says_so(
     assert findings(vault, "links", monkeypatch)[0].status == "ok"
     assert search(command, vault, *profile) == jam
     command(vault, "note", "append", "Shared/Jam", "Sweet.", *profile)
-    assert "Sweet." in (tmp_path / "shared/Jam.md").read_text()
+    assert "Sweet." in (tmp_path / "outside/Jam.md").read_text()
     command(vault, "note", "read", "Again/Pay", *profile, code=1)
     open_index(vault).update()
     assert "jam" in "".join(endpoint.texts) and "zqsecret" not in "".join(endpoint.texts)
