@@ -37,6 +37,11 @@ def last_turn_start(entries: Sequence[Entry]) -> int:
     return max(starts, default=len(entries))
 
 
+def first_message(entries: Sequence[Entry]) -> str:
+    """The text of the person's first message, which a transcript is named for."""
+    return next((e.text for e in entries if isinstance(e, UserMessage) and e.text), "")
+
+
 def has_outside_text(entries: Sequence[Entry]) -> bool:
     """Whether they hold a web page, a forwarded message or the like."""
     return any(

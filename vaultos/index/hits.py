@@ -34,7 +34,7 @@ _MARKS = {"phrase": "", "content": "", "task-todo": "[ ] ", "task-done": "[x] ",
 
 
 class Hits:
-    """For one search."""
+    """Builds the hits of one search from its ranked notes."""
 
     def __init__(
         self,

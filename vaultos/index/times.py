@@ -16,7 +16,7 @@ _MOST_SPANS = 5
 
 
 class Times:
-    """For one search. A note's own date counts, unless the question is about changes."""
+    """The times that one question names. Notes' own dates count, unless it asks about changes."""
 
     def __init__(self, filters: Filters, request: SearchRequest, question: Question) -> None:
         self._filters, self._request, self._text = filters, request, question.text

@@ -28,7 +28,10 @@ _RESTATEMENT_SHARE = 0.75
 
 
 class Forgetting:
-    """It keeps what it has read of the notes, so make one for each turn or search."""
+    """Tells which of a profile's facts are forgotten, and where a conversation holds them.
+
+    It keeps what it has read of the notes, so make one for each turn or search.
+    """
 
     def __init__(self, vault: Vault, config: Config, profile: Profile) -> None:
         self._vault, self._profile, self._moves = vault, profile, Moves(vault)

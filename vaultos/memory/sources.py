@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from vaultos.agent.messages import Entry, ToolResult, UserMessage
 from vaultos.errors import VaultosError
+from vaultos.index.documents import is_pdf
 from vaultos.memory import facts
 from vaultos.memory.attachment import FACTS_LABEL
 from vaultos.memory.turns import is_searchable, read_own
@@ -18,7 +19,10 @@ _ABSENT = "-"  # in place of a fingerprint: there was no such file, as after its
 
 
 class Sources:
-    """Under the vault's scope. `keys_in` tells what is withheld from a quoted conversation."""
+    """Records and judges a conversation's source files, under the vault's scope.
+
+    `keys_in` tells what is withheld from a quoted conversation.
+    """
 
     def __init__(self, vault: Vault, keys_in: Callable[[Sequence[Entry]], set[str]]) -> None:
         self._vault, self._moves, self._keys_in = vault, Moves(vault), keys_in
@@ -79,7 +83,7 @@ class Sources:
             if paths.is_text(path):
                 return origins.is_outside_text(self._vault.read(path))
         # A PDF can carry no mark, and is seldom the person's own writing.
-        return path.lower().endswith(".pdf") or origins.is_in_clippings(path)
+        return is_pdf(path) or origins.is_in_clippings(path)
 
     def _fingerprint(self, path: str) -> str:
         """A transcript's goes on with what was withheld from it, a memory note's with its facts."""

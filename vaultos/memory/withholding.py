@@ -33,7 +33,10 @@ _NOTICE = "The person has since hidden or deleted a note or a memory. Do not sav
 
 
 class Withholding:
-    """For one profile. It keeps what it has read, so make one for each turn or search."""
+    """Takes hidden notes and forgotten facts out of one profile's conversations.
+
+    It keeps what it has read, so make one for each turn or search.
+    """
 
     def __init__(self, vault: Vault, config: Config, profile: Profile) -> None:
         self._facts = Forgetting(vault, config, profile)

@@ -54,7 +54,10 @@ def fingerprint_of_text(text: str) -> str:
 
 
 class Moves:
-    """It keeps its listing of the vault, so make one for each turn or search."""
+    """Finds where a file is now, from its old path and its fingerprint.
+
+    It keeps its listing of the vault, so make one for each turn or search.
+    """
 
     def __init__(self, vault: Vault) -> None:
         self._vault = Vault(vault.root)

@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import chain, count
 from pathlib import Path
 
+from vaultos.agent.history import first_message
 from vaultos.agent.messages import AssistantMessage, Context, Entry, UserMessage
 from vaultos.agent.transcript.parse import parse
 from vaultos.agent.transcript.render import render
@@ -157,7 +158,7 @@ class Sessions:
     def branch(self, parent: Transcript, now: datetime, door: str) -> Transcript:
         """A transcript that goes on from this one as it is now, and holds only what is new."""
         entries = parent.read()
-        title = next((e.text for e in entries if isinstance(e, UserMessage) and e.text), "")
+        title = first_message(entries)
         values: dict[str, object] = {"door": door}
         values["branched_from"] = f"[[{paths.without_md(parent.path)}]]"
         values |= {"private": True} if parent.note().private else {}
@@ -188,10 +189,8 @@ class Sessions:
                 return other
             if started.encode() in _head(self.home, other):
                 with suppress(VaultosError):
-                    said = (
-                        e for e in Transcript(self.home, other).read() if isinstance(e, UserMessage)
-                    )
-                    own = f"{name[:15]} {_as_name(next((e.text for e in said if e.text), ''))}"
+                    title = first_message(Transcript(self.home, other).read())
+                    own = f"{name[:15]} {_as_name(title)}"
                     # Under its own name, it is another of the same minute and opening.
                     if name.startswith(own) and not paths.title_of(other).startswith(own):
                         return other

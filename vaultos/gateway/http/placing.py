@@ -75,5 +75,5 @@ def begin_with(agent: Agent, entries: Sequence[Entry], source: str) -> None:
     properties = {"door": agent.door}
     if source:
         properties["branched_from"] = f"[[{paths.without_md(source)}]]"
-    title = next(entry.text for entry in entries if isinstance(entry, UserMessage) and entry.text)
+    title = history.first_message(entries)
     agent.transcript = agent.sessions.create(title, local_now(agent.vault), properties, entries)
