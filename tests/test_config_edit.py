@@ -3,7 +3,7 @@ import os
 import pytest
 
 from vaultos.config import Config
-from vaultos.config_edit import set_setting
+from vaultos.config.edit import set_setting
 from vaultos.errors import ConfigError
 
 BEFORE = """\

@@ -2,7 +2,8 @@
 
 import pytest
 
-from vaultos.config import REDACTED, Config
+from vaultos.config import Config
+from vaultos.config.redaction import REDACTED
 
 WORDS = ["postgres", "Sunshine", "PASSWORD", "Weihnachtsfest", "understood", "contraseña", "GitHub"]
 WORDS += ["postgresql", "influxdb", "sqlserver", "qbittorrent"]

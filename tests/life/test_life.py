@@ -5,8 +5,8 @@ import pytest
 from tests.formats.sample import DEVICE
 from tests.life.life import Life
 from vaultos.config import Config
-from vaultos.identity.records import name_by_path
-from vaultos.identity.vaults import Vaults
+from vaultos.config.identity.records import name_by_path
+from vaultos.config.identity.vaults import Vaults
 from vaultos.memory.forgetting import Forgetting
 from vaultos.memory.sources import Sources
 from vaultos.vault import origins

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from vaultos.config import Config
-from vaultos.config_edit import add_secret, set_setting
+from vaultos.config.edit import add_secret, set_setting
 from vaultos.errors import ConfigError
 
 KEY = "sk-abcdef123456"

@@ -13,7 +13,7 @@ import pytest
 
 from tests.tools import outward
 from tests.tools.outward import Somebody, cancel_when, eventually, is_gone
-from vaultos.config import REDACTED
+from vaultos.config.redaction import REDACTED
 
 talk = outward.talk
 SERVERS = Path(__file__).parent / "mcp_servers"

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.tools.desk import ESSAY, HOME, SOUL, Person, soul
-from vaultos.config import REDACTED
+from vaultos.config.redaction import REDACTED
 from vaultos.index.types import SearchRequest
 from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import Reply

@@ -11,8 +11,8 @@ from vaultos.cli.options import JsonOption, ProfileOption, VaultOption, open_vau
 from vaultos.cli.output import print_json, say, tell
 from vaultos.cli.writing import DryRunOption, HeadingOption, TextGroup, carry_out, text_of
 from vaultos.config import Config
+from vaultos.config.redaction import KEPT_OUT
 from vaultos.errors import NotFound, UsageError
-from vaultos.redaction import KEPT_OUT
 from vaultos.vault import daily
 from vaultos.vault.changes import Plan
 from vaultos.vault.checks import MAX_FILE_BYTES

@@ -112,7 +112,7 @@ def _check_key(config: Config, model: str, may_ask: bool) -> None:
         prompt = f"{variable} (kept in {config.env_path}, outside the vault; Enter to skip)"
         key = typer.prompt(prompt, "", hide_input=True, show_default=False) if may_ask else ""
         if key.strip():
-            from vaultos.config_edit import add_secret
+            from vaultos.config.edit import add_secret
 
             add_secret(config, variable, key.strip())
         else:

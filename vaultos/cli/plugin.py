@@ -86,7 +86,7 @@ def _listed(config: Config, key: str) -> list[str]:
 
 
 def _store(config: Config, key: str, names: list[str]) -> None:
-    from vaultos.config_edit import set_setting
+    from vaultos.config.edit import set_setting
 
     if names != _listed(config, key):
         set_setting(config, ["plugins", key], names)

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 
-from vaultos.config import REDACTED, Config, read_text
+from vaultos.config import Config, read_text
+from vaultos.config.env_file import read_lines
+from vaultos.config.redaction import REDACTED
 from vaultos.doctor.device import is_open
 from vaultos.doctor.finding import Finding, failure, many, ok, warning
 from vaultos.doctor.patient import Patient
-from vaultos.env_file import read_lines
 from vaultos.errors import VaultosError
 from vaultos.fields import Fields
 

@@ -5,9 +5,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from vaultos.config import Config
+from vaultos.config.identity.matching import is_gone, whereabouts
+from vaultos.config.identity.records import Record
 from vaultos.fields import Fields
-from vaultos.identity.matching import is_gone, whereabouts
-from vaultos.identity.records import Record
 
 _TRACES = """
 SELECT 1 FROM state WHERE owner IN ('gateway:' || :name, 'paired:' || :name)

@@ -4,7 +4,7 @@ import re
 from urllib.parse import urlsplit
 
 from vaultos.agent.messages import Json
-from vaultos.config import REDACTED
+from vaultos.config.redaction import REDACTED
 from vaultos.importing.home import DEFAULT, Home, first, items, table
 from vaultos.importing.target import Target
 from vaultos.providers.services import SERVICES

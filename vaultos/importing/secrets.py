@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote
 
-from vaultos.config import REDACTED, Config
+from vaultos.config import Config
+from vaultos.config.redaction import KEY_FORMS, REDACTED
 from vaultos.errors import Unreadable
 from vaultos.importing.home import Home
-from vaultos.redaction import KEY_FORMS
 
 _SHORTEST = 8  # shorter values are placeholders such as "ollama", unless they are passwords
 _SHORTEST_PASSWORD = 4

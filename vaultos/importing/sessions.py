@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vaultos.agent.messages import Json, UserMessage
 from vaultos.agent.transcript.store import Sessions, Transcript
-from vaultos.config import REDACTED
+from vaultos.config.redaction import REDACTED
 from vaultos.errors import Unreadable
 from vaultos.importing.home import first, table
 from vaultos.importing.messages import Converter, decoded, moment

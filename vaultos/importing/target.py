@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vaultos.config import REDACTED
+from vaultos.config.redaction import REDACTED
 from vaultos.errors import NotFound
 from vaultos.importing.home import Home
 from vaultos.importing.secrets import Redactor

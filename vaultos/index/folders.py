@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from vaultos.config import make_private_folder
+from vaultos.config.folders import make_private_folder
 from vaultos.errors import VaultosError
 
 _FULL = ("no space left", "disk is full", "quota exceeded", "ioerr_shmsize")

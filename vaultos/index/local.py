@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from filelock import Timeout
 
-from vaultos.config import Config, make_private_folder
+from vaultos.config import Config
+from vaultos.config.folders import make_private_folder
 from vaultos.index.embedders import EmbedderError, choose_embedder
 from vaultos.index.folders import Damaged, Slot, storage_errors
 from vaultos.index.refresh import Refresh, describe_skipped

@@ -3,7 +3,8 @@
 import hashlib
 from pathlib import Path
 
-from vaultos.config import Config, make_private_folder
+from vaultos.config import Config
+from vaultos.config.folders import make_private_folder
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from vaultos.agent.messages import Entry, Prefix, UserMessage
-from vaultos.config import REDACTED, Config
+from vaultos.config import Config
+from vaultos.config.redaction import REDACTED
 from vaultos.errors import Unreadable, VaultosError
 from vaultos.memory import facts, pinned
 from vaultos.memory.attachment import FACTS_LABEL, recalled_facts

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from vaultos.agent.events import Emit, Retrying
 from vaultos.agent.messages import AssistantMessage
 from vaultos.agent.model import Failure, Model, ModelError, Request
-from vaultos.config import REDACTED
+from vaultos.config.redaction import REDACTED
 from vaultos.providers.endpoint import Endpoint
 from vaultos.providers.failures import ServiceError, shorten
 from vaultos.providers.settings import Key, Settings, is_loopback

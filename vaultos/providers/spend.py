@@ -11,7 +11,8 @@ from threading import Lock
 from filelock import FileLock
 
 from vaultos.agent.messages import Usage
-from vaultos.config import Config, make_private_folder
+from vaultos.config import Config
+from vaultos.config.folders import make_private_folder
 
 
 @dataclass

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from vaultos.agent.events import Emit, Notice
 from vaultos.agent.messages import Context, UserMessage
 from vaultos.agent.transcript.store import Sessions, Transcript
-from vaultos.config import Config, make_private_folder
-from vaultos.device_files import passing_lock
+from vaultos.config import Config
+from vaultos.config.files import passing_lock
+from vaultos.config.folders import make_private_folder
 from vaultos.errors import Conflict, VaultosError
 from vaultos.profiles.profile import Profile
 from vaultos.vault.files import remove_leftovers

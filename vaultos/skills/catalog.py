@@ -7,7 +7,8 @@ from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
 
-from vaultos.config import Config, make_private_folder
+from vaultos.config import Config
+from vaultos.config.folders import make_private_folder
 from vaultos.errors import NotFound, Unreadable
 from vaultos.skills.skill import FILE_NAME, Skill, parse, slug
 from vaultos.vault import paths

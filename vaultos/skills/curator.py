@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from itertools import combinations, islice
 
-from vaultos.config import Config, make_private_folder
+from vaultos.config import Config
+from vaultos.config.folders import make_private_folder
 from vaultos.errors import Forbidden, VaultosError
 from vaultos.profiles.profile import Profile, load_profile
 from vaultos.skills.catalog import ARCHIVE, Catalog, skills_folder

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from vaultos.agent.transcript.escapes import prose, unescape
-from vaultos.config import make_private_folder
-from vaultos.device_files import passing_lock
+from vaultos.config.files import passing_lock
+from vaultos.config.folders import make_private_folder
 from vaultos.errors import Conflict, NotFound, UsageError
 from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit

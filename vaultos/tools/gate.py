@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from vaultos.agent.protocols import Approval
-from vaultos.config import REDACTED
+from vaultos.config.redaction import REDACTED
 from vaultos.errors import EditRefused, VaultosError
 from vaultos.tools import seen
 from vaultos.tools.context import ToolContext

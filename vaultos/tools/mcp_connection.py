@@ -24,10 +24,10 @@ from mcp.shared.exceptions import (
 
 from vaultos import __version__
 from vaultos.agent.messages import Json
-from vaultos.config import REDACTED, Config
+from vaultos.config import Config
+from vaultos.config.redaction import REDACTED, is_credential
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.fields import Fields
-from vaultos.redaction import is_credential
 
 Result = TypeVar("Result")
 

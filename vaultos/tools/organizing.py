@@ -3,9 +3,9 @@
 import asyncio
 from dataclasses import replace
 
-from vaultos.config import REDACTED, Config
+from vaultos.config import Config
+from vaultos.config.redaction import KEPT_OUT, REDACTED
 from vaultos.errors import EditRefused, VaultosError
-from vaultos.redaction import KEPT_OUT
 from vaultos.tools import seen
 from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit, commit_edit

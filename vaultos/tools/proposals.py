@@ -9,8 +9,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from vaultos.config import Config, make_private_folder
-from vaultos.device_files import write_durably
+from vaultos.config import Config
+from vaultos.config.files import write_durably
+from vaultos.config.folders import make_private_folder
 from vaultos.errors import Conflict, EditRefused, Forbidden, NotFound, VaultosError
 from vaultos.profiles.profile import Profile, load_profile
 from vaultos.tools import proposal_note

@@ -9,8 +9,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from vaultos.config.identity.folder_ids import FolderId, folder_id
 from vaultos.errors import VaultosError
-from vaultos.identity.folders import FolderId, folder_id
 from vaultos.vault import paths
 from vaultos.vault.vault import FileInfo, Vault
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vaultos.config import Config
+from vaultos.config.folders import is_bare
+from vaultos.config.identity.records import MARK
 from vaultos.errors import Unreadable, VaultosError
-from vaultos.identity.glance import is_bare
-from vaultos.identity.unlisted import MARK
 
 # For each vault, the folder that last held its notes. Any `Vault` in this process can ask.
 _last_seen: dict[Path, str] = {}

@@ -6,13 +6,12 @@ import pytest
 
 from vaultos import Agent
 from vaultos.cli.app import run
-from vaultos.config import REDACTED
+from vaultos.config.redaction import KEPT_OUT, REDACTED
 from vaultos.fields import Fields
 from vaultos.gateway.adapter import Undeliverable
 from vaultos.gateway.capture import capture
 from vaultos.gateway.capturing import Capture
 from vaultos.gateway.messages import Attachment, Chat, Incoming
-from vaultos.redaction import KEPT_OUT
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio

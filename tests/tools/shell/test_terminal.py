@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.tools.outward import Somebody
-from vaultos.config import REDACTED
+from vaultos.config.redaction import REDACTED
 
 
 def test_the_shell_is_off_until_the_device_names_it(talk):

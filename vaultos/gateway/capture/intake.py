@@ -8,6 +8,7 @@ from functools import partial
 
 from vaultos import speech
 from vaultos.commands.command import code, paragraphs
+from vaultos.config.redaction import KEPT_OUT
 from vaultos.errors import ConfigError, MissingExtra, Unreadable, UsageError, VaultosError
 from vaultos.gateway.adapter import Undeliverable
 from vaultos.gateway.capture import clips, text
@@ -15,7 +16,6 @@ from vaultos.gateway.capture.entries import Entry, File, Piece
 from vaultos.gateway.capture.writing import Writer
 from vaultos.gateway.capturing import Capture, Unfinished
 from vaultos.gateway.people import People
-from vaultos.redaction import KEPT_OUT
 from vaultos.tools.web.fetch import Page, fetch_page
 from vaultos.vault.paths import is_note
 from vaultos.vault.vault import MAX_NOTE_BYTES

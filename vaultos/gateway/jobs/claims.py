@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from vaultos.config import make_private_folder
-from vaultos.device_files import discard_lock, sweep_locks
+from vaultos.config.files import discard_lock, sweep_locks
+from vaultos.config.folders import make_private_folder
 from vaultos.errors import VaultosError
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.inert import inert

@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
-from vaultos.config import REDACTED
+from vaultos.config.redaction import REDACTED
 from vaultos.errors import ConfigError
 from vaultos.gateway.adapter import LARGEST_ATTACHMENT, Adapter
 from vaultos.gateway.link import Link

@@ -10,7 +10,8 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from vaultos.config import Config, make_private_folder
+from vaultos.config import Config
+from vaultos.config.folders import make_private_folder
 
 Message = dict[str, Any]
 
@@ -18,7 +19,15 @@ MAX_REQUEST_BYTES = 4 * 2**20
 MAX_REPLY_BYTES = 256 * 2**20
 
 _PACKAGE = Path(__file__).parent.parent.parent
-_SERVED_CODE = ("", "identity", "vault", "agent/transcript", "index", "index/service")
+_SERVED_CODE = (
+    "",
+    "config",
+    "config/identity",
+    "vault",
+    "agent/transcript",
+    "index",
+    "index/service",
+)
 
 
 def service_allowed() -> bool:

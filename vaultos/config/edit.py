@@ -10,8 +10,9 @@ import tomlkit
 from filelock import FileLock
 from tomlkit.items import Array
 
-from vaultos.config import Config, make_private_folder
-from vaultos.device_files import write_durably
+from vaultos.config import Config
+from vaultos.config.files import write_durably
+from vaultos.config.folders import make_private_folder
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
 

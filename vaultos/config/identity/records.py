@@ -1,17 +1,73 @@
-"""Data folders that `vaults.json` does not list: older than that file, or it was lost."""
+"""What the device knows of each vault: `vaults.json`, and data folders that it does not list."""
 
+import hashlib
+import json
 import os
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from vaultos.identity.evidence import may_belong, proven_until
-from vaultos.identity.folders import FolderId, folder_id, nearby
-from vaultos.identity.records import name_by_path
-from vaultos.identity.samples import Contents
+from vaultos.config.identity.fingerprints import Contents, may_belong, proven_until
+from vaultos.config.identity.folder_ids import FolderId, folder_id, nearby
+from vaultos.errors import ConfigError
+
+FORMAT = 1
 
 MARK = "vault-folder"  # holds DEVICE:INODE of the folder that the notes were last seen in
+
+
+class Record(NamedTuple):
+    """One vault, as it was last seen."""
+
+    name: str  # of its data folder and its index folder. It never changes.
+    path: str
+    folder: FolderId
+    mount: str
+    drive: FolderId  # the folder at `mount`
+    sample: list[tuple[str, int, str]]
+    former_paths: list[str]
+    family: str  # the name of the vault that it is a copy of, or its own
+    new_until: float = 0  # until then it may yet prove to be an older vault, half restored
+    former_folder: FolderId | None = None  # if that turns up, it was not gone after all
+    former_until: float = 0
+    restored_at: float = 0  # when it was found in the place of its original, which still existed
+
+
+def name_by_path(root: Path, salt: str = "") -> str:
+    """The name that a vault gets where it is first seen."""
+    label = re.sub(r"[^A-Za-z0-9]+", "-", root.name)[:24].strip("-") or "vault"
+    return f"{label}-{hashlib.sha256(os.fsencode(root) + salt.encode()).hexdigest()[:10]}"
+
+
+def read_records(file: Path) -> list[Record]:
+    """The one that changed last comes last. Without the file, folders are found by their marks."""
+    try:
+        stored = json.loads(file.read_bytes())
+        if stored["format"] > FORMAT:
+            raise ConfigError(
+                f"{file} has format {stored['format']}, and this vaultos knows {FORMAT}. "
+                "Upgrade vaultos."
+            )
+        return [_record(values) for values in stored["vaults"]]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+
+
+def as_bytes(records: Sequence[Record]) -> bytes:
+    return json.dumps({"format": FORMAT, "vaults": [each._asdict() for each in records]}).encode()
+
+
+def _record(values: dict[str, Any]) -> Record:
+    ids = {
+        key: values[key] and FolderId(*values[key]) for key in ("folder", "drive", "former_folder")
+    }
+    return Record(**{**values, **ids, "sample": [tuple(mark) for mark in values["sample"]]})
+
+
+# Data folders that `vaults.json` does not list: older than that file, or it was lost.
 
 
 class Unlisted:

@@ -5,12 +5,10 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from vaultos.identity.evidence import may_belong
-from vaultos.identity.folders import FolderId, folder_id, mount_point, nearby
-from vaultos.identity.glance import is_bare
-from vaultos.identity.records import Record, name_by_path
-from vaultos.identity.samples import Contents, take_sample
-from vaultos.identity.unlisted import Unlisted
+from vaultos.config.folders import is_bare
+from vaultos.config.identity.fingerprints import Contents, may_belong, take_sample
+from vaultos.config.identity.folder_ids import FolderId, folder_id, mount_point, nearby
+from vaultos.config.identity.records import Record, Unlisted, name_by_path
 
 _NEW_SECONDS = 24 * 3600
 _RECLAIM_SECONDS = 7 * 24 * 3600

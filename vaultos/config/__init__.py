@@ -6,15 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vaultos.config.folders import holds_notes, likely_name, make_private_folder
 from vaultos.errors import ConfigError, UsageError
 from vaultos.fields import Fields
-from vaultos.identity.glance import holds_notes, likely_name
 
 if TYPE_CHECKING:
-    from vaultos.identity.vaults import Vaults
-    from vaultos.redaction import Secrets
-
-REDACTED = "[secret removed]"
+    from vaultos.config.identity.vaults import Vaults
+    from vaultos.config.redaction import Secrets
 # Unless this is set when it is imported, onnxruntime reports to its maker.
 NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1"}
 
@@ -70,19 +68,19 @@ class Config:
     @property
     def device(self) -> str:
         """This device's name among those that sync a vault."""
-        from vaultos.identity.device import device_name
+        from vaultos.config.identity.device import device_name
 
         return self.settings.text("device") or device_name(self._data, self.makes_folders)
 
     def keep_device_name(self) -> None:
         """Note the host name now, before it can change."""
-        from vaultos.identity.device import device_name
+        from vaultos.config.identity.device import device_name
 
         device_name(self._data, self.makes_folders)
 
     @property
     def vaults(self) -> "Vaults":
-        from vaultos.identity.vaults import Vaults
+        from vaultos.config.identity.vaults import Vaults
 
         return Vaults(self._data, self.makes_folders)
 
@@ -92,7 +90,7 @@ class Config:
 
     @cached_property
     def secrets(self) -> "Secrets":
-        from vaultos.redaction import Secrets
+        from vaultos.config.redaction import Secrets
 
         return Secrets(self._dotenv, self.settings.values)
 
@@ -153,7 +151,7 @@ class Config:
         text = read_text(self.env_path)
         if not text:
             return {}
-        from vaultos.env_file import read_variables
+        from vaultos.config.env_file import read_variables
 
         return read_variables(text, str(self.env_path))
 
@@ -172,14 +170,6 @@ class Config:
         name = likely_name(self._data, root) if at_a_glance else ""
         folder = base / "vaults" / (name or self.vaults.name_of(root))
         return make_private_folder(folder) if self.makes_folders else folder
-
-
-def make_private_folder(folder: Path) -> Path:
-    """Create the folder and any missing parent for the owner alone."""
-    if not folder.is_dir():
-        make_private_folder(folder.parent)
-        folder.mkdir(mode=0o700, exist_ok=True)
-    return folder
 
 
 def _vault_around(folder: Path) -> Path | None:

@@ -8,8 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from vaultos.config import REDACTED
-
+REDACTED = "[secret removed]"
 KEPT_OUT = f"A password or key was kept out. {REDACTED} stands in its place."
 
 # Keys that their form gives away, though no variable holds them.

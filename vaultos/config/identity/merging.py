@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from vaultos.config import make_private_folder
+from vaultos.config.folders import make_private_folder
 from vaultos.errors import Conflict
 
 # Each can be run again after a kill. The newer folder's steps come after the older one's.

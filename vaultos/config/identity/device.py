@@ -5,19 +5,18 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from vaultos.identity.folders import folder_id
+from vaultos.config.folders import make_private_folder
+from vaultos.config.identity.folder_ids import folder_id
 
 
 def device_name(data: Path, writes: bool) -> str:
-    from vaultos.config import make_private_folder
-
     name = socket.gethostname().partition(".")[0]
     with suppress(OSError):
         file = _name_file(make_private_folder(data) if writes else data)
         if file.exists() and (kept := file.read_text("utf-8", "replace").strip()):
             return kept
         if writes:
-            from vaultos.device_files import write_durably
+            from vaultos.config.files import write_durably
 
             write_durably(file, name.encode(errors="replace"))
     return name

@@ -1,4 +1,4 @@
-"""What a plain `search` asks about its vault, in a module that takes no time to import."""
+"""Private folders on the device, and a quick look at a vault's. Every command imports this."""
 
 import json
 import os
@@ -29,3 +29,11 @@ def holds_notes(path: Path) -> bool:
         return not is_bare(path)
     except OSError:
         return False
+
+
+def make_private_folder(folder: Path) -> Path:
+    """Create the folder and any missing parent for the owner alone."""
+    if not folder.is_dir():
+        make_private_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+    return folder

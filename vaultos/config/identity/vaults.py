@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from vaultos.errors import Conflict, UsageError
-from vaultos.identity.evidence import last_used
-from vaultos.identity.folders import FolderId, folder_id
-from vaultos.identity.glance import FILE, holds_notes
-from vaultos.identity.matching import (
+from vaultos.config.folders import FILE, holds_notes, make_private_folder
+from vaultos.config.identity.fingerprints import SIZE, last_used, take_sample
+from vaultos.config.identity.folder_ids import FolderId, folder_id
+from vaultos.config.identity.matching import (
     found_near,
     free_name,
     has_been_at,
@@ -25,9 +24,8 @@ from vaultos.identity.matching import (
     taken_over,
     whereabouts,
 )
-from vaultos.identity.records import Record, as_bytes, name_by_path, read_records
-from vaultos.identity.samples import SIZE, take_sample
-from vaultos.identity.unlisted import Unlisted
+from vaultos.config.identity.records import Record, Unlisted, as_bytes, name_by_path, read_records
+from vaultos.errors import Conflict, UsageError
 
 log = logging.getLogger(__name__)
 
@@ -218,7 +216,7 @@ class Vaults:
         return older if older and is_gone(older, root) else None
 
     def _become(self, record: Record, older: Record, for_good: bool = False) -> None:
-        from vaultos.identity.merging import merge
+        from vaultos.config.identity.merging import merge
 
         with self._changing() as records:
             if self._writes and record.name in (each.name for each in records):
@@ -238,8 +236,7 @@ class Vaults:
         """What cannot be stored is worked out again next time, so a full disk refuses nothing."""
         from filelock import FileLock
 
-        from vaultos.config import make_private_folder
-        from vaultos.device_files import write_durably
+        from vaultos.config.files import write_durably
 
         with ExitStack() as held:
             is_locked = False
