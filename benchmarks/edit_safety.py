@@ -18,11 +18,12 @@ import yaml
 
 from vaultos.config import Config
 from vaultos.errors import EditRefused, Unreadable
-from vaultos.vault import edits, paths, properties
+from vaultos.vault import edits, paths
+from vaultos.vault.edits.move import move
 from vaultos.vault.graph import Graph
 from vaultos.vault.journal import Journal, Turn
-from vaultos.vault.move import move
-from vaultos.vault.note import Note
+from vaultos.vault.syntax import properties
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 NEW_KEY = "edit-safety"

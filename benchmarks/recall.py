@@ -40,7 +40,7 @@ from vaultos.index.types import Index, SearchRequest
 from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import ModelServer
-from vaultos.vault.frontmatter import format_block
+from vaultos.vault.syntax.frontmatter import format_block
 from vaultos.vault.vault import Vault
 
 DATA = Path(__file__).with_name("recall_sets")

@@ -7,7 +7,7 @@ from fnmatch import fnmatch
 from typing import NamedTuple
 
 from vaultos.runtime.answer import Answer
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 
 
 @dataclass(frozen=True)

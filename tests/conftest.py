@@ -39,7 +39,9 @@ def isolated_device(request, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))  # the system trash
     monkeypatch.setenv("VAULTOS_NO_SERVICE", "1")
     monkeypatch.setenv("VAULTOS_REVIEW", "off")  # or it would take replies from a test's script
-    monkeypatch.setattr("vaultos.vault.files._BUSY_SECONDS", 0)  # every note here is brand new
+    monkeypatch.setattr(
+        "vaultos.vault.journal.files._BUSY_SECONDS", 0
+    )  # every note here is brand new
     monkeypatch.setattr(logging.getLogger("vaultos"), "handlers", [])  # `run` sets its own
 
 

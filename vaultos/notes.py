@@ -9,11 +9,11 @@ from vaultos.config import Config
 from vaultos.index.connect import open_index
 from vaultos.index.types import Hit, Index, Mode, SearchRequest
 from vaultos.vault import edits
-from vaultos.vault.changes import Plan
+from vaultos.vault.edits.move import move
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.journal import Journal, Turn, Undone
-from vaultos.vault.move import move
-from vaultos.vault.note import Note
 from vaultos.vault.recovery import finish_interrupted
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)

@@ -23,7 +23,7 @@ from vaultos.agent.transcript.parse import parse
 from vaultos.agent.transcript.render import render
 from vaultos.agent.transcript.store import Sessions, Transcript
 from vaultos.errors import NotFound, Unreadable
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 
 MARKUP = [
     "## You",

@@ -10,8 +10,8 @@ from itertools import count
 import pytest
 
 from tests.faults.steps import READING, Steps, at_step
-from vaultos.vault import appenders, edits, files, renames, swapping
-from vaultos.vault.journal import Journal, Turn
+from vaultos.vault import edits
+from vaultos.vault.journal import Journal, Turn, appenders, files, swap
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who has a file")
 
@@ -26,7 +26,7 @@ EDITS = {
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(swapping, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(swap, "SETTLE_SECONDS", 0)
     monkeypatch.setattr(files, "_BUSY_SECONDS", 600)
 
 
@@ -84,8 +84,8 @@ def test_a_program_that_keeps_the_note_open_goes_on_writing_to_it(make_desk, mon
         replace(*names)
         program()
 
-    desk, replace = make_desk({"Log.md": TEXT}), renames.replace
-    monkeypatch.setattr(renames, "replace", between_lines)
+    desk, replace = make_desk({"Log.md": TEXT}), swap.replace
+    monkeypatch.setattr(swap, "replace", between_lines)
     with (desk.vault.root / "Log.md").open("ab", buffering=0) as kept:
         plan, program = EDITS[edit](desk.vault), Program(desk, kept)
         desk.apply(plan)
@@ -136,8 +136,8 @@ def test_lines_are_brought_over_again_if_they_are_written_over(make_desk, monkey
         insert(*arguments)
         desk["Log.md"] = read + "- theirs 1\n"
 
-    desk, replace, insert = make_desk({"Log.md": TEXT}), renames.replace, appenders.insert
-    monkeypatch.setattr(renames, "replace", after_a_line)
+    desk, replace, insert = make_desk({"Log.md": TEXT}), swap.replace, appenders.insert
+    monkeypatch.setattr(swap, "replace", after_a_line)
     monkeypatch.setattr(appenders, "insert", written_over)
     desk.apply(EDITS["end"](desk.vault))
     assert desk["Log.md"] == TEXT + "- ours\n- theirs 0\n- theirs 1\n"
@@ -150,7 +150,7 @@ def test_a_kill_loses_none_of_its_lines(make_desk, edit):
             Program(desk)()
             replace(*names)
 
-        replace, renames.replace = renames.replace, between_lines
+        replace, swap.replace = swap.replace, between_lines
         with at_step(step, lambda: os._exit(9), CALLS):
             desk.journal.perform(lambda: EDITS[edit](desk.vault), Turn("edit", "command"))
 

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from tests.faults.crashes import KINDS, crash
-from vaultos.vault import files
+from vaultos.vault.journal import files
 
 
 @pytest.mark.full

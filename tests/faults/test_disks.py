@@ -18,10 +18,10 @@ from tests.vault.writing.conftest import Desk
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.gateway.notes.door import NotesDoor
-from vaultos.vault import edits, files, presence
-from vaultos.vault.journal import Journal
-from vaultos.vault.ledger import Ledger
-from vaultos.vault.move import move
+from vaultos.vault import edits, mount
+from vaultos.vault.edits.move import move
+from vaultos.vault.journal import Journal, files
+from vaultos.vault.journal.database import Ledger
 from vaultos.vault.vault import Vault
 
 FILES = {"In/Tea.md": "[[./Cup]]\n", "In/Cup.md": "[[Tea]]\n", "List.md": "[t](In/Tea.md)\n"}
@@ -168,7 +168,7 @@ def test_an_empty_mount_point_is_not_a_vault(make_desk, model, command, monkeypa
     desk = make_desk(FILES)
     desk.do(edits.append, "List", "Milk")
     with Drive(desk.vault.root).unmounted():
-        monkeypatch.setattr(presence, "_last_seen", {})  # as in a new process
+        monkeypatch.setattr(mount, "_last_seen", {})  # as in a new process
         assert "Is its drive mounted?" in command(desk.vault, *arguments, code=1).stderr
     assert not model.requests
 
@@ -211,7 +211,7 @@ async def test_a_run_whose_drive_leaves_is_recorded_when_it_is_back(device, mode
 def test_a_box_ticked_while_the_drive_was_away_is_heard(device):
     device.write({"Agent/Profiles/personal/SOUL.md": "---\nlisten: [Asks]\n---\n"})
     device.write({"Asks/Tea.md": "- [ ] @personal Which tea?\n"})
-    presence.notice(device.vault.root, device.config)  # as `serve` does first
+    mount.notice(device.vault.root, device.config)  # as `serve` does first
     door, drive = NotesDoor(device.hub), Drive(device.vault.root)
     door.look()
     with drive.unmounted():

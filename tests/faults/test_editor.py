@@ -10,9 +10,9 @@ import pytest
 
 from tests.faults.steps import READING, WRITING, at_step
 from vaultos.errors import VaultosError
-from vaultos.vault import edits, files, renames, swapping
-from vaultos.vault.journal import Journal, Turn
-from vaultos.vault.move import move
+from vaultos.vault import edits
+from vaultos.vault.edits.move import move
+from vaultos.vault.journal import Journal, Turn, files, swap
 
 # The journal's own steps touch no note.
 CALLS = {name for name in WRITING | READING if not name.startswith("Connection")}
@@ -43,7 +43,7 @@ def names(desk):
 
 @pytest.fixture
 def each_step(make_desk, monkeypatch):
-    monkeypatch.setattr(swapping, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(swap, "SETTLE_SECONDS", 0)
 
     def desks(notes):
         for step in count(1):
@@ -112,7 +112,7 @@ def test_a_note_that_is_emptied_for_saving_is_not_taken_for_empty(make_desk, mon
 
 
 def test_a_disk_without_the_special_renames_is_written_too(make_desk, monkeypatch):
-    monkeypatch.setattr(renames, "_rename", lambda *_: False)
+    monkeypatch.setattr(swap, "_rename", lambda *_: False)
     desk = make_desk({"Tea.md": TEXT, "Cup.md": "White\n"})
     desk.do(move, "Cup", "Mug")
     assert (desk["Tea.md"], names(desk)) == (TEXT.replace("Cup", "Mug"), ["Mug.md", "Tea.md"])

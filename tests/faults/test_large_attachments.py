@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from vaultos.vault import ledger
+from vaultos.vault.journal import database
 
 
 def captured(make_desk, command, tmp_path, size, count):
@@ -20,7 +20,7 @@ def captured(make_desk, command, tmp_path, size, count):
 
 @pytest.mark.parametrize("scale", [1000, pytest.param(1, marks=pytest.mark.full)])
 def test_all_can_be_undone(make_desk, command, tmp_path, monkeypatch, scale):
-    monkeypatch.setattr(ledger, "MAX_BYTES", ledger.MAX_BYTES // scale)
+    monkeypatch.setattr(database, "MAX_BYTES", database.MAX_BYTES // scale)
     count = 3 if scale == 1 else 8
     desk, before = captured(make_desk, command, tmp_path, 70 * 2**20 // scale, count)
     assert len(json.loads(command(desk.vault, "history", "--json").stdout)) == count + 1
@@ -31,7 +31,7 @@ def test_all_can_be_undone(make_desk, command, tmp_path, monkeypatch, scale):
 
 
 def test_one_that_has_changed_is_left_and_named(make_desk, command, tmp_path, monkeypatch):
-    monkeypatch.setattr(ledger, "MAX_BYTES", 50_000)
+    monkeypatch.setattr(database, "MAX_BYTES", 50_000)
     desk, _ = captured(make_desk, command, tmp_path, 70_000, 3)
     desk["Film 0.mp4"] = "Cut."
     result = command(desk.vault, "undo", desk.journal.history()[2].turn.id, code=1)

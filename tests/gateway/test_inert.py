@@ -6,9 +6,9 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from vaultos.gateway.inert import InertStream, inert
 from vaultos.gateway.matrix.previews import without_previews
 from vaultos.gateway.rendering import to_html
+from vaultos.vault.syntax.active_content import InertStream, inert
 
 URL = "https://far.test/?q=secret"
 LOADING = (

@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 
 from markdown_it import MarkdownIt
 
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 
 
 class Loads(HTMLParser):

@@ -10,7 +10,7 @@ from tests.test_scope import CASES
 from vaultos.agent.transcript.escapes import prose, quoted_code, unescape
 from vaultos.config import Config
 from vaultos.tools.registry import all_toolsets
-from vaultos.vault.live import live_parts
+from vaultos.vault.syntax.active_content import live_parts
 
 pytestmark = pytest.mark.anyio
 

@@ -15,8 +15,8 @@ from vaultos.cli.app import run
 from vaultos.doctor.device import folders
 from vaultos.doctor.patient import Patient
 from vaultos.index.service import control
+from vaultos.vault.edits.move import move
 from vaultos.vault.journal import Journal, Turn
-from vaultos.vault.move import move
 from vaultos.vault.vault import Vault
 
 NOTES = {

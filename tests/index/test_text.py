@@ -11,7 +11,7 @@ from vaultos.index.documents import parse
 from vaultos.index.outline import OutlinedNote
 from vaultos.index.snippets import LENGTH, snippet
 from vaultos.index.text import stems, words
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 AWKWARD = """---
@@ -58,7 +58,7 @@ def test_the_outline_agrees_with_the_full_parser():
 
 
 def test_indexing_does_without_the_full_parser(monkeypatch):
-    monkeypatch.delattr("vaultos.vault.blocks.parse")
+    monkeypatch.delattr("vaultos.vault.syntax.blocks.parse")
     assert parse("N.md", AWKWARD.encode()).tags == ["one", "quoted", "nested", "tag"]
 
 

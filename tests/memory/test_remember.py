@@ -5,7 +5,7 @@ import pytest
 from tests.memory.conftest import MEMORY, USER, memories
 from tests.tools.desk import Desk
 from vaultos.agent.messages import ToolResult
-from vaultos.vault.draft import Draft
+from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.settings import local_now
 

@@ -30,10 +30,12 @@ from vaultos.gateway.telegram import entities, markup
 from vaultos.index import dates, documents, query
 from vaultos.jobs import times
 from vaultos.jobs.schedule import parse_schedule
-from vaultos.vault import daily, frontmatter, kanban, paths, properties, tasks, yaml12
+from vaultos.vault import paths, tasks
 from vaultos.vault.bases import evaluate_base
-from vaultos.vault.moment import format_moment
-from vaultos.vault.note import Note
+from vaultos.vault.edits import daily
+from vaultos.vault.obsidian.moment import format_moment
+from vaultos.vault.syntax import frontmatter, kanban, properties, yaml12
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 WORD = pieces.WORD

@@ -3,8 +3,8 @@
 import pytest
 
 from vaultos.cli.app import run
-from vaultos.vault import blocks
-from vaultos.vault.note import Note
+from vaultos.vault.syntax import blocks
+from vaultos.vault.syntax.note import Note
 
 
 @pytest.mark.parametrize("text", ["- a\n" * 200, "|a|\n|-|\n" + "|a|\n" * 200, "> a\n\n" * 200])

@@ -49,5 +49,5 @@ def test_no_pattern_of_ours_is_risky():
             name = ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts)
             values = vars(import_module(name)).items()
             patterns |= {f"{name}.{k}": v for k, v in values if isinstance(v, re.Pattern)}
-    assert "vaultos.vault.inline._TOKEN" in patterns
+    assert "vaultos.vault.syntax.inline._TOKEN" in patterns
     assert [name for name, pattern in patterns.items() if is_risky(pattern)] == []

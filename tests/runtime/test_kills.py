@@ -17,8 +17,8 @@ PROGRAM = """
 import json, os, signal, sys
 import vaultos.cli.ask, vaultos.index.service.fresh as fresh, vaultos.providers.sdk as sdk
 from vaultos.cli.app import run
-from vaultos.vault import renames
-from vaultos.vault.ledger import Ledger
+from vaultos.vault.journal import swap as renames
+from vaultos.vault.journal.database import Ledger
 
 fresh.FEW_PASSAGES = 0
 sdk.load_sdk("chat")

@@ -15,7 +15,7 @@ from vaultos.profiles.profile import load_profile
 from vaultos.tools.context import ToolContext
 from vaultos.tools.registry import profile_toolsets
 from vaultos.tools.toolbox import Toolbox
-from vaultos.vault.draft import Draft
+from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Turn
 
 SOUL = "Agent/Profiles/personal/SOUL.md"

@@ -11,7 +11,7 @@ from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import Reply
 from vaultos.tools.board_note import ABANDONED
 from vaultos.vault.journal import Journal
-from vaultos.vault.kanban import BLOCKED, DOING, DONE, TO_DO, Board
+from vaultos.vault.syntax.kanban import BLOCKED, DOING, DONE, TO_DO, Board
 
 pytestmark = pytest.mark.anyio
 

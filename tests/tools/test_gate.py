@@ -6,7 +6,7 @@ import pytest
 from tests.tools.desk import ESSAY, HOME, SOUL, Person, soul
 from vaultos.agent.messages import ToolResult
 from vaultos.tools.context import Shared
-from vaultos.vault.draft import Draft
+from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Journal
 
 WEB_PAGE = (ToolResult("1", "web_fetch", "A page", outside=True),)

@@ -11,7 +11,7 @@ from vaultos.tools import proposal_note, proposals
 from vaultos.tools.proposals import Proposals
 from vaultos.tools.ticked import accept_ticked
 from vaultos.vault.journal import Journal
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 
 ALWAYS = {SOUL: soul("approval: always"), "Log.md": ESSAY}
 BOX = "- [ ] Accept this change"

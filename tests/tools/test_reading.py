@@ -9,9 +9,9 @@ from tests.tools.desk import pdf
 from vaultos.agent import tokens
 from vaultos.errors import NotFound
 from vaultos.tools import reading, writing
-from vaultos.vault.cite import cite
-from vaultos.vault.note import Note
-from vaultos.vault.resolve import Resolver
+from vaultos.vault.syntax.note import Note
+from vaultos.vault.syntax.references import cite
+from vaultos.vault.syntax.resolve import Resolver
 
 TEA = "# Tea\nIntro.\n\n## Brew\nSteep for three minutes. ^time\n\n## Store\nIn a tin.\n"
 

@@ -4,7 +4,7 @@ import pytest
 
 from vaultos.cli.app import run
 from vaultos.vault.lint import lint
-from vaultos.vault.tables import with_whole_links
+from vaultos.vault.syntax.tables import with_whole_links
 
 HEAD = "## Stock\n| What | Left |\n|---|---|\n"
 OLD = HEAD + "| [[Jam|jar]] | 1 |\n"

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vaultos.vault import frontmatter
-from vaultos.vault.note import Note
+from vaultos.vault.syntax import frontmatter
+from vaultos.vault.syntax.note import Note
 
 
 def block(source):

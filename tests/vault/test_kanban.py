@@ -2,8 +2,8 @@ import pytest
 
 from vaultos.cli.app import run
 from vaultos.errors import EditRefused
-from vaultos.vault.kanban import BLOCKED, DOING, DONE, TO_DO, Board, Card
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.kanban import BLOCKED, DOING, DONE, TO_DO, Board, Card
+from vaultos.vault.syntax.note import Note
 
 FRONT = "---\n\nkanban-plugin: board\n\n---\n\n"
 CARD = "- [ ] Count stock #shop @{2027-01-05} ^a1\n\tBoth sheds\n\t- [ ] The small one\n"

@@ -3,9 +3,9 @@ import random
 import pytest
 
 from vaultos.errors import UsageError
-from vaultos.vault import copies
+from vaultos.vault import lint as copies
 from vaultos.vault.lint import lint, report
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 
 
 def prose(seed, length=150):

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vaultos.errors import Unreadable
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 
 
 def read(text):

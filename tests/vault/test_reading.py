@@ -13,8 +13,8 @@ import pytest
 
 from vaultos.errors import ConfigError, EditRefused, NotFound, Unreadable
 from vaultos.vault import paths
-from vaultos.vault.canvas import read_canvas
 from vaultos.vault.settings import local_zone, read_settings
+from vaultos.vault.syntax.canvas import read_canvas
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 
 

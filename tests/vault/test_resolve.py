@@ -1,6 +1,6 @@
 import pytest
 
-from vaultos.vault.resolve import Resolver
+from vaultos.vault.syntax.resolve import Resolver
 
 FILES = [
     "Tea.md",

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vaultos.agent import tokens
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 from vaultos.wiki.pages import Claim, with_claims
 from vaultos.wiki.quotes import find_quote, readable
 from vaultos.wiki.sources import Section, Source, parts

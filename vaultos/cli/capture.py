@@ -13,9 +13,9 @@ from vaultos.cli.writing import DryRunOption, HeadingOption, TextGroup, carry_ou
 from vaultos.config import Config
 from vaultos.config.redaction import KEPT_OUT
 from vaultos.errors import NotFound, UsageError
-from vaultos.vault import daily
-from vaultos.vault.changes import Plan
-from vaultos.vault.checks import MAX_FILE_BYTES
+from vaultos.vault.edits import daily
+from vaultos.vault.edits.checks import MAX_FILE_BYTES
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.vault import Vault
 
 app = typer.Typer(cls=TextGroup, subcommand_metavar="")

@@ -9,10 +9,10 @@ from vaultos.cli.output import print_json, say, tell, warn
 from vaultos.cli.terminal import print_diff
 from vaultos.cli.writing import changes_json
 from vaultos.errors import ConfigError, EditRefused
-from vaultos.vault.changes import UNDONE, diff_of
+from vaultos.vault.edits.plan import UNDONE, diff_of
 from vaultos.vault.journal import Entry, Journal
+from vaultos.vault.journal.undo import NEEDLESS
 from vaultos.vault.settings import local_zone
-from vaultos.vault.undo import NEEDLESS
 
 IdArgument = Annotated[
     str | None, typer.Argument(metavar="[ID]", help="An id from the history, or its start.")

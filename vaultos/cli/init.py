@@ -12,7 +12,7 @@ from vaultos.config import Config
 from vaultos.errors import ConfigError, UsageError
 from vaultos.profiles.install import plan_init
 from vaultos.profiles.profile import load_profile
-from vaultos.vault import edits, paths, presence
+from vaultos.vault import edits, mount, paths
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.vault import Vault
 
@@ -30,7 +30,7 @@ def init(
     opened = Vault(_root(config, vault, may_ask))
     if model:
         _check_model(config, model, may_ask)
-    presence.start_afresh(opened.root, config)
+    mount.start_afresh(opened.root, config)
     journal, turn = Journal(opened, config), Turn("init", "command")
     added = [change.path for change in journal.apply(plan_init(opened), turn).changes]
     if not as_json:

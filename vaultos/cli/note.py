@@ -20,8 +20,8 @@ from vaultos.cli.writing import (
 )
 from vaultos.errors import NotFound, UsageError
 from vaultos.vault import edits, paths
-from vaultos.vault.changes import Plan
-from vaultos.vault.move import move as plan_move
+from vaultos.vault.edits.move import move as plan_move
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.vault import Vault
 
 app = typer.Typer(help="Read, create, edit, move and delete notes.")

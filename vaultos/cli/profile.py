@@ -18,7 +18,7 @@ from vaultos.profiles.profile import (
     profile_names,
 )
 from vaultos.vault import paths
-from vaultos.vault.changes import Plan
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.vault import Vault
 
 app = typer.Typer(help="Who the agent is, and what it may do.")

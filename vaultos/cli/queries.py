@@ -147,7 +147,7 @@ def _draw(result: "BaseResult") -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from vaultos.vault.bases.result import cell
+    from vaultos.vault.bases.query import cell
 
     def text(value: object) -> Text:
         return Text(printable(cell(value)))

@@ -16,7 +16,7 @@ from vaultos.skills.catalog import Catalog
 from vaultos.skills.skill import FILE_NAME, Skill, slug
 from vaultos.tools.legible import legible
 from vaultos.vault import paths
-from vaultos.vault.changes import Plan
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.vault import Vault
 

@@ -12,8 +12,8 @@ from typer.core import TyperCommand, TyperGroup
 from vaultos.cli.options import open_vault
 from vaultos.cli.output import print_json, say, tell, warn
 from vaultos.errors import Forbidden, UsageError
-from vaultos.vault import checks
-from vaultos.vault.changes import Change, Plan
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 

@@ -10,10 +10,10 @@ from vaultos.commands.command import Call, Result, bullets, code, paragraphs
 from vaultos.errors import Forbidden, NotFound, UsageError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.sessions import add_notice, one_turn_at_a_time
-from vaultos.vault.changes import UNDONE
+from vaultos.vault.edits.plan import UNDONE
 from vaultos.vault.journal import Journal, Undone
+from vaultos.vault.journal.undo import NEEDLESS
 from vaultos.vault.paths import title_of
-from vaultos.vault.undo import NEEDLESS
 
 _LISTED = 10
 _RECAP = 300  # characters of each message

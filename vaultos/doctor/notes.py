@@ -16,10 +16,10 @@ from vaultos.gateway.jobs.listing import list_jobs
 from vaultos.profiles.profile import default_profile, has_agent_folder, load_profile, profile_names
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.registry import profile_toolsets
-from vaultos.vault import copies, icloud, linked, paths
+from vaultos.vault import icloud, lint, paths, symlinks
 from vaultos.vault.graph import Graph
 from vaultos.vault.hiding import Hiding, is_private_file
-from vaultos.vault.recovery import writing_mark
+from vaultos.vault.mount import writing_mark
 from vaultos.vault.scope import strictest_scope
 from vaultos.vault.settings import FORMAT, local_now, read_settings
 
@@ -114,7 +114,7 @@ def jobs(patient: Patient) -> Iterator[Finding]:
 
 
 def sync(patient: Patient) -> Iterator[Finding]:
-    found = [path for path, _, _ in copies.sync_conflicts(Graph(patient.vault))]
+    found = [path for path, _, _ in lint.sync_conflicts(Graph(patient.vault))]
     fix = "Merge and delete each, or rename it if it is no copy. `vaultos lint` lists them all."
     yield (
         warning(f"Conflict copies: {some_of(found)}.", fix) if found else ok("No conflict copies.")
@@ -136,15 +136,15 @@ def sync(patient: Patient) -> Iterator[Finding]:
 
 
 def links(patient: Patient) -> Iterator[Finding]:
-    allowed = linked.allowed_folders(patient.config)
-    found = linked.outward_links(patient.vault)
-    if closed := {path: to for path, to in found.items() if not linked.is_allowed(to, allowed)}:
+    allowed = symlinks.allowed_folders(patient.config)
+    found = symlinks.outward_links(patient.vault)
+    if closed := {path: to for path, to in found.items() if not symlinks.is_allowed(to, allowed)}:
         wanted = list(dict.fromkeys([*allowed, *map(str, closed.values())]))
         yield warning(
             f"Your own searches follow these links out of the vault, but the agent may not: "
             f"{some_of(closed)}.",
             f"To let it, put this at the top of {patient.config.path}: "
-            f"{linked.SETTING} = {json.dumps(wanted, ensure_ascii=False)}",
+            f"{symlinks.SETTING} = {json.dumps(wanted, ensure_ascii=False)}",
         )
     elif found:
         yield ok(f"The agent may follow {some_of(found)} out of the vault.")
@@ -162,7 +162,7 @@ def obsidian(patient: Patient) -> Iterator[Finding]:
 
 
 def journal(patient: Patient) -> Iterator[Finding]:
-    if writing_mark(patient.vault, patient.device).exists():
+    if writing_mark(patient.vault.root, patient.device).exists():
         yield warning(
             "A change was interrupted, or is being written just now.",
             "Run `vaultos history`. It finishes the change, or says what stands in its way.",

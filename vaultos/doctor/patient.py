@@ -9,7 +9,7 @@ from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.plugins.extensions import Extensions
 from vaultos.profiles.profile import Profile, load_profile, profile_names
-from vaultos.vault.obsidian import LAST_GOOD
+from vaultos.vault.obsidian.settings import LAST_GOOD
 from vaultos.vault.recovery import check_usable
 from vaultos.vault.vault import Vault
 

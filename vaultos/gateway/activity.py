@@ -6,12 +6,12 @@ import time
 from contextlib import suppress
 
 from vaultos.agent.events import Event, Notice, Retrying, TextDelta, ToolStarted
-from vaultos.gateway.inert import inert
 from vaultos.gateway.line import Line
 from vaultos.gateway.messages import Chat
 from vaultos.gateway.questions import Questions
 from vaultos.gateway.split import split
 from vaultos.gateway.streaming import safe_length
+from vaultos.vault.syntax.active_content import inert
 
 DRAFT_SECONDS = 1.0
 _TYPING_SECONDS = 4.0

@@ -6,9 +6,9 @@ import re
 
 from vaultos.errors import ConfigError, MissingExtra, VaultosError
 from vaultos.gateway.adapter import Adapter, RetryLater, Undeliverable
-from vaultos.gateway.inert import inert
 from vaultos.gateway.link import Link
 from vaultos.gateway.messages import Outgoing
+from vaultos.vault.syntax.active_content import inert
 
 try:
     import apprise

@@ -18,8 +18,8 @@ from vaultos.runtime.agent import Agent
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.proposals import Proposals
 from vaultos.vault import paths
-from vaultos.vault.changes import Plan
-from vaultos.vault.fences import fenced
+from vaultos.vault.edits.plan import Plan
+from vaultos.vault.syntax.blocks import fenced
 
 _HITS = 5
 

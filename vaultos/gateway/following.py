@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from vaultos.config import Config
-from vaultos.vault.presence import is_away
+from vaultos.vault.mount import is_away
 
 LOOK_SECONDS = 1.0
 

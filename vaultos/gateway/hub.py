@@ -14,7 +14,7 @@ from vaultos.index.types import Index
 from vaultos.plugins.extensions import Extensions
 from vaultos.plugins.loader import load_plugins
 from vaultos.runtime.agent import Agent
-from vaultos.vault.presence import tied_to
+from vaultos.vault.mount import tied_to
 from vaultos.vault.settings import read_settings
 from vaultos.vault.vault import Vault
 

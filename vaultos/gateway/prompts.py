@@ -14,9 +14,10 @@ from vaultos.gateway.messages import Attachment, Incoming
 from vaultos.gateway.turns import Prompt
 from vaultos.profiles.profile import Profile
 from vaultos.tools.images import MAX_IMAGE_BYTES, is_image
-from vaultos.vault import checks, paths
-from vaultos.vault.attachments import attachment_path
-from vaultos.vault.changes import Change, Plan
+from vaultos.vault import paths
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.attachments import attachment_path
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.journal import Journal, Turn
 
 ATTACHED = "See what I attached."  # stands for a message that has no words

@@ -10,7 +10,7 @@ from vaultos.agent.protocols import Approval
 from vaultos.commands.command import code, paragraphs
 from vaultos.gateway.line import Line
 from vaultos.gateway.messages import Button, Chat, Incoming
-from vaultos.vault.fences import fenced
+from vaultos.vault.syntax.blocks import fenced
 
 WAIT_SECONDS = 600  # unless `approval_seconds` says otherwise
 LONGEST_SHOWN = 20_000  # characters; nobody could judge more in a chat

@@ -9,11 +9,11 @@ from contextlib import suppress
 from vaultos.errors import VaultosError
 from vaultos.gateway.adapter import RetryLater, Undeliverable
 from vaultos.gateway.failures import explain, pause_after
-from vaultos.gateway.inert import inert
 from vaultos.gateway.line import Line
 from vaultos.gateway.messages import Outgoing
 from vaultos.gateway.outbox import Letter
 from vaultos.gateway.split import split
+from vaultos.vault.syntax.active_content import inert
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import regex
 from markdown_it import MarkdownIt
 
-from vaultos.vault.fences import fenced
+from vaultos.vault.syntax.blocks import fenced
 
 _PARSER = MarkdownIt("commonmark").disable("inline")
 # A word, where code, a link or emphasis counts as one even if it holds spaces.

@@ -21,7 +21,7 @@ from vaultos.profiles.install import plan_init
 from vaultos.profiles.manage import check_name
 from vaultos.profiles.profile import has_agent_folder, profile_names
 from vaultos.vault import paths
-from vaultos.vault.changes import Change, Plan
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.vault import Vault
 

@@ -6,9 +6,9 @@ from vaultos.errors import Unreadable
 from vaultos.importing.home import first, table
 from vaultos.importing.target import Target
 from vaultos.profiles.profile import STARTER, prompt_text, without_comment_marks
-from vaultos.vault import frontmatter
-from vaultos.vault.note import Note
 from vaultos.vault.settings import local_now
+from vaultos.vault.syntax import frontmatter
+from vaultos.vault.syntax.note import Note
 
 ORIGIN = "imported_from"
 

@@ -9,7 +9,7 @@ from vaultos.importing.target import Target
 from vaultos.jobs.audience import EVERYWHERE, NOWHERE, OWNER
 from vaultos.jobs.schedule import parse_schedule
 from vaultos.profiles.profile import without_comment_marks
-from vaultos.vault import frontmatter
+from vaultos.vault.syntax import frontmatter
 
 _SOURCE = "cron/jobs.json"
 _MINUTES_IN = {"d": 1440, "h": 60, "m": 1}

@@ -10,8 +10,8 @@ from vaultos.importing.target import Target
 from vaultos.skills.catalog import ARCHIVE, NEVER_SKILLS, files_by_skill
 from vaultos.skills.skill import parse, slug
 from vaultos.vault import paths
-from vaultos.vault.changes import as_text
-from vaultos.vault.note import Note
+from vaultos.vault.edits.plan import as_text
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import MAX_NOTE_BYTES
 
 

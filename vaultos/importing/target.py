@@ -9,10 +9,12 @@ from vaultos.config.redaction import REDACTED
 from vaultos.errors import NotFound
 from vaultos.importing.home import Home
 from vaultos.importing.secrets import Redactor
-from vaultos.vault import checks, paths, sections
-from vaultos.vault.changes import Change
-from vaultos.vault.mentions import defuse
-from vaultos.vault.note import Note
+from vaultos.vault import paths
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.checks import defuse
+from vaultos.vault.edits.plan import Change
+from vaultos.vault.syntax import sections
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 Kind = Literal["profile", "memory", "skill", "job", "session"]

@@ -14,7 +14,7 @@ from itertools import chain
 
 from vaultos.errors import VaultosError
 from vaultos.vault import paths
-from vaultos.vault.disk_names import to_disk
+from vaultos.vault.paths import to_disk
 from vaultos.vault.vault import Vault
 
 _GROUP = 16  # notes that are compared, in the order of their names

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from vaultos.index.documents import NO_VECTOR, Document, digest
 from vaultos.index.passages import Passage
-from vaultos.vault.resolve import Resolver
+from vaultos.vault.syntax.resolve import Resolver
 
 _SCHEMA = """
     PRAGMA journal_mode = WAL;

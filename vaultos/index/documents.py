@@ -16,9 +16,10 @@ from vaultos.index.machine_data import is_plugin_property, written_text
 from vaultos.index.outline import OutlinedNote
 from vaultos.index.passages import MAX_PASSAGES, Passage, cut, cut_sections, place_of
 from vaultos.index.text import fold
-from vaultos.vault import inline, origins, paths
-from vaultos.vault.canvas import is_canvas, read_canvas
+from vaultos.vault import origins, paths
 from vaultos.vault.paths import title_of
+from vaultos.vault.syntax import inline
+from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 
 MAX_PDF_BYTES = 100 * 1024 * 1024

@@ -18,9 +18,9 @@ from vaultos.index.types import SearchRequest
 from vaultos.index.wording import Wording, in_whole_note, needs_text, regex_finds
 from vaultos.vault import paths
 from vaultos.vault.hiding import Hiding
-from vaultos.vault.resolve import Resolver
 from vaultos.vault.scope import Scope
 from vaultos.vault.settings import local_zone
+from vaultos.vault.syntax.resolve import Resolver
 from vaultos.vault.vault import Vault
 
 Ids = frozenset[int]

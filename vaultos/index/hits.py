@@ -18,8 +18,8 @@ from vaultos.index.snippets import snippet, whole_line
 from vaultos.index.text import STOP_WORDS, fold, stems, words
 from vaultos.index.times import Times
 from vaultos.index.types import Hit, Sentence
-from vaultos.vault.cite import cite
-from vaultos.vault.note import anchor_text
+from vaultos.vault.syntax.note import anchor_text
+from vaultos.vault.syntax.references import cite
 
 OF_THE_NOTE = 0.3  # of a passage's score, when passages compete, is its note's
 

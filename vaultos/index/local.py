@@ -19,9 +19,9 @@ from vaultos.index.search import Search
 from vaultos.index.semantic import WITHHELD, Semantic
 from vaultos.index.store import FORMAT, Store
 from vaultos.index.types import Progress, Results, SearchRequest, Status
-from vaultos.vault.linked import allowed_folders
 from vaultos.vault.recovery import check_usable
 from vaultos.vault.scope import Scope
+from vaultos.vault.symlinks import allowed_folders
 from vaultos.vault.vault import Vault
 
 Result = TypeVar("Result")

@@ -2,7 +2,7 @@
 
 import re
 
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 
 TOOL_FOLDER = "It is a folder of a program's own files."
 

@@ -8,8 +8,8 @@ import re
 from functools import cached_property
 from itertools import compress
 
-from vaultos.vault.blocks import Heading, Structure, Task
-from vaultos.vault.note import LINE_END, Note
+from vaultos.vault.syntax.blocks import Heading, Structure, Task
+from vaultos.vault.syntax.note import LINE_END, Note
 
 _LINE = re.compile(
     r"(?P<indent>[ \t]*+)(?P<marks>(?>>[ \t]*+|(?:[-*+]|\d{1,9}[.)])(?:[ \t]++|$))*+)"

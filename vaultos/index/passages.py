@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from vaultos.vault.blocks import Heading
+from vaultos.vault.syntax.blocks import Heading
 
 # In UTF-8 bytes, which follow a model's token count across scripts better than characters do.
 ENOUGH = 600

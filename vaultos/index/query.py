@@ -138,7 +138,7 @@ class _Parser:
 
 
 def _compiles(source: str) -> bool:
-    from vaultos.vault.bases.patterns import Pattern
+    from vaultos.vault.bases.limits import Pattern
 
     try:
         return bool(Pattern(source, ""))

@@ -19,9 +19,10 @@ from vaultos.index.store import Store
 from vaultos.index.types import Progress
 from vaultos.index.worker import LARGEST_NOTE, Parsed, Worker, prepared
 from vaultos.vault import paths
+from vaultos.vault.mount import check_present
 from vaultos.vault.origins import transcript_profile
-from vaultos.vault.presence import check_present
-from vaultos.vault.vault import MAX_NOTE_BYTES, FileInfo, Listing, Vault
+from vaultos.vault.paths import FileInfo
+from vaultos.vault.vault import MAX_NOTE_BYTES, Listing, Vault
 
 EXCLUDED = "It is among Obsidian's excluded files."
 ON_PURPOSE = (EXCLUDED, TOOL_FOLDER)

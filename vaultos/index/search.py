@@ -23,7 +23,7 @@ from vaultos.index.terms import Terms
 from vaultos.index.text import STOP_WORDS
 from vaultos.index.times import Times
 from vaultos.index.types import Results, SearchRequest
-from vaultos.vault.presence import check_present
+from vaultos.vault.mount import check_present
 from vaultos.vault.scope import Scope
 from vaultos.vault.vault import Vault
 

@@ -22,7 +22,7 @@ from vaultos.vault import paths
 from vaultos.vault.vault import Vault
 
 if TYPE_CHECKING:
-    from vaultos.vault.bases.patterns import Pattern
+    from vaultos.vault.bases.limits import Pattern
 
 MOST_SECONDS = 20
 
@@ -177,6 +177,6 @@ def _spelled(text: str) -> str:
 
 @lru_cache(maxsize=64)
 def _pattern(condition: Condition) -> "Pattern":
-    from vaultos.vault.bases.patterns import Pattern
+    from vaultos.vault.bases.limits import Pattern
 
     return Pattern(condition.value, "m" if condition.kind == "match-case" else "im")

@@ -2,7 +2,7 @@
 
 from vaultos.fields import Fields
 from vaultos.vault import paths
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 
 OWNER = "me"  # the owner alone, on each of the profile's gateways
 EVERYWHERE = "all"  # every target that the profile has

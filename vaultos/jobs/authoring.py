@@ -9,10 +9,11 @@ from vaultos.fields import Fields
 from vaultos.jobs import times
 from vaultos.jobs.job import Job, jobs_folder, parse_job
 from vaultos.profiles.profile import Profile
-from vaultos.vault import edits, frontmatter, paths
-from vaultos.vault.changes import Plan
-from vaultos.vault.note import Note
+from vaultos.vault import edits, paths
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.settings import local_zone, read_zone
+from vaultos.vault.syntax import frontmatter
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 

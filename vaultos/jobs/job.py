@@ -14,9 +14,9 @@ from vaultos.jobs.audience import targets_of
 from vaultos.jobs.schedule import Schedule, parse_schedule
 from vaultos.profiles.profile import prompt_text
 from vaultos.vault import paths, sync_copies
-from vaultos.vault.note import Note
 from vaultos.vault.scope import strict_properties
 from vaultos.vault.settings import local_zone, read_zone
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 ON_TIME = timedelta(minutes=10)  # a run that starts within this of its slot is not late

@@ -12,9 +12,10 @@ from vaultos.agent.transcript.store import MAX_BYTES
 from vaultos.errors import VaultosError
 from vaultos.jobs.job import job_paths, read_job
 from vaultos.jobs.runs import STAMP, Runs, is_untouched, session_digest, transcripts_of
-from vaultos.vault import paths, writer
-from vaultos.vault.changes import Change
-from vaultos.vault.note import Note
+from vaultos.vault import paths
+from vaultos.vault.edits.plan import Change
+from vaultos.vault.journal import writer
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)

@@ -13,10 +13,12 @@ from vaultos.agent.transcript.escapes import prose, unescape
 from vaultos.errors import Conflict, VaultosError
 from vaultos.fields import Fields
 from vaultos.jobs.job import Job
-from vaultos.vault import frontmatter, paths, properties, writer
-from vaultos.vault.changes import Change
-from vaultos.vault.files import write_file
-from vaultos.vault.note import Note
+from vaultos.vault import paths
+from vaultos.vault.edits.plan import Change
+from vaultos.vault.journal import writer
+from vaultos.vault.journal.files import write_file
+from vaultos.vault.syntax import frontmatter, properties
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 Status = Literal["running", "ran", "missed", "failed"]

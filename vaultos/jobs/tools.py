@@ -16,7 +16,7 @@ from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit
 from vaultos.tools.paging import paged_rows
 from vaultos.tools.tool import Output, Toolset, tool
-from vaultos.vault.draft import Draft
+from vaultos.vault.edits.draft import Draft
 from vaultos.vault.settings import read_settings
 
 

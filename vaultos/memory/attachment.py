@@ -19,7 +19,7 @@ from vaultos.memory.surroundings import is_heading, leading_to
 from vaultos.memory.words import key_stems, wording
 from vaultos.tools.context import ToolContext
 from vaultos.vault import paths
-from vaultos.vault.note import LINE_END, Note
+from vaultos.vault.syntax.note import LINE_END, Note
 
 FACTS_LABEL = "Remembered, oldest first:"
 

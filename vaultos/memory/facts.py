@@ -9,7 +9,7 @@ from vaultos.errors import NotFound, Unreadable
 from vaultos.index.dates import date_in
 from vaultos.profiles.profile import COMMENT, Profile
 from vaultos.vault import paths
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)

@@ -21,8 +21,8 @@ from vaultos.memory.word_digests import word_digests
 from vaultos.memory.words import digest, key_stems, sentences, wording
 from vaultos.profiles.profile import Profile, prompt_text
 from vaultos.vault import paths
-from vaultos.vault.moves import Moves
-from vaultos.vault.note import Note
+from vaultos.vault.fingerprints import Moves
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 _RESTATEMENT_SHARE = 0.75

@@ -16,9 +16,10 @@ from vaultos.errors import Conflict
 from vaultos.memory.facts import read_if_there
 from vaultos.profiles.profile import Profile
 from vaultos.vault import paths
-from vaultos.vault.files import write_file
+from vaultos.vault.journal.files import write_file
+from vaultos.vault.paths import FileInfo
 from vaultos.vault.settings import local_now
-from vaultos.vault.vault import FileInfo, Vault
+from vaultos.vault.vault import Vault
 
 Book = Literal["Facts", "Turns"]
 Version = tuple[Path, tuple[tuple[str, FileInfo], ...]]

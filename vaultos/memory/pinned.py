@@ -8,7 +8,7 @@ from vaultos.memory.facts import facts_in, pinned_paths, read_if_there
 from vaultos.profiles.profile import prompt_text
 from vaultos.tools.context import ToolContext
 from vaultos.vault.journal import Journal
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 
 Pinned = Mapping[str, bytes]  # both notes, by path; empty bytes for one that is missing
 

@@ -14,9 +14,9 @@ from vaultos.memory.traces import trace_row
 from vaultos.memory.words import wording
 from vaultos.tools.context import ToolContext
 from vaultos.vault import edits, paths
-from vaultos.vault.changes import Change, Plan
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.journal import Journal
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)

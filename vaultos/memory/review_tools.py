@@ -17,9 +17,10 @@ from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit
 from vaultos.tools.reading import read_note
 from vaultos.tools.tool import Output, Toolset, tool
-from vaultos.vault import edits, properties
-from vaultos.vault.changes import Plan
-from vaultos.vault.note import Note
+from vaultos.vault import edits
+from vaultos.vault.edits.plan import Plan
+from vaultos.vault.syntax import properties
+from vaultos.vault.syntax.note import Note
 
 
 def review_toolset(batch: Sequence[Unread], allowed: Collection[str]) -> Toolset:

@@ -14,11 +14,13 @@ from vaultos.memory.traces import trace_row
 from vaultos.memory.words import digest, key_stems, wording
 from vaultos.profiles.profile import Profile, without_comment_marks
 from vaultos.tools.context import ToolContext
-from vaultos.vault import checks, frontmatter, paths, properties, sections
-from vaultos.vault.changes import Change, Plan
-from vaultos.vault.move import move
-from vaultos.vault.note import Note
+from vaultos.vault import paths
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.move import move
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.settings import local_now
+from vaultos.vault.syntax import frontmatter, properties, sections
+from vaultos.vault.syntax.note import Note
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from vaultos.memory.attachment import FACTS_LABEL
 from vaultos.memory.turns import is_searchable, read_own
 from vaultos.memory.words import digest, wording
 from vaultos.vault import origins, paths
-from vaultos.vault.moves import Moves, fingerprint, fingerprint_of_text
+from vaultos.vault.fingerprints import Moves, fingerprint, fingerprint_of_text
 from vaultos.vault.vault import Vault
 
 _ABSENT = "-"  # in place of a fingerprint: there was no such file, as after its deletion

@@ -20,7 +20,7 @@ from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit
 from vaultos.tools.reading import iso_day, most_hits, warn_once
 from vaultos.tools.tool import Output, Toolset, tool
-from vaultos.vault.draft import Draft
+from vaultos.vault.edits.draft import Draft
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)

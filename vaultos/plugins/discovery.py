@@ -13,7 +13,7 @@ from typing import Any
 from vaultos.config import Config
 from vaultos.errors import ConfigError, NotFound
 from vaultos.fields import Fields
-from vaultos.vault import yaml12
+from vaultos.vault.syntax import yaml12
 
 GROUPS = ("vaultos.plugins", "hermes_agent.plugins")
 

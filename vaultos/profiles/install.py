@@ -2,7 +2,7 @@
 
 from vaultos.profiles.profile import STARTER
 from vaultos.vault import paths
-from vaultos.vault.changes import Change, Plan
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.vault import Vault
 
 

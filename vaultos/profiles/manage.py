@@ -5,9 +5,11 @@ import unicodedata
 
 from vaultos.errors import ConfigError, EditRefused, UsageError
 from vaultos.profiles.profile import STARTER, Profile, has_agent_folder
-from vaultos.vault import checks, edits, frontmatter, paths, properties
-from vaultos.vault.changes import Change, Plan
-from vaultos.vault.note import Note
+from vaultos.vault import edits, paths
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.syntax import frontmatter, properties
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 _NAME = re.compile(r"[^\W_][\w-]{0,63}")

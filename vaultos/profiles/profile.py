@@ -13,10 +13,10 @@ from vaultos.config import Config
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields, bare_key, fold_key
 from vaultos.vault import paths
-from vaultos.vault.linked import allowed_folders
-from vaultos.vault.note import Note
 from vaultos.vault.scope import Scope, read_scope, strict_properties
 from vaultos.vault.settings import read_settings
+from vaultos.vault.symlinks import allowed_folders
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)

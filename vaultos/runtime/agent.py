@@ -40,7 +40,7 @@ from vaultos.runtime.turn import take_turn
 from vaultos.tools.context import Shared, ToolContext
 from vaultos.tools.registry import profile_toolsets, select
 from vaultos.tools.ticked import accept_ticked
-from vaultos.vault.draft import Draft
+from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Origin, Turn
 from vaultos.vault.recovery import check_usable, finish_interrupted
 from vaultos.vault.vault import Vault

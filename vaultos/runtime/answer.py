@@ -6,7 +6,7 @@ from vaultos.agent.loop import Ending
 from vaultos.agent.messages import Json, Usage
 from vaultos.errors import VaultosError
 from vaultos.vault import paths
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 _MOST_CITATIONS = 100

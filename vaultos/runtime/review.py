@@ -23,7 +23,7 @@ from vaultos.runtime.metering import Budget
 from vaultos.runtime.run import Run
 from vaultos.tools.context import Shared, ToolContext
 from vaultos.vault import paths
-from vaultos.vault.draft import Draft
+from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Turn
 from vaultos.vault.settings import read_settings
 

@@ -13,7 +13,7 @@ from vaultos.config.files import passing_lock
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import Conflict, VaultosError
 from vaultos.profiles.profile import Profile
-from vaultos.vault.files import remove_leftovers
+from vaultos.vault.journal.files import remove_leftovers
 from vaultos.vault.settings import local_now
 from vaultos.vault.vault import Vault
 

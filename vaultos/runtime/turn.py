@@ -9,7 +9,7 @@ from vaultos.agent.loop import Ending
 from vaultos.agent.messages import AssistantMessage, Context, Json, Message, UserMessage
 from vaultos.runtime.answer import Answer, Changed, check_citations
 from vaultos.runtime.run import Run
-from vaultos.vault.draft import Draft
+from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Journal
 
 _ROLES = {UserMessage: "user", AssistantMessage: "assistant"}

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from vaultos.errors import EditRefused, NotFound, UsageError
 from vaultos.skills.catalog import ARCHIVE, Catalog, files_by_skill, skills_folder
 from vaultos.skills.skill import FILE_NAME, LONGEST_DESCRIPTION, Skill, parse, slug
-from vaultos.vault import checks, edits, paths
-from vaultos.vault.changes import Change, Plan, as_text
-from vaultos.vault.frontmatter import format_block
-from vaultos.vault.mentions import defuse
-from vaultos.vault.note import Note
-from vaultos.vault.relink import Relinker
+from vaultos.vault import edits, paths
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.checks import defuse
+from vaultos.vault.edits.move import Relinker
+from vaultos.vault.edits.plan import Change, Plan, as_text
+from vaultos.vault.syntax.frontmatter import format_block
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 

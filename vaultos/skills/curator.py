@@ -18,9 +18,9 @@ from vaultos.skills.usage import Use, use_key, uses
 from vaultos.tools.proposals import Proposal, Proposals
 from vaultos.tools.risk import Risk, permission_change
 from vaultos.vault import edits, paths
-from vaultos.vault.changes import Plan
-from vaultos.vault.draft import Draft
-from vaultos.vault.move import move
+from vaultos.vault.edits.draft import Draft
+from vaultos.vault.edits.move import move
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.settings import local_now
 from vaultos.vault.vault import Vault
 

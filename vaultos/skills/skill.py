@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from vaultos.vault import paths
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 
 FILE_NAME = "SKILL.md"
 LONGEST_NAME = 64

@@ -12,12 +12,14 @@ from vaultos.errors import Forbidden, UsageError, VaultosError
 from vaultos.tools.board_note import ABANDONED, BoardNote, as_text, find_card
 from vaultos.tools.context import ToolContext
 from vaultos.tools.tool import Output, Toolset, tool
-from vaultos.vault import checks, frontmatter, paths
-from vaultos.vault.changes import Change
-from vaultos.vault.draft import Draft
-from vaultos.vault.kanban import BLOCKED, DOING, DONE, TO_DO, Board, Card
+from vaultos.vault import paths
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.draft import Draft
+from vaultos.vault.edits.plan import Change
 from vaultos.vault.settings import local_now
-from vaultos.vault.tables import with_whole_links
+from vaultos.vault.syntax import frontmatter
+from vaultos.vault.syntax.kanban import BLOCKED, DOING, DONE, TO_DO, Board, Card
+from vaultos.vault.syntax.tables import with_whole_links
 
 LONGEST_CARD = 2000
 

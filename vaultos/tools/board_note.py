@@ -13,11 +13,12 @@ from vaultos.errors import Conflict, NotFound, UsageError
 from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit
 from vaultos.tools.tool import Output
-from vaultos.vault import checks, paths
-from vaultos.vault.changes import Change, Plan
-from vaultos.vault.kanban import BLOCKED, DOING, Board, Card
-from vaultos.vault.note import Note
+from vaultos.vault import paths
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.settings import local_now
+from vaultos.vault.syntax.kanban import BLOCKED, DOING, Board, Card
+from vaultos.vault.syntax.note import Note
 
 ABANDONED = "its run ended without a recorded result"
 

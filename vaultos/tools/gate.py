@@ -14,11 +14,11 @@ from vaultos.tools.proposals import Proposals, shown_diff
 from vaultos.tools.risk import Risk, assess
 from vaultos.tools.tally import Tally, tally_of
 from vaultos.tools.tool import Output
-from vaultos.vault import checks
-from vaultos.vault.changes import Plan, as_text
-from vaultos.vault.draft import Draft
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.draft import Draft
+from vaultos.vault.edits.plan import Plan, as_text
 from vaultos.vault.journal import Journal
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 
 log = logging.getLogger(__name__)
 

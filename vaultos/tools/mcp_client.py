@@ -16,7 +16,7 @@ from vaultos.errors import Forbidden, UsageError, VaultosError
 from vaultos.fields import Fields
 from vaultos.tools.context import ToolContext
 from vaultos.tools.tool import Output, Tool, Toolset
-from vaultos.vault.draft import Draft
+from vaultos.vault.edits.draft import Draft
 
 if TYPE_CHECKING:
     import mcp_types

@@ -11,12 +11,14 @@ from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit, commit_edit
 from vaultos.tools.paging import paged_rows
 from vaultos.tools.tool import Output, Toolset, tool
-from vaultos.vault import daily, edits, files, paths, sections
-from vaultos.vault.changes import Change, Plan
-from vaultos.vault.draft import Draft
+from vaultos.vault import edits, paths
+from vaultos.vault.edits import checks, daily
+from vaultos.vault.edits.draft import Draft
+from vaultos.vault.edits.move import move
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.journal import Entry, Journal
-from vaultos.vault.move import move
 from vaultos.vault.settings import local_zone
+from vaultos.vault.syntax import sections
 from vaultos.vault.vault import Vault
 
 _MOST_TURNS = 50
@@ -169,7 +171,7 @@ def _ticked(context: ToolContext, path: str, task: str | int, done: bool) -> Pla
 def _deleted(context: ToolContext, path: str) -> Plan:
     plan = edits.delete(context.vault, path)
     if context.shared.seen.get(path) not in (None, plan.changes[0].before):
-        raise files.changed(path)
+        raise checks.changed(path)
     return plan
 
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 
 from vaultos.errors import EditRefused
-from vaultos.vault import properties
-from vaultos.vault.fences import fenced
-from vaultos.vault.frontmatter import format_block
-from vaultos.vault.note import Note
+from vaultos.vault.syntax import properties
+from vaultos.vault.syntax.blocks import fenced
+from vaultos.vault.syntax.frontmatter import format_block
+from vaultos.vault.syntax.note import Note
 
 _BOX = "- [ ] Accept this change"
 # The Tasks plugin adds the date to a box when it is ticked.

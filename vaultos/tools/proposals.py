@@ -17,12 +17,13 @@ from vaultos.profiles.profile import Profile, load_profile
 from vaultos.tools import proposal_note
 from vaultos.tools.legible import legible
 from vaultos.tools.risk import Risk, permission_change
-from vaultos.vault import checks, files, paths
-from vaultos.vault.changes import Plan
+from vaultos.vault import paths
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.graph import Graph
-from vaultos.vault.journal import Journal, Turn
-from vaultos.vault.note import Note
+from vaultos.vault.journal import Journal, Turn, files
 from vaultos.vault.settings import local_now
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)

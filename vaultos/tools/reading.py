@@ -17,8 +17,8 @@ from vaultos.tools.images import is_image, read_image
 from vaultos.tools.paging import paged, paged_text
 from vaultos.tools.tool import Output, Toolset, tool
 from vaultos.vault import paths
-from vaultos.vault.canvas import is_canvas, read_canvas
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.canvas import is_canvas, read_canvas
+from vaultos.vault.syntax.note import Note
 
 log = logging.getLogger(__name__)
 

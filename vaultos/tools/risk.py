@@ -10,11 +10,11 @@ from vaultos.errors import Forbidden, Unreadable, VaultosError
 from vaultos.tools.context import ToolContext
 from vaultos.tools.tally import MOST_NOTES, Tally
 from vaultos.vault import paths
-from vaultos.vault.changes import Change, Plan
+from vaultos.vault.edits.checks import requests_in
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.hiding import Hiding
-from vaultos.vault.live import live_parts
-from vaultos.vault.mentions import requests_in
 from vaultos.vault.scope import read_scope, strict_properties
+from vaultos.vault.syntax.active_content import live_parts
 from vaultos.vault.vault import Vault
 
 _PINNED = ("user.md", "memory.md")

@@ -7,8 +7,8 @@ from typing import Any
 from vaultos.agent.messages import AssistantMessage
 from vaultos.errors import Conflict, EditRefused
 from vaultos.tools.context import ToolContext
-from vaultos.vault import yaml12
-from vaultos.vault.note import LINE_END, Note
+from vaultos.vault.syntax import yaml12
+from vaultos.vault.syntax.note import LINE_END, Note
 
 Span = tuple[int, int]  # offsets into the text as shown
 

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from vaultos.tools.context import ToolContext
-from vaultos.vault.changes import Change, Plan
-from vaultos.vault.merge import differences
+from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.syntax.merge import differences
 
 MOST_NOTES = 20
 

@@ -6,8 +6,8 @@ from vaultos.config import Config
 from vaultos.errors import Conflict, Forbidden, VaultosError
 from vaultos.tools import proposal_note
 from vaultos.tools.proposals import NeedsTerminal, Proposal, Proposals
-from vaultos.vault import files
-from vaultos.vault.changes import Plan
+from vaultos.vault.edits.plan import Plan
+from vaultos.vault.journal import files
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)

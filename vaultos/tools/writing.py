@@ -10,11 +10,13 @@ from vaultos.tools import seen
 from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit, commit_edit
 from vaultos.tools.tool import Output, Toolset, tool
-from vaultos.vault import edits, files, yaml12
-from vaultos.vault.canvas import is_canvas
-from vaultos.vault.changes import Plan
-from vaultos.vault.move import move
-from vaultos.vault.note import Note
+from vaultos.vault import edits
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.move import move
+from vaultos.vault.edits.plan import Plan
+from vaultos.vault.syntax import yaml12
+from vaultos.vault.syntax.canvas import is_canvas
+from vaultos.vault.syntax.note import Note
 
 
 def toolsets(config: Config) -> list[Toolset]:
@@ -81,7 +83,7 @@ def _set(context: ToolContext, path: str, key: str, value: object) -> Plan:
 def _rewrite(context: ToolContext, path: str, content: str) -> Plan:
     note = context.vault.read(path)
     if seen.has_changed(context, note):
-        raise files.changed(path)
+        raise checks.changed(path)
     if note.text.strip() and not seen.has_seen_all(context, note):
         way = "Use" if is_canvas(path) else "Read every page, or use"  # a canvas is read in outline
         raise EditRefused(f"You have not read all of {path}. {way} edit_note.")

@@ -10,10 +10,10 @@ from urllib.parse import unquote
 
 from vaultos.errors import NotFound, Unreadable
 from vaultos.vault import paths
-from vaultos.vault.canvas import is_canvas, read_canvas
-from vaultos.vault.inline import Link
-from vaultos.vault.note import Note
-from vaultos.vault.resolve import Resolver
+from vaultos.vault.syntax.canvas import is_canvas, read_canvas
+from vaultos.vault.syntax.inline import Link
+from vaultos.vault.syntax.note import Note
+from vaultos.vault.syntax.resolve import Resolver
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from vaultos.vault import paths, yaml12
+from vaultos.vault import paths
 from vaultos.vault.graph import Graph
-from vaultos.vault.note import Note
+from vaultos.vault.syntax import yaml12
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 

@@ -1,16 +1,22 @@
 """The vault's health. Nothing here changes a file."""
 
-from collections.abc import Callable, Iterator, Sequence
+import posixpath
+import re
+from array import array
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from vaultos.errors import NotFound, UsageError, VaultosError
-from vaultos.vault import copies, frontmatter, icloud, inline, paths, tables
+from vaultos.vault import icloud, paths, sync_copies
 from vaultos.vault.graph import Graph
-from vaultos.vault.inline import Link
-from vaultos.vault.references import references
-from vaultos.vault.resolve import Resolver
-from vaultos.vault.suggest import Suggester, wikilink
+from vaultos.vault.sync_copies import runs_of
+from vaultos.vault.syntax import frontmatter, inline, tables
+from vaultos.vault.syntax.inline import Link
+from vaultos.vault.syntax.note import Note, anchor_key, anchor_text
+from vaultos.vault.syntax.references import references
+from vaultos.vault.syntax.resolve import Resolver
 from vaultos.vault.vault import Vault
 
 # Most serious first.
@@ -24,6 +30,15 @@ KINDS = {
     "duplicate": "Near-duplicates",
     "orphan": "Orphans",
 }
+
+_NAME_CUTOFF = 0.8  # one slip in five characters
+_ANCHOR_CUTOFF = 0.6
+_SEPARATORS = re.compile(r"[\s_-]+")
+
+NEAR = 0.8  # the share of three-word runs that two notes have in common
+_FEWEST_RUNS = 15
+_BANDS, _BAND_SIZE = 10, 3
+_BUCKET_SIZE = 10
 
 
 @dataclass(frozen=True)
@@ -88,7 +103,7 @@ def _is_writing(graph: Graph, path: str) -> bool:
 
 
 def _conflicts(graph: Graph) -> Iterator[Problem]:
-    for path, original, service in copies.sync_conflicts(graph):
+    for path, original, service in sync_conflicts(graph):
         of = f"of {original}" if original else "whose original is gone"
         message = f"looks like a conflict copy ({service}) {of}"
         if paths.profile_part(path)[1] == "jobs":
@@ -171,11 +186,11 @@ def _own_notes(graph: Graph) -> list[str]:
 
 
 def _duplicates(graph: Graph) -> Iterator[Problem]:
-    conflicts = {path for path, _, _ in copies.sync_conflicts(graph)}
+    conflicts = {path for path, _, _ in sync_conflicts(graph)}
     # The shorter name is the likelier original.
     candidates = sorted((path for path in _own_notes(graph) if path not in conflicts), key=len)
     notes = filter(None, map(graph.note, candidates))
-    for path, original, likeness in copies.near_duplicates(notes):
+    for path, original, likeness in near_duplicates(notes):
         message = f"shares {int(likeness * 100)}% of its text with {original}"
         yield Problem("duplicate", path, message, related=original)
 
@@ -199,3 +214,120 @@ _CHECKS: dict[str, Callable[[Graph], Iterator[Problem]]] = {
     "duplicate": _duplicates,
     "orphan": _orphans,
 }
+
+
+# What a broken link most likely meant.
+
+
+class Suggester:
+    """Suggestions are whole wikilinks, or empty when nothing is close."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._resolver = graph.resolver
+        self._aliases: dict[str, str] = {}
+        # A date or a number that differs is another note, not a slip of the pen.
+        self._names: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+        for path in graph.files:
+            if paths.is_record(path):
+                continue
+            name = _name(path)
+            self._names[_digits(name)].setdefault(name, path)
+            for alias in note.aliases if (note := graph.note(path)) else ():
+                self._aliases.setdefault(paths.fold(alias), path)
+
+    def for_target(self, link: Link, source: str) -> tuple[str, str]:
+        """The link to write, and the file that it leads to."""
+        if path := self._aliases.get(paths.fold(paths.without_md(link.target))):
+            aliased = link._replace(shown=link.shown or link.target)
+            return self._wikilink(aliased, path, source), path
+        name = _name(link.target)
+        names = self._names.get(_digits(name), {})
+        path = self._resolver.resolve(paths.name_of(link.target), source) or names.get(name)
+        if not path and (close := _closest(name, names, _NAME_CUTOFF)):
+            same_kind = paths.is_note(names[close]) or _extension(close) == _extension(name)
+            path = names[close] if same_kind else None
+        return (self._wikilink(link, path, source), path) if path and path != source else ("", "")
+
+    def for_anchor(self, link: Link, target: Note, source: str) -> str:
+        if link.subpath.startswith("^"):
+            anchors = {f"^{name}": f"^{name}" for name in target.block_ids}
+            wanted = link.subpath.lower()
+        else:
+            anchors = {anchor_key(h.text): anchor_text(h.text) for h in target.headings}
+            wanted = anchor_key(link.subpath.rpartition("#")[2])
+        close = _closest(wanted, anchors, _ANCHOR_CUTOFF)
+        if not close:
+            return ""
+        return self._wikilink(link._replace(subpath=anchors[close]), target.path, source)
+
+    def _wikilink(self, link: Link, path: str, source: str) -> str:
+        target = self._resolver.shortest(path, source) if link.target else ""
+        return wikilink(link._replace(target=target))
+
+
+def wikilink(link: Link) -> str:
+    subpath = f"#{link.subpath}" if link.subpath else ""
+    shown = f"|{link.shown}" if link.shown else ""
+    return f"{'!' * link.embed}[[{link.target}{subpath}{shown}]]"
+
+
+def _closest(wanted: str, choices: Iterable[str], cutoff: float) -> str:
+    from rapidfuzz import distance, process
+
+    scorer = distance.OSA.normalized_similarity
+    best = process.extractOne(wanted, list(choices), scorer=scorer, score_cutoff=cutoff - 1e-6)
+    return best[0] if best else ""
+
+
+def _name(path: str) -> str:
+    return _SEPARATORS.sub(" ", paths.fold(paths.title_of(path)))
+
+
+def _digits(name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\d+", name))
+
+
+def _extension(name: str) -> str:
+    return posixpath.splitext(name)[1]
+
+
+def near_duplicates(notes: Iterable[Note]) -> Iterator[tuple[str, str, float]]:
+    """Each copy, the earlier note that it is like, and how alike they are.
+
+    MinHash picks the few notes worth comparing, so the time grows with the vault's size.
+    """
+    buckets: dict[object, deque[str]] = defaultdict(lambda: deque(maxlen=_BUCKET_SIZE))
+    originals: dict[str, array[int]] = {}
+    for note in notes:
+        runs = runs_of(note.body)
+        if len(runs) < _FEWEST_RUNS:
+            continue
+        bands = _bands(runs)
+        candidates = {path for band in bands for path in buckets[band]}
+        scores = ((_likeness(runs, originals[path]), path) for path in candidates)
+        likeness, original = max(scores, default=(0.0, ""))
+        if likeness >= NEAR:
+            yield note.path, original, likeness
+        else:
+            originals[note.path] = array("q", runs)
+            for band in bands:
+                buckets[band].append(note.path)
+
+
+def sync_conflicts(graph: Graph) -> Iterator[tuple[str, str, str]]:
+    """Each conflict copy, its original (empty if that is gone) and the service that made it."""
+    for path in graph.files:
+        if origin := sync_copies.original_of(graph.vault, path):
+            yield path, origin.path if origin.path in graph.files else "", origin.maker
+
+
+def _bands(runs: set[int]) -> list[object]:
+    bins = _BANDS * _BAND_SIZE
+    least = {run % bins: run for run in sorted(runs, reverse=True)}
+    bands = (tuple(map(least.get, range(at, at + _BAND_SIZE))) for at in range(0, bins, _BAND_SIZE))
+    return [band for band in bands if any(band)]
+
+
+def _likeness(runs: set[int], others: "set[int] | array[int]") -> float:
+    shared = len(runs.intersection(others))
+    return shared / (len(runs) + len(others) - shared)

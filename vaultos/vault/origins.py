@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from vaultos.vault import paths
 
 if TYPE_CHECKING:
-    from vaultos.vault.note import Note
+    from vaultos.vault.syntax.note import Note
     from vaultos.vault.vault import Vault
 
 HEAD_BYTES = 4096  # enough to tell a transcript by

@@ -1,27 +1,21 @@
 """What comes before any use of a vault. Light enough for every command."""
 
 import logging
-from pathlib import Path
 
 from vaultos.config import Config
 from vaultos.errors import VaultosError
-from vaultos.vault import presence
-from vaultos.vault.obsidian import keep_last_good
+from vaultos.vault import mount
+from vaultos.vault.obsidian.settings import keep_last_good
 from vaultos.vault.settings import check_format
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
 
-def writing_mark(vault: Vault, config: Config) -> Path:
-    """A file that exists from before a change's first write until after its last."""
-    return config.data_folder(vault.root) / "journal.writing"
-
-
 def check_usable(vault: Vault, config: Config) -> None:
     """Refuse a vault whose drive is not mounted, or that a newer vaultos has laid out."""
-    presence.notice(vault.root, config)
-    presence.check_present(vault.root)
+    mount.notice(vault.root, config)
+    mount.check_present(vault.root)
     check_format(vault)
     keep_last_good(vault.root, config)
 
@@ -32,7 +26,7 @@ def finish_interrupted(vault: Vault, config: Config) -> None:
     config.keep_device_name()
     check_usable(vault, config)
     try:
-        if not writing_mark(vault, config).exists():
+        if not mount.writing_mark(vault.root, config).exists():
             return
     except (VaultosError, OSError):
         return  # with no data folder, nothing was ever written

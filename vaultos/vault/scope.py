@@ -11,7 +11,7 @@ from vaultos.vault import paths, sync_copies
 from vaultos.vault.sync_copies import Sign
 
 if TYPE_CHECKING:
-    from vaultos.vault.note import Note
+    from vaultos.vault.syntax.note import Note
     from vaultos.vault.vault import Vault
 
 _SETTING = re.compile(
@@ -100,7 +100,7 @@ def read_scope(vault: "Vault", profile: str, soul: Fields, linked: tuple[str, ..
 
 def strict_properties(note: "Note") -> Fields:
     """The properties of a note that sets permissions, where broken must never mean absent."""
-    from vaultos.vault.frontmatter import looks_misplaced, misplaced_block
+    from vaultos.vault.syntax.frontmatter import looks_misplaced, misplaced_block
 
     if note.front_matter.error:
         raise ConfigError(f"{note.path}, {note.front_matter.error}. Mend its properties.")

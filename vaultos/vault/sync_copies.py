@@ -6,6 +6,7 @@ hiding is at stake, a doubt counts as a copy.
 
 import os
 import re
+import zlib
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cache, lru_cache
@@ -15,8 +16,12 @@ from vaultos.errors import VaultosError
 from vaultos.vault import paths
 
 if TYPE_CHECKING:
-    from vaultos.vault.note import Note
+    from vaultos.vault.syntax.note import Note
     from vaultos.vault.vault import Vault
+
+
+_CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(rf"[{_CJK}]|[^\W{_CJK}]+")
 
 
 class Sign(IntEnum):
@@ -222,8 +227,6 @@ def _is_edit(job: "Note", other: "Note") -> bool:
     """Word by word, since a prompt is short. Its hour may be the very thing that was edited."""
     from rapidfuzz.distance import Indel
 
-    from vaultos.vault.word_runs import words_of
-
     words, others = words_of(job.body), words_of(other.body)
     if not words and not others:
         return bool(job.get("skills") == other.get("skills"))
@@ -234,7 +237,6 @@ def _is_edit(job: "Note", other: "Note") -> bool:
 
 
 def _overlap(vault: "Vault", path: str, other: str, note: "Note | None" = None) -> _Overlap:
-    from vaultos.vault.word_runs import runs_of, words_of
 
     first, second = note or _read(vault, path), _read(vault, other)
     if not first or not second:
@@ -264,3 +266,13 @@ def _same_bytes(vault: "Vault", path: str, other: str) -> bool:
         return filecmp.cmp(vault.locate(path), vault.locate(other), shallow=False)
     except OSError:
         return False
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(paths.fold(text))
+
+
+def runs_of(text: str) -> set[int]:
+    # Python's own hash of a text differs from run to run; that of numbers does not.
+    words = [zlib.crc32(word.encode()) for word in words_of(text)]
+    return set(map(hash, zip(words, words[1:], words[2:], strict=False)))

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Any
 
-from vaultos.errors import NotFound, UsageError
-from vaultos.vault import inline, paths
+from vaultos.errors import EditRefused, NotFound, UsageError
+from vaultos.vault import paths
 from vaultos.vault.graph import Graph
-from vaultos.vault.note import Note
 from vaultos.vault.settings import local_now
+from vaultos.vault.syntax import inline
+from vaultos.vault.syntax.blocks import Task
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
@@ -232,3 +234,19 @@ def _urgency(task: TaskItem) -> tuple[bool, int, int, str, int]:
         day = task.completed or task.cancelled
         order = -date.fromisoformat(day).toordinal() if day else 0
     return task.status != "open", order, PRIORITIES.index(task.priority), task.path, task.line
+
+
+def find_task(note: Note, task: str | int, as_asked: set[Task]) -> Task:
+    """Among equals, those that are not yet `as_asked` come first."""
+    if isinstance(task, int):
+        found = [each for each in note.tasks if each.line == task]
+    else:
+        wanted = paths.fold(re.sub(r"^([-*+] )?\[.\] ", "", task.strip()))
+        found = [each for each in note.tasks if wanted and wanted in paths.fold(each.text)]
+        found = [each for each in found if paths.fold(each.text) == wanted] or found
+        found = [each for each in found if each not in as_asked] or found[:1]
+    if len(found) == 1:
+        return found[0]
+    listed = "; ".join(f"line {each.line}: {each.text[:80]}" for each in (found or note.tasks)[:10])
+    problem = "several such tasks. Give one's line" if found else "no such task"
+    raise EditRefused(f"{note.path} has {problem}." + (f" Its tasks: {listed}" if listed else ""))

@@ -10,29 +10,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from vaultos.errors import NotFound, Unreadable
-from vaultos.vault import icloud, linked, paths
-from vaultos.vault.disk_names import as_listed, from_disk, name_on_disk, to_disk
+from vaultos.vault import icloud, paths, symlinks
 from vaultos.vault.hiding import Hiding, is_private, is_private_file
-from vaultos.vault.obsidian import ObsidianSettings
+from vaultos.vault.mount import check_present
+from vaultos.vault.obsidian.settings import ObsidianSettings
 from vaultos.vault.origins import is_transcript
-from vaultos.vault.presence import check_present
-from vaultos.vault.resolve import Resolver, spelt_like
+from vaultos.vault.paths import FileInfo, as_listed, from_disk, name_on_disk, to_disk
 from vaultos.vault.scope import Scope
+from vaultos.vault.syntax.resolve import Resolver, spelt_like
 
 if TYPE_CHECKING:
-    from vaultos.vault.note import Note
+    from vaultos.vault.syntax.note import Note
 
 log = logging.getLogger(__name__)
 
 MAX_NOTE_BYTES = 10 * 1024 * 1024
 
 Enters = Callable[[str], bool]  # whether a scan goes into this folder
-
-
-class FileInfo(NamedTuple):
-    size: int
-    mtime_ns: int
-    created: float  # seconds; the modification time where the system keeps no other
 
 
 class Listing(NamedTuple):
@@ -131,7 +125,7 @@ class Vault:
             return False
 
     def read(self, path: str) -> "Note":
-        from vaultos.vault.note import Note
+        from vaultos.vault.syntax.note import Note
 
         return Note.from_bytes(path, self.read_bytes(path))
 
@@ -191,7 +185,7 @@ class Vault:
         real = Path(os.path.realpath(self.locate(path)))
         if real.is_relative_to(self.root):
             return self.path_of(real)
-        if not self.scope or not linked.is_allowed(real, self.scope.linked):
+        if not self.scope or not symlinks.is_allowed(real, self.scope.linked):
             return ""
         # A second link may lead to the same place as a denied one.
         denied = (each for entry in self.scope.deny for each in (entry, entry + ".md"))

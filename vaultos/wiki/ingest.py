@@ -12,12 +12,13 @@ from vaultos.index.documents import read_file
 from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit
 from vaultos.tools.tool import Output
-from vaultos.vault import checks, paths
-from vaultos.vault.changes import Change, Plan
-from vaultos.vault.cite import cite
-from vaultos.vault.note import Note
-from vaultos.vault.resolve import Resolver
+from vaultos.vault import paths
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.settings import local_now
+from vaultos.vault.syntax.note import Note
+from vaultos.vault.syntax.references import cite
+from vaultos.vault.syntax.resolve import Resolver
 from vaultos.wiki import records, sources
 from vaultos.wiki.pages import Claim, Wiki, with_claims
 from vaultos.wiki.reader import Reader, locate

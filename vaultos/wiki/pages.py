@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from vaultos.errors import EditRefused
 from vaultos.profiles.profile import Profile
-from vaultos.vault import paths, sections
-from vaultos.vault.frontmatter import format_block
-from vaultos.vault.note import Note
+from vaultos.vault import paths
 from vaultos.vault.settings import read_settings
+from vaultos.vault.syntax import sections
+from vaultos.vault.syntax.frontmatter import format_block
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 from vaultos.wiki.quotes import essence, inert, readable
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from vaultos.vault import checks
-from vaultos.vault.cite import cite
-from vaultos.vault.frontmatter import format_block
-from vaultos.vault.note import Note
-from vaultos.vault.resolve import Resolver
+from vaultos.vault.edits import checks
+from vaultos.vault.syntax.frontmatter import format_block
+from vaultos.vault.syntax.note import Note
+from vaultos.vault.syntax.references import cite
+from vaultos.vault.syntax.resolve import Resolver
 from vaultos.wiki.pages import CONTRADICTIONS, Wiki, added
 from vaultos.wiki.quotes import inert
 

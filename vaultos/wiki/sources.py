@@ -13,9 +13,10 @@ from vaultos.agent.transcript.escapes import prose
 from vaultos.config import Config
 from vaultos.errors import Forbidden, Unreadable, UsageError
 from vaultos.index.documents import MAX_PDF_BYTES, is_pdf, parse, read_file
-from vaultos.vault import checks, paths
-from vaultos.vault.frontmatter import format_block
-from vaultos.vault.note import Note, anchor_text
+from vaultos.vault import paths
+from vaultos.vault.edits import checks
+from vaultos.vault.syntax.frontmatter import format_block
+from vaultos.vault.syntax.note import Note, anchor_text
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 from vaultos.wiki.quotes import essence, readable
 

@@ -17,7 +17,7 @@ from vaultos.gateway.acp.view import View
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.store import Store
 from vaultos.profiles.profile import load_profile
-from vaultos.vault.changes import Change, diff_of
+from vaultos.vault.edits.plan import Change, diff_of
 
 SOUL = "Agent/Profiles/personal/SOUL.md"
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.tools.desk import pdf
 from tests.tools.web import conftest
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 
 pytestmark = pytest.mark.anyio
 

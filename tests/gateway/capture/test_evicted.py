@@ -5,7 +5,7 @@ import pytest
 from tests.gateway.capture.conftest import DAY
 from vaultos.cli.app import run
 from vaultos.gateway.messages import Attachment
-from vaultos.vault.daily import daily_path
+from vaultos.vault.edits.daily import daily_path
 from vaultos.vault.icloud import Evicted
 
 pytestmark = pytest.mark.anyio

@@ -10,8 +10,8 @@ from vaultos.gateway.capture.items import item_of, occurrences
 from vaultos.gateway.capture.rules import Place
 from vaultos.gateway.capture.text import body_of, safe
 from vaultos.gateway.messages import Chat, Incoming
-from vaultos.vault.mentions import defuse
-from vaultos.vault.note import Note
+from vaultos.vault.edits.checks import defuse
+from vaultos.vault.syntax.note import Note
 
 PIECES = [
     *("\n", "\n", "\n\n", "\r", "\t", " ", "    ", "word", "\\", "`", "```", "```\n", "\n```\n"),

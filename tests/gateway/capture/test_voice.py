@@ -8,7 +8,7 @@ from tests.gateway.contract import until
 from tests.speech.test_remote import endpoint  # noqa: F401
 from vaultos.gateway import captures
 from vaultos.gateway.messages import Attachment
-from vaultos.vault.daily import daily_path
+from vaultos.vault.edits.daily import daily_path
 
 pytestmark = pytest.mark.anyio
 

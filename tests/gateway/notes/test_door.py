@@ -18,7 +18,7 @@ from vaultos.gateway.store import Store
 from vaultos.index.connect import open_index
 from vaultos.plugins.extensions import Extensions
 from vaultos.testing.model_server import Reply
-from vaultos.vault.daily import daily_path
+from vaultos.vault.edits.daily import daily_path
 from vaultos.vault.journal import Journal
 
 pytestmark = pytest.mark.anyio

@@ -5,10 +5,10 @@ import os
 
 import pytest
 
-from vaultos.vault.draft import Draft
+from vaultos.vault.edits.draft import Draft
+from vaultos.vault.edits.move import move
 from vaultos.vault.info import note_info
 from vaultos.vault.journal import Journal, Turn
-from vaultos.vault.move import move
 
 NOTES = {"Work/Locker.md": "Hinges\n", "Home.md": "[[Locker]]\n", "Archive/Old.md": ""}
 

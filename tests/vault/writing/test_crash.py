@@ -6,18 +6,17 @@ import sys
 
 import pytest
 
-from vaultos.vault import renames
-from vaultos.vault.journal import Journal
-from vaultos.vault.move import move
-from vaultos.vault.recovery import writing_mark
+from vaultos.vault.edits.move import move
+from vaultos.vault.journal import Journal, swap
+from vaultos.vault.mount import writing_mark
 
 FILES = {"In/Tea.md": "[[./Cup]]\n", "In/Cup.md": "[[Tea]]\n", "List.md": "[t](In/Tea.md)\n"}
 SCRIPT = """
 import os, signal, sys
 from vaultos.config import Config
-from vaultos.vault import renames
+from vaultos.vault.journal import swap as renames
 from vaultos.vault.journal import Journal, Turn
-from vaultos.vault.move import move
+from vaultos.vault.edits.move import move
 from vaultos.vault.vault import Vault
 
 vault, left = Vault(sys.argv[1]), int(sys.argv[2])
@@ -83,17 +82,17 @@ def test_a_command_that_only_reads_never_sees_half_a_move(make_desk, cli):
     desk = half_moved(make_desk)
     result = cli(desk.vault, "note", "read", "List")
     assert result.stdout == "[t](Ref/Chai.md)\n" and "interrupted" in result.stderr
-    assert not writing_mark(desk.vault, desk.config).exists()
+    assert not writing_mark(desk.vault.root, desk.config).exists()
 
 
 def test_ctrl_c_does_not_leave_half_a_move(make_desk, monkeypatch):
-    desk, real = make_desk(FILES), renames.replace
+    desk, real = make_desk(FILES), swap.replace
 
     def interrupted(*arguments):
-        monkeypatch.setattr(renames, "replace", real)
+        monkeypatch.setattr(swap, "replace", real)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(renames, "replace", interrupted)
+    monkeypatch.setattr(swap, "replace", interrupted)
     with pytest.raises(KeyboardInterrupt):
         desk.do(move, "Tea", "Ref/Chai")
     assert (desk["List.md"], desk["In/Cup.md"]) == ("[t](Ref/Chai.md)\n", "[[Chai]]\n")

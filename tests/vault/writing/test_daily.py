@@ -4,9 +4,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from vaultos.vault.attachments import attachment_path
-from vaultos.vault.daily import capture, daily_path
-from vaultos.vault.moment import format_moment
+from vaultos.vault.edits.attachments import attachment_path
+from vaultos.vault.edits.daily import capture, daily_path
+from vaultos.vault.obsidian.moment import format_moment
 from vaultos.vault.scope import Scope
 
 WHEN = datetime(2027, 1, 1, 9, 5, 7, 42_000, ZoneInfo("Asia/Kolkata"))

@@ -2,8 +2,8 @@ import pytest
 
 from vaultos.errors import Conflict, NotFound
 from vaultos.vault import edits
-from vaultos.vault.draft import Draft
-from vaultos.vault.move import move
+from vaultos.vault.edits.draft import Draft
+from vaultos.vault.edits.move import move
 from vaultos.vault.scope import Scope
 
 

@@ -7,8 +7,8 @@ import time
 import pytest
 
 from vaultos.errors import Conflict, EditRefused
-from vaultos.vault import files, renames
-from vaultos.vault.files import write_file
+from vaultos.vault.journal import files, swap
+from vaultos.vault.journal.files import write_file
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="POSIX files")
 
@@ -126,12 +126,12 @@ def test_a_save_while_the_new_file_is_prepared_wins(make_vault, monkeypatch):
 @posix_only
 def test_a_save_in_the_very_last_moment_is_given_back(make_vault, monkeypatch):
     def save_then_replace(source, target):
-        monkeypatch.setattr(renames, "replace", replace)
+        monkeypatch.setattr(swap, "replace", replace)
         target.write_bytes(b"typed")
         replace(source, target)
 
-    vault, replace = make_vault({"Note.md": "a"}), renames.replace
-    monkeypatch.setattr(renames, "replace", save_then_replace)
+    vault, replace = make_vault({"Note.md": "a"}), swap.replace
+    monkeypatch.setattr(swap, "replace", save_then_replace)
     with pytest.raises(Conflict):
         write_file(vault, "Note.md", b"b", b"a")
     assert [file.read_bytes() for file in vault.root.iterdir()] == [b"typed"]

@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 from tests.vault.writing.conftest import Desk
 from vaultos.config import Config
 from vaultos.errors import EditRefused, NotFound
-from vaultos.vault import edits, properties
-from vaultos.vault.daily import capture
-from vaultos.vault.draft import Draft
+from vaultos.vault import edits
+from vaultos.vault.edits.daily import capture
+from vaultos.vault.edits.draft import Draft
+from vaultos.vault.edits.move import move
 from vaultos.vault.graph import Graph
-from vaultos.vault.merge import merge, split_lines, with_newline
-from vaultos.vault.move import move
-from vaultos.vault.note import Note
+from vaultos.vault.syntax import properties
+from vaultos.vault.syntax.merge import merge, split_lines, with_newline
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 ENDS = st.sampled_from(["\n", "\n", "\r\n"])

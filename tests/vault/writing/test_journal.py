@@ -8,10 +8,10 @@ from contextlib import closing, nullcontext
 import pytest
 
 from vaultos.errors import ConfigError, Conflict, EditRefused, NotFound
-from vaultos.vault import edits, ledger, renames
-from vaultos.vault.changes import Change, Plan
-from vaultos.vault.journal import Journal, Turn
-from vaultos.vault.move import move
+from vaultos.vault import edits
+from vaultos.vault.edits.move import move
+from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.journal import Journal, Turn, database, swap
 
 TEXT = "---\na: 1\nb: 2\n---\none\ntwo\nthree\n"
 
@@ -97,10 +97,10 @@ def test_a_failure_midway_takes_back_the_rest(make_desk, monkeypatch):
 
     desk, replace = (
         make_desk({"Tea.md": "[[Tea]]", "A.md": "[[Tea]]", "B.md": "[[Tea]]"}),
-        renames.replace,
+        swap.replace,
     )
     before = desk.snapshot()
-    monkeypatch.setattr(renames, "replace", replace_all_but_b)
+    monkeypatch.setattr(swap, "replace", replace_all_but_b)
     with pytest.raises(EditRefused, match="No space left"):
         desk.do(move, "Tea", "New/Chai")
     assert (desk.snapshot(), desk.journal.history()) == (before, [])
@@ -194,7 +194,7 @@ def test_the_system_trash_is_the_default(make_desk, cli, tmp_path):
 
 
 def test_the_journal_is_bounded_and_keys_outlive_their_turns(make_desk, monkeypatch):
-    monkeypatch.setattr(ledger, "MAX_BYTES", 200_000)
+    monkeypatch.setattr(database, "MAX_BYTES", 200_000)
     desk = make_desk({})
     for number in range(20):
         plan = edits.create_file(desk.vault, f"{number}.bin", os.urandom(45_000))

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from vaultos.errors import Conflict, EditRefused
-from vaultos.vault.move import move
+from vaultos.vault.edits.move import move
 
 CANVAS = (
     '{\n\t"nodes":[\n\t\t{"id":"1","type":"file","file":"In/Tea.md","subpath":"#Brew"},\n'

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from vaultos.cli.app import run
+from vaultos.vault.edits.move import move
 from vaultos.vault.lint import lint
-from vaultos.vault.move import move
 
 # Each @ is the note's name.
 FOLLOW = [

@@ -4,11 +4,11 @@ import pytest
 
 from vaultos.errors import EditRefused, Forbidden, NotFound, VaultosError
 from vaultos.vault import edits
-from vaultos.vault.changes import Change, Plan
-from vaultos.vault.checks import NeedsApproval
-from vaultos.vault.daily import capture
+from vaultos.vault.edits.checks import NeedsApproval
+from vaultos.vault.edits.daily import capture
+from vaultos.vault.edits.move import move
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.journal import Turn
-from vaultos.vault.move import move
 from vaultos.vault.scope import Scope
 
 SOUL = "Agent/Profiles/ceo/SOUL.md"

@@ -5,8 +5,8 @@ import json
 import re
 
 from vaultos.agent.messages import Json
-from vaultos.vault.fences import fence_for
-from vaultos.vault.live import disarmed
+from vaultos.vault.syntax.active_content import disarmed
+from vaultos.vault.syntax.blocks import fence_for
 
 MARK = "<!-- vaultos "
 

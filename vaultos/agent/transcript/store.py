@@ -14,11 +14,13 @@ from vaultos.agent.messages import AssistantMessage, Context, Entry, UserMessage
 from vaultos.agent.transcript.parse import parse
 from vaultos.agent.transcript.render import render
 from vaultos.errors import Conflict, NotFound, Unreadable, VaultosError
-from vaultos.vault import frontmatter, origins, paths
-from vaultos.vault.files import write_file
-from vaultos.vault.moves import Moves, fingerprint
-from vaultos.vault.note import Note
-from vaultos.vault.vault import FileInfo, Vault
+from vaultos.vault import origins, paths
+from vaultos.vault.fingerprints import Moves, fingerprint
+from vaultos.vault.journal.files import write_file
+from vaultos.vault.paths import FileInfo
+from vaultos.vault.syntax import frontmatter
+from vaultos.vault.syntax.note import Note
+from vaultos.vault.vault import Vault
 
 FORMAT, BRANCH_FORMAT = 1, 2  # a release that knows only the first would miss a branch's opening
 MAX_BYTES = 200 * 2**20

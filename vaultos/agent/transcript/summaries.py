@@ -10,7 +10,7 @@ from vaultos.agent.messages import AssistantMessage, Entry, UserMessage
 from vaultos.agent.transcript.store import Sessions, Transcript
 from vaultos.errors import VaultosError
 from vaultos.vault import paths
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 
 log = logging.getLogger(__name__)
 

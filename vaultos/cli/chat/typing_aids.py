@@ -16,8 +16,8 @@ from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.runtime.agent import Agent
 from vaultos.vault import paths
-from vaultos.vault.cite import cite
-from vaultos.vault.resolve import Resolver
+from vaultos.vault.syntax.references import cite
+from vaultos.vault.syntax.resolve import Resolver
 
 _LONGEST_ENTRY = 20_000
 _OFFERED = 30

@@ -19,9 +19,9 @@ from vaultos.gateway.images import decode_image
 from vaultos.gateway.prompts import save_attachment
 from vaultos.profiles.profile import Profile
 from vaultos.tools.images import is_image, read_image
-from vaultos.vault import linked, paths
-from vaultos.vault.changes import as_text
-from vaultos.vault.note import Note
+from vaultos.vault import paths, symlinks
+from vaultos.vault.edits.plan import as_text
+from vaultos.vault.syntax.note import Note
 
 DOOR = "acp"
 
@@ -113,7 +113,7 @@ class _Reader:
         for given in _files_meant(uri):
             real = Path(os.path.realpath(given))
             inside = [path for file in (given, real) for path in self._in_vault(file)]
-            found += inside or linked.paths_of(self._hub.vault, real)
+            found += inside or symlinks.paths_of(self._hub.vault, real)
         return list(dict.fromkeys("" if path == "." else path for path in found))
 
     def _in_vault(self, file: Path) -> list[str]:

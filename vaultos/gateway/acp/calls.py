@@ -9,10 +9,10 @@ from acp import schema
 
 from vaultos.agent.messages import ToolCall
 from vaultos.errors import VaultosError
-from vaultos.gateway.inert import inert
 from vaultos.tools.legible import legible
 from vaultos.tools.toolbox import meaning_of
-from vaultos.vault.fences import fenced
+from vaultos.vault.syntax.active_content import inert
+from vaultos.vault.syntax.blocks import fenced
 from vaultos.vault.vault import Vault
 
 Content = (

@@ -7,8 +7,8 @@ from typing import Literal
 from acp import schema
 
 from vaultos.agent.messages import UserMessage
-from vaultos.gateway.inert import inert
 from vaultos.vault import paths
+from vaultos.vault.syntax.active_content import inert
 from vaultos.vault.vault import Vault
 
 _STEPS: dict[str, Literal["in_progress", "completed"]] = {"/": "in_progress", "x": "completed"}

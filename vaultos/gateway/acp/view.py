@@ -22,10 +22,10 @@ from vaultos.agent.messages import (
 from vaultos.agent.protocols import Approval
 from vaultos.errors import VaultosError
 from vaultos.gateway.acp import calls, updates
-from vaultos.gateway.inert import InertStream, inert
 from vaultos.runtime.answer import Answer
 from vaultos.tools.legible import legible
 from vaultos.vault import paths
+from vaultos.vault.syntax.active_content import InertStream, inert
 from vaultos.vault.vault import Vault
 
 _ASK_IN_REPLY = "The person must type the answer. End your turn with the question as your reply."

@@ -7,8 +7,8 @@ from vaultos.gateway.capture.rules import check_ordinary
 from vaultos.gateway.messages import Incoming
 from vaultos.tools.web.fetch import Page
 from vaultos.vault import edits, paths
-from vaultos.vault.attachments import attachment_path
-from vaultos.vault.changes import Plan
+from vaultos.vault.edits.attachments import attachment_path
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.settings import local_now, read_settings
 from vaultos.vault.vault import Vault
 from vaultos.wiki import sources

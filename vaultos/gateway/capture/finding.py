@@ -13,7 +13,7 @@ from vaultos.errors import NotFound, Unreadable
 from vaultos.gateway.capture import items
 from vaultos.gateway.capture.entries import Entry, Written
 from vaultos.vault import icloud, paths, sync_copies
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 _ALIKE = 80  # per cent, for a line to count as the capture reworded

@@ -6,12 +6,12 @@ from datetime import datetime
 from vaultos.gateway.capture.entries import Entry, File
 from vaultos.gateway.capture.rules import Place
 from vaultos.gateway.capture.text import joined, quotation, safe
-from vaultos.vault.attachments import embed
-from vaultos.vault.daily import list_item
-from vaultos.vault.merge import restyle, with_newline
-from vaultos.vault.moment import format_moment
-from vaultos.vault.note import Note
+from vaultos.vault.edits.attachments import embed
+from vaultos.vault.edits.daily import list_item
+from vaultos.vault.obsidian.moment import format_moment
 from vaultos.vault.settings import read_settings
+from vaultos.vault.syntax.merge import restyle, with_newline
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 _BOX = re.compile(r"- \[.\] ")

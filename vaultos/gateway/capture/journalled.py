@@ -5,12 +5,12 @@ from collections.abc import Container, Iterator
 from datetime import UTC, datetime
 
 from vaultos.gateway.capture.entries import KEEP_SECONDS, Entry, Written
-from vaultos.vault.changes import Change, as_text
-from vaultos.vault.daily import CAPTURE
+from vaultos.vault.edits.daily import CAPTURE
+from vaultos.vault.edits.plan import Change, as_text
 from vaultos.vault.journal import Journal
-from vaultos.vault.ledger import Step, Turn, open_ledger
-from vaultos.vault.merge import with_newline
-from vaultos.vault.note import Note
+from vaultos.vault.journal.database import Step, Turn, open_ledger
+from vaultos.vault.syntax.merge import with_newline
+from vaultos.vault.syntax.note import Note
 
 
 def recent(journal: Journal, known: Container[str]) -> Iterator[Entry]:

@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from vaultos.errors import ConfigError, NotFound, VaultosError
-from vaultos.vault import checks, daily, icloud, paths
+from vaultos.vault import icloud, paths
+from vaultos.vault.edits import checks, daily
 from vaultos.vault.settings import read_settings
 from vaultos.vault.vault import Vault
 

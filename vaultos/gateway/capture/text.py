@@ -3,9 +3,9 @@
 import re
 
 from vaultos.gateway.messages import Incoming
-from vaultos.vault.daily import CODE_BLOCK, without_blocks
-from vaultos.vault.inline import Tag, scan
-from vaultos.vault.merge import with_newline
+from vaultos.vault.edits.daily import CODE_BLOCK, without_blocks
+from vaultos.vault.syntax.inline import Tag, scan
+from vaultos.vault.syntax.merge import with_newline
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff]")
 _RUN_BY_PLUGINS = re.compile(r"\A```\s*(?=dataview|datacore|js-engine|base\b|query|tasks)", re.I)

@@ -11,12 +11,13 @@ from vaultos.gateway.capture import items
 from vaultos.gateway.capture.entries import Entries, Entry, Written
 from vaultos.gateway.capture.rules import Place, Rules
 from vaultos.gateway.store import Store
-from vaultos.vault import checks, daily, edits, icloud
-from vaultos.vault.attachments import add_attachment
-from vaultos.vault.changes import Change, Plan
+from vaultos.vault import edits, icloud
+from vaultos.vault.edits import checks, daily
+from vaultos.vault.edits.attachments import add_attachment
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.journal import Journal, Turn
-from vaultos.vault.note import Note
 from vaultos.vault.settings import local_zone
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 _one_at_a_time = threading.RLock()  # the messages of an album share an entry

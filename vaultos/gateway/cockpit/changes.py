@@ -6,10 +6,10 @@ from vaultos.runtime.sessions import add_notice
 from vaultos.tools.legible import legible
 from vaultos.tools.proposals import Proposal, Proposals
 from vaultos.vault import paths
-from vaultos.vault.changes import Change, diff_of
+from vaultos.vault.edits.plan import Change, diff_of
 from vaultos.vault.journal import Entry, Journal
-from vaultos.vault.note import Note
-from vaultos.vault.undo import NEEDLESS
+from vaultos.vault.journal.undo import NEEDLESS
+from vaultos.vault.syntax.note import Note
 
 _OWNERS = "This reaches past the profile's scope or changes it, which this key may not do."
 

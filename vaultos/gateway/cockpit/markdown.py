@@ -17,8 +17,9 @@ from markdown_it.token import Token
 
 from vaultos.errors import VaultosError
 from vaultos.tools.images import is_image
-from vaultos.vault import inline, paths
-from vaultos.vault.resolve import Resolver
+from vaultos.vault import paths
+from vaultos.vault.syntax import inline
+from vaultos.vault.syntax.resolve import Resolver
 from vaultos.vault.vault import Vault
 
 LONGEST = 200_000  # characters; what follows is left out

@@ -8,8 +8,9 @@ from vaultos.gateway.cockpit.desk import Desk, Json
 from vaultos.gateway.cockpit.markdown import Node
 from vaultos.index.types import Hit, SearchRequest
 from vaultos.tools.images import is_image, read_image
-from vaultos.vault import paths, yaml12
+from vaultos.vault import paths
 from vaultos.vault.graph import Graph
+from vaultos.vault.syntax import yaml12
 
 _HITS = 20
 _NEIGHBOURS = 6

@@ -13,9 +13,9 @@ from vaultos.agent.events import (
 )
 from vaultos.commands.command import paragraphs
 from vaultos.config import Config
-from vaultos.gateway.inert import InertStream
 from vaultos.gateway.streaming import safe_length
 from vaultos.runtime.answer import Answer
+from vaultos.vault.syntax.active_content import InertStream
 
 CONTENT, REASONING = "content", "reasoning_content"
 

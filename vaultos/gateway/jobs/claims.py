@@ -13,12 +13,12 @@ from vaultos.config.files import discard_lock, sweep_locks
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import VaultosError
 from vaultos.gateway.hub import Hub
-from vaultos.gateway.inert import inert
 from vaultos.gateway.jobs.telling import tell, tell_of_failure
 from vaultos.jobs.job import Job
 from vaultos.jobs.runs import Run, Runs, Status
 from vaultos.jobs.slots import local
 from vaultos.vault import paths
+from vaultos.vault.syntax.active_content import inert
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ from vaultos.jobs.job import ON_TIME, Job, job_paths, read_job
 from vaultos.jobs.runs import NOTHING_FOUND, Runs
 from vaultos.jobs.slots import Due, due, in_words, local
 from vaultos.profiles.profile import load_profile
-from vaultos.vault.presence import is_away
+from vaultos.vault.mount import is_away
 
 log = logging.getLogger(__name__)
 

@@ -24,12 +24,14 @@ from vaultos.index.service.watcher import Watcher
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
 from vaultos.tools.ticked import accept_ticked
-from vaultos.vault import checks, paths
-from vaultos.vault.changes import Change, Plan
+from vaultos.vault import paths
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.journal import Journal, Turn
-from vaultos.vault.note import Note
-from vaultos.vault.presence import is_away
-from vaultos.vault.vault import FileInfo, Vault
+from vaultos.vault.mount import is_away
+from vaultos.vault.paths import FileInfo
+from vaultos.vault.syntax.note import Note
+from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 

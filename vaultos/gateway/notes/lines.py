@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from vaultos.vault.daily import inert
-from vaultos.vault.live import disarmed
-from vaultos.vault.mentions import requests_in
-from vaultos.vault.note import Note
-from vaultos.vault.tables import with_whole_links
+from vaultos.vault.edits.checks import requests_in
+from vaultos.vault.edits.daily import inert
+from vaultos.vault.syntax.active_content import disarmed
+from vaultos.vault.syntax.note import Note
+from vaultos.vault.syntax.tables import with_whole_links
 from vaultos.vault.vault import Vault
 
 _CALLOUT = "> [!answer]"

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from vaultos.profiles.profile import Profile, default_profile
 from vaultos.vault import paths
-from vaultos.vault.daily import daily_path
+from vaultos.vault.edits.daily import daily_path
 from vaultos.vault.settings import local_now
 from vaultos.vault.vault import Vault
 

@@ -16,7 +16,7 @@ from typing import Any, Literal
 from vaultos.gateway.notes.lines import Request, requests_of
 from vaultos.gateway.store import State, Store
 from vaultos.vault import paths, sync_copies
-from vaultos.vault.note import Note
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)

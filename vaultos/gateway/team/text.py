@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from vaultos.vault.fences import fenced
+from vaultos.vault.syntax.blocks import fenced
 
 _BLOCK = re.compile(r"```(.+?)```", re.DOTALL)
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from vaultos.gateway.split import units
 from vaultos.gateway.telegram.api import Json
-from vaultos.vault.fences import fenced
+from vaultos.vault.syntax.blocks import fenced
 
 # The mark, and the HTML tag for where Markdown would not take the mark for one.
 _STYLES = {

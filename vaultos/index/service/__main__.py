@@ -12,7 +12,7 @@ from filelock import FileLock
 from vaultos.config import Config
 from vaultos.index.service.server import Server
 from vaultos.index.service.wire import ServiceFiles
-from vaultos.vault.presence import tied_to
+from vaultos.vault.mount import tied_to
 from vaultos.vault.vault import Vault
 
 LOG_BYTES = 256 * 1024

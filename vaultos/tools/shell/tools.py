@@ -15,7 +15,7 @@ from vaultos.errors import Forbidden, UsageError
 from vaultos.tools.context import ToolContext
 from vaultos.tools.legible import legible
 from vaultos.tools.tool import Output, Toolset, tool
-from vaultos.vault.draft import Draft
+from vaultos.vault.edits.draft import Draft
 
 if TYPE_CHECKING:
     from vaultos.tools.shell.backends import Backend

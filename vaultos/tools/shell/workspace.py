@@ -9,7 +9,8 @@ from pathlib import Path
 
 from vaultos.errors import NotFound, Unreadable
 from vaultos.vault import paths
-from vaultos.vault.vault import MAX_NOTE_BYTES, FileInfo, Vault
+from vaultos.vault.paths import FileInfo
+from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 
 MAX_VIEW_BYTES = 500 * 2**20
 

@@ -1,7 +1,6 @@
 """Obsidian's Bases, evaluated without Obsidian."""
 
 from vaultos.vault.bases.limits import BaseError
-from vaultos.vault.bases.query import evaluate_base
-from vaultos.vault.bases.result import BaseResult
+from vaultos.vault.bases.query import BaseResult, evaluate_base
 
 __all__ = ["BaseError", "BaseResult", "evaluate_base"]

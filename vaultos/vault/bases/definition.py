@@ -6,14 +6,35 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from vaultos.errors import NotFound
-from vaultos.vault import paths, yaml12
+from vaultos.vault import paths
 from vaultos.vault.bases import limits, syntax
 from vaultos.vault.bases.evaluate import check, member_of
 from vaultos.vault.bases.limits import BaseError
 from vaultos.vault.bases.syntax import Node
 from vaultos.vault.bases.values import as_list, as_text
 from vaultos.vault.graph import Graph
-from vaultos.vault.note import Note
+from vaultos.vault.syntax import yaml12
+from vaultos.vault.syntax.note import Note
+
+_NUMBERS = 'values.filter(value.isType("number"))'
+_DATES = 'values.filter(value.isType("date"))'
+_FILLED = "values.filter(!value.isEmpty())"
+_BUILT_IN = {
+    "average": "values.mean()",
+    "median": "values.median()",
+    "stddev": "values.stddev()",
+    "sum": "values.sum()",
+    "min": f"{_NUMBERS}.min()",
+    "max": f"{_NUMBERS}.max()",
+    "earliest": f"{_DATES}.min()",
+    "latest": f"{_DATES}.max()",
+    "range": f"if({_DATES}, {_DATES}.max() - {_DATES}.min(), {_NUMBERS}.max() - {_NUMBERS}.min())",
+    "checked": 'values.filter(value.isType("boolean") && value).length',
+    "unchecked": 'values.filter(value.isType("boolean") && !value).length',
+    "empty": "values.filter(value.isEmpty()).length",
+    "filled": f"{_FILLED}.length",
+    "unique": f"{_FILLED}.unique().length",
+}
 
 
 class Order(NamedTuple):
@@ -199,3 +220,17 @@ def _joined(operator: str, parts: list[Node]) -> Node:
         return parts[0]
     halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
     return syntax.branch("binary", operator, *(_joined(operator, half) for half in halves))
+
+
+def summaries_of(view: View, formulas: Formulas) -> dict[str, tuple[str, Node]]:
+    """For each summarised column, the summary's name and its formula."""
+    custom = table(view.base, "summaries")
+    found = {}
+    for column, value in table(view.settings, "summaries").items():
+        name = as_text(value)
+        source = as_text(custom.get(name)) or _BUILT_IN.get(name.lower())
+        if not source:
+            known = ", ".join([*custom, *map(str.title, _BUILT_IN)])
+            raise BaseError(f"the summary '{name}' is not supported. Choose from {known}")
+        found[column_id(column)] = name, formulas.compile(source)
+    return found

@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from vaultos.vault.bases import limits, operators, values
-from vaultos.vault.bases.dates import MILLISECONDS, Date, Duration
-from vaultos.vault.bases.files import FIELDS, Files
-from vaultos.vault.bases.functions import GLOBALS, METHODS, Call, Function, plain
+from vaultos.vault.bases import limits, values
+from vaultos.vault.bases.functions import FIELDS, GLOBALS, METHODS, Call, Files, Function, plain
 from vaultos.vault.bases.limits import BaseError, Budget, WrongValue
 from vaultos.vault.bases.syntax import Node
-from vaultos.vault.bases.values import File, Link
+from vaultos.vault.bases.values import MILLISECONDS, Date, Duration, File, Link
 
 _DATE_FIELDS = ("year", "month", "day", "hour", "minute", "second")
 # These evaluate their own arguments, so only how many they take is here.
@@ -125,9 +123,9 @@ class Evaluator:
             case "object":
                 return dict(zip(node.value, arguments, strict=True))
             case "unary":
-                return operators.unary(node.value, *arguments)
+                return values.unary(node.value, *arguments)
             case "binary":
-                return operators.binary(node.value, *arguments)
+                return values.binary(node.value, *arguments)
             case "call":
                 return GLOBALS[node.value](call, *arguments)
         return _method(call, node.value, *arguments)

@@ -1,6 +1,9 @@
 """How a Base can fail, and the bounds on what one may cost. Any note may have come from outside."""
 
+import math
+import re
 import time
+from typing import Any
 
 from vaultos.errors import VaultosError
 
@@ -15,6 +18,8 @@ MAX_SECONDS = 60
 MAX_PATTERN_LENGTH = 1000
 MAX_PATTERN_REPEATS = 100_000
 REGEX_SECONDS = 0.25
+
+_REFERENCE = re.compile(r"\$(?:([$&])|([1-9])|<(\w+)>)")
 
 
 class BaseError(VaultosError):
@@ -58,3 +63,63 @@ def check_size(size: float) -> None:
 def check_nesting(depth: int) -> None:
     if depth > MAX_NESTING:
         raise BaseError(f"it is nested more than {MAX_NESTING} deep")
+
+
+# JavaScript's /regular expressions/, bounded in time and size.
+
+
+class Pattern:
+    def __init__(self, source: str, flags: str) -> None:
+        import regex
+
+        self.source, self.flags = source, flags
+        if unknown := set(flags) - set("gimsu"):
+            raise BaseError(f"the flag '{min(unknown)}' of {self} is not supported")
+        # The engine writes counted repeats out in full when it compiles them.
+        repeats = math.prod(int(count) or 1 for count in re.findall(r"\{([0-9]{1,1000})", source))
+        if len(source) > (longest := MAX_PATTERN_LENGTH):
+            raise BaseError(f"a regular expression is longer than {longest:,} characters")
+        if repeats > (most := MAX_PATTERN_REPEATS):
+            raise BaseError(f"a regular expression repeats too much: over {most:,} times")
+        if re.search(r"(?<!\\)(\\\\)*\(\?[^:=!<]", source):
+            raise BaseError(f"{self} has a kind of (? group that JavaScript lacks")
+        translated = re.sub(r"\\k<(\w+)>", r"(?P=\1)", source).replace("[^]", r"[\s\S]")
+        options = {"i": regex.IGNORECASE, "m": regex.MULTILINE, "s": regex.DOTALL}
+        try:
+            self._compiled = regex.compile(translated, sum(options.get(f, 0) for f in set(flags)))
+        except (regex.error, ValueError, OverflowError, RecursionError) as error:
+            raise BaseError(f"{self} is not a regular expression: {error}") from error
+
+    def __str__(self) -> str:
+        return f"/{self.source}/{self.flags}"
+
+    def matches(self, text: str) -> bool:
+        return bool(self._run(self._compiled.search, text))
+
+    def split(self, text: str) -> list[str]:
+        return list(self._run(self._compiled.split, text))
+
+    def replace(self, text: str, replacement: str) -> str:
+        size = 0
+
+        def expand(found: Any) -> str:
+            groups = {"$": "$", "&": found[0], **found.groupdict("")}
+            groups.update((str(at), group) for at, group in enumerate(found.groups(""), 1))
+
+            def group(reference: re.Match[str]) -> str:
+                nonlocal size
+                value = groups.get(reference[reference.lastindex or 0], reference[0])
+                check_size(size := size + len(value))
+                return str(value)
+
+            nonlocal size
+            check_size(size := size + len(replacement))
+            return _REFERENCE.sub(group, replacement)
+
+        return str(self._run(self._compiled.sub, expand, text, count=int("g" not in self.flags)))
+
+    def _run(self, operation: Any, *arguments: object, **options: object) -> Any:
+        try:
+            return operation(*arguments, **options, timeout=REGEX_SECONDS)
+        except TimeoutError:
+            raise BaseError(f"the regular expression {self} is too slow. Simplify it") from None

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn
 
-from vaultos.vault.bases.limits import MAX_EXPRESSION_LENGTH, BaseError, check_nesting
-from vaultos.vault.bases.patterns import Pattern
+from vaultos.vault.bases.limits import MAX_EXPRESSION_LENGTH, BaseError, Pattern, check_nesting
 
 _STRENGTH = {
     operator: strength

@@ -1,0 +1,242 @@
+"""Exact edits. Each reads through the vault's scope, writes nothing, and returns a Plan.
+
+`path` is a vault path or a link name, except where a note is created. A plan with no changes
+means that the note is already as asked.
+"""
+
+import unicodedata
+from dataclasses import replace
+from datetime import datetime
+from difflib import get_close_matches
+
+from vaultos.errors import Conflict, EditRefused
+from vaultos.vault import paths
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.checks import defuse, requests_in
+from vaultos.vault.edits.move import Relinker
+from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.obsidian import templates
+from vaultos.vault.settings import local_now
+from vaultos.vault.syntax import properties, sections, tables, yaml12
+from vaultos.vault.syntax.canvas import is_canvas, read_canvas
+from vaultos.vault.syntax.merge import restyle, with_newline
+from vaultos.vault.syntax.note import BOM, LINE_END, Note
+from vaultos.vault.tasks import find_task, status_marks
+from vaultos.vault.vault import Vault
+
+
+def create(vault: Vault, path: str, content: str) -> Plan:
+    """A new note, canvas or base. It never overwrites."""
+    path = _note_path(vault, path)
+    return create_file(vault, path, _checked(vault, Note(path, ""), content))
+
+
+def create_file(vault: Vault, path: str, data: bytes) -> Plan:
+    """A new file of any type. Older links that its name would capture are lengthened."""
+    path = checks.new_path(vault, path)
+    checks.check_free(vault, path)
+    checks.check_size(path, data)
+    # Creating asks for no approval on account of links, unless one of them sets a permission.
+    lengthened = (
+        change
+        for change in Relinker(vault, {}, [path]).changes()
+        if not change.beyond_scope or paths.sets_permissions(change.path)
+    )
+    return Plan(f"Create {path}", (Change(path, None, data), *lengthened))
+
+
+def create_from_template(
+    vault: Vault, path: str, template: str, content: str = "", when: datetime | None = None
+) -> Plan:
+    """`content` follows the template's text, and its properties join the template's."""
+    path = _note_path(vault, path)
+    source, given = templates.find_template(vault, template), Note(path, content)
+    note = Note(path, templates.render(vault, source, given.title, when or local_now(vault)))
+    _check_structure(Note(path, ""), given)
+    for key, value in given.properties.items():
+        note = Note(path, properties.with_property(note, key, value))
+    text = sections.appended(note, given.body) if given.body.strip() else note.text
+    # The template is the person's, and plugin syntax in it need not be valid YAML.
+    return create_file(vault, path, _encoded(vault, Note(path, ""), text))
+
+
+def replace_text(vault: Vault, path: str, old: str, new: str, everywhere: bool = False) -> Plan:
+    """Replace the one place that reads `old`. Any line end matches any other."""
+    note = open_note(vault, path, any_text=True)
+    old, new = old.removeprefix(BOM), new.removeprefix(BOM)
+    spans = _occurrences(note, old)
+    if len(spans) > 1 and not everywhere:
+        lines = ", ".join(str(note.line_at(start)) for start, _ in spans[:10])
+        raise EditRefused(
+            f"That text occurs {len(spans)} times in {note.path} (lines {lines}). "
+            "Include more of the text around the one that you mean."
+        )
+    pieces, at = [], 0
+    for start, end in spans:
+        if start >= at:
+            pieces += [note.text[at:start], restyle(note.text[start:end], new, note.newline)]
+            at = end
+    return _edit(vault, note, "".join(pieces) + note.text[at:], f"Edit {note.path}")
+
+
+def append(vault: Vault, path: str, text: str, heading: str = "") -> Plan:
+    """Add lines at the end of the note, or of the section under `heading`."""
+    note = open_note(vault, path)
+    if not text.strip():
+        raise EditRefused("There is no text to append.")
+    section = sections.find_heading(note, heading) if heading.strip() else None
+    summary = f"Append to {note.path}" + (f" under {section.text}" if section else "")
+    return _edit(vault, note, sections.appended(note, text, section), summary)
+
+
+def replace_section(
+    vault: Vault, path: str, heading: str, text: str, seen: bytes | None = None
+) -> Plan:
+    """Replace all under a heading. With `seen`, refuse if that section has changed since."""
+    note = open_note(vault, path)
+    section = sections.find_heading(note, heading)
+    result = sections.with_section(note, section, text)
+    plan = _edit(vault, note, result, f"Replace the section {section.text} of {note.path}")
+    if plan.changes and seen is not None:
+        then = Note(note.path, seen.decode(errors="replace"))
+        known = (sections.section_text(then, h).split() for h in then.find_headings(heading))
+        if sections.section_text(note, section).split() not in known:
+            raise Conflict(
+                f"The section '{section.text}' of {note.path} has changed since it was read. "
+                "Read it again, and keep what was added."
+            )
+    return plan
+
+
+def rewrite(vault: Vault, path: str, content: str, seen: bytes) -> Plan:
+    """Replace a whole note, which must still hold the bytes that the caller last saw."""
+    note = open_note(vault, path, any_text=True)
+    text = restyle(note.text, content.removeprefix(BOM), note.newline)
+    plan = _edit(vault, note, text, f"Rewrite {note.path}")
+    if plan.changes and note.encode() != seen:
+        raise checks.changed(note.path)
+    return replace(plan, changes=tuple(replace(change, exact=True) for change in plan.changes))
+
+
+def set_property(vault: Vault, path: str, key: str, value: object) -> Plan:
+    """A value given as text is read as the type that the vault declares for the key."""
+    note, key = open_note(vault, path), key.strip()
+    value = properties.typed(key, value, vault.obsidian.property_type(key), note.get(key))
+    text = properties.with_property(note, key, value)
+    return _edit(vault, note, text, f"Set {key} in {note.path}")
+
+
+def remove_property(vault: Vault, path: str, key: str) -> Plan:
+    note = open_note(vault, path)
+    text = properties.without_property(note, key)
+    return _edit(vault, note, text, f"Remove {key} from {note.path}")
+
+
+def tick_task(vault: Vault, path: str, task: str | int, done: bool = True) -> Plan:
+    """Tick or untick the task on that line, or the one whose text holds `task`."""
+    note = open_note(vault, path)
+    marks, wanted = status_marks(vault), "done" if done else "open"
+    as_asked = {each for each in note.tasks if marks.get(each.status, "done") == wanted}
+    found = find_task(note, task, as_asked)
+    if done and vault.scope and found in requests_in(vault, note):
+        raise EditRefused("That task is a request to an agent. Only the person can tick it.")
+    at = note.text.index("[", note.offset_of(found.line)) + 1
+    status = found.status if found in as_asked else "x" if done else " "
+    summary = f"{'Tick' if done else 'Untick'} '{found.text[:60]}' in {note.path}"
+    plan = _edit(vault, note, note.text[:at] + status + note.text[at + 1 :], summary)
+    if done and plan.changes and "🔁" in found.text:
+        return replace(plan, warnings=("The task recurs, and its next occurrence was not added.",))
+    return plan
+
+
+def delete(vault: Vault, path: str) -> Plan:
+    """Send a note or attachment to the trash."""
+    path = vault.find(path)
+    checks.check_may_write(vault, path)
+    checks.check_not_linked(vault, path)
+    return Plan(
+        f"Delete {path}", (Change(path, vault.read_bytes(path, checks.MAX_FILE_BYTES), None),)
+    )
+
+
+def open_note(vault: Vault, path: str, any_text: bool = False) -> Note:
+    """A note that this reader may both read and write."""
+    path = vault.find(path)
+    checks.check_may_write(vault, path)
+    if not any_text and not paths.is_note(path):
+        raise EditRefused(f"{path} is not a Markdown note. Replace exact text in it instead.")
+    return vault.read(path)
+
+
+def _note_path(vault: Vault, path: str) -> str:
+    path = checks.from_root(vault, path)
+    if not paths.title_of(path):
+        raise EditRefused("Give the new note a name.")
+    return path if is_canvas(path) or paths.is_base(path) else paths.with_md(path)
+
+
+def _edit(vault: Vault, note: Note, text: str, summary: str) -> Plan:
+    if text == note.text:
+        return Plan(f"{note.path} is already as asked")
+    return Plan(summary, (Change(note.path, note.encode(), _checked(vault, note, text)),))
+
+
+def _checked(vault: Vault, note: Note, text: str) -> bytes:
+    data = _encoded(vault, note, text)
+    _check_structure(note, Note(note.path, text))
+    return data
+
+
+def _encoded(vault: Vault, note: Note, text: str) -> bytes:
+    if "\0" in text and "\0" not in note.text:  # no diff could then show the change
+        raise EditRefused(f"The text for {note.path} holds a NUL character. Leave it out.")
+    if paths.is_note(note.path):
+        text = tables.with_whole_links(text, note.text)
+    data = checks.encode(note.path, note.bom + text)
+    return defuse(vault, note.path, note.encode(), data) if vault.scope else data
+
+
+def _check_structure(old: Note, new: Note) -> None:
+    """An edit may leave broken front matter broken, but may not break it."""
+    if is_canvas(new.path):
+        read_canvas(new.path, new.encode())
+    if (fault := _yaml_fault(new)) and not _yaml_fault(old):
+        part = " front matter" if paths.is_note(new.path) else ""
+        raise EditRefused(f"That would give {new.path} invalid YAML{part}, {fault}.")
+
+
+def _yaml_fault(note: Note) -> str:
+    if paths.is_base(note.path):
+        try:
+            yaml12.load(note.text)
+        except yaml12.InvalidYaml as error:
+            return str(error)
+    return properties.front_matter_fault(note) if paths.is_note(note.path) else ""
+
+
+def _occurrences(note: Note, old: str) -> list[tuple[int, int]]:
+    if not old:
+        raise EditRefused("Give the text to replace. To add text, append it.")
+    plain, wanted = with_newline(note.text, "\n"), with_newline(old, "\n")
+    forms = (wanted, unicodedata.normalize("NFC", wanted), unicodedata.normalize("NFD", wanted))
+    wanted = next((form for form in forms if form in plain), "")
+    if not wanted:
+        raise EditRefused(f"That text is not in {note.path}. {_hint(note, old)}")
+    lines = Note(note.path, BOM + plain)
+
+    def offset(at: int) -> int:
+        line = lines.line_at(at)
+        return note.offset_of(line) + at - lines.offset_of(line)
+
+    spans, at = [], -1
+    while (at := plain.find(wanted, at + 1)) >= 0:
+        spans.append((offset(at), offset(at + len(wanted))))
+    return spans
+
+
+def _hint(note: Note, old: str) -> str:
+    lines = [line.strip()[:200] for line in LINE_END.split(note.text)[:2000]]
+    missing = (line.strip() for line in LINE_END.split(old) if line not in note.text)
+    close = get_close_matches(next(missing, "")[:200], filter(None, lines), n=1)
+    nearest = f"The nearest is line {lines.index(close[0]) + 1}: {close[0]!r}. " if close else ""
+    return f"{nearest}Read the note again, and copy the text exactly."

@@ -1,0 +1,393 @@
+"""Moving or renaming files, and keeping every link on its file as files move or appear."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import quote, unquote
+
+from vaultos.errors import EditRefused, NotFound, Unreadable, VaultosError
+from vaultos.vault import icloud, paths
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.scope import read_scope, strict_properties
+from vaultos.vault.syntax import yaml12
+from vaultos.vault.syntax.canvas import is_canvas
+from vaultos.vault.syntax.inline import Link
+from vaultos.vault.syntax.note import BOM, Note
+from vaultos.vault.syntax.references import PathTest, Reference, path_tests, references, sources
+from vaultos.vault.syntax.resolve import Resolver
+from vaultos.vault.vault import Vault
+
+_SETTINGS = {
+    "app": ("attachmentFolderPath", "newFileFolderPath"),
+    "daily-notes": ("folder", "template"),
+    "templates": ("folder",),
+}
+
+_STRING = r'"(?>[^"\\]++|\\.)*+"'
+_CANVAS_FIELD = re.compile(rf"(?P<key>{_STRING})(?:\s*:\s*(?P<value>{_STRING}))?")
+_ENCODED_LETTER = re.compile(r"%[89A-Fa-f][0-9A-Fa-f]")
+
+
+def move(vault: Vault, path: str, to: str) -> Plan:
+    """`to` is a path from the vault's root. A folder there, or a final `/`, means into it."""
+    if not to.strip():
+        raise EditRefused("Give the path to move it to. For the vault's root, give /.")
+    inside = _folder_contents(vault, path)
+    source = _folder_name(path, inside[0]) if inside else vault.find(path)
+    target = _target(vault, source, to.strip(), is_folder=bool(inside))
+    if target == source:
+        return Plan(f"{source} is already there")
+    if inside and paths.is_within(target, source):
+        raise EditRefused(f"{source} cannot be moved into itself. Choose another path.")
+    away = icloud.all_evicted(vault)
+    for file in away:
+        if inside and paths.is_within(file, source):  # it would stay behind
+            raise icloud.Evicted(source if vault.scope else file)
+    moves = {}
+    for file in inside or [source]:
+        checks.check_may_write(vault, file)
+        checks.check_not_linked(vault, file)
+        moves[file] = target + file[len(source) :]
+        checks.check_may_write(vault, moves[file])
+        if paths.fold(moves[file]) != paths.fold(file):
+            checks.check_free(vault, moves[file])
+    checks.check_not_linked(vault, source)
+    relinker = Relinker(vault, moves, folder=(source, target) if inside else None)
+    changes = tuple(relinker.changes())
+    exposures = list(_exposures(vault.scoped(None), source, moves))
+    summary = f"Move {source} to {target}"
+    if edited := sum(not change.moved_from and not change.beyond_scope for change in changes):
+        summary += f", and update the links in {edited} {'note' if edited == 1 else 'notes'}"
+    vacated = {folder for file in inside for folder in _folders(file, source)}
+    warnings = (*exposures, *relinker.warnings, *_left_behind(vault, source))
+    if any(map(paths.is_note, away)):
+        warnings += ("Any links in notes that iCloud has not downloaded were left as they are.",)
+    return Plan(summary, changes, warnings, bool(exposures), tuple(sorted(vacated)))
+
+
+def _folder_contents(vault: Vault, path: str) -> list[str]:
+    """The files in the folder that `path` names. Without a final `/`, a note of that name wins."""
+    if path.lstrip("! ").startswith("[[") or not (folder := paths.clean(path.strip())):
+        return []
+    if not path.strip().endswith("/") and vault.can_read(paths.with_md(folder)):
+        return []
+    return list(vault.files(folder))
+
+
+def _folder_name(path: str, file: str) -> str:
+    """As it is spelled on disk."""
+    return "/".join(file.split("/")[: paths.clean(path.strip()).count("/") + 1])
+
+
+def _target(vault: Vault, source: str, to: str, is_folder: bool) -> str:
+    target = checks.from_root(vault, to)
+    is_there = vault.locate(target).is_dir() and not vault.scope
+    if to.endswith("/") or is_there or vault.files(target):
+        target = posixpath.join(target, paths.name_of(source))
+    elif not is_folder:
+        extension = posixpath.splitext(source)[1]
+        target += "" if target.lower().endswith(extension.lower()) else extension
+    return checks.new_path(vault, target, old_name=paths.name_of(source))
+
+
+def _folders(file: str, top: str) -> Iterator[str]:
+    while file != top:
+        file = paths.folder_of(file)
+        yield file
+
+
+def _left_behind(vault: Vault, source: str) -> Iterator[str]:
+    """Obsidian's settings that name the old path. The app would write over a change to them."""
+    for plugin, keys in _SETTINGS.items():
+        named = (vault.obsidian.text(plugin, key).strip("/") for key in keys)
+        if any(
+            paths.is_within(each, source) or paths.is_within(source, each + ".md")
+            for each in named
+            if each
+        ):
+            yield f"Obsidian's {plugin}.json still names {source}. Change that setting in Obsidian."
+
+
+def _exposures(vault: Vault, source: str, moves: Mapping[str, str]) -> Iterator[str]:
+    """How the move would let a profile read what it now may not."""
+    owners = {
+        (paths.profile_part(old)[0], paths.profile_part(new)[0]) for old, new in moves.items()
+    }
+    if any(old and old != new for old, new in owners):
+        yield f"{source} leaves its profile's folder, so other profiles can then read it."
+    for name, soul in vault.souls().items():
+        try:
+            scope = read_scope(vault, name, strict_properties(vault.read(soul)))
+        except VaultosError:
+            yield f"The profile '{name}' needs mending, so this may undo what it denies."
+            continue
+        if any(scope.denies(old) and not scope.denies(new) for old, new in moves.items()):
+            yield f"This takes {source} out from under a deny entry of the profile '{name}'."
+
+
+# Keeping every link on its file while files move or appear. Only a link's path is rewritten.
+
+
+class Relinker:
+    """Links are resolved over the whole vault, whatever the scope of `vault`."""
+
+    def __init__(
+        self,
+        vault: Vault,
+        moves: Mapping[str, str],
+        added: Iterable[str] = (),
+        folder: tuple[str, str] | None = None,
+    ) -> None:
+        """If the moves are those of a whole folder, `folder` is its old path and its new."""
+        self._folder = folder
+        self.warnings: list[str] = []
+        self._vault, self._whole, self._moves = vault, vault.scoped(None), moves
+        self._files = self._whole.files()
+        self._old = Resolver(self._files)
+        self._new = Resolver([*(moves.get(path, path) for path in self._files), *added])
+        self._format = vault.obsidian.text("app", "newLinkFormat", "shortest")
+        self._named: set[str] = set()  # the files whose paths were written into the last text
+        names = {paths.fold(paths.name_of(path)) for path in (*moves, *moves.values(), *added)}
+        self._words = {
+            _longest_word(path) for path in self._files if paths.fold(paths.name_of(path)) in names
+        }
+        self._words |= {_longest_word(folder[0])} if folder else set()
+
+    def changes(self) -> Iterator[Change]:
+        """The moves, then the edits that make links follow."""
+        others = (path for path in self._files if path not in self._moves) if self._words else ()
+        for path in (*self._moves, *others):
+            to, self._named = self._moves.get(path, path), set()
+            before = self._linking_bytes(path)
+            after = None if before is None else self._relinked_bytes(path, before)
+            if before == after:
+                before = after = None
+            if to == path and after is None:
+                continue
+            # Writing out a hidden note's path in a visible one is for the person to allow.
+            seen = all(map(self._vault.can_read, (path, *self._named)))
+            beyond = not (seen and self._vault.may_write(path))
+            yield Change(to, before, after, path if to != path else "", beyond, links_only=True)
+
+    def relinked(self, path: str, data: bytes) -> bytes:
+        note = Note.from_bytes(path, data)
+        text = self._in_canvas(note) if is_canvas(path) else self._in_note(note)
+        if paths.is_base(path) and not yaml12.is_valid(text) and yaml12.is_valid(note.text):
+            raise _cannot_follow(path)
+        return note.encode(text)
+
+    def wanted(self, link: Link, source: str) -> str | None:
+        """Where the link must lead afterwards. One that led nowhere is left alone."""
+        found = self._old.resolve(link.target, source)
+        return found and self._moves.get(found, found)
+
+    def _linking_bytes(self, path: str) -> bytes | None:
+        """The file's bytes, if it can hold a link that is affected."""
+        holds_links = paths.is_note(path) or is_canvas(path) or paths.is_base(path)
+        if paths.is_record(path) or not holds_links:
+            return None
+        try:
+            data = self._whole.read_bytes(path)
+        except NotFound:
+            return None
+        except Unreadable as error:
+            self._warn(path, error)
+            return None
+        text = data.decode(errors="replace")
+        spelled = paths.fold(unquote(text))
+        is_escaped = any(escape in text for escape in ("\\u", "\\U", "\\x"))
+        if not (path in self._moves or is_escaped or any(word in spelled for word in self._words)):
+            return None
+        file = self._whole.locate(path)
+        is_twin = file.is_symlink() and file.resolve().is_relative_to(self._whole.root)
+        return None if is_twin else data
+
+    def _relinked_bytes(self, path: str, data: bytes) -> bytes:
+        try:
+            return self.relinked(path, data)
+        except Unreadable as error:
+            self._warn(path, error)
+            return data
+        except EditRefused:
+            if all(map(self._vault.can_read, (path, *self._named))):
+                raise
+            raise EditRefused("Some links cannot follow that name. Choose a plainer one.") from None
+
+    def _warn(self, path: str, error: Unreadable) -> None:
+        if self._vault.can_read(path):
+            self.warnings.append(f"Any links in it were left as they are: {error}")
+
+    def _in_note(self, note: Note) -> str:
+        text, source = note.text, self._moves.get(note.path, note.path)
+        # From the end, so that offsets hold. An image can sit inside a link's shown text.
+        links = _links(note)
+        for link in sorted(links, key=lambda link: link.end, reverse=True):
+            if target := self._new_target(link, note.path):
+                reference = links[link]
+                if reference:
+                    text = reference.with_target(text, target)
+                else:
+                    text = _with_target(note, text, link, target)
+        if text != note.text:
+            wanted = [self.wanted(link, note.path) for link in links]
+            note = Note(note.path, BOM + text)
+            found = [self._new.resolve(link.target, source) for link in _links(note)]
+            if len(found) != len(wanted) or any(
+                w and w != f for w, f in zip(wanted, found, strict=True)
+            ):
+                raise _cannot_follow(note.path)
+        new = [(each, self._new_source(each.link.target)) for each in sources(note)]
+        new += [(test.reference, self._new_piece(test, note.path)) for test in path_tests(note)]
+        for each, target in sorted(new, key=lambda pair: pair[0].link.end, reverse=True):
+            if target:
+                text = each.with_target(text, target)
+        return text
+
+    def _new_piece(self, test: PathTest, source: str) -> str:
+        """What finds the same files after a folder's move; empty if the old text must stay."""
+        if not self._folder:
+            return ""
+        old = test.reference.link.target
+        if all(test.passes(to, old) for was, to in self._moves.items() if test.passes(was, old)):
+            return ""
+        new = self._new_source(old)
+        if new and all(
+            test.passes(path, old) == test.passes(self._moves.get(path, path), new)
+            for path in self._files
+        ):
+            return new
+        warning = f"A query in {source} looks for '{old}' in paths, and now misses what was moved."
+        if warning not in self.warnings and self._vault.can_read(source):
+            self.warnings.append(warning)
+        return ""
+
+    def _new_source(self, written: str) -> str:
+        """For a query's folder, or else its note; empty if that has not moved."""
+        path = written.strip("/")
+        if self._folder and paths.is_within(path + "/", self._folder[0]):
+            inner = written.lstrip("/").split("/")[self._folder[0].count("/") + 1 :]
+            return "/".join([self._folder[1], *inner])
+        was = self._old.resolve("/" + path) or ""
+        if was not in self._moves or self._is_folder(path):
+            return ""
+        self._named.add(was)
+        return self._moves[was] if paths.is_note(path) else paths.without_md(self._moves[was])
+
+    def _is_folder(self, path: str) -> bool:
+        return any(paths.is_within(paths.folder_of(each), path) for each in self._files)
+
+    def _in_canvas(self, canvas: Note) -> str:
+        def follow(field: re.Match[str]) -> str:
+            if not field["value"] or field["key"] not in ('"file"', '"background"', '"text"'):
+                return field[0]
+            try:
+                old = json.loads(field["value"])
+            except ValueError as error:
+                raise Unreadable(f"{canvas.path} is not a valid canvas: {error}") from error
+            if field["key"] == '"text"':
+                new = self._in_note(Note(canvas.path, old))
+            else:
+                new = self._moves.get(self._old.resolve("/" + old) or "", old)
+            written = field["value"] if new == old else yaml12.quoted(new)
+            return field[0].removesuffix(field["value"]) + written
+
+        return _CANVAS_FIELD.sub(follow, canvas.text)
+
+    def _new_target(self, link: Link, source: str) -> str:
+        """The path to write, in the style of the old one; empty if that one still serves."""
+        wanted = self.wanted(link, source)
+        if not link.target or not wanted:
+            return ""
+        was = self._old.resolve(link.target, source) or ""
+        new_source = self._moves.get(source, source)
+        is_relative = self._is_relative(link, source, was)
+        serves = self._new.resolve(link.target, new_source) == wanted
+        serves = serves and paths.name_of(was) == paths.name_of(wanted)
+        if serves and (not is_relative or _leads(link.target, new_source, wanted)):
+            return ""
+        relative = posixpath.relpath("/" + wanted, "/" + paths.folder_of(new_source))
+        shortest = self._new.shortest(wanted, new_source)
+        shortest = paths.name_of(wanted) if "/" not in shortest else wanted
+        if link.target.startswith("/"):
+            choices = ["/" + wanted]
+        elif is_relative or ("/" not in link.target and self._format == "relative"):
+            dotted = relative if relative.startswith("../") else "./" + relative
+            choices = [dotted] if link.target.startswith("./") else [relative, dotted]
+        else:
+            choices = [wanted if "/" in link.target or self._format == "absolute" else shortest]
+        if paths.is_note(wanted) and not paths.is_note(link.target):
+            choices = [*map(paths.without_md, choices), *choices]
+        self._named.add(was)
+        usable = (c for c in (*choices, shortest) if not (link.wiki and re.search(r"[#|]", c)))
+        return next((c for c in usable if self._new.resolve(c, new_source) == wanted), wanted)
+
+    def _is_relative(self, link: Link, source: str, path: str) -> bool:
+        """Whether it is a path from its note, which programs other than Obsidian rely on."""
+        if link.target.startswith(("./", "../")):
+            return True
+        is_partial = not link.wiki and "/" in link.target and "/" in source
+        return (is_partial or self._format == "relative") and _leads(link.target, source, path)
+
+
+class Mender(Relinker):
+    """For a text whose older links are back already: rewrites those that would lead nowhere."""
+
+    def wanted(self, link: Link, source: str) -> str | None:
+        if self._new.resolve(link.target, self._moves.get(source, source)):
+            return None
+        return super().wanted(link, source)
+
+
+def encode_target(target: str) -> str:
+    """A path as it can stand in a Markdown link."""
+    return re.sub(r"[\s%()<>#\\]", lambda found: quote(found[0]), target)
+
+
+def _links(note: Note) -> dict[Link, Reference | None]:
+    """In the order of the text. Those outside Obsidian's graph come with how to rewrite them."""
+    plain = [] if paths.is_base(note.path) else [*note.links, *note.link_definitions]
+    found = {**dict.fromkeys(plain), **{each.link: each for each in references(note)}}
+    return {link: found[link] for link in sorted(found, key=lambda link: link.start)}
+
+
+def _cannot_follow(path: str) -> EditRefused:
+    return EditRefused(f"The links in {path} cannot follow. Choose a plainer name.")
+
+
+def _with_target(note: Note, text: str, link: Link, target: str) -> str:
+    if not link.key:
+        return _spliced(text, link, target)
+    front = note.front_matter
+    value = next(t.value for t in front.document.texts if front.start + t.start == link.start)
+    new = _spliced(value.strip(), link, target)
+    written = text[link.start : link.end]
+    in_place = written.replace(value.strip(), new)
+    if written.startswith("'"):
+        in_place = "'" + new.replace("'", "''") + "'"
+    elif in_place == written or (written.startswith('"') and re.search(r'["\\]', new)):
+        in_place = yaml12.quoted(new) + written[len(written.rstrip()) :]
+    return text[: link.start] + in_place + text[link.end :]
+
+
+def _spliced(text: str, link: Link, target: str) -> str:
+    if not link.wiki:
+        if _ENCODED_LETTER.search(text, link.target_start, link.target_end):
+            target = quote(target)
+        elif text[link.target_start - 1] == "<":
+            target = encode_target(target).replace("%20", " ")
+        else:
+            target = encode_target(target)
+    return text[: link.target_start] + target + text[link.target_end :]
+
+
+def _leads(target: str, source: str, path: str) -> bool:
+    joined = posixpath.normpath(posixpath.join(paths.folder_of(source), target))
+    return paths.fold(paths.without_md(joined)) == paths.fold(paths.without_md(path))
+
+
+def _longest_word(path: str) -> str:
+    """Any link to the file spells this, however its spaces and punctuation are escaped."""
+    words = re.findall(r"[^\W_]+", paths.fold(paths.title_of(path)))
+    return str(max(words, key=len, default=""))

@@ -1,0 +1,196 @@
+"""A plan is what an edit would do, as bytes. It can be shown, stored, and applied later."""
+
+import base64
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+from vaultos.errors import EditRefused
+from vaultos.vault.syntax.merge import differences, split_lines
+
+_FORMAT = 1
+_CONTEXT_LINES = 3
+_CONTENTS = ("before", "after", "base")
+
+# What to tell the person of each kind of change that an undo makes.
+UNDONE = {
+    "edit": "Restored",
+    "create": "Brought back",
+    "delete": "Removed",
+    "move": "Moved back to",
+}
+# The verbs that start a plan's summary, and how each reads once the plan is carried out.
+_PAST = {
+    **{verb: verb + "d" for verb in ("Capture", "Create", "Delete", "Move", "Pause", "Remove")},
+    **{verb: verb + "d" for verb in ("Rename", "Replace", "Resume", "Save", "Update")},
+    **{verb: verb + "ed" for verb in ("Add", "Append", "Attach", "Edit", "Ingest", "Remember")},
+    "Tick": "Ticked",
+    "Untick": "Unticked",
+    "Set": "Set",
+    "Pin": "Pinned",
+    "Forget": "Forgot",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """None stands for no file. A move that leaves the bytes alone has None on both sides."""
+
+    path: str
+    before: bytes | None
+    after: bytes | None
+    moved_from: str = ""
+    beyond_scope: bool = False  # the profile may not change this file, or know of it
+    exact: bool = False  # applies to `before` alone, and is never merged
+    links_only: bool = False  # the person's own words, with links that follow a move
+    base: bytes | None = None  # for a note made in passing: what it would hold without the edit
+    mode: int = 0  # of a deleted file, for its return
+
+    @property
+    def kind(self) -> Literal["create", "edit", "move", "delete"]:
+        if self.moved_from:
+            return "move"
+        return "create" if self.before is None else "delete" if self.after is None else "edit"
+
+    @property
+    def source(self) -> str:
+        """Where the file is before the change."""
+        return self.moved_from or self.path
+
+    def inverse(self) -> "Change":
+        return replace(
+            self,
+            path=self.source,
+            before=self.after,
+            after=self.before,
+            moved_from=self.moved_from and self.path,
+        )
+
+    def describe(self) -> str:
+        return f"{self.kind} {self.source}" + (f" to {self.path}" if self.moved_from else "")
+
+    def diff(self) -> str:
+        lines = [f"move from {self.moved_from}", f"move to {self.path}"] if self.moved_from else []
+        if self.before != self.after:
+            old, new = as_text(self.before or b""), as_text(self.after or b"")
+            if old is None or new is None:
+                size = len(self.after or self.before or b"")
+                lines.append(f"Binary file: {self.kind} {self.path} ({size:,} bytes)")
+            else:
+                lines.append("--- " + ("/dev/null" if self.before is None else f"a/{self.source}"))
+                lines.append("+++ " + ("/dev/null" if self.after is None else f"b/{self.path}"))
+                lines += _unified(split_lines(old), split_lines(new))
+        return "".join(line + "\n" for line in lines)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The summary and the warnings name nothing that the planner's scope hides."""
+
+    summary: str
+    changes: tuple[Change, ...] = ()
+    warnings: tuple[str, ...] = ()
+    exposes: bool = False  # it takes a note out from under a deny entry or a profile's folder
+    vacates: tuple[str, ...] = ()  # folders to remove, if the changes leave them empty
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "changes", tuple(self.changes))
+
+    @property
+    def beyond_scope(self) -> bool:
+        """Whether it needs the person's approval, whatever the profile's approval mode."""
+        return self.exposes or any(change.beyond_scope for change in self.changes)
+
+    @property
+    def confirmation(self) -> str:
+        """What to tell the person once it is applied. The summary alone reads as an order."""
+        verb, space, rest = self.summary.partition(" ")
+        if verb not in _PAST:
+            return self.summary
+        rest = rest.replace(", and update ", ", and updated ")
+        return _PAST[verb] + space + rest if self.changes else "Nothing needed changing"
+
+    @property
+    def visible(self) -> tuple[Change, ...]:
+        """The changes that a model may be told of."""
+        return tuple(change for change in self.changes if not change.beyond_scope)
+
+    def diff(self, everything: bool = False) -> str:
+        """A unified diff. `everything` adds the notes beyond the scope: for the person alone."""
+        return diff_of(self.changes if everything else self.visible)
+
+    def to_json(self) -> str:
+        return json.dumps({"format": _FORMAT, **asdict(self)}, default=_encode, sort_keys=True)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Plan":
+        try:
+            values = json.loads(text)
+            if values["format"] != _FORMAT:
+                raise ValueError(f"it has format {values['format']}")
+            return cls(
+                values["summary"],
+                tuple(map(_decode, values["changes"])),
+                tuple(values["warnings"]),
+                values["exposes"],
+                tuple(values["vacates"]),
+            )
+        except (ValueError, KeyError, TypeError) as error:
+            raise EditRefused(f"The stored change cannot be read ({error}). Ask anew.") from error
+
+
+def diff_of(changes: Iterable[Change]) -> str:
+    return "".join(change.diff() for change in changes)
+
+
+def as_text(data: bytes) -> str | None:
+    """None for what is not UTF-8 text."""
+    try:
+        return None if b"\0" in data else data.decode("utf-8")
+    except UnicodeDecodeError:
+        return None
+
+
+def _unified(old: list[str], new: list[str]) -> Iterator[str]:
+    groups: list[list[tuple[int, int, int, int]]] = []
+    for span in differences(old, new):
+        if groups and span[0] - groups[-1][-1][1] <= 2 * _CONTEXT_LINES:
+            groups[-1].append(span)
+        else:
+            groups.append([span])
+    for group in groups:
+        lead = min(_CONTEXT_LINES, group[0][0])
+        trail = min(_CONTEXT_LINES, len(old) - group[-1][1])
+        at, stop = group[0][0] - lead, group[-1][1] + trail
+        yield f"@@ -{_range(at, stop)} +{_range(group[0][2] - lead, group[-1][3] + trail)} @@"
+        for start, end, new_start, new_end in group:
+            yield from _marked(" ", old[at:start])
+            yield from _marked("-", old[start:end])
+            yield from _marked("+", new[new_start:new_end])
+            at = end
+        yield from _marked(" ", old[at:stop])
+
+
+def _range(start: int, end: int) -> str:
+    return f"{start + (end > start)},{end - start}"
+
+
+def _marked(mark: str, lines: list[str]) -> Iterator[str]:
+    for line in lines:
+        yield mark + line.rstrip("\r\n")
+        if not line.endswith(("\n", "\r")):
+            yield "\\ No newline at end of file"
+
+
+def _encode(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _decode(values: dict[str, Any]) -> Change:
+    contents: dict[str, Any] = {
+        key: base64.b64decode(values[key], validate=True)
+        for key in _CONTENTS
+        if values[key] is not None
+    }
+    return Change(**(values | contents))

@@ -1,0 +1,182 @@
+"""Follows a file that was moved or renamed behind our back, by a fingerprint of what it was."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from vaultos.config.identity.folder_ids import FolderId, folder_id
+from vaultos.errors import VaultosError
+from vaultos.vault import paths
+from vaultos.vault.paths import FileInfo
+from vaultos.vault.vault import Vault
+
+_LINES = 3  # of each, how it begins and how it ends
+_WORDS = 3
+_LARGEST = 200 * 2**20  # as a transcript may be
+# Templates and transcripts are full of these: headings, quotations, properties, open tasks.
+_FRAME = re.compile(rb"[#>|]|[\w -]{1,30}:(?: |$)|[-*+](?: \[ \]|$)")
+_SPELLED = re.compile(r"([0-9a-f]*)-([0-9a-f]+)-([0-9a-f]+)-([0-9a-f]+)-([0-9a-f.]*)")
+
+
+class Fingerprint(NamedTuple):
+    """A rename keeps all of it. An edit keeps most of the marks, and if in place, the inode."""
+
+    whole: str = ""  # a hash of the text, or of another file's size
+    changed: int = 0  # in seconds
+    inode: int = 0
+    birth: int = 0  # since inodes are used again
+    marks: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.whole}-{self.changed:x}-{self.inode:x}-{self.birth:x}-{'.'.join(self.marks)}"
+
+
+def fingerprint(vault: Vault, path: str) -> str:
+    """Empty if there is no such file."""
+    vault = Vault(vault.root)
+    try:
+        file, data = vault.locate(path), _content(vault, path)
+        changed = max(int(file.stat().st_mtime), 0)
+    except (VaultosError, OSError):
+        return ""
+    id = folder_id(file) or FolderId(0, 0, 0)
+    marks = _telling_marks(data) if paths.is_text(path) else ()
+    return str(Fingerprint(_hash(data), changed, id.inode, id.born, marks))
+
+
+def fingerprint_of_text(text: str) -> str:
+    """For a note of which only this part is known."""
+    return str(Fingerprint(marks=_telling_marks(text.encode(errors="replace"))))
+
+
+class Moves:
+    """Finds where a file is now, from its old path and its fingerprint.
+
+    It keeps its listing of the vault, so make one for each turn or search.
+    """
+
+    def __init__(self, vault: Vault) -> None:
+        self._vault = Vault(vault.root)
+
+    def places(self, path: str, fingerprint: str) -> list[str]:
+        """Where the file is now; nowhere if it was deleted, or changed past knowing.
+
+        Without a fingerprint, only its name can tell.
+        """
+        was, is_here = _parsed(fingerprint), self._vault.can_read(path)
+        if not (was.whole or was.marks):
+            return [path] if is_here else self.named(path)
+        if is_here and (self._is_same_file(path, was) or self._share(path, was) >= 0.5):
+            return [path]
+        if is_here and not was.marks:
+            return [path]
+        if found := [other for other in self._files if self._is_same_file(other, was)]:
+            return found
+        shares = self._shares(path, was)
+        most = max(shares.values(), default=0)
+        found = [other for other, share in shares.items() if share == most > 0.5]
+        named = [other for other in self.named(path) if shares.get(other, 0) >= 0.5]
+        return named or (found if len(found) == 1 or most > 1 else [])
+
+    def has_changed(self, path: str, fingerprint: str) -> bool:
+        """Whether some of what the file held may have left it."""
+        was = _parsed(fingerprint)
+        return bool(was.marks) and self._share(path, was) < 1
+
+    def suspects(self, path: str, fingerprint: str) -> list[str]:
+        """Other files that may hold its text now."""
+        was = _parsed(fingerprint)
+        own = self._share(path, was)
+        return [x for x, share in self._shares(path, was).items() if share >= 0.5 and share > own]
+
+    def named(self, path: str) -> list[str]:
+        """The files with the same name, in any folder."""
+        return self._by_name.get(paths.fold(paths.name_of(path)), [])
+
+    def _is_same_file(self, path: str, was: Fingerprint) -> bool:
+        with suppress(OSError, ValueError):
+            status = os.stat(file := os.path.join(self._vault.root, path))
+            if was.birth and status.st_ino == was.inode:
+                return bool((id := folder_id(Path(file))) and id.born == was.birth)
+        return False
+
+    def _shares(self, path: str, was: Fingerprint) -> dict[str, float]:
+        """A file that has not changed since cannot be it, edited: that is a template or a twin."""
+        shares = {}
+        for other, info in self._files.items():
+            # Records quote notes, and are the largest files by far.
+            if info.mtime_ns >= was.changed * 10**9 and (
+                paths.is_record(path) or not paths.is_record(other)
+            ):
+                shares[other] = _share(_known_hashes(self._vault.root, other, info), was)
+        return shares
+
+    def _share(self, path: str, was: Fingerprint) -> float:
+        return _share(_hashes(self._vault, path), was)
+
+    @cached_property
+    def _files(self) -> dict[str, FileInfo]:
+        return self._vault.scan().files
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for path in self._files:
+            found.setdefault(paths.fold(paths.name_of(path)), []).append(path)
+        return found
+
+
+def _parsed(text: str) -> Fingerprint:
+    if not (found := _SPELLED.fullmatch(text)):
+        return Fingerprint()
+    changed, inode, birth = (int(found[number], 16) for number in (2, 3, 4))
+    return Fingerprint(found[1], changed, inode, birth, tuple(filter(None, found[5].split("."))))
+
+
+def _share(hashes: tuple[str, str], was: Fingerprint) -> float:
+    """Of the marks. It is 2 for the very same content."""
+    if was.whole and hashes[0] == was.whole:
+        return 2
+    return sum(mark in hashes[1] for mark in was.marks) / max(len(was.marks), 1)
+
+
+@lru_cache(maxsize=100_000)
+def _known_hashes(root: Path, path: str, version: FileInfo) -> tuple[str, str]:
+    return _hashes(Vault(root), path)
+
+
+def _hashes(vault: Vault, path: str) -> tuple[str, str]:
+    """Of the whole, and the marks of all of its lines."""
+    try:
+        data = _content(vault, path)
+    except (VaultosError, OSError):
+        return "", ""
+    return _hash(data), ".".join(_marks(data.splitlines() if paths.is_text(path) else ()))
+
+
+def _content(vault: Vault, path: str) -> bytes:
+    """A file that is no text may be large, so its size and kind stand for it."""
+    if paths.is_text(path):
+        return vault.read_bytes(path, _LARGEST)
+    return f"{vault.locate(path).stat().st_size}{Path(path).suffix}".encode()
+
+
+def _telling_marks(data: bytes) -> tuple[str, ...]:
+    """Of the longest lines of prose, or of any lines if there is none."""
+    lines = set(map(bytes.strip, data.splitlines())) - {b"", b"---"}
+    prose = [line for line in lines if not _FRAME.match(line)]
+    return _marks(sorted(prose or lines, key=lambda line: (-len(line), line))[:_LINES])
+
+
+def _marks(lines: Iterable[bytes]) -> tuple[str, ...]:
+    split = filter(None, map(bytes.split, lines))
+    return tuple(_hash(b" ".join(end)) for x in split for end in (x[:_WORDS], x[-_WORDS:]))
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=4).hexdigest()

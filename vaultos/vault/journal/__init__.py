@@ -1,0 +1,249 @@
+"""Every change to a note goes through here: checked against the scope, recorded, then written."""
+
+import logging
+import sqlite3
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from vaultos.config import Config
+from vaultos.errors import Conflict, DiskFault, EditRefused, NotFound, VaultosError
+from vaultos.vault import mount
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.journal import writer
+from vaultos.vault.journal.database import Ledger, Origin, State, Turn, open_ledger
+from vaultos.vault.journal.undo import Undone, plan_undo
+from vaultos.vault.settings import check_format
+from vaultos.vault.vault import Vault
+
+__all__ = ["Entry", "Journal", "Origin", "Turn", "Undone"]
+
+log = logging.getLogger(__name__)
+
+_LOCK_SECONDS = 120
+_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Entry:
+    turn: Turn
+    time: datetime
+    summaries: tuple[str, ...]
+    state: State
+
+
+class Journal:
+    """Safe to share between threads and processes. Opening it finishes an interrupted change."""
+
+    def __init__(self, vault: Vault, config: Config) -> None:
+        self.vault, self._vaults = vault, config.vaults
+        self.file = config.data_folder(vault.root) / "journal.sqlite"
+        self._mark = mount.writing_mark(vault.root, config)
+        mount.notice(vault.root, config)
+        if self.file.exists() or self._mark.exists():
+            with self._reading():
+                pass
+
+    def apply(self, plan: Plan, turn: Turn, key: str = "", approved: bool = False) -> Plan:
+        """Write all of the plan or none, and return it as written.
+
+        A plan made earlier is merged with what has been typed since, or refused. Under a `key`
+        that was used before, nothing is written. `approved` says that the person has agreed, as
+        they must for `plan.beyond_scope` and, under a scope, for notes that set permissions.
+        """
+        return self.perform(lambda: plan, turn, key, approved)
+
+    def perform(
+        self, planner: Callable[[], Plan], turn: Turn, key: str = "", approved: bool = False
+    ) -> Plan:
+        """Plan and apply while other writers wait, so that writes at one moment all succeed."""
+        with self._writing() as ledger:
+            if key and (summary := ledger.summary_under(key)) is not None:
+                return Plan(summary)
+            for _ in range(_ATTEMPTS - 1):
+                try:
+                    return self._apply(ledger, planner(), turn, key, approved)
+                except Conflict:
+                    continue  # perhaps the editor saved just then
+            return self._apply(ledger, planner(), turn, key, approved)
+
+    def applied(self, key: str) -> str | None:
+        """The summary of the plan that was applied under this key, if one was."""
+        with self._reading() as ledger:
+            return ledger.summary_under(key)
+
+    def changes_of(self, turn_id: str) -> list[Change]:
+        """In the order made. Under a scope, those beyond it are left out."""
+        with self._reading() as ledger:
+            changes = [each for step in ledger.steps(turn_id) for each in ledger.changes(step.id)]
+        return [change for change in changes if not (self.vault.scope and change.beyond_scope)]
+
+    def history(self, limit: int | None = None) -> list[Entry]:
+        """Newest first. Under a scope, only that profile's turns."""
+        with self._reading() as ledger:
+            entries = (_entry(ledger, turn, time) for turn, time in self._turns(ledger)[:limit])
+            return [entry for entry in entries if entry.summaries]
+
+    def find(self, id: str) -> Entry:
+        """The entry with this id, or with the only id that starts so."""
+        with self._reading() as ledger:
+            return self._find(ledger, id)
+
+    def undo(self, id: str | None = None, session: str = "") -> Undone:
+        """Take back a turn: without `id`, the person's latest that stands (in `session`)."""
+        with self._writing() as ledger:
+            entry = self._latest(ledger, session) if id is None else self._find(ledger, id)
+            target = entry.turn
+            if entry.state == "undone":
+                raise EditRefused(
+                    f"{target.id} is already undone. `vaultos history` shows by what."
+                )
+            turn = Turn(
+                f"Undo {target.id}: {target.label}",
+                "command",
+                target.profile,
+                target.session,
+                undoes=target.id,
+            )
+            whole = self.vault.scoped(None)
+            changes: list[Change] = []
+            kept: list[tuple[Change, str]] = []
+            for step in reversed(ledger.steps(target.id)):
+                if step.state == "undone":
+                    continue
+                plan, left = plan_undo(whole, ledger, step)
+                checks.check_mounted(whole)  # or every note looked deleted
+                if plan.changes:
+                    self._write(ledger, plan, turn, undoes=step.id, complete=not left)
+                else:
+                    ledger.mark(step.id, "partly undone" if left else "undone")
+                changes += plan.changes
+                kept += left
+            return Undone(target, turn.id if changes else "", tuple(changes), tuple(kept))
+
+    def _apply(self, ledger: Ledger, plan: Plan, turn: Turn, key: str, approved: bool) -> Plan:
+        plan = checks.prepare(self.vault, plan, turn.origin == "command", approved)
+        if plan.changes:
+            self._write(ledger, plan, turn, key)
+        elif key:
+            ledger.remember_key(key, plan.summary)
+        return plan
+
+    def _write(
+        self,
+        ledger: Ledger,
+        plan: Plan,
+        turn: Turn,
+        key: str = "",
+        undoes: int = 0,
+        complete: bool = True,
+    ) -> None:
+        whole = self.vault.scoped(None)
+        plan = replace(plan, changes=tuple(_with_mode(whole, change) for change in plan.changes))
+        made = writer.missing_folders(whole, plan.changes)
+        # Undoing a creation leaves no copy in the trash; all else that is removed goes there.
+        to_trash = not undoes or ledger.is_undo(undoes)
+        self._mark.touch(mode=0o600)
+        step = ledger.begin(turn, plan, made, key, undoes, complete)
+        try:
+            writer.write_all(whole, plan.changes, to_trash)
+        except writer.Unfinished:
+            raise  # the step stays pending
+        except (VaultosError, OSError):
+            writer.remove_empty(whole, made)
+            ledger.abandon(step)
+            raise
+        writer.remove_empty(whole, plan.vacates)
+        try:
+            ledger.commit(step)
+        except sqlite3.OperationalError as error:
+            # The notes are written, so a refusal would have the change made twice.
+            log.warning("The change is made, and joins the history once that can be: %s.", error)
+        self._vaults.note_use(whole.root)
+
+    def _recover(self, ledger: Ledger) -> None:
+        whole = self.vault.scoped(None)
+        for step in ledger.pending():
+            changes = ledger.changes(step.id)
+            writer.remove_leftovers(whole, changes)
+            if writer.is_begun(whole, changes):
+                log.warning("Finishing a change that was interrupted: %s.", step.summary)
+                try:
+                    writer.finish(whole, changes)
+                except DiskFault as fault:
+                    raise writer.unfinished(fault) from None
+                writer.remove_empty(whole, step.vacates)
+                ledger.commit(step.id)
+            else:
+                checks.check_mounted(whole)
+                writer.remove_empty(whole, step.made)
+                ledger.abandon(step.id)
+
+    def _turns(self, ledger: Ledger) -> list[tuple[Turn, float]]:
+        scope = self.vault.scope
+        return [row for row in ledger.turns() if not scope or row[0].profile == scope.profile]
+
+    def _find(self, ledger: Ledger, id: str) -> Entry:
+        found = [row for row in self._turns(ledger) if id and row[0].id.startswith(id)]
+        found = [row for row in found if row[0].id == id] or found
+        if len(found) != 1:
+            problem = "Several changes start with" if found else "The history has no change"
+            raise NotFound(f"{problem} '{id}'. `vaultos history` lists the ids.")
+        return _entry(ledger, *found[0])
+
+    def _latest(self, ledger: Ledger, session: str) -> Entry:
+        for turn, time in self._turns(ledger):
+            is_own = turn.origin in ("command", "turn") and not turn.undoes
+            steps = ledger.steps(turn.id) if is_own and session in ("", turn.session) else []
+            if any(step.state == "applied" for step in steps):
+                return _entry(ledger, turn, time)
+        raise NotFound(
+            "There is nothing of yours to undo. To undo a job, review or incoming capture, "
+            "give its id from `vaultos history`."
+        )
+
+    @contextmanager
+    def _reading(self) -> Iterator[Ledger]:
+        with open_ledger(self.file) as ledger:
+            if not ledger.pending() and not self._mark.exists():
+                yield ledger
+                return
+        with self._writing() as ledger:
+            yield ledger
+
+    @contextmanager
+    def _writing(self) -> Iterator[Ledger]:
+        from filelock import FileLock, Timeout
+
+        checks.check_mounted(self.vault)
+        check_format(self.vault)
+        lock = FileLock(self.file.with_suffix(".lock"), timeout=_LOCK_SECONDS, mode=0o600)
+        try:
+            with lock, open_ledger(self.file) as ledger:
+                self._recover(ledger)
+                try:
+                    yield ledger
+                except KeyboardInterrupt:
+                    self._recover(ledger)
+                    raise
+                finally:
+                    if not ledger.pending():
+                        self._mark.unlink(missing_ok=True)
+        except Timeout as error:
+            raise EditRefused("Another vaultos process is still writing. Try again.") from error
+
+
+def _entry(ledger: Ledger, turn: Turn, time: float) -> Entry:
+    steps = ledger.steps(turn.id)
+    states = {step.state for step in steps}
+    state = states.pop() if len(states) == 1 else "partly undone"
+    return Entry(turn, datetime.fromtimestamp(time, UTC), tuple(s.summary for s in steps), state)
+
+
+def _with_mode(vault: Vault, change: Change) -> Change:
+    if change.kind != "delete":
+        return change
+    return replace(change, mode=stat.S_IMODE(vault.locate(change.path).stat().st_mode))

@@ -1,0 +1,98 @@
+"""Telling a vault whose drive is not mounted from one that its owner has emptied.
+
+A mount point is another folder than the one that held the notes, and it shows nothing.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from vaultos.config import Config
+from vaultos.config.folders import is_bare
+from vaultos.config.identity.records import MARK
+from vaultos.errors import Unreadable, VaultosError
+
+# For each vault, the folder that last held its notes. Any `Vault` in this process can ask.
+_last_seen: dict[Path, str] = {}
+# For each vault, the mount point that was seen in its place with stray files in it.
+_littered: dict[Path, str] = {}
+# For each path that this process is tied to: whether another vault has come to stand there.
+_replaced: dict[Path, Callable[[], bool]] = {}
+
+
+def notice(root: Path, config: Config) -> None:
+    """Record on the device which folder holds the notes, or recall it if they are not there."""
+    with suppress(OSError, VaultosError):
+        if (now := _identity(root)) == _last_seen.get(root):
+            return
+        mark = _mark(root, config)
+        recorded = mark.read_text("ascii", "replace") if mark.exists() else ""
+        if not is_bare(root) and config.vaults.is_unmounted(root):
+            _littered[root] = now
+        elif not is_bare(root):
+            _littered.pop(root, None)
+            _last_seen[root] = now
+            if recorded != now:
+                mark.write_text(now)
+        elif recorded:
+            _last_seen.setdefault(root, recorded)
+
+
+def start_afresh(root: Path, config: Config) -> None:
+    """Take an empty folder for a new vault, unless the notes were on another drive."""
+    notice(root, config)
+    if is_away(root) and _last_seen.get(root, "").startswith(f"{root.stat().st_dev}:"):
+        config.vaults.begin_anew(root)
+        del _last_seen[root]
+
+
+@contextmanager
+def tied_to(root: Path, config: Config) -> Iterator[None]:
+    """For whatever keeps a vault's queue or index open: another vault at its path is not it."""
+    name, is_outermost = config.vaults.name_of(root), root not in _replaced
+    _replaced.setdefault(root, lambda: config.vaults.name_of(root) != name)
+    try:
+        yield
+    finally:
+        if is_outermost:
+            del _replaced[root]
+
+
+def is_away(root: Path) -> bool:
+    try:
+        if _is_replaced(root) or _littered.get(root) == _identity(root):
+            return True
+        if _last_seen.get(root) in (None, _identity(root)):
+            return not root.is_dir()
+        return is_bare(root)
+    except OSError:
+        return True
+
+
+def check_present(root: Path, refusal: type[VaultosError] = Unreadable) -> None:
+    if is_away(root):
+        if _is_replaced(root):
+            raise refusal(f"The vault has left {root}, and another folder stands there.")
+        way_out = " If it is meant to be empty, put a note in it." if os.path.isdir(root) else ""
+        if root in _littered:
+            way_out = " If the files there are meant to be a new vault, open it in Obsidian."
+        raise refusal(f"The vault {root} is not there. Is its drive mounted?{way_out}")
+
+
+def _is_replaced(root: Path) -> bool:
+    return bool((check := _replaced.get(root)) and check())
+
+
+def _identity(root: Path) -> str:
+    status = root.stat()
+    return f"{status.st_dev}:{status.st_ino}"
+
+
+def _mark(root: Path, config: Config) -> Path:
+    return config.data_folder(root) / MARK
+
+
+def writing_mark(root: Path, config: Config) -> Path:
+    """A file that exists from before a change's first write until after its last."""
+    return config.data_folder(root) / "journal.writing"

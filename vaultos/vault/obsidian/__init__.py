@@ -1,0 +1,1 @@
+"""Obsidian's conventions: its settings, its templates and its date formats."""

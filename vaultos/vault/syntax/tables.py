@@ -1,0 +1,62 @@
+"""A bar in a link ends a table's cell, unless a backslash stands before it."""
+
+import re
+from collections import Counter
+
+from vaultos.vault.syntax.merge import differences, split_lines
+from vaultos.vault.syntax.note import BOM, Note
+
+_LINK_OR_CODE = re.compile(
+    r"""\\. | (?<!`)(?P<ticks>`++)[^\r\n]{1,2000}?(?<!`)(?P=ticks)(?!`)
+    | (?P<link> !?\[\[[^\[\]\r\n]{1,1000}+\]\]
+              | !?\[[^\[\]\r\n]{0,1000}+\]\([^()\r\n]{0,2000}+\) )""",
+    re.VERBOSE,
+)
+_BAR = re.compile(r"(?<!\\)\|")
+_MAY_BE_SPLIT = re.compile(r"\[[^\[\]\r\n|]{0,1000}+\|")
+
+
+def split_links(note: Note) -> list[re.Match[str]]:
+    """The links in tables that hold a bare bar."""
+    if "-" not in note.text or not _MAY_BE_SPLIT.search(note.text):
+        return []
+    tokens = _LINK_OR_CODE.finditer(note.text, note.front_matter.body_start)
+    found = [token for token in tokens if token["link"] and _BAR.search(token[0])]
+    # With such a link in its header, a table is none until that is mended.
+    rows = set(Note(note.path, BOM + _mended(note.text, found)).table_rows) if found else set()
+    return [link for link in found if note.line_at(link.start()) in rows]
+
+
+def with_whole_links(text: str, old: str = "") -> str:
+    """With those bars escaped, in the links that `text` adds to `old`."""
+    if not _MAY_BE_SPLIT.search(text):
+        return text
+    before, after = split_lines(old), split_lines(text)
+    note, added = Note("The text", BOM + text), []
+    spans = [
+        span
+        for span in differences(before, after)
+        if any(map(_MAY_BE_SPLIT.search, after[span[2] : span[3]]))
+    ]
+    links = split_links(note) if spans else []
+    known = Counter(link[0] for link in split_links(Note("The text", BOM + old))) if links else {}
+    for start, end, first, last in spans:
+        tokens = _LINK_OR_CODE.finditer("".join(before[start:end]))
+        kept = Counter(token[0] for token in tokens if token[0] in known)
+        for link in links:
+            if note.offset_of(first + 1) <= link.start() < note.offset_of(last + 1):
+                kept[link[0]] -= 1
+                added += [link] * (kept[link[0]] < 0)
+    return _mended(text, added)
+
+
+def escaped(link: str) -> str:
+    return _BAR.sub(r"\\|", link)
+
+
+def _mended(text: str, links: list[re.Match[str]]) -> str:
+    pieces, at = [], 0
+    for link in links:
+        pieces += [text[at : link.start()], escaped(link[0])]
+        at = link.end()
+    return "".join(pieces) + text[at:]
