@@ -20,9 +20,9 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from vaultos.config import Config
-from vaultos.index.documents import parse
-from vaultos.index.embedders import choose_embedder
-from vaultos.index.passages import for_embedding
+from vaultos.index.build.documents import parse
+from vaultos.index.build.passages import for_embedding
+from vaultos.index.vectors.embedders import choose_embedder
 from vaultos.vault.vault import Vault
 
 PEER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"

@@ -28,10 +28,10 @@ from sets import read_questions, write_vault
 import vaultos
 from vaultos.config import Config
 from vaultos.index.connect import open_index
-from vaultos.index.embedders import choose_embedder
 from vaultos.index.local import LocalIndex
 from vaultos.index.service import control
 from vaultos.index.types import SearchRequest
+from vaultos.index.vectors.embedders import choose_embedder
 from vaultos.vault.vault import Vault
 
 VAULTOS = str(Path(sys.executable).with_name("vaultos"))

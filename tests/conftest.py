@@ -64,7 +64,7 @@ def model(config, monkeypatch):
 @pytest.fixture
 def by_keyword(monkeypatch):
     """No vectors are made, as in a large vault that was only just opened. It is also quick."""
-    monkeypatch.setattr("vaultos.index.service.fresh.FEW_PASSAGES", 0)
+    monkeypatch.setattr("vaultos.index.local.FEW_PASSAGES", 0)
 
 
 @pytest.fixture

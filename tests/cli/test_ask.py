@@ -109,7 +109,7 @@ def test_a_stopped_turn_resumes_without_repeating_its_write(make_vault, model, c
     model.script(Reply(calls=[append]), Reply(calls=[append], hang=Event()), "Done.")
     # A test run in the background inherits Ctrl-C as ignored.
     program = (
-        "import signal, vaultos.cli, vaultos.index.service.fresh as fresh; fresh.FEW_PASSAGES = 0;"
+        "import signal, vaultos.cli, vaultos.index.local as fresh; fresh.FEW_PASSAGES = 0;"
         "signal.signal(signal.SIGINT, signal.default_int_handler); vaultos.cli.main()"
     )
     arguments = [sys.executable, "-c", program, "ask", "Log it", "--json"]

@@ -9,8 +9,9 @@ import pytest
 from tests.index.service.helpers import without_a_model
 from vaultos.cli.quick import for_typer, split_search
 from vaultos.cli.search import print_hits
+from vaultos.index import local
 from vaultos.index.connect import open_index
-from vaultos.index.service import control, fresh
+from vaultos.index.service import control
 from vaultos.index.types import Hit, SearchRequest
 
 NOTES = {
@@ -142,7 +143,7 @@ def test_in_process_a_small_vault_is_hybrid_and_a_large_one_says_so(vault, confi
         assert (results.hits[0].path, results.warnings) == ("Tea.md", [])
         assert results.hits[0].similarity
 
-        monkeypatch.setattr(fresh, "FEW_PASSAGES", 1)
+        monkeypatch.setattr(local, "FEW_PASSAGES", 1)
         for name in ("Quince", "Medlar"):
             (vault.root / f"{name}.md").write_text(f"{name} jelly")
         results = index.search(SearchRequest("medlar"))

@@ -31,8 +31,8 @@ from vaultos.gateway.hub import Hub
 from vaultos.gateway.jobs.scheduler import Scheduler
 from vaultos.gateway.messages import Chat, Incoming
 from vaultos.gateway.store import Store
+from vaultos.index import local
 from vaultos.index.connect import open_index
-from vaultos.index.service import fresh
 from vaultos.plugins.extensions import Extensions
 from vaultos.providers.sdk import load_sdk
 from vaultos.vault.vault import Vault
@@ -116,7 +116,7 @@ def main():
         import_module(name)
     load_sdk("chat")
     tokens.count("warm")
-    fresh.FEW_PASSAGES = 0  # only `index` embeds
+    local.FEW_PASSAGES = 0  # only `index` embeds
     warnings.filterwarnings("ignore", "lancedb fork")  # this process never uses it
     for line in sys.stdin.buffer:
         print(json.dumps(fork(*json.loads(line))), flush=True)

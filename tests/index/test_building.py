@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from tests.index.helpers import hits, pdf, write
 from vaultos.errors import VaultosError
-from vaultos.index import documents, refresh, text, worker
+from vaultos.index import text
+from vaultos.index.build import documents, refresh, worker
 
 FORM = "## Review\nWhat went well today, and what will you do differently tomorrow?\n" * 2
 FORM += "Name three things that you are grateful for, however small they may be.\n"
@@ -137,7 +138,7 @@ def test_python_files_cannot_stand_in_for_its_modules(
     [
         "os._exit(1)",
         "print('Welcome!', flush=True)",
-        "import vaultos.index.store as store; store.FORMAT = 'newer'",
+        "import vaultos.index.build.store as store; store.FORMAT = 'newer'",
         # It is cut off in the middle of an answer.
         "dumps = pickle.dumps; pickle.dumps = lambda answers: dumps(answers)[:-50]",
     ],
@@ -184,7 +185,7 @@ def test_the_worker_ends_with_its_parent(long_vault):
     # The worker is given the parent's stderr, which stays open for as long as either lives.
     script = """
 import os, subprocess, sys
-from vaultos.index import worker
+from vaultos.index.build import worker
 from vaultos.vault.vault import Vault
 subprocess.DEVNULL = None
 process = worker._start(Vault(sys.argv[1]), "", [f"Long {n}.md" for n in range(60)])

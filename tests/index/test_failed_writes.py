@@ -7,7 +7,7 @@ import pytest
 
 from tests.index.helpers import found, write
 from vaultos.errors import VaultosError
-from vaultos.index.keywords import Table
+from vaultos.index.build.keywords import Table
 
 NOTES = {"Plum.md": "plum", "Pear.md": "pear"}
 # What tantivy 0.27 raises, in some runs, when its disk is full.

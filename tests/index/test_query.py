@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.index.helpers import found, hits
 from vaultos.errors import UsageError, VaultosError
-from vaultos.index.query import MAX_QUERY
+from vaultos.index.search.query import MAX_QUERY
 from vaultos.index.types import SearchRequest
 
 NOTES = {
@@ -127,7 +127,7 @@ def test_slow_operators_are_cut_off(indexed, monkeypatch):
     _, index = indexed({"A.md": "a" * 5000 + "!"})
     with pytest.raises(VaultosError, match="too slow"):
         found(index, "/(a|aa)+$/")
-    monkeypatch.setattr("vaultos.index.wording.MOST_SECONDS", -1)
+    monkeypatch.setattr("vaultos.index.search.text_operators.MOST_SECONDS", -1)
     with pytest.raises(UsageError, match="Narrow it"):
         found(index, "/a/")
 

@@ -12,8 +12,9 @@ import pytest
 
 from tests.index.helpers import found, hits, write
 from vaultos.errors import Unreadable
-from vaultos.index import local, refresh
-from vaultos.index.catalog import Catalog
+from vaultos.index import local
+from vaultos.index.build import refresh
+from vaultos.index.build.catalog import Catalog
 from vaultos.index.types import SearchRequest
 
 FRUIT = ["plum", "pear", "quince", "medlar", "damson", "修理"]
@@ -178,8 +179,8 @@ assert not {"lancedb", "onnxruntime", "numpy", "markdown_it"} & sys.modules.keys
 def test_a_killed_first_index_resumes(make_vault, open_index, count):
     vault = make_vault(numbered(count))
     script = f"""
-import os, vaultos.index.refresh
-vaultos.index.refresh._BATCH = {count // 4}
+import os, vaultos.index.build.refresh
+vaultos.index.build.refresh._BATCH = {count // 4}
 index.refresh(progress=lambda stage, done, total: done > total / 2 and os._exit(9))
 """
     assert start(vault, script).wait(300) == 9

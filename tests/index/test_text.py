@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.conftest import EXAMPLE_VAULT
-from vaultos.index import passages
+from vaultos.index.build import passages
+from vaultos.index.build.documents import parse
+from vaultos.index.build.passages import OutlinedNote
 from vaultos.index.dates import date_in, spans_in
-from vaultos.index.documents import parse
-from vaultos.index.outline import OutlinedNote
-from vaultos.index.snippets import LENGTH, snippet
+from vaultos.index.search.snippets import LENGTH, snippet
 from vaultos.index.text import stems, words
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault

@@ -7,8 +7,8 @@ import pytest
 from tests.index.helpers import found, hits, write
 from tests.index.test_refresh import numbered, start
 from vaultos.errors import ConfigError, MissingExtra
-from vaultos.index import semantic
 from vaultos.index.types import SearchRequest
+from vaultos.index.vectors import embeddings
 
 
 def test_touched_moved_and_renamed_notes_are_not_embedded_again(
@@ -85,8 +85,8 @@ def test_damaged_vectors_are_announced_and_rebuilt(
 
 
 def test_unused_vectors_and_fragments_do_not_pile_up(indexed, endpoint, monkeypatch):
-    monkeypatch.setattr(semantic, "_MOST_UNUSED", 3)
-    monkeypatch.setattr("vaultos.index.vectors._MOST_FRAGMENTS", 2)
+    monkeypatch.setattr(embeddings, "_MOST_UNUSED", 3)
+    monkeypatch.setattr("vaultos.index.vectors.store._MOST_FRAGMENTS", 2)
     vault, index = indexed(numbered(2), vectors=True)
     for step in range(8):
         write(vault, "Log.md", f"pear {step}")
@@ -98,8 +98,8 @@ def test_unused_vectors_and_fragments_do_not_pile_up(indexed, endpoint, monkeypa
 
 
 def test_a_large_table_is_searched_through_its_index(indexed, endpoint, monkeypatch):
-    monkeypatch.setattr("vaultos.index.vectors.MOST_IN_MEMORY", 100)
-    monkeypatch.setattr("vaultos.index.vectors._MOST_FETCHED", 50)
+    monkeypatch.setattr("vaultos.index.vectors.store.MOST_IN_MEMORY", 100)
+    monkeypatch.setattr("vaultos.index.vectors.store._MOST_FETCHED", 50)
     notes = {f"{'Plum' if n < 300 else 'Pear'}/{n}.md": n for n in range(400)}
     vault, index = indexed({path: f"{path[:4]} w{n} x{n}" for path, n in notes.items()}, True)
     assert len(list(index._semantic.vectors().open_table().list_indices())) == 1
@@ -107,7 +107,7 @@ def test_a_large_table_is_searched_through_its_index(indexed, endpoint, monkeypa
     pears = hits(index, "plum plum plum pear", "semantic", within=("Pear",))
     assert [hit.path[:4] for hit in pears] == ["Pear"] * 10
     assert found(index, "plum pear", "semantic", within=("Pear/399",)) == ["399"]
-    monkeypatch.setattr(semantic, "_MOST_UNUSED", 3)
+    monkeypatch.setattr(embeddings, "_MOST_UNUSED", 3)
     for n in range(100, 200):
         (vault.root / f"Plum/{n}.md").unlink()
     write(vault, "New.md", "quince jelly")

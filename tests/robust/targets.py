@@ -27,7 +27,9 @@ from vaultos.gateway.capture.rules import Rules
 from vaultos.gateway.capture.text import safe
 from vaultos.gateway.split import split, units
 from vaultos.gateway.telegram import entities, markup
-from vaultos.index import dates, documents, query
+from vaultos.index import dates
+from vaultos.index.build import documents
+from vaultos.index.search import query
 from vaultos.jobs import times
 from vaultos.jobs.schedule import parse_schedule
 from vaultos.vault import paths, tasks

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vaultos.cli.output import print_json, printable, tell
-from vaultos.index.public import public_fields, total_of
+from vaultos.index.results import public_fields, total_of
 
 Found = Mapping[str, Any]  # the fields of a Hit
 

@@ -57,8 +57,8 @@ def index_section(vault: Vault, config: Config) -> Section:
 
 
 def service_section(vault: Vault, config: Config) -> Section:
+    from vaultos.index.service.client import ServiceFiles
     from vaultos.index.service.control import running_card
-    from vaultos.index.service.wire import ServiceFiles
 
     card, log = running_card(vault.root, config), ServiceFiles(vault.root, config).log
     pid, started = card.get("pid"), card.get("started")

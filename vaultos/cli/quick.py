@@ -10,8 +10,7 @@ from vaultos.cli.hits import show_page
 from vaultos.cli.output import use_utf8, warn
 from vaultos.config import Config
 from vaultos.errors import VaultosError
-from vaultos.index.service.client import Unreachable, call
-from vaultos.index.service.wire import ServiceFiles, service_allowed
+from vaultos.index.service.client import ServiceFiles, Unreachable, call, service_allowed
 
 _TAKE_A_VALUE = (
     "-n",

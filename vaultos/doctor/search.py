@@ -10,11 +10,10 @@ from filelock import Timeout
 from vaultos.doctor.finding import Finding, failure, many, ok, some_of, warning
 from vaultos.doctor.patient import Patient
 from vaultos.errors import MissingExtra
-from vaultos.index.embedders import ONNX_FILES, EmbedderError, choose_embedder
-from vaultos.index.folders import Damaged, Slot, storage_errors
+from vaultos.index.build.refresh import ON_PURPOSE
+from vaultos.index.build.store import FORMAT, Damaged, Slot, Store, storage_errors
 from vaultos.index.local import LocalIndex
-from vaultos.index.refresh import ON_PURPOSE
-from vaultos.index.store import FORMAT, Store
+from vaultos.index.vectors.embedders import ONNX_FILES, EmbedderError, choose_embedder
 
 _BUILD = "Run `vaultos index`."
 

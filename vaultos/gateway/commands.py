@@ -11,7 +11,7 @@ from vaultos.commands.table import COMMANDS, SLASH_COMMAND, commands_of
 from vaultos.errors import Forbidden, NotFound, UsageError, VaultosError
 from vaultos.gateway.line import Line
 from vaultos.gateway.questions import LONGEST_SHOWN
-from vaultos.index.public import total_of
+from vaultos.index.results import total_of
 from vaultos.index.types import SearchRequest
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent

@@ -1,7 +1,7 @@
 """How everything else gets at the index."""
 
 from vaultos.config import Config
-from vaultos.index.service.wire import service_allowed
+from vaultos.index.service.client import service_allowed
 from vaultos.index.types import Index
 from vaultos.vault.vault import Vault
 
@@ -16,6 +16,6 @@ def open_index(vault: Vault, config: Config, *, service: bool = True) -> Index:
         from vaultos.index.service.remote import RemoteIndex
 
         return RemoteIndex(vault, config)
-    from vaultos.index.service.fresh import FreshIndex
+    from vaultos.index.local import FreshIndex
 
     return FreshIndex(vault, config)

@@ -1,6 +1,7 @@
 """The index, in this process. Several threads and several processes may use one folder."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -11,14 +12,13 @@ from filelock import Timeout
 
 from vaultos.config import Config
 from vaultos.config.folders import make_private_folder
-from vaultos.index.embedders import EmbedderError, choose_embedder
-from vaultos.index.folders import Damaged, Slot, storage_errors
-from vaultos.index.refresh import Refresh, describe_skipped
-from vaultos.index.rerank import Reranker
-from vaultos.index.search import Search
-from vaultos.index.semantic import WITHHELD, Semantic
-from vaultos.index.store import FORMAT, Store
+from vaultos.index.build.refresh import Refresh, describe_skipped
+from vaultos.index.build.store import FORMAT, Damaged, Slot, Store, storage_errors
+from vaultos.index.search.engine import Reranker, Search
+from vaultos.index.search.vector_search import tells_of_missing_vectors
 from vaultos.index.types import Progress, Results, SearchRequest, Status
+from vaultos.index.vectors.embedders import EmbedderError, choose_embedder
+from vaultos.index.vectors.embeddings import WITHHELD, Semantic
 from vaultos.vault.recovery import check_usable
 from vaultos.vault.scope import Scope
 from vaultos.vault.symlinks import allowed_folders
@@ -29,6 +29,13 @@ Result = TypeVar("Result")
 _BATCH = 128
 _WAIT_FOR_WRITER = 2.0
 _MOST_NOTICES = 10
+
+# A search waits for vectors only if few are missing: longer the first time, when a small vault
+# may have none at all, and later just long enough for a note that was saved.
+FEW_PASSAGES = 400
+FIRST_WAIT_SECONDS = 20.0
+LATER_WAIT_SECONDS = 0.3
+EMBED_STEP = 32
 
 
 class LocalIndex:
@@ -218,3 +225,61 @@ class LocalIndex:
         with self._telling:
             notices, self._notices = self._notices, []
         return notices
+
+
+# The index in this process, brought up to date before it answers.
+
+
+class FreshIndex:
+    """Nothing watches the vault here, so each search begins with a scan."""
+
+    def __init__(self, vault: Vault, config: Config) -> None:
+        self.local = LocalIndex(vault.scoped(None), config)
+        self._scope = vault.scope
+        self._vector_wait = FIRST_WAIT_SECONDS
+
+    def search(self, request: SearchRequest) -> Results:
+        scoped = replace(request, scope=request.scope or self._scope)
+        return self._answer(lambda: self.local.search(scoped), vectors=request.mode != "keyword")
+
+    def related(self, path: str, limit: int = 10, scope: Scope | None = None) -> Results:
+        return self._answer(
+            lambda: self.local.related(path, limit, scope or self._scope), vectors=True
+        )
+
+    def refresh(self, paths: list[str] | None = None) -> object:
+        return self.local.refresh(paths)
+
+    def update(self, vectors: bool = True, progress: Progress | None = None) -> Status:
+        return self.local.update(vectors, progress)
+
+    def status(self) -> Status:
+        return self.local.status()
+
+    def close(self) -> None:
+        self.local.close()
+
+    def _answer(self, ask: Callable[[], Results], vectors: bool) -> Results:
+        unread, unembedded = self._catch_up(), []
+        if vectors:
+            seconds, self._vector_wait = self._vector_wait, LATER_WAIT_SECONDS
+            unembedded = self._await_vectors(seconds)
+        found = ask()
+        if tells_of_missing_vectors(found.warnings):
+            unembedded = []
+        return replace(found, warnings=unread + found.warnings + unembedded)
+
+    def _catch_up(self) -> list[str]:
+        self.local.refresh()
+        return []
+
+    def _await_vectors(self, seconds: float) -> list[str]:
+        deadline = time.monotonic() + seconds
+        pending = self.local.status().pending
+        while 0 < pending <= FEW_PASSAGES and time.monotonic() < deadline:
+            pending = self.local.embed_pending(EMBED_STEP)
+        return [f"{describe_pending(pending)} `vaultos index` adds them."] if pending else []
+
+
+def describe_pending(count: int) -> str:
+    return f"Passages that lack a vector match by keyword alone ({count:,} so far)."

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from vaultos.agent import tokens
 from vaultos.agent.messages import Context
 from vaultos.errors import VaultosError
+from vaultos.index.build.machine_data import is_drawing
 from vaultos.index.dates import date_in
-from vaultos.index.machine_data import is_drawing
 from vaultos.index.types import Hit
 from vaultos.memory import facts
 from vaultos.memory.relevance import SURE, Line

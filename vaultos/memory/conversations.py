@@ -13,13 +13,13 @@ from vaultos.agent.transcript.store import Transcript
 from vaultos.agent.transcript.summaries import Said, Speaker, said
 from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
+from vaultos.index.build.documents import DOOR
 from vaultos.index.connect import open_index
 from vaultos.index.dates import date_in
-from vaultos.index.documents import DOOR
-from vaultos.index.query import Condition, parse_question
-from vaultos.index.snippets import snippet
+from vaultos.index.search.query import Condition, parse_question
+from vaultos.index.search.snippets import snippet
+from vaultos.index.search.text_operators import holds_for_certain
 from vaultos.index.types import Hit, Index, SearchRequest
-from vaultos.index.wording import holds_for_certain
 from vaultos.memory.erasing import WITHHELD
 from vaultos.memory.turns import is_searchable
 from vaultos.memory.words import key_stems

@@ -6,7 +6,7 @@ from datetime import date
 
 from vaultos.agent.messages import AssistantMessage, Message, UserMessage
 from vaultos.index.dates import Span, spans_in
-from vaultos.index.terms import asks_what_changed, names_only_a_time
+from vaultos.index.search.terms import asks_what_changed, names_only_a_time
 from vaultos.memory.words import key_stems
 
 _LONGEST_QUERY = 600

@@ -8,7 +8,7 @@ from datetime import date
 from vaultos.agent import tokens as counting
 from vaultos.agent.history import split
 from vaultos.agent.messages import AssistantMessage, Context, Message, UserMessage
-from vaultos.index.machine_data import is_txt
+from vaultos.index.build.machine_data import is_txt
 from vaultos.index.types import Results, SearchRequest
 from vaultos.memory import facts
 from vaultos.memory.attachment import Attachment

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from vaultos.agent.messages import Entry, ToolResult, UserMessage
 from vaultos.errors import VaultosError
-from vaultos.index.documents import is_pdf
+from vaultos.index.build.documents import is_pdf
 from vaultos.memory import facts
 from vaultos.memory.attachment import FACTS_LABEL
 from vaultos.memory.turns import is_searchable, read_own

@@ -8,8 +8,8 @@ from itertools import groupby
 from vaultos.agent import tokens
 from vaultos.config import Config
 from vaultos.errors import NotFound, Unreadable, UsageError
-from vaultos.index.documents import is_pdf, parse, read_file
-from vaultos.index.public import total_of
+from vaultos.index.build.documents import is_pdf, parse, read_file
+from vaultos.index.results import total_of
 from vaultos.index.types import Hit, Results, SearchRequest
 from vaultos.tools import seen
 from vaultos.tools.context import ToolContext

@@ -8,7 +8,7 @@ from typing import Literal
 from vaultos.agent.events import Emit, ignore
 from vaultos.agent.model import Model
 from vaultos.errors import Conflict, Forbidden, VaultosError
-from vaultos.index.documents import read_file
+from vaultos.index.build.documents import read_file
 from vaultos.tools.context import ToolContext
 from vaultos.tools.gate import commit
 from vaultos.tools.tool import Output

@@ -12,7 +12,7 @@ from vaultos.agent import tokens
 from vaultos.agent.transcript.escapes import prose
 from vaultos.config import Config
 from vaultos.errors import Forbidden, Unreadable, UsageError
-from vaultos.index.documents import MAX_PDF_BYTES, is_pdf, parse, read_file
+from vaultos.index.build.documents import MAX_PDF_BYTES, is_pdf, parse, read_file
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.syntax.frontmatter import format_block

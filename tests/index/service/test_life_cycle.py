@@ -16,9 +16,9 @@ from tests.index.service.helpers import eventually, found, is_alive, without_a_m
 from vaultos.config import Config
 from vaultos.errors import NotFound
 from vaultos.index.connect import open_index
-from vaultos.index.service import control, wire
+from vaultos.index.service import client, control
 from vaultos.index.service.__main__ import LOG_BYTES, log_to
-from vaultos.index.service.wire import ServiceFiles
+from vaultos.index.service.client import ServiceFiles
 from vaultos.index.types import SearchRequest
 from vaultos.vault.scope import Scope
 
@@ -80,7 +80,7 @@ def test_it_is_replaced_when_the_embedder_changes(served, config, cli):
 
 
 def test_it_is_replaced_after_an_upgrade(served, config, cli, tmp_path):
-    package = shutil.copytree(wire._PACKAGE, tmp_path / "installed" / "vaultos")
+    package = shutil.copytree(client._PACKAGE, tmp_path / "installed" / "vaultos")
     installed = {"PYTHONPATH": str(package.parent)}
     pids = []
     for upgraded in (False, False, True):

@@ -18,9 +18,8 @@ from vaultos.config import Config
 from vaultos.errors import Unreadable
 from vaultos.index.connect import open_index
 from vaultos.index.local import LocalIndex
-from vaultos.index.service import rest, watched
-from vaultos.index.service.filler import Filler
-from vaultos.index.service.watched import WatchedIndex
+from vaultos.index.service import watched
+from vaultos.index.service.watched import Filler, WatchedIndex
 from vaultos.index.service.watcher import Watcher
 from vaultos.index.types import SearchRequest
 
@@ -177,7 +176,7 @@ def test_a_vault_that_is_put_back_is_watched_again(make_vault, watch, events_onl
 def test_an_unused_index_is_closed_and_opens_again(make_vault, watch, events_only, monkeypatch):
     closings, close = [], LocalIndex.close
     monkeypatch.setattr(LocalIndex, "close", lambda self: closings.append(close(self)))
-    monkeypatch.setattr(rest, "SHORTEST_PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(watched, "SHORTEST_PAUSE_SECONDS", 0.02)
     monkeypatch.setattr(watched, "SCAN_SPACING", 1)
     vault = make_vault({"Tea.md": "green"})
     index = watch(vault)

@@ -11,8 +11,7 @@ from tests.index.service.helpers import eventually, without_a_model
 from vaultos.errors import UsageError, VaultosError
 from vaultos.index.local import LocalIndex
 from vaultos.index.service import server
-from vaultos.index.service.client import Unreachable, call
-from vaultos.index.service.wire import MAX_REQUEST_BYTES, Channel, ServiceFiles
+from vaultos.index.service.client import MAX_REQUEST_BYTES, Channel, ServiceFiles, Unreachable, call
 
 SEARCH = {"do": "search", "query": "oolong", "mode": "keyword"}
 

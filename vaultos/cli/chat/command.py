@@ -10,7 +10,7 @@ import typer
 
 from vaultos.cli.agent import ContinueOption, ModelOption, SessionOption, open_agent
 from vaultos.cli.options import ProfileOption, VaultOption
-from vaultos.index.service.wire import service_allowed
+from vaultos.index.service.client import service_allowed
 from vaultos.providers.models import preload
 from vaultos.runtime.agent import Agent
 

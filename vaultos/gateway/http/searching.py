@@ -12,7 +12,7 @@ from vaultos.errors import ConfigError, UsageError
 from vaultos.fields import Fields
 from vaultos.gateway.http.errors import json_object
 from vaultos.gateway.hub import Hub
-from vaultos.index.public import public_fields
+from vaultos.index.results import public_fields
 from vaultos.index.types import Mode, SearchRequest
 from vaultos.profiles.profile import load_profile
 

@@ -10,8 +10,8 @@ from logging.handlers import RotatingFileHandler
 from filelock import FileLock
 
 from vaultos.config import Config
+from vaultos.index.service.client import ServiceFiles
 from vaultos.index.service.server import Server
-from vaultos.index.service.wire import ServiceFiles
 from vaultos.vault.mount import tied_to
 from vaultos.vault.vault import Vault
 

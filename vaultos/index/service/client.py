@@ -1,17 +1,123 @@
-"""Calls to a running service, as plain data. Every search imports this, so it imports little."""
+"""The service's socket: where it is, its JSON lines, and calls to it as plain data.
+
+Every search imports this, so it imports little.
+"""
 
 import json
+import os
 import socket
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from vaultos import errors
-from vaultos.index.service.wire import MAX_REPLY_BYTES, MAX_REQUEST_BYTES, Channel, Message
+from vaultos.config import Config
+from vaultos.config.folders import make_private_folder
+
+Message = dict[str, Any]
+
+MAX_REQUEST_BYTES = 4 * 2**20
+MAX_REPLY_BYTES = 256 * 2**20
+
+_PACKAGE = Path(__file__).parent.parent.parent
+# The folders whose code the service runs.
+_SERVED_CODE = (
+    "",
+    "config",
+    "config/identity",
+    "vault",
+    "vault/syntax",
+    "vault/obsidian",
+    "vault/edits",
+    "vault/journal",
+    "agent/transcript",
+    "index",
+    "index/build",
+    "index/search",
+    "index/vectors",
+    "index/service",
+)
 
 # A service at work reports several times a second, so this much silence means that it hangs.
 SILENCE_SECONDS = 30.0
+
+
+def service_allowed() -> bool:
+    return os.environ.get("VAULTOS_NO_SERVICE", "").lower() in ("", "0", "false", "no")
+
+
+class ServiceFiles:
+    """One vault's service on the device, in a folder that only the owner can enter."""
+
+    def __init__(self, root: Path, config: Config) -> None:
+        self._root = root
+        self.folder = make_private_folder(config.index_folder(root) / "service")
+        self.card = self.folder / "card.json"  # the running service's address, keys, pid and more
+        self.socket = self.folder / "socket"
+        self.running_lock = self.folder / "running.lock"
+        self.starting_lock = self.folder / "starting.lock"
+        self.log = self.folder / "service.log"
+        self.start_log = self.folder / "start.log"
+
+    def read_card(self) -> Message:
+        """Empty if there is none. A crash leaves one behind, so it does not prove a service."""
+        try:
+            card = json.loads(self.card.read_bytes())
+        except (OSError, ValueError):
+            return {}
+        whole = isinstance(card, dict) and {"address", "key", "proof", "pid", "stamp"} <= set(card)
+        return dict(card) if whole else {}
+
+    def is_current(self, card: Message, config: Config) -> bool:
+        """Whether that service has today's code and settings, and the vault where it is now."""
+        return card.get("root") == str(self._root) and card["stamp"] == current_stamp(config)
+
+
+def current_stamp(config: Config) -> str:
+    """Changes with the code and the device's settings. A service with another is out of date."""
+    entries = (entry for folder in _SERVED_CODE for entry in os.scandir(_PACKAGE / folder))
+    code = sorted(entry.path for entry in entries if entry.name.endswith(".py"))
+    files: list[str | Path] = [*code, config.path, config.env_path]
+    # Not hashlib, which takes a tenth of a search to import.
+    return f"{zlib.crc32(b''.join(map(_version_of, files))):08x}"
+
+
+def _version_of(file: str | Path) -> bytes:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return b"absent"
+    return b"%d %d;" % (status.st_size, status.st_mtime_ns)
+
+
+class Channel:
+    """A connection. Whatever goes wrong with it is an OSError."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+        self._reader = connection.makefile("rb")
+        if connection.family == socket.AF_INET:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def send(self, message: Message) -> None:
+        self.socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self, limit: int) -> Message:
+        line = self._reader.readline(limit)
+        try:
+            message = json.loads(line) if line.endswith(b"\n") else None
+        except (ValueError, RecursionError):
+            message = None
+        if not isinstance(message, dict):
+            raise ConnectionError("the connection ended without a whole message")
+        return message
+
+    def close(self) -> None:
+        self._reader.close()
+        self.socket.close()
 
 
 class Unreachable(Exception):

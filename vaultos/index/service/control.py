@@ -14,8 +14,7 @@ from filelock import FileLock, Timeout
 
 from vaultos.config import Config
 from vaultos.errors import VaultosError
-from vaultos.index.service.client import Unreachable, call
-from vaultos.index.service.wire import Message, ServiceFiles
+from vaultos.index.service.client import Message, ServiceFiles, Unreachable, call
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from vaultos.config import Config
 from vaultos.errors import VaultosError
-from vaultos.index.service.client import Unreachable, call
-from vaultos.index.service.wire import Message, ServiceFiles
+from vaultos.index.service.client import Message, ServiceFiles, Unreachable, call
 from vaultos.index.types import Hit, Index, Progress, Results, SearchRequest, Sentence, Status
 from vaultos.vault.scope import Scope
 from vaultos.vault.vault import Vault
@@ -104,7 +103,7 @@ class RemoteIndex:
             raise _InProcess from error
 
     def _in_process(self) -> Index:
-        from vaultos.index.service.fresh import FreshIndex
+        from vaultos.index.local import FreshIndex
 
         with self._lock:
             self._fallback = self._fallback or FreshIndex(self._vault, self._config)

@@ -13,24 +13,27 @@ import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, suppress
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from vaultos.config import Config
-from vaultos.errors import VaultosError
-from vaultos.index.service.requests import carry_out
-from vaultos.index.service.wire import (
+from vaultos.errors import UsageError, VaultosError
+from vaultos.index.service.client import (
     MAX_REQUEST_BYTES,
     Channel,
     Message,
     ServiceFiles,
     current_stamp,
 )
+from vaultos.index.types import Index, Progress, Results, SearchRequest
+from vaultos.vault.scope import Scope
 from vaultos.vault.vault import Vault
 
 if TYPE_CHECKING:
     from vaultos.index.service.watched import WatchedIndex
+
 
 log = logging.getLogger(__name__)
 
@@ -214,3 +217,33 @@ def _listen(files: ServiceFiles, cleanup: ExitStack) -> tuple[socket.socket, str
             return listener, str(path)
     listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
     return listener, listener.getsockname()[1]
+
+
+def carry_out(index: Index, request: Message, progress: Progress) -> object:
+    fields = dict(request)
+    match fields.pop("do", None):
+        case "search":
+            scope = _scope(fields.pop("scope", None))
+            return _plain(index.search(SearchRequest(scope=scope, **_with_tuples(fields))))
+        case "related":
+            return _plain(index.related(fields["path"], fields["limit"], _scope(fields["scope"])))
+        case "refresh":
+            return index.refresh(fields["paths"])
+        case "update":
+            return asdict(index.update(fields["vectors"], progress))
+        case "status":
+            return asdict(index.status())
+        case unknown:
+            raise UsageError(f"The index service has no operation {unknown!r}.")
+
+
+def _scope(fields: Message | None) -> Scope | None:
+    return None if fields is None else Scope(**_with_tuples(fields))
+
+
+def _with_tuples(fields: Message) -> dict[str, Any]:
+    return {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}
+
+
+def _plain(results: Results) -> Message:
+    return {**vars(results), "hits": [vars(hit) for hit in results.hits]}

@@ -2,15 +2,16 @@
 
 import logging
 import math
+import os
+import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 
 from vaultos.config import Config
-from vaultos.index.service.filler import Filler
-from vaultos.index.service.fresh import FEW_PASSAGES, FreshIndex, describe_pending
-from vaultos.index.service.rest import Rest
+from vaultos.index.local import EMBED_STEP, FEW_PASSAGES, FreshIndex, LocalIndex, describe_pending
 from vaultos.index.service.watcher import Watcher
 from vaultos.index.types import Progress, Results, Status
 from vaultos.vault.vault import Vault
@@ -24,6 +25,11 @@ SCAN_SPACING = 1000
 READING_PATIENCE_SECONDS = 20.0
 
 _STATUS_PATIENCE_SECONDS = 1.0
+
+_NICENESS = 10
+_HEAD_START_SECONDS = 1.0  # for keyword searches, which loading the model would slow
+
+SHORTEST_PAUSE_SECONDS = 10.0
 
 
 class WatchedIndex(FreshIndex):
@@ -144,3 +150,120 @@ class WatchedIndex(FreshIndex):
         if self.watcher.problem:
             state.warnings.append(self.watcher.problem)
         return state
+
+
+# Fills in vectors behind the keyword index.
+
+
+class Filler:
+    """A thread that sleeps until it is told of new passages, and embeds until none is left."""
+
+    def __init__(self, local: LocalIndex, may_work: Callable[[], bool]) -> None:
+        self._local, self._may_work = local, may_work
+        self._state = threading.Condition()
+        self._due = False
+        self._working = False
+        self._pauses = 0
+        self._wanted = threading.Event()
+        self._in_background = ThreadPoolExecutor(1, initializer=_lower_priority)
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def wake(self) -> None:
+        with self._state:
+            self._due = True
+            self._state.notify_all()
+
+    def is_busy(self) -> bool:
+        return self._due or self._working
+
+    def wait(self, seconds: float) -> bool:
+        """Whether it has finished in that time."""
+        self._wanted.set()
+        with self._state:
+            return self._state.wait_for(lambda: not self.is_busy(), seconds)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        with self._state:
+            self._pauses += 1
+        try:
+            yield
+        finally:
+            with self._state:
+                self._pauses -= 1
+            self.wake()
+
+    def _run(self) -> None:
+        is_warm, backlog = False, 0
+        while True:
+            with self._state:
+                self._working = False
+                self._state.notify_all()
+                self._state.wait_for(lambda: self._due and not self._pauses)
+                self._due, self._working = False, True
+            try:
+                if not is_warm:
+                    self._wanted.wait(_HEAD_START_SECONDS)
+                    self._local.warm()
+                    is_warm = True
+                if backlog := self._step(backlog):
+                    self.wake()
+            except Exception as error:
+                log.warning("Embedding has stopped until the next change: %s", error)
+
+    def _step(self, backlog: int) -> int:
+        """The first step and the last few, which someone may wait for, keep the usual priority."""
+        if self._pauses or not self._may_work():
+            return 0
+        if backlog <= FEW_PASSAGES:
+            return self._local.embed_pending(EMBED_STEP)
+        return self._in_background.submit(self._local.embed_pending, 4 * EMBED_STEP).result()
+
+
+def _lower_priority() -> None:
+    """Of this thread and those that it starts. Searches in the same process keep theirs."""
+    with suppress(OSError, AttributeError):
+        if sys.platform == "linux":
+            os.nice(_NICENESS)
+        elif sys.platform == "darwin":
+            darwin_thread, darwin_background = 3, 0x1000
+            os.setpriority(darwin_thread, 0, darwin_background)
+        else:
+            import ctypes
+
+            kernel, below_normal = ctypes.windll.kernel32, -1
+            kernel.SetThreadPriority(ctypes.c_void_p(kernel.GetCurrentThread()), below_normal)
+
+
+class Rest:
+    """The index opens itself again when it is next used. The model and the vectors stay loaded."""
+
+    def __init__(self, local: LocalIndex, is_busy: Callable[[], bool]) -> None:
+        self.pause = 0.0  # seconds, for an index that is slow to open again
+        self._local, self._is_busy = local, is_busy
+        self._state = threading.Condition()
+        self._users = 0
+        self._used_at = 0.0  # 0 while it rests
+        threading.Thread(target=self._run, daemon=True).start()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        with self._state:
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._state:
+                if not self._used_at:
+                    self._state.notify()
+                self._users, self._used_at = self._users - 1, time.monotonic()
+
+    def _run(self) -> None:
+        with self._state:
+            while self._state.wait_for(lambda: self._used_at):
+                pause = max(self.pause, SHORTEST_PAUSE_SECONDS)
+                if self._users or self._is_busy() or time.monotonic() - self._used_at < pause:
+                    self._state.wait(pause / 4)
+                else:
+                    self._used_at = 0
+                    self._local.close()

@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vaultos.index.documents import NO_VECTOR, Document, digest
-from vaultos.index.passages import Passage
+from vaultos.index.build.documents import NO_VECTOR, Document, digest
+from vaultos.index.build.passages import Passage
 from vaultos.vault.syntax.resolve import Resolver
 
 _SCHEMA = """

@@ -17,10 +17,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from vaultos.errors import VaultosError
-from vaultos.index import documents
-from vaultos.index.boilerplate import Boilerplate
-from vaultos.index.keywords import Rows, rows_of
-from vaultos.index.store import FORMAT
+from vaultos.index.build import documents
+from vaultos.index.build.documents import Boilerplate
+from vaultos.index.build.keywords import Rows, rows_of
+from vaultos.index.build.store import FORMAT
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)

@@ -1,10 +1,11 @@
-"""Where a part of the index lives, and how it is replaced while other processes read it."""
+"""The catalog and the keyword indexes, kept in step, and the folders in which the index lives."""
 
 import json
 import os
 import secrets
 import shutil
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,11 @@ from filelock import FileLock
 
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import VaultosError
+from vaultos.index.build.catalog import Catalog, Snapshot
+from vaultos.index.build.keywords import Keywords
+
+# Raise it with any change to what is stored, or to how text is cut or split into terms.
+FORMAT = "4"
 
 _FULL = ("no space left", "disk is full", "quota exceeded", "ioerr_shmsize")
 _NOT_DAMAGE = ("permission denied", "read-only", "readonly", "ioerr_write")
@@ -20,6 +26,61 @@ _PASSING = ("is locked", "lockbusy", "too many open files", "access is denied")
 _WRITER_FAILED = "worker thread encountered an error"  # tantivy's; it does not say which
 _LEAST_ROOM = 1_000_000
 _NO_ROOM = "The search index cannot be written: its disk is full. Make room, and try again."
+
+
+class Store:
+    def __init__(self, folder: Path, create: bool = False) -> None:
+        self.folder = folder
+        self.catalog = Catalog(folder / "catalog.sqlite", create)
+        self.keywords = Keywords(folder, create)
+        self._unfinished = folder / "unfinished.json"
+        self._loading = threading.Lock()
+        self._loaded = -1
+        self.departed: dict[int, str] = {}  # by digest, names of files that may reappear renamed
+
+    def snapshot(self) -> Snapshot:
+        """What is indexed now, by this process or another."""
+        with self._loading:
+            snapshot = self.catalog.snapshot()
+            if snapshot.generation != self._loaded:
+                for table in self.keywords.tables:
+                    table.reload()
+                self._loaded = snapshot.generation
+            return snapshot
+
+    def unfinished(self) -> list[str]:
+        """The files of a write that was cut off, on which the two halves may disagree."""
+        try:
+            return list(json.loads(self._unfinished.read_bytes()))
+        except FileNotFoundError:
+            return []
+
+    def check(self) -> None:
+        """Call it with the lock held."""
+        snapshot = self.snapshot()
+        counts = (self.keywords.notes.searcher.num_docs, self.keywords.passages.searcher.num_docs)
+        if counts != (len(snapshot.entries), len(snapshot.all_keys)) and not self.unfinished():
+            raise Damaged("its parts disagree")
+
+    @contextmanager
+    def writing(self, paths: list[str]) -> Iterator[None]:
+        """One change to these files' entries, in both halves. Call it with the lock held."""
+        for table in self.keywords.tables:
+            table.reload()  # a write that was cut off has left the generation as it was
+        others = sorted(set(self.unfinished()) - set(paths))
+        replace_file(self._unfinished, json.dumps([*paths, *others]).encode())
+        try:
+            yield
+            self.keywords.finish()
+            self.catalog.commit()
+        except BaseException:
+            self.catalog.rollback()
+            self.keywords.finish(keep=False)
+            raise
+        replace_file(self._unfinished, json.dumps(others).encode())
+
+
+# Where a part of the index lives, and how it is replaced while other processes read it.
 
 
 class Damaged(VaultosError):

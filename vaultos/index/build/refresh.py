@@ -10,14 +10,13 @@ from datetime import datetime
 from itertools import chain, filterfalse
 
 from vaultos.errors import NotFound, Unreadable
-from vaultos.index import documents
-from vaultos.index.boilerplate import Boilerplate
-from vaultos.index.catalog import Entry, id_of
-from vaultos.index.documents import Document
-from vaultos.index.machine_data import TOOL_FOLDER, tool_folder
-from vaultos.index.store import Store
+from vaultos.index.build import documents
+from vaultos.index.build.catalog import Entry, id_of
+from vaultos.index.build.documents import Boilerplate, Document
+from vaultos.index.build.machine_data import TOOL_FOLDER, tool_folder
+from vaultos.index.build.store import Store
+from vaultos.index.build.worker import LARGEST_NOTE, Parsed, Worker, prepared
 from vaultos.index.types import Progress
-from vaultos.index.worker import LARGEST_NOTE, Parsed, Worker, prepared
 from vaultos.vault import paths
 from vaultos.vault.mount import check_present
 from vaultos.vault.origins import transcript_profile

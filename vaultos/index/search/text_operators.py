@@ -10,13 +10,12 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from vaultos.errors import UsageError, VaultosError
-from vaultos.index import documents
-from vaultos.index.catalog import Catalog, Entry
-from vaultos.index.machine_data import written_text
-from vaultos.index.outline import OutlinedNote
-from vaultos.index.passages import Passage
-from vaultos.index.query import OF_TEXT, UNITS, Condition, Question
-from vaultos.index.terms import Terms
+from vaultos.index.build import documents
+from vaultos.index.build.catalog import Catalog, Entry
+from vaultos.index.build.machine_data import written_text
+from vaultos.index.build.passages import OutlinedNote, Passage
+from vaultos.index.search.query import OF_TEXT, UNITS, Condition, Question
+from vaultos.index.search.terms import Terms
 from vaultos.index.text import fold, stems, words
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault

@@ -1,23 +1,34 @@
 """What the index takes from a note, a transcript, a canvas or a PDF."""
 
 import hashlib
+import os
 import re
 import threading
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 
 from vaultos.agent.transcript.store import MAX_BYTES as MAX_TRANSCRIPT_BYTES
 from vaultos.agent.transcript.store import entries_of
 from vaultos.agent.transcript.summaries import said
-from vaultos.errors import Unreadable
-from vaultos.index.boilerplate import Boilerplate
+from vaultos.errors import Unreadable, VaultosError
+from vaultos.index.build.machine_data import is_plugin_property, written_text
+from vaultos.index.build.passages import (
+    MAX_PASSAGES,
+    OutlinedNote,
+    Passage,
+    cut,
+    cut_sections,
+    place_of,
+)
 from vaultos.index.dates import date_in
-from vaultos.index.machine_data import is_plugin_property, written_text
-from vaultos.index.outline import OutlinedNote
-from vaultos.index.passages import MAX_PASSAGES, Passage, cut, cut_sections, place_of
 from vaultos.index.text import fold
 from vaultos.vault import origins, paths
-from vaultos.vault.paths import title_of
+from vaultos.vault.paths import title_of, to_disk
 from vaultos.vault.syntax import inline
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
@@ -34,6 +45,17 @@ _DATE_KEYS = ("date", "created", "date created", "date_created", "created_at", "
 _PROSE_VALUE = re.compile(r"^(?:description|summary|abstract): ", re.IGNORECASE | re.MULTILINE)
 _NAME_WORD = re.compile(r"[^\W_]+[+#]*")
 _pdfium = threading.Lock()  # the library is not thread-safe
+
+_GROUP = 16  # notes that are compared, in the order of their names
+_LEAST_HOLDERS = 3
+_LEAST_SHARED = 120  # characters. Less is a habit, such as "Went for a run."
+_TICKED = tuple(f"{bullet} [{mark}]" for bullet in "-*+" for mark in "xX")  # it was done that day
+_MOST_READ = 20_000  # bytes of each note
+_MOST_TEMPLATES = 500
+
+
+def is_transcript(path: str) -> bool:
+    return path[:5].lower() == "agent" and paths.is_note(path) and paths.is_transcript(path)
 
 
 @dataclass
@@ -89,14 +111,57 @@ def is_searchable(path: str) -> bool:
     return not in_agent or not paths.is_agent_internal(path) or is_transcript(path)
 
 
-def is_transcript(path: str) -> bool:
-    return path[:5].lower() == "agent" and paths.is_note(path) and paths.is_transcript(path)
-
-
 def read_file(vault: Vault, path: str) -> bytes:
     if is_transcript(path):
         return vault.read_bytes(path, MAX_TRANSCRIPT_BYTES)
     return vault.read_bytes(path, MAX_PDF_BYTES if is_pdf(path) else MAX_NOTE_BYTES)
+
+
+# Which of a note's lines came from a template. They are the lines of the vault's templates, and
+# those that the notes beside it hold too: many people copy yesterday's note, or have changed the
+# template since.
+
+
+class Boilerplate:
+    """For one pass over a vault: it keeps what it has read."""
+
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+        self._names: dict[str, list[str]] = {}
+        self._groups: dict[tuple[str, int], set[str]] = {}
+
+    def among(self, path: str, lines: list[str]) -> set[str]:
+        """Those of the note's lines, stripped, that are boilerplate."""
+        if paths.is_within(path, paths.AGENT) or self._vault.obsidian.is_template(path):
+            return set()
+        own = {line for line in map(str.strip, lines) if not line.startswith(_TICKED)}
+        found = own & self._shared(path) | own & self._of_templates
+        return found - {""} if sum(map(len, found)) >= _LEAST_SHARED else set()
+
+    def _shared(self, path: str) -> set[str]:
+        folder = os.path.join(self._vault.root, to_disk(paths.folder_of(path)))
+        if folder not in self._names:
+            self._names[folder] = []
+            with suppress(OSError):
+                self._names[folder] = sorted(filter(paths.is_note, os.listdir(folder)))
+        names = self._names[folder]
+        # The last group overlaps the one before, so that today's note has company.
+        start = bisect_left(names, paths.name_of(path)) // _GROUP * _GROUP
+        start = max(0, min(start, len(names) - _GROUP))
+        if (folder, start) not in self._groups:
+            group = names[start : start + _GROUP] if len(names) >= _LEAST_HOLDERS else []
+            counts = Counter(_lines(os.path.join(folder, name) for name in group))
+            self._groups[folder, start] = {x for x, n in counts.items() if n >= _LEAST_HOLDERS}
+        return self._groups[folder, start]
+
+    @cached_property
+    def _of_templates(self) -> set[str]:
+        found: list[str] = []
+        for entry in self._vault.obsidian.templates:
+            with suppress(VaultosError):
+                found += [paths.with_md(paths.clean(entry)), *self._vault.scan(entry).files]
+        notes = list(filter(paths.is_note, found))[:_MOST_TEMPLATES]
+        return set(_lines(str(self._vault.root / to_disk(path)) for path in notes))
 
 
 def parse(
@@ -238,3 +303,16 @@ def _values(value: object) -> Iterator[str]:
             yield from _values(item)
     elif value is not None and value != "":
         yield str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _lines(files: Iterable[str]) -> Iterable[str]:
+    """Each file's lines, each once."""
+    return chain.from_iterable(set(map(str.strip, _start(file).splitlines())) for file in files)
+
+
+def _start(file: str) -> str:
+    with suppress(OSError, ValueError):
+        if os.path.isfile(file):  # opening a pipe would wait for ever
+            with open(file, "rb", buffering=0) as stream:
+                return stream.read(_MOST_READ).decode("utf-8-sig", errors="replace")
+    return ""

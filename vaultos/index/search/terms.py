@@ -11,7 +11,7 @@ from itertools import pairwise
 from tantivy import Occur, Query
 
 from vaultos.index import languages
-from vaultos.index.keywords import Table
+from vaultos.index.build.keywords import Table
 from vaultos.index.text import (
     HAN,
     HANGUL,

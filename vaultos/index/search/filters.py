@@ -1,21 +1,25 @@
 """Which files a request may find. It is settled before anything is ranked."""
 
 import operator
+import os
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, datetime, time, tzinfo
 from functools import cached_property
 
-from vaultos.errors import UsageError, VaultosError
-from vaultos.index.catalog import Entry, Snapshot
-from vaultos.index.dates import Span, span_of
-from vaultos.index.documents import DAY, DONE, DOOR, TAG, TODO
-from vaultos.index.query import Condition
-from vaultos.index.store import Store
-from vaultos.index.text import fold
+from vaultos.errors import NotFound, Unreadable, UsageError, VaultosError
+from vaultos.index.build import documents
+from vaultos.index.build.catalog import Entry, Snapshot
+from vaultos.index.build.documents import DAY, DONE, DOOR, TAG, TODO
+from vaultos.index.build.refresh import is_excluded
+from vaultos.index.build.store import Store
+from vaultos.index.dates import Span, span_of, spans_in
+from vaultos.index.search.query import Condition, Question
+from vaultos.index.search.terms import Terms, asks_what_changed, names_only_a_time
+from vaultos.index.search.text_operators import Wording, in_whole_note, needs_text, regex_finds
+from vaultos.index.text import fold, stems
 from vaultos.index.types import SearchRequest
-from vaultos.index.wording import Wording, in_whole_note, needs_text, regex_finds
 from vaultos.vault import paths
 from vaultos.vault.hiding import Hiding
 from vaultos.vault.scope import Scope
@@ -29,6 +33,10 @@ _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": ope
 _TASKS = {"task-todo": (TODO,), "task-done": (DONE,), "task": (TODO, DONE)}
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _MOST_VIEWS = 32
+
+HALVES_AFTER = 4  # days outside the span: things get written down a little late
+
+_MOST_SPANS = 5
 
 
 def visible(snapshot: Snapshot, scope: Scope | None, transcripts: bool = False) -> Ids:
@@ -250,3 +258,128 @@ def _day(text: str, default: str) -> str:
         return date.fromisoformat(text[:10]).isoformat() if text else default
     except ValueError:
         raise UsageError(f"'{text}' is not a date. Write it as 2027-04-09.") from None
+
+
+# The times that a question names, and the notes that are of those times.
+
+
+class Times:
+    """The times that one question names. Notes' own dates count, unless it asks about changes."""
+
+    def __init__(self, filters: Filters, request: SearchRequest, question: Question) -> None:
+        self._filters, self._request, self._text = filters, request, question.text
+        self._spans: dict[Span, str] = {}
+        # Looking up the time zone costs more than a dry run.
+        if any(spans_in(question.text, date.today())):
+            self._spans = dict(list(spans_in(question.text, filters.today))[:_MOST_SPANS])
+        self.asks_what_changed = bool(self._spans) and not request.transcripts
+        self.asks_what_changed &= asks_what_changed(question.text, self._spans.values())
+        wanted = question.condition.wanted() if question.condition else ()
+        self.by_change = self.asks_what_changed or any(c.kind == "modified" for c in wanted)
+        self.within = Ids()  # the notes of those times
+        self.stems: set[str] = set()  # of the words that name them
+        self.is_all_that_is_asked = False
+
+    def settle(self, allowed: Ids, terms: Terms) -> None:
+        """Find the notes of those times. If there are any, the words that name them count less."""
+        if self.asks_what_changed:
+            return
+        dated, of_talks = self._filters.dated, self._request.transcripts
+        bounds = ((span.first.isoformat(), span.last.isoformat()) for span in self._spans)
+        self.within = Ids().union(*(dated(allowed, *each, of_talks) for each in bounds))
+        if self.within:
+            self.stems = set(stems(" ".join(self._spans.values())))
+            terms.demote_time_words(self.stems)
+            names = self._spans.values()
+            self.is_all_that_is_asked = names_only_a_time(self._text, names, of_talks)
+
+    def changed(self, allowed: Ids) -> Ids:
+        return Ids().union(*(self._filters.changed(allowed, span) for span in self._spans))
+
+    def timeliness(self, entry: Entry) -> float:
+        if entry.id in self.within:
+            return 1.0
+        if not entry.date or not self._spans:
+            return 0.0
+        away = min(span.days_from(date.fromisoformat(entry.date)) for span in self._spans)
+        return float(0.5 ** (away / HALVES_AFTER))
+
+    def fit_of(self, day: str) -> int:
+        """For a passage of a transcript: -1 if since or until rules it out, 1 if it is timely."""
+        if not day:
+            return 0
+        if not self._request.since[:10] <= day <= (self._request.until or "9"):
+            return -1
+        return int(any(not span.days_from(date.fromisoformat(day)) for span in self._spans))
+
+    def latest_first(self, ids: Ids) -> list[int]:
+        entries = self._filters.snapshot.entries
+
+        def when(id: int) -> tuple[str, int, str]:
+            entry = entries[id]
+            return "" if self.by_change else entry.date, entry.mtime, entry.path
+
+        return sorted(ids, key=when, reverse=True)
+
+
+# Checks each hit against its file as it is now, since the index can lag behind.
+
+
+class Recheck:
+    def __init__(self, vault: Vault, scope: Scope | None) -> None:
+        self._vault, self._scope = vault, scope
+        self._scoped = vault.scoped(scope)
+        self._hiding = Hiding(self._scoped)
+        self._verdicts: dict[int, bool] = {}
+        self._plain_folders: dict[str, bool] = {}
+        self.stale: list[str] = []
+        self.unreadable: list[str] = []
+
+    def passes(self, entry: Entry) -> bool:
+        if entry.id not in self._verdicts:
+            self._verdicts[entry.id] = self._passes(entry)
+        return self._verdicts[entry.id]
+
+    def may_count(self, entry: Entry) -> bool:
+        """Whether a total may take it in. A stat settles that for most files."""
+        folder, file = paths.folder_of(entry.path), os.path.join(self._vault.root, entry.path)
+        if folder not in self._plain_folders:
+            parent = os.path.dirname(file)
+            self._plain_folders[folder] = os.path.realpath(parent) == parent
+        if self._plain_folders[folder]:
+            with suppress(OSError):
+                status = os.lstat(file)  # a symlink's own differs from what was indexed
+                if (status.st_size, status.st_mtime_ns) == (entry.size, entry.mtime):
+                    return not (self._scope and self._hiding.hides(entry.path))
+        return self.passes(entry)
+
+    def _passes(self, entry: Entry) -> bool:
+        if is_excluded(self._vault, entry.path):
+            return False
+        try:
+            if self._scope and not self._is_permitted(self._scope, entry):
+                return False
+            if self._is_unchanged(entry):
+                return True
+        except (NotFound, FileNotFoundError):
+            pass
+        except (Unreadable, OSError) as error:
+            if isinstance(error, OSError) or isinstance(error.__cause__, OSError):
+                # The person may see what it last held. For a profile, it may be private by now.
+                self.unreadable += [] if self._scope else [entry.path]
+                return not self._scope
+        self.stale.append(entry.path)
+        return False
+
+    def _is_permitted(self, scope: Scope, entry: Entry) -> bool:
+        if entry.private or not (real := self._scoped.real_path(entry.path)):
+            return False
+        is_permitted = permits(scope, real, entry.profile)
+        return is_permitted and not any(map(self._hiding.hides, {entry.path, real}))
+
+    def _is_unchanged(self, entry: Entry) -> bool:
+        if documents.is_pdf(entry.path):  # too large to read for every search
+            status = self._vault.locate(entry.path).stat()
+            if (status.st_size, status.st_mtime_ns) == (entry.size, entry.mtime):
+                return True
+        return documents.digest(documents.read_file(self._vault, entry.path)) == entry.digest

@@ -5,11 +5,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from vaultos.index.catalog import Entry, Snapshot
-from vaultos.index.documents import NO_VECTOR
-from vaultos.index.filters import Ids
-from vaultos.index.ranking import Closeness
-from vaultos.index.vectors import Floats, Keys, Vectors, places
+from vaultos.index.build.catalog import Entry, Snapshot
+from vaultos.index.build.documents import NO_VECTOR
+from vaultos.index.search.filters import Ids
+from vaultos.index.search.ranking import Closeness
+from vaultos.index.vectors.store import Floats, Keys, Vectors, places
 
 _CROWDED = 0.75  # the length of the mean vector, where a model puts all texts close together
 _PASSAGES_PER_NOTE = 3

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import tantivy
 from tantivy import Query
 
-from vaultos.index.documents import Document
+from vaultos.index.build.documents import Document
 from vaultos.index.languages import LANGUAGES, extra_terms, tag_of
 from vaultos.index.text import (
     UNSPACED_RUN,

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 
-from vaultos.index.catalog import Entry, Snapshot
-from vaultos.index.documents import NO_VECTOR
-from vaultos.index.embedders import EmbedderError
-from vaultos.index.filters import Ids
-from vaultos.index.folders import Damaged, storage_errors
-from vaultos.index.ranking import Closeness
-from vaultos.index.semantic import Semantic
-from vaultos.index.terms import Terms
+from vaultos.index.build.catalog import Entry, Snapshot
+from vaultos.index.build.documents import NO_VECTOR
+from vaultos.index.build.store import Damaged, storage_errors
+from vaultos.index.search.filters import Ids
+from vaultos.index.search.ranking import Closeness
+from vaultos.index.search.terms import Terms
 from vaultos.index.text import UNSPACED_RUN, fold
+from vaultos.index.vectors.embedders import EmbedderError
+from vaultos.index.vectors.embeddings import Semantic
 
 Cosines = dict[int, dict[int, Closeness]]  # by file, then by passage
 
@@ -76,7 +76,7 @@ class Meaning:
         if not self._stored:
             waiting = "No note has vectors yet: `vaultos index` makes them."
             return self._give_up(self._semantic.problem or waiting)
-        from vaultos.index.closeness import closest, gist
+        from vaultos.index.search.vector_scores import closest, gist
 
         try:
             with storage_errors():

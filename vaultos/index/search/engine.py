@@ -1,28 +1,31 @@
 """One search: filter, gather evidence, fuse it, and check the best hits against their files."""
 
+import math
+import threading
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
+from typing import Any
 
-from vaultos.errors import UsageError, VaultosError
-from vaultos.index import filters, ranking
-from vaultos.index.catalog import id_of
-from vaultos.index.documents import NAME, display_name, name_key
-from vaultos.index.evidence import KeywordEvidence
-from vaultos.index.filters import Ids
-from vaultos.index.hits import Hits
-from vaultos.index.meaning import Meaning
-from vaultos.index.query import Question, parse_question
-from vaultos.index.ranking import Candidate
-from vaultos.index.recheck import Recheck
-from vaultos.index.related import linked_with, telling_words, written_keys
-from vaultos.index.rerank import DEPTH, Reranker
-from vaultos.index.semantic import Semantic
-from vaultos.index.store import Store
-from vaultos.index.terms import Terms
-from vaultos.index.text import STOP_WORDS
-from vaultos.index.times import Times
-from vaultos.index.types import Results, SearchRequest
+from vaultos.config import Config
+from vaultos.errors import MissingExtra, UsageError, VaultosError
+from vaultos.index.build.catalog import Entry, Snapshot, id_of
+from vaultos.index.build.documents import LINK, NAME, display_name, name_key
+from vaultos.index.build.passages import for_embedding
+from vaultos.index.build.store import Store
+from vaultos.index.search import filters, ranking
+from vaultos.index.search.filters import Ids, Recheck, Times
+from vaultos.index.search.hits import Hits
+from vaultos.index.search.query import Question, parse_question
+from vaultos.index.search.ranking import Candidate, KeywordEvidence
+from vaultos.index.search.terms import Terms
+from vaultos.index.search.vector_search import Meaning
+from vaultos.index.text import STOP_WORDS, stems, words
+from vaultos.index.types import Hit, Results, SearchRequest
+from vaultos.index.vectors.embedders import first_line, load_torch_model
+from vaultos.index.vectors.embeddings import Semantic
+from vaultos.vault import paths
 from vaultos.vault.mount import check_present
 from vaultos.vault.scope import Scope
 from vaultos.vault.vault import Vault
@@ -33,6 +36,54 @@ POOL = 40
 LEAST_COSINE = 0.2  # for a hybrid hit that shares no word with the question
 
 _PASSAGES_JUDGED = 10
+
+_WORDS = 25
+_MOST_PASSAGES = 200
+_MOST_READ = 20_000  # characters
+
+DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
+DEPTH = 10
+WEIGHT = 0.4
+
+
+class Reranker:
+    def __init__(self, config: Config) -> None:
+        self._settings = config.settings.table("rerank")
+        self._model: Any = None
+        self._lock = threading.Lock()
+
+    def rerank(self, question: str, hits: list[Hit]) -> list[Hit]:
+        top = hits[:DEPTH]
+        if len(top) < 2 or not question:
+            return hits
+        opinions = self._judge([(question, f"{h.title} > {h.heading}\n{h.text}") for h in top])
+        # Both are stretched over the range that these hits had, so they stay above the rest.
+        low, high = top[-1].score, top[0].score
+        least, spread = min(opinions), (max(opinions) - min(opinions)) or 1
+        blended = []
+        for hit, opinion in zip(top, opinions, strict=True):
+            second = low + max(high - low, 0.01) * (opinion - least) / spread
+            blended.append(replace(hit, score=round((1 - WEIGHT) * hit.score + WEIGHT * second, 4)))
+        return sorted(blended, key=lambda hit: -hit.score) + hits[DEPTH:]
+
+    def _judge(self, pairs: list[tuple[str, str]]) -> list[float]:
+        name = self._settings.text("model", DEFAULT_MODEL)
+        with self._lock:
+            try:
+                if self._model is None:
+                    self._model = load_torch_model(
+                        "CrossEncoder", name, self._settings.text("device")
+                    )
+                return [
+                    float(score) for score in self._model.predict(pairs, show_progress_bar=False)
+                ]
+            except MissingExtra as error:
+                raise MissingExtra("Reranking", "sentence-transformers") from error
+            except Exception as error:  # torch and the hub have no common base for theirs
+                raise VaultosError(
+                    f"The reranking model {name} cannot be used: {first_line(error)}. "
+                    "Check [rerank] in config.toml, or search without reranking."
+                ) from error
 
 
 class Search:
@@ -247,3 +298,41 @@ class Search:
     def _is_property(self, key: str) -> bool:
         seen = self._filters.visible(self._scope)
         return any(id in seen for id, _ in self._store.catalog.facts(key))
+
+
+def linked_with(store: Store, snapshot: Snapshot, entry: Entry) -> set[int]:
+    """The notes that it links to, and those that link to it."""
+    resolve = snapshot.resolver.resolve
+    targets = (resolve(target, entry.path) for target in store.catalog.facts_of(entry.id, LINK))
+    found = {id_of(path) for path in targets if path}
+    name = paths.fold(paths.title_of(entry.path))
+    for id, target in store.catalog.facts(LINK):
+        source = snapshot.entries.get(id)
+        if not source or not target or name not in paths.fold(target):
+            continue
+        if resolve(target, source.path) == entry.path:
+            found.add(id)
+    return found
+
+
+def written_keys(store: Store, entry: Entry) -> list[int]:
+    """Those of the vectors of what the person wrote, without a template's boilerplate."""
+    pairs = zip(entry.keys, store.catalog.passages(entry), strict=False)
+    return [key for key, passage in pairs if passage.kind != "boilerplate"][:_MOST_PASSAGES]
+
+
+def telling_words(store: Store, entry: Entry) -> str:
+    """Frequent in this note and rare in the vault, but not its own alone."""
+    passages = store.catalog.passages(entry)
+    body = [passage for passage in passages if passage.kind == "text"]
+    body = body or [passage for passage in passages if passage.kind == "properties"]
+    parts = (part for passage in body for part in for_embedding(entry.embedded_as, passage))
+    text = " ".join(parts)[:_MOST_READ]
+    spelled = dict(zip(stems(text), words(text), strict=True))
+    searcher = store.keywords.notes.searcher
+    weights = {}
+    for stem, count in Counter(stems(text)).items():
+        holders = searcher.doc_freq("text", stem)
+        if holders > 1 and len(stem) > 1 and not stem.isdigit() and spelled[stem] not in STOP_WORDS:
+            weights[stem] = (1 + math.log(count)) * math.log(1 + searcher.num_docs / holders)
+    return " ".join(spelled[stem] for stem in sorted(weights, key=lambda s: -weights[s])[:_WORDS])

@@ -9,20 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vaultos.errors import VaultosError
-from vaultos.index import documents
-from vaultos.index.catalog import Entry, Snapshot
-from vaultos.index.embedders import Embedder, EmbedderError
-from vaultos.index.folders import Damaged, Slot, replace_file, storage_errors
-from vaultos.index.machine_data import is_txt
-from vaultos.index.passages import for_embedding
-from vaultos.index.store import Store
+from vaultos.index.build import documents
+from vaultos.index.build.catalog import Entry, Snapshot
+from vaultos.index.build.machine_data import is_txt
+from vaultos.index.build.passages import for_embedding
+from vaultos.index.build.store import Damaged, Slot, Store, replace_file, storage_errors
+from vaultos.index.vectors.embedders import Embedder, EmbedderError
 from vaultos.vault.hiding import Hiding
 from vaultos.vault.scope import strictest_scope
 from vaultos.vault.vault import Vault
 
 if TYPE_CHECKING:
-    from vaultos.index.embedders import Matrix
-    from vaultos.index.vectors import Vectors
+    from vaultos.index.vectors.embedders import Matrix
+    from vaultos.index.vectors.store import Vectors
 
 WITHHELD = "Found by keyword only: it is never sent to a remote embedder."
 
@@ -102,7 +101,7 @@ class Semantic:
             if not stamp:
                 return None
             if not self._vectors or self._vectors.folder != stamp[0]:
-                from vaultos.index.vectors import Vectors
+                from vaultos.index.vectors.store import Vectors
 
                 self._vectors = Vectors(stamp[0])
             elif stamp != self._loaded:

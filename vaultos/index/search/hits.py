@@ -6,17 +6,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
 
-from vaultos.index.catalog import Entry
-from vaultos.index.documents import display_name
-from vaultos.index.evidence import KeywordEvidence
-from vaultos.index.filters import Filters
-from vaultos.index.passages import Passage, sentences
-from vaultos.index.query import Question
-from vaultos.index.ranking import Candidate
-from vaultos.index.recheck import Recheck
-from vaultos.index.snippets import snippet, whole_line
+from vaultos.index.build.catalog import Entry
+from vaultos.index.build.documents import display_name
+from vaultos.index.build.passages import Passage, sentences
+from vaultos.index.search.filters import Filters, Recheck, Times
+from vaultos.index.search.query import Question
+from vaultos.index.search.ranking import Candidate, KeywordEvidence
+from vaultos.index.search.snippets import snippet, whole_line
 from vaultos.index.text import STOP_WORDS, fold, stems, words
-from vaultos.index.times import Times
 from vaultos.index.types import Hit, Sentence
 from vaultos.vault.syntax.note import anchor_text
 from vaultos.vault.syntax.references import cite

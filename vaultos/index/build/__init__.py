@@ -1,0 +1,1 @@
+"""Making the index: notes become passages, kept in a catalog and in keyword indexes."""

@@ -1,0 +1,1 @@
+"""Answering a query: filter, score by keywords and by vectors, rank, and make hits."""

@@ -1,0 +1,1 @@
+"""Embeddings: the models that make them, and where they are kept."""
