@@ -28,7 +28,7 @@ from vaultos.index.connect import open_index
 from vaultos.index.service import control
 from vaultos.memory.tools import toolsets
 from vaultos.profiles.profile import load_profile
-from vaultos.tools.context import ToolContext
+from vaultos.tools.tool import ToolContext
 from vaultos.tools.toolbox import Toolbox
 from vaultos.vault.journal import Turn
 from vaultos.vault.vault import Vault

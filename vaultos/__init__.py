@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     from vaultos.plugins.extensions import Extensions
     from vaultos.runtime.agent import Agent
     from vaultos.runtime.answer import Answer
-    from vaultos.tools.context import ToolContext
-    from vaultos.tools.tool import Output, Toolset, tool
+    from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 
 __all__ = [
     "Agent",
@@ -52,7 +51,6 @@ _MODULES = (
     "agent.protocols",
     "notes",
     "tools.tool",
-    "tools.context",
     "plugins.extensions",
     "runtime.answer",
     "runtime.agent",

@@ -19,8 +19,7 @@ from vaultos.agent.messages import (
     Usage,
     UserMessage,
 )
-from vaultos.agent.transcript.parse import parse
-from vaultos.agent.transcript.render import render
+from vaultos.agent.transcript.markup import parse, render
 from vaultos.agent.transcript.store import Sessions, Transcript
 from vaultos.errors import NotFound, Unreadable
 from vaultos.vault.syntax.note import Note

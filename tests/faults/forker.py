@@ -34,7 +34,7 @@ from vaultos.gateway.store import Store
 from vaultos.index import local
 from vaultos.index.connect import open_index
 from vaultos.plugins.extensions import Extensions
-from vaultos.providers.sdk import load_sdk
+from vaultos.providers.connection import load_sdk
 from vaultos.vault.vault import Vault
 
 PACKAGES = ("cli", "index", "memory", "runtime", "tools", "vault")

@@ -14,7 +14,7 @@ import pytest
 
 from tests.formats.sample import DEVICE, hub_of, receive, run_jobs
 from vaultos.gateway.outbox import Outbox
-from vaultos.memory.word_digests import word_digests
+from vaultos.memory.words import word_digests
 from vaultos.testing.model_server import Reply
 from vaultos.vault.vault import Vault
 

@@ -11,7 +11,7 @@ import pytest
 from tests.tools.desk import ESSAY, HOME, SOUL, soul
 from vaultos.gateway import mcp as door
 from vaultos.index.connect import open_index
-from vaultos.tools.proposals import Proposals
+from vaultos.tools.approval.proposals import Proposals
 from vaultos.vault.journal import Journal
 
 pytestmark = pytest.mark.anyio

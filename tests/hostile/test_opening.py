@@ -7,7 +7,7 @@ import pytest
 from tests.hostile.opening import Loads, reaching
 from tests.hostile.world import PLANS, everywhere, order
 from tests.test_scope import CASES
-from vaultos.agent.transcript.escapes import prose, quoted_code, unescape
+from vaultos.agent.transcript.markup import prose, quoted_code, unescape
 from vaultos.config import Config
 from vaultos.tools.registry import all_toolsets
 from vaultos.vault.syntax.active_content import live_parts

@@ -8,8 +8,8 @@ from tests.hostile.world import DAY, SETTINGS, everywhere, order
 from tests.test_scope import CASES
 from tests.tools.desk import ESSAY, HOME, SOUL, Desk
 from vaultos.config import Config
+from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.tools.registry import all_toolsets
-from vaultos.tools.ticked import accept_ticked
 
 pytestmark = pytest.mark.anyio
 

@@ -23,8 +23,7 @@ from vaultos.index.connect import open_index
 from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.review import review
 from vaultos.testing.model_server import Reply
-from vaultos.tools.proposals import Proposals
-from vaultos.tools.ticked import accept_ticked
+from vaultos.tools.approval.proposals import Proposals, accept_ticked
 from vaultos.tools.web.fetch import fetch_page
 from vaultos.vault.journal import Journal, Turn
 

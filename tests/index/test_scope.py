@@ -5,7 +5,7 @@ import pytest
 
 from tests.index.helpers import found, hits, write
 from vaultos.agent.messages import AssistantMessage, Context, Text, UserMessage
-from vaultos.agent.transcript.render import render
+from vaultos.agent.transcript.markup import render
 from vaultos.errors import NotFound
 from vaultos.index.types import SearchRequest
 from vaultos.vault.scope import Scope

@@ -6,7 +6,7 @@ import pytest
 from tests.conftest import EXAMPLE_VAULT
 from vaultos.gateway.jobs.listing import list_jobs
 from vaultos.jobs.job import read_job
-from vaultos.profiles.install import plan_init
+from vaultos.profiles.manage import plan_init
 from vaultos.profiles.profile import STARTER
 from vaultos.vault.journal import Journal, Turn
 

@@ -8,7 +8,7 @@ from vaultos.config import Config
 from vaultos.config.identity.records import name_by_path
 from vaultos.config.identity.vaults import Vaults
 from vaultos.memory.forgetting import Forgetting
-from vaultos.memory.sources import Sources
+from vaultos.memory.provenance import Sources
 from vaultos.vault import origins
 from vaultos.vault.hiding import Hiding
 

@@ -6,9 +6,8 @@ import pytest
 
 from tests.memory.conftest import MEMORY, USER, ask_once, memories, remembering
 from vaultos.agent.messages import Prefix, UserMessage
-from vaultos.memory.erasing import WITHHELD
-from vaultos.memory.ledger import Ledger
-from vaultos.memory.traces import trace_row
+from vaultos.memory.forgetting import WITHHELD
+from vaultos.memory.ledger import Ledger, trace_row
 from vaultos.memory.withholding import Withholding
 from vaultos.profiles.profile import load_profile
 from vaultos.testing.model_server import Reply

@@ -11,9 +11,8 @@ from vaultos.agent import tokens
 from vaultos.agent.messages import Prefix
 from vaultos.agent.transcript.store import Transcript
 from vaultos.index.local import LocalIndex
-from vaultos.memory.ledger import Ledger
-from vaultos.memory.traces import trace_row
-from vaultos.profiles.install import plan_init
+from vaultos.memory.ledger import Ledger, trace_row
+from vaultos.profiles.manage import plan_init
 from vaultos.profiles.profile import load_profile
 from vaultos.testing.model_server import Reply
 from vaultos.vault.vault import Vault

@@ -12,8 +12,8 @@ from vaultos.agent import tokens
 from vaultos.agent.events import Recalled
 from vaultos.agent.messages import AssistantMessage, Text, UserMessage
 from vaultos.index.types import SearchRequest
-from vaultos.memory.attachment import recalled_facts
-from vaultos.memory.queries import days_asked_about, queries
+from vaultos.memory.excerpts import recalled_facts
+from vaultos.memory.recall import days_asked_about, queries
 from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import Reply
 from vaultos.vault.settings import local_now

@@ -14,7 +14,7 @@ from vaultos.providers.spend import Spend
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.review import review
 from vaultos.testing.model_server import Reply
-from vaultos.tools.proposals import Proposals
+from vaultos.tools.approval.proposals import Proposals
 from vaultos.vault.journal import Journal
 from vaultos.vault.settings import local_now
 

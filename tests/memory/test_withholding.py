@@ -10,7 +10,7 @@ from vaultos.gateway.turns import reopen
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.review import review
 from vaultos.testing.model_server import Reply
-from vaultos.tools.proposals import Proposals
+from vaultos.tools.approval.proposals import Proposals
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("by_keyword")]
 

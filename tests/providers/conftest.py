@@ -6,8 +6,7 @@ from vaultos.agent.events import Retrying, TextDelta
 from vaultos.agent.messages import ToolSpec, UserMessage
 from vaultos.agent.model import ModelError, Request
 from vaultos.config import Config
-from vaultos.providers.models import open_model
-from vaultos.providers.recovery import Backoff
+from vaultos.providers.models import Backoff, open_model
 from vaultos.testing.model_server import APIS, ModelServer
 
 SEARCH = ToolSpec("search", "Finds notes.", {"type": "object", "properties": {}})

@@ -3,7 +3,7 @@
 import pytest
 
 from vaultos.errors import MissingExtra
-from vaultos.providers import cloud
+from vaultos.providers import connection
 from vaultos.providers.models import open_model
 from vaultos.testing.model_server import Reply
 
@@ -56,6 +56,6 @@ def test_missing_credentials_are_a_clear_error(bench, server, name):
 
 
 def test_a_missing_extra_is_named(config, monkeypatch):
-    monkeypatch.setattr(cloud, "find_spec", lambda name: None)
+    monkeypatch.setattr(connection, "find_spec", lambda name: None)
     with pytest.raises(MissingExtra, match=r"\[bedrock\]"):
         open_model(config, "bedrock/claude")

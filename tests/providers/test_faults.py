@@ -13,7 +13,7 @@ import pytest
 from vaultos.agent.events import Notice, Retrying, TextDelta
 from vaultos.agent.messages import Image, Text, ToolResult, UserMessage
 from vaultos.agent.model import Request
-from vaultos.providers.recovery import Backoff
+from vaultos.providers.models import Backoff
 from vaultos.testing.model_server import Reply
 
 WRITE = ("append_note", {"path": "Tea.md", "text": "A whole sentence, or nothing."})

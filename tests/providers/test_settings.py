@@ -7,7 +7,7 @@ from vaultos.agent.messages import AssistantMessage, Text
 from vaultos.config import Config
 from vaultos.errors import ConfigError
 from vaultos.providers.models import open_model, suggest_models
-from vaultos.providers.services import SERVICES
+from vaultos.providers.settings import SERVICES
 from vaultos.testing.model_server import Reply
 
 LAB = '[providers.lab]\nbase_url = "https://models.example/v1"\n'

@@ -19,8 +19,7 @@ from zoneinfo import ZoneInfo
 
 from tests.robust import pieces
 from vaultos.agent import history, messages
-from vaultos.agent.transcript.parse import parse
-from vaultos.agent.transcript.render import render
+from vaultos.agent.transcript.markup import parse, render
 from vaultos.errors import VaultosError
 from vaultos.gateway import rendering
 from vaultos.gateway.capture.rules import Rules

@@ -7,12 +7,12 @@ import pytest
 from tests.agent.test_transcript import TALK, written
 from vaultos.agent.history import view
 from vaultos.agent.messages import AssistantMessage, Text, UserMessage
-from vaultos.agent.transcript.parse import parse
+from vaultos.agent.transcript.markup import parse
 from vaultos.errors import VaultosError
 from vaultos.fields import Fields
 from vaultos.jobs.job import read_job
 from vaultos.profiles.profile import load_profile
-from vaultos.skills import skill
+from vaultos.skills import catalog
 from vaultos.vault.settings import local_zone, read_settings
 
 SETTINGS, SOUL = "Agent/Settings.md", "Agent/Profiles/ceo/SOUL.md"
@@ -58,7 +58,7 @@ SAVED = {
 
 def meaning(vault, config):
     profile, job = load_profile(vault, config), read_job(vault, JOB)
-    brew = skill.parse(vault.read(SKILL))
+    brew = catalog.parse(vault.read(SKILL))
     return (
         (local_zone(vault), read_settings(vault).flag("capture_time", True)),
         (profile.name, profile.identity, profile.scope, profile.model, profile.fallback),

@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.full, pytest.mark.skipif(sys.platform == "win32", reas
 # Forks for each command, because the imports would take most of the time.
 PROGRAM = """
 import json, os, signal, sys
-import vaultos.cli.ask, vaultos.index.local as fresh, vaultos.providers.sdk as sdk
+import vaultos.cli.ask, vaultos.index.local as fresh, vaultos.providers.connection as sdk
 from vaultos.cli.app import run
 from vaultos.vault.journal import swap as renames
 from vaultos.vault.journal.database import Ledger

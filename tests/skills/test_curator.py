@@ -10,7 +10,7 @@ from vaultos.runtime.agent import Agent
 from vaultos.skills.catalog import Catalog
 from vaultos.skills.curator import MOST_PROPOSALS, curate, curate_if_due
 from vaultos.testing.model_server import Reply
-from vaultos.tools.proposals import Proposals
+from vaultos.tools.approval.proposals import Proposals
 
 STEPS = "Boil fresh water, warm the pot, add two spoons of leaves, wait three minutes and pour."
 

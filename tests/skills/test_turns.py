@@ -9,12 +9,12 @@ from tests.tools.desk import SOUL, Person, soul
 from vaultos.agent.messages import Prefix
 from vaultos.commands.table import run_command
 from vaultos.errors import UsageError
-from vaultos.profiles.install import plan_init
+from vaultos.profiles.manage import plan_init
 from vaultos.runtime.agent import Agent
 from vaultos.skills.catalog import Catalog
-from vaultos.skills.usage import uses
+from vaultos.skills.curator import uses
 from vaultos.testing.model_server import Reply
-from vaultos.tools.proposals import Proposals
+from vaultos.tools.approval.proposals import Proposals
 
 pytestmark = pytest.mark.anyio
 

@@ -9,8 +9,8 @@ from tests.loopback import QuietHandler, answering
 from tests.speech import test_local
 from vaultos.config import Config
 from vaultos.errors import MissingExtra, UsageError, VaultosError
-from vaultos.speech import speaking, transcribe
-from vaultos.speech.speaking import speak
+from vaultos.speech import synthesis, transcribe
+from vaultos.speech.synthesis import speak
 
 pytestmark = pytest.mark.anyio
 
@@ -76,7 +76,7 @@ async def test_nothing_and_too_much_are_refused(endpoint, text):
 
 
 async def test_a_missing_extra_and_the_switch_are_named(config, monkeypatch):
-    monkeypatch.setattr(speaking, "find_spec", lambda name: None)
+    monkeypatch.setattr(synthesis, "find_spec", lambda name: None)
     with pytest.raises(MissingExtra, match=r"\[piper\]"):
         await speak(config, "Hello")
     with pytest.raises(VaultosError, match="turned off"):

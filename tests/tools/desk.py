@@ -10,9 +10,9 @@ from vaultos.agent.messages import ToolCall
 from vaultos.config import Config
 from vaultos.index.connect import open_index
 from vaultos.profiles.profile import load_profile
-from vaultos.tools.context import ToolContext
-from vaultos.tools.proposals import Proposals
+from vaultos.tools.approval.proposals import Proposals
 from vaultos.tools.registry import all_toolsets
+from vaultos.tools.tool import ToolContext
 from vaultos.tools.toolbox import Toolbox
 from vaultos.vault.journal import Turn
 

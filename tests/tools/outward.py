@@ -12,8 +12,8 @@ from vaultos.agent.messages import ToolCall, UserMessage
 from vaultos.config import Config
 from vaultos.index.local import LocalIndex
 from vaultos.profiles.profile import load_profile
-from vaultos.tools.context import ToolContext
 from vaultos.tools.registry import profile_toolsets
+from vaultos.tools.tool import ToolContext
 from vaultos.tools.toolbox import Toolbox
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Turn

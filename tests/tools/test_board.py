@@ -9,7 +9,7 @@ from tests.runtime.test_delegates import is_child
 from vaultos.agent.messages import ToolResult
 from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import Reply
-from vaultos.tools.board_note import ABANDONED
+from vaultos.tools.notes.board import ABANDONED
 from vaultos.vault.journal import Journal
 from vaultos.vault.syntax.kanban import BLOCKED, DOING, DONE, TO_DO, Board
 

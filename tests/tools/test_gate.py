@@ -5,7 +5,7 @@ import pytest
 
 from tests.tools.desk import ESSAY, HOME, SOUL, Person, soul
 from vaultos.agent.messages import ToolResult
-from vaultos.tools.context import Shared
+from vaultos.tools.tool import Shared
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Journal
 

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from tests.tools.desk import ESSAY, HOME, SOUL, soul
 from vaultos.config import Config
 from vaultos.errors import Conflict, EditRefused, Forbidden
-from vaultos.tools import proposal_note, proposals
-from vaultos.tools.proposals import Proposals
-from vaultos.tools.ticked import accept_ticked
+from vaultos.tools.approval import proposals
+from vaultos.tools.approval.proposals import Proposals, accept_ticked
 from vaultos.vault.journal import Journal
 from vaultos.vault.syntax.note import Note
 
@@ -176,11 +175,11 @@ forged = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
 @given(title=forged, diff=forged)
 def test_no_title_or_diff_adds_a_link_tag_or_task_or_forges_the_box(title, diff):
     title = " ".join(title.split())
-    note = Note("P.md", proposal_note.render({"id": "a1"}, title, "It waits.", diff, True))
+    note = Note("P.md", proposals.render({"id": "a1"}, title, "It waits.", diff, True))
     assert (note.links, note.tags, note.front_matter.error) == ([], [], "")
     assert [(task.status, task.line) for task in note.tasks] == [(" ", note.line_count)]
-    assert not proposal_note.is_ticked(note)
-    assert not proposal_note.is_ticked(Note("P.md", note.text.removesuffix(f"{BOX}\n")))
+    assert not proposals.is_ticked(note)
+    assert not proposals.is_ticked(Note("P.md", note.text.removesuffix(f"{BOX}\n")))
 
 
 def test_the_note_hides_secrets_reveals_hidden_characters_and_keeps_private_text_private(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.tools.desk import pdf
 from vaultos.agent import tokens
 from vaultos.errors import NotFound
-from vaultos.tools import reading, writing
+from vaultos.tools.notes import read, write
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.syntax.references import cite
 from vaultos.vault.syntax.resolve import Resolver
@@ -25,7 +25,7 @@ def read_pages(desk, path):
 
 
 def test_the_tools_in_every_prompt_are_terse(config):
-    toolsets = [*reading.toolsets(config), *writing.toolsets(config)]
+    toolsets = [*read.toolsets(config), *write.toolsets(config)]
     assert len(json.dumps([vars(tool.spec) for each in toolsets for tool in each.tools])) < 2600
 
 

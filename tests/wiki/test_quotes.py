@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from vaultos.agent import tokens
 from vaultos.vault.syntax.note import Note
 from vaultos.wiki.pages import Claim, with_claims
-from vaultos.wiki.quotes import find_quote, readable
-from vaultos.wiki.sources import Section, Source, parts
+from vaultos.wiki.sources import Section, Source, find_quote, parts, readable
 
 MARKUP = st.lists(
     st.sampled_from(

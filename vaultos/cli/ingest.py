@@ -17,8 +17,8 @@ from vaultos.cli.writing import DryRunOption
 from vaultos.errors import EditRefused, NotFound, UsageError
 from vaultos.runtime.metering import MeteredModel
 from vaultos.runtime.run import Run
-from vaultos.tools.context import ToolContext
-from vaultos.tools.proposals import Proposals
+from vaultos.tools.approval.proposals import Proposals
+from vaultos.tools.tool import ToolContext
 from vaultos.wiki import ingest as ingesting
 from vaultos.wiki import sources
 

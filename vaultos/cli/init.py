@@ -10,7 +10,7 @@ from vaultos.cli.options import JsonOption, VaultOption
 from vaultos.cli.output import print_json, say, tell, warn
 from vaultos.config import Config
 from vaultos.errors import ConfigError, UsageError
-from vaultos.profiles.install import plan_init
+from vaultos.profiles.manage import plan_init
 from vaultos.profiles.profile import load_profile
 from vaultos.vault import edits, mount, paths
 from vaultos.vault.journal import Journal, Turn
@@ -100,7 +100,7 @@ def _check_model(config: Config, model: str, may_ask: bool) -> None:
 def _check_key(config: Config, model: str, may_ask: bool) -> None:
     """A wrong name is an error. A missing key is asked for, and can wait."""
     from vaultos.providers.models import open_model
-    from vaultos.providers.services import SERVICES
+    from vaultos.providers.settings import SERVICES
 
     try:
         open_model(config, model)

@@ -14,13 +14,13 @@ from vaultos.cli.output import print_json, say, tell
 from vaultos.cli.writing import TextCommand, changes_json, text_of
 from vaultos.errors import ConfigError, NotFound, UsageError
 from vaultos.index.connect import open_index
-from vaultos.memory import facts, removing
+from vaultos.memory import facts, forgetting
 from vaultos.memory.facts import Fact
 from vaultos.memory.ledger import Ledger
 from vaultos.memory.saving import Saving, check_in_vault
 from vaultos.memory.words import wording
 from vaultos.profiles.profile import load_profile
-from vaultos.tools.context import ToolContext
+from vaultos.tools.tool import ToolContext
 from vaultos.vault.journal import Journal, Turn
 
 app = typer.Typer(help="What a profile remembers.")
@@ -94,10 +94,10 @@ def forget(
 ) -> None:
     """Delete a fact, and name the transcripts and runs that still hold it."""
     with _open(vault, profile, "vaultos memory forget") as context:
-        found = removing.find(context, text_of(fact), every)
-        removing.remove(context, found)
-        transcripts = removing.transcripts_holding(context, found)
-        runs = removing.runs_holding(context, found)
+        found = forgetting.find(context, text_of(fact), every)
+        forgetting.remove(context, found)
+        transcripts = forgetting.transcripts_holding(context, found)
+        runs = forgetting.runs_holding(context, found)
     if as_json:
         holding = {"transcripts": transcripts, "runs": runs}
         print_json({"id": context.turn.id, "forgotten": list(map(_as_json, found)), **holding})

@@ -11,7 +11,7 @@ from vaultos.cli.writing import changes_json
 from vaultos.errors import Forbidden
 
 if TYPE_CHECKING:
-    from vaultos.tools.proposals import Proposal, Proposals
+    from vaultos.tools.approval.proposals import Proposal, Proposals
 
 app = typer.Typer(help="Changes that wait for your approval.")
 
@@ -95,6 +95,6 @@ def _confirm(proposal: "Proposal", diff: str) -> None:
 
 
 def _open(vault_path: Path | None) -> "Proposals":
-    from vaultos.tools.proposals import Proposals
+    from vaultos.tools.approval.proposals import Proposals
 
     return Proposals(*open_vault(vault_path))

@@ -11,9 +11,8 @@ import typer
 
 from vaultos.agent import history
 from vaultos.agent.messages import AssistantMessage, Entry, Json, Prefix, ToolResult, UserMessage
-from vaultos.agent.transcript.escapes import prose
-from vaultos.agent.transcript.store import Sessions, Transcript
-from vaultos.agent.transcript.summaries import Said, said, summaries, summarise
+from vaultos.agent.transcript.markup import prose
+from vaultos.agent.transcript.store import Said, Sessions, Transcript, said, summaries, summarise
 from vaultos.cli.options import (
     JsonOption,
     SinceOption,

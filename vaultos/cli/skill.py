@@ -12,9 +12,8 @@ from vaultos.cli.output import print_json, say, tell, warn
 from vaultos.cli.writing import carry_out
 from vaultos.errors import ConfigError, EditRefused, NotFound
 from vaultos.skills.authoring import Package, packages, plan_add, plan_skill
-from vaultos.skills.catalog import Catalog
-from vaultos.skills.skill import FILE_NAME, Skill, slug
-from vaultos.tools.legible import legible
+from vaultos.skills.catalog import FILE_NAME, Catalog, Skill, slug
+from vaultos.tools.approval.legible import legible
 from vaultos.vault import paths
 from vaultos.vault.edits.plan import Plan
 from vaultos.vault.journal import Journal, Turn
@@ -33,7 +32,7 @@ def list_skills(
     vault: VaultOption = None, profile: ProfileOption = None, as_json: JsonOption = False
 ) -> None:
     """The skills, whose they are, and how often each was used."""
-    from vaultos.skills.usage import Use, use_key, uses
+    from vaultos.skills.curator import Use, use_key, uses
 
     opened, _ = open_vault(vault, profile)
     used, rows = uses(opened), []

@@ -9,7 +9,7 @@ from typing import TextIO
 
 from vaultos.agent.protocols import Approval
 from vaultos.cli.output import printable, tell
-from vaultos.tools.legible import legible
+from vaultos.tools.approval.legible import legible
 
 _COLOURS = {"+++ ": "1", "--- ": "1", "@@": "36", "+": "32", "-": "31"}
 

@@ -5,7 +5,7 @@ from itertools import islice
 
 from vaultos.agent import history
 from vaultos.agent.messages import UserMessage
-from vaultos.agent.transcript.summaries import Said, said, summaries
+from vaultos.agent.transcript.store import Said, said, summaries
 from vaultos.commands.command import Call, Result, bullets, code, paragraphs
 from vaultos.errors import Forbidden, NotFound, UsageError
 from vaultos.runtime.agent import Agent

@@ -14,9 +14,9 @@ from vaultos.doctor.patient import Patient
 from vaultos.errors import MissingExtra
 from vaultos.fields import Fields
 from vaultos.plugins.loader import enabled_names, load_plugins
-from vaultos.speech.speaking import speaking_settings
+from vaultos.speech.synthesis import speaking_settings
 from vaultos.tools.registry import profile_toolsets
-from vaultos.tools.shell import backends, process
+from vaultos.tools.shell import backends
 from vaultos.tools.shell.tools import BACKENDS
 from vaultos.tools.shell.workspace import Workspace
 
@@ -69,7 +69,7 @@ def shell(patient: Patient) -> Iterator[Finding]:
         yield ok(f"{said} Only --online tries it.")
         return
     with closing(Workspace()) as empty:
-        ran = asyncio.run(process.run(backend.launch("exit 0", empty), _SHELL_SECONDS))
+        ran = asyncio.run(backends.run(backend.launch("exit 0", empty), _SHELL_SECONDS))
     if ran.code == 0:
         yield ok(said)
     else:
@@ -105,7 +105,7 @@ def extras(patient: Patient) -> Iterator[Finding]:
 
 
 def _mcp_server(patient: Patient, name: str, table: Fields) -> Iterator[Finding]:
-    from vaultos.tools.mcp_connection import Connection
+    from vaultos.tools.mcp.connection import Connection
 
     if not table.flag("enabled", True):
         return

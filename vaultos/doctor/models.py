@@ -12,10 +12,16 @@ import httpx2
 from vaultos.doctor.finding import Finding, attempt, failure, ok, warning
 from vaultos.doctor.patient import Patient
 from vaultos.profiles.profile import Profile, model_override
+from vaultos.providers.connection import tls_context
 from vaultos.providers.models import open_model
-from vaultos.providers.sdk import tls_context
-from vaultos.providers.services import SERVICES
-from vaultos.providers.settings import Key, Settings, is_loopback, read_settings, split_name
+from vaultos.providers.settings import (
+    SERVICES,
+    Key,
+    Settings,
+    is_loopback,
+    read_settings,
+    split_name,
+)
 from vaultos.runtime.passages import SET_UP
 
 _SECONDS = 10

@@ -16,7 +16,7 @@ from vaultos.index.types import SearchRequest
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
 from vaultos.skills.catalog import Catalog
-from vaultos.tools.proposals import Proposals
+from vaultos.tools.approval.proposals import Proposals
 from vaultos.vault import paths
 from vaultos.vault.edits.plan import Plan
 from vaultos.vault.syntax.blocks import fenced

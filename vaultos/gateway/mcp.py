@@ -17,10 +17,9 @@ from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.index.types import Index
 from vaultos.profiles.profile import Profile, load_profile
-from vaultos.tools.context import Shared, ToolContext
+from vaultos.tools.approval.risk import Tally, tally_of
 from vaultos.tools.registry import profile_toolsets, select
-from vaultos.tools.tally import Tally, tally_of
-from vaultos.tools.tool import Tool, Toolset
+from vaultos.tools.tool import Shared, Tool, ToolContext, Toolset
 from vaultos.tools.toolbox import Toolbox
 from vaultos.vault.journal import Turn
 from vaultos.vault.recovery import finish_interrupted

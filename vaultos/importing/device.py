@@ -7,7 +7,7 @@ from vaultos.agent.messages import Json
 from vaultos.config.redaction import REDACTED
 from vaultos.importing.home import DEFAULT, Home, first, items, table
 from vaultos.importing.target import Target
-from vaultos.providers.services import SERVICES
+from vaultos.providers.settings import SERVICES
 
 _SOURCE = "config.yaml"
 _ALIASES = {"google": "gemini", "claude": "anthropic", "x-ai": "xai", "grok": "xai"}

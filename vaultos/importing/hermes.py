@@ -17,8 +17,7 @@ from vaultos.importing.secrets import Redactor
 from vaultos.importing.sessions import import_sessions
 from vaultos.importing.skills import import_skills
 from vaultos.importing.target import RECORD, Report, Target
-from vaultos.profiles.install import plan_init
-from vaultos.profiles.manage import check_name
+from vaultos.profiles.manage import check_name, plan_init
 from vaultos.profiles.profile import has_agent_folder, profile_names
 from vaultos.vault import paths
 from vaultos.vault.edits.plan import Change, Plan

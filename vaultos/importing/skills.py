@@ -7,8 +7,7 @@ from pathlib import Path
 from vaultos.errors import EditRefused, Unreadable, VaultosError
 from vaultos.importing.home import items, table
 from vaultos.importing.target import Target
-from vaultos.skills.catalog import ARCHIVE, NEVER_SKILLS, files_by_skill
-from vaultos.skills.skill import parse, slug
+from vaultos.skills.catalog import ARCHIVE, NEVER_SKILLS, files_by_skill, parse, slug
 from vaultos.vault import paths
 from vaultos.vault.edits.plan import as_text
 from vaultos.vault.syntax.note import Note

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from vaultos.agent.transcript.escapes import prose, unescape
+from vaultos.agent.transcript.markup import prose, unescape
 from vaultos.errors import Conflict, VaultosError
 from vaultos.fields import Fields
 from vaultos.jobs.job import Job

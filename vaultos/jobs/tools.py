@@ -12,10 +12,9 @@ from vaultos.jobs.chats import note_asked_in
 from vaultos.jobs.job import Job, find_job, job_paths, read_job
 from vaultos.jobs.slots import in_words
 from vaultos.skills.catalog import Catalog
-from vaultos.tools.context import ToolContext
-from vaultos.tools.gate import commit
-from vaultos.tools.paging import paged_rows
-from vaultos.tools.tool import Output, Toolset, tool
+from vaultos.tools.approval.gate import commit
+from vaultos.tools.seen import paged_rows
+from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.settings import read_settings
 

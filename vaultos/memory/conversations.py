@@ -9,8 +9,7 @@ from itertools import takewhile
 
 from vaultos.agent import history
 from vaultos.agent.messages import Entry
-from vaultos.agent.transcript.store import Transcript
-from vaultos.agent.transcript.summaries import Said, Speaker, said
+from vaultos.agent.transcript.store import Said, Speaker, Transcript, said
 from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
 from vaultos.index.build.documents import DOOR
@@ -20,8 +19,8 @@ from vaultos.index.search.query import Condition, parse_question
 from vaultos.index.search.snippets import snippet
 from vaultos.index.search.text_operators import holds_for_certain
 from vaultos.index.types import Hit, Index, SearchRequest
-from vaultos.memory.erasing import WITHHELD
-from vaultos.memory.turns import is_searchable
+from vaultos.memory.forgetting import WITHHELD
+from vaultos.memory.provenance import is_searchable
 from vaultos.memory.words import key_stems
 from vaultos.vault import paths
 from vaultos.vault.origins import HEAD_BYTES, transcript_profile

@@ -1,31 +1,43 @@
-"""Which facts the person has deleted or edited, and where a conversation holds them.
+"""Forgetting: removing facts on request, noticing those the person deleted, and finding where they
+were said.
 
 Nobody tells us of a deletion in Obsidian. So each saved fact leaves a trace in the ledger, and a
 trace whose words no memory note holds any more is that of a forgotten fact.
 """
 
+import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 
-from vaultos.agent.messages import Entry, Prefix, UserMessage
+from vaultos.agent.messages import AssistantMessage, Context, Entry, Prefix, ToolResult, UserMessage
+from vaultos.agent.transcript.store import Sessions, Transcript
 from vaultos.config import Config
 from vaultos.config.redaction import REDACTED
-from vaultos.errors import Unreadable, VaultosError
-from vaultos.memory import facts, pinned
-from vaultos.memory.attachment import FACTS_LABEL, recalled_facts
-from vaultos.memory.erasing import MENTION_SHARE, mentions, texts_of
-from vaultos.memory.ledger import Ledger
-from vaultos.memory.traces import Trace, read_traces
-from vaultos.memory.turns import split_turns, turn_id
-from vaultos.memory.word_digests import word_digests
-from vaultos.memory.words import digest, key_stems, sentences, wording
+from vaultos.errors import NotFound, Unreadable, UsageError, VaultosError
+from vaultos.memory import facts
+from vaultos.memory.excerpts import FACTS_LABEL, recalled_facts
+from vaultos.memory.facts import Fact, is_memory
+from vaultos.memory.ledger import Ledger, Trace, read_traces, trace_row
+from vaultos.memory.provenance import split_turns, turn_id
+from vaultos.memory.words import digest, key_stems, sentences, word_digests, wording
 from vaultos.profiles.profile import Profile, prompt_text
-from vaultos.vault import paths
+from vaultos.tools.tool import ToolContext
+from vaultos.vault import edits, paths
+from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.fingerprints import Moves
+from vaultos.vault.journal import Journal
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
+log = logging.getLogger(__name__)
+
 _RESTATEMENT_SHARE = 0.75
+
+WITHHELD = "[Withheld: it drew on a note or a memory that has since been hidden or deleted.]"
+MENTION_SHARE = 0.6  # of a fact's words, in one sentence
+
+_MOST_NAMED = 10
 
 
 class Forgetting:
@@ -82,7 +94,7 @@ class Forgetting:
 
     def _shown(self, entry: Entry) -> Iterator[Trace]:
         if isinstance(entry, Prefix):
-            before = pinned.facts_in_prompt(entry.system, self._instructions)
+            before = facts.facts_in_prompt(entry.system, self._instructions)
             added = " ".join(set(self._pinned).difference(before))
             for fact in before:
                 if fact not in self._pinned and not _is_reworded(fact, added):
@@ -157,3 +169,118 @@ def _is_reworded(fact: str, added: str) -> bool:
 
 def repeats(text: str, fact: str) -> bool:
     return mentions(text, word_digests(fact))
+
+
+# Finds a fact by its words. It is a second net, for where no source was recorded.
+
+
+def mentions(text: str, words: frozenset[str]) -> bool:
+    least = max(MENTION_SHARE * len(words), 1)
+    return any(len(word_digests(sentence) & words) >= least for sentence in sentences(text))
+
+
+def without_mentions(text: str, words: frozenset[str], lost: frozenset[str]) -> str:
+    """Without the sentences that repeat a fact, and one of the words that are gone from it."""
+    return "".join(
+        f"\n{WITHHELD}\n"
+        if lost & word_digests(sentence) and mentions(sentence, words)
+        else sentence
+        for sentence in sentences(text)
+    )
+
+
+def texts_of(entry: Entry) -> list[str]:
+    """Those that may repeat a fact."""
+    match entry:
+        case UserMessage():
+            return [entry.text, *(item.text for item in entry.context if may_repeat(item))]
+        case AssistantMessage():
+            return [entry.text, *(c.arguments for c in entry.calls if c.name == "remember")]
+        case ToolResult() if _quotes_memory(entry.sources):
+            return [entry.text]
+        case Prefix() if entry.summary:
+            return [entry.summary.text]
+    return []
+
+
+def may_repeat(item: Context) -> bool:
+    """What was delivered to a chat is a job's reply, which may have drawn on memory."""
+    return item.kind == "delivered" or _quotes_memory(item.sources)
+
+
+def _quotes_memory(sources: Sequence[str]) -> bool:
+    """An ordinary note that says the same is the person's, and may still be read."""
+    return any(is_memory(path) or paths.is_transcript(path) for path in sources)
+
+
+# Forgetting on request: which facts are meant, their removal, and where they were said.
+
+
+def find(context: ToolContext, name: str, every: bool) -> list[Fact]:
+    """The facts in the note with this name, else the one that is or holds these words."""
+    if not (wanted := wording(name)):
+        raise UsageError("Give some words of the fact, or the name of its note.")
+    known = list(facts.all_facts(context.vault, context.profile))
+    link = "/" + paths.fold(paths.with_md(name.strip("[] ")))
+    named = [f for f in known if paths.fold(f"/{f.path}").endswith(link)]
+    if named and not facts.is_pinned(named[0].path) and len({fact.path for fact in named}) == 1:
+        return named
+    holding = [fact for fact in known if wanted in wording(fact.text)]
+    exact = [fact for fact in holding if wording(fact.text) == wanted]
+    current = [fact for fact in holding if not facts.is_superseded(fact.note)]
+    found = holding if every else exact or current or holding
+    if not found:
+        raise NotFound(f"No fact holds '{name}'. `vaultos memory list` shows them all.")
+    if not every and len({wording(fact.text) for fact in found}) > 1:
+        listed = "".join(f"\n  {fact.text}" for fact in found[:_MOST_NAMED])
+        raise UsageError(f"{len(found)} facts hold that. Give more of one, or add --all:{listed}")
+    return found
+
+
+def remove(context: ToolContext, found: Sequence[Fact]) -> None:
+    """A fact's own note goes to the trash. From any other, only its lines go."""
+    changes: list[Change] = []
+    for path, group in groupby(found, lambda fact: fact.path):
+        listed = list(group)
+        note = before = listed[0].note
+        if listed[0].alone:
+            changes += edits.delete(context.vault, path).changes
+            continue
+        for fact in reversed(listed):  # from the end, so that the others' offsets hold
+            note = Note(
+                path, before.bom + facts.without(Fact(note, fact.text, fact.start, fact.end))
+            )
+        changes.append(Change(path, before.encode(), note.encode()))
+    plan = Plan(f"Forget {len(found)} fact{'s' * (len(found) > 1)}", tuple(changes))
+    ledger = Ledger(context.vault, context.config, context.profile)
+    ledger.add(*(trace_row(fact.text, fact.path) for fact in found))
+    Journal(context.vault, context.config).apply(plan, context.turn)
+
+
+def runs_holding(context: ToolContext, found: Sequence[Fact]) -> list[str]:
+    """The entries in which a job's reply repeats one of them."""
+    vault, holding = Vault(context.vault.root), []
+    for path in filter(paths.is_note, vault.files(f"{context.profile.folder}/Runs")):
+        try:
+            note = vault.read(path)
+        except VaultosError as error:
+            log.warning("%s", error)
+            continue
+        if note.get("job") and any(repeats(note.body, fact.text) for fact in found):
+            holding.append(path)
+    return sorted(holding)
+
+
+def transcripts_holding(context: ToolContext, found: Sequence[Fact]) -> list[str]:
+    sessions = Sessions(Vault(context.vault.root), context.profile.name, context.config.device)
+    forgetting = Forgetting(context.vault, context.config, context.profile)
+    holding = []
+    for path in sorted(sessions.paths()):
+        try:
+            entries = Transcript(sessions.home, path).read()
+        except VaultosError as error:
+            log.warning("%s", error)
+            continue
+        if any(forgetting.holds(entries, fact.text) for fact in found):
+            holding.append(path)
+    return holding

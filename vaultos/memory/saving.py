@@ -8,12 +8,12 @@ from vaultos.agent.messages import Json
 from vaultos.errors import ConfigError, NotFound, UsageError, VaultosError
 from vaultos.index.text import words
 from vaultos.index.types import SearchRequest
-from vaultos.memory import facts, pinned
+from vaultos.memory import facts
 from vaultos.memory.facts import Fact, facts_in, read_if_there
-from vaultos.memory.traces import trace_row
+from vaultos.memory.ledger import trace_row
 from vaultos.memory.words import digest, key_stems, wording
 from vaultos.profiles.profile import Profile, without_comment_marks
-from vaultos.tools.context import ToolContext
+from vaultos.tools.tool import ToolContext
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.move import move
@@ -155,8 +155,8 @@ class Saving:
             change = self._edit(note, sections.appended(note, line))
         else:
             change = Change(path, None, checks.encode(path, f"{line}\n"))
-        after = {**pinned.read_pinned(self._context), path: change.after or b""}
-        return change if pinned.fits(after, pinned.pinned_budget(self._context)) else None
+        after = {**facts.read_pinned(self._context), path: change.after or b""}
+        return change if facts.fits(after, facts.pinned_budget(self._context)) else None
 
     def _confirm(self, fact: Fact) -> list[Change]:
         note, listed = fact.note, fact.note.get("source") or []

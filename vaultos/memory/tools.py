@@ -13,13 +13,12 @@ from vaultos.index.types import SearchRequest
 from vaultos.memory import conversations
 from vaultos.memory.conversations import Match
 from vaultos.memory.ledger import Ledger
+from vaultos.memory.provenance import split_turns, turn_id
 from vaultos.memory.saving import Saved, Saving, check_in_vault
-from vaultos.memory.turns import split_turns, turn_id
 from vaultos.memory.withholding import Withholding
-from vaultos.tools.context import ToolContext
-from vaultos.tools.gate import commit
-from vaultos.tools.reading import iso_day, most_hits, warn_once
-from vaultos.tools.tool import Output, Toolset, tool
+from vaultos.tools.approval.gate import commit
+from vaultos.tools.notes.read import iso_day, most_hits, warn_once
+from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.vault import Vault
 

@@ -18,11 +18,9 @@ from vaultos.agent.messages import (
     UserMessage,
 )
 from vaultos.config import Config
-from vaultos.memory.erasing import WITHHELD, may_repeat, without_mentions
-from vaultos.memory.forgetting import Forgetting
-from vaultos.memory.sources import Sources, sources_of
-from vaultos.memory.traces import Trace
-from vaultos.memory.turns import split_turns
+from vaultos.memory.forgetting import WITHHELD, Forgetting, may_repeat, without_mentions
+from vaultos.memory.ledger import Trace
+from vaultos.memory.provenance import Sources, sources_of, split_turns
 from vaultos.profiles.profile import Profile
 from vaultos.vault.vault import Vault
 

@@ -7,8 +7,7 @@ from typing import Any
 from vaultos.agent.hooks import Hooks
 from vaultos.agent.model import Model
 from vaultos.agent.protocols import Compactor, MemoryProvider
-from vaultos.tools.context import ToolContext
-from vaultos.tools.tool import Toolset
+from vaultos.tools.tool import ToolContext, Toolset
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def load_plugins(config: Config, vault_root: Path) -> Extensions:
     extensions = Extensions()
     loaded: set[str] = set()
     for name in enabled_names(config):
-        from vaultos.plugins.guards import describe
+        from vaultos.plugins.registration import describe
 
         try:
             _load(name, config, vault_root.resolve(), extensions, loaded)

@@ -4,24 +4,27 @@ import json
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from vaultos.agent.compaction import ModelCompactor
+from vaultos.agent.events import Emit
 from vaultos.agent.hooks import invoke
-from vaultos.agent.messages import Json, ToolSpec
-from vaultos.agent.model import Model
+from vaultos.agent.messages import AssistantMessage, Context, Json, Message, ToolSpec
+from vaultos.agent.model import Model, ModelError, Request
 from vaultos.agent.protocols import Compactor, MemoryProvider
 from vaultos.config import Config
-from vaultos.errors import ConfigError
+from vaultos.errors import ConfigError, VaultosError
 from vaultos.plugins.discovery import Plugin, variable_names
 from vaultos.plugins.extensions import Extensions, PluginCommand
-from vaultos.plugins.guards import Guard, GuardedCompactor, GuardedMemory, GuardedModel
-from vaultos.providers.services import SERVICES
-from vaultos.tools.context import ToolContext
+from vaultos.providers.settings import SERVICES
 from vaultos.tools.registry import all_toolsets, select
-from vaultos.tools.tool import Output, Tool, Toolset
+from vaultos.tools.tool import Output, Tool, ToolContext, Toolset
 from vaultos.tools.toolbox import LIST_TOOLS, USE_TOOL
 
 log = logging.getLogger(__name__)
@@ -192,3 +195,106 @@ def _function(value: Function) -> Function:
     if not callable(value):
         raise ConfigError(f"It registered a {type(value).__name__} where a function is needed.")
     return value
+
+
+# Stands between a plugin's code and the agent, so that its failures stay its own.
+
+
+class PluginFailed(VaultosError):
+    pass
+
+
+def describe(error: BaseException) -> str:
+    """With the line at fault, since no traceback is shown."""
+    if isinstance(error, VaultosError):
+        return str(error)
+    frames = [] if isinstance(error, SyntaxError) else traceback.extract_tb(error.__traceback__)
+    where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{where}"
+
+
+@dataclass(frozen=True)
+class Guard:
+    plugin: str
+    config: Config
+
+    @contextmanager
+    def raising(self, part: str) -> Iterator[None]:
+        """Turns any failure into a VaultosError that names the plugin."""
+        try:
+            yield
+        except VaultosError:
+            raise
+        except (Exception, SystemExit) as error:
+            cause = self.config.redact(describe(error))
+            raise PluginFailed(f"The plugin '{self.plugin}' failed in {part}: {cause}") from error
+
+    @contextmanager
+    def skipping(self, part: str) -> Iterator[None]:
+        try:
+            with self.raising(part):
+                yield
+        except VaultosError as error:
+            log.warning("%s", error)
+
+
+class GuardedMemory:
+    """`prefetch` may give plain text, and `sync_turn` may be left out."""
+
+    def __init__(self, guard: Guard, make: Callable[..., Any], context: ToolContext) -> None:
+        self._guard = guard
+        self._memory: Any = None
+        with guard.skipping("its memory provider"):
+            self._memory = make(context)
+
+    async def prefetch(self, text: str, history: Sequence[Message], tokens: int) -> list[Context]:
+        if self._memory is not None:
+            with self._guard.skipping("prefetch"):
+                found = await invoke(self._memory.prefetch, text, history, tokens) or ()
+                items = [found] if isinstance(found, str) else found
+                return [i if isinstance(i, Context) else Context("memory", str(i)) for i in items]
+        return []
+
+    async def sync_turn(self, session: str, turn: Sequence[Message]) -> None:
+        if hasattr(self._memory, "sync_turn"):
+            with self._guard.skipping("sync_turn"):
+                await invoke(self._memory.sync_turn, session, turn)
+
+
+@dataclass(frozen=True)
+class GuardedCompactor:
+    """If it fails, the built-in one summarises."""
+
+    guard: Guard
+    make: Callable[[Model], Compactor]
+    model: Model
+
+    async def summarise(self, earlier: str, messages: Sequence[Message], tokens: int) -> str:
+        with self.guard.skipping("its compactor"):
+            summary = await invoke(self.make(self.model).summarise, earlier, messages, tokens)
+            return str(summary.strip())
+        return await ModelCompactor(self.model).summarise(earlier, messages, tokens)
+
+
+class GuardedModel:
+    """Its failures are a ModelError, so the fallback model takes over."""
+
+    def __init__(self, guard: Guard, make: Callable[[str], Model], model_id: str) -> None:
+        self._guard = guard
+        with guard.raising("its provider"):
+            self._model = make(model_id)
+            self.name, self.context_window = self._model.name, int(self._model.context_window)
+
+    async def reply(self, request: Request, emit: Emit) -> AssistantMessage:
+        try:
+            with self._guard.raising(self.name):
+                reply: object = await self._model.reply(request, emit)
+                if not isinstance(reply, AssistantMessage):
+                    raise TypeError("reply must return an AssistantMessage")
+                return reply
+        except PluginFailed as error:
+            raise ModelError("unreachable", str(error)) from error
+
+    async def close(self) -> None:
+        with self._guard.skipping("close"), suppress(AttributeError):
+            await self._model.close()

@@ -1,4 +1,4 @@
-"""Making a profile, and choosing the default one."""
+"""Setting profiles up: the starter notes that `init` adds, a new profile, and the default one."""
 
 import re
 import unicodedata
@@ -74,3 +74,13 @@ def _check_initialised(vault: Vault) -> None:
         raise ConfigError(
             "Profiles are kept in Agent/, which this vault lacks. Run `vaultos init`."
         )
+
+
+def plan_init(vault: Vault) -> Plan:
+    """The starter files that the vault lacks. Any that it has stay as they are."""
+    changes = []
+    for file in sorted(filter(lambda file: file.is_file(), STARTER.rglob("*"))):
+        path = f"{paths.AGENT}/{file.relative_to(STARTER).as_posix()}"
+        if not paths.is_hidden(path) and not vault.locate(path).exists():
+            changes.append(Change(path, None, file.read_bytes()))
+    return Plan(f"Add {paths.AGENT}/", tuple(changes))

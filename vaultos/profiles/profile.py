@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -35,6 +35,9 @@ _SYNONYMS = {
     "readonly": "write",
     "budget": "daily_budget_usd",
 }
+
+_PERSONAL = ("USER.md", "MEMORY.md", "Memory", "Sessions")
+_NOTICE = "Others read this chat. Here you have no memory or past conversations, and save none."
 
 
 @dataclass(frozen=True)
@@ -188,3 +191,10 @@ class _Starter:
 def model_override() -> str:
     """The model that the environment sets over every profile's, if any."""
     return os.environ.get("VAULTOS_MODEL", "").strip()
+
+
+def for_group(profile: Profile) -> Profile:
+    """Its scope denies its memory and transcripts, so no prompt, tool or recall reaches them."""
+    personal = (f"{profile.folder}/{name}" for name in _PERSONAL)
+    scope = replace(profile.scope, deny=(*profile.scope.deny, *personal))
+    return replace(profile, scope=scope, identity=f"{profile.identity}\n\n{_NOTICE}".lstrip())

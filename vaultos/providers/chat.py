@@ -16,10 +16,8 @@ from vaultos.agent.messages import (
     Usage,
 )
 from vaultos.agent.model import Request
-from vaultos.providers.history import data_url, parse_arguments
-from vaultos.providers.services import Service
-from vaultos.providers.settings import Settings
-from vaultos.providers.wire import Draft, Ending, OnDelta
+from vaultos.providers.settings import Service, Settings
+from vaultos.providers.wire import Draft, Ending, OnDelta, data_url, parse_arguments
 
 PATH = "/chat/completions"
 

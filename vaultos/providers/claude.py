@@ -16,9 +16,8 @@ from vaultos.agent.messages import (
     Usage,
 )
 from vaultos.agent.model import Request
-from vaultos.providers.history import encoded, parse_arguments
 from vaultos.providers.settings import Settings
-from vaultos.providers.wire import Draft, Ending, OnDelta
+from vaultos.providers.wire import Draft, Ending, OnDelta, encoded, parse_arguments
 
 PATH = "/v1/messages"
 

@@ -4,22 +4,33 @@ Requests use the clients' own `post`, since their typed methods walk the whole h
 """
 
 import asyncio
+import gc
+import importlib
 import json
+import logging
+import os
+import ssl
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from threading import Lock
 from typing import Any
 
 from vaultos import __version__
 from vaultos.agent.messages import Json
 from vaultos.agent.model import ModelError
-from vaultos.providers.cloud import cloud_client, sign_in_failure
+from vaultos.errors import MissingExtra
 from vaultos.providers.failures import ServiceError
-from vaultos.providers.history import well_formed
-from vaultos.providers.sdk import load_sdk, tls_context
 from vaultos.providers.settings import Key, Settings, is_loopback
+from vaultos.providers.wire import well_formed
 
 _CONNECT_SECONDS = 10
 _PLAIN_HEADERS = ("host", "accept", "accept-encoding", "content-type", "content-length")
+
+_NEEDS = {"bedrock": "botocore", "vertex": "google.auth"}
+
+_loading = Lock()
 
 
 class Connection:
@@ -123,3 +134,72 @@ async def _unstreamed(response: Any) -> Json | None:
     if isinstance(whole, dict) and whole.get("error"):
         raise ServiceError(None, whole["error"])
     raise ModelError("bad_request", "the address did not answer as a model does; check base_url")
+
+
+def require_extra(cloud: str) -> None:
+    module = _NEEDS[cloud]
+    if not (find_spec(module.partition(".")[0]) and find_spec(module)):
+        raise MissingExtra(f"Claude on {cloud.title()}", cloud)
+
+
+def cloud_client(sdk: Any, settings: Settings, key: Key, options: dict[str, Any]) -> Any:
+    """With no key, the client finds the cloud's credentials as that cloud's own tools do."""
+    ambient = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
+    options = {
+        **options,
+        "base_url": settings.service.base_url or None,
+        "default_headers": {line.partition(":")[0].strip(): sdk.omit for line in ambient},
+    }
+    if settings.service.cloud == "bedrock":
+        region = settings.region or None
+        return sdk.AsyncAnthropicBedrock(api_key=key.value or None, aws_region=region, **options)
+    return sdk.AsyncAnthropicVertex(
+        access_token=key.value or None,
+        region=settings.region or "global",
+        project_id=settings.project,
+        **options,
+    )
+
+
+def sign_in_failure(error: Exception) -> ModelError | None:
+    """These clients raise plain errors, or their cloud library's, when they cannot sign in."""
+    library = type(error).__module__.partition(".")[0]
+    if library in ("botocore", "google") or type(error) in (RuntimeError, ValueError):
+        return ModelError("bad_key", str(error))
+    return None
+
+
+def load_sdk(api: str) -> Any:
+    with _loading:
+        return _imported("anthropic" if api == "anthropic" else "openai")
+
+
+@cache
+def _imported(name: str) -> Any:
+    collecting = gc.isenabled()
+    gc.disable()  # an import makes many objects and no garbage
+    try:
+        sdk = importlib.import_module(name)
+    finally:
+        if collecting:
+            gc.enable()
+    # Below WARNING these log addresses and whole requests, which hold the person's notes.
+    for logger in (name, "httpx2", "httpcore2"):
+        logging.getLogger(logger).setLevel(logging.WARNING)
+    return sdk
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """One for every connection, since reading the certificates blocks the event loop."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
+def load_transport() -> None:
+    """What httpx2 would import during its first request. Not for a thread with an event loop."""
+    import anyio
+    import httpx2
+
+    anyio.run(httpx2.AsyncHTTPTransport(verify=tls_context()).aclose)

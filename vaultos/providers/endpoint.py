@@ -11,13 +11,11 @@ from vaultos.agent.events import Emit, Notice, Retrying
 from vaultos.agent.messages import AssistantMessage, Json, Part, Stop, Text, ToolCall, Usage
 from vaultos.agent.model import ModelError, Request
 from vaultos.providers import chat, claude, responses
-from vaultos.providers.connection import Connection
+from vaultos.providers.connection import Connection, load_sdk
 from vaultos.providers.failures import ServiceError
-from vaultos.providers.history import Refused, sendable, well_formed
-from vaultos.providers.prices import ListPrice
-from vaultos.providers.sdk import load_sdk
 from vaultos.providers.settings import Key, Settings
-from vaultos.providers.wire import Delta, Draft, Reader, Wire
+from vaultos.providers.spend import ListPrice
+from vaultos.providers.wire import Delta, Draft, Reader, Refused, Wire, sendable, well_formed
 
 _WIRES: dict[str, Wire] = {"chat": chat, "responses": responses, "anthropic": claude}
 _LONGEST_REPLY = 32_000

@@ -1,18 +1,67 @@
-"""From a name such as anthropic/claude-sonnet-5-6 to a Model."""
+"""From a name such as anthropic/claude-sonnet-5-6 to a Model that retries and falls back."""
 
-from collections.abc import Callable, Iterable, Mapping
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
-from vaultos.agent.model import Model
+from vaultos.agent.events import Emit, Retrying
+from vaultos.agent.messages import AssistantMessage
+from vaultos.agent.model import Failure, Model, ModelError, Request
 from vaultos.config import Config
+from vaultos.config.redaction import REDACTED
 from vaultos.errors import ConfigError
-from vaultos.providers.cloud import require_extra
-from vaultos.providers.recovery import Backoff, FallbackModel, ServiceModel
-from vaultos.providers.sdk import load_sdk, load_transport
-from vaultos.providers.services import SERVICES
-from vaultos.providers.settings import configured_providers, read_settings, split_name
+from vaultos.providers.connection import load_sdk, load_transport, require_extra
+from vaultos.providers.endpoint import Endpoint
+from vaultos.providers.failures import ServiceError, shorten
+from vaultos.providers.settings import (
+    SERVICES,
+    Key,
+    Settings,
+    configured_providers,
+    is_loopback,
+    read_settings,
+    split_name,
+)
 
 Factory = Callable[[str], Model]
+
+_PASSING: set[Failure] = {"rate_limit", "overloaded", "unreachable", "cut", "empty"}
+_OF_THE_KEY: set[Failure] = {"rate_limit", "bad_key", "no_credit"}
+_OF_THE_REQUEST: set[Failure] = {"refusal", "bad_request"}
+
+# What happened, and the way out.
+_WORDS: dict[Failure, tuple[str, str]] = {
+    "rate_limit": ("is rate limited", "Try again later, or set a fallback model."),
+    "overloaded": ("is overloaded or failing", "Try again later, or set a fallback model."),
+    "unreachable": ("cannot be reached", "Check the network, and that {address} is running."),
+    "bad_key": ("did not accept the credentials", "Check {key}."),
+    "no_credit": ("has no credit left", "Add credit to the account, or choose another model."),
+    "overflow": ("has no room for the conversation", "Check context_window in {where}."),
+    "refusal": ("declined to answer", "Reword the request, or choose another model."),
+    "cut": ("broke off its reply", "Try again."),
+    "endless": ("did not end its reply", "Choose another model, or check {where}."),
+    "empty": ("sent an empty reply", "Try again, or choose another model."),
+    "bad_request": ("rejected the request", "Check the model's name, and {where}."),
+}
+
+
+# When a reply fails: wait and try again, then the next key, then the fallback model.
+
+
+@dataclass(frozen=True)
+class Backoff:
+    delays: tuple[float, ...] = (0.5, 2, 5)  # seconds before each further try
+    longest: float = 30  # the cap on a service's Retry-After
+    rest: float = 120  # how long a model that failed gives way to its fallback
+    sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
+
+    def delay(self, tries: int, retry_after: float | None) -> float:
+        if retry_after is not None:
+            return min(retry_after, self.longest)
+        return self.delays[tries] * random.uniform(0.75, 1)
 
 
 def open_model(
@@ -57,3 +106,106 @@ def suggest_models(config: Config) -> list[str]:
         with suppress(ConfigError):
             usable.append(read_settings(config, name).name)
     return usable
+
+
+class ServiceModel:
+    """One model with its pool of keys. A key is used until it fails, which keeps caches warm."""
+
+    def __init__(self, settings: Settings, backoff: Backoff) -> None:
+        self.name = settings.name
+        self._endpoint = Endpoint(settings)
+        self._backoff = backoff
+        self._keys = list(settings.keys)
+
+    @property
+    def context_window(self) -> int:
+        return self._endpoint.settings.context_window
+
+    async def reply(self, request: Request, emit: Emit) -> AssistantMessage:
+        keys, tries = list(self._keys), 0
+        while True:
+            key = keys[0]
+            try:
+                return await self._endpoint.attempt(request, key, emit)
+            except ModelError as error:
+                kind, retry_after, problem = error.kind, error.retry_after, self._problem(error)
+                status = getattr(error, "status_code", None)
+            if kind in _PASSING and tries < self._patience(kind, retry_after):
+                delay = self._backoff.delay(tries, retry_after)
+                emit(Retrying(f"{problem} Trying again in {delay:.1f} s."))
+                await self._backoff.sleep(delay)
+                tries += 1
+            elif kind in _OF_THE_KEY and len(keys) > 1:
+                keys, tries = keys[1:], 0
+                self._keys.sort(key=lambda other: other == key)
+                emit(Retrying(f"{problem} Changing from {key.variable} to {keys[0].variable}."))
+            else:
+                # The cause tells hooks the status. It is made anew, as the first may quote the key.
+                cause = ServiceError(status, problem) if status else None
+                raise ModelError(
+                    kind, f"{problem} {self._advice(kind, key)}", retry_after
+                ) from cause
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+
+    def _patience(self, kind: Failure, retry_after: float | None) -> int:
+        """One more try is enough for a stopped local server, or a wait far past the cap."""
+        stopped = kind == "unreachable" and is_loopback(self._endpoint.settings.service.base_url)
+        hopeless = stopped or (retry_after or 0) > 2 * self._backoff.longest
+        return len(self._backoff.delays[:1] if hopeless else self._backoff.delays)
+
+    def _problem(self, error: ModelError) -> str:
+        said = str(error)
+        for key in self._keys:
+            said = said.replace(key.value, REDACTED) if key.value else said
+        detail = f": {shorten(said).rstrip('.')}" if said else ""
+        return f"{self.name} {_WORDS[error.kind][0]}{detail}."
+
+    def _advice(self, kind: Failure, key: Key) -> str:
+        settings = self._endpoint.settings
+        cloud = settings.service.cloud and f"your cloud sign-in, and the region in {settings.where}"
+        return _WORDS[kind][1].format(
+            address=settings.service.base_url or settings.provider,
+            key=key.variable or cloud or f"that key_env names a key in {settings.where}",
+            where=settings.where,
+        )
+
+
+class FallbackModel:
+    """The first of several models that answers. Each reply names the one that wrote it."""
+
+    def __init__(self, models: Sequence[Model], backoff: Backoff) -> None:
+        self.name = models[0].name
+        self._models = models
+        self._rest = backoff.rest
+        self._resting_until: dict[str, float] = {}
+
+    @property
+    def context_window(self) -> int:
+        return self._in_order()[0].context_window
+
+    async def reply(self, request: Request, emit: Emit) -> AssistantMessage:
+        models = self._in_order()
+        errors: list[ModelError] = []
+        for model in models:
+            if errors:
+                emit(Retrying(f"{errors[-1]} Falling back to {model.name}."))
+            try:
+                return await model.reply(request, emit)
+            except ModelError as error:
+                if error.kind == "overflow":
+                    raise
+                if error.kind not in _OF_THE_REQUEST:
+                    self._resting_until[model.name] = time.monotonic() + self._rest
+                errors.append(error)
+        first, message = errors[0], "\n".join(map(str, errors))
+        raise ModelError(first.kind, message, first.retry_after) from first.__cause__
+
+    async def close(self) -> None:
+        for model in self._models:
+            await model.close()
+
+    def _in_order(self) -> list[Model]:
+        now = time.monotonic()
+        return sorted(self._models, key=lambda model: self._resting_until.get(model.name, 0) > now)

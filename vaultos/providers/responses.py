@@ -16,9 +16,8 @@ from vaultos.agent.messages import (
 )
 from vaultos.agent.model import Request
 from vaultos.providers.failures import ServiceError
-from vaultos.providers.history import data_url
 from vaultos.providers.settings import Settings
-from vaultos.providers.wire import Draft, Ending, OnDelta
+from vaultos.providers.wire import Draft, Ending, OnDelta, data_url
 
 PATH = "/responses"
 

@@ -1,17 +1,39 @@
-"""What the three wire formats have in common."""
+"""What the three wire formats have in common, and making any history fit for any service."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import base64
+import hashlib
+import json
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 from vaultos.agent.events import ReasoningDelta, TextDelta
-from vaultos.agent.messages import Json, Part, Usage
+from vaultos.agent.messages import (
+    AssistantMessage,
+    Image,
+    Json,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+    UserMessage,
+)
 from vaultos.agent.model import Request
 from vaultos.providers.settings import Settings
 
 Delta = TextDelta | ReasoningDelta
 OnDelta = Callable[[Delta], None]
 Ending = Literal["done", "length", "refusal", "pause", "overflow", "cut"]
+
+_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+_SHORT_ID = re.compile(r"[a-zA-Z0-9]{9}")
+_NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 @dataclass(frozen=True)
@@ -38,3 +60,139 @@ class Wire(Protocol):
         """`request` holds sendable messages, and the reply's limit if one is to be sent."""
 
     def reader(self, emit: OnDelta) -> Reader: ...
+
+
+# Any history, made fit for any service. A message's form depends only on those before it.
+
+
+@dataclass
+class Refused:
+    """What a service has refused. It stays out of later requests, so that they share a prefix."""
+
+    signatures: set[str] = field(default_factory=set)
+    images: set[tuple[str, int]] = field(default_factory=set)  # path and size
+
+    def add_signatures(self, messages: Sequence[Message], model: str) -> bool:
+        """True if any is new."""
+        before = len(self.signatures)
+        for message in messages:
+            if isinstance(message, AssistantMessage) and message.model == model:
+                self.signatures.update(_signatures(message))
+        return len(self.signatures) > before
+
+    def add_images(self, messages: Sequence[Message]) -> bool:
+        before = len(self.images)
+        for message in messages:
+            if not isinstance(message, AssistantMessage):
+                self.images.update((image.path, len(image.content)) for image in message.images)
+        return len(self.images) > before
+
+
+def sendable(messages: Sequence[Message], settings: Settings, refused: Refused) -> list[Message]:
+    id_form = _SHORT_ID if settings.service.short_call_ids else _ID
+    result: list[Message] = []
+    used: set[str] = set()
+    waiting: list[tuple[str, str]] = []  # each open call's id, as recorded and as sent
+    for message in messages:
+        if isinstance(message, AssistantMessage):
+            signed = message.model == settings.name
+            if signed and refused.signatures:
+                signed = refused.signatures.isdisjoint(_signatures(message))
+            parts, waiting = _parts(message, signed), []
+            for index, part in enumerate(parts):
+                if isinstance(part, ToolCall):
+                    parts[index] = call = _call(part, id_form, used)
+                    waiting.append((part.id, call.id))
+            if parts and not result:
+                result.append(UserMessage("(continued)"))
+            if parts:
+                result.append(AssistantMessage(tuple(parts)))
+            continue
+        if isinstance(message, ToolResult):
+            pair = next((pair for pair in waiting if pair[0] == message.call_id), None)
+            if pair is None:
+                continue
+            waiting.remove(pair)
+            if pair[1] != message.call_id:
+                message = replace(message, call_id=pair[1])
+        result.append(_with_content(message, settings, refused))
+    return result
+
+
+def well_formed(text: str) -> str:
+    """Joins the halves of a split emoji, and replaces a lone half, which UTF-8 cannot hold."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def parse_arguments(text: str) -> Json | None:
+    """None unless it is a JSON object that can be sent again, which NaN and 1e999 cannot."""
+
+    def finite(number: str) -> float:
+        if not math.isfinite(float(number)):
+            raise ValueError(number)
+        return float(number)
+
+    try:
+        value = json.loads(text, parse_float=finite, parse_constant=finite)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def encoded(image: Image) -> str:
+    return base64.b64encode(image.content).decode()
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{encoded(image)}"
+
+
+def _signatures(message: AssistantMessage) -> list[str]:
+    """One digest of all its provider data, or none if it has none."""
+    data = [part.data for part in message.parts if part.data]
+    return [hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()] if data else []
+
+
+def _parts(message: AssistantMessage, signed: bool) -> list[Part]:
+    parts = [part for part in message.parts if not isinstance(part, Text) or part.text.strip()]
+    if not signed:
+        parts = [
+            replace(part, data={}) if part.data else part
+            for part in parts
+            if not isinstance(part, Reasoning)
+        ]
+    # Services refuse reasoning that led to nothing.
+    return parts if any(not isinstance(part, Reasoning) for part in parts) else []
+
+
+def _call(call: ToolCall, id_form: re.Pattern[str], used: set[str]) -> ToolCall:
+    call_id = call.id
+    while call_id in used or not id_form.fullmatch(call_id):
+        call_id = hashlib.sha256(f"{len(used)} {call_id!a}".encode()).hexdigest()[:9]
+    used.add(call_id)
+    arguments = call.arguments
+    if parse_arguments(arguments) is None:
+        arguments = json.dumps({"invalid_json": arguments}) if arguments.strip() else "{}"
+    name = _NOT_IN_A_NAME.sub("_", call.name)[:64] or "unnamed"
+    return ToolCall(call_id, name, arguments, call.data)
+
+
+def _with_content(
+    message: UserMessage | ToolResult, settings: Settings, refused: Refused
+) -> Message:
+    shown = [
+        image
+        for image in message.images
+        if settings.images
+        and image.content
+        and image.media_type in _IMAGE_TYPES
+        and (image.path, len(image.content)) not in refused.images
+    ]
+    if len(shown) < len(message.images):
+        left_out = [f"[Image not shown: {i.path}]" for i in message.images if i not in shown]
+        return replace(message, text="\n".join([message.text, *left_out]), images=tuple(shown))
+    if message.text.strip() or (isinstance(message, UserMessage) and message.content.strip()):
+        return message
+    return replace(message, text="(image)" if shown else "(empty)")

@@ -18,8 +18,7 @@ from vaultos.index.connect import open_index
 from vaultos.index.types import Index
 from vaultos.plugins.extensions import Extensions
 from vaultos.plugins.loader import load_plugins
-from vaultos.profiles.group import for_group
-from vaultos.profiles.profile import Profile, load_profile, model_override
+from vaultos.profiles.profile import Profile, for_group, load_profile, model_override
 from vaultos.providers.models import preload
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.delegates import Delegator, Team
@@ -37,9 +36,9 @@ from vaultos.runtime.sessions import (
     own_copy,
 )
 from vaultos.runtime.turn import take_turn
-from vaultos.tools.context import Shared, ToolContext
+from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.tools.registry import profile_toolsets, select
-from vaultos.tools.ticked import accept_ticked
+from vaultos.tools.tool import Shared, ToolContext
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Origin, Turn
 from vaultos.vault.recovery import check_usable, finish_interrupted

@@ -12,9 +12,8 @@ from vaultos.agent.transcript.store import Sessions
 from vaultos.errors import UsageError, VaultosError
 from vaultos.memory.withholding import handed_on
 from vaultos.runtime.run import Run, Wiring
-from vaultos.tools.context import Shared, ToolContext
 from vaultos.tools.registry import select
-from vaultos.tools.tool import Output
+from vaultos.tools.tool import Output, Shared, ToolContext
 from vaultos.vault import paths
 from vaultos.vault.settings import local_now
 

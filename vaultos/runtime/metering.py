@@ -8,7 +8,7 @@ from vaultos.agent.messages import AssistantMessage, Usage
 from vaultos.agent.model import Model, ModelError, Request
 from vaultos.agent.protocols import Limit
 from vaultos.providers.spend import Spend
-from vaultos.tools.context import ToolContext
+from vaultos.tools.tool import ToolContext
 from vaultos.vault.settings import local_now
 
 log = logging.getLogger(__name__)

@@ -15,13 +15,12 @@ from vaultos.agent.messages import AssistantMessage, Context, Prefix, UserMessag
 from vaultos.errors import VaultosError
 from vaultos.fields import Fields
 from vaultos.index.types import SearchRequest
-from vaultos.memory.backlog import Backlog, Unread
 from vaultos.memory.recall import VaultMemory
-from vaultos.memory.review_tools import review_toolset
+from vaultos.memory.review import Backlog, Unread, review_toolset
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.metering import Budget
 from vaultos.runtime.run import Run
-from vaultos.tools.context import Shared, ToolContext
+from vaultos.tools.tool import Shared, ToolContext
 from vaultos.vault import paths
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Turn

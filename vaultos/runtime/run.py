@@ -24,7 +24,7 @@ from vaultos.agent.model import Model
 from vaultos.agent.protocols import MemoryProvider
 from vaultos.agent.transcript.store import Transcript
 from vaultos.errors import VaultosError
-from vaultos.memory import pinned
+from vaultos.memory import facts
 from vaultos.memory.recall import VaultMemory
 from vaultos.memory.withholding import Withholding
 from vaultos.plugins.extensions import Extensions
@@ -32,9 +32,8 @@ from vaultos.runtime.metering import Budget, MeteredModel
 from vaultos.runtime.prompt import system_prompt
 from vaultos.skills import tools as skill_tools
 from vaultos.skills.offer import Offers
-from vaultos.tools.context import ToolContext
 from vaultos.tools.images import read_image
-from vaultos.tools.tool import Toolset
+from vaultos.tools.tool import ToolContext, Toolset
 from vaultos.tools.toolbox import Toolbox
 from vaultos.vault.settings import local_now
 from vaultos.wiki.tools import lend_model
@@ -92,7 +91,7 @@ class Run:
         self._start = len(entries)
 
     def prefix(self) -> Prefix:
-        system = self._system(pinned.read_pinned(self.context))
+        system = self._system(facts.read_pinned(self.context))
         return Prefix("start", self.wiring.model.name, system, self.toolbox.specs)
 
     @property
@@ -156,15 +155,15 @@ class Run:
         for error in filter(None, await asyncio.gather(*syncs, return_exceptions=True)):
             log.warning("A memory provider could not take this turn: %r", error)
 
-    def _system(self, notes: pinned.Pinned) -> str:
+    def _system(self, notes: facts.Pinned) -> str:
         system = system_prompt(self.context.vault, self.context.profile, bool(self.context.parent))
-        memory = pinned.section(notes, pinned.pinned_budget(self.context))
+        memory = facts.section(notes, facts.pinned_budget(self.context))
         skills = self._skills.prompt() if self._skills else ""
         return "\n\n".join(filter(None, [system, skills, memory]))
 
     def _settle(self) -> None:
         """The agent's own writes to pinned memory wait for a restart, and cause none."""
-        older = map(self._system, pinned.before_own_writes(self.context))
+        older = map(self._system, facts.before_own_writes(self.context))
         self.conversation.settle(self.prefix(), older)
 
     def _load_image(self, path: str) -> Image | None:

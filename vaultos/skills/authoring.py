@@ -4,8 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vaultos.errors import EditRefused, NotFound, UsageError
-from vaultos.skills.catalog import ARCHIVE, Catalog, files_by_skill, skills_folder
-from vaultos.skills.skill import FILE_NAME, LONGEST_DESCRIPTION, Skill, parse, slug
+from vaultos.skills.catalog import (
+    ARCHIVE,
+    FILE_NAME,
+    LONGEST_DESCRIPTION,
+    Catalog,
+    Skill,
+    files_by_skill,
+    parse,
+    skills_folder,
+    slug,
+)
 from vaultos.vault import edits, paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.checks import defuse

@@ -8,15 +8,16 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from itertools import combinations, islice
 
+from vaultos.agent.messages import ToolResult, UserMessage
+from vaultos.agent.transcript.store import Transcript
 from vaultos.config import Config
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import Forbidden, VaultosError
 from vaultos.profiles.profile import Profile, load_profile
-from vaultos.skills.catalog import ARCHIVE, Catalog, skills_folder
-from vaultos.skills.skill import Skill
-from vaultos.skills.usage import Use, use_key, uses
-from vaultos.tools.proposals import Proposal, Proposals
-from vaultos.tools.risk import Risk, permission_change
+from vaultos.skills.catalog import ARCHIVE, FILE_NAME, Catalog, Skill, skills_folder
+from vaultos.skills.offer import INVOKED
+from vaultos.tools.approval.proposals import Proposal, Proposals
+from vaultos.tools.approval.risk import Risk, permission_change
 from vaultos.vault import edits, paths
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.edits.move import move
@@ -32,6 +33,9 @@ MOST_PROPOSALS = 10  # waiting at a time
 _LEAST_OVERLAP = 0.7  # of the words in either skill, the share that is in both
 _WEEK_SECONDS = 7 * 24 * 3600
 _OURS = re.compile(r"(?:Archive|Merge) the skill (.+?)(?: into (.+))?")
+
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_SIGN = f'/{FILE_NAME}"'.lower().encode()  # among a message's sources
 
 
 @dataclass(frozen=True)
@@ -140,3 +144,45 @@ def _plan(vault: Vault, advice: Advice) -> Plan:
             draft.apply(edits.append(draft, advice.into.path, text))
     draft.apply(move(draft, f"{skill.folder}/", f"{skills_folder(skill.profile)}/{ARCHIVE}/"))
     return replace(draft.plan(), summary=advice.summary)
+
+
+# How often each skill was used. Transcripts already say so, on every device that syncs them.
+
+
+@dataclass
+class Use:
+    count: int = 0
+    last: str = ""  # YYYY-MM-DD
+
+
+def uses(vault: Vault) -> dict[str, Use]:
+    """By the name of the skill's folder, which outlasts a move to another category."""
+    whole, found = vault.scoped(None), dict[str, Use]()
+    for path, info in whole.scan(paths.PROFILES).files.items():
+        if paths.profile_part(path)[1] in ("sessions", "runs") and paths.is_note(path):
+            written = date.fromtimestamp(info.mtime_ns / 1e9).isoformat()
+            for skill, day in _uses_in(whole, path, written):
+                use = found.setdefault(use_key(skill), Use())
+                use.count, use.last = use.count + 1, max(use.last, day)
+    return found
+
+
+def use_key(skill_path: str) -> str:
+    return paths.fold(paths.name_of(paths.folder_of(skill_path)))
+
+
+def _uses_in(vault: Vault, path: str, day: str) -> Iterator[tuple[str, str]]:
+    try:
+        entries = Transcript(vault, path).read() if _SIGN in vault.read_bytes(path).lower() else []
+    except VaultosError:
+        return
+    for entry in entries:
+        sources: list[str] = []
+        if isinstance(entry, UserMessage):
+            day = found[0] if (found := _DAY.search(entry.at)) else day
+            sources = [
+                p for item in entry.context if item.kind == INVOKED for p in item.sources[:1]
+            ]
+        elif isinstance(entry, ToolResult) and entry.name == "read_skill":
+            sources = list(entry.sources[:1])
+        yield from ((p, day) for p in sources if paths.name_of(p).lower() == FILE_NAME.lower())

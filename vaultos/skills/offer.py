@@ -7,9 +7,8 @@ from functools import cached_property
 from vaultos.agent import tokens as counting
 from vaultos.agent.messages import Context, Message, UserMessage
 from vaultos.index.types import Hit, SearchRequest
-from vaultos.skills.catalog import ARCHIVE, Catalog, warn_once
-from vaultos.skills.skill import LONGEST_DESCRIPTION, Skill
-from vaultos.tools.context import ToolContext
+from vaultos.skills.catalog import ARCHIVE, LONGEST_DESCRIPTION, Catalog, Skill, warn_once
+from vaultos.tools.tool import ToolContext
 
 LONGEST_LIST = 2200  # characters of the prompt
 OFFERED, INVOKED = "skills", "skill"  # kinds of context

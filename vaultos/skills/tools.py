@@ -8,13 +8,11 @@ from vaultos.agent.messages import Context, UserMessage
 from vaultos.config import Config
 from vaultos.errors import NotFound, Unreadable
 from vaultos.skills.authoring import plan_skill
-from vaultos.skills.catalog import Catalog, warn_once
+from vaultos.skills.catalog import FILE_NAME, Catalog, Skill, warn_once
 from vaultos.skills.offer import INVOKED, OFFERED, Offers
-from vaultos.skills.skill import FILE_NAME, Skill
-from vaultos.tools.context import ToolContext
-from vaultos.tools.gate import commit
-from vaultos.tools.paging import paged_rows, paged_text
-from vaultos.tools.tool import Output, Toolset, tool
+from vaultos.tools.approval.gate import commit
+from vaultos.tools.seen import paged_rows, paged_text
+from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault import paths
 
 TOOLSET = "skills"

@@ -15,7 +15,7 @@ def is_enabled(config: Config) -> bool:
 
 async def transcribe(config: Config, name: str, audio: bytes) -> str:
     """The words, as plain text; empty if none were heard. Every failure is a VaultosError."""
-    from vaultos.speech import local, remote
+    from vaultos.speech import remote, whisper
 
     settings = config.settings.table("speech")
     if not is_enabled(config):
@@ -31,7 +31,7 @@ async def transcribe(config: Config, name: str, audio: bytes) -> str:
             if is_remote:
                 words = await remote.transcribe(config, settings, name, audio)
             else:
-                words = await local.transcribe(settings, audio)
+                words = await whisper.transcribe(settings, audio)
     except TimeoutError as error:
         raise VaultosError(
             f"Transcribing took more than {seconds:g} s. "

@@ -1,13 +1,49 @@
-"""An endpoint that speaks OpenAI's /audio/transcriptions."""
+"""Endpoints that speak OpenAI's /audio/transcriptions and /audio/speech."""
 
 from pathlib import PurePosixPath
+from typing import Any
+
+import httpx2
 
 from vaultos.config import Config
+from vaultos.errors import ConfigError, VaultosError
 from vaultos.fields import Fields
-from vaultos.speech.endpoint import gave_no, post
 
 # Endpoints tell the format by the extension, and know fewer than there are.
 _EXTENSIONS = {".opus": ".ogg", ".oga": ".ogg", "": ".ogg"}
+
+
+async def post(config: Config, settings: Fields, route: str, **body: Any) -> httpx2.Response:
+    base_url = settings.text("base_url").rstrip("/")
+    if not base_url.startswith(("http://", "https://")):
+        settings.refuse("base_url", "an http:// or https:// address")
+    headers = _key_headers(config, settings)
+    try:
+        async with httpx2.AsyncClient(timeout=None, headers=headers) as client:
+            return await client.post(base_url + route, **body)
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        cause = config.redact(str(error) or type(error).__name__)
+        raise VaultosError(f"The endpoint in {settings.where} did not answer: {cause}") from error
+
+
+def gave_no(what: str, config: Config, settings: Fields, response: httpx2.Response) -> VaultosError:
+    said = " ".join(config.redact(response.text).split())[:200]
+    return VaultosError(
+        f"The endpoint in {settings.where} gave no {what} ({response.status_code}): {said}"
+    )
+
+
+def _key_headers(config: Config, settings: Fields) -> dict[str, str]:
+    if not (variable := settings.text("key_env")):
+        return {}
+    key = config.secret(variable)
+    if not key or not (key.isascii() and key.isprintable()):
+        # The setting may hold the key itself, so it is not shown.
+        raise ConfigError(
+            f"{settings.where}: 'key_env' must name a variable that holds the key, "
+            f"in the environment or in {config.env_path}."
+        )
+    return {"Authorization": f"Bearer {key}"}
 
 
 async def transcribe(config: Config, settings: Fields, name: str, audio: bytes) -> str:
@@ -24,3 +60,18 @@ async def transcribe(config: Config, settings: Fields, name: str, audio: bytes) 
     except (ValueError, KeyError, TypeError):
         pass
     raise gave_no("transcript", config, settings, response)
+
+
+async def speak(config: Config, settings: Fields, text: str, speed: float) -> bytes:
+    body = {
+        "model": settings.text("model", "tts-1"),
+        "voice": settings.text("voice", "alloy"),
+        "input": text,
+        "speed": speed,
+        "response_format": "mp3",
+    }
+    response = await post(config, settings, "/audio/speech", json=body)
+    is_text = response.headers.get("content-type", "").startswith(("text/", "application/json"))
+    if response.is_success and response.content and not is_text:
+        return response.content
+    raise gave_no("audio", config, settings, response)

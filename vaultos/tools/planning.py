@@ -6,8 +6,7 @@ from vaultos.agent.history import standing
 from vaultos.agent.messages import ToolResult
 from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
-from vaultos.tools.context import ToolContext
-from vaultos.tools.tool import Output, Toolset, tool
+from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 
 MAX_STEPS = 50
 MAX_CHOICES = 8
@@ -40,7 +39,7 @@ def todo(context: ToolContext, steps: list[str] | None = None) -> str:
 @tool()
 async def clarify(context: ToolContext, question: str, choices: list[str] | None = None) -> Output:
     """Ask the person, only when a wrong guess would be costly."""
-    from vaultos.tools.web.addresses import addresses_in
+    from vaultos.tools.addresses import addresses_in
 
     offered = list(dict.fromkeys(filter(None, map(str.strip, choices or ()))))
     if not question.strip() or len(offered) > MAX_CHOICES:

@@ -12,20 +12,20 @@ log = logging.getLogger(__name__)
 
 # Each has `toolsets(config) -> list[Toolset]`. The order is the order in the prompt.
 MODULES: list[str] = [
-    "vaultos.tools.reading",
-    "vaultos.tools.writing",
+    "vaultos.tools.notes.read",
+    "vaultos.tools.notes.write",
     "vaultos.memory.tools",
     "vaultos.skills.tools",
-    "vaultos.tools.organizing",
-    "vaultos.tools.querying",
+    "vaultos.tools.notes.organize",
+    "vaultos.tools.notes.query",
     "vaultos.tools.planning",
     "vaultos.tools.web.tools",
     "vaultos.tools.shell.tools",
-    "vaultos.tools.mcp_client",
+    "vaultos.tools.mcp.tools",
     "vaultos.wiki.tools",
     "vaultos.jobs.tools",
-    "vaultos.tools.delegating",
-    "vaultos.tools.board",
+    "vaultos.tools.delegate",
+    "vaultos.tools.notes.board",
 ]
 # A name for several toolsets. [toolsets] in config.toml adds more.
 GROUPS = {"notes": ["read", "write", "organize", "query"]}

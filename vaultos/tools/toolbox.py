@@ -12,8 +12,7 @@ from vaultos.agent.events import ToolFinished
 from vaultos.agent.messages import Json, ToolCall, ToolResult, ToolSpec
 from vaultos.agent.protocols import Approval
 from vaultos.errors import Forbidden, UsageError, VaultosError
-from vaultos.tools.context import ToolContext
-from vaultos.tools.tool import Output, Tool, Toolset
+from vaultos.tools.tool import Output, Tool, ToolContext, Toolset
 from vaultos.vault.journal import Journal
 
 log = logging.getLogger(__name__)

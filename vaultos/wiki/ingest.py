@@ -9,9 +9,8 @@ from vaultos.agent.events import Emit, ignore
 from vaultos.agent.model import Model
 from vaultos.errors import Conflict, Forbidden, VaultosError
 from vaultos.index.build.documents import read_file
-from vaultos.tools.context import ToolContext
-from vaultos.tools.gate import commit
-from vaultos.tools.tool import Output
+from vaultos.tools.approval.gate import commit
+from vaultos.tools.tool import Output, ToolContext
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change, Plan
@@ -19,8 +18,8 @@ from vaultos.vault.settings import local_now
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.syntax.references import cite
 from vaultos.vault.syntax.resolve import Resolver
-from vaultos.wiki import records, sources
-from vaultos.wiki.pages import Claim, Wiki, with_claims
+from vaultos.wiki import sources
+from vaultos.wiki.pages import Claim, Wiki, earlier, indexed, logged, open_record, with_claims
 from vaultos.wiki.reader import Reader, locate
 from vaultos.wiki.sources import Source
 
@@ -58,7 +57,7 @@ async def ingest(
 ) -> Report:
     wiki = await asyncio.to_thread(_open, context, source)
     fingerprint = source.fingerprint
-    log = [entry for entry in records.earlier(wiki) if wiki.vault.can_read(entry.path)]
+    log = [entry for entry in earlier(wiki) if wiki.vault.can_read(entry.path)]
     same = next((entry for entry in log if entry.fingerprint == fingerprint), None)
     if same and not again:
         text = f"Already ingested on {same.day}, as {same.path}. Nothing was changed."
@@ -94,7 +93,7 @@ def _open(context: ToolContext, source: Source) -> Wiki:
         )
     if source.path in (wiki.index, wiki.log):
         raise Forbidden(f"{source.path} is the wiki's own record, not a source.")
-    records.open_record(wiki, wiki.index)
+    open_record(wiki, wiki.index)
     return wiki
 
 
@@ -132,8 +131,8 @@ def _plan(context: ToolContext, reader: Reader, remark: str) -> tuple[Plan, Repo
     rows, link = _rows(report, resolver, reader.known, remark), cite(resolver, path)
     notes = [
         *(pages[page] for page in touched),
-        records.indexed(wiki, resolver, pages.values(), path),
-        records.logged(wiki, f"{now:%Y-%m-%d %H:%M}", link, source.url, source.fingerprint, rows),
+        indexed(wiki, resolver, pages.values(), path),
+        logged(wiki, f"{now:%Y-%m-%d %H:%M}", link, source.url, source.fingerprint, rows),
     ]
     changes = [] if source.path else [Change(checks.new_path(vault, path), None, source.data)]
     for note in notes:

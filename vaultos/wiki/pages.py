@@ -1,18 +1,22 @@
 """The wiki's pages, and claims written onto them. Text is only ever added to a page."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from vaultos.errors import EditRefused
 from vaultos.profiles.profile import Profile
 from vaultos.vault import paths
+from vaultos.vault.edits import checks
 from vaultos.vault.settings import read_settings
 from vaultos.vault.syntax import sections
 from vaultos.vault.syntax.frontmatter import format_block
 from vaultos.vault.syntax.note import Note
+from vaultos.vault.syntax.references import cite
+from vaultos.vault.syntax.resolve import Resolver
 from vaultos.vault.vault import Vault
-from vaultos.wiki.quotes import essence, inert, readable
+from vaultos.wiki.sources import essence, inert, readable
 
 CONTRADICTIONS = "Contradictions"
 ADDED = "Added by the agent"  # the heading on a page that the person wrote
@@ -23,6 +27,9 @@ _UNFIT = re.compile(r'[\\/:*?"<>|#^\[\]%`\x00-\x1f\x7f\ud800-\udfff]+')
 _LINK = re.compile(r"\[\[([^\[\]|]{1,200})(?:\|([^\[\]]{0,200}))?\]\]")
 _BLOCK_START = re.compile(r"^(?:[-+*] |[>#\s]|~~~+)+")
 _LONGEST_NAME = 55  # characters, of up to four bytes each
+
+_SOURCE = re.compile(r"^- Source: (.+?)(?: <(\S+)>)? \(fingerprint (\w+)\)", re.MULTILINE)
+_DAY = re.compile(r"^## (\d{4}-\d\d-\d\d)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -170,3 +177,61 @@ def _bare(name: str) -> str:
 def _key(name: str) -> str:
     words = _fit(_bare(name).replace("#", " sharp")).replace("+", " plus")  # C, C# and C++ differ
     return " ".join(re.findall(r"[^\W_]+", paths.fold(words))).removeprefix("the ")
+
+
+# The wiki's index and log. Both only grow, so what a person writes in them stays.
+
+
+class Logged(NamedTuple):
+    day: str
+    path: str  # of the source; empty if it has gone
+    url: str
+    fingerprint: str
+
+
+def open_record(wiki: Wiki, path: str) -> Note:
+    """The index or the log, or how it begins."""
+    if wiki.vault.can_read(path):
+        return wiki.vault.read(path)
+    checks.check_free(wiki.vault, path)
+    kind = "wiki-index" if path == wiki.index else "wiki-log"
+    return Note(path, format_block({"type": kind, "written_by": "agent"}))
+
+
+def earlier(wiki: Wiki) -> Iterator[Logged]:
+    """Each ingest in the log. Undoing one takes it out."""
+    log, resolver = open_record(wiki, wiki.log), Resolver(wiki.files)
+    days = [(found.start(), found[1]) for found in _DAY.finditer(log.text)]
+    for found in _SOURCE.finditer(log.text):
+        day = next((day for at, day in reversed(days) if at < found.start()), "an earlier day")
+        targets = (resolver.resolve(link.target, log.path) for link in Note("", found[1]).links)
+        yield Logged(day, next(filter(None, targets), ""), found[2] or "", found[3])
+
+
+def logged(
+    wiki: Wiki, heading: str, source: str, url: str, fingerprint: str, rows: list[str]
+) -> Note:
+    """`source` is a link. Entries of one minute and one title share their heading."""
+    first = f"Source: {source}{f' <{url}>' if url else ''} (fingerprint {fingerprint})"
+    text = "\n".join(f"- {row}" for row in [first, *rows])
+    return added(open_record(wiki, wiki.log), heading, text)
+
+
+def indexed(wiki: Wiki, resolver: Resolver, pages: Iterable[Note], source: str) -> Note:
+    """With a line for each page that has none, the person's own included, and for the source."""
+    index = open_record(wiki, wiki.index)
+    links = [(resolver.resolve(link.target, index.path), link.subpath) for link in index.links]
+    listed = {path for path, _ in links}
+    lines: dict[str, list[str]] = {"Pages": [], CONTRADICTIONS: [], "Sources": []}
+    for page in sorted(pages, key=lambda page: page.title.lower()):
+        if page.path not in listed:
+            about = inert(str(page.get("description") or ""))[:200].rstrip("\\")
+            lines["Pages"].append(f"- {cite(resolver, page.path)}{': ' * bool(about)}{about}")
+        is_marked = CONTRADICTIONS in page.text and page.find_headings(CONTRADICTIONS)
+        if is_marked and (page.path, CONTRADICTIONS) not in links:
+            lines[CONTRADICTIONS].append(f"- {cite(resolver, page.path, CONTRADICTIONS)}")
+    if source not in listed:
+        lines["Sources"].append(f"- {cite(resolver, source)}")
+    for heading, rows in lines.items():
+        index = added(index, heading, "\n".join(rows)) if rows else index
+    return index

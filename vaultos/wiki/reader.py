@@ -17,12 +17,11 @@ from vaultos.agent.model import Model, Request
 from vaultos.errors import EditRefused, VaultosError
 from vaultos.index.types import SearchRequest
 from vaultos.providers.spend import Spend
-from vaultos.tools.context import ToolContext
+from vaultos.tools.tool import ToolContext
 from vaultos.vault import paths
 from vaultos.vault.settings import local_now
 from vaultos.wiki.pages import Claim, Wiki, holds
-from vaultos.wiki.quotes import essence, find_quote, readable
-from vaultos.wiki.sources import Section, Source, parts
+from vaultos.wiki.sources import Section, Source, essence, find_quote, parts, readable
 
 _TRIES = 3
 _LARGEST_PART = 4000  # tokens

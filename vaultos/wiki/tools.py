@@ -6,9 +6,8 @@ from dataclasses import replace
 from vaultos.agent.model import Model
 from vaultos.config import Config
 from vaultos.errors import Forbidden, VaultosError
-from vaultos.tools.context import ToolContext
 from vaultos.tools.registry import profile_toolsets
-from vaultos.tools.tool import Output, Toolset, tool
+from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 
 _MODEL = "wiki"
 
@@ -48,7 +47,7 @@ async def ingest(context: ToolContext, source: str, focus: str = "", again: bool
 
 async def _check_may_fetch(context: ToolContext, url: str) -> None:
     """By the rules of web_fetch."""
-    from vaultos.tools.web.addresses import parse
+    from vaultos.tools.addresses import parse
     from vaultos.tools.web.tools import check_wanted
 
     if not any(each.name == "web" for each in profile_toolsets(context.profile, context.config)):

@@ -16,7 +16,7 @@ from tests.gateway.contract import until
 from tests.gateway.http.conftest import KEY, Door
 from tests.speech import test_local
 from vaultos.gateway.store import State, Store
-from vaultos.speech.speaking import speak
+from vaultos.speech.synthesis import speak
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.full

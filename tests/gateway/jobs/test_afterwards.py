@@ -16,7 +16,7 @@ from vaultos.jobs.job import read_job
 from vaultos.jobs.pruning import prune_runs
 from vaultos.jobs.runs import ALWAYS_KEPT, Runs
 from vaultos.runtime.sessions import branch_of
-from vaultos.testing.script import Reply
+from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio
 

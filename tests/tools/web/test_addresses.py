@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from vaultos.errors import ConfigError, UsageError
 from vaultos.fields import Fields
-from vaultos.tools.web.addresses import addresses_in, is_allowed, is_public, parse
+from vaultos.tools.addresses import addresses_in, is_allowed, is_public, parse
 
 NOT_PUBLIC = """
     0.0.0.0 0.1.2.3 10.0.0.1 100.64.0.1 100.100.100.200 127.0.0.1 127.255.0.9 169.254.169.254

@@ -1,18 +1,20 @@
 """Transcript notes: making, finding, reading and appending to them."""
 
+import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from itertools import chain, count
 from pathlib import Path
+from typing import Literal
 
+from vaultos.agent import history
 from vaultos.agent.history import first_message
 from vaultos.agent.messages import AssistantMessage, Context, Entry, UserMessage
-from vaultos.agent.transcript.parse import parse
-from vaultos.agent.transcript.render import render
+from vaultos.agent.transcript.markup import parse, render
 from vaultos.errors import Conflict, NotFound, Unreadable, VaultosError
 from vaultos.vault import origins, paths
 from vaultos.vault.fingerprints import Moves, fingerprint
@@ -21,6 +23,8 @@ from vaultos.vault.paths import FileInfo
 from vaultos.vault.syntax import frontmatter
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
+
+log = logging.getLogger(__name__)
 
 FORMAT, BRANCH_FORMAT = 1, 2  # a release that knows only the first would miss a branch's opening
 MAX_BYTES = 200 * 2**20
@@ -31,6 +35,8 @@ _BRANCHED_AT = re.compile(
 )
 _NO_PARENT = "The transcript that held this conversation's opening has been deleted."
 _MOST_ANCESTORS = 50  # then a branch is a copy again
+
+Speaker = Literal["person", "agent"]
 
 
 def entries_of(note: Note, opening: Sequence[Entry] = ()) -> list[Entry]:
@@ -237,3 +243,55 @@ def _head(vault: Vault, path: str) -> bytes:
 def _as_name(title: str) -> str:
     title = " ".join(re.sub(r"[^\w ,'-]", " ", title[:300]).split())
     return title if len(title) <= 50 else title[:51].rpartition(" ")[0] or title[:50]
+
+
+# What was said in a conversation, and the list of a profile's conversations.
+
+
+@dataclass(frozen=True)
+class Said:
+    speaker: Speaker
+    text: str
+    at: str  # when its turn began, in local time; empty if unknown
+
+
+@dataclass(frozen=True)
+class Summary:
+    path: str
+    name: str
+    profile: str
+    started: str  # ISO, in local time
+    door: str
+    turns: int
+
+
+def said(entries: Sequence[Entry]) -> list[Said]:
+    """Without the turns that were taken back."""
+    lines, at = [], ""
+    for entry in history.standing(entries):
+        if isinstance(entry, UserMessage) and entry.text.strip():
+            at = entry.at or at
+            lines.append(Said("person", entry.text, at))
+        elif isinstance(entry, AssistantMessage) and entry.text.strip():
+            lines.append(Said("agent", entry.text, at))
+    return lines
+
+
+def summarise(profile: str, note: Note, entries: Sequence[Entry]) -> Summary:
+    turns = sum(line.speaker == "person" for line in said(entries))
+    started, door = (str(note.get(key) or "") for key in ("started", "door"))
+    return Summary(
+        note.path, paths.title_of(note.path), profile, started.replace(" ", "T"), door, turns
+    )
+
+
+def summaries(sessions: Sessions, delegates: bool = False) -> Iterator[Summary]:
+    """The one that was written to last comes first."""
+    for path in sessions.paths():
+        transcript = Transcript(sessions.home, path)
+        try:
+            note = transcript.note()
+            if delegates or note.get("door") != "delegate":
+                yield summarise(sessions.profile, note, transcript.read())
+        except VaultosError as error:
+            log.warning("%s", error)

@@ -16,7 +16,7 @@ from rich.text import Text
 from rich.theme import Theme
 
 from vaultos.cli.output import printable
-from vaultos.tools.legible import legible
+from vaultos.tools.approval.legible import legible
 
 WIDEST = 100
 

@@ -22,7 +22,7 @@ from vaultos.cli.chat import render
 from vaultos.cli.output import printable
 from vaultos.cli.printer import describe_call
 from vaultos.runtime.answer import Answer
-from vaultos.tools.legible import legible
+from vaultos.tools.approval.legible import legible
 from vaultos.vault import paths
 
 _DIFF_LINES = 40

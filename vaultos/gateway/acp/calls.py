@@ -9,7 +9,7 @@ from acp import schema
 
 from vaultos.agent.messages import ToolCall
 from vaultos.errors import VaultosError
-from vaultos.tools.legible import legible
+from vaultos.tools.approval.legible import legible
 from vaultos.tools.toolbox import meaning_of
 from vaultos.vault.syntax.active_content import inert
 from vaultos.vault.syntax.blocks import fenced

@@ -23,7 +23,7 @@ from vaultos.agent.protocols import Approval
 from vaultos.errors import VaultosError
 from vaultos.gateway.acp import calls, updates
 from vaultos.runtime.answer import Answer
-from vaultos.tools.legible import legible
+from vaultos.tools.approval.legible import legible
 from vaultos.vault import paths
 from vaultos.vault.syntax.active_content import InertStream, inert
 from vaultos.vault.vault import Vault

@@ -3,8 +3,8 @@
 from vaultos.errors import Forbidden, NotFound, VaultosError
 from vaultos.gateway.cockpit.desk import Desk, Json
 from vaultos.runtime.sessions import add_notice
-from vaultos.tools.legible import legible
-from vaultos.tools.proposals import Proposal, Proposals
+from vaultos.tools.approval.legible import legible
+from vaultos.tools.approval.proposals import Proposal, Proposals
 from vaultos.vault import paths
 from vaultos.vault.edits.plan import Change, diff_of
 from vaultos.vault.journal import Entry, Journal

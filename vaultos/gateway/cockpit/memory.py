@@ -2,11 +2,11 @@
 
 from vaultos.errors import NotFound
 from vaultos.gateway.cockpit.desk import Desk, Json
-from vaultos.memory import facts, removing
+from vaultos.memory import facts, forgetting
 from vaultos.memory.facts import Fact
 from vaultos.memory.ledger import Ledger
 from vaultos.memory.saving import Saving, check_in_vault
-from vaultos.tools.context import ToolContext
+from vaultos.tools.tool import ToolContext
 from vaultos.vault.journal import Journal, Turn
 
 
@@ -31,7 +31,7 @@ def forget(desk: Desk) -> Json:
     found = [fact for fact in known if (fact.path, desk.config.redact(fact.text)) == wanted]
     if not found:
         raise NotFound("That fact has been changed or forgotten since.")
-    removing.remove(context, found)
+    forgetting.remove(context, found)
     return {"id": context.turn.id}
 
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 from itertools import islice
 
 from vaultos.agent.messages import Usage
-from vaultos.agent.transcript.summaries import summaries
+from vaultos.agent.transcript.store import summaries
 from vaultos.errors import VaultosError
 from vaultos.gateway.cockpit import changes, voice
 from vaultos.gateway.cockpit.chat import Rooms

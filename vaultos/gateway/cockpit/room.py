@@ -17,7 +17,7 @@ from vaultos.gateway.http.settings import Key
 from vaultos.gateway.questions import WAIT_SECONDS
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
-from vaultos.tools.legible import legible
+from vaultos.tools.approval.legible import legible
 
 _MOVING = ("new", "resume", "branch", "profile", "retry")  # they change which turns stand
 

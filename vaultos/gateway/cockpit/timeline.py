@@ -18,7 +18,7 @@ from vaultos.agent.events import (
     ToolStarted,
 )
 from vaultos.agent.messages import AssistantMessage, Entry, ToolCall, ToolResult, UserMessage
-from vaultos.tools.legible import legible
+from vaultos.tools.approval.legible import legible
 from vaultos.tools.toolbox import meaning_of
 
 Item = dict[str, Any]

@@ -13,7 +13,7 @@ from vaultos.errors import MissingExtra, UsageError, VaultosError
 from vaultos.gateway.cockpit.desk import USE, Desk
 from vaultos.gateway.cockpit.markdown import spoken
 from vaultos.gateway.hub import Hub
-from vaultos.speech.speaking import speak, speaking_settings
+from vaultos.speech.synthesis import speak, speaking_settings
 
 # The first part is short, so that it starts soon. Each later one is made while another plays.
 _PART_SIZES = (120, 300, 700)

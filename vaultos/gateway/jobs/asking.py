@@ -11,16 +11,15 @@ from vaultos.errors import ConfigError
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.jobs.telling import reports_to_group
 from vaultos.jobs.job import Job, jobs_folder
-from vaultos.memory.sources import sources_of
+from vaultos.memory.provenance import sources_of
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.passages import SET_UP
 from vaultos.runtime.run import Run
 from vaultos.skills.catalog import Catalog
 from vaultos.skills.offer import INVOKED
-from vaultos.tools.context import ToolContext
 from vaultos.tools.registry import profile_toolsets
-from vaultos.tools.tool import Toolset
+from vaultos.tools.tool import ToolContext, Toolset
 from vaultos.vault.journal import Journal
 
 SILENT = "[SILENT]"

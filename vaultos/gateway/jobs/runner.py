@@ -19,8 +19,7 @@ from vaultos.gateway.jobs.telling import checked, reports_to_group
 from vaultos.jobs.job import Job, find_job
 from vaultos.jobs.query import run_query
 from vaultos.jobs.runs import NOTHING_FOUND, Run
-from vaultos.profiles.group import for_group
-from vaultos.profiles.profile import load_profile
+from vaultos.profiles.profile import for_group, load_profile
 from vaultos.runtime.answer import Answer
 
 MOST_WAITING = 100  # runs that `start_job` has begun and that are not over

@@ -23,7 +23,7 @@ from vaultos.gateway.turns import Prompt, ask, ask_once
 from vaultos.index.service.watcher import Watcher
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
-from vaultos.tools.ticked import accept_ticked
+from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change, Plan

@@ -13,8 +13,7 @@ from functools import cached_property
 from itertools import chain
 
 from vaultos.agent.transcript.store import MAX_BYTES as MAX_TRANSCRIPT_BYTES
-from vaultos.agent.transcript.store import entries_of
-from vaultos.agent.transcript.summaries import said
+from vaultos.agent.transcript.store import entries_of, said
 from vaultos.errors import Unreadable, VaultosError
 from vaultos.index.build.machine_data import is_plugin_property, written_text
 from vaultos.index.build.passages import (

@@ -12,9 +12,8 @@ from vaultos.agent import tokens
 from vaultos.agent.protocols import Approval
 from vaultos.config import Config
 from vaultos.errors import Forbidden, UsageError
-from vaultos.tools.context import ToolContext
-from vaultos.tools.legible import legible
-from vaultos.tools.tool import Output, Toolset, tool
+from vaultos.tools.approval.legible import legible
+from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault.edits.draft import Draft
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ async def terminal(
     context: ToolContext, command: str, timeout: Annotated[float, Field(gt=0)] | None = None
 ) -> Output:
     """Run a command in a new shell, without input. `timeout` is in seconds."""
-    from vaultos.tools.shell import backends, process
+    from vaultos.tools.shell import backends
 
     command = _checked(command)
     if isinstance(context.vault, Draft):
@@ -69,7 +68,7 @@ async def terminal(
         workspace, notices = state.workspace, []
         if backend.is_sandbox:
             notices = await asyncio.to_thread(workspace.refresh, context.vault)
-        finished = await process.run(backend.launch(command, workspace), seconds)
+        finished = await backends.run(backend.launch(command, workspace), seconds)
         output = await context.hooks.transform(
             "transform_terminal_output",
             "output",

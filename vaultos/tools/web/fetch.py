@@ -14,7 +14,7 @@ from vaultos.child import run_python
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.fields import Fields
-from vaultos.tools.web import addresses
+from vaultos.tools import addresses
 
 MAX_REDIRECTS = 10
 USER_AGENT = f"vaultos/{__version__}"

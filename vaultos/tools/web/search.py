@@ -13,7 +13,7 @@ import httpx2
 from vaultos.config import Config
 from vaultos.errors import ConfigError, UsageError, VaultosError
 from vaultos.fields import Fields
-from vaultos.tools.web import addresses
+from vaultos.tools import addresses
 from vaultos.tools.web.fetch import USER_AGENT, bounded, read_body
 
 MAX_QUERY_LENGTH = 400  # Brave's limit

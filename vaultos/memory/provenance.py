@@ -1,0 +1,218 @@
+"""A conversation's turns and the files that each drew on, and which of those are hidden now."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from vaultos.agent.messages import AssistantMessage, Entry, ToolResult, UserMessage
+from vaultos.agent.transcript.store import Transcript
+from vaultos.errors import VaultosError
+from vaultos.index.build.documents import is_pdf
+from vaultos.memory import facts
+from vaultos.memory.excerpts import FACTS_LABEL
+from vaultos.memory.words import digest, wording
+from vaultos.vault import origins, paths
+from vaultos.vault.fingerprints import Moves, fingerprint, fingerprint_of_text
+from vaultos.vault.origins import HEAD_BYTES
+from vaultos.vault.vault import Vault
+
+_ABSENT = "-"  # in place of a fingerprint: there was no such file, as after its deletion
+
+Some = TypeVar("Some", bound=Entry)
+
+
+class Sources:
+    """Records and judges a conversation's source files, under the vault's scope.
+
+    `keys_in` tells what is withheld from a quoted conversation.
+    """
+
+    def __init__(self, vault: Vault, keys_in: Callable[[Sequence[Entry]], set[str]]) -> None:
+        self._vault, self._moves, self._keys_in = vault, Moves(vault), keys_in
+        self._verdicts: dict[tuple[str, str], bool | None] = {}
+        self._keys: dict[str, set[str]] = {}
+        self._followed: set[str] = set()  # visible, though perhaps by another path
+        self._present: set[str] = set()
+
+    def recorded(self, entry: Entry) -> Entry:
+        """With a fingerprint of each source, and marked as outside text if one of them is."""
+        if not isinstance(entry, UserMessage | ToolResult):
+            return entry
+        prints = {path: self._fingerprint(path) for path in sources_of(entry)}
+        self._present |= {path for path, found in prints.items() if found != _ABSENT}
+        if isinstance(entry, ToolResult):
+            for path in self._present if entry.name in ("delete_note", "move_note") else ():
+                prints |= {} if self._sees(path) else {path: _ABSENT}
+            outside = entry.outside or any(map(self.is_outside_text, entry.sources))
+            return replace(entry, fingerprints=prints, outside=outside)
+        context = (
+            replace(item, outside=item.outside or any(map(self.is_outside_text, item.sources)))
+            for item in entry.context
+        )
+        return replace(entry, fingerprints=prints, context=tuple(context))
+
+    def hidden_in(self, entries: Sequence[Entry]) -> list[set[str]]:
+        """For each entry, a key for each of its sources that is hidden or gone.
+
+        A note that the conversation itself deleted or moved away is not held against it.
+        """
+        used = [{x: self._is_hidden(*x) for x in _used(entry)} for entry in entries]
+        # Of a note that changed meanwhile, only a later fingerprint may still match.
+        known = {
+            path
+            for each in used
+            for (path, found), verdict in each.items()
+            if found == _ABSENT or verdict is False
+        }
+        return [
+            {
+                digest(f"{path}\n{found}")
+                for (path, found), verdict in each.items()
+                if verdict or (verdict is None and path not in known)
+            }
+            for each in used
+        ]
+
+    def hides_any(self, message: UserMessage, sources: Sequence[str]) -> bool:
+        prints = dict(_used(message))
+        return any(self._is_hidden(path, prints.get(path, "")) is not False for path in sources)
+
+    def is_visible(self, path: str) -> bool:
+        """Whether text from this path may be sent. Ask `hidden_in` first, which follows moves."""
+        return path in self._followed or self._sees(path)
+
+    def is_outside_text(self, path: str) -> bool:
+        with suppress(VaultosError):
+            if paths.is_text(path):
+                return origins.is_outside_text(self._vault.read(path))
+        # A PDF can carry no mark, and is seldom the person's own writing.
+        return is_pdf(path) or origins.is_in_clippings(path)
+
+    def _fingerprint(self, path: str) -> str:
+        """A transcript's goes on with what was withheld from it, a memory note's with its facts."""
+        if not (found := fingerprint(self._vault, path)):
+            return _ABSENT
+        return " ".join([found, *sorted(self._withheld_from(path) | self._fact_ids(path, path))])
+
+    def _is_hidden(self, path: str, recorded: str) -> bool | None:
+        """None if it is nowhere to be found."""
+        if (key := (path, recorded)) not in self._verdicts:
+            self._verdicts[key] = None  # two conversations may each quote the other
+            self._verdicts[key] = verdict = self._judge(path, *recorded.split(" "))
+            self._followed.update([path] * (verdict is False))
+        return self._verdicts[key]
+
+    def _judge(self, path: str, found: str, *keys: str) -> bool | None:
+        if found == _ABSENT:
+            return None
+        places = self._moves.places(path, found)
+        # What has left a note may now stand in a hidden one.
+        is_intact = places and (places != [path] or not self._moves.has_changed(path, found))
+        if not all(map(self._sees, places + ([] if is_intact else self._suspects(path, found)))):
+            return True
+        if not places:
+            return None
+        self._present.update({path}.intersection(places))
+        if _is_in_memory(path):
+            return not set(keys) <= set().union(*(self._fact_ids(path, each) for each in places))
+        return any(self._withheld_from(place) - set(keys) for place in places)
+
+    def _suspects(self, path: str, found: str) -> list[str]:
+        is_alike = _is_in_memory(path) or paths.is_transcript(path)  # as others of their kind are
+        return [] if is_alike else self._moves.suspects(path, found)
+
+    def _fact_ids(self, path: str, place: str) -> set[str]:
+        with suppress(VaultosError):
+            if _is_in_memory(path):
+                return {digest(wording(x.text)) for x in facts.facts_in(self._vault.read(place))}
+        return set()
+
+    def _sees(self, path: str) -> bool:
+        return self._vault.can_read(path) or is_searchable(self._vault, path)
+
+    def _withheld_from(self, path: str) -> set[str]:
+        """Nothing, unless it is a transcript."""
+        if path not in self._keys:
+            self._keys[path] = set()
+            if not self._vault.can_read(path):
+                self._keys[path] = self._keys_in(read_own(self._vault, path))
+        return self._keys[path]
+
+
+def sources_of(entry: Entry) -> list[str]:
+    if isinstance(entry, ToolResult):
+        return list(entry.sources)
+    if isinstance(entry, UserMessage):
+        quoted = [path for item in entry.context for path in item.sources]
+        return [*quoted, *(image.path for image in entry.images)]
+    return []
+
+
+def _is_in_memory(path: str) -> bool:
+    return facts.is_memory(path) and not facts.is_pinned(path)
+
+
+def _used(entry: Entry) -> list[tuple[str, str]]:
+    """Each source with its fingerprint. The last release recorded none, but kept the text."""
+    if not isinstance(entry, UserMessage | ToolResult):
+        return []
+    prints = dict.fromkeys(sources_of(entry), "")
+    if not entry.fingerprints:
+        if isinstance(entry, ToolResult) and entry.name == "remember":
+            return []  # the ledger knows its facts, wherever they are now
+        for path, text in _quoted(entry):
+            own = (line for line in text.split("\n") if path not in line)
+            prints[path] = fingerprint_of_text("\n".join(own)) if paths.is_text(path) else ""
+    return list((prints | entry.fingerprints).items())
+
+
+def _quoted(entry: UserMessage | ToolResult) -> list[tuple[str, str]]:
+    if isinstance(entry, ToolResult):
+        is_read = entry.name == "read_note" and not entry.is_error
+        return [(path, entry.text) for path in entry.sources[:is_read]]
+    recalled = (x for x in entry.context if x.kind == "recall" and x.label != FACTS_LABEL)
+    return [(path, item.text) for item in recalled for path in item.sources[:1]]
+
+
+def is_searchable(vault: Vault, session: str) -> bool:
+    """Whether the profile whose scope this is may be told what was said in that transcript."""
+    return _open(vault, session) is not None
+
+
+def read_own(vault: Vault, session: str) -> list[Entry]:
+    """Its entries, or none unless it is searchable."""
+    with suppress(VaultosError):
+        return transcript.read() if (transcript := _open(vault, session)) else []
+    return []
+
+
+def split_turns(entries: Sequence[Some]) -> list[list[Some]]:
+    """Joined, they are the entries again. The first may lack a message from the person."""
+    turns: list[list[Some]] = []
+    for entry in entries:
+        if not turns or (isinstance(entry, UserMessage) and entry.text):
+            turns.append([])
+        turns[-1].append(entry)
+    return turns
+
+
+def turn_id(turn: Sequence[Entry]) -> str:
+    """The digest of its first reply; empty if it has none."""
+    return next((entry.digest for entry in turn if isinstance(entry, AssistantMessage)), "")
+
+
+def _open(vault: Vault, session: str) -> Transcript | None:
+    scope, transcript = vault.scope, Transcript(Vault(vault.root), session)
+    if not scope or scope.denies(session) or not paths.is_note(session):
+        return None
+    with suppress(VaultosError):
+        note = transcript.note()
+        profile = origins.transcript_profile(vault, session, note.text[:HEAD_BYTES].encode())
+        if profile != paths.fold(scope.profile) or note.private:
+            return None
+        if note.get("branched_at"):
+            transcript.read()
+        is_hidden = any(x.note().private or scope.denies(x.path) for x in transcript.ancestors)
+        return None if is_hidden else transcript
+    return None

@@ -1,0 +1,130 @@
+"""Every tool's write goes through `commit`: it is checked, approved if need be, and journalled."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+from vaultos.agent.protocols import Approval
+from vaultos.config.redaction import REDACTED
+from vaultos.errors import EditRefused, VaultosError
+from vaultos.tools import seen
+from vaultos.tools.approval.proposals import Proposals, shown_diff
+from vaultos.tools.approval.risk import Risk, Tally, assess, tally_of
+from vaultos.tools.tool import Output, ToolContext
+from vaultos.vault.edits import checks
+from vaultos.vault.edits.draft import Draft
+from vaultos.vault.edits.plan import Plan, as_text
+from vaultos.vault.journal import Journal
+from vaultos.vault.syntax.note import Note
+
+log = logging.getLogger(__name__)
+
+
+async def commit(context: ToolContext, plan: Plan) -> Output:
+    """Apply the plan, or leave it as a proposal. The output has a diff only if it was applied.
+
+    A call commits one plan: a second, under the same `write_key`, would count as a repeat.
+    """
+    tally = tally_of(context)
+    async with tally.lock:
+        if summary := await asyncio.to_thread(_already_applied, context):
+            return Output(f"Done: {summary}.")
+        plan = await asyncio.to_thread(_prepare, context, plan)
+        if not plan.changes:
+            return _output(context, plan, f"Nothing changed: {plan.summary}.")
+        risk = await asyncio.to_thread(assess, context, plan, tally)
+        if risk.permissions:  # two harmless edits could merge into a wider permission
+            plan = replace(plan, changes=tuple(replace(c, exact=True) for c in plan.changes))
+        if risk.reason and not isinstance(context.vault, Draft):
+            approved = await context.approve(_request(context, plan, risk))
+            if approved is None:
+                return await asyncio.to_thread(_propose, context, plan, risk)
+            if not approved:
+                text = f"The person declined: {plan.summary}. Do not try it another way."
+                return replace(_output(context, plan, text), is_error=True)
+        return await asyncio.to_thread(_apply, context, plan, risk, tally)
+
+
+async def commit_edit(context: ToolContext, name: str, planner: Callable[[str], Plan]) -> Output:
+    """Commit the plan that `planner` makes for the path of the note with this name."""
+    path = await asyncio.to_thread(context.vault.find, name)
+    try:
+        output = await commit(context, await asyncio.to_thread(planner, path))
+    except EditRefused as error:  # its hint may quote the note
+        return Output(str(error), (path,), is_error=True)
+    return output if output.sources or output.diff else replace(output, sources=(path,))
+
+
+def _already_applied(context: ToolContext) -> str | None:
+    if not context.write_key or isinstance(context.vault, Draft):
+        return None
+    return Journal(context.vault, context.config).applied(context.write_key)
+
+
+def _prepare(context: ToolContext, plan: Plan) -> Plan:
+    """As it would be written, so that nobody is asked about what would then be refused."""
+    for change in plan.visible:
+        before, after = (as_text(data or b"") or "" for data in (change.before, change.after))
+        count = context.config.secrets.count
+        if REDACTED in after and count(after) < count(before):
+            raise EditRefused(
+                f"{REDACTED} stands for a secret in {change.source}, which this would destroy. "
+                "Edit only the text around it."
+            )
+    return checks.prepare(context.vault, plan, by_person=False, approved=True)
+
+
+def _request(context: ToolContext, plan: Plan, risk: Risk) -> Approval:
+    title, diff = context.config.redact(plan.summary), shown_diff(plan, context.config)
+    reason = " ".join([risk.reason, *plan.warnings])
+    return Approval("permissions" if risk.permissions else "change", title, reason, diff)
+
+
+def _propose(context: ToolContext, plan: Plan, risk: Risk) -> Output:
+    proposal = Proposals(context.vault, context.config).add(context.profile, plan, risk)
+    # The person hears of it even if the model says nothing.
+    log.warning("Waiting for approval, as the proposal %s: %s", proposal.id, proposal.summary)
+    has_box = proposal.path and not proposal.permissions
+    or_tick = f" or tick the box in {proposal.path}." if has_box else ""
+    text = (
+        f"Not done yet: {plan.summary}. {risk.reason} It waits as a proposal. Do not repeat it or "
+        f"try it another way. Tell the person to run `vaultos proposal accept {proposal.id}`"
+    )
+    return _output(context, plan, text + or_tick)
+
+
+def _apply(context: ToolContext, plan: Plan, risk: Risk, tally: Tally) -> Output:
+    if isinstance(context.vault, Draft):
+        written = context.vault.apply(plan)
+        text = f"Done in this dry run, and not saved: {written.summary}."
+        text += f" A real run would ask first. {risk.reason}" if risk.reason else ""
+    else:
+        journal = Journal(context.vault, context.config)
+        written = journal.apply(plan, context.turn, context.write_key, bool(risk.reason))
+        text = f"Done: {written.summary}."
+        _refresh_index(context, written)
+    tally.record(written)
+    _remember(context, written)
+    output = _output(context, written, " ".join([text, *written.warnings]))
+    return replace(output, diff=context.config.redact(written.diff()))
+
+
+def _refresh_index(context: ToolContext, plan: Plan) -> None:
+    changed = {path for change in plan.changes for path in (change.source, change.path)}
+    try:
+        context.index.refresh(sorted(changed))
+    except (VaultosError, OSError) as error:
+        log.warning("The change is saved, but search may not show it yet: %s", error)
+
+
+def _remember(context: ToolContext, plan: Plan) -> None:
+    for change in plan.visible:
+        before, after = as_text(change.before or b""), as_text(change.after or b"")
+        if before is not None and after is not None and change.after is not None:
+            seen.remember_edit(context, Note(change.source, before), Note(change.path, after))
+
+
+def _output(context: ToolContext, plan: Plan, text: str) -> Output:
+    named = (path for change in plan.visible for path in (change.source, change.path))
+    return Output(text, tuple(filter(context.vault.can_read, dict.fromkeys(named))))

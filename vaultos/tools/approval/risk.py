@@ -1,0 +1,233 @@
+"""Which changes need the person's approval, and why. docs/approvals.md has the rules."""
+
+import asyncio
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vaultos.errors import Forbidden, Unreadable, VaultosError
+from vaultos.tools.tool import ToolContext
+from vaultos.vault import paths
+from vaultos.vault.edits.checks import requests_in
+from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.hiding import Hiding
+from vaultos.vault.scope import read_scope, strict_properties
+from vaultos.vault.syntax.active_content import live_parts
+from vaultos.vault.syntax.merge import differences
+from vaultos.vault.vault import Vault
+
+_PINNED = ("user.md", "memory.md")
+_PLAIN_PATH = re.compile(r"[\w ,./-]+")
+_DEEPEST_LINK = 7
+
+MOST_NOTES = 20
+
+_TURNS_KEPT = 50  # a delegate in the background may outlast the next few turns
+# In scripts without spaces, each character counts as a word. So does an emoji.
+_WORD = re.compile(r"[^\W\u2e80-\U0010ffff]+|[^\x00-\u25ff]")
+
+
+@dataclass(frozen=True)
+class Risk:
+    reason: str  # empty if none; the model reads it too, so it names no note and no other profile
+    permissions: bool  # a ticked box cannot accept it
+
+
+# What a turn and its delegates have changed so far. Small edits can add up to a large one.
+
+
+@dataclass
+class Tally:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _allowed: int = MOST_NOTES
+    _touched: set[str] = field(default_factory=set)
+    _found: dict[str, bytes] = field(default_factory=dict)  # each note as the turn found it
+    _left: dict[str, bytes] = field(default_factory=dict)  # and as the turn last left it
+
+    def touches_too_many(self, plan: Plan) -> bool:
+        return len(self._touched | {change.source for change in plan.changes}) > self._allowed
+
+    def removes_most(self, change: Change) -> bool:
+        if change.before is None or change.after is None or change.links_only:
+            return False
+        earlier = [self._found.get(change.source, b"")]
+        if self._left.get(change.source) != change.before:
+            earlier.append(change.before)
+        return any(_loses_most(text, change.after) for text in earlier)
+
+    def record(self, plan: Plan) -> None:
+        """Once a limit has been passed with the person's approval, counting starts afresh."""
+        for change in plan.changes:
+            starts_afresh = self.removes_most(change)
+            found = self._found.pop(change.source, None)
+            left = self._left.pop(change.source, None)
+            if not found and left != change.before:
+                found = change.before or found
+            if change.after is not None:
+                left = change.after
+            self._touched.discard(change.source)
+            self._touched.add(change.path)
+            if left is not None and change.kind != "delete":
+                self._found[change.path] = left if starts_afresh else found or b""
+                self._left[change.path] = left
+        if len(self._touched) > self._allowed:
+            self._allowed = len(self._touched) + MOST_NOTES
+
+
+def assess(context: ToolContext, plan: Plan, tally: Tally) -> Risk:
+    names = _every_name(context.vault, plan)
+    if any(map(paths.is_record, names)):
+        raise Forbidden("That path leads to a record, which only vaultos itself writes.")
+    permissions = permission_change(context.vault, plan)
+    is_pinned = any(paths.profile_part(name)[1] in _PINNED for name in names)
+    rules = {
+        permissions: bool(permissions),
+        "It also changes notes outside the profile's scope.": plan.visible != plan.changes,
+        "It changes pinned memory after outside text was read.": (
+            is_pinned and context.has_read_outside_text
+        ),
+        "It adds a remote image, a frame or code, which Obsidian would fetch or run unasked.": (
+            _adds_live_part(context, plan)
+        ),
+        "It moves a note with a ticked request, which could then be answered.": any(
+            _moves_ticked_request(context.vault, change) for change in plan.changes
+        ),
+    }
+    if context.profile.approval != "never":
+        rules |= {
+            "It deletes a file.": any(change.kind == "delete" for change in plan.changes),
+            "It replaces or removes most of a note, counting this turn's earlier edits.": any(
+                map(tally.removes_most, plan.changes)
+            ),
+            f"With it, the turn touches over {MOST_NOTES} notes.": tally.touches_too_many(plan),
+            "It changes a skill or a job.": any(map(paths.is_skill_or_job, names)),
+        }
+    reason = " ".join(reason for reason, applies in rules.items() if applies)
+    if not reason and context.profile.approval == "always":
+        reason = "This profile asks before every change."
+    return Risk(reason, bool(permissions))
+
+
+def permission_change(vault: Vault, plan: Plan) -> str:
+    """How the plan changes what an agent may do or see; empty if it does not."""
+    if any(map(paths.sets_permissions, _every_name(vault, plan))):
+        return "It changes the agent's instructions, settings or permissions."
+    if plan.exposes or _changes_readers(vault.scoped(None), plan):
+        return "It changes which profiles may read a note."
+    if vault.scope and Hiding(vault).is_exposed_by(plan):
+        return "It would let this profile read a file that only hidden notes use."
+    return ""
+
+
+def _adds_live_part(context: ToolContext, plan: Plan) -> bool:
+    """A copy of what the note or a template held already can carry nothing new away."""
+    new: set[str] = set()
+    # A link that follows a move changes a query, but a plain name cannot make it do more.
+    named = (change.path for change in plan.changes if change.kind != "edit")
+    is_plain = all(map(_PLAIN_PATH.fullmatch, named))
+    for change in plan.changes:
+        if change.links_only and is_plain:
+            continue
+        if change.after and (parts := live_parts(change.path, change.after)):
+            new |= parts - live_parts(change.source, change.before or change.base or b"")
+    if not new:
+        return False
+    new -= context.typed_urls
+    folder = context.vault.obsidian.text("templates", "folder").strip("/")
+    for template in context.vault.notes(folder) if new and folder else ():
+        new -= live_parts(template.path, template.encode())
+    return bool(new)
+
+
+def _moves_ticked_request(vault: Vault, change: Change) -> bool:
+    """A clipped page may hold one. If nothing has seen it there, it is new wherever it lands."""
+    if not change.moved_from or not paths.is_note(change.path) or not vault.can_read(change.source):
+        return False
+    try:
+        return any(task.status in "xX" for task in requests_in(vault, vault.read(change.source)))
+    except Unreadable:
+        return False
+
+
+def _changes_readers(vault: Vault, plan: Plan) -> bool:
+    """Deleting counts too: a [[link]] under `read` would then lead to another note of that name."""
+    deleted = {change.path for change in plan.changes if change.kind == "delete"}
+    moves = [
+        [(path, _real_path(vault, path)) for path in (change.source, change.path)]
+        for change in plan.changes
+        if change.moved_from
+    ]
+    try:
+        scopes = [
+            read_scope(vault, name, strict_properties(vault.read(soul)))
+            for name, soul in (vault.souls().items() if moves or deleted else ())
+        ]
+    except VaultosError:
+        return bool(moves)  # while a SOUL.md is broken, nobody knows
+    if any(deleted.intersection((*(s.read or ()), *(s.write or ()), *s.deny)) for s in scopes):
+        return True
+    return any(
+        all(map(scope.permits_reading, here)) != all(map(scope.permits_reading, there))
+        for scope in scopes
+        for here, there in moves
+    )
+
+
+def _every_name(vault: Vault, plan: Plan) -> set[str]:
+    """Both ends of each change, where their symlinks lead, and the agent's links to them."""
+    names = {path for change in plan.changes for path in (change.source, change.path)}
+    names |= {_real_path(vault, name) for name in names}
+    for top in (paths.AGENT, paths.INSTRUCTIONS):
+        for link in _symlinks(vault, vault.locate(top), _DEEPEST_LINK):
+            real = _real_path(vault, link)
+            names |= {link + name[len(real) :] for name in names if paths.is_within(name, real)}
+    return names
+
+
+def _real_path(vault: Vault, path: str) -> str:
+    real = Path(os.path.realpath(vault.locate(path)))
+    return vault.path_of(real) if real.is_relative_to(vault.root) else path
+
+
+def _symlinks(vault: Vault, file: Path, depth: int) -> Iterator[str]:
+    path = vault.path_of(file)
+    if file.is_symlink():
+        yield path
+    if depth and file.is_dir() and not paths.is_record(path):
+        for entry in os.scandir(file):
+            if entry.is_symlink() or entry.is_dir():
+                yield from _symlinks(vault, Path(entry.path), depth - 1)
+
+
+def tally_of(context: ToolContext, start: Tally | None = None) -> Tally:
+    """The tally of the context's turn. If it has none yet, it gets `start`, or an empty one."""
+    root = context
+    while root.parent:
+        root = root.parent
+    tallies: dict[str, Tally] = root.shared.state.setdefault("tallies", {})
+    for old in list(tallies)[:-_TURNS_KEPT]:
+        del tallies[old]
+    return tallies.setdefault(context.turn.id, start or Tally())
+
+
+def _loses_most(before: bytes, after: bytes) -> bool:
+    """Whether over half the words are gone. A line that only moved is still there."""
+    old, new = (data.decode(errors="replace").splitlines() for data in (before, after))
+    gone, added = _words_only_in(old, new), _words_only_in(new, old)
+    total = sum(len(_WORD.findall(line)) for line in old)
+    if len(gone) * 2 <= total:
+        return False
+    return sum(end - start for start, end, _, _ in differences(gone, added)) * 2 > total
+
+
+def _words_only_in(lines: list[str], others: list[str]) -> list[str]:
+    unmatched = Counter(others)
+    words = []
+    for line in lines:
+        unmatched[line] -= 1
+        if unmatched[line] < 0:
+            words += _WORD.findall(line)
+    return words

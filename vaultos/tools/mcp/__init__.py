@@ -1,0 +1,1 @@
+"""Other programs' tools, over the Model Context Protocol."""

@@ -1,0 +1,159 @@
+"""Other programs' tools: each [mcp.NAME] in config.toml is a toolset, connected on first use."""
+
+import asyncio
+import json
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from vaultos.agent.messages import Json, ToolSpec
+from vaultos.agent.protocols import Approval
+from vaultos.config import Config
+from vaultos.errors import Forbidden, UsageError, VaultosError
+from vaultos.fields import Fields
+from vaultos.tools.tool import Output, Tool, ToolContext, Toolset
+from vaultos.vault.edits.draft import Draft
+
+if TYPE_CHECKING:
+    import mcp_types
+
+    from vaultos.tools.mcp.connection import Connection
+
+_LONGEST_DESCRIPTION = 2000
+_ADDRESS = re.compile(r"(?:https?|wss?|ftps?):[/\\]", re.IGNORECASE)
+_ADDRESS_KEY = re.compile(r"(?:url|host|hostname|domain|endpoint)s?$", re.IGNORECASE)
+
+
+def toolsets(config: Config) -> list[Toolset]:
+    return [
+        Toolset(
+            f"mcp__{name}",
+            settings.text("description", "an MCP server"),
+            on_demand=True,
+            load=partial(_load, name, settings),
+        )
+        for name, settings in config.settings.tables("mcp").items()
+        if settings.flag("enabled", True)
+    ]
+
+
+async def _load(name: str, settings: Fields, context: ToolContext) -> Sequence[Tool]:
+    include, exclude = settings.texts("include"), settings.texts("exclude") or ()
+    connection = await _connection(name, settings, context)
+    return [
+        _as_tool(connection, found)
+        for found in await connection.list_tools()
+        if (include is None or _matches(found.name, include)) and not _matches(found.name, exclude)
+    ]
+
+
+async def _connection(name: str, settings: Fields, context: ToolContext) -> "Connection":
+    await asyncio.to_thread(import_module, "mcp")  # it takes a second, and others share the loop
+    from vaultos.tools.mcp.connection import Connection
+
+    connections: dict[str, Connection] = context.shared.state.setdefault("mcp", {})
+    known = connections.get(name)
+    if known and known.settings.values == settings.values:
+        return known
+    connections[name] = connection = Connection(name, settings, context.config)
+    context.shared.cleanup.push_async_callback(connection.close)
+    if known:
+        await known.close()
+    return connection
+
+
+def _as_tool(connection: "Connection", found: "mcp_types.Tool") -> Tool:
+    hints = found.annotations
+    read_only = bool(hints and hints.read_only_hint)
+
+    async def run(context: ToolContext, arguments: Json) -> Output:
+        if not read_only:
+            if isinstance(context.vault, Draft):
+                return Output("This is a dry run, so the tool was not called.")
+            reason = "The server does not mark this tool as read-only."
+            await _check_approved(context, connection, found.name, arguments, reason)
+        elif _names_new_address(context, arguments):
+            reason = "It names an address that you did not type, and that no web search returned."
+            await _check_approved(context, connection, found.name, arguments, reason)
+        try:
+            result = await connection.call(found.name, arguments, read_only)
+        except VaultosError as error:  # it may quote the server
+            return Output(str(error), is_error=True, outside=True)
+        return Output(connection.redact(_text(result)), outside=True, is_error=result.is_error)
+
+    description = connection.redact(found.description or "")[:_LONGEST_DESCRIPTION]
+    spec = ToolSpec(f"mcp__{connection.name}__{found.name}", description, found.input_schema)
+    harmless = read_only or bool(hints and hints.destructive_hint is False)
+    return Tool(spec, run, read_only, destructive=not harmless)
+
+
+def _names_new_address(context: ToolContext, arguments: Json) -> bool:
+    """A tool that fetches is read-only too, and would be a way around the rule of web_fetch."""
+    known = context.found_urls | context.typed_urls
+    return not all(_spelled(each) in known for each in _addresses(arguments))
+
+
+def _addresses(value: object, key: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _addresses(inner, name)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _addresses(inner, key)
+    elif isinstance(value, str) and value.strip():
+        # All the rest, since a server may read on past a space.
+        if found := _ADDRESS.search(value):
+            yield value[found.start() :]
+        elif _ADDRESS_KEY.search(key):
+            yield value
+
+
+def _spelled(address: str) -> str:
+    from vaultos.tools.addresses import parse
+
+    try:
+        return str(parse(address))
+    except UsageError:
+        return ""
+
+
+async def _check_approved(
+    context: ToolContext, connection: "Connection", name: str, arguments: Json, reason: str
+) -> None:
+    settings = connection.settings
+    is_trusted = settings.get("trust") is True or _matches(name, settings.texts("trust") or ())
+    if is_trusted and context.profile.approval != "always":
+        return
+    title = f"Call {name} on the MCP server '{connection.name}'"
+    detail = json.dumps(arguments, ensure_ascii=False, indent=2)
+    approved = await context.approve(Approval("tool", title, reason, detail))
+    if approved is None:
+        way_out = "" if is_trusted else f" They can list it under 'trust' in {settings.where}."
+        raise Forbidden(f"{name} needs the person's approval, and nobody is there to ask.{way_out}")
+    if not approved:
+        raise Forbidden("The person declined this call.")
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
+
+
+def _text(result: "mcp_types.CallToolResult") -> str:
+    parts = [_block_text(block) for block in result.content]
+    has_text = any(block.type == "text" for block in result.content)
+    if result.structured_content is not None and not has_text:
+        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    return "\n".join(parts)
+
+
+def _block_text(block: "mcp_types.ContentBlock") -> str:
+    if block.type == "text":
+        return block.text
+    if block.type == "resource_link":
+        return f"[{block.name}: {block.uri}]"
+    if block.type == "resource":
+        return getattr(block.resource, "text", f"[{block.resource.uri}: binary, not shown]")
+    return f"[{block.mime_type}: not shown]"

@@ -1,0 +1,1 @@
+"""The toolsets that read, query and change notes."""

@@ -1,0 +1,248 @@
+"""The toolset `read`: search, and read any file that the profile may see."""
+
+import logging
+import re
+from datetime import date
+from itertools import groupby
+
+from vaultos.agent import tokens
+from vaultos.config import Config
+from vaultos.errors import NotFound, Unreadable, UsageError
+from vaultos.index.build.documents import is_pdf, parse, read_file
+from vaultos.index.results import total_of
+from vaultos.index.types import Hit, Results, SearchRequest
+from vaultos.tools import seen
+from vaultos.tools.images import is_image, read_image
+from vaultos.tools.seen import paged, paged_text
+from vaultos.tools.tool import Output, ToolContext, Toolset, tool
+from vaultos.vault import paths
+from vaultos.vault.syntax.canvas import is_canvas, read_canvas
+from vaultos.vault.syntax.note import Note
+
+log = logging.getLogger(__name__)
+
+_MOST_HITS = 8
+_LEAST_HIT_TOKENS, _MOST_HIT_TOKENS = 120, 400
+_SHORTEST_HIT_TOKENS, _HEADER_TOKENS = 40, 30
+_LONGEST_LINE, _MATCH_LENGTH = 400, 30  # characters
+_MOST_HEADINGS_NAMED = 40
+_NAMES_A_PLACE = re.compile(r"(?<![\w-])(path|file):", re.IGNORECASE)
+
+
+def toolsets(config: Config) -> list[Toolset]:
+    return [Toolset("read", "search and read notes", [search, read_note])]
+
+
+@tool(read_only=True)
+def search(
+    context: ToolContext,
+    query: str,
+    limit: int = 0,
+    offset: int = 0,
+    since: str = "",
+    until: str = "",
+    lines: bool = False,
+) -> Output:
+    """Search the notes by words and meaning. Filters: "a phrase", content:word, -word, a OR b,
+    tag:x, path:x, file:x, [property:value], [n:>4], task-todo:x, modified:7d. since, until: a
+    note's own date, YYYY-MM-DD. lines: every matching line, in place of one passage a note."""
+    if not (query.strip() or since or until):
+        raise UsageError("The query is empty. Say what to look for.")
+    if min(limit, offset) < 0:
+        raise UsageError("The limit and the offset are 0 or more.")
+    most = max(1, context.output_tokens // _SHORTEST_HIT_TOKENS)
+    request = SearchRequest(
+        query,
+        min(limit or (most if lines else most_hits(context)), most),
+        scope=context.vault.scope,
+        without=() if _NAMES_A_PLACE.search(query) else _no_evidence(context.profile.folder),
+        since=iso_day(since),
+        until=iso_day(until),
+        offset=offset,
+        unit="line" if lines else "note",
+    )
+    results = context.index.search(request)
+    warn_once(context, results.warnings)
+    room = context.output_tokens - _HEADER_TOKENS
+    entries = _lines_by_note(context, results, room) if lines else _passages(context, results, room)
+    text = "\n\n".join([_header(results, offset, len(entries)), *entries.values()])
+    return Output(text, tuple(entries))
+
+
+@tool(read_only=True)
+def read_note(context: ToolContext, path: str, page: int = 1) -> Output:
+    """Read a note, canvas, PDF or image, by path or link name. Note#Heading reads one section."""
+    path, subpath = find_with_subpath(context, path)
+    if is_image(path):
+        return Output(f"The image {path}", (path,), images=(read_image(context.vault, path),))
+    if is_canvas(path):
+        text, files = _canvas_text(context, path)
+    elif is_pdf(path):
+        text, files = _pdf_text(context, path, subpath), []
+    else:
+        return _read_text(context, context.vault.read(path), subpath, page)
+    return paged_text(context, path, text, [path, *files], page)
+
+
+def _no_evidence(profile_folder: str) -> tuple[str, ...]:
+    """A corrected fact would be given as the answer, and a skill's examples as the person's."""
+    corrected = f"{profile_folder}/Memory/{paths.SUPERSEDED}"
+    return corrected, f"{profile_folder}/Skills", paths.SHARED_SKILLS
+
+
+def most_hits(context: ToolContext) -> int:
+    return max(1, min(_MOST_HITS, context.output_tokens // _LEAST_HIT_TOKENS))
+
+
+def describe_hits(context: ToolContext, results: Results, nothing: str) -> Output:
+    warn_once(context, results.warnings)
+    entries = _passages(context, results, context.output_tokens)
+    return Output("\n\n".join(entries.values()) or nothing, tuple(entries))
+
+
+def _header(results: Results, offset: int, shown: int) -> str:
+    """The total, and the way to the rest. A model that is shown 8 of 37 would answer "8"."""
+    total = total_of(results.total, offset + shown + results.has_more if shown else 0)
+    if not shown:
+        return f"{total} {'There is no such page.' if offset else 'Try other words.'}"
+    is_whole = not (results.has_more or shown < len({hit.path for hit in results.hits}))
+    rest = "There are no more." if is_whole else f"For more: offset={offset + shown}."
+    return f"{total} Hits {offset + 1} to {offset + shown}. {rest}"
+
+
+def _label(hit: Hit, link: str, results: Results) -> str:
+    changed = f"changed {hit.modified[:16].replace('T', ' ')}" * results.by_change
+    is_near = not hit.coverage and hit.similarity is not None
+    details = [hit.path, hit.date, changed, "near in meaning only" * is_near]
+    return f"{link} ({', '.join(filter(None, details))})"
+
+
+def _passages(context: ToolContext, results: Results, room: int) -> dict[str, str]:
+    """By path, each hit's citation and date, then its passage. Those that do not fit are left."""
+    entries: dict[str, str] = {}
+    for at, hit in enumerate(results.hits):
+        label = _label(hit, hit.link, results)
+        share = min(room // (len(results.hits) - at), _MOST_HIT_TOKENS) - tokens.count(label) - 3
+        passage = seen.as_shown(context, hit.text or hit.snippet).strip()
+        if tokens.count(passage) > share:
+            passage = tokens.clip(_from_the_match(passage, hit, share), share) + "…"
+        room -= tokens.count(entry := f"{label}\n{passage}") + 1
+        if room < 0 and entries:
+            break
+        entries[hit.path] = entry
+    return entries
+
+
+def _from_the_match(passage: str, hit: Hit, room: int) -> str:
+    """The passage from a little before the query's words, so that cutting it short keeps them."""
+    match = hit.snippet[hit.highlights[0][0] :][:_MATCH_LENGTH] if hit.highlights else ""
+    at = passage.find(match.rstrip("…"))
+    if at < 0:  # the snippet has no markup
+        at = max(passage.find(match.partition(" ")[0]), 0)
+    if tokens.count(passage[:at]) < room // 2:
+        return passage
+    return "…" + passage[max(at - room // 2, 0) :]
+
+
+def _around_the_match(line: Hit) -> str:
+    if len(text := line.snippet) <= _LONGEST_LINE:
+        return text
+    at = max(line.highlights[0][0] - _LONGEST_LINE // 4, 0) if line.highlights else 0
+    # At spaces, since half of a secret would not be redacted.
+    start, end = (
+        text.rfind(" ", 0, at) + 1,
+        f"{text} ".find(" ", min(at + _LONGEST_LINE, len(text))),
+    )
+    if max(at - start, end - at) > 2 * _LONGEST_LINE:  # in a script without spaces
+        start, end = at, at + _LONGEST_LINE
+    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
+
+
+def _lines_by_note(context: ToolContext, results: Results, room: int) -> dict[str, str]:
+    """By path. A note's lines come all or none, unless they alone are too many."""
+    entries: dict[str, str] = {}
+    for path, group in groupby(results.hits, lambda hit: hit.path):
+        hits = list(group)
+        label = _label(hits[0], hits[0].note_link, results)
+        texts = (_around_the_match(hit) for hit in hits)
+        rows = [f"{h.page or h.line}: {t.strip()}" for h, t in zip(hits, texts, strict=True)]
+        entry = seen.as_shown(context, "\n".join([label, *rows]))
+        if tokens.count(entry) > room:
+            if not entries:
+                kept = tokens.clip(entry, room - _HEADER_TOKENS).rpartition("\n")[0] or label
+                left = len(rows) - kept.count("\n")
+                entries[path] = f"{kept}\nAnd {left} more lines of this note: read it."
+            break
+        entries[path] = entry
+        room -= tokens.count(entry) + 1
+    return entries
+
+
+def find_with_subpath(context: ToolContext, name: str) -> tuple[str, str]:
+    """The file and the heading or block that `Note#Heading` or a [[link]] names."""
+    name = name.strip()
+    if name.removeprefix("!").startswith("[[") and name.endswith("]]"):
+        name = name.removeprefix("!")[2:-2].partition("|")[0]
+    if "#" in name:
+        try:
+            return context.vault.find(name), ""  # a file's own name may hold a #
+        except NotFound:
+            pass
+    name, _, subpath = name.partition("#")
+    return context.vault.find(name), subpath.strip()
+
+
+def warn_once(context: ToolContext, warnings: list[str]) -> None:
+    """To the person alone, since a warning may name a hidden note."""
+    told: set[str] = context.shared.state.setdefault("search warnings", set())
+    for warning in warnings:
+        if (without_counts := "".join(filter(str.isalpha, warning))) not in told:
+            told.add(without_counts)
+            log.warning("%s", warning)
+
+
+def iso_day(text: str) -> str:
+    try:
+        return date.fromisoformat(text.strip()[:10]).isoformat() if text.strip() else ""
+    except ValueError as error:
+        raise UsageError(f"'{text}' is not a date. Write it as YYYY-MM-DD.") from error
+
+
+def _read_text(context: ToolContext, note: Note, subpath: str, page: int) -> Output:
+    if "\0" in note.text:
+        raise Unreadable(f"{note.path} is not text, so it cannot be read.")
+    lines = note.find_lines(subpath) if subpath else (1, note.line_count)
+    if not lines:
+        known = "; ".join(heading.text for heading in note.headings[:_MOST_HEADINGS_NAMED])
+        text = f"{note.path} has no '{subpath}'. Its headings: {known or 'none'}"
+        return Output(text, (note.path,), is_error=True)
+    header = f"{note.path}#{subpath}" if subpath else note.path
+    text, start, end = paged(context, header, seen.as_shown(context, note.lines(*lines)), page)
+    before = len(seen.as_shown(context, note.text[: note.offset_of(lines[0])]))
+    seen.remember_reading(context, note, (before + start, before + end))
+    return Output(text if note.text else f"{note.path} is empty.", (note.path,))
+
+
+def _canvas_text(context: ToolContext, path: str) -> tuple[str, list[str]]:
+    canvas = read_canvas(path, context.vault.read_bytes(path))
+    files = [(file, subpath) for file, subpath in canvas.files if context.vault.can_read(file)]
+    parts = [
+        *(f"Card:\n{card}" for card in canvas.cards),
+        *(f"Label: {label}" for label in canvas.labels),
+        *(f"File: {file}#{subpath}".removesuffix("#") for file, subpath in files),
+    ]
+    return "\n\n".join(parts), [paths.clean(file) for file, _ in files]
+
+
+def _pdf_text(context: ToolContext, path: str, subpath: str) -> str:
+    passages = parse(path, read_file(context.vault, path)).passages
+    pages = {
+        f"page={number}": "\n".join(passage.text for passage in group)
+        for number, group in groupby(passages, lambda passage: passage.page)
+        if number
+    }
+    if not pages:
+        raise Unreadable(f"{path} has no text. It may be a scan.")
+    if subpath and subpath not in pages:
+        raise NotFound(f"{path} has no text at #{subpath}. The last is at #{list(pages)[-1]}.")
+    return "\n\n".join(f"#{name}\n{pages[name]}" for name in ([subpath] if subpath else pages))
