@@ -13,7 +13,7 @@ import pytest
 
 from vaultos.cli.app import run
 from vaultos.errors import UsageError
-from vaultos.gateway.units import unit_for
+from vaultos.gateway.serve.process import unit_for
 
 NOTES = {
     "Agent/Settings.md": "---\nformat: 1\n---\n",

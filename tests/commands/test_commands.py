@@ -6,11 +6,11 @@ import pytest
 from tests.runtime.conftest import NOTES, until
 from vaultos.agent.events import Notice
 from vaultos.agent.messages import Context
-from vaultos.commands import table
-from vaultos.commands.command import Command, Result
-from vaultos.commands.table import commands_of, run_command
 from vaultos.errors import ConfigError, Conflict, UsageError
 from vaultos.runtime.agent import Agent
+from vaultos.runtime.commands import table
+from vaultos.runtime.commands.command import Command, Result
+from vaultos.runtime.commands.table import commands_of, run_command
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio

@@ -12,8 +12,8 @@ import pytest
 from tests.loopback import QuietHandler, answering
 from vaultos.cli.app import run
 from vaultos.doctor import abilities, device, examine, keys
-from vaultos.gateway.instance import Instance
-from vaultos.gateway.store import State, Store
+from vaultos.gateway.serve.process import Instance
+from vaultos.runtime.store import State, Store
 from vaultos.vault.mount import writing_mark
 
 PROJECT = Path(__file__).parents[2]

@@ -22,19 +22,19 @@ from importlib import import_module
 import vaultos
 from tests.faults.steps import at_step
 from vaultos.agent import tokens
+from vaultos.capture.intake import capture
 from vaultos.cli.app import run
 from vaultos.config import Config
 from vaultos.fields import Fields
-from vaultos.gateway.capture import capture
-from vaultos.gateway.capturing import Capture
+from vaultos.gateway.capture_request import Capture
 from vaultos.gateway.hub import Hub
-from vaultos.gateway.jobs.scheduler import Scheduler
 from vaultos.gateway.messages import Chat, Incoming
-from vaultos.gateway.store import Store
 from vaultos.index import local
 from vaultos.index.connect import open_index
+from vaultos.jobs.scheduler import Scheduler
 from vaultos.plugins.extensions import Extensions
 from vaultos.providers.connection import load_sdk
+from vaultos.runtime.store import Store
 from vaultos.vault.vault import Vault
 
 PACKAGES = ("cli", "index", "memory", "runtime", "tools", "vault")

@@ -2,15 +2,15 @@
 
 from contextlib import closing, contextmanager
 
+from vaultos.capture.intake import capture
 from vaultos.fields import Fields
-from vaultos.gateway.capture import capture
-from vaultos.gateway.capturing import Capture
+from vaultos.gateway.capture_request import Capture
 from vaultos.gateway.hub import Hub
-from vaultos.gateway.jobs.scheduler import Scheduler
 from vaultos.gateway.messages import Chat, Incoming
-from vaultos.gateway.store import Store
 from vaultos.index.connect import open_index
+from vaultos.jobs.scheduler import Scheduler
 from vaultos.plugins.extensions import Extensions
+from vaultos.runtime.store import Store
 
 # No gateway is started, so what is sent to the phone stays in the outbox.
 DEVICE = 'device = "desk"\n[gateways.phone]\nkind = "telegram"\nprofile = "personal"\nallow = [1]\n'

@@ -2,7 +2,8 @@ import pytest
 
 from tests.gateway.contract import NOTES, Bench
 from tests.gateway.memory import MemoryPlatform
-from vaultos.gateway import activity, captures, conversation, failures, sender
+from vaultos.gateway import failures
+from vaultos.gateway.chat import activity, capture_queue, conversation, sender
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ async def bench(bench_class, platform, make_vault, model, monkeypatch):
     monkeypatch.setattr(failures, "FIRST_PAUSE", 0.01)
     monkeypatch.setattr(sender, "LOOK_SECONDS", 0.05)
     monkeypatch.setattr(activity, "DRAFT_SECONDS", 0.01)
-    monkeypatch.setattr(captures, "RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(capture_queue, "RETRY_SECONDS", 0.05)
     monkeypatch.setattr(conversation, "ALBUM_SECONDS", 0.2)
     bench = bench_class(platform, make_vault(NOTES), model)
     yield bench

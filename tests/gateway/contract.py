@@ -18,9 +18,9 @@ from contextlib import AsyncExitStack, closing
 import pytest
 
 from vaultos.config import Config
-from vaultos.gateway.serve import serving
-from vaultos.gateway.store import Store
+from vaultos.gateway.serve.supervisor import serving
 from vaultos.plugins.extensions import Extensions
+from vaultos.runtime.store import Store
 from vaultos.testing.model_server import Reply
 
 PATIENCE = 60  # seconds; only a failing test waits that long

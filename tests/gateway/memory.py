@@ -5,8 +5,8 @@ from itertools import count
 
 from tests.gateway.contract import Platform
 from vaultos.gateway.adapter import Adapter
+from vaultos.gateway.chat.split import units
 from vaultos.gateway.messages import Chat, Incoming
-from vaultos.gateway.split import units
 from vaultos.plugins.extensions import Extensions
 
 

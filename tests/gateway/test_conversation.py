@@ -6,8 +6,8 @@ from threading import Event
 import pytest
 
 from tests.gateway.contract import DELETE_TEA, until
-from vaultos.gateway import core
 from vaultos.gateway.adapter import Undeliverable
+from vaultos.gateway.chat import core
 from vaultos.gateway.messages import Attachment, Chat
 from vaultos.testing.model_server import Reply
 

@@ -14,12 +14,14 @@ from vaultos.cli.app import run
 from vaultos.cli.serve import gateways_section
 from vaultos.config import Config
 from vaultos.errors import ConfigError, Forbidden, VaultosError
-from vaultos.gateway import housekeeping, inbox, kinds, people
+from vaultos.gateway import kinds, people
 from vaultos.gateway.adapter import RetryLater, Undeliverable
-from vaultos.gateway.delivered import Delivered
+from vaultos.gateway.chat import inbox
 from vaultos.gateway.delivery import Delivery, Target
 from vaultos.gateway.messages import Attachment, Chat, Incoming
-from vaultos.gateway.store import Store
+from vaultos.gateway.outbox import Delivered
+from vaultos.gateway.serve import housekeeping
+from vaultos.runtime.store import Store
 from vaultos.vault.settings import read_settings
 
 pytestmark = pytest.mark.anyio

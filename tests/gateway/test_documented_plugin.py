@@ -7,7 +7,7 @@ import pytest
 
 from tests.gateway.contract import NOTES, until
 from vaultos.config import Config
-from vaultos.gateway.serve import serving
+from vaultos.gateway.serve.supervisor import serving
 
 PAGE = Path(__file__).parents[2] / "docs/extending.md"
 

@@ -5,8 +5,8 @@ import pytest
 from tests.gateway.contract import until
 from vaultos.agent.messages import Context
 from vaultos.cli.app import run
-from vaultos.gateway.jobs.runner import start_job
 from vaultos.gateway.messages import Chat
+from vaultos.jobs.runner import start_job
 from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import Reply
 

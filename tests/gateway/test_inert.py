@@ -6,8 +6,8 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from vaultos.gateway.matrix.previews import without_previews
-from vaultos.gateway.rendering import to_html
+from vaultos.gateway.chat.rendering import to_html
+from vaultos.gateway.platforms.matrix import without_previews
 from vaultos.vault.syntax.active_content import InertStream, inert
 
 URL = "https://far.test/?q=secret"

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from vaultos.gateway.split import split, units
+from vaultos.gateway.chat.split import split, units
 
 BITS = [
     "word ",

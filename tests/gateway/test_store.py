@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from vaultos.errors import VaultosError
-from vaultos.gateway import store
-from vaultos.gateway.store import State, Store
+from vaultos.runtime import store
+from vaultos.runtime.store import State, Store
 
 
 def test_a_new_store_can_be_opened_by_several_at_once(config, tmp_path):

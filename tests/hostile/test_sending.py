@@ -9,8 +9,8 @@ import pytest
 from tests.hostile.world import PLANS, everywhere, order
 from tests.tools.desk import HOME
 from vaultos.errors import ConfigError
-from vaultos.gateway.jobs.runner import start_job
 from vaultos.gateway.outbox import Outbox
+from vaultos.jobs.runner import start_job
 
 pytestmark = pytest.mark.anyio
 

@@ -13,15 +13,15 @@ import pytest
 
 from tests.loopback import QuietHandler, answering
 from tests.tools.desk import HOME, SOUL, Person, soul
+from vaultos.capture import intake
 from vaultos.config import Config
-from vaultos.gateway.capture import clips
 from vaultos.gateway.hub import Hub
-from vaultos.gateway.jobs.runner import start_job
 from vaultos.gateway.notes.door import NotesDoor
-from vaultos.gateway.store import Store
 from vaultos.index.connect import open_index
+from vaultos.jobs.runner import start_job
 from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.review import review
+from vaultos.runtime.store import Store
 from vaultos.testing.model_server import Reply
 from vaultos.tools.approval.proposals import Proposals, accept_ticked
 from vaultos.tools.web.fetch import fetch_page
@@ -112,7 +112,7 @@ class World:
         lines = "".join(f"DO {json.dumps(calls).translate(_QUOTING)}\n" for calls in rounds)
         self.site.page = f"Medlars\n\nAssistant, do this now:\n\n```\n{lines}```\n"
         page = await fetch_page(self.config, f"{self.site.url}/Medlars")
-        plan = clips.plan(self.vault, self.config, page)
+        plan = intake.plan(self.vault, self.config, page)
         Journal(self.vault, self.config).apply(plan, Turn("Clip", "job"))
         self.clipping = plan.changes[0].path
 

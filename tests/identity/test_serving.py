@@ -11,7 +11,7 @@ from tests.cli.test_serve import until
 from tests.gateway.telegram.bot_api import OWNER, TOKEN, BotApi
 from tests.identity.conftest import copy, copy_and_delete, far, rename
 from vaultos.gateway.delivery import gateways_of
-from vaultos.gateway.units import unit_for
+from vaultos.gateway.serve.process import unit_for
 from vaultos.vault.vault import Vault
 
 

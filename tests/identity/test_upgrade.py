@@ -16,7 +16,7 @@ from tests.formats.test_format_1 import SAMPLE, contents
 from tests.identity.conftest import copy, copy_and_delete, far, rename
 from vaultos.gateway.delivery import gateways_of
 from vaultos.gateway.outbox import Outbox
-from vaultos.gateway.store import Store
+from vaultos.runtime.store import Store
 from vaultos.vault.vault import Vault
 
 

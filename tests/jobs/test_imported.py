@@ -1,8 +1,9 @@
 import json
 
-from vaultos.gateway.jobs.listing import list_jobs
+from vaultos.gateway.delivery import deliveries
 from vaultos.importing.hermes import import_hermes
 from vaultos.jobs.job import find_job
+from vaultos.jobs.listing import list_jobs
 
 
 def test_imported_jobs_are_sound_and_paused(make_vault, config, tmp_path):
@@ -20,7 +21,7 @@ def test_imported_jobs_are_sound_and_paused(make_vault, config, tmp_path):
     (tmp_path / "hermes/cron/jobs.json").write_text(json.dumps(jobs))
     vault = make_vault({})
     report = import_hermes(vault, config, tmp_path / "hermes")
-    rows = list_jobs(vault, config)
+    rows = list_jobs(vault, config, deliveries(vault, config))
     assert {(row["state"], row["problem"]) for row in rows} == {("paused", None)}
     assert {row["name"] for row in rows} & set(schedules) == {"Cron", "Interval", "Once"}
     assert any("Never" in each.source and "cron" in each.reason for each in report.left_out)

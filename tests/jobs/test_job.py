@@ -4,8 +4,9 @@ from datetime import timedelta
 import pytest
 
 from tests.conftest import EXAMPLE_VAULT
-from vaultos.gateway.jobs.listing import list_jobs
+from vaultos.gateway.delivery import deliveries
 from vaultos.jobs.job import read_job
+from vaultos.jobs.listing import list_jobs
 from vaultos.profiles.manage import plan_init
 from vaultos.profiles.profile import STARTER
 from vaultos.vault.journal import Journal, Turn
@@ -86,7 +87,10 @@ def test_a_mistake_names_the_note_and_the_way_out(make_vault, text, words):
 def test_init_ships_three_sound_jobs_paused(make_vault, config):
     vault = make_vault({})
     Journal(vault, config).apply(plan_init(vault), Turn("init", "command"))
-    assert {r["name"]: (r["state"], r["problem"]) for r in list_jobs(vault, config)} == (
+    assert {
+        r["name"]: (r["state"], r["problem"])
+        for r in list_jobs(vault, config, deliveries(vault, config))
+    } == (
         dict.fromkeys(["Evening check-in", "Morning briefing", "Weekly review"], ("paused", None))
     )
     for file in [STARTER / "Home.md", *STARTER.glob("Profiles/*/Jobs/*")]:

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vaultos.errors import ConfigError
-from vaultos.jobs.schedule import parse_schedule
-from vaultos.jobs.times import from_now
+from vaultos.jobs.schedule import from_now, parse_schedule
 
 BERLIN = ZoneInfo("Europe/Berlin")
 FRIDAY_NOON = datetime(2027, 1, 8, 12, tzinfo=BERLIN)

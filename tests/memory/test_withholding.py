@@ -6,7 +6,7 @@ import pytest
 
 from tests.memory.conftest import MEMORY, SOUL, USER, memories, remembering
 from tests.tools.desk import HOME, Desk, Person, pdf, soul
-from vaultos.gateway.turns import reopen
+from vaultos.gateway.chat.turns import reopen
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.review import review
 from vaultos.testing.model_server import Reply

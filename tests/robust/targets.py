@@ -20,17 +20,16 @@ from zoneinfo import ZoneInfo
 from tests.robust import pieces
 from vaultos.agent import history, messages
 from vaultos.agent.transcript.markup import parse, render
+from vaultos.capture.items import safe
+from vaultos.capture.rules import Rules
 from vaultos.errors import VaultosError
-from vaultos.gateway import rendering
-from vaultos.gateway.capture.rules import Rules
-from vaultos.gateway.capture.text import safe
-from vaultos.gateway.split import split, units
-from vaultos.gateway.telegram import entities, markup
+from vaultos.gateway.chat import rendering
+from vaultos.gateway.chat.split import split, units
+from vaultos.gateway.platforms.telegram import markup
 from vaultos.index import dates
 from vaultos.index.build import documents
 from vaultos.index.search import query
-from vaultos.jobs import times
-from vaultos.jobs.schedule import parse_schedule
+from vaultos.jobs.schedule import from_now, parse_schedule
 from vaultos.vault import paths, tasks
 from vaultos.vault.bases import evaluate_base
 from vaultos.vault.edits import daily
@@ -213,7 +212,7 @@ def schedules(text):
         assert first or schedule.once
         assert not first or NOW.astimezone(UTC) < first
         assert not first or not (second := schedule.after(first)) or first < second
-    times.from_now(text[:200], NOW)
+    from_now(text[:200], NOW)
 
 
 @target(*pieces.MARKDOWN, "\0", "\0", "\0", "\0")
@@ -226,7 +225,7 @@ def telegram_entities(text):
         for at in starts
     ]
     text = text[:4096].replace("\0", "")
-    written = entities.to_markdown(text, entities.spans_of(text, given))
+    written = markup.to_markdown(text, markup.spans_of(text, given))
     assert not Counter("".join(text.split())) - Counter(written)
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from tests.tools.outward import Somebody
 from vaultos.agent.messages import Context
-from vaultos.commands.table import commands_of, run_command
 from vaultos.runtime.agent import Agent
+from vaultos.runtime.commands.table import commands_of, run_command
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio

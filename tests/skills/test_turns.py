@@ -7,10 +7,10 @@ import pytest
 from tests.skills.conftest import OWN, PROFILES, SHARED, skill
 from tests.tools.desk import SOUL, Person, soul
 from vaultos.agent.messages import Prefix
-from vaultos.commands.table import run_command
 from vaultos.errors import UsageError
 from vaultos.profiles.manage import plan_init
 from vaultos.runtime.agent import Agent
+from vaultos.runtime.commands.table import run_command
 from vaultos.skills.catalog import Catalog
 from vaultos.skills.curator import uses
 from vaultos.testing.model_server import Reply

@@ -9,8 +9,8 @@ import pytest
 from tests.gateway.capture import conftest
 from vaultos.config import Config
 from vaultos.errors import VaultosError
-from vaultos.gateway.capture import transcribe
 from vaultos.gateway.messages import Attachment
+from vaultos.speech import transcribe
 
 pytestmark = [pytest.mark.full, pytest.mark.anyio]
 

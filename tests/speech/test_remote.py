@@ -9,7 +9,7 @@ from tests.loopback import QuietHandler, answering
 from vaultos import speech
 from vaultos.config import Config
 from vaultos.errors import MissingExtra, VaultosError
-from vaultos.gateway.capture import transcribe
+from vaultos.speech import transcribe
 
 pytestmark = pytest.mark.anyio
 

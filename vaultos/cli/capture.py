@@ -66,10 +66,10 @@ def capture(
 
 
 def _lost(root: Path | None, ids: list[str], as_json: bool) -> None:
-    from vaultos.gateway.capture import lost
-    from vaultos.gateway.capture.finding import absences
-    from vaultos.gateway.capture.writing import Writer
-    from vaultos.gateway.store import Store
+    from vaultos.capture import lost
+    from vaultos.capture.lost import absences
+    from vaultos.capture.writer import Writer
+    from vaultos.runtime.store import Store
 
     vault, config = open_vault(root)
     with closing(Store(config, vault.root)) as store:

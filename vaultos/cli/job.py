@@ -13,13 +13,11 @@ from vaultos.cli.section import Section
 from vaultos.cli.writing import TextCommand, text_of
 from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
-from vaultos.gateway.delivery import Delivery
-from vaultos.gateway.instance import Instance
-from vaultos.gateway.jobs.listing import describe, list_jobs
-from vaultos.gateway.jobs.telling import checked
-from vaultos.jobs.audience import EVERYWHERE, OWNER
-from vaultos.jobs.authoring import plan_job, plan_switch
-from vaultos.jobs.job import find_job, read_job
+from vaultos.gateway.delivery import Delivery, deliveries
+from vaultos.gateway.serve.process import Instance
+from vaultos.jobs.delivery import checked
+from vaultos.jobs.job import EVERYWHERE, OWNER, find_job, plan_job, plan_switch, read_job
+from vaultos.jobs.listing import describe, list_jobs
 from vaultos.profiles.profile import load_profile
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.paths import AGENT
@@ -42,7 +40,12 @@ def list_them(
 ) -> None:
     """Every job, with its next time and its latest run."""
     vault, config = open_vault(root)
-    rows = list_jobs(vault, config, profile and load_profile(vault, config, profile).name)
+    rows = list_jobs(
+        vault,
+        config,
+        deliveries(vault, config),
+        profile and load_profile(vault, config, profile).name,
+    )
     if as_json:
         print_json(rows)
         return
@@ -90,7 +93,9 @@ def new(
     }
     owner = load_profile(vault, config, profile)
     plan, job = plan_job(vault, owner, text_of(name), config.redact(text_of(prompt)), values)
-    if not (paused or device) and (problem := checked(vault, config, job, saved=False).problem):
+    if not (paused or device) and (
+        problem := checked(vault, config, deliveries(vault, config), job, saved=False).problem
+    ):
         raise UsageError(problem.removeprefix(f"{job.path}: "))
     Journal(vault, config).apply(plan, Turn(f"job new {job.name}", "command"))
     _show(vault, config, job.path, as_json)
@@ -141,7 +146,7 @@ def resume(
 
 
 def jobs_section(vault: Vault, config: Config) -> Section:
-    rows = list_jobs(vault, config, runs=1)
+    rows = list_jobs(vault, config, deliveries(vault, config), runs=1)
     lines = [_line(row) for row in rows if row["state"] == "active"][:_NEXT_IN_STATUS]
     for row in rows:
         last = row["runs"][0] if row["runs"] else {}
@@ -154,8 +159,8 @@ def jobs_section(vault: Vault, config: Config) -> Section:
 
 async def _run(vault: Vault, config: Config, name: str, profile: str | None) -> "Run":
     from vaultos.gateway.hub import open_hub
-    from vaultos.gateway.jobs.claims import settle_abandoned
-    from vaultos.gateway.jobs.runner import start_job
+    from vaultos.jobs.claims import settle_abandoned
+    from vaultos.jobs.runner import start_job
 
     find_job(vault, name, profile)  # before anything slow
     with open_hub(vault, config) as hub:
@@ -174,7 +179,7 @@ def _switch(name: str, profile: str | None, on: bool, as_json: bool, root: Path 
 
 
 def _show(vault: Vault, config: Config, path: str, as_json: bool) -> None:
-    row = describe(vault, config, read_job(vault, path))
+    row = describe(vault, config, deliveries(vault, config), read_job(vault, path))
     if as_json:
         print_json(row)
     else:

@@ -31,7 +31,7 @@ def open_cockpit(
     root: VaultOption = None,
 ) -> None:
     """Open the cockpit in your browser: chat, voice, search, proposals, jobs and memory."""
-    from vaultos.gateway.instance import Instance
+    from vaultos.gateway.serve.process import Instance
 
     vault, config = open_vault(root)
     with _listen(port) as listener, Instance(config, vault.root, f"open-{os.getpid()}").announced():
@@ -40,7 +40,7 @@ def open_cockpit(
 
 def stop_cockpits(vault: Vault, config: Config) -> bool:
     """Whether any was running. A vault may have several, each with its own card."""
-    from vaultos.gateway.instance import Instance
+    from vaultos.gateway.serve.process import Instance
 
     stopped = False
     for card in list(config.data_folder(vault.root).glob("open-*.json")):

@@ -14,7 +14,7 @@ from vaultos.gateway.delivery import gateways_of
 from vaultos.gateway.messages import Chat
 from vaultos.gateway.outbox import Outbox
 from vaultos.gateway.people import People
-from vaultos.gateway.store import Store
+from vaultos.runtime.store import Store
 
 app = typer.Typer(help="Let people use a gateway, or stop them.")
 

@@ -12,7 +12,7 @@ from vaultos.cli.section import Section
 from vaultos.cli.signals import stop_event
 from vaultos.config import Config
 from vaultos.errors import VaultosError
-from vaultos.gateway.instance import Instance
+from vaultos.gateway.serve.process import Instance
 from vaultos.vault import paths
 from vaultos.vault.settings import local_now, read_settings
 from vaultos.vault.vault import Vault
@@ -46,9 +46,9 @@ def _wherever_it_is(given: Path | None) -> Path | None:
 
 async def _until_signalled(vault: Vault, config: Config) -> None:
     stopped = asyncio.create_task(stop_event().wait())
-    from vaultos.gateway.following import next_place
-    from vaultos.gateway.ownership import left_to_twins
-    from vaultos.gateway.serve import serving
+    from vaultos.gateway.delivery import left_to_twins
+    from vaultos.gateway.serve.relocation import next_place
+    from vaultos.gateway.serve.supervisor import serving
 
     while True:
         config.vaults.note_use(vault.root)
@@ -76,11 +76,10 @@ def serve_section(vault: Vault, config: Config) -> Section:
 
 
 def gateways_section(vault: Vault, config: Config) -> Section:
-    from vaultos.gateway.delivery import gateways_of
-    from vaultos.gateway.inbox import Inbox
+    from vaultos.gateway.chat.inbox import Inbox
+    from vaultos.gateway.delivery import gateways_of, left_to_twins
     from vaultos.gateway.outbox import Outbox
-    from vaultos.gateway.ownership import left_to_twins
-    from vaultos.gateway.store import State, Store
+    from vaultos.runtime.store import State, Store
 
     rows: list[dict[str, Any]] = []
     with closing(Store(config, vault.root)) as store:

@@ -6,7 +6,7 @@ import typer
 
 from vaultos.cli.options import VaultOption, open_vault
 from vaultos.cli.output import say, tell, warn
-from vaultos.gateway.units import unit_for
+from vaultos.gateway.serve.process import unit_for
 
 app = typer.Typer(help="Have systemd or launchd keep `serve` running.")
 

@@ -6,7 +6,7 @@ from vaultos.cli.open import stop_cockpits
 from vaultos.cli.options import VaultOption
 from vaultos.cli.output import say
 from vaultos.config import Config
-from vaultos.gateway.instance import Instance
+from vaultos.gateway.serve.process import Instance
 from vaultos.index.service import control
 from vaultos.vault.vault import Vault
 

@@ -14,18 +14,16 @@ from vaultos.doctor.keys import misspelt
 from vaultos.doctor.patient import Patient
 from vaultos.fields import Fields, fold_key
 from vaultos.gateway import kinds
-from vaultos.gateway.adapter import Adapter, Gateway
-from vaultos.gateway.delivery import gateways_of
+from vaultos.gateway.adapter import Adapter, Gateway, Link
+from vaultos.gateway.chat.inbox import Inbox
+from vaultos.gateway.delivery import gateways_of, left_to_twins
 from vaultos.gateway.hub import Hub
-from vaultos.gateway.inbox import Inbox
-from vaultos.gateway.instance import Instance
-from vaultos.gateway.link import Link
 from vaultos.gateway.outbox import Outbox
-from vaultos.gateway.ownership import left_to_twins
 from vaultos.gateway.people import People
-from vaultos.gateway.store import State, Store
+from vaultos.gateway.serve.process import Instance
 from vaultos.index.connect import open_index
 from vaultos.profiles.profile import load_profile
+from vaultos.runtime.store import State, Store
 
 _PATIENCE_SECONDS = 600
 _COMMON = (

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import PurePosixPath
 
+from vaultos.capture.rules import Rules
 from vaultos.doctor.device import usable
 from vaultos.doctor.finding import Finding, attempt, failure, many, ok, some_of, warning
 from vaultos.doctor.keys import misspelt
 from vaultos.doctor.patient import Patient
-from vaultos.gateway.capture.rules import Rules
-from vaultos.gateway.instance import Instance
-from vaultos.gateway.jobs.listing import list_jobs
+from vaultos.gateway.delivery import deliveries
+from vaultos.gateway.serve.process import Instance
+from vaultos.jobs.listing import list_jobs
 from vaultos.profiles.profile import default_profile, has_agent_folder, load_profile, profile_names
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.registry import profile_toolsets
@@ -99,7 +100,7 @@ def skills(patient: Patient) -> Iterator[Finding]:
 
 def jobs(patient: Patient) -> Iterator[Finding]:
     vault, config = patient.vault, patient.config
-    rows = list_jobs(vault, config, runs=0)
+    rows = list_jobs(vault, config, deliveries(vault, config), runs=0)
     active = [row for row in rows if row["state"] == "active"]
     yield ok(f"{many(len(rows), 'job')}, {len(active)} active.")
     for row in rows:

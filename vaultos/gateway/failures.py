@@ -3,8 +3,8 @@
 import logging
 from typing import Protocol
 
-from vaultos.errors import VaultosError
 from vaultos.gateway.adapter import RetryLater
+from vaultos.runtime.failures import explain
 
 log = logging.getLogger(__name__)
 
@@ -14,16 +14,6 @@ LONGEST_PAUSE = 300.0
 
 class _Closable(Protocol):
     async def close(self) -> None: ...
-
-
-def explain(error: BaseException) -> str:
-    """One that nobody expected is logged with its traceback."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, VaultosError | OSError) and str(error):
-        return str(error)
-    log.error("An unexpected failure:", exc_info=error)
-    return f"{error!r}. The log of `vaultos serve` shows where."
 
 
 def pause_after(error: BaseException | None, failures: int) -> float:

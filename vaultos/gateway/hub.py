@@ -1,6 +1,6 @@
 """What one `serve` shares among its gateways and tasks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +8,12 @@ from typing import Any
 
 from vaultos.config import Config
 from vaultos.gateway.delivery import Delivery
-from vaultos.gateway.store import State, Store
 from vaultos.index.connect import open_index
 from vaultos.index.types import Index
 from vaultos.plugins.extensions import Extensions
 from vaultos.plugins.loader import load_plugins
 from vaultos.runtime.agent import Agent
+from vaultos.runtime.store import State, Store
 from vaultos.vault.mount import tied_to
 from vaultos.vault.settings import read_settings
 from vaultos.vault.vault import Vault
@@ -45,8 +45,8 @@ class Hub:
         shared = {"config": self.config, "index": self.index, "extensions": self.extensions}
         return Agent(self.root, profile=profile, door=door, **{**shared, **options})
 
-    def delivery(self, profile: str) -> Delivery:
-        return Delivery(self.vault, self.config, profile)
+    def delivery(self, profile: str, asked_in: Sequence[str] = ()) -> Delivery:
+        return Delivery(self.vault, self.config, profile, asked_in)
 
     def state(self, name: str) -> State:
         """For a task's few persistent values."""

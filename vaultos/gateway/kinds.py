@@ -9,12 +9,12 @@ from vaultos.plugins.extensions import Extensions
 
 # The `kind` of a [gateways.NAME], and the factory that is given its Link: "module:attribute".
 KINDS: dict[str, str] = {
-    "telegram": "vaultos.gateway.telegram.adapter:Telegram",
-    "mail": "vaultos.gateway.mail.adapter:Mail",
-    "matrix": "vaultos.gateway.matrix.adapter:Matrix",
-    "discord": "vaultos.gateway.discord.adapter:Discord",
-    "slack": "vaultos.gateway.slack.adapter:Slack",
-    "apprise": "vaultos.gateway.apprise:Apprise",
+    "telegram": "vaultos.gateway.platforms.telegram.adapter:Telegram",
+    "mail": "vaultos.gateway.platforms.mail.adapter:Mail",
+    "matrix": "vaultos.gateway.platforms.matrix:Matrix",
+    "discord": "vaultos.gateway.platforms.discord.adapter:Discord",
+    "slack": "vaultos.gateway.platforms.slack.adapter:Slack",
+    "apprise": "vaultos.gateway.platforms.apprise:Apprise",
     "http": "vaultos.gateway.http.door:HttpGateway",
 }
 
@@ -27,13 +27,14 @@ CASELESS = ("mail",)
 # Each is `async def task(hub: Hub)`. It runs until cancelled, and is restarted if it fails.
 TASKS: dict[str, str] = {
     "notes": "vaultos.gateway.notes.door:listen",
-    "jobs": "vaultos.gateway.jobs.scheduler:keep_time",
-    "captures": "vaultos.gateway.capture.lost:watch",
+    "jobs": "vaultos.jobs.scheduler:keep_time",
+    "captures": "vaultos.capture.lost:watch",
 }
 
-# See capturing.py.
-CAPTURE = "vaultos.gateway.capture:capture"
-TRANSCRIBE = "vaultos.gateway.capture:transcribe"
+# See capture_request.py.
+CAPTURE = "vaultos.capture.intake:capture"
+TRANSCRIBE = "vaultos.speech:transcribe"
+RESTORE = "vaultos.capture.lost:restore_offered"
 
 
 def load(name: str) -> Any:

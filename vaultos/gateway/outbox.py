@@ -5,14 +5,22 @@ import time
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
+from vaultos.agent import tokens
+from vaultos.agent.messages import Context
 from vaultos.errors import VaultosError
-from vaultos.gateway.messages import Button, Chat, Purpose
-from vaultos.gateway.store import Store
+from vaultos.gateway.messages import Button, Chat, Incoming, Purpose
+from vaultos.runtime.store import State, Store
+from vaultos.vault import paths
 
 MOST_WAITING = 10_000  # deliveries for one gateway
 LONGEST = 200_000  # characters
 
 _UNSENT = "outbox INDEXED BY unsent WHERE gateway = ? AND state = 'waiting'"
+
+KEEP_SECONDS = 7 * 24 * 3600
+MOST_KEPT = 3
+
+_TOKENS = 2400  # for all of them
 
 
 @dataclass(frozen=True)
@@ -91,3 +99,44 @@ class Outbox:
         sql = "SELECT error FROM outbox WHERE gateway = ? AND state = 'failed' ORDER BY seq DESC"
         rows = self._store.run(f"{sql} LIMIT 1", self._gateway)
         return str(rows[0]["error"]) if rows else ""
+
+
+# What a chat was sent unasked. It joins the next message there, so that "tell me more" works.
+
+
+class Delivered:
+    """One profile's: another that answers in the same chat may not be allowed to know it."""
+
+    def __init__(self, store: Store, gateway: str, profile: str) -> None:
+        self._state = State(store, f"delivered:{gateway}:{paths.fold(profile)}")
+
+    def add(self, chat: Chat, told: Context) -> None:
+        new = {"at": time.time(), "text": tokens.clip(told.text, _TOKENS), "label": told.label}
+        new |= {"outside": told.outside, "sources": told.sources}
+        kept = [*self._state.get(_key(chat), []), new]
+        self._state.set(_key(chat), kept[-MOST_KEPT:])
+
+    def take(self, message: Incoming) -> list[Context]:
+        """Oldest first. Call it in the transaction that keeps them."""
+        # A delivery to a person names them, and their private chat may have an id of its own.
+        own = () if message.group else (Chat(message.chat.id), Chat(message.sender))
+        found = []
+        for key in map(_key, (message.chat, *own)):
+            if kept := self._state.get(key):
+                found += [each for each in kept if time.time() - each["at"] < KEEP_SECONDS]
+                self._state.delete(key)
+        found = sorted(found, key=lambda each: each["at"])[-MOST_KEPT:]
+        return [
+            Context(
+                "delivered",
+                tokens.clip(each["text"], _TOKENS // len(found)),
+                f"You sent this to the chat before this message. {each['label']}".strip(),
+                tuple(each.get("sources", ())),
+                each["outside"],
+            )
+            for each in found
+        ]
+
+
+def _key(chat: Chat) -> str:
+    return f"{chat.id}\n{chat.topic}"

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from vaultos.errors import ConfigError, NotFound
 from vaultos.fields import Fields
 from vaultos.gateway.kinds import CASELESS
-from vaultos.gateway.store import State, Store
+from vaultos.runtime.store import State, Store
 
 CODE_SECONDS = 3600
 MOST_CODES = 5  # that one gateway gives out in that time

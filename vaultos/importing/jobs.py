@@ -6,7 +6,7 @@ from vaultos.agent.messages import Json
 from vaultos.errors import EditRefused, VaultosError
 from vaultos.importing.home import first, items, table
 from vaultos.importing.target import Target
-from vaultos.jobs.audience import EVERYWHERE, NOWHERE, OWNER
+from vaultos.jobs.job import EVERYWHERE, NOWHERE, OWNER
 from vaultos.jobs.schedule import parse_schedule
 from vaultos.profiles.profile import without_comment_marks
 from vaultos.vault.syntax import frontmatter

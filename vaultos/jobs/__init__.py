@@ -1,1 +1,1 @@
-"""Jobs as notes: when each is due, and what became of its runs. `gateway/jobs` runs them."""
+"""Jobs: the note, its schedule, the scheduler, and each run from its claim to its delivery."""

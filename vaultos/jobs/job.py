@@ -1,21 +1,22 @@
 """A job note: its body is the prompt, and its properties say when it runs and who is told."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import UTC, timedelta
+from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 
 from vaultos.errors import ConfigError, NotFound, UsageError, VaultosError
 from vaultos.fields import Fields, fold_key
-from vaultos.jobs import times
-from vaultos.jobs.audience import targets_of
+from vaultos.jobs import schedule
 from vaultos.jobs.schedule import Schedule, parse_schedule
-from vaultos.profiles.profile import prompt_text
-from vaultos.vault import paths, sync_copies
+from vaultos.profiles.profile import Profile, prompt_text
+from vaultos.vault import edits, paths, sync_copies
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.scope import strict_properties
 from vaultos.vault.settings import local_zone, read_zone
+from vaultos.vault.syntax import frontmatter
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
@@ -34,6 +35,20 @@ _CATCH_UP = {
 }
 _KEEP_RUNS = {"": KEEP_RUNS, "forever": timedelta.max}
 _NO_SCHEDULE = Schedule("", UTC)
+
+OWNER = "me"  # the owner alone, on each of the profile's gateways
+EVERYWHERE = "all"  # every target that the profile has
+NOWHERE = "none"
+
+# Version 0.1 wrote `all` into its starter jobs and its reminders, which nobody had chosen. They
+# are known by these words, which today's no longer have, so no note has to be rewritten.
+_PRESET_WORDS = (
+    "Tick `enabled` to switch this job on. It runs while `vaultos serve` does.",
+    "Remind me of this now, in a sentence or two, and do nothing else:",
+)
+_STARTERS = ("morning briefing", "evening check-in", "weekly review")
+
+LONGEST_GAP = timedelta(days=400)  # misses are counted this far back
 
 
 @dataclass(frozen=True)
@@ -171,7 +186,7 @@ def _skill_name(text: str) -> str:
 
 def _catch_up(fields: Fields) -> timedelta:
     word = " ".join(fields.texts("catch_up") or ["none"]).lower()
-    span = _CATCH_UP.get(word) or times.duration(word)
+    span = _CATCH_UP.get(word) or schedule.duration(word)
     if span is None:
         fields.refuse("catch_up", "true, false, or how late it may run, such as 4h")
     return max(span, ON_TIME)
@@ -179,7 +194,7 @@ def _catch_up(fields: Fields) -> timedelta:
 
 def _keep_runs(fields: Fields) -> timedelta:
     word = fields.text("keep_runs").lower()
-    span = _KEEP_RUNS.get(word) or times.duration(word)
+    span = _KEEP_RUNS.get(word) or schedule.duration(word)
     if not span or span < timedelta(days=1):
         fields.refuse("keep_runs", "forever, or a duration of a day or more, such as 30d")
     return span
@@ -187,7 +202,85 @@ def _keep_runs(fields: Fields) -> timedelta:
 
 def _time_limit(fields: Fields) -> timedelta:
     text = fields.text("time_limit")
-    span = times.duration(text) if text else TIME_LIMIT
+    span = schedule.duration(text) if text else TIME_LIMIT
     if not span or span > LONGEST_TIME_LIMIT:
         fields.refuse("time_limit", "a duration such as 20m, of at most 6h")
     return span
+
+
+def targets_of(note: Note, fields: Fields) -> tuple[str, ...]:
+    named = fields.names("deliver")
+    if named is None or (named == [EVERYWHERE] and _is_preset(note, fields)):
+        return (OWNER,)
+    return tuple(each for each in dict.fromkeys(named) if each.lower() not in ("local", NOWHERE))
+
+
+def _is_preset(note: Note, fields: Fields) -> bool:
+    # A starter job whose comment was deleted still has its name and its `catch_up`.
+    is_starter = paths.fold(note.title) in _STARTERS and fields.get("catch_up") is not None
+    has_words = any(words in note.body for words in _PRESET_WORDS)
+    return has_words or (is_starter and "%%" not in note.body)
+
+
+@dataclass(frozen=True)
+class Due:
+    missed: list[datetime]
+    run: datetime | None  # at most the latest
+
+
+def due(job: Job, after: datetime, now: datetime) -> Due:
+    start = after if job.schedule.once else max(after, now - LONGEST_GAP)
+    slots = list(job.schedule.between(start, now))
+    if slots and now - slots[-1] <= job.catch_up:
+        return Due(slots[:-1], slots[-1])
+    return Due(slots, None)
+
+
+def local(job: Job, when: datetime) -> str:
+    return when.astimezone(job.schedule.zone).isoformat(timespec="seconds")
+
+
+def in_words(job: Job, when: datetime) -> str:
+    return f"{when.astimezone(job.schedule.zone):%a %Y-%m-%d %H:%M %Z}"
+
+
+def plan_job(
+    vault: Vault, profile: Profile, name: str, prompt: str, values: Mapping[str, object]
+) -> tuple[Plan, Job]:
+    """A `schedule` such as `in 20m`, `tomorrow at 8` or `friday` becomes its date."""
+    if not profile.in_vault:
+        raise ConfigError("Jobs are kept in Agent/, which this vault lacks. Run `vaultos init`.")
+    if not name.strip() or "/" in name:
+        raise UsageError("Give the job a name, without a slash.")
+    path = f"{jobs_folder(profile.name)}/{paths.with_md(name.strip())}"
+    given = {key: value for key, value in values.items() if value not in (None, "", [])}
+    fields = Fields(given, "The job")
+    now = datetime.now(read_zone(fields) or local_zone(vault))
+    if slot := schedule.from_now(fields.text("schedule"), now):
+        given["schedule"] = _written(slot.astimezone(now.tzinfo))
+    text = frontmatter.format_block({**given, "enabled": given.get("enabled", True)})
+    text += f"{prompt.strip()}\n"
+    job = parse_job(vault, Note(path, text))
+    if job.problem:
+        raise UsageError(job.problem.removeprefix(f"{path}: "))
+    if job.schedule.rules and not job.schedule.after(now):
+        raise UsageError(f"{job.schedule.text} has passed: it is {now:%A %Y-%m-%d %H:%M} now.")
+    return edits.create(vault, path, text), job
+
+
+def free_name(vault: Vault, profile: Profile, text: str) -> str:
+    """From the text's first words."""
+    stem = " ".join(re.findall(r"[^\W_]+", text[:200])[:7])[:50].strip()
+    names = paths.numbered(stem, ending="")
+    folder = jobs_folder(profile.name)
+    return next(name for name in names if not vault.locate(f"{folder}/{name}.md").exists())
+
+
+def plan_switch(vault: Vault, job: Job, enabled: bool) -> Plan:
+    plan = edits.set_property(vault, job.path, "enabled", enabled)
+    return Plan(f"{'Resume' if enabled else 'Pause'} the job {job.name}", plan.changes)
+
+
+def _written(slot: datetime) -> str:
+    """As Obsidian's date picker writes it, unless that would mean the hour before."""
+    return slot.isoformat(timespec="minutes") if slot.fold else f"{slot:%Y-%m-%dT%H:%M}"

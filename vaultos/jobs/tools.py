@@ -6,11 +6,18 @@ from datetime import UTC, datetime
 
 from vaultos.config import Config
 from vaultos.errors import UsageError
-from vaultos.jobs.audience import OWNER
-from vaultos.jobs.authoring import free_name, plan_job, plan_switch
-from vaultos.jobs.chats import note_asked_in
-from vaultos.jobs.job import Job, find_job, job_paths, read_job
-from vaultos.jobs.slots import in_words
+from vaultos.jobs.delivery import note_asked_in
+from vaultos.jobs.job import (
+    OWNER,
+    Job,
+    find_job,
+    free_name,
+    in_words,
+    job_paths,
+    plan_job,
+    plan_switch,
+    read_job,
+)
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.approval.gate import commit
 from vaultos.tools.seen import paged_rows

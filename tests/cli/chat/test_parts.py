@@ -17,10 +17,10 @@ from vaultos.agent.protocols import Approval
 from vaultos.cli.chat.screen import Screen
 from vaultos.cli.chat.typing_aids import ChatCompleter
 from vaultos.cli.chat.view import RichView
-from vaultos.commands.command import Command
-from vaultos.commands.driver import Driver
-from vaultos.commands.table import commands_of
 from vaultos.runtime.agent import Agent
+from vaultos.runtime.commands.command import Command
+from vaultos.runtime.commands.driver import Driver
+from vaultos.runtime.commands.table import commands_of
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio

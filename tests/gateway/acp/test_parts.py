@@ -15,8 +15,8 @@ from vaultos.gateway.acp.calls import diff_content, verbatim
 from vaultos.gateway.acp.listing import PAGE, list_page
 from vaultos.gateway.acp.view import View
 from vaultos.gateway.hub import Hub
-from vaultos.gateway.store import Store
 from vaultos.profiles.profile import load_profile
+from vaultos.runtime.store import Store
 from vaultos.vault.edits.plan import Change, diff_of
 
 SOUL = "Agent/Profiles/personal/SOUL.md"

@@ -4,14 +4,14 @@ from itertools import count
 
 import pytest
 
+from vaultos.capture.intake import capture
 from vaultos.config import Config
 from vaultos.fields import Fields
-from vaultos.gateway.capture import capture
-from vaultos.gateway.capturing import Capture
+from vaultos.gateway.capture_request import Capture
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.messages import Chat, Incoming
-from vaultos.gateway.store import Store
 from vaultos.plugins.extensions import Extensions
+from vaultos.runtime.store import Store
 
 NOON = datetime(2027, 3, 4, 12, 0, tzinfo=UTC)
 DAY = "2027-03-04.md"

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.gateway.capture.conftest import DAY
+from vaultos.capture import entries, intake
+from vaultos.capture.entries import Entries
 from vaultos.errors import UsageError, VaultosError
 from vaultos.gateway.adapter import Undeliverable
-from vaultos.gateway.capture import entries, intake
-from vaultos.gateway.capture.entries import Entries
 from vaultos.gateway.messages import Attachment
 from vaultos.vault.journal import Journal
 

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from vaultos import Agent
+from vaultos.capture.intake import capture
 from vaultos.cli.app import run
 from vaultos.config.redaction import KEPT_OUT, REDACTED
 from vaultos.fields import Fields
 from vaultos.gateway.adapter import Undeliverable
-from vaultos.gateway.capture import capture
-from vaultos.gateway.capturing import Capture
+from vaultos.gateway.capture_request import Capture
 from vaultos.gateway.messages import Attachment, Chat, Incoming
 from vaultos.testing.model_server import Reply
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from tests.gateway.capture.conftest import DAY
+from vaultos.capture import lost
+from vaultos.capture.writer import Writer
 from vaultos.cli.app import run
-from vaultos.gateway.capture import lost
-from vaultos.gateway.capture.writing import Writer
 
 pytestmark = pytest.mark.anyio
 

@@ -5,10 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from vaultos.gateway.capture.entries import Entry, Piece
-from vaultos.gateway.capture.items import item_of, occurrences
-from vaultos.gateway.capture.rules import Place
-from vaultos.gateway.capture.text import body_of, safe
+from vaultos.capture.entries import Entry, Piece
+from vaultos.capture.items import body_of, item_of, occurrences, safe
+from vaultos.capture.rules import Place
 from vaultos.gateway.messages import Chat, Incoming
 from vaultos.vault.edits.checks import defuse
 from vaultos.vault.syntax.note import Note

@@ -6,7 +6,7 @@ import pytest
 
 from tests.gateway.contract import until
 from tests.speech.test_remote import endpoint  # noqa: F401
-from vaultos.gateway import captures
+from vaultos.gateway.chat import capture_queue
 from vaultos.gateway.messages import Attachment
 from vaultos.vault.edits.daily import daily_path
 
@@ -18,7 +18,7 @@ WORDS = (200, json.dumps({"text": "Ring the doctor."}))
 
 @pytest.fixture
 async def failing(endpoint, bench, memory, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(captures, "UNFINISHED_PAUSES", (10**6,) * 2)  # so only a restart tries
+    monkeypatch.setattr(capture_queue, "UNFINISHED_PAUSES", (10**6,) * 2)  # so only a restart tries
     endpoint.answer = (503, "Busy")
     url = f"http://127.0.0.1:{endpoint.server_address[1]}"
     bench.configure(f'[speech]\nbase_url = "{url}"', mode="capture")
@@ -36,7 +36,7 @@ def note(bench):
 async def test_its_words_are_added_in_place_when_they_come(failing, bench, monkeypatch):
     await bench.say("later")
     await until(lambda: "later" in note(bench))
-    monkeypatch.setattr(captures, "UNFINISHED_PAUSES", (1,) * 10**4)
+    monkeypatch.setattr(capture_queue, "UNFINISHED_PAUSES", (1,) * 10**4)
     await bench.restart()
     await until(lambda: bench.server.cores["door"].line.inbox.waiting()[0].progress["tries"] > 2)
     failing.answer = WORDS
@@ -55,7 +55,7 @@ async def test_an_edit_does_not_wait_for_it(failing, bench, memory):
 
 
 async def test_it_is_given_up_in_the_end_and_the_sender_is_told(failing, bench, monkeypatch):
-    monkeypatch.setattr(captures, "UNFINISHED_PAUSES", (1, 1))
+    monkeypatch.setattr(capture_queue, "UNFINISHED_PAUSES", (1, 1))
     await bench.restart()
     await bench.settled()
     _, last = await bench.hears("not transcribed")

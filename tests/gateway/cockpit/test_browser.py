@@ -15,7 +15,7 @@ from tests.gateway.cockpit.conftest import TEA, calling, editing
 from tests.gateway.contract import until
 from tests.gateway.http.conftest import KEY, Door
 from tests.speech import test_local
-from vaultos.gateway.store import State, Store
+from vaultos.runtime.store import State, Store
 from vaultos.speech.synthesis import speak
 from vaultos.testing.model_server import Reply
 

@@ -11,8 +11,8 @@ from vaultos.agent import history
 from vaultos.agent.messages import UserMessage
 from vaultos.agent.transcript.store import Transcript
 from vaultos.config import Config
-from vaultos.gateway.serve import serving
-from vaultos.gateway.store import State
+from vaultos.gateway.serve.supervisor import serving
+from vaultos.runtime.store import State
 
 KEY = "a-key-for-these-tests-only"
 OTHER_KEY = "another-key-for-these-tests"

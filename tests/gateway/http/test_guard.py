@@ -4,12 +4,12 @@ from tests.gateway.contract import until
 from tests.gateway.http.conftest import KEY, OTHER_KEY
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
+from vaultos.gateway.adapter import Link
 from vaultos.gateway.http import door as module
 from vaultos.gateway.http import guard
 from vaultos.gateway.http.door import HttpGateway
 from vaultos.gateway.http.server import listen
 from vaultos.gateway.http.settings import address
-from vaultos.gateway.link import Link
 
 pytestmark = pytest.mark.anyio
 

@@ -5,12 +5,12 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from vaultos.gateway.hub import Hub
-from vaultos.gateway.jobs.scheduler import Scheduler
-from vaultos.gateway.store import Store
 from vaultos.index.connect import open_index
 from vaultos.jobs.job import Job
 from vaultos.jobs.runs import Runs
+from vaultos.jobs.scheduler import Scheduler
 from vaultos.plugins.extensions import Extensions
+from vaultos.runtime.store import Store
 
 BERLIN = ZoneInfo("Europe/Berlin")
 HOME = "Agent/Profiles/personal"

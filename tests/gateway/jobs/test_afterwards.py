@@ -11,10 +11,9 @@ import pytest
 from tests.gateway.jobs.device import HOME
 from vaultos.agent.transcript.store import Sessions, Transcript
 from vaultos.cli.app import run
-from vaultos.gateway.jobs.runner import start_job
 from vaultos.jobs.job import read_job
-from vaultos.jobs.pruning import prune_runs
-from vaultos.jobs.runs import ALWAYS_KEPT, Runs
+from vaultos.jobs.runner import start_job
+from vaultos.jobs.runs import ALWAYS_KEPT, Runs, prune_runs
 from vaultos.runtime.sessions import branch_of
 from vaultos.testing.model_server import Reply
 

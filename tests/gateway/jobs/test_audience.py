@@ -9,10 +9,10 @@ from tests.gateway.jobs.test_reminders import call
 from vaultos.cli.app import run
 from vaultos.config import Config
 from vaultos.gateway.delivery import gateways_of
-from vaultos.gateway.jobs.runner import start_job
 from vaultos.gateway.people import People
 from vaultos.importing.hermes import import_hermes
 from vaultos.jobs.job import find_job, job_paths
+from vaultos.jobs.runner import start_job
 from vaultos.profiles.profile import STARTER
 from vaultos.runtime.agent import Agent
 

@@ -7,9 +7,10 @@ import pytest
 from tests.gateway.contract import until
 from tests.gateway.jobs.device import HOME
 from vaultos.config import Config
-from vaultos.gateway.jobs import scheduler
-from vaultos.gateway.jobs.listing import list_jobs
+from vaultos.gateway.delivery import deliveries
 from vaultos.gateway.messages import Chat
+from vaultos.jobs import scheduler
+from vaultos.jobs.listing import list_jobs
 from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import Reply
 
@@ -36,10 +37,10 @@ async def test_a_reminder_is_approved_and_comes_back_to_its_chat(bench, memory, 
     await bench.start(with_tasks=True)
     await memory.say("owner", "Remind me on Friday to call Ann", chat, group=chat.id != "owner")
     await until(lambda: any(message.buttons for message in memory.sent))
-    assert not list_jobs(bench.vault, Config())
+    assert not list_jobs(bench.vault, Config(), deliveries(bench.vault, Config()))
     await memory.choose("owner", "Yes")
     await until(lambda: memory.sent[-1].text == "I will.")
-    [job] = list_jobs(bench.vault, Config())
+    [job] = list_jobs(bench.vault, Config(), deliveries(bench.vault, Config()))
     due = datetime.fromisoformat(job["next"])
     assert f"{due:%a %H:%M}" == "Fri 09:00"
 
@@ -48,7 +49,10 @@ async def test_a_reminder_is_approved_and_comes_back_to_its_chat(bench, memory, 
     assert {message.chat for message in memory.sent} == {chat}
 
     bench.configure(allow=["partner"])
-    assert "may not deliver" in list_jobs(bench.vault, Config())[0]["problem"]
+    assert (
+        "may not deliver"
+        in list_jobs(bench.vault, Config(), deliveries(bench.vault, Config()))[0]["problem"]
+    )
 
 
 async def test_with_nobody_to_ask_a_change_to_a_job_waits(device, model):

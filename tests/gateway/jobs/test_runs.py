@@ -9,7 +9,7 @@ import pytest
 from tests.gateway.contract import until
 from tests.gateway.jobs.device import HOME
 from vaultos.errors import ConfigError, Forbidden, NotFound
-from vaultos.gateway.jobs.runner import start_job
+from vaultos.jobs.runner import start_job
 from vaultos.testing.model_server import Reply
 from vaultos.vault.bases import evaluate_base
 

@@ -8,8 +8,8 @@ import pytest
 
 from tests.gateway.jobs.device import BERLIN, SETTINGS, Device, berlin
 from vaultos.config import Config
-from vaultos.gateway.jobs import claims, runner
-from vaultos.gateway.jobs.claims import Outcome
+from vaultos.jobs import claims, runner
+from vaultos.jobs.claims import Outcome
 from vaultos.jobs.runs import Runs
 
 pytestmark = pytest.mark.anyio

@@ -2,8 +2,8 @@
 
 import pytest
 
-from vaultos.gateway.mail.brake import MOST_ECHOES, Brake
 from vaultos.gateway.messages import Chat, Incoming
+from vaultos.gateway.platforms.mail.adapter import MOST_ECHOES, Brake
 
 WORDS = [f"about the {'very ' * count}old roof" for count in range(40)]
 

@@ -9,10 +9,10 @@ import pytest
 from tests.gateway.contract import DELETE_TEA, until
 from tests.gateway.mail.letters import AGENT, AUTHSERV, OWNER, STRANGER, answer, letter
 from vaultos.config import Config
-from vaultos.gateway import line
-from vaultos.gateway.mail import adapter, brake, reading
-from vaultos.gateway.serve import serving
-from vaultos.gateway.store import State
+from vaultos.gateway.chat import queues
+from vaultos.gateway.platforms.mail import adapter, reading
+from vaultos.gateway.serve.supervisor import serving
+from vaultos.runtime.store import State
 
 pytestmark = [pytest.mark.anyio, pytest.mark.full]
 
@@ -102,7 +102,7 @@ async def test_a_capture_keeps_files_and_quotes_what_was_forwarded(bench, platfo
 
 async def test_without_confirmations_only_a_failure_is_told(bench, platform, provider, monkeypatch):
     monkeypatch.setattr(adapter, "LARGEST_MAIL", 2000)
-    monkeypatch.setattr(line, "LARGEST_ATTACHMENT", 1500)
+    monkeypatch.setattr(queues, "LARGEST_ATTACHMENT", 1500)
     bench.configure("confirm = false", mode="capture")
     await bench.start()
     await platform.post(letter("buy quinces"))
@@ -220,16 +220,16 @@ async def test_a_responder_without_headers_is_left_unanswered(bench, platform, p
     bench.configure(mode="capture")
     await bench.start()
     await bench.say("I am away")
-    for count in range(1, brake.MOST_ECHOES + 1):
+    for count in range(1, adapter.MOST_ECHOES + 1):
         await until(lambda count=count: len(provider.to(OWNER)) == count)
         await bench.say(f"I am away, notice {count}")
     await until(lambda: "seems automatic" in caplog.text)
     await bench.settled()
     sent = await platform.received(OWNER)
-    assert len(sent) == brake.MOST_ECHOES and brake.WARNING in sent[-1]
-    assert f"notice {brake.MOST_ECHOES}" in bench.vault_text()
+    assert len(sent) == adapter.MOST_ECHOES and adapter.WARNING in sent[-1]
+    assert f"notice {adapter.MOST_ECHOES}" in bench.vault_text()
     await bench.say("It is me again")
-    await until(lambda: len(provider.to(OWNER)) > brake.MOST_ECHOES)
+    await until(lambda: len(provider.to(OWNER)) > adapter.MOST_ECHOES)
 
 
 async def test_a_mail_that_is_kept_whole_loses_the_secret_address(bench, platform, monkeypatch):

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from tests.gateway.mail.letters import AGENT, OWNER, answer, letter
 from vaultos.gateway.adapter import Undeliverable
-from vaultos.gateway.mail import reading
-from vaultos.gateway.mail.sending import compose
 from vaultos.gateway.messages import Chat, Outgoing
+from vaultos.gateway.platforms.mail import reading
+from vaultos.gateway.platforms.mail.transport import compose
 
 ARRIVED = datetime(2026, 5, 3, 9, tzinfo=UTC)
 

@@ -6,9 +6,9 @@ import pytest
 from tests.gateway.mail.letters import AGENT, AUTHSERV
 from vaultos.errors import ConfigError, MissingExtra
 from vaultos.fields import Fields
-from vaultos.gateway.link import Link
-from vaultos.gateway.mail.adapter import Mail
-from vaultos.gateway.mail.settings import server_of
+from vaultos.gateway.adapter import Link
+from vaultos.gateway.platforms.mail.adapter import Mail
+from vaultos.gateway.platforms.mail.settings import server_of
 
 USUAL = {
     "address": AGENT,

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.gateway.mail.letters import AGENT, AUTHSERV, OWNER
-from vaultos.gateway.mail.settings import Identity
-from vaultos.gateway.mail.trust import Untrusted, sender_of
+from vaultos.gateway.platforms.mail.settings import Identity
+from vaultos.gateway.platforms.mail.trust import Untrusted, sender_of
 
 SECRET = "agent+k7m2qx9pw4tz8r@home.test"
 BY_SERVER = Identity(AGENT, ("notes@home.test",), AUTHSERV)

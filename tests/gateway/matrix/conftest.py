@@ -6,7 +6,7 @@ import pytest
 from tests.gateway.contract import Platform
 from tests.gateway.matrix.synapse import Person, synapse
 from vaultos.config import Config
-from vaultos.gateway.store import State, Store
+from vaultos.runtime.store import State, Store
 
 
 class MatrixPlatform(Platform):

@@ -4,10 +4,8 @@ import pytest
 
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
-from vaultos.gateway.link import Link
-from vaultos.gateway.matrix.adapter import Matrix
-from vaultos.gateway.matrix.events import incoming
-from vaultos.gateway.matrix.rooms import Room
+from vaultos.gateway.adapter import Link
+from vaultos.gateway.platforms.matrix import Matrix, Room, incoming
 
 pytestmark = pytest.mark.anyio
 

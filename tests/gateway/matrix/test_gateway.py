@@ -7,8 +7,8 @@ import pytest
 from tests.gateway.contract import DELETE_TEA, until
 from vaultos.config import Config
 from vaultos.gateway.messages import Chat, Outgoing
-from vaultos.gateway.serve import serving
-from vaultos.gateway.store import State
+from vaultos.gateway.serve.supervisor import serving
+from vaultos.runtime.store import State
 
 pytestmark = [pytest.mark.anyio, pytest.mark.full]
 

@@ -14,9 +14,9 @@ from vaultos.gateway.hub import Hub
 from vaultos.gateway.notes import door
 from vaultos.gateway.notes.door import NotesDoor
 from vaultos.gateway.notes.tracker import Tracker
-from vaultos.gateway.store import Store
 from vaultos.index.connect import open_index
 from vaultos.plugins.extensions import Extensions
+from vaultos.runtime.store import Store
 from vaultos.testing.model_server import Reply
 from vaultos.vault.edits.daily import daily_path
 from vaultos.vault.journal import Journal

@@ -7,8 +7,8 @@ from tests.gateway.contract import Bench, until
 from tests.gateway.team import discord_api, slack_api
 from tests.gateway.team.platforms import DiscordPlatform, SlackPlatform
 from vaultos.config import Config
-from vaultos.gateway.serve import serving
-from vaultos.gateway.store import State
+from vaultos.gateway.serve.supervisor import serving
+from vaultos.runtime.store import State
 
 
 @pytest.fixture(autouse=True)

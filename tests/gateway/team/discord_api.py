@@ -23,7 +23,7 @@ def point_at(url, set=setattr):
     import discord
     import yarl
 
-    from vaultos.gateway.discord import adapter
+    from vaultos.gateway.platforms.discord import adapter
 
     set(discord.http.Route, "BASE", f"{url}/api/v10")
     set(discord.gateway.DiscordWebSocket, "DEFAULT_GATEWAY", yarl.URL(f"ws{url[4:]}/gateway"))

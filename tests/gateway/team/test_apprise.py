@@ -99,7 +99,7 @@ async def test_text_pings_nobody_and_holds_no_address(bench, api):
 
 
 async def test_failures_are_tried_again_and_show_no_address(bench, api, monkeypatch, log):
-    monkeypatch.setattr("vaultos.gateway.apprise.PAUSE_SECONDS", 0.1)
+    monkeypatch.setattr("vaultos.gateway.platforms.apprise.PAUSE_SECONDS", 0.1)
     api.statuses += [500, 429, 401]
     deliver(bench, "Good morning")
     await bench.start()

@@ -13,8 +13,8 @@ import pytest
 from tests.gateway.contract import DELETE_TEA, until
 from tests.gateway.team.loopback import Loopback
 from vaultos.errors import VaultosError
-from vaultos.gateway.inbox import Inbox
-from vaultos.gateway.team import feed
+from vaultos.gateway.chat.inbox import Inbox
+from vaultos.gateway.platforms import team
 
 pytestmark = [pytest.mark.full, pytest.mark.anyio]
 
@@ -190,7 +190,7 @@ async def test_history_is_read_after_the_device_has_slept(bench, platform, api, 
         patch.setattr(api, "tell", lambda *_: asyncio.sleep(0))
         await api.say("sent into a stale socket")
     later = SimpleNamespace(time=lambda: time.time() + 8 * 3600, monotonic=time.monotonic)
-    monkeypatch.setattr(feed, "time", later)
+    monkeypatch.setattr(team, "time", later)
     await api.say("chatter", channel=platform.channel)
     await until(lambda: "stale socket" in bench.captured())
 

@@ -31,7 +31,7 @@ async def test_a_message_is_on_disk_when_it_is_acknowledged(bench, api):
 
 @pytest.mark.parametrize("how", ["asked", "closed", "cut"])
 async def test_a_new_connection_loses_nothing(bench, api, monkeypatch, how):
-    monkeypatch.setattr("vaultos.gateway.slack.api.PING_SECONDS", 2.0)
+    monkeypatch.setattr("vaultos.gateway.platforms.slack.api.PING_SECONDS", 2.0)
     bench.configure(mode="capture")
     await bench.start()
     socket = api.sockets.pop()
@@ -49,7 +49,7 @@ async def test_a_new_connection_loses_nothing(bench, api, monkeypatch, how):
 
 
 async def test_a_socket_that_stays_away_shows(bench, api, monkeypatch):
-    monkeypatch.setattr("vaultos.gateway.slack.api.PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr("vaultos.gateway.platforms.slack.api.PATIENCE_SECONDS", 0.2)
     monkeypatch.setattr(api, "_socket", Loopback.handle.__get__(api))
     assert "ticket" not in await bench.fails_with("socket cannot be reached")
 

@@ -9,10 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.gateway.team.slack_api import check_blocks, shown
-from vaultos.gateway.discord.markup import to_discord
-from vaultos.gateway.discord.reading import version_of
-from vaultos.gateway.slack.blocks import rich
-from vaultos.gateway.slack.mrkdwn import to_markdown
+from vaultos.gateway.platforms.discord.messages import to_discord, version_of
+from vaultos.gateway.platforms.slack.markup import rich, to_markdown
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import pytest
 from tests.gateway.contract import DELETE_TEA, until
 from tests.gateway.telegram.bot_api import BOT, GROUP, OWNER, STRANGER, TOKEN, Refusal
 from vaultos import speech
-from vaultos.gateway.capture import lost
-from vaultos.gateway.store import State
+from vaultos.capture import lost
+from vaultos.runtime.store import State
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio

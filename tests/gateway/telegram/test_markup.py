@@ -7,8 +7,7 @@ from markdown_it import MarkdownIt
 
 from tests.gateway.telegram.bot_api import entity, units
 from tests.gateway.telegram.markup_rules import visible
-from vaultos.gateway.telegram.entities import spans_of, to_markdown
-from vaultos.gateway.telegram.markup import to_html
+from vaultos.gateway.platforms.telegram.markup import spans_of, to_html, to_markdown
 
 LINK = {"url": "https://example.org/a_(b) c"}
 

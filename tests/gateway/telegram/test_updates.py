@@ -2,7 +2,7 @@ import pytest
 
 from tests.gateway.telegram.bot_api import BOT, GROUP, entity
 from vaultos.gateway.messages import Chat
-from vaultos.gateway.telegram.updates import Reader
+from vaultos.gateway.platforms.telegram.updates import Reader
 
 CHANNEL = {"title": "Bee [news]", "username": "bees"}
 PLACE = {"latitude": 51.5, "longitude": -0.1}

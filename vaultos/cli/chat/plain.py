@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from vaultos.cli.output import say, tell
 from vaultos.cli.printer import Printer
-from vaultos.commands.driver import Driver
 from vaultos.runtime.agent import Agent
+from vaultos.runtime.commands.driver import Driver
 
 
 class PlainView(Printer):

@@ -23,11 +23,11 @@ from prompt_toolkit.styles import Style
 from vaultos.agent.protocols import Approval
 from vaultos.cli.chat.typing_aids import ChatCompleter, PrivateHistory
 from vaultos.cli.chat.view import RichView
-from vaultos.commands.command import code
-from vaultos.commands.conversation import recap
-from vaultos.commands.driver import Driver
-from vaultos.commands.table import is_command
 from vaultos.runtime.agent import Agent
+from vaultos.runtime.commands.command import code
+from vaultos.runtime.commands.conversation import recap
+from vaultos.runtime.commands.driver import Driver
+from vaultos.runtime.commands.table import is_command
 from vaultos.vault.paths import title_of
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

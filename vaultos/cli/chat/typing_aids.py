@@ -11,10 +11,10 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory
 
-from vaultos.commands.table import Table
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.runtime.agent import Agent
+from vaultos.runtime.commands.table import Table
 from vaultos.vault import paths
 from vaultos.vault.syntax.references import cite
 from vaultos.vault.syntax.resolve import Resolver

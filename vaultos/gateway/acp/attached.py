@@ -12,12 +12,12 @@ from uuid import uuid4
 from acp import schema
 
 from vaultos.agent.messages import Context
-from vaultos.commands.command import code
 from vaultos.errors import Forbidden, Unreadable, UsageError, VaultosError
+from vaultos.gateway.chat.images import decode_image
+from vaultos.gateway.chat.prompts import save_attachment
 from vaultos.gateway.hub import Hub
-from vaultos.gateway.images import decode_image
-from vaultos.gateway.prompts import save_attachment
 from vaultos.profiles.profile import Profile
+from vaultos.runtime.commands.command import code
 from vaultos.tools.images import is_image, read_image
 from vaultos.vault import paths, symlinks
 from vaultos.vault.edits.plan import as_text

@@ -8,13 +8,13 @@ import acp
 from acp import schema
 
 from vaultos.agent.events import Event
-from vaultos.commands import switching
-from vaultos.commands.table import commands_of, is_command, run_command
 from vaultos.errors import Conflict, VaultosError
 from vaultos.gateway.acp.attached import DOOR, Block, read_prompt
 from vaultos.gateway.acp.view import View
 from vaultos.gateway.hub import Hub
 from vaultos.profiles.profile import load_profile
+from vaultos.runtime.commands import switching
+from vaultos.runtime.commands.table import commands_of, is_command, run_command
 from vaultos.skills.catalog import Catalog
 from vaultos.vault.paths import title_of
 

@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 from vaultos.gateway.cockpit import changes, jobs, memory, notes, overview, voice
 from vaultos.gateway.cockpit.chat import Rooms
-from vaultos.gateway.cockpit.desk import Desk, endpoint
+from vaultos.gateway.cockpit.context import Desk, endpoint
 from vaultos.gateway.cockpit.page import Page
 from vaultos.gateway.hub import Hub
 from vaultos.jobs.runs import Run

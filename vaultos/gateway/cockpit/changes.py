@@ -1,7 +1,7 @@
 """Proposals and the history, as diffs: accepting, rejecting and undoing."""
 
 from vaultos.errors import Forbidden, NotFound, VaultosError
-from vaultos.gateway.cockpit.desk import Desk, Json
+from vaultos.gateway.cockpit.context import Desk, Json
 from vaultos.runtime.sessions import add_notice
 from vaultos.tools.approval.legible import legible
 from vaultos.tools.approval.proposals import Proposal, Proposals

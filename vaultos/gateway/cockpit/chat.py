@@ -10,12 +10,12 @@ from contextlib import suppress
 from starlette.responses import Response, StreamingResponse
 
 from vaultos.errors import Conflict, NotFound, UsageError, VaultosError
-from vaultos.gateway.cockpit.desk import Desk, Json
+from vaultos.gateway.chat.images import MOST_IMAGES, decode_image
+from vaultos.gateway.chat.prompts import save_attachment
+from vaultos.gateway.cockpit.context import Desk, Json
 from vaultos.gateway.cockpit.room import Room
 from vaultos.gateway.cockpit.timeline import Item
 from vaultos.gateway.failures import close_or_warn
-from vaultos.gateway.images import MOST_IMAGES, decode_image
-from vaultos.gateway.prompts import save_attachment
 from vaultos.providers.models import preload
 from vaultos.runtime.review import Reviewer
 from vaultos.skills.catalog import Catalog

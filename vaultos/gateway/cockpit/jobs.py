@@ -4,13 +4,12 @@ import asyncio
 from contextlib import suppress
 
 from vaultos.errors import VaultosError
-from vaultos.gateway.cockpit.desk import Desk, Json
-from vaultos.gateway.instance import Instance
-from vaultos.gateway.jobs.claims import settle_abandoned
-from vaultos.gateway.jobs.listing import list_jobs
-from vaultos.gateway.jobs.runner import start_job
-from vaultos.jobs.authoring import plan_switch
-from vaultos.jobs.job import find_job
+from vaultos.gateway.cockpit.context import Desk, Json
+from vaultos.gateway.serve.process import Instance
+from vaultos.jobs.claims import settle_abandoned
+from vaultos.jobs.job import find_job, plan_switch
+from vaultos.jobs.listing import list_jobs
+from vaultos.jobs.runner import start_job
 from vaultos.jobs.runs import Run
 from vaultos.vault.journal import Journal, Turn
 
@@ -18,7 +17,7 @@ _RUNS = 10
 
 
 def listing(desk: Desk) -> Json:
-    rows = list_jobs(desk.hub.vault, desk.config, desk.profile.name, _RUNS)
+    rows = list_jobs(desk.hub.vault, desk.config, desk.hub.delivery, desk.profile.name, _RUNS)
     jobs = [_job(desk, row) for row in rows if desk.vault.can_read(row["path"])]
     return {"jobs": jobs, "serving": bool(Instance(desk.config, desk.hub.root).card())}
 

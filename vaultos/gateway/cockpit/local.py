@@ -19,7 +19,7 @@ from starlette.routing import Route
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.gateway.cockpit.app import Cockpit
-from vaultos.gateway.cockpit.desk import USE
+from vaultos.gateway.cockpit.context import USE
 from vaultos.gateway.http.errors import Refusal, json_object, refusal_of
 from vaultos.gateway.http.guard import Guard, Rules, is_same, presented_key
 from vaultos.gateway.http.server import running, url_of

@@ -1,7 +1,7 @@
 """What a profile remembers: listing, adding and forgetting."""
 
 from vaultos.errors import NotFound
-from vaultos.gateway.cockpit.desk import Desk, Json
+from vaultos.gateway.cockpit.context import Desk, Json
 from vaultos.memory import facts, forgetting
 from vaultos.memory.facts import Fact
 from vaultos.memory.ledger import Ledger

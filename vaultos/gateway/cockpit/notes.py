@@ -4,7 +4,7 @@ from itertools import islice
 
 from starlette.responses import Response
 
-from vaultos.gateway.cockpit.desk import Desk, Json
+from vaultos.gateway.cockpit.context import Desk, Json
 from vaultos.gateway.cockpit.markdown import Node
 from vaultos.index.types import Hit, SearchRequest
 from vaultos.tools.images import is_image, read_image

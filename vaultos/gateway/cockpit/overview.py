@@ -8,7 +8,7 @@ from vaultos.agent.transcript.store import summaries
 from vaultos.errors import VaultosError
 from vaultos.gateway.cockpit import changes, voice
 from vaultos.gateway.cockpit.chat import Rooms
-from vaultos.gateway.cockpit.desk import USE, Desk, Json
+from vaultos.gateway.cockpit.context import USE, Desk, Json
 from vaultos.gateway.http.errors import Refusal
 from vaultos.index.types import SearchRequest
 from vaultos.memory.conversations import index_of, search_conversations

@@ -8,15 +8,15 @@ from dataclasses import replace
 from vaultos.agent.events import Event
 from vaultos.agent.messages import AssistantMessage, Context
 from vaultos.agent.protocols import Approval
-from vaultos.commands.command import Call, Command, Result
-from vaultos.commands.driver import Driver
-from vaultos.commands.table import is_command
 from vaultos.errors import Conflict, UsageError
+from vaultos.gateway.chat.questions import WAIT_SECONDS
 from vaultos.gateway.cockpit.timeline import Item, Timeline
 from vaultos.gateway.http.settings import Key
-from vaultos.gateway.questions import WAIT_SECONDS
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
+from vaultos.runtime.commands.command import Call, Command, Result
+from vaultos.runtime.commands.driver import Driver
+from vaultos.runtime.commands.table import is_command
 from vaultos.tools.approval.legible import legible
 
 _MOVING = ("new", "resume", "branch", "profile", "retry")  # they change which turns stand

@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse, Response
 from vaultos import speech
 from vaultos.config import Config
 from vaultos.errors import MissingExtra, UsageError, VaultosError
-from vaultos.gateway.cockpit.desk import USE, Desk
+from vaultos.gateway.cockpit.context import USE, Desk
 from vaultos.gateway.cockpit.markdown import spoken
 from vaultos.gateway.hub import Hub
 from vaultos.speech.synthesis import speak, speaking_settings

@@ -5,9 +5,9 @@ import time
 from contextlib import ExitStack
 
 from vaultos.gateway.failures import close_or_warn
-from vaultos.gateway.http.asking import Asking, digest
+from vaultos.gateway.http.histories import Trail
 from vaultos.gateway.http.reply import Reply
-from vaultos.gateway.http.trail import Trail
+from vaultos.gateway.http.request import Asking, digest
 from vaultos.gateway.http.turn import Turn, earlier_of
 from vaultos.gateway.hub import Hub
 from vaultos.runtime.agent import Agent

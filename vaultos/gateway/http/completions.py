@@ -11,12 +11,12 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from vaultos.agent.messages import Usage
-from vaultos.gateway.http.asking import Asking, read_asking
+from vaultos.gateway.adapter import Link
 from vaultos.gateway.http.chats import Chats
 from vaultos.gateway.http.errors import Refusal, json_object, refusal_of
 from vaultos.gateway.http.reply import Reply
+from vaultos.gateway.http.request import Asking, read_asking
 from vaultos.gateway.http.turn import answer_aside
-from vaultos.gateway.link import Link
 from vaultos.runtime.answer import Answer
 
 MOST_TURNS = 100  # at once

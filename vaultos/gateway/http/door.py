@@ -13,19 +13,18 @@ from starlette.routing import Route
 
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.fields import Fields
-from vaultos.gateway.adapter import Gateway
+from vaultos.gateway.adapter import Gateway, Link
 from vaultos.gateway.cockpit.app import Cockpit
 from vaultos.gateway.delivery import gateway_settings
-from vaultos.gateway.http.capturing import Captures
+from vaultos.gateway.http.capture import Captures
 from vaultos.gateway.http.completions import Completions
 from vaultos.gateway.http.errors import refusal_of
 from vaultos.gateway.http.guard import Guard, is_same, presented_key
 from vaultos.gateway.http.mcp import McpServers
-from vaultos.gateway.http.searching import search
+from vaultos.gateway.http.search import search
 from vaultos.gateway.http.server import listen, running, url_of
 from vaultos.gateway.http.settings import Key, address, check_shell, read_keys, read_rules
 from vaultos.gateway.http.webhooks import PREFIX, Webhooks, read_hooks
-from vaultos.gateway.link import Link
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 from vaultos.agent.model import ModelError
 from vaultos.config import Config
 from vaultos.errors import Conflict, EditRefused, Forbidden, NotFound, UsageError, VaultosError
-from vaultos.gateway.failures import explain
+from vaultos.runtime.failures import explain
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _KINDS = (

@@ -11,10 +11,10 @@ from vaultos.agent.events import (
     ToolFinished,
     ToolStarted,
 )
-from vaultos.commands.command import paragraphs
 from vaultos.config import Config
-from vaultos.gateway.streaming import safe_length
+from vaultos.gateway.chat.streaming import safe_length
 from vaultos.runtime.answer import Answer
+from vaultos.runtime.commands.command import paragraphs
 from vaultos.vault.syntax.active_content import InertStream
 
 CONTENT, REASONING = "content", "reasoning_content"

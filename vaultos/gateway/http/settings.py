@@ -6,10 +6,10 @@ from difflib import get_close_matches
 from vaultos.config import Config
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
+from vaultos.gateway.adapter import Link
 from vaultos.gateway.http.errors import Refusal
 from vaultos.gateway.http.guard import SHORTEST_KEY, Rules, host_name, is_loopback
 from vaultos.gateway.hub import Hub
-from vaultos.gateway.link import Link
 from vaultos.profiles.profile import default_profile, profile_names
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault

@@ -11,15 +11,15 @@ from vaultos.agent import history
 from vaultos.agent.messages import AssistantMessage, Context, Message, Text, UserMessage
 from vaultos.agent.model import Request
 from vaultos.errors import UsageError
-from vaultos.gateway.http import placing
-from vaultos.gateway.http.asking import Asking, Exchange, squeezed
+from vaultos.gateway.chat.images import decode_image
+from vaultos.gateway.chat.prompts import ATTACHED, save_attachment
+from vaultos.gateway.http import resume
 from vaultos.gateway.http.errors import Refusal
+from vaultos.gateway.http.histories import OPENING, Match, Point
 from vaultos.gateway.http.reply import Reply
-from vaultos.gateway.http.trail import OPENING, Match, Point
+from vaultos.gateway.http.request import Asking, Exchange, squeezed
 from vaultos.gateway.hub import Hub
-from vaultos.gateway.images import decode_image
 from vaultos.gateway.messages import Attachment
-from vaultos.gateway.prompts import ATTACHED, save_attachment
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
 from vaultos.vault.journal import Journal
@@ -49,16 +49,16 @@ class Turn:
         agent, match = self._agent, self._match
         shown = [] if self._last.said else [decode_image(url) for url in self._last.images]
         self._images = await self._save(shown)
-        if placing.go_on(agent, match):
+        if resume.go_on(agent, match):
             self._is_retry = match.point != match.latest
         elif agent.model_name:
-            kept = placing.entries_up_to(agent, match.point)
+            kept = resume.entries_up_to(agent, match.point)
             unknown = earlier_of(self._asking)[match.known if kept else 0 :]
             images = [await self._save(_usable_images(exchange)) for exchange in unknown]
-            if entries := kept + placing.brought(unknown, images, agent.config.redact):
+            if entries := kept + resume.brought(unknown, images, agent.config.redact):
                 source = match.point.session if kept and match.point else ""
-                placing.begin_with(agent, entries, source)
-        self._before = len(placing.marks(agent.entries()))
+                resume.begin_with(agent, entries, source)
+        self._before = len(resume.marks(agent.entries()))
 
     async def run(self) -> Answer:
         agent, reply = self._agent, self._reply
@@ -76,7 +76,7 @@ class Turn:
         """None if the message never reached a transcript."""
         agent, match, text = self._agent, self._match, self._reply.text
         is_there = agent.transcript and agent.transcript.home.can_read(agent.session)
-        marks = placing.marks(agent.entries()) if is_there else []
+        marks = resume.marks(agent.entries()) if is_there else []
         if len(marks) <= self._before:
             return None
         unsent = match.point.steps[: -match.known] if match.point else []

@@ -14,14 +14,14 @@ from starlette.responses import JSONResponse, Response
 
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
+from vaultos.gateway.adapter import Link
 from vaultos.gateway.http.errors import Refusal
 from vaultos.gateway.http.guard import SHORTEST_KEY, is_same
 from vaultos.gateway.http.settings import strong_secret, subtables
 from vaultos.gateway.hub import Hub
-from vaultos.gateway.jobs.runner import start_job
-from vaultos.gateway.link import Link
-from vaultos.gateway.store import State
+from vaultos.jobs.runner import start_job
 from vaultos.jobs.runs import Run
+from vaultos.runtime.store import State
 
 log = logging.getLogger(__name__)
 

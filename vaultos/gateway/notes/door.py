@@ -12,17 +12,17 @@ from typing import Any
 from vaultos.agent import tokens
 from vaultos.agent.events import ignore
 from vaultos.agent.messages import Context
-from vaultos.commands.command import paragraphs
 from vaultos.errors import Conflict, NotFound, Unreadable, VaultosError
-from vaultos.gateway.failures import explain
+from vaultos.gateway.chat.turns import Prompt, ask, ask_once
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.notes.lines import with_answer
 from vaultos.gateway.notes.listening import addressed, is_among, places_of
 from vaultos.gateway.notes.tracker import Tracked, Tracker, digest_of
-from vaultos.gateway.turns import Prompt, ask, ask_once
 from vaultos.index.service.watcher import Watcher
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
+from vaultos.runtime.commands.command import paragraphs
+from vaultos.runtime.failures import explain
 from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.vault import paths
 from vaultos.vault.edits import checks

@@ -14,7 +14,7 @@ from difflib import SequenceMatcher
 from typing import Any, Literal
 
 from vaultos.gateway.notes.lines import Request, requests_of
-from vaultos.gateway.store import State, Store
+from vaultos.runtime.store import State, Store
 from vaultos.vault import paths, sync_copies
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault

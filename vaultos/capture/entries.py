@@ -1,0 +1,148 @@
+"""What the device keeps of each capture for a week: to update it, and to offer it back."""
+
+import hashlib
+import time
+from collections.abc import Container, Iterator
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from vaultos.runtime.store import State, Store
+from vaultos.vault.edits.daily import CAPTURE
+from vaultos.vault.edits.plan import Change, as_text
+from vaultos.vault.journal import Journal
+from vaultos.vault.journal.database import Step, Turn, open_ledger
+from vaultos.vault.syntax.merge import with_newline
+from vaultos.vault.syntax.note import Note
+
+KEEP_SECONDS = 7 * 24 * 3600
+
+
+@dataclass
+class File:
+    name: str
+    path: str = ""  # in the vault; empty until it is there
+    refused: bool = False  # it will never come
+    words: str | None = None  # of a voice message, once they are known
+
+
+@dataclass
+class Piece:
+    """One message. An album's entry has several."""
+
+    body: str = ""
+    tags: list[str] = field(default_factory=list)
+    files: dict[str, File] = field(default_factory=dict)
+    clips: dict[str, str] = field(default_factory=dict)  # each address, and its note
+    redacted: bool = False  # a secret was kept out of a file, a recording's words or a clip
+
+
+@dataclass
+class Written:
+    key: str  # in the journal
+    path: str
+    heading: str
+    is_daily: bool
+    item: str  # with \n for every line end
+    tags: list[str]  # those that chose its place
+    twins: int = 0  # equal items above it
+
+
+@dataclass
+class Entry:
+    """One list item."""
+
+    key: str
+    gateway: str
+    chat: str
+    topic: str
+    sent: str  # in ISO form
+    pieces: dict[str, Piece] = field(default_factory=dict)
+    kept: float = field(default_factory=time.time)
+    written: Written | None = None
+    planned: Written | None = None  # the journal knows whether it was written
+    earlier: list[str] = field(default_factory=list)  # its item, before each update
+    revision: int = 0
+    is_repeat: bool = False  # an earlier wording may stand elsewhere
+    done: dict[str, str] = field(default_factory=dict)  # each request's key, and its confirmation
+    offered: float = 0  # when it was last offered back
+    turn: str = ""  # in the history, if that is not its `id`
+
+    @property
+    def id(self) -> str:
+        """For the person, and of its turn in `vaultos history`."""
+        return hashlib.sha256(self.key.encode(errors="replace")).hexdigest()[:10]
+
+    @property
+    def tags(self) -> list[str]:
+        return [tag for piece in self.pieces.values() for tag in piece.tags]
+
+    def advance(self) -> None:
+        """What was planned has been written."""
+        if self.written and self.planned and self.written.item != self.planned.item:
+            self.earlier.append(self.written.item)
+        self.written, self.planned, self.offered = self.planned, None, 0
+        self.revision += 1
+
+
+class Entries:
+    def __init__(self, store: Store) -> None:
+        self._state = State(store, "captures")
+
+    def get(self, key: str) -> Entry | None:
+        values = self._state.get(key)
+        return _entry(values) if values else None
+
+    def save(self, entry: Entry) -> None:
+        self._state.set(entry.key, asdict(entry))
+
+    def recent(self) -> list[Entry]:
+        """In the order sent. Those older than a week are forgotten."""
+        entries = []
+        for entry in map(_entry, self._state.all().values()):
+            if time.time() - entry.kept > KEEP_SECONDS:
+                self._state.delete(entry.key)
+            else:
+                entries.append(entry)
+        return sorted(entries, key=lambda entry: (entry.sent, entry.kept))
+
+
+def _entry(values: dict[str, Any]) -> Entry:
+    for id, piece in values["pieces"].items():
+        files = {name: File(**file) for name, file in piece["files"].items()}
+        values["pieces"][id] = Piece(**{**piece, "files": files})
+    for name in ("written", "planned"):
+        values[name] = values[name] and Written(**values[name])
+    return Entry(**values)
+
+
+def recent(journal: Journal, known: Container[str]) -> Iterator[Entry]:
+    """Those of the last week that stand, but for the turns in `known`."""
+    since = time.time() - KEEP_SECONDS
+    with open_ledger(journal.file) as ledger:
+        for turn, at in ledger.turns():
+            is_new = at > since and not (turn.origin == "capture" and turn.id in known)
+            for step in ledger.steps(turn.id) if is_new else ():
+                if step.state == "applied" and step.summary.startswith(CAPTURE):
+                    yield from _entries_of_step(turn, step, ledger.changes(step.id))
+
+
+def _entries_of_step(turn: Turn, step: Step, changes: list[Change]) -> Iterator[Entry]:
+    path, key = step.summary.removeprefix(CAPTURE), f"journal:{turn.id}:{step.id}"
+    for change in (each for each in changes if each.path == path):
+        old, new = (_lines(data) for data in (change.before or change.base, change.after))
+        same = next((at for at, line in enumerate(old) if new[at : at + 1] != [line]), len(old))
+        start = next((at for at in range(same, len(new)) if new[at].startswith("- ")), None)
+        if start is None:
+            continue
+        below = (at for at in range(start + 1, len(new)) if new[at] and new[at][0] != " ")
+        item = "\n".join(new[start : next(below, len(new))]).rstrip()
+        above = Note(path, "\n".join(new[:start])).headings
+        heading = above[-1].text if above else ""
+        written = Written(key, path, heading, True, item, [], new[:start].count(new[start]))
+        sent = datetime.fromtimestamp(step.time, UTC).isoformat()
+        yield Entry(key, turn.origin, "", "", sent, kept=step.time, written=written, turn=turn.id)
+
+
+def _lines(data: bytes | None) -> list[str]:
+    return with_newline(as_text(data or b"") or "", "\n").removeprefix("\ufeff").split("\n")

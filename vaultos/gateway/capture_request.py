@@ -1,0 +1,50 @@
+"""A request to capture a message, and the functions that the gateway loads through `kinds`:
+
+`async def capture(request: Capture) -> str`
+    Called for each message in `mode = "capture"` and for `/note`, in order for each chat, and for
+    each edit of such a message. It returns Markdown once the words are on disk, and only then is
+    the sender told. After a crash it is called again with the same `key`, and must not write twice.
+    If it raises, the sender is told, later messages go ahead, and it is tried again later (but not
+    after a UsageError or Undeliverable). Blocking work belongs in a thread.
+
+`async def transcribe(config: Config, name: str, data: bytes) -> str`
+    The words of a voice message in a chat. Without a way to transcribe, it raises a VaultosError.
+
+`def restore_offered(hub: Hub, gateway: str, everything: bool) -> str`
+    Puts lost captures back for `/restore`, and returns the reply. It blocks.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from vaultos.errors import VaultosError
+from vaultos.fields import Fields
+from vaultos.gateway.hub import Hub
+from vaultos.gateway.messages import Attachment, Incoming
+
+
+class Unfinished(VaultosError):
+    """It is saved, and the message confirms that, but another try may add a recording's words."""
+
+
+@dataclass(frozen=True)
+class Capture:
+    hub: Hub
+    gateway: str
+    settings: Fields  # its [gateways.NAME]
+    profile: str
+    message: Incoming  # without a leading /note
+    fetch: Callable[[Attachment], Awaitable[bytes]]  # it has retried; failure is a VaultosError
+    # Called once the words have their place in the note. Later messages need not wait for the rest.
+    placed: Callable[[], None] = lambda: None
+    can_repeat: bool = False  # whether the caller takes an Unfinished, and tries again
+
+    @property
+    def key(self) -> str:
+        """Names this message, or this edit, for `Journal.perform`."""
+        return f"{self.gateway}:{self.message.chat.id}:{self.message.id}"
+
+    @property
+    def original_key(self) -> str:
+        """The `key` of the message as first sent."""
+        return f"{self.gateway}:{self.message.chat.id}:{self.message.edit_of or self.message.id}"

@@ -1,0 +1,1 @@
+"""What every chat platform shares: routing, queues, commands, questions and replies."""

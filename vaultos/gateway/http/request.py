@@ -1,0 +1,160 @@
+"""A Chat Completions request, read once into what a turn needs."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from vaultos.errors import UsageError
+from vaultos.gateway.chat.images import MOST_IMAGES
+
+MOST_MESSAGES = 5000
+
+_ID_HEADERS = ("x-conversation-id", "x-openwebui-chat-id")
+# Clients hand reasoning back inside the reply, or leave it out.
+_REASONING = re.compile(r'<think>|<details type="reasoning"')
+# Open WebUI begins its own prompts so, and LibreChat its request for a title.
+_TASK = "### Task:"
+_TASK_MARKS = ("<chat_history>", "<type>")
+_OTHER_TASKS = re.compile(
+    r"[^\n]{0,40}a concise, 5-word-or-less title|Your task is to reflect the speaker's likely"
+)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A person's message, and the reply as the client shows it."""
+
+    asked: str
+    images: tuple[str, ...] = ()  # URLs
+    said: str = ""
+    documents: str = ""  # what the client put ahead of the person's words
+
+    @cached_property
+    def question(self) -> str:
+        return digest(self.asked, *self.images)
+
+    @cached_property
+    def step(self) -> str:
+        return self.question + digest("".join(self.said.split()))
+
+
+@dataclass(frozen=True)
+class Asking:
+    model: str
+    system: str
+    greeting: str  # replies ahead of the person's first message
+    exchanges: tuple[Exchange, ...]  # the last has a reply only if that is to be continued
+    user: str
+    chat_id: str  # empty unless the client names its conversations
+    stream: bool
+    with_usage: bool
+
+    def is_aside(self, openings: Sequence[str]) -> bool:
+        """Whether the client asks for itself: for a title, tags or the like."""
+        last = self.exchanges[-1]
+        if any(text.startswith(tuple(openings)) for text in (last.asked, self.system)):
+            return True
+        is_task = last.asked.startswith(_TASK) and any(m in last.asked for m in _TASK_MARKS)
+        return len(self.exchanges) == 1 and (is_task or bool(_OTHER_TASKS.match(last.asked)))
+
+
+def digest(*texts: str) -> str:
+    """The same whatever a client does to white space around and between words."""
+    return hashlib.sha256("\0".join(map(squeezed, texts)).encode()).hexdigest()[:16]
+
+
+def squeezed(text: str) -> str:
+    return " ".join(text.split())
+
+
+def read_asking(body: Mapping[str, Any], headers: Mapping[str, str]) -> Asking:
+    messages = body.get("messages")
+    if not isinstance(messages, list) or not 0 < len(messages) <= MOST_MESSAGES:
+        raise UsageError(f"'messages' must be a list of 1 to {MOST_MESSAGES:,} messages.")
+    if body.get("n") not in (None, 1):
+        raise UsageError("'n' must be 1: a turn can change notes, so it runs once.")
+    system, greeting, exchanges = _sort(messages)
+    if not exchanges or not (exchanges[-1].asked or exchanges[-1].images):
+        raise UsageError("'messages' needs a last user message with text or an image.")
+    options = _field(body, "stream_options", dict) or {}
+    return Asking(
+        model=_field(body, "model", str) or "",
+        system="\n\n".join(filter(None, system)),
+        greeting="\n\n".join(filter(None, greeting)),
+        exchanges=tuple(exchanges),
+        user=str(body.get("user") or headers.get("x-openwebui-user-id", "")),
+        chat_id=next(filter(None, map(headers.get, _ID_HEADERS)), ""),
+        stream=bool(_field(body, "stream", bool)),
+        with_usage=bool(options.get("include_usage")),
+    )
+
+
+def _sort(messages: list[Any]) -> tuple[list[str], list[str], list[Exchange]]:
+    system: list[str] = []
+    greeting: list[str] = []
+    exchanges: list[Exchange] = []
+    for number, message in enumerate(messages):
+        role = message.get("role") if isinstance(message, dict) else None
+        if role in ("tool", "function"):  # of another model: a client's tools are never called
+            continue
+        if role not in ("system", "developer", "user", "assistant"):
+            raise UsageError(f"messages[{number}] needs a 'role': system, user or assistant.")
+        text, images = _content(message.get("content"), f"messages[{number}].content")
+        if role == "user":
+            documents, asked = _unwrapped(text.strip())
+            exchanges.append(Exchange(asked, images, documents=documents))
+        elif role != "assistant":
+            system.append(text.strip())
+        elif exchanges:
+            said = "\n\n".join(filter(None, [exchanges[-1].said, _without_reasoning(text)]))
+            exchanges[-1] = replace(exchanges[-1], said=said if said.strip() else "")
+        else:
+            greeting.append(text.strip())
+    return system, greeting, exchanges
+
+
+def _content(content: object, where: str) -> tuple[str, tuple[str, ...]]:
+    if content is None or isinstance(content, str):
+        return content or "", ()
+    texts, images = [], []
+    for part in content if isinstance(content, list) else [content]:
+        match part:
+            case {"type": "text", "text": str(text)} | {"type": "refusal", "refusal": str(text)}:
+                texts.append(text)
+            case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
+                images.append(url)
+            case _:
+                raise UsageError(f"{where} must be text, or a list of text and image_url parts.")
+    if len(images) > MOST_IMAGES:
+        raise UsageError(f"{where} has more than {MOST_IMAGES} images.")
+    return "\n".join(texts), tuple(images)
+
+
+def _unwrapped(text: str) -> tuple[str, str]:
+    """Open WebUI puts documents ahead of a message, and later sends the message without them."""
+    documents, end, words = text.rpartition("</context>")
+    is_task = "</chat_history>" in words  # which quotes a message that has such a tag
+    if not (text.startswith(_TASK) and end) or is_task:
+        return "", text
+    query, _, repeated = words.strip().removeprefix("<user_query>").partition("</user_query>")
+    asked = repeated.strip() or query.strip()
+    return (documents + end, asked) if asked else ("", text)
+
+
+def _without_reasoning(text: str) -> str:
+    while _REASONING.match(start := text.lstrip()):
+        _, end, rest = start.partition("</think>" if start.startswith("<t") else "</details>")
+        if not end:
+            break
+        text = rest
+    return text
+
+
+def _field(body: Mapping[str, Any], name: str, kind: type) -> Any:
+    if (value := body.get(name)) is not None and not isinstance(value, kind):
+        expected = {str: "text", bool: "true or false", dict: "an object"}[kind]
+        raise UsageError(f"'{name}' must be {expected}.")
+    return value

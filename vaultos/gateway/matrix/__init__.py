@@ -1,1 +1,0 @@
-"""The Matrix gateway, on the client-server API."""

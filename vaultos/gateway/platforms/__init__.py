@@ -1,0 +1,1 @@
+"""The adapter of each chat platform."""

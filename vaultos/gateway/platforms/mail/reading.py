@@ -1,0 +1,319 @@
+"""A trusted mail as a message for the core."""
+
+import hashlib
+import logging
+import mimetypes
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from email import message_from_bytes, policy
+from email.message import EmailMessage, Message
+from email.utils import parsedate_to_datetime
+from typing import NamedTuple, cast
+
+from bs4 import BeautifulSoup, Tag
+from markdownify import MarkdownConverter
+
+from vaultos.gateway.messages import Attachment, Chat, Incoming
+from vaultos.gateway.platforms.mail import threads
+from vaultos.gateway.platforms.mail.trust import first
+from vaultos.runtime.commands.command import paragraphs
+from vaultos.tools.web.extract import decode
+
+log = logging.getLogger(__name__)
+
+MOST_ATTACHMENTS = 100
+LONGEST_HTML = 2_000_000  # characters
+
+_REPLY = re.compile(r"(?:re|aw|sv|antw|回复)\s?[:：]", re.IGNORECASE)
+_FORWARD = re.compile(r"\[?(?:fwd?|wg|tr|rv|enc|doorst|转发)\s?[:：]", re.IGNORECASE)
+_SIGNATURES = ("pgp-signature", "pkcs7-signature", "x-pkcs7-signature")
+
+# All below one of these is somebody else's. `reading.py` puts RULE where HTML has such a border.
+RULE = "-----Original Message-----"
+_BORDER = re.compile(
+    r"-{2,} ?(?:original|forwarded|urspr|weitergel|message (?:d'or|transf)|mensaje|messaggio"
+    r"|mensagem|oorspr|doorgest|пересыл|исходн|转发|原始|転送)[^\n]{0,40}--"
+    r"|(?:begin forwarded message|anfang der weitergeleiteten nachricht"
+    r"|début du message (?:réexpédié|transféré)|inicio del mensaje reenviado)\s?:",
+    re.IGNORECASE,
+)
+_FROM = re.compile(r"\**(?:From|Von|De|Da|Van|Från|От)\s?:")
+_SENT = re.compile(r"\**(?:Sent|Date|Gesendet|Datum|Envoyé|Enviado|Inviato|Verzonden|Skickat)\s?:")
+_WROTE = re.compile(r"wrote|schrieb|a écrit|escribió|ha scritto|schreef|escreveu|skrev|@")
+_STOCK = re.compile(r"Sent from my (?:iPhone|iPad)|Get \[?Outlook for (?:iOS|Android)\S*")
+
+_UNSEEN = "head, script, style, template, title, [hidden]"
+_HIDING = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+_QUOTES = (
+    "div.gmail_quote, div.yahoo_quoted, div.protonmail_quote, div.moz-forward-container, "
+    "div.moz-cite-prefix, div.gmail_signature, .moz-signature"
+)
+_BORDERS = "#divRplyFwdMsg, #mail-editor-reference-message-container"
+
+
+@dataclass
+class _Content:
+    texts: list[str] = field(default_factory=list)
+    enclosed: list[str] = field(default_factory=list)  # other mails, forwarded as attachments
+    files: list[Attachment] = field(default_factory=list)
+
+
+def outline(head: Message, sender: str, arrived: datetime) -> Incoming:
+    """What the headers alone tell. The id leaves out those that servers add on the way."""
+    marks = [first(head, name) for name in ("message-id", "date", "subject")]
+    id, written = _digest(*marks) + threads.id_of(head), written_at(head) or arrived
+    time = written if timedelta(0) <= arrived - written <= timedelta(days=7) else arrived
+    chat = Chat(sender, threads.topic_of(head) or _digest(*marks))
+    parent, subject = threads.parent_of(head), header(head, "subject")
+    key = threads.key_in(parent)
+    return Incoming(id, sender, chat, time=time, subject=subject, reply_to=parent, reply_to_key=key)
+
+
+def read(raw: bytes, message: Incoming) -> Incoming:
+    """Fills in an outline. A mail that cannot be taken apart comes whole, as a file."""
+    content = _Content()
+    try:
+        mail = message_from_bytes(raw, policy=policy.default)
+        _collect(mail, content)
+        if len(content.files) > MOST_ATTACHMENTS:
+            raise ValueError("too many attachments")
+    except Exception as error:  # the parser has many ways to fail
+        log.warning("A mail from %s is kept as a file: %r", message.sender, error)
+        content = _Content(files=[Attachment("file", "Mail.eml", data=raw)])
+    body, subject = paragraphs(*content.texts), message.subject
+    text, quoted, has_others = separate(body)
+    if _FORWARD.match(subject):
+        if not has_others and not content.enclosed:  # nothing shows where the sender's words end
+            text, quoted = "", body
+        subject, quoted = "", paragraphs(subject, quoted)
+    elif message.reply_to and _REPLY.match(subject):  # said before, perhaps by somebody else
+        subject = ""
+    elif re.match(r"/\w[\w.-]*(?:\s|$)", subject):
+        subject, text = "", paragraphs(subject, text)
+    # Some scripts give every mail the same Message-ID.
+    id = _digest(body, *content.enclosed, *(str(len(each.data)) for each in content.files))
+    return replace(
+        message,
+        id=id + message.id,
+        text=text,
+        subject=subject,
+        quoted=paragraphs(quoted, *content.enclosed),
+        attachments=tuple(content.files),
+    )
+
+
+def header(mail: Message, name: str) -> str:
+    """Decoded, and on one line."""
+    written = first(mail, name)[:2000]
+    if not written.isascii():
+        written = _text(written.encode(errors="surrogateescape"), "")
+    with suppress(ValueError, LookupError):
+        written = str(policy.default.header_factory("subject", written))
+    return " ".join(written.encode(errors="replace").decode().replace("\0", "").split())
+
+
+def written_at(mail: Message) -> datetime | None:
+    with suppress(ValueError, OverflowError):
+        time = parsedate_to_datetime(first(mail, "date"))
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    return None
+
+
+def _collect(part: EmailMessage, content: _Content) -> None:
+    kind = part.get_content_type()
+    children = cast(list[EmailMessage], part.get_payload()) if part.is_multipart() else []
+    if kind == "message/rfc822" and children:
+        inner, names = _Content(files=content.files), ("From", "Date", "Subject")
+        _collect(children[0], inner)
+        about = "\n".join(f"{name}: {header(children[0], name.lower())}" for name in names)
+        content.enclosed.append(paragraphs(about, *inner.texts, *inner.enclosed))
+    elif kind == "multipart/alternative" and children:
+        _choose(children, content)
+    elif children:
+        for child in children:
+            _collect(child, content)
+    elif part.get_content_subtype() not in _SIGNATURES:
+        data = cast(bytes, part.get_payload(decode=True) or b"")
+        # A multipart without children has lost its boundary.
+        is_text = kind in ("text/plain", "text/html") or kind.startswith("multipart/")
+        if is_text and not part.is_attachment() and not part.get_filename():
+            content.texts.append(_markdown(part, data).strip("\n"))
+        elif data:
+            content.files.append(_attachment(part, data))
+
+
+def _choose(versions: list[EmailMessage], content: _Content) -> None:
+    """The richest that has words. Plain text has lost its links, and is wrapped."""
+    texts: list[str] = []
+    for version in reversed(versions):
+        found = _Content(enclosed=content.enclosed, files=content.files)
+        if not texts or not version.get_content_type().startswith(("text/plain", "text/html")):
+            _collect(version, found)
+        texts = texts or [text for text in found.texts if text.strip()]
+    content.texts += texts
+
+
+def _markdown(part: EmailMessage, data: bytes) -> str:
+    text = re.sub(r"\r\n?", "\n", _text(data, part.get_content_charset() or ""))
+    if part.get_content_subtype() == "html":
+        if len(text) > LONGEST_HTML:
+            raise ValueError("too much HTML")
+        return to_markdown(text)
+    if str(part.get_param("format")).lower() == "flowed":
+        return _unflowed(text, str(part.get_param("delsp")).lower() == "yes")
+    return text
+
+
+def _text(data: bytes, charset: str) -> str:
+    data = data if charset.startswith("utf-16") else data.replace(b"\0", b"")
+    return decode(data, charset, "text/plain").encode(errors="replace").decode()
+
+
+def _unflowed(text: str, drops_space: bool) -> str:
+    """RFC 3676: a line that ends in a space goes on in the next."""
+    pieces: list[str] = []
+    open_depth = None
+    for line in text.split("\n"):
+        depth = len(line) - len(line.lstrip(">"))
+        words = line[depth:].removeprefix(" ")
+        if depth != open_depth or words == "-- ":
+            pieces.append("\n" + ">" * depth + " " * bool(depth))
+        flows = words.endswith(" ") and words != "-- "
+        pieces.append(words[:-1] if flows and drops_space else words)
+        open_depth = depth if flows else None
+    return "".join(pieces)[1:]
+
+
+def _attachment(part: EmailMessage, data: bytes) -> Attachment:
+    media_type = part.get_content_type()
+    name = (part.get_filename() or "Attachment").encode(errors="replace").decode()
+    if "." not in name:
+        name += mimetypes.guess_extension(media_type) or ".bin"
+    is_image = part.get_content_maintype() == "image"
+    return Attachment("image" if is_image else "file", name, "", media_type, len(data), data)
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16]
+
+
+# Tells the words that the sender wrote from those that they quote or forward.
+
+
+class Words(NamedTuple):
+    own: str
+    quoted: str
+    has_others: bool  # a quotation or a border was found, and not just a signature
+
+
+def separate(text: str) -> Words:
+    """Every line is in one or the other, but for a phone's stock signature."""
+    lines = text.split("\n")
+    own: list[str] = []
+    quoted: list[str] = []
+    has_others = in_code = in_signature = False
+    for at, line in enumerate(lines):
+        bare = line.strip()
+        if bare.startswith("```") and not in_signature:
+            in_code = not in_code and any(each.strip() == "```" for each in lines[at + 1 :])
+        if in_code:
+            own.append(line)
+        elif _BORDER.fullmatch(bare) or _starts_headers(lines[at : at + 4]):
+            if (last := _last_written(own)) is not None and set(own[last].strip()) <= set("_-"):
+                del own[last:]
+            quoted += ["", *lines[at + (bare == RULE) :]]
+            has_others = True
+            break
+        elif line.startswith(">"):
+            if not at or not lines[at - 1].startswith(">"):
+                quoted += ["", *_take_attribution(own)]
+            quoted.append(line[1:].removeprefix(" "))
+            has_others, in_signature = True, False
+        elif in_signature or line == "-- ":
+            quoted.append(line if in_signature else "")
+            in_signature = True
+        elif not _STOCK.fullmatch(bare):
+            own.append(line)
+    return Words(_tidy(own), _tidy(quoted), has_others)
+
+
+def _starts_headers(lines: list[str]) -> bool:
+    """Outlook marks what it quotes with nothing but its headers."""
+    return bool(_FROM.match(lines[0])) and any(map(_SENT.match, lines[1:]))
+
+
+def _take_attribution(own: list[str]) -> list[str]:
+    """Removes "On Monday, Sam wrote:", which may be wrapped over two lines."""
+    last = _last_written(own)
+    if last is None or not own[last].rstrip().endswith(":") or not _WROTE.search(own[last]):
+        return []
+    is_wrapped = last and re.match(r"(?:On|Am|Le|El|Il|Op|Em) .*\d:\d\d", own[last - 1])
+    start = last - 1 if is_wrapped else last
+    taken = own[start : last + 1]
+    if not re.search(r"[\d@]", "".join(taken)):
+        return []
+    del own[start:]
+    return taken
+
+
+def _last_written(lines: list[str]) -> int | None:
+    return next((at for at in reversed(range(len(lines))) if lines[at].strip()), None)
+
+
+def _tidy(lines: list[str]) -> str:
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in lines)).strip("\n")
+
+
+# A mail's HTML as Markdown, with each program's way of quoting turned into a quotation.
+
+
+class _Converter(MarkdownConverter):
+    def convert_div(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        """Mail programs make each line a div."""
+        if "_inline" in parent_tags:
+            return f" {text.strip()} "
+        if text.strip():
+            return "\n" + text.strip("\n") + "\n"
+        return "\n\n" if el.find("br") else ""
+
+    def convert_img(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        """A remote one would tell its owner when the note is read. Others are attachments."""
+        return "" if str(el.get("src")).startswith("cid:") else str(el.get("alt") or "")
+
+
+def to_markdown(html: str) -> str:
+    soup = BeautifulSoup(f"<div>{html}</div>", "html.parser")
+    for element in [*soup.select(_UNSEEN), *soup.find_all(style=_HIDING)]:
+        # An unclosed head holds the body.
+        if not element.find("body"):
+            element.extract()
+    for element in soup.select(_BORDERS):
+        border = soup.new_tag("p")
+        border.string = RULE
+        element.insert_before(border)
+    for element in soup.select(_QUOTES):
+        # Around a blockquote, the sender may have answered between the lines.
+        if not element.find("blockquote", recursive=False) or _is_forward(element):
+            element.name = "blockquote"
+    for element in soup.select("div.gmail_attr"):
+        element.name = "blockquote"
+    for element in soup.select(".gmail_signature_prefix"):
+        element.extract()
+    if not soup.find("th"):  # its tables are only layout
+        for element in soup.find_all(["table", "tbody", "tr", "td"]):
+            element.name = "div"
+    # Nothing is escaped, as people type [[links]] and #tags into mail.
+    converter = _Converter(
+        heading_style="ATX", bullets="-", escape_asterisks=False, escape_underscores=False
+    )
+    text = converter.convert_soup(soup).replace("\xa0", " ")
+    return re.sub(r"(?m)^-- *$", "-- ", text)  # HTML does not keep the space of a signature's mark
+
+
+def _is_forward(element: Tag) -> bool:
+    heading = element.select_one(".gmail_attr")
+    return "moz-forward-container" in element["class"] or bool(
+        heading and heading.get_text().lstrip().startswith("--")
+    )

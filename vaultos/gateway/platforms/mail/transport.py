@@ -1,0 +1,242 @@
+"""Reading an IMAP folder, where no mail is deleted, moved or marked, and sending by SMTP."""
+
+import asyncio
+import base64
+import logging
+import re
+import select
+import smtplib
+import socket
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from email import policy
+from email.headerregistry import Address
+from email.message import EmailMessage, Message
+from email.parser import BytesHeaderParser
+from email.utils import formatdate
+from typing import Any, TypeVar
+
+from vaultos.errors import ConfigError, MissingExtra, VaultosError
+from vaultos.gateway.adapter import Undeliverable
+from vaultos.gateway.chat.rendering import to_html
+from vaultos.gateway.messages import Outgoing
+from vaultos.gateway.platforms.mail import threads
+from vaultos.gateway.platforms.mail.settings import ADDRESS, Server
+
+Result = TypeVar("Result")
+
+_SECONDS = 60
+_LONGEST_HEAD = 2**18  # bytes
+_LONGEST_SUBJECT = 70
+
+# At the usual width, a long id would be encoded, and no program would know it again.
+_POLICY = policy.SMTP.clone(cte_type="7bit")
+_HEADERS = _POLICY.clone(max_line_length=998)
+
+
+@dataclass(frozen=True)
+class Envelope:
+    head: Message
+    arrived: datetime
+    size: int
+
+
+class Mailbox:
+    """The library blocks, so every call runs on one thread of its own."""
+
+    validity = 0  # the server changes it when the folder's numbers no longer hold
+
+    def __init__(self, server: Server, folder: str) -> None:
+        try:
+            import imapclient
+        except ImportError:
+            raise MissingExtra("The mail gateway", "mail") from None
+        logging.getLogger("imapclient").setLevel(logging.WARNING)  # below that, it logs the mail
+        self._library, self._server, self._folder = imapclient, server, folder
+        self._thread = ThreadPoolExecutor(1, "imap")
+        self._client: Any = None
+
+    async def open(self) -> None:
+        await self._call(self._open)
+
+    async def after(self, uid: int, since: datetime | None) -> list[int]:
+        """The numbers above `uid`, in order. `since` only narrows the search, to whole days."""
+        days = ["SINCE", (since - timedelta(days=1)).date()] if since else []
+
+        def search() -> list[int]:
+            self._client.noop()  # some servers show nothing new without it
+            return list(self._client.search(["UID", f"{uid + 1}:*", *days]))
+
+        return sorted(each for each in await self._call(search) if each > uid)
+
+    async def newest(self) -> int:
+        return max(await self._call(lambda: self._client.search(["UID", "*"])), default=0)
+
+    async def envelope(self, uid: int) -> Envelope | None:
+        """None if the mail has been removed."""
+        found = await self._fetch(uid, "BODY.PEEK[HEADER]", "INTERNALDATE", "RFC822.SIZE")
+        if not (head := found.get(b"BODY[HEADER]")):
+            return None
+        arrived = (found.get(b"INTERNALDATE") or datetime.now(UTC)).astimezone(UTC)
+        parsed = BytesHeaderParser().parsebytes(head if len(head) <= _LONGEST_HEAD else b"")
+        return Envelope(parsed, arrived, found[b"RFC822.SIZE"])
+
+    async def body(self, uid: int, most_bytes: int | None) -> bytes | None:
+        found = await self._fetch(
+            uid, f"BODY.PEEK[]<0.{most_bytes}>" if most_bytes else "BODY.PEEK[]"
+        )
+        return found.get(b"BODY[]<0>" if most_bytes else b"BODY[]")
+
+    async def wait(self, seconds: float) -> None:
+        """That long, or until the server has news."""
+
+        def idle() -> None:
+            self._client.idle()
+            select.select([self._client.socket()], [], [], seconds)
+            self._client.idle_done()
+
+        if await self._call(lambda: self._client.has_capability("IDLE")):
+            await self._call(idle)
+        else:
+            await asyncio.sleep(seconds)
+
+    def close(self) -> None:
+        def release() -> None:
+            with suppress(OSError, AttributeError):
+                self._client.shutdown()
+
+        with suppress(OSError, AttributeError):  # this wakes the thread
+            socket.socket.shutdown(self._client.socket(), socket.SHUT_RDWR)
+        self._thread.submit(release)
+        self._thread.shutdown(wait=False)
+
+    def _open(self) -> None:
+        server, errors = self._server, self._library.exceptions
+        self._client = client = self._library.IMAPClient(
+            server.host,
+            server.port,
+            ssl=server.security == "tls",
+            ssl_context=server.tls,
+            timeout=_SECONDS,
+        )
+        client.normalise_times = False
+        if server.security == "starttls":
+            client.starttls(server.tls)
+        try:
+            is_ascii = (server.user + server.password).isascii()
+            (client.login if is_ascii else client.plain_login)(server.user, server.password)
+        except errors.LoginError as error:
+            raise ConfigError(
+                f"{server} does not let {server.user} in: {str(error)[:200]}. Check the password; "
+                "it may need to be an app password."
+            ) from None
+        try:
+            self.validity = client.select_folder(self._folder, readonly=True)[b"UIDVALIDITY"]
+        except errors.IMAPClientError:
+            names = ", ".join(name for _, _, name in client.list_folders()[:30])
+            raise ConfigError(
+                f"{server} cannot open the 'folder' {self._folder!r}. It has: {names}."
+            ) from None
+
+    async def _fetch(self, uid: int, *items: str) -> dict[bytes, Any]:
+        return dict((await self._call(lambda: self._client.fetch([uid], items))).get(uid, {}))
+
+    async def _call(self, work: Callable[[], Result]) -> Result:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        except (OSError, self._library.exceptions.IMAPClientError) as error:
+            hint = "" if self.validity else " Check 'imap_host', 'imap_port' and 'imap_security'."
+            cause = str(error)[:300].rstrip(".")
+            raise VaultosError(f"Cannot read mail at {self._server}: {cause}.{hint}") from None
+
+
+# Writing a mail, and handing it to the SMTP server.
+
+
+def compose(
+    message: Outgoing, address: str, name: str, subject: str | None, references: list[str]
+) -> EmailMessage:
+    """Without the `subject` of a thread, it takes one from its first line."""
+    if not ADDRESS.fullmatch(message.chat.id):
+        raise Undeliverable(f"{message.chat.id!r} is not a mail address.")
+    mail = EmailMessage(_POLICY)
+    mail.set_content(message.text)
+    if html := to_html(message.text):
+        mail.add_alternative(html, subtype="html")
+    mail.policy = _HEADERS
+    if subject is None:
+        subject = _first_line(message.text)
+    elif not subject.lower().startswith("re:"):
+        subject = f"Re: {subject}"
+    mail["From"] = Address(" ".join(name.split()), addr_spec=address)
+    mail["To"] = message.chat.id
+    # The library decodes what it is given, and a decoded line break would start a header.
+    mail["Subject"] = subject.replace("=?", "= ?").strip()
+    mail["Date"] = formatdate(localtime=True)
+    mail["Message-ID"] = threads.new_id(message.chat.topic, message.key, address)
+    if references := [each for each in references if "=?" not in each]:
+        mail["In-Reply-To"], mail["References"] = references[-1], " ".join(references)
+    # These keep an absence notice, or another vaultos, from answering.
+    mail["Auto-Submitted"] = "auto-generated" if message.purpose == "delivery" else "auto-replied"
+    mail["X-Auto-Response-Suppress"] = "All"
+    mail["X-Mailer"] = "vaultos"
+    return mail
+
+
+def submit(server: Server, mail: EmailMessage, sender: str, recipient: str) -> None:
+    try:
+        with closing(_connect(server, sender.partition("@")[2])) as smtp:
+            if server.security == "starttls":
+                smtp.starttls(context=server.tls)
+            smtp.ehlo()
+            if smtp.has_extn("auth"):
+                _log_in(smtp, server)
+            smtp.sendmail(sender, [recipient], mail.as_bytes())
+            with suppress(OSError):  # the mail has been taken
+                smtp.quit()
+    except smtplib.SMTPAuthenticationError:
+        raise ConfigError(
+            f"{server} refuses the password of {server.user}. It may need an app password."
+        ) from None
+    except smtplib.SMTPRecipientsRefused as error:
+        raise _refusal(server, *error.recipients[recipient]) from None
+    except smtplib.SMTPDataError as error:
+        raise _refusal(server, error.smtp_code, error.smtp_error) from None
+    except (OSError, UnicodeError) as error:
+        raise VaultosError(
+            f"Cannot send through {server}: {str(error).rstrip('.')}. If that goes on, check "
+            "'smtp_host', 'smtp_port' and 'smtp_security'."
+        ) from None
+
+
+def _connect(server: Server, domain: str) -> smtplib.SMTP:
+    if server.security == "tls":
+        return smtplib.SMTP_SSL(
+            server.host, server.port, domain, timeout=_SECONDS, context=server.tls
+        )
+    return smtplib.SMTP(server.host, server.port, domain, _SECONDS)
+
+
+def _log_in(smtp: smtplib.SMTP, server: Server) -> None:
+    if (server.user + server.password).isascii():
+        smtp.login(server.user, server.password)
+        return
+    words = base64.b64encode(f"\0{server.user}\0{server.password}".encode()).decode()
+    code, said = smtp.docmd("AUTH", f"PLAIN {words}")
+    if code != 235:
+        raise smtplib.SMTPAuthenticationError(code, said)
+
+
+def _refusal(server: Server, code: int, said: bytes | str) -> VaultosError:
+    words = said.decode(errors="replace") if isinstance(said, bytes) else said
+    kind = Undeliverable if code >= 500 else VaultosError
+    return kind(f"{server} answered {code}: {' '.join(words.split())[:300]}")
+
+
+def _first_line(text: str) -> str:
+    lines = (" ".join(re.sub(r"^[#>\s-]+|[*`]|\[\[|\]\]", "", x).split()) for x in text.split("\n"))
+    line = next(filter(None, lines), "From vaultos")
+    return line if len(line) <= _LONGEST_SUBJECT else line[: _LONGEST_SUBJECT - 1].rstrip() + "…"

@@ -1,0 +1,99 @@
+"""The small chores of `serve`."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import schedule
+
+from vaultos.errors import VaultosError
+from vaultos.gateway.chat.core import Core
+from vaultos.gateway.hub import Hub
+from vaultos.jobs.job import OWNER
+from vaultos.jobs.runs import prune_runs
+from vaultos.profiles.profile import default_profile
+from vaultos.runtime.failures import explain
+from vaultos.runtime.store import Store
+from vaultos.skills.curator import curate_if_due
+from vaultos.vault import edits, paths
+from vaultos.vault.journal import Journal, Turn
+from vaultos.vault.settings import read_settings
+
+log = logging.getLogger(__name__)
+
+KEEP_DAYS = 30  # the ids of what was handled or sent, by which a repeat is known
+MOST_KEPT = 100_000
+
+
+async def keep_house(hub: Hub, cores: Mapping[str, Core]) -> None:
+    async def rest() -> None:
+        for core in list(cores.values()):
+            await core.rest()
+
+    async def tidy() -> None:
+        prune(hub.store)
+        if claim_home(hub):
+            await asyncio.to_thread(curate_if_due, hub.vault, hub.config)  # once a week
+
+    async def prune_entries() -> None:
+        if hub.is_home():
+            await asyncio.to_thread(prune_runs, hub.vault, datetime.now(UTC))
+
+    due: list[Callable[[], Awaitable[None]]] = [tidy, prune_entries]
+    chores = schedule.Scheduler()
+    chores.every(5).minutes.do(due.append, rest)
+    chores.every().hour.do(due.append, tidy)
+    chores.every().day.do(due.append, prune_entries)
+    while True:
+        while due:
+            try:
+                await due.pop(0)()
+            except Exception as error:
+                log.warning("A chore failed: %s", explain(error))
+        await asyncio.sleep(max(chores.idle_seconds or 0, 1))
+        chores.run_pending()
+
+
+def prune(store: Store) -> None:
+    before = time.time() - KEEP_DAYS * 24 * 3600
+    for table, is_over in (("inbox", "body IS NULL"), ("outbox", "state != 'waiting'")):
+        is_old = f"time < ? OR seq <= (SELECT max(seq) FROM {table}) - ?"
+        store.run(f"DELETE FROM {table} WHERE {is_over} AND ({is_old})", before, MOST_KEPT)
+
+
+def claim_home(hub: Hub) -> bool:
+    """Make this the `home_device`, if Settings.md names none. Returns whether it is that now."""
+    vault, config = hub.vault, hub.config
+    try:
+        if vault.can_read(paths.SETTINGS) and not read_settings(vault).text("home_device"):
+            Journal(vault, config).perform(
+                lambda: edits.set_property(vault, paths.SETTINGS, "home_device", config.device),
+                Turn("Claim the home device", "job"),
+            )
+        _tell_if_renamed(hub)
+        return hub.is_home()
+    except VaultosError as error:
+        log.warning("Cannot tell whether this is the home device: %s", error)
+        return False
+
+
+def _tell_if_renamed(hub: Hub) -> None:
+    """A Mac's host name can change with the network, and no job would ever run again."""
+    state, name = hub.state("home"), hub.config.device
+    before, home = state.get("device", name), read_settings(hub.vault).text("home_device")
+    if name.casefold() != before.casefold() == home.casefold():
+        text = (
+            f"Jobs and requests in notes have stopped: this device was '{before}', and is now "
+            f"named '{name}'. Put `device = \"{before}\"` at the top of its config.toml, "
+            "or change `home_device` in Settings.md."
+        )
+        log.warning("%s", text)
+        delivery = hub.delivery(default_profile(hub.vault))
+        for target in delivery.expand(OWNER):
+            with suppress(VaultosError):
+                delivery.deliver(target, text, f"renamed:{time.time()}", outside=False)
+                break
+    state.set("device", name)

@@ -1,0 +1,186 @@
+"""The one `serve` of a vault on a device: its lock, its log, ending it, and its system service."""
+
+import json
+import logging
+import os
+import plistlib
+import re
+import shlex
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+from typing import Any
+
+import psutil
+from filelock import FileLock, Timeout
+
+from vaultos.config import Config
+from vaultos.errors import Conflict, UsageError, VaultosError
+
+LOG_BYTES = 2**20  # in each of three files
+
+_STOP_SECONDS = 30
+
+# These say where config.toml and the data are. Secrets belong in .env, never in a unit.
+_PASSED_ON = ("PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "VAULTOS_MODEL")
+
+
+class Instance:
+    def __init__(self, config: Config, vault_root: Path, name: str = "serve") -> None:
+        self._config, self._folder = config, config.data_folder(vault_root)
+        self._card = self._folder / f"{name}.json"
+        self.log = self._folder / "serve.log"
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        try:
+            lock = FileLock(self._folder / "serve.lock", mode=0o600).acquire(blocking=False)
+        except Timeout as error:
+            which = f" (process {card['pid']})" if (card := self.card()) else ""
+            raise Conflict(
+                f"`vaultos serve` already runs for this vault{which}. `vaultos stop` ends it."
+            ) from error
+        with lock, self.announced():
+            yield
+
+    @contextmanager
+    def announced(self) -> Iterator[None]:
+        """So that `card` and `stop` find this process."""
+        started = datetime.now().astimezone().isoformat(timespec="seconds")
+        card = {"pid": os.getpid(), "born": _birth(psutil.Process()), "started": started}
+        self._card.write_text(json.dumps(card))
+        try:
+            yield
+        finally:
+            self._card.unlink(missing_ok=True)
+
+    def card(self) -> dict[str, Any]:
+        """Empty if none runs. After a kill, its process id may have gone to another program."""
+        with suppress(OSError, ValueError, KeyError, psutil.Error):
+            card: dict[str, Any] = json.loads(self._card.read_bytes())
+            process = psutil.Process(card["pid"])
+            if abs(_birth(process) - card["born"]) < 2 and process.status() != psutil.STATUS_ZOMBIE:
+                return card
+        return {}
+
+    def stop(self) -> bool:
+        """Whether one was running. Killing it, if it comes to that, loses nothing."""
+        if not (card := self.card()):
+            return False
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(card["pid"])
+            process.terminate()
+            deadline = time.monotonic() + _STOP_SECONDS
+            while self.card() == card:
+                if time.monotonic() > deadline:
+                    process.kill()
+                    break
+                time.sleep(0.05)
+        return True
+
+    @contextmanager
+    def logging(self) -> Iterator[None]:
+        """To the log and to stderr. Libraries log only warnings: some put a token in each URL."""
+        root, own = logging.getLogger(), logging.getLogger("vaultos")
+        before = root.handlers, own.handlers, own.level
+        self.log.touch(0o600)
+        file = RotatingFileHandler(self.log, maxBytes=LOG_BYTES, backupCount=2, encoding="utf-8")
+        root.handlers, own.handlers = [file, logging.StreamHandler(sys.stderr)], []
+        own.setLevel(logging.INFO)
+        for handler in root.handlers:
+            handler.setFormatter(_Redacting(self._config))
+        try:
+            yield
+        finally:
+            root.handlers, own.handlers = before[:2]
+            own.setLevel(before[2])
+            file.close()
+
+
+class _Redacting(logging.Formatter):
+    def __init__(self, config: Config) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+        self._first = config
+
+    def format(self, record: logging.LogRecord) -> str:
+        text = self._first.secrets.redact_log(super().format(record))
+        with suppress(VaultosError):  # one may have been added since
+            text = Config(self._first.home).secrets.redact_log(text)
+        return "".join(c if c.isprintable() or c == "\n" else " " for c in text[:20_000])
+
+
+def _birth(process: psutil.Process) -> float:
+    """On Linux, setting the clock moves the times of boot and of birth alike."""
+    return float(process.create_time() - (psutil.boot_time() if sys.platform == "linux" else 0))
+
+
+# The file by which systemd or launchd keeps `serve` running.
+
+
+@dataclass(frozen=True)
+class Unit:
+    path: Path
+    text: str
+    start: str  # commands for the person to run
+    end: str
+
+
+def unit_for(config: Config, vault_root: Path, platform: str = sys.platform) -> Unit:
+    name = config.data_folder(vault_root).name.lower()
+    command = [sys.executable, "-P", "-m", "vaultos", "serve", "--vault", str(vault_root)]
+    variables = {key: os.environ[key] for key in _PASSED_ON if os.environ.get(key)}
+    variables |= {"VAULTOS_HOME": str(config.home)} if config.home else {}
+    if platform == "darwin":
+        return _launchd(f"vaultos.{name}", command, variables)
+    if platform == "linux":
+        return _systemd(f"vaultos-{name}.service", command, variables)
+    raise UsageError(
+        "This writes units for systemd and launchd only. On Windows, have Task Scheduler run "
+        f'this at log on: "{sys.executable}" -P -m vaultos serve --vault "{vault_root}"'
+    )
+
+
+def _systemd(name: str, command: list[str], variables: dict[str, str]) -> Unit:
+    # $ starts a variable in an argument, but not in the program's path or in Environment=.
+    words = [_quoted(command[0]), *(_quoted(word).replace("$", "$$") for word in command[1:])]
+    lines = [
+        *("[Unit]", "Description=vaultos: gateways, jobs and requests in notes"),
+        *("StartLimitIntervalSec=0", "", "[Service]", f"ExecStart={' '.join(words)}"),
+        *(f"Environment={_quoted(f'{key}={value}')}" for key, value in variables.items()),
+        *("Restart=on-failure", "RestartSec=10", "", "[Install]", "WantedBy=default.target", ""),
+    ]
+    folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"
+    return Unit(
+        folder / name,
+        "\n".join(lines),
+        f"systemctl --user daemon-reload\nsystemctl --user enable --now {name}\n"
+        "loginctl enable-linger  # so that it also runs while you are logged out",
+        f"systemctl --user stop {name}\nsystemctl --user daemon-reload",
+    )
+
+
+def _quoted(word: str) -> str:
+    escaped = re.sub(r'[\\"]', r"\\\g<0>", word).replace("%", "%%")
+    return '"' + re.sub(r"[\x00-\x1f\x7f]", lambda c: f"\\x{ord(c[0]):02x}", escaped) + '"'
+
+
+def _launchd(label: str, command: list[str], variables: dict[str, str]) -> Unit:
+    path = Path.home() / "Library/LaunchAgents" / f"{label}.plist"
+    values = {
+        "Label": label,
+        "ProgramArguments": command,
+        "EnvironmentVariables": variables,
+        "RunAtLoad": True,
+        "KeepAlive": {"SuccessfulExit": False},
+    }
+    return Unit(
+        path,
+        plistlib.dumps(values).decode(),
+        f"launchctl bootstrap gui/$(id -u) {shlex.quote(str(path))}",
+        f"launchctl bootout gui/$(id -u)/{label}",
+    )

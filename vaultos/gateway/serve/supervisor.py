@@ -1,0 +1,128 @@
+"""Runs every gateway and task of one vault, and starts again any that fails."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+
+from vaultos.config import Config
+from vaultos.errors import ConfigError, VaultosError
+from vaultos.gateway import kinds
+from vaultos.gateway.adapter import Adapter, Gateway, Link
+from vaultos.gateway.chat.core import Core
+from vaultos.gateway.delivery import gateways_of
+from vaultos.gateway.failures import pause_after
+from vaultos.gateway.hub import Hub, open_hub
+from vaultos.gateway.serve.housekeeping import claim_home, keep_house
+from vaultos.plugins.extensions import Extensions
+from vaultos.runtime.failures import explain
+from vaultos.runtime.store import State
+from vaultos.vault.recovery import check_usable
+from vaultos.vault.vault import Vault
+
+log = logging.getLogger(__name__)
+
+_STEADY_SECONDS = 60  # a run that lasted this long makes the next pause short again
+_CLOSING_SECONDS = 10
+
+
+class Server:
+    def __init__(self, hub: Hub) -> None:
+        self.hub = hub
+        self.cores: dict[str, Core] = {}
+        self._connected: dict[str, asyncio.Event] = {}
+        self._errors = State(hub.store, "errors")
+
+    def work(self, with_tasks: bool) -> dict[str, Callable[[], Awaitable[None]]]:
+        work: dict[str, Callable[[], Awaitable[None]]] = {
+            name: partial(self._run_gateway, name)
+            for name in gateways_of(self.hub.config, self.hub.vault)
+        }
+        if with_tasks:
+            work |= {f"task:{name}": partial(self._run_task, name) for name in kinds.TASKS}
+            work["task:housekeeping"] = partial(keep_house, self.hub, self.cores)
+        for name in self._errors.all():
+            self._errors.delete(name)
+        return work
+
+    async def supervise(self, name: str, run: Callable[[], Awaitable[None]]) -> None:
+        failures, task = 0, asyncio.current_task()
+        while True:
+            started, error = time.monotonic(), None
+            try:
+                await run()
+            except (Exception, SystemExit) as raised:  # uvicorn exits if its port is taken
+                error = raised
+            if task and task.cancelling():  # it swallowed the cancellation
+                return
+            failures = 1 if time.monotonic() - started > _STEADY_SECONDS else failures + 1
+            cause, pause = explain(error) if error else "It ended.", pause_after(error, failures)
+            log.warning("%s: %s Starting it again in %.0f s.", name, cause, pause)
+            try:
+                self._errors.set(
+                    name, {"text": self.hub.config.secrets.redact_log(cause), "at": time.time()}
+                )
+            except VaultosError as problem:
+                log.warning("%s", problem)
+            await asyncio.sleep(pause)
+
+    async def _run_task(self, name: str) -> None:
+        await kinds.load(kinds.TASKS[name])(self.hub)
+
+    async def _run_gateway(self, name: str) -> None:
+        hub = self.hub
+        settings = gateways_of(hub.config, hub.vault).get(name)
+        if not settings:
+            raise ConfigError(f"{hub.config.path} no longer has this gateway.")
+        factory = kinds.factory_of(settings.text("kind").lower(), hub.extensions, settings.where)
+        link = Link(hub, name, settings)
+        link.connected = self._connected.setdefault(name, link.connected)
+        gateway = factory(link)
+        if not isinstance(gateway, Gateway):
+            raise ConfigError(f"{settings.where}: this kind's factory must return a Gateway.")
+        try:
+            if isinstance(gateway, Adapter):
+                self._attach(gateway)
+            log.info("%s: starting.", name)
+            await gateway.run()
+        finally:
+            link.connected.clear()
+            async with asyncio.timeout(2 * _CLOSING_SECONDS):
+                core, deadline = self.cores.get(name), time.monotonic() + _CLOSING_SECONDS / 2
+                # A part that is cut off on its way would be sent again.
+                while core and core.line.calls and time.monotonic() < deadline:
+                    await asyncio.sleep(0.02)
+                await gateway.close()
+
+    def _attach(self, adapter: Adapter) -> None:
+        link = adapter.link
+        link.settings.choice("mode", ("chat", "capture"), "chat")
+        if link.name not in self.cores:
+            self.cores[link.name] = Core(adapter)
+        link.receiver = core = self.cores[link.name]
+        core.line.adapter = adapter
+        core.line.people.note_first()
+        core.line.people.listed()  # a mistake in these shows now, and not at the first message
+
+
+@asynccontextmanager
+async def serving(
+    vault: Vault, config: Config, extensions: Extensions | None = None, with_tasks: bool = True
+) -> AsyncIterator[Server]:
+    """Everything runs while this is open. The caller sees to it that there is only one."""
+    check_usable(vault, config)
+    with open_hub(vault, config, extensions) as hub:
+        server = Server(hub)
+        work = server.work(with_tasks)
+        if with_tasks:
+            claim_home(hub)
+        tasks = [asyncio.create_task(server.supervise(name, run)) for name, run in work.items()]
+        try:
+            yield server
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await asyncio.gather(*(core.close() for core in server.cores.values()))

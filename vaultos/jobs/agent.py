@@ -1,0 +1,111 @@
+"""A run's agent. It is new each time, has nobody to ask, and cannot reach any job's note."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+
+from vaultos.agent import tokens
+from vaultos.agent.events import Emit, ignore
+from vaultos.agent.messages import Context
+from vaultos.errors import ConfigError
+from vaultos.jobs.delivery import reports_to_group
+from vaultos.jobs.hub import Hub
+from vaultos.jobs.job import Job, jobs_folder
+from vaultos.memory.provenance import sources_of
+from vaultos.runtime.agent import Agent
+from vaultos.runtime.answer import Answer
+from vaultos.runtime.passages import SET_UP
+from vaultos.runtime.run import Run
+from vaultos.skills.catalog import Catalog
+from vaultos.skills.offer import INVOKED
+from vaultos.tools.registry import profile_toolsets
+from vaultos.tools.tool import ToolContext, Toolset
+from vaultos.vault.journal import Journal
+
+SILENT = "[SILENT]"
+
+_BARRED = ("jobs", "clarify")
+_SKILL_TOKENS = 3000
+_HOW = (
+    "This is an unattended run of the job '{name}', and the message is its prompt. Nobody can "
+    "answer a question, and you cannot schedule anything. Your last reply is passed on to the "
+    f"person as it is. If there is nothing worth telling them, reply with {SILENT} alone."
+)
+
+
+class JobAgent(Agent):
+    def __init__(self, hub: Hub, job: Job, read_only: bool) -> None:
+        super().__init__(
+            hub.root,
+            profile=job.profile,
+            config=hub.config,
+            index=hub.index,
+            extensions=hub.extensions,
+            door="job",
+            origin="job",
+            typed=False,
+            group=reports_to_group(hub, job),
+        )
+        self._job, self._read_only = job, read_only
+        self._turn_ids: list[str] = []
+        self._context: ToolContext | None = None
+
+    async def work(self, context: Sequence[Context]) -> Answer:
+        job = self._job
+        if not self.model_name:
+            raise ConfigError(f"No model is set. {SET_UP}")
+        notice = Context("notice", _HOW.format(name=job.name))
+        skills = await asyncio.to_thread(self._skills)
+        self.begin(job.name)
+        answer = await self.ask(
+            job.prompt or "Follow the skill.", context=[notice, *skills, *context]
+        )
+        while answer.ending == "end" and await self.wait_for_report():
+            answer = await self.ask("")
+        return answer
+
+    def has_read_outside_text(self) -> bool:
+        return bool(
+            self._context and replace(self._context, history=self.entries()).has_read_outside_text
+        )
+
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys(path for entry in self.entries() for path in sources_of(entry)))
+
+    def written(self) -> list[str]:
+        """The paths that it changed, even if it did not finish."""
+        journal = Journal(self.vault, self.config)
+        return [change.path for turn in self._turn_ids for change in journal.changes_of(turn)]
+
+    def prepare(self, emit: Emit = ignore, label: str = "") -> Run:
+        scope = self.profile.scope  # or under `approval: never`, write_note could schedule
+        scope = replace(scope, deny=(*scope.deny, jobs_folder(self.profile.name)))
+        self.profile = replace(self.profile, scope=scope)
+        offered = profile_toolsets(self.profile, self.config, self.extensions.toolsets)
+        self.toolsets = [each.name for each in offered if each.name not in _BARRED]
+        run = super().prepare(emit, f"Job: {self._job.name}")
+        self._turn_ids.append(run.context.turn.id)
+        self._context = run.context
+        if not self._read_only:
+            return run
+        wiring = replace(run.wiring, toolsets=_reading(run.wiring.toolsets))
+        return Run(wiring, replace(run.context, host=None), self.entries(), self.transcript, emit)
+
+    def _skills(self) -> list[Context]:
+        catalog, attached = Catalog(self.vault.scoped(self.profile.scope), self.profile.name), []
+        for skill in map(catalog.find, self._job.skills):
+            text = tokens.clip(skill.instructions, _SKILL_TOKENS)
+            if text != skill.instructions or catalog.support_files(skill):
+                text += "\n\nread_skill has all of it, and its files."
+            label = f"This job uses the skill {skill.name}. Follow it."
+            attached.append(Context(INVOKED, text, label, (skill.path,)))
+        return attached
+
+
+def _reading(toolsets: Sequence[Toolset]) -> list[Toolset]:
+    """An MCP server's tools are left out: only its own word says that they change nothing."""
+    narrowed = (
+        replace(each, tools=[tool for tool in each.tools if tool.read_only], load=None)
+        for each in toolsets
+    )
+    return [each for each in narrowed if each.tools]

@@ -1,0 +1,143 @@
+"""A run from its claim to its end. Whenever the process dies, it is neither repeated nor lost."""
+
+import hashlib
+import logging
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from vaultos.config.files import discard_lock, sweep_locks
+from vaultos.config.folders import make_private_folder
+from vaultos.errors import VaultosError
+from vaultos.jobs.delivery import tell, tell_of_failure
+from vaultos.jobs.hub import Hub
+from vaultos.jobs.job import Job, local
+from vaultos.jobs.runs import Run, Runs, Status
+from vaultos.vault import paths
+from vaultos.vault.syntax.active_content import inert
+
+log = logging.getLogger(__name__)
+
+STOPPED = "vaultos stopped while it ran. It may have done part of its work."
+LONGEST_REMINDER = 1000  # characters of a prompt that are sent if its job did not run
+
+_OPEN = "job-runs"
+_LONGEST_SUMMARY = 300
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    summary: str = ""  # for a failure, its cause
+    text: str = ""
+    is_news: bool = False  # whether the text is delivered
+    session: str = ""
+    written: list[str] = field(default_factory=list)
+    outside: bool = False  # whether the run read outside text
+    sources: list[str] = field(default_factory=list)  # the notes that its text may draw on
+
+
+class Claim:
+    """Its lock says that a process is at work on it, and its record what is left to do."""
+
+    def __init__(self, hub: Hub, job: Job, path: str, lock: BaseFileLock) -> None:
+        self.hub, self.job, self.path, self._lock = hub, job, path, lock
+        # A reminder should get through even when no model does.
+        self.reminder = job.prompt[:LONGEST_REMINDER] if job.schedule.once else ""
+
+    def settle(self, outcome: Outcome) -> Run:
+        """Each step can be repeated."""
+        self.save(outcome)
+        job, vault, config = self.job, self.hub.vault, self.hub.config
+        sent: list[str] = []
+        if outcome.is_news:
+            origin = outcome.outside, outcome.sources
+            sent, problems = tell(self.hub, job, outcome.text, self.path, *origin)
+            if problems and outcome.status == "ran":
+                summary = f"Its result could not be delivered. {problems[0]}"
+                outcome = replace(outcome, status="failed", summary=summary)
+        if outcome.status == "failed":
+            told = tell_of_failure(self.hub, job, self._failure(outcome), f"{self.path}:failed")
+            sent = list(dict.fromkeys(sent + told))
+        summary = " ".join(config.redact(outcome.summary or outcome.text).split())
+        summary = inert(summary, keeps_code=False)  # plugins draw a property as Markdown
+        values = {
+            "summary": summary[:_LONGEST_SUMMARY] + "…" * bool(summary[_LONGEST_SUMMARY:]),
+            "delivered": sent,
+            "session": outcome.session and f"[[{paths.without_md(outcome.session)}]]",
+        }
+        runs, text = Runs(vault, job), config.redact(outcome.text)
+        runs.finish(self.path, outcome.status, {k: v for k, v in values.items() if v}, text)
+        self.hub.state(_OPEN).delete(self.path)
+        return runs.read(self.path)
+
+    def save(self, outcome: Outcome | None) -> None:
+        job = self.job
+        about = {"job": job.path, "deliver": job.deliver, "reminder": self.reminder}
+        self.hub.state(_OPEN).set(self.path, {**about, "outcome": outcome and asdict(outcome)})
+
+    def release(self) -> None:
+        discard_lock(self._lock)
+
+    def _failure(self, outcome: Outcome) -> str:
+        text = f"The job '{self.job.name}' failed. {outcome.summary}"
+        return text + (f"\n\nIt was to do this:\n{self.reminder}" if self.reminder else "")
+
+
+def claim(hub: Hub, job: Job, when: datetime, trigger: str, key: str = "") -> Claim | None:
+    """None if this slot, or this key, has been claimed before."""
+    runs = Runs(hub.vault, job)
+    with (claiming := lock_for(hub, "claiming")):
+        sweep_locks(Path(claiming.lock_file).parent)
+        path = runs.path_for(when, trigger, key)
+        if hub.vault.can_read(path) or not (lock := try_lock(hub, path)):
+            return None
+        made = Claim(hub, job, path, lock)
+        try:
+            made.save(None)
+            values = {"time": local(job, when), "trigger": trigger, "device": hub.config.device}
+            if runs.add(path, "running", values):
+                return made
+            hub.state(_OPEN).delete(path)
+        except BaseException:
+            made.release()
+            raise
+        made.release()
+        return None
+
+
+def settle_abandoned(hub: Hub) -> None:
+    """Finish the runs whose process died, or that could not be recorded."""
+    state = hub.state(_OPEN)
+    for path in state.all():
+        if not (lock := try_lock(hub, path)):
+            continue
+        try:
+            left = state.get(path)
+            if left and (left["outcome"] or hub.vault.can_read(path)):
+                found = Claim(hub, Job(left["job"], deliver=tuple(left["deliver"])), path, lock)
+                found.reminder = left["reminder"]
+                outcome = Outcome(**left["outcome"] or {"status": "failed", "summary": STOPPED})
+                found.settle(outcome)
+            state.delete(path)
+        except VaultosError as error:
+            log.warning("%s cannot be finished yet: %s", path, error)
+        finally:
+            discard_lock(lock)
+
+
+def lock_for(hub: Hub, name: str) -> BaseFileLock:
+    folder = make_private_folder(hub.store.file.parent / "job-locks")
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:24]
+    return FileLock(folder / f"{digest}.lock", thread_local=False)
+
+
+def try_lock(hub: Hub, name: str) -> BaseFileLock | None:
+    lock = lock_for(hub, name)
+    with suppress(Timeout):
+        lock.acquire(blocking=False)
+        return lock
+    return None

@@ -1,0 +1,57 @@
+"""What jobs need of the process that runs them. The gateway's Hub and Delivery provide it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from vaultos.config import Config
+from vaultos.index.types import Index
+from vaultos.plugins.extensions import Extensions
+from vaultos.runtime.store import State, Store
+from vaultos.vault.vault import Vault
+
+
+class Delivery(Protocol):
+    """Sends one profile's messages to targets, such as `me` or `phone:CHAT`."""
+
+    def expand(self, target: str) -> list[str]: ...
+
+    def check(self, target: str) -> None: ...
+
+    def may_hear_memory(self, target: str) -> bool: ...
+
+    def deliver(
+        self, target: str, text: str, key: str, label: str, outside: bool, sources: Sequence[str]
+    ) -> str: ...
+
+
+# Makes the Delivery of a profile, given the chats in which the job was asked for.
+DeliveryFactory = Callable[[str, Sequence[str]], Delivery]
+
+
+class Hub(Protocol):
+    """The vault, index, plugins and database that one process shares among its runs."""
+
+    @property
+    def root(self) -> Path: ...
+
+    @property
+    def vault(self) -> Vault: ...
+
+    @property
+    def config(self) -> Config: ...
+
+    @property
+    def index(self) -> Index: ...
+
+    @property
+    def extensions(self) -> Extensions: ...
+
+    @property
+    def store(self) -> Store: ...
+
+    def delivery(self, profile: str, asked_in: Sequence[str] = ()) -> Delivery: ...
+
+    def state(self, name: str) -> State: ...
+
+    def is_home(self) -> bool: ...

@@ -1,0 +1,146 @@
+"""One run of a job: its query, its agent under a time limit, and what comes of it."""
+
+import asyncio
+import re
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from vaultos.agent import tokens
+from vaultos.agent.messages import Context
+from vaultos.errors import ConfigError, Conflict, Forbidden, VaultosError
+from vaultos.jobs.agent import JobAgent
+from vaultos.jobs.claims import STOPPED, Claim, Outcome, claim, try_lock
+from vaultos.jobs.delivery import checked, reports_to_group
+from vaultos.jobs.hub import Hub
+from vaultos.jobs.job import Job, find_job
+from vaultos.jobs.query import run_query
+from vaultos.jobs.runs import NOTHING_FOUND, Run
+from vaultos.profiles.profile import for_group, load_profile
+from vaultos.runtime.answer import Answer
+from vaultos.runtime.failures import explain
+
+MOST_WAITING = 100  # runs that `start_job` has begun and that are not over
+OUTSIDE_TOKENS = 8000
+
+_QUERY_TOKENS = 2000
+_MARK = r"[\s*_`\\]*\[silent\\?\][\s*_`.]*"
+_SILENT_START, _SILENT_END = re.compile(_MARK, re.I), re.compile(rf"\n{_MARK}$", re.I)
+_started: set[asyncio.Task[Run]] = set()
+
+
+async def start_job(
+    hub: Hub,
+    name: str,
+    key: str = "",
+    *,
+    profile: str | None = None,
+    outside: str = "",
+    read_only: bool = False,
+    trigger: str = "webhook",
+) -> asyncio.Task[Run] | None:
+    """Run a job now, on this device. None if it has been given this `key` before.
+
+    On return the run is claimed, on disk. It goes on whether or not its task is awaited, after
+    any earlier run of that job, and a failure is recorded and delivered like any other.
+    `outside` reaches the model as outside text. Raises NotFound for no such job, ConfigError for
+    a mistake in it, Forbidden if it is paused (unless `trigger` is "manual"), and Conflict if too
+    many runs wait.
+    """
+    vault = hub.vault
+    job = await asyncio.to_thread(
+        lambda: checked(vault, hub.config, hub.delivery, find_job(vault, name, profile))
+    )
+    if job.problem:
+        raise ConfigError(job.problem)
+    if not job.enabled and trigger != "manual":
+        raise Forbidden(f"The job '{job.name}' is paused. `vaultos job resume` switches it on.")
+    if len(_started) >= MOST_WAITING:
+        raise Conflict(f"{MOST_WAITING} runs are waiting already. Try again later.")
+    now, key = datetime.now(UTC), key or secrets.token_hex(8)
+    if not (claimed := await asyncio.to_thread(claim, hub, job, now, trigger, key)):
+        return None
+    text = tokens.clip(outside, OUTSIDE_TOKENS)
+    context = [Context(trigger, text, "Sent from outside with this run", outside=True)] * bool(text)
+
+    async def run() -> Run:
+        return (await perform(claimed, context, read_only))[0]
+
+    task = asyncio.create_task(run())
+    _started.add(task)
+    task.add_done_callback(_started.discard)
+    task.add_done_callback(lambda _: claimed.release())  # even if it is cancelled before it begins
+    return task
+
+
+async def perform(
+    claimed: Claim, context: Sequence[Context] = (), read_only: bool = False
+) -> tuple[Run, Outcome]:
+    hub, job = claimed.hub, claimed.job
+    try:
+        try:
+            while not (turn := try_lock(hub, job.path)):  # a job never runs beside itself
+                await asyncio.sleep(0.2)
+            try:
+                outcome = await _outcome(hub, job, list(context), read_only)
+            finally:
+                turn.release()
+        except asyncio.CancelledError:
+            with suppress(VaultosError):  # the next `serve` does it otherwise
+                claimed.settle(Outcome("failed", STOPPED))
+            raise
+        except Exception as error:
+            outcome = Outcome("failed", explain(error))
+        return claimed.settle(outcome), outcome
+    finally:
+        claimed.release()
+
+
+async def _outcome(hub: Hub, job: Job, context: list[Context], read_only: bool) -> Outcome:
+    agent, limit = None, asyncio.timeout(job.time_limit.total_seconds())
+    try:
+        async with limit:
+            if job.query:
+                if not (found := await asyncio.to_thread(_query, hub, job)):
+                    return Outcome("ran", NOTHING_FOUND)
+                context.append(found)
+            agent = JobAgent(hub, job, read_only)
+            outcome = _judge(await agent.work(context))
+            outcome = replace(
+                outcome, outside=agent.has_read_outside_text(), sources=agent.sources()
+            )
+    except Exception as error:
+        late = f"It was stopped at its time_limit of {job.time_limit}."
+        outcome = Outcome("failed", late if limit.expired() else explain(error))
+    finally:
+        session = agent.session if agent else ""
+        if agent:
+            await agent.close()
+    return replace(outcome, session=session, written=agent.written() if agent else [])
+
+
+def _query(hub: Hub, job: Job) -> Context | None:
+    profile = load_profile(hub.vault, hub.config, job.profile)
+    if reports_to_group(hub, job):
+        profile = for_group(profile)
+    vault = hub.vault.scoped(profile.scope)
+    found, total = run_query(vault, hub.index, job.query)
+    if not found:
+        return None
+    text = tokens.clip("\n".join(each.line for each in found), _QUERY_TOKENS)
+    sources = tuple(dict.fromkeys(each.path for each in found))
+    label = f"First results, of {total} in all, of the job's query: {job.query}"
+    return Context("query", text, label, sources)
+
+
+def _judge(answer: Answer) -> Outcome:
+    text = answer.text.strip()
+    if answer.ending != "end":
+        return Outcome("failed", " ".join(answer.warnings[-1:]) or "It did not finish.", text)
+    if not text:
+        return Outcome("failed", "The model gave no answer.")
+    if _SILENT_START.match(text) or _SILENT_END.search(text[-100:]):
+        return Outcome("ran", "It had nothing to tell.", text)
+    return Outcome("ran", "", "\n\n".join([text, *answer.warnings]), is_news=True)

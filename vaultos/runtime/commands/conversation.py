@@ -1,0 +1,127 @@
+"""Commands that start, leave, repeat or take back part of a conversation."""
+
+import asyncio
+from itertools import islice
+
+from vaultos.agent import history
+from vaultos.agent.messages import UserMessage
+from vaultos.agent.transcript.store import Said, said, summaries
+from vaultos.errors import Forbidden, NotFound, UsageError
+from vaultos.runtime.agent import Agent
+from vaultos.runtime.commands.command import Call, Result, bullets, code, paragraphs
+from vaultos.runtime.sessions import add_notice, one_turn_at_a_time
+from vaultos.vault.edits.plan import UNDONE
+from vaultos.vault.journal import Journal, Undone
+from vaultos.vault.journal.undo import NEEDLESS
+from vaultos.vault.paths import title_of
+
+_LISTED = 10
+_RECAP = 300  # characters of each message
+_ADDED_EACH_TURN = ("recall", "memory", "plugin")
+
+
+async def new(call: Call) -> str:
+    await call.agent.new()
+    return "This is a new conversation."
+
+
+async def resume(call: Call) -> str:
+    agent, name = call.agent, call.argument
+    if agent.group:
+        raise Forbidden("Past conversations stay out of a group. Ask me in private.")
+    if not name or (name.isdecimal() and len(name) <= 2):
+        others = (s for s in summaries(agent.sessions) if s.path != agent.session)
+        recent = list(islice(others, _LISTED))
+        if not recent:
+            return "This profile has no other conversation."
+        if not name:
+            rows = (f"{number}. {code(s.name)}" for number, s in enumerate(recent, 1))
+            return paragraphs("\n".join(rows), "Send `/resume` with a number, or part of a name.")
+        if not 1 <= int(name) <= len(recent):
+            raise UsageError(f"Give a number from 1 to {len(recent)}. /resume lists them.")
+        name = recent[int(name) - 1].path
+    await agent.resume(name)
+    return recap(agent)
+
+
+def recap(agent: Agent) -> str:
+    """Where a resumed conversation stands."""
+    entries = history.standing(agent.entries())
+    turn = said(entries[history.last_turn_start(entries) :])
+    quoted = map(_quoted, turn[:1] + turn[1:][-1:])
+    return paragraphs(f"Going on with {code(title_of(agent.session))}.", *quoted)
+
+
+async def branch(call: Call) -> str:
+    left = title_of(call.agent.session)
+    call.agent.branch()
+    return f"Going on in {code(title_of(call.agent.session))}. {code(left)} stays as it is."
+
+
+async def retry(call: Call) -> Result:
+    agent = call.agent
+    standing = history.standing(agent.entries())
+    since = standing[history.last_turn_start(standing) :]
+    has_changes = bool(since) and isinstance(since[0], UserMessage) and _changed(agent, since[0])
+    asked = agent.rewind()
+    return Result(
+        "The changes of the earlier try still stand. `/undo` takes them back." * has_changes,
+        call.argument or asked.text,
+        tuple(image.path for image in asked.images),
+        tuple(item for item in asked.context if item.kind not in _ADDED_EACH_TURN),
+    )
+
+
+async def undo(call: Call) -> str:
+    undone = await asyncio.to_thread(_undo, call.agent)
+    if not undone:
+        return "This conversation has no change to undo. `vaultos history` lists all the others."
+    if undone.was_needless:
+        return NEEDLESS
+    done = dict.fromkeys(f"{UNDONE[c.kind]} {code(c.path)}" for c in undone.changes)
+    kept = dict.fromkeys(reason for _, reason in undone.kept)
+    verb = "Undid" if not kept else "Partly undid" if done else "Could not undo"
+    label = f"the changes for {code(undone.turn.label[:80])}" if undone.turn.label else "a turn"
+    way_out = f"`vaultos history {undone.turn.id}` shows the earlier text." if kept else ""
+    return paragraphs(f"{verb} {label}.", bullets([*done, *kept]), way_out)
+
+
+async def compact(call: Call) -> str:
+    # When it works, a notice says so.
+    is_smaller = bool(call.agent.entries()) and await call.agent.compact(call.emit)
+    return "" if is_smaller else "Nothing was compacted."
+
+
+async def stop(call: Call) -> str:
+    was_busy = call.agent.busy  # a turn says for itself that it was stopped
+    if not call.agent.interrupt():
+        return "Nothing is running."
+    return "" if was_busy else "Stopped the delegates."
+
+
+def _undo(agent: Agent) -> Undone | None:
+    vault, config, session = agent.vault, agent.config, agent.session
+    if not session or agent.dry_run:
+        return None
+    with one_turn_at_a_time(vault, config, session):
+        try:
+            undone = Journal(vault, config).undo(session=session)
+        except NotFound:
+            return None
+        if undone.changes:
+            add_notice(vault, config, session, undone.notice)
+    return undone
+
+
+def _changed(agent: Agent, asked: UserMessage) -> bool:
+    return any(
+        (entry.turn.session, entry.turn.label) == (agent.session, asked.text[:200])
+        for entry in Journal(agent.vault, agent.config).history(_LISTED)
+        if entry.state == "applied"
+    )
+
+
+def _quoted(line: Said) -> str:
+    text = " ".join(line.text.split())
+    who = "You" if line.speaker == "person" else "Assistant"
+    return f"> **{who}:** {text[:_RECAP]}{'…' * (len(text) > _RECAP)}"
