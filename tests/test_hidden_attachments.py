@@ -10,7 +10,7 @@ from tests.index.conftest import endpoint, indexed, open_index
 from tests.tools.desk import pdf
 from vaultos.index.types import SearchRequest
 from vaultos.testing.model_server import Reply
-from vaultos.tools.shell.workspace import Workspace
+from vaultos.tools.shell.backends import Workspace
 from vaultos.vault.scope import Scope
 from vaultos.vault.vault import Vault
 

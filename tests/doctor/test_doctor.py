@@ -11,7 +11,7 @@ import pytest
 
 from tests.loopback import QuietHandler, answering
 from vaultos.cli.app import run
-from vaultos.doctor import abilities, device, examine, keys
+from vaultos.doctor import device, examine, extensions
 from vaultos.gateway.serve.process import Instance
 from vaultos.runtime.store import State, Store
 from vaultos.vault.mount import writing_mark
@@ -163,7 +163,7 @@ def test_a_broken_foundation_is_told_once_and_the_rest_goes_on(doctor, vault):
 
 
 def test_a_check_that_crashes_stops_no_other(vault, monkeypatch, capsys):
-    checks = {"odd": lambda patient: [1 / 0], "extras": abilities.extras}
+    checks = {"odd": lambda patient: [1 / 0], "extras": extensions.extras}
     monkeypatch.setattr(examine, "CHECKS", checks)
     assert run(["doctor", "--vault", str(vault.root)]) == 1
     assert re.match(r"FAIL +odd +ZeroDiv.*\nok +extras.*1 failure,", capsys.readouterr().out, re.S)
@@ -234,15 +234,15 @@ def test_every_example_in_the_docs_has_only_known_keys():
     pages = "".join(page.read_text("utf-8") for page in (PROJECT / "docs").glob("*.md"))
     examples = [tomllib.loads(text) for text in re.findall(r"```toml\n(.*?)```", pages, re.S)]
     settings = [each for each in examples if "project" not in each]
-    assert settings and not [found for each in settings for found in keys.unknown_keys(each)]
+    assert settings and not [found for each in settings for found in device.unknown_keys(each)]
 
 
 def test_every_extra_and_variable_is_known_and_documented():
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
-    assert set(project["optional-dependencies"]) - {"dev"} == set(abilities.EXTRAS)
+    assert set(project["optional-dependencies"]) - {"dev"} == set(extensions.EXTRAS)
     source = "".join(file.read_text("utf-8") for file in (PROJECT / "vaultos").rglob("*.py"))
     page = (PROJECT / "docs/install.md").read_text("utf-8")
-    names = {*abilities.EXTRAS, *re.findall(r"VAULTOS_[A-Z_]+", source)}
+    names = {*extensions.EXTRAS, *re.findall(r"VAULTOS_[A-Z_]+", source)}
     assert not [name for name in names if f"`{name}`" not in page]
 
 

@@ -12,8 +12,8 @@ from tests.faults.test_disks import Drive
 from tests.identity.conftest import copy, copy_and_delete, far, rename
 from tests.index.service.helpers import without_a_model
 from vaultos.cli.app import run
+from vaultos.doctor.checks import Patient
 from vaultos.doctor.device import folders
-from vaultos.doctor.patient import Patient
 from vaultos.index.service import control
 from vaultos.vault.edits.move import move
 from vaultos.vault.journal import Journal, Turn

@@ -14,7 +14,7 @@ from tests.index.helpers import found, hits, write
 from vaultos.errors import Unreadable
 from vaultos.index import local
 from vaultos.index.build import refresh
-from vaultos.index.build.catalog import Catalog
+from vaultos.index.build.store import Catalog
 from vaultos.index.types import SearchRequest
 
 FRUIT = ["plum", "pear", "quince", "medlar", "damson", "修理"]

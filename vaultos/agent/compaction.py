@@ -14,8 +14,7 @@ from vaultos.agent.messages import (
     ToolResult,
     UserMessage,
 )
-from vaultos.agent.model import Model, ModelError, Request
-from vaultos.agent.protocols import Compactor
+from vaultos.agent.protocols import Compactor, Model, ModelError, Request
 from vaultos.errors import VaultosError
 
 # Shares of the room for messages. They are small so that the prefix restarts seldom.

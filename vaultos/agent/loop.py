@@ -11,8 +11,7 @@ from vaultos.agent.compaction import Window
 from vaultos.agent.conversation import Conversation
 from vaultos.agent.events import Emit, Event, Retrying, TextDelta, ToolFinished, ToolStarted
 from vaultos.agent.messages import AssistantMessage, Stop, Text, ToolCall, ToolResult, UserMessage
-from vaultos.agent.model import Model, ModelError
-from vaultos.agent.protocols import Limit, Limits, Tools
+from vaultos.agent.protocols import Limit, Limits, Model, ModelError, Tools
 
 Ending = Stop | Limit | Literal["repeating"]
 

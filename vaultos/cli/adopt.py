@@ -6,7 +6,7 @@ import typer
 
 from vaultos.cli.options import VaultOption, open_vault
 from vaultos.cli.output import say
-from vaultos.cli.stop import BACKGROUND
+from vaultos.cli.serve import BACKGROUND
 
 
 def adopt(

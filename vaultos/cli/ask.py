@@ -9,11 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
-from vaultos.agent.model import ModelError
-from vaultos.cli.agent import ContinueOption, ModelOption, SessionOption, open_agent
+from vaultos.agent.protocols import ModelError
+from vaultos.cli.agent import ContinueOption, ModelOption, Printer, SessionOption, open_agent
 from vaultos.cli.options import JsonOption, ProfileOption, VaultOption
 from vaultos.cli.output import print_json, report_failure, tell
-from vaultos.cli.printer import Printer
 from vaultos.cli.writing import TextGroup, text_of
 from vaultos.runtime.answer import Answer
 

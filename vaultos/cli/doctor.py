@@ -21,8 +21,8 @@ def doctor(
     vault_path: VaultOption = None,
 ) -> None:
     """Check the vault, this device, the models and the gateways, and say what to mend."""
+    from vaultos.doctor.checks import many
     from vaultos.doctor.examine import examine
-    from vaultos.doctor.finding import many
 
     logging.getLogger("dotenv").setLevel(logging.ERROR)  # the findings name its bad lines
     findings = examine(vault_path, online)

@@ -8,10 +8,9 @@ from typing import Annotated
 
 import typer
 
-from vaultos.cli.agent import ModelOption, open_agent
+from vaultos.cli.agent import ModelOption, Printer, open_agent
 from vaultos.cli.options import JsonOption, ProfileOption, VaultOption
 from vaultos.cli.output import print_json, say, tell
-from vaultos.cli.printer import Printer
 from vaultos.cli.terminal import print_diff
 from vaultos.cli.writing import DryRunOption
 from vaultos.errors import EditRefused, NotFound, UsageError

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from vaultos.cli.options import JsonOption, VaultOption, open_vault
-from vaultos.cli.output import print_json, say, tell, warn
-from vaultos.cli.section import Section
+from vaultos.cli.output import Section, print_json, say, tell, warn
 from vaultos.cli.writing import TextCommand, text_of
 from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError

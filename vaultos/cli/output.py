@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from typing import Any, NamedTuple
 
 from vaultos.errors import UsageError, VaultosError
 
@@ -47,3 +48,8 @@ def report_failure(error: Exception) -> int:
     else:
         tell(f"error: {error!r}. This is a bug in vaultos; VAULTOS_DEBUG=1 shows where.")
     return 2 if isinstance(error, UsageError) else 1
+
+
+class Section(NamedTuple):
+    fields: Any  # its value in the JSON object
+    lines: list[str]  # the same, for people

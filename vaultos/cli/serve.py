@@ -1,18 +1,29 @@
-"""`vaultos serve`, and its parts of `status`."""
+"""`serve`, `service`, `open` and `stop`: the processes that keep running, and their parts of
+`status`.
+"""
 
 import asyncio
 import logging
-from contextlib import closing
+import os
+import signal
+import socket
+import sys
+import webbrowser
+from collections.abc import Callable
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from threading import Thread
+from typing import Annotated, Any
+
+import typer
 
 from vaultos.cli.options import VaultOption, open_vault
-from vaultos.cli.section import Section
-from vaultos.cli.signals import stop_event
+from vaultos.cli.output import Section, say, tell, warn
 from vaultos.config import Config
-from vaultos.errors import VaultosError
-from vaultos.gateway.serve.process import Instance
+from vaultos.errors import ConfigError, VaultosError
+from vaultos.gateway.serve.process import Instance, unit_for
+from vaultos.index.service import control
 from vaultos.vault import paths
 from vaultos.vault.settings import local_now, read_settings
 from vaultos.vault.vault import Vault
@@ -23,6 +34,29 @@ _MOVED = (
     "The vault %s has moved to %s, and is served there. "
     "If a unit starts `serve`, run `vaultos service install` again."
 )
+
+app = typer.Typer(help="Have systemd or launchd keep `serve` running.")
+
+# A browser keeps the theme and its leave to use the microphone by port.
+USUAL_PORT = 8643
+
+
+def stop_cockpits(vault: Vault, config: Config) -> bool:
+    """Whether any was running. A vault may have several, each with its own card."""
+
+    stopped = False
+    for card in list(config.data_folder(vault.root).glob("open-*.json")):
+        stopped |= Instance(config, vault.root, card.stem).stop()
+        card.unlink(missing_ok=True)  # one that was killed leaves it behind
+    return stopped
+
+
+# What `stop` ends, each saying whether it ran. The index service is last: others would restart it.
+BACKGROUND: dict[str, Callable[[Vault, Config], bool]] = {
+    "serve": lambda vault, config: Instance(config, vault.root).stop(),
+    "the cockpit": stop_cockpits,
+    "the index service": lambda vault, config: control.stop(vault.root, config),
+}
 
 
 def serve(root: VaultOption = None) -> None:
@@ -141,3 +175,109 @@ def _home(vault: Vault, config: Config) -> str:
 def _time(seconds: float) -> str | None:
     when = datetime.fromtimestamp(seconds).astimezone() if seconds else None
     return when.isoformat(timespec="seconds") if when else None
+
+
+def stop_event() -> asyncio.Event:
+    """Set by Ctrl+C or SIGTERM. Windows has no `loop.add_signal_handler`."""
+    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
+    return stopping
+
+
+@app.command()
+def install(
+    only_print: Annotated[
+        bool, typer.Option("--print", help="Show the unit, and write nothing.")
+    ] = False,
+    root: VaultOption = None,
+) -> None:
+    """Write a unit for this vault, and show how to start it."""
+    vault, config = open_vault(root)
+    unit = unit_for(config, vault.root)
+    if only_print:
+        print(unit.text, end="")
+        return
+    if unit.path.exists() and unit.path.read_bytes() != unit.text.encode():
+        kept = unit.path.replace(unit.path.with_name(f"{unit.path.name}.old"))
+        warn(f"The unit that was there is kept as {kept}.")
+    unit.path.parent.mkdir(parents=True, exist_ok=True)
+    unit.path.write_bytes(unit.text.encode())
+    say(f"Wrote {unit.path}. To start it now and from now on:\n\n{unit.start}")
+    tell(f"\nIt does not see your shell's variables. Put keys and tokens in {config.env_path}.")
+
+
+@app.command()
+def uninstall(root: VaultOption = None) -> None:
+    """Remove this vault's unit."""
+    vault, config = open_vault(root)
+    unit = unit_for(config, vault.root)
+    if not unit.path.exists():
+        say("No unit is installed for this vault.")
+        return
+    unit.path.unlink()
+    (unit.path.parent / "default.target.wants" / unit.path.name).unlink(missing_ok=True)
+    say(f"Removed {unit.path}. If it is running, end it with:\n\n{unit.end}")
+
+
+# `vaultos open`.
+
+
+def open_cockpit(
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help=f"Default: {USUAL_PORT}, or any if that is taken."),
+    ] = None,
+    browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
+    root: VaultOption = None,
+) -> None:
+    """Open the cockpit in your browser: chat, voice, search, proposals, jobs and memory."""
+
+    vault, config = open_vault(root)
+    with _listen(port) as listener, Instance(config, vault.root, f"open-{os.getpid()}").announced():
+        asyncio.run(_show_cockpit(vault, config, listener, browser))
+
+
+def _listen(port: int | None) -> socket.socket:
+    from vaultos.gateway.http.server import listen
+
+    if port is None:
+        with suppress(ConfigError):
+            return listen("127.0.0.1", USUAL_PORT)
+    return listen("127.0.0.1", port or 0)
+
+
+async def _show_cockpit(
+    vault: Vault, config: Config, listener: socket.socket, browser: bool
+) -> None:
+    from vaultos.gateway.cockpit.local import serving_cockpit
+
+    stopping = stop_event()
+    async with serving_cockpit(vault, config, listener) as entrance:
+
+        def offer() -> None:
+            with suppress(OSError):  # nobody reads any more
+                print(entrance.address(when_used=offer), flush=True)
+
+        tell(f"The cockpit of {vault.root.name} runs until you press Ctrl+C.")
+        tell("An address works once, and then the next appears here.")
+        offer()
+        if browser and _has_screen():
+            Thread(target=webbrowser.open, args=(entrance.address(),), daemon=True).start()
+        await stopping.wait()
+
+
+def _has_screen() -> bool:
+    """Without one, a text browser would take over the terminal."""
+    names = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
+    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, names))
+
+
+def stop(vault_path: VaultOption = None) -> None:
+    """End this vault's background processes."""
+    config = Config()
+    vault = Vault(config.find_vault(vault_path, must_exist=False))  # they outlive its drive
+    stopped = [name for name, end in BACKGROUND.items() if end(vault, config)]
+    if not stopped:
+        config.find_vault(vault_path)  # a mistyped path is named
+    say(f"Stopped {' and '.join(stopped)}." if stopped else "Nothing was running.")

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-from vaultos.cli import indexing, job, serve
+from vaultos.cli import index, job, serve
 from vaultos.cli.options import JsonOption, VaultOption, open_vault
-from vaultos.cli.output import print_json, say
-from vaultos.cli.section import Section
+from vaultos.cli.output import Section, print_json, say
 from vaultos.config import Config
 from vaultos.vault.vault import Vault
 
@@ -30,8 +29,8 @@ def _vault_section(vault: Vault, config: Config) -> Section:
 # The parts of `status`, by their key in its JSON.
 SECTIONS: dict[str, Callable[[Vault, Config], Section]] = {
     "vault": _vault_section,
-    "index": indexing.index_section,
-    "service": indexing.service_section,
+    "index": index.index_section,
+    "service": index.service_section,
     "serve": serve.serve_section,
     "gateways": serve.gateways_section,
     "jobs": job.jobs_section,

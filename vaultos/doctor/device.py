@@ -1,15 +1,52 @@
-"""The device's folders: their owner, permissions and free space."""
+"""Checks of the device: its folders, config.toml and its secrets."""
 
 import os
+import re
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from copy import copy
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from vaultos.doctor.finding import Finding, failure, ok, warning
-from vaultos.doctor.patient import Patient
+from vaultos.config import Config, read_text
+from vaultos.config.env_file import read_lines
+from vaultos.config.redaction import REDACTED
+from vaultos.doctor.checks import Finding, Patient, failure, many, ok, warning
+from vaultos.errors import VaultosError
+from vaultos.fields import Fields, bare_key, fold_key
 
 LOW_BYTES, FULL_BYTES = 500 * 2**20, 20 * 2**20
+
+_PLUGINS = ("enabled", "disabled")
+_MODEL = "api context_window max_tokens effort prices images timeout"
+# Each table's keys. A table without a row may hold any, or is checked where it is read.
+KNOWN = {
+    "": "vault device model linked_folders providers profiles gateways mcp plugins toolsets "
+    "shell web speech embeddings rerank index",
+    "providers/*": f"{_MODEL} base_url key_env region project models",
+    "providers/*/models/*": _MODEL,
+    "profiles/*": "tools providers approval deliver delegate_depth *_key_env",
+    "mcp/*": "command args env cwd url headers transport timeout connect_timeout "
+    "description enabled include exclude trust",
+    "shell": "backend timeout max_timeout image options host port folder identity_file known_hosts",
+    "web": "timeout max_megabytes allow_private search",
+    "web/search": "service base_url key_env",
+    "speech": "enabled base_url key_env model language timeout output",
+    "speech/output": "enabled base_url key_env model voice speed timeout",
+    "embeddings": "kind model multilingual query_prefix passage_prefix threads device "
+    "base_url key_env local",
+    "rerank": "model device",
+    "index": "idle_minutes",
+}
+
+_NOT_SECRETS = ("HOME", "VAULT", "MODEL", "REVIEW", "NO_SERVICE", "DEBUG")
+_SECRET_KEY = re.compile(r"(?i)(api[_-]?)?key|(\w+[_-])?(token|secret|password)")
+_NAMES_A_VARIABLE = re.compile(r"(?i).+[_-]env")
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{0,23}|[a-z_]+\d{0,2}")
+_SHORTEST_HIDDEN = 6
 
 
 def folders(patient: Patient) -> Iterator[Finding]:
@@ -51,3 +88,109 @@ def is_open(path: Path, bits: int = 0o066) -> bool:
 
 def _own_it(folder: Path) -> str:
     return f"Make {folder} and its files yours, on a drive that is not mounted read-only."
+
+
+# config.toml: whether it parses, and keys that nothing reads.
+
+
+def config_file(patient: Patient) -> Iterator[Finding]:
+    config = patient.config
+    values = config.settings.values
+    yield ok(str(config.path) if config.path.exists() else f"No {config.path}: the defaults apply.")
+    yield from unknown_keys(values)
+    own = {k: v for k, v in config.settings.table("plugins").values.items() if type(v) is not dict}
+    yield from (_unknown(k, "[plugins]", _PLUGINS) for k in own if fold_key(k) not in _PLUGINS)
+
+
+def unknown_keys(table: Mapping[str, object], at: tuple[str, ...] = ()) -> Iterator[Finding]:
+    known = next((keys.split() for row, keys in KNOWN.items() if _is_at(row, at)), None)
+    for key, value in table.items():
+        spelling = fold_key if isinstance(value, dict) else bare_key  # as `Fields` reads them
+        if known and not any(fnmatchcase(spelling(key), spelling(each)) for each in known):
+            yield _unknown(key, f"[{'.'.join(at)}]" if at else "config.toml", known)
+        elif isinstance(value, dict):
+            yield from unknown_keys(value, (*at, key))
+
+
+def misspelt(table: Mapping[str, object], known: Collection[str], where: str) -> Iterator[Finding]:
+    """For a table that may hold other keys than the known ones."""
+    for key in table:
+        is_known = bare_key(key) in map(bare_key, known)
+        if not is_known and get_close_matches(fold_key(key), known, 1, 0.8):
+            yield _unknown(key, where, known)
+
+
+def _is_at(row: str, at: tuple[str, ...]) -> bool:
+    parts = row.split("/") if row else []
+    return len(parts) == len(at) and all(map(fnmatchcase, map(fold_key, at), parts))
+
+
+def _unknown(key: str, where: str, known: Collection[str]) -> Finding:
+    if near := get_close_matches(fold_key(key), known, 1, 0.7):
+        fix = f"Did you mean '{near[0]}'?"
+    elif fold_key(key) in KNOWN[""].split():
+        fix = "Move it to the top of the file, above every [table]."
+    else:
+        fix = f"Remove it. The settings there are: {', '.join(known)}."
+    return warning(f"'{key}' in {where} is no setting, so it has no effect.", fix)
+
+
+# The device's secrets: where they stand, and keeping them out of the report.
+
+
+def secrets(patient: Patient) -> Iterator[Finding]:
+    """Lines are named by their number, since any of them may be a secret."""
+    config = patient.config
+    file, count = config.env_path, 0
+    for number, name, value in read_lines(read_text(file)):
+        if not name:
+            yield failure(f"Line {number} of {file} cannot be read.", "Write it as NAME=value.")
+        elif name in [f"VAULTOS_{each}" for each in _NOT_SECRETS]:
+            yield warning(f"{name} has no effect in {file}.", "Set it in the environment.")
+        elif value:
+            count += 1
+            if config.secret(name) != value:
+                yield warning(
+                    f"Line {number} of {file} is not used: {name} has another value, "
+                    "in the environment or further down.",
+                    "Keep one of them.",
+                )
+    yield ok(f"{file} holds {many(count, 'value')}." if file.exists() else f"No {file}.")
+    if is_open(file) and is_open(config.folder, 0o011):
+        yield failure(f"Other users can read {file}.", f"Run: chmod 600 {shlex.quote(str(file))}")
+    for key, _ in _pasted(config.settings.values):
+        yield warning(
+            f"'{key}' in {config.path} seems to hold a secret itself.",
+            f"Put NAME=the-secret in {file}, and give NAME to the setting that ends in _env.",
+        )
+
+
+def redactor(config: Config) -> Callable[[str], str]:
+    """Also hides secrets that were pasted into config.toml, and works if that cannot be read."""
+    config, hidden = copy(config), []
+    try:
+        pasted = (value for _, value in _pasted(config.settings.values))
+        hidden = [value for value in pasted if len(value) >= _SHORTEST_HIDDEN]
+    except VaultosError:
+        config.settings = Fields({}, "")
+
+    def hide(text: str) -> str:
+        with suppress(VaultosError):
+            text = config.secrets.redact_log(text)
+        for secret in sorted(hidden, key=len, reverse=True):
+            text = text.replace(secret, REDACTED)
+        return text
+
+    return hide
+
+
+def _pasted(table: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _pasted(value)
+        for text in value if isinstance(value, list) else [value]:
+            if not isinstance(text, str) or not text.strip() or "${" in text:
+                continue
+            is_no_name = _NAMES_A_VARIABLE.fullmatch(key) and not _VARIABLE.fullmatch(text.strip())
+            if is_no_name or _SECRET_KEY.fullmatch(key):
+                yield key, text.strip()

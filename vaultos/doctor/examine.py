@@ -6,18 +6,17 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from vaultos.doctor import abilities, device, gateways, keys, models, notes, search, secrets
-from vaultos.doctor.finding import Finding, attempt
-from vaultos.doctor.patient import Patient
+from vaultos.doctor import device, extensions, gateways, models, notes, search
+from vaultos.doctor.checks import Finding, Patient, attempt
 
 # The plugins come ahead of the profiles, models and gateways, to which they can add.
 CHECKS: dict[str, Callable[[Patient], Iterable[Finding]]] = {
-    "config": keys.config_file,
-    "secrets": secrets.secrets,
+    "config": device.config_file,
+    "secrets": device.secrets,
     "vault": notes.vault,
     "device": device.folders,
     "settings": notes.settings,
-    "plugins": abilities.plugins,
+    "plugins": extensions.plugins,
     "profiles": notes.profiles,
     "skills": notes.skills,
     "jobs": notes.jobs,
@@ -28,10 +27,10 @@ CHECKS: dict[str, Callable[[Patient], Iterable[Finding]]] = {
     "index": search.index,
     "embeddings": search.embeddings,
     "models": models.models,
-    "shell": abilities.shell,
-    "mcp": abilities.mcp_servers,
-    "services": abilities.services,
-    "extras": abilities.extras,
+    "shell": extensions.shell,
+    "mcp": extensions.mcp_servers,
+    "services": extensions.services,
+    "extras": extensions.extras,
     "gateways": gateways.gateways,
 }
 # Much else fails for the same reason if one of these does.
@@ -51,7 +50,7 @@ def examine(vault_path: Path | None, online: bool = False) -> list[Finding]:
                 elif found.status == "failure" and name in _FOUNDATIONS:
                     causes[found.message] = name
                 findings.append(replace(found, check=name))
-    hide = secrets.redactor(patient.device)
+    hide = device.redactor(patient.device)
     return [replace(f, message=hide(f.message), fix=hide(f.fix)) for f in _once(findings)]
 
 

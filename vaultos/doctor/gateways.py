@@ -9,9 +9,8 @@ from datetime import datetime
 from functools import partial
 
 from vaultos.config import Config
-from vaultos.doctor.finding import Finding, attempt, many, ok, warning
-from vaultos.doctor.keys import misspelt
-from vaultos.doctor.patient import Patient
+from vaultos.doctor.checks import Finding, Patient, attempt, many, ok, warning
+from vaultos.doctor.device import misspelt
 from vaultos.fields import Fields, fold_key
 from vaultos.gateway import kinds
 from vaultos.gateway.adapter import Adapter, Gateway, Link

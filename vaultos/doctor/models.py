@@ -9,8 +9,7 @@ from typing import Any
 
 import httpx2
 
-from vaultos.doctor.finding import Finding, attempt, failure, ok, warning
-from vaultos.doctor.patient import Patient
+from vaultos.doctor.checks import Finding, Patient, attempt, failure, ok, warning
 from vaultos.profiles.profile import Profile, model_override
 from vaultos.providers.connection import tls_context
 from vaultos.providers.models import open_model

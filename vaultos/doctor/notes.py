@@ -7,10 +7,8 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from vaultos.capture.rules import Rules
-from vaultos.doctor.device import usable
-from vaultos.doctor.finding import Finding, attempt, failure, many, ok, some_of, warning
-from vaultos.doctor.keys import misspelt
-from vaultos.doctor.patient import Patient
+from vaultos.doctor.checks import Finding, Patient, attempt, failure, many, ok, some_of, warning
+from vaultos.doctor.device import misspelt, usable
 from vaultos.gateway.delivery import deliveries
 from vaultos.gateway.serve.process import Instance
 from vaultos.jobs.listing import list_jobs

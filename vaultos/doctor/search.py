@@ -7,8 +7,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from vaultos.doctor.finding import Finding, failure, many, ok, some_of, warning
-from vaultos.doctor.patient import Patient
+from vaultos.doctor.checks import Finding, Patient, failure, many, ok, some_of, warning
 from vaultos.errors import MissingExtra
 from vaultos.index.build.refresh import ON_PURPOSE
 from vaultos.index.build.store import FORMAT, Damaged, Slot, Store, storage_errors

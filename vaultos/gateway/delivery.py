@@ -10,8 +10,8 @@ from urllib.parse import quote, unquote
 
 from vaultos.agent.messages import Context
 from vaultos.config import Config
-from vaultos.config.identity.matching import is_gone, whereabouts
 from vaultos.config.identity.records import Record
+from vaultos.config.identity.vaults import is_gone, whereabouts
 from vaultos.errors import ConfigError, Forbidden, VaultosError
 from vaultos.fields import Fields
 from vaultos.gateway.kinds import SEND_ONLY

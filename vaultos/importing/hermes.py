@@ -10,12 +10,9 @@ from pathlib import Path
 from vaultos.config import Config
 from vaultos.errors import Unreadable, UsageError, VaultosError
 from vaultos.importing.device import Device
-from vaultos.importing.home import DEFAULT, Home, find_homes
-from vaultos.importing.identity import ORIGIN, import_memories, import_soul
-from vaultos.importing.jobs import import_jobs
-from vaultos.importing.secrets import Redactor
+from vaultos.importing.home import DEFAULT, Home, Redactor, find_homes
+from vaultos.importing.notes import ORIGIN, import_jobs, import_memories, import_skills, import_soul
 from vaultos.importing.sessions import import_sessions
-from vaultos.importing.skills import import_skills
 from vaultos.importing.target import RECORD, Report, Target
 from vaultos.profiles.manage import check_name, plan_init
 from vaultos.profiles.profile import has_agent_folder, profile_names

@@ -7,8 +7,7 @@ from typing import Literal
 
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import NotFound
-from vaultos.importing.home import Home
-from vaultos.importing.secrets import Redactor
+from vaultos.importing.home import Home, Redactor
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.checks import defuse

@@ -15,9 +15,8 @@ from vaultos.errors import UsageError, VaultosError
 from vaultos.index.build.documents import DOOR
 from vaultos.index.connect import open_index
 from vaultos.index.dates import date_in
-from vaultos.index.search.query import Condition, parse_question
+from vaultos.index.search.query import Condition, holds_for_certain, parse_question
 from vaultos.index.search.snippets import snippet
-from vaultos.index.search.text_operators import holds_for_certain
 from vaultos.index.types import Hit, Index, SearchRequest
 from vaultos.memory.forgetting import WITHHELD
 from vaultos.memory.provenance import is_searchable

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vaultos.agent.hooks import Hooks
-from vaultos.agent.model import Model
-from vaultos.agent.protocols import Compactor, MemoryProvider
+from vaultos.agent.protocols import Compactor, MemoryProvider, Model
 from vaultos.tools.tool import ToolContext, Toolset
 
 

@@ -16,8 +16,7 @@ from vaultos.agent.compaction import ModelCompactor
 from vaultos.agent.events import Emit
 from vaultos.agent.hooks import invoke
 from vaultos.agent.messages import AssistantMessage, Context, Json, Message, ToolSpec
-from vaultos.agent.model import Model, ModelError, Request
-from vaultos.agent.protocols import Compactor, MemoryProvider
+from vaultos.agent.protocols import Compactor, MemoryProvider, Model, ModelError, Request
 from vaultos.config import Config
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.plugins.discovery import Plugin, variable_names

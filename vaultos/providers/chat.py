@@ -15,7 +15,7 @@ from vaultos.agent.messages import (
     ToolResult,
     Usage,
 )
-from vaultos.agent.model import Request
+from vaultos.agent.protocols import Request
 from vaultos.providers.settings import Service, Settings
 from vaultos.providers.wire import Draft, Ending, OnDelta, data_url, parse_arguments
 

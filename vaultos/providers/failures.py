@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from vaultos.agent.model import Failure, ModelError
+from vaultos.agent.protocols import Failure, ModelError
 
 _LONGEST_MESSAGE = 400
 

@@ -14,7 +14,7 @@ from vaultos.agent.messages import (
     ToolResult,
     Usage,
 )
-from vaultos.agent.model import Request
+from vaultos.agent.protocols import Request
 from vaultos.providers.failures import ServiceError
 from vaultos.providers.settings import Settings
 from vaultos.providers.wire import Draft, Ending, OnDelta, data_url

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from vaultos.agent import history, tokens
 from vaultos.agent.messages import AssistantMessage, Context, Entry, Image, UserMessage
-from vaultos.agent.model import Model, Request
+from vaultos.agent.protocols import Model, Request
 from vaultos.errors import UsageError
 from vaultos.runtime.run import Run
 from vaultos.tools.images import read_image

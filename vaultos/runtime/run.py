@@ -20,8 +20,7 @@ from vaultos.agent.messages import (
     ToolResult,
     UserMessage,
 )
-from vaultos.agent.model import Model
-from vaultos.agent.protocols import MemoryProvider
+from vaultos.agent.protocols import MemoryProvider, Model
 from vaultos.agent.transcript.store import Transcript
 from vaultos.errors import VaultosError
 from vaultos.memory import facts

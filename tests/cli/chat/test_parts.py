@@ -14,8 +14,8 @@ from tests.runtime.conftest import NOTES, SOUL, until
 from vaultos.agent.events import Notice, TextDelta, ToolFinished, ToolStarted
 from vaultos.agent.messages import ToolCall, ToolResult
 from vaultos.agent.protocols import Approval
+from vaultos.cli.chat.completion import ChatCompleter
 from vaultos.cli.chat.screen import Screen
-from vaultos.cli.chat.typing_aids import ChatCompleter
 from vaultos.cli.chat.view import RichView
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import Command

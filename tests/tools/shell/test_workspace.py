@@ -1,6 +1,6 @@
 import pytest
 
-from vaultos.tools.shell import workspace as module
+from vaultos.tools.shell import backends as module
 from vaultos.vault.scope import Scope
 
 PRIVATE = "---\nprivate: true\n---\nA confession\n"

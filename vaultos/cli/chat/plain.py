@@ -4,8 +4,8 @@ import asyncio
 import sys
 from collections.abc import Iterator
 
+from vaultos.cli.agent import Printer
 from vaultos.cli.output import say, tell
-from vaultos.cli.printer import Printer
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.driver import Driver
 

@@ -21,7 +21,7 @@ from prompt_toolkit.renderer import CPR_Support
 from prompt_toolkit.styles import Style
 
 from vaultos.agent.protocols import Approval
-from vaultos.cli.chat.typing_aids import ChatCompleter, PrivateHistory
+from vaultos.cli.chat.completion import ChatCompleter, PrivateHistory
 from vaultos.cli.chat.view import RichView
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import code

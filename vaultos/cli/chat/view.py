@@ -18,9 +18,9 @@ from vaultos.agent.events import (
 )
 from vaultos.agent.messages import Context
 from vaultos.agent.protocols import Approval
+from vaultos.cli.agent import describe_call
 from vaultos.cli.chat import render
 from vaultos.cli.output import printable
-from vaultos.cli.printer import describe_call
 from vaultos.runtime.answer import Answer
 from vaultos.tools.approval.legible import legible
 from vaultos.vault import paths

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -80,7 +81,7 @@ async def _start(line: Line, call: Call) -> str:
 async def _restore(line: Line, call: Call) -> str:
     if call.argument.lower() not in ("", "all"):
         raise UsageError("Send /restore for the captures last offered, or /restore all.")
-    restore = kinds.load(kinds.RESTORE)
+    restore: Callable[..., str] = kinds.load(kinds.RESTORE)
     return await asyncio.to_thread(restore, line.hub, line.name, bool(call.argument))
 
 

@@ -9,7 +9,7 @@ from itertools import count
 
 from vaultos.agent import history
 from vaultos.agent.messages import AssistantMessage, Context, Message, Text, UserMessage
-from vaultos.agent.model import Request
+from vaultos.agent.protocols import Request
 from vaultos.errors import UsageError
 from vaultos.gateway.chat.images import decode_image
 from vaultos.gateway.chat.prompts import ATTACHED, save_attachment

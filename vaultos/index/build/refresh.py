@@ -11,10 +11,9 @@ from itertools import chain, filterfalse
 
 from vaultos.errors import NotFound, Unreadable
 from vaultos.index.build import documents
-from vaultos.index.build.catalog import Entry, id_of
 from vaultos.index.build.documents import Boilerplate, Document
 from vaultos.index.build.machine_data import TOOL_FOLDER, tool_folder
-from vaultos.index.build.store import Store
+from vaultos.index.build.store import Entry, Store, id_of
 from vaultos.index.build.worker import LARGEST_NOTE, Parsed, Worker, prepared
 from vaultos.index.types import Progress
 from vaultos.vault import paths

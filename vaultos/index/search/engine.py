@@ -10,10 +10,9 @@ from typing import Any
 
 from vaultos.config import Config
 from vaultos.errors import MissingExtra, UsageError, VaultosError
-from vaultos.index.build.catalog import Entry, Snapshot, id_of
 from vaultos.index.build.documents import LINK, NAME, display_name, name_key
 from vaultos.index.build.passages import for_embedding
-from vaultos.index.build.store import Store
+from vaultos.index.build.store import Entry, Snapshot, Store, id_of
 from vaultos.index.search import filters, ranking
 from vaultos.index.search.filters import Ids, Recheck, Times
 from vaultos.index.search.hits import Hits

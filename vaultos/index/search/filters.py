@@ -10,14 +10,19 @@ from functools import cached_property
 
 from vaultos.errors import NotFound, Unreadable, UsageError, VaultosError
 from vaultos.index.build import documents
-from vaultos.index.build.catalog import Entry, Snapshot
 from vaultos.index.build.documents import DAY, DONE, DOOR, TAG, TODO
 from vaultos.index.build.refresh import is_excluded
-from vaultos.index.build.store import Store
+from vaultos.index.build.store import Entry, Snapshot, Store
 from vaultos.index.dates import Span, span_of, spans_in
-from vaultos.index.search.query import Condition, Question
+from vaultos.index.search.query import (
+    Condition,
+    Question,
+    Wording,
+    in_whole_note,
+    needs_text,
+    regex_finds,
+)
 from vaultos.index.search.terms import Terms, asks_what_changed, names_only_a_time
-from vaultos.index.search.text_operators import Wording, in_whole_note, needs_text, regex_finds
 from vaultos.index.text import fold, stems
 from vaultos.index.types import SearchRequest
 from vaultos.vault import paths

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
 
-from vaultos.index.build.catalog import Entry
 from vaultos.index.build.documents import display_name
 from vaultos.index.build.passages import Passage, sentences
+from vaultos.index.build.store import Entry
 from vaultos.index.search.filters import Filters, Recheck, Times
 from vaultos.index.search.query import Question
 from vaultos.index.search.ranking import Candidate, KeywordEvidence

@@ -1,12 +1,27 @@
 """Obsidian's operators inside a question. What is not clearly an operator is just text."""
 
 import re
+import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING
 
 from vaultos.errors import UsageError, VaultosError
-from vaultos.index.text import fold, words
+from vaultos.index.build import documents
+from vaultos.index.build.machine_data import written_text
+from vaultos.index.build.passages import OutlinedNote, Passage
+from vaultos.index.build.store import Catalog, Entry
+from vaultos.index.search.terms import Terms
+from vaultos.index.text import fold, stems, words
+from vaultos.vault import paths
+from vaultos.vault.vault import Vault
+
+if TYPE_CHECKING:
+    from vaultos.vault.bases.limits import Pattern
+
 
 MAX_QUERY = 4000  # characters
 MAX_CONDITIONS = 40
@@ -30,6 +45,12 @@ _TOKEN = re.compile(
         | (?(operator)|(?!)) )""",
     re.VERBOSE,
 )
+
+MOST_SECONDS = 20
+
+_BLOCK_END = re.compile(r"\n[ \t>]*\n|\n(?=[ \t>]*(?:[-*+]|\d+[.)]|#{1,6}) )|^(#{1,6} .*)\n", re.M)
+_BOXES = {"task": r"\[.\]", "task-todo": r"\[ \]", "task-done": r"\[[^ ]\]"}
+_LONGEST_MARK = 60
 
 
 @dataclass(frozen=True)
@@ -161,3 +182,157 @@ def _required(condition: Condition) -> Condition | None:
     if condition.kind == "any":
         return replace(condition, parts=tuple(_required(p) or p for p in condition.parts))
     return replace(condition, parts=tuple(filter(None, map(_required, condition.parts))))
+
+
+# The operators that the keyword index cannot answer: each reads the text of the notes left.
+
+
+class Wording:
+    """For one search."""
+
+    def __init__(self, vault: Vault, catalog: Catalog) -> None:
+        self._vault, self._catalog = vault, catalog
+        self._deadline = time.monotonic() + MOST_SECONDS
+        self.marks: dict[int, str] = {}  # by file, the words that met a condition
+
+    def meets(self, entry: Entry, condition: Condition) -> bool:
+        """Whether it holds, whatever `condition.negated` says."""
+        note = OutlinedNote(entry.path, self._text(entry))
+        inner = condition.parts[0] if condition.parts else replace(condition, negated=False)
+        for unit in _units(note, condition.kind):
+            self.check_time()
+            if _holds(inner, unit):
+                if not condition.negated:
+                    self.marks[entry.id] = _mark(inner, unit)
+                return True
+        return False
+
+    def lines(self, entry: Entry, question: Question, terms: Terms) -> Iterator[Passage]:
+        """Each line that holds a word, or meets an operator about text."""
+        wanted = question.condition.wanted() if question.condition else ()
+        tests = [part for part in wanted if part.kind in (*OF_TEXT, "tag", *_BOXES)]
+        of_text = [part for part in tests if part.kind != "tag"]
+        quoted = set(stems(" ".join(part.value for part in of_text)))
+        if paths.is_text(entry.path):
+            rows = [Passage(text, n) for n, text in enumerate(self._text(entry).split("\n"), 1)]
+        else:
+            passages = self._catalog.passages(entry)
+            rows = [p._replace(text=text) for p in passages for text in p.text.splitlines()]
+        for row in (row for row in rows if row.text.strip()):
+            self.check_time()
+            shown = of_text if terms.main else of_text or tests
+            if terms.held_in(row.text) - quoted or any(
+                _is_on_line(part, row.text) for part in shown
+            ):
+                yield row
+
+    def check_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise UsageError("This query takes too long. Narrow it with path: or tag:.")
+
+    def _text(self, entry: Entry) -> str:
+        if paths.is_text(entry.path) and not entry.profile:
+            with suppress(VaultosError):
+                text = documents.read_file(self._vault, entry.path).decode(errors="replace")
+                text = text.replace("\r\n", "\n").replace("\r", "\n")
+                return written_text(OutlinedNote(entry.path, text))
+        return "\n\n".join(passage.text for passage in self._catalog.passages(entry))
+
+
+def needs_text(condition: Condition) -> bool:
+    if condition.kind in UNITS or condition.kind == "match-case":
+        return True
+    return condition.is_regex and condition.kind in OF_TEXT
+
+
+def in_whole_note(condition: Condition) -> Condition:
+    """What a note meets for certain if one of its lines meets this. It spares reading most."""
+    if needs_text(condition) or (condition.negated and _is_of_text(condition)):
+        return Condition("all")
+    if condition.negated:
+        return condition
+    return replace(condition, parts=tuple(map(in_whole_note, condition.parts)))
+
+
+def holds_for_certain(condition: Condition, part: str) -> bool:
+    """Whether a text meets it, judged by a part of the text alone."""
+
+    def needs_more(each: Condition) -> bool:
+        is_mixed = each.kind == "any" and not all(map(_is_of_text, each.parts))
+        return _is_of_text(each) and (each.negated or is_mixed or any(map(needs_more, each.parts)))
+
+    return not needs_more(condition) and _holds(condition, part)
+
+
+def regex_finds(condition: Condition, text: str) -> bool:
+    return _pattern(condition).matches(text)
+
+
+def _is_of_text(condition: Condition) -> bool:
+    return condition.kind in OF_TEXT or any(map(_is_of_text, condition.parts))
+
+
+def _units(note: OutlinedNote, kind: str) -> Iterator[str]:
+    if kind == "line":
+        yield from filter(None, note.text.split("\n"))
+    elif kind == "block":
+        yield from filter(None, _BLOCK_END.split(note.text))
+    elif kind == "section":
+        starts = [1, *(heading.line for heading in note.headings), note.line_count + 1]
+        yield from (note.lines(first, after - 1) for first, after in pairwise(starts))
+    else:
+        yield note.text
+
+
+def _holds(condition: Condition, text: str) -> bool:
+    if not _is_of_text(condition):
+        return True  # `in_whole_note` has settled it
+    if condition.kind in UNITS:
+        units = _units(OutlinedNote("", text), condition.kind)
+        found = any(_holds(condition.parts[0], unit) for unit in units)
+    elif condition.parts:
+        results = (_holds(part, text) for part in condition.parts)
+        found = any(results) if condition.kind == "any" else all(results)
+    elif condition.is_regex:
+        found = regex_finds(condition, text)
+    elif condition.kind == "match-case":
+        found = condition.value in text
+    else:
+        found = _spelled(condition.value) in _spelled(text)
+    return found != condition.negated
+
+
+def _is_on_line(condition: Condition, line: str) -> bool:
+    if condition.kind in OF_TEXT:
+        return _holds(condition, line)
+    box = _BOXES.get(condition.kind)
+    if box and not re.match(rf"[ \t>]*+(?:[-*+]|\d+[.)]) ++{box}", line):
+        return False
+    if condition.is_regex:
+        return regex_finds(condition, line)
+    return fold(condition.value if box else condition.value.lstrip("#")) in fold(line)
+
+
+def _mark(condition: Condition, text: str) -> str:
+    """The text from the first thing that was asked for, by which its passage is known."""
+    for part in filter(_is_of_text, condition.wanted()):
+        for line in (line for line in text.split("\n") if _holds(part, line)):
+            if part.is_regex:
+                start = len(_pattern(part).split(line)[0])
+            else:
+                start = max(0, line.lower().find(part.value.lower()))
+            start = line.rfind(" ", 0, start) + 1
+            return line[start : start + _LONGEST_MARK]
+    return ""
+
+
+@lru_cache(maxsize=64)
+def _spelled(text: str) -> str:
+    return f" {' '.join(words(text))} "
+
+
+@lru_cache(maxsize=64)
+def _pattern(condition: Condition) -> "Pattern":
+    from vaultos.vault.bases.limits import Pattern
+
+    return Pattern(condition.value, "m" if condition.kind == "match-case" else "im")

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tantivy import Occur, Query
 
-from vaultos.index.build.catalog import Entry, Snapshot, id_of
 from vaultos.index.build.keywords import Keywords, Table
+from vaultos.index.build.store import Entry, Snapshot, id_of
 from vaultos.index.search.filters import Ids
 from vaultos.index.search.terms import Terms, Word, read_terms
 

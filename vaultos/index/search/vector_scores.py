@@ -5,8 +5,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from vaultos.index.build.catalog import Entry, Snapshot
 from vaultos.index.build.documents import NO_VECTOR
+from vaultos.index.build.store import Entry, Snapshot
 from vaultos.index.search.filters import Ids
 from vaultos.index.search.ranking import Closeness
 from vaultos.index.vectors.store import Floats, Keys, Vectors, places

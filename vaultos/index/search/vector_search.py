@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 
-from vaultos.index.build.catalog import Entry, Snapshot
 from vaultos.index.build.documents import NO_VECTOR
-from vaultos.index.build.store import Damaged, storage_errors
+from vaultos.index.build.store import Damaged, Entry, Snapshot, storage_errors
 from vaultos.index.search.filters import Ids
 from vaultos.index.search.ranking import Closeness
 from vaultos.index.search.terms import Terms

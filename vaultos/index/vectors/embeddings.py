@@ -10,10 +10,17 @@ from typing import TYPE_CHECKING
 
 from vaultos.errors import VaultosError
 from vaultos.index.build import documents
-from vaultos.index.build.catalog import Entry, Snapshot
 from vaultos.index.build.machine_data import is_txt
 from vaultos.index.build.passages import for_embedding
-from vaultos.index.build.store import Damaged, Slot, Store, replace_file, storage_errors
+from vaultos.index.build.store import (
+    Damaged,
+    Entry,
+    Slot,
+    Snapshot,
+    Store,
+    replace_file,
+    storage_errors,
+)
 from vaultos.index.vectors.embedders import Embedder, EmbedderError
 from vaultos.vault.hiding import Hiding
 from vaultos.vault.scope import strictest_scope

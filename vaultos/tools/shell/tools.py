@@ -17,8 +17,7 @@ from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault.edits.draft import Draft
 
 if TYPE_CHECKING:
-    from vaultos.tools.shell.backends import Backend
-    from vaultos.tools.shell.workspace import Workspace
+    from vaultos.tools.shell.backends import Backend, Workspace
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +113,7 @@ async def _check_approved(context: ToolContext, command: str, backend: "Backend"
 
 
 def _state(context: ToolContext) -> _State:
-    from vaultos.tools.shell.workspace import Workspace
+    from vaultos.tools.shell.backends import Workspace
 
     if "shell" not in context.shared.state:
         workspace = Workspace()

@@ -9,8 +9,7 @@ from typing import Annotated
 import typer
 
 from vaultos.cli.options import JsonOption, VaultOption, open_vault
-from vaultos.cli.output import print_json, say, warn
-from vaultos.cli.section import Section
+from vaultos.cli.output import Section, print_json, say, warn
 from vaultos.config import Config
 from vaultos.index.connect import open_index
 from vaultos.index.types import Progress, Status

@@ -9,16 +9,15 @@ from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
 
-from vaultos.doctor.finding import Finding, attempt, failure, ok
-from vaultos.doctor.patient import Patient
+from vaultos.doctor.checks import Finding, Patient, attempt, failure, ok
 from vaultos.errors import MissingExtra
 from vaultos.fields import Fields
 from vaultos.plugins.loader import enabled_names, load_plugins
 from vaultos.speech.synthesis import speaking_settings
 from vaultos.tools.registry import profile_toolsets
 from vaultos.tools.shell import backends
+from vaultos.tools.shell.backends import Workspace
 from vaultos.tools.shell.tools import BACKENDS
-from vaultos.tools.shell.workspace import Workspace
 
 # Each extra, and a module that comes with it.
 EXTRAS = {

@@ -1,0 +1,134 @@
+"""What a check reports, and the device and vault that it sees, set up to leave no trace."""
+
+import logging
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from vaultos.config import Config
+from vaultos.errors import VaultosError
+from vaultos.plugins.extensions import Extensions
+from vaultos.profiles.profile import Profile, load_profile, profile_names
+from vaultos.vault.obsidian.settings import LAST_GOOD
+from vaultos.vault.recovery import check_usable
+from vaultos.vault.vault import Vault
+
+Status = Literal["ok", "warning", "failure", "skipped"]
+
+_MOST_NAMED = 5
+
+_COPIED = ("vault-folder", "gateways.sqlite", "gateways.sqlite-wal")
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    message: str
+    fix: str = ""  # empty if the message itself says how to mend it
+    check: str = ""
+
+
+def ok(message: str) -> Finding:
+    return Finding("ok", message)
+
+
+def warning(message: str, fix: str = "") -> Finding:
+    return Finding("warning", message, fix)
+
+
+def failure(message: str, fix: str = "") -> Finding:
+    return Finding("failure", message, fix)
+
+
+def attempt(check: Callable[[], Iterable[Finding]], subject: str = "") -> list[Finding]:
+    """Its findings, with what it logged as warnings and what it raised as a failure."""
+    found: list[Finding] = []
+    with _warnings_into(found):
+        try:
+            for finding in check():
+                found.append(finding)
+        except VaultosError as error:
+            found.append(failure(str(error)))
+        except OSError as error:
+            found.append(failure(str(error), "Check that it exists, and who may use it."))
+        except (Exception, SystemExit) as error:
+            found.append(failure(repr(error), "This is a bug in vaultos, or in a plugin."))
+    lead = f"{subject}: " if subject else ""
+    return [Finding(each.status, lead + each.message, each.fix) for each in found]
+
+
+def some_of(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def many(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+@contextmanager
+def _warnings_into(found: list[Finding]) -> Iterator[None]:
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            found.append(warning(record.getMessage()))
+
+    log = logging.getLogger("vaultos")
+    before, log.handlers = log.handlers, [Collector(logging.WARNING)]
+    try:
+        yield
+    finally:
+        log.handlers = before
+
+
+# The device and the vault under examination, set up so that looking leaves no trace.
+
+
+class Untouched(Config):
+    makes_folders = False
+
+
+class Rehearsal(Untouched):
+    """For code that writes as it starts: its data folder is a scratch copy."""
+
+    def __init__(self, scratch: Path) -> None:
+        super().__init__()
+        self._scratch = scratch / "data"
+
+    def data_folder(self, vault_root: Path) -> Path:
+        if not self._scratch.exists():
+            real = super().data_folder(vault_root)
+            self._scratch.mkdir()
+            for name in _COPIED:
+                with suppress(OSError):  # the device's own check names one that cannot be read
+                    shutil.copyfile(real / name, self._scratch / name)
+            with suppress(OSError):
+                shutil.copytree(real / LAST_GOOD, self._scratch / LAST_GOOD)
+        return self._scratch
+
+
+class Patient:
+    def __init__(self, given: Path | None, online: bool, scratch: Path) -> None:
+        self._given, self.online = given, online
+        self.device, self.config = Untouched(), Rehearsal(scratch)
+        self.extensions = Extensions()  # the check of the plugins fills it
+
+    @cached_property
+    def vault(self) -> Vault:
+        vault = Vault(self.config.find_vault(self._given))
+        check_usable(vault, self.config)
+        return vault
+
+    @cached_property
+    def profiles(self) -> list[Profile]:
+        """Those that load. The check of the profiles names the others."""
+        self.config.settings.tables("profiles")  # a fault here is every profile's, so it is raised
+        loaded = []
+        for name in profile_names(self.vault):
+            with suppress(VaultosError):
+                loaded.append(load_profile(self.vault, self.config, name))
+        return loaded
