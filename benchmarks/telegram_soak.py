@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.gateway.telegram.soak import soak
+from tests.gateway.platforms.telegram.soak import soak
 
 
 def main() -> None:

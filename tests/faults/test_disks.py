@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.faults.steps import WRITING, at_step
-from tests.vault.writing.conftest import Desk
+from tests.vault.conftest import Desk
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.gateway.notes.door import NotesDoor

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from tests.index.building.test_refresh import numbered, start
 from tests.index.helpers import found, hits, write
-from tests.index.test_refresh import numbered, start
 from vaultos.errors import ConfigError, MissingExtra
 from vaultos.index.types import SearchRequest
 from vaultos.index.vectors import embeddings

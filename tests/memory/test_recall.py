@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from tests.index.test_content import DRAWING
+from tests.index.building.test_content import DRAWING
 from tests.memory.conftest import MEMORY, USER
 from tests.tools.desk import HOME
 from vaultos.agent import tokens

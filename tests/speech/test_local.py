@@ -6,7 +6,7 @@ import wave
 
 import pytest
 
-from tests.gateway.capture import conftest
+from tests.capture import conftest
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.gateway.messages import Attachment

@@ -5,7 +5,7 @@ from threading import Event
 
 import pytest
 
-from tests.gateway.capture.conftest import Phone
+from tests.capture.conftest import Phone
 from tests.gateway.contract import DELETE_TEA, NOTES, until
 from tests.gateway.test_inert import LOADING, loaded
 from vaultos.cli.app import run

@@ -1,0 +1,57 @@
+from contextlib import closing
+from datetime import UTC, datetime
+from itertools import count
+
+import pytest
+
+from tests.gateway.conftest import bench, bench_class, memory, platform  # noqa: F401
+from vaultos.capture.intake import capture
+from vaultos.config import Config
+from vaultos.fields import Fields
+from vaultos.gateway.capture_request import Capture
+from vaultos.gateway.hub import Hub
+from vaultos.gateway.messages import Chat, Incoming
+from vaultos.plugins.extensions import Extensions
+from vaultos.runtime.store import Store
+
+NOON = datetime(2027, 3, 4, 12, 0, tzinfo=UTC)
+DAY = "2027-03-04.md"
+
+
+class Phone:
+    """Calls `capture` as the core does."""
+
+    def __init__(self, hub):
+        self.hub, self.files, self.fetched = hub, {}, []
+        self._ids = count(1)
+
+    def settings(self, lines="", zone="UTC"):
+        self.write("Agent/Settings.md", f"---\ntimezone: {zone}\n{lines}\n---\n")
+
+    def write(self, path, text):
+        (self.hub.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.hub.root / path).write_bytes(text.encode())
+
+    def read(self, path=DAY):
+        return (self.hub.root / path).read_bytes().decode()
+
+    async def send(self, text="", id=None, time=NOON, **more):
+        message = Incoming(id or str(next(self._ids)), "me", Chat("me"), text, time, **more)
+        about = (self.hub, "phone", Fields({}, "phone"), "personal")
+        return await capture(Capture(*about, message, self._fetch))
+
+    async def _fetch(self, attachment):
+        self.fetched.append(attachment.ref)
+        found = self.files.get(attachment.ref, attachment.data)
+        if isinstance(found, Exception):
+            raise found
+        return found if isinstance(found, bytes) else await found
+
+
+@pytest.fixture
+def phone(make_vault, config):
+    vault = make_vault({})
+    with closing(Store(config, vault.root)) as store:
+        phone = Phone(Hub(vault.root, Config().home, None, Extensions(), store))
+        phone.settings()
+        yield phone
