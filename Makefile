@@ -16,7 +16,7 @@ demo: $(VENV)/.core
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
-# The tests that need torch, a browser or a system package: see docs/development.md.
+# The tests that need torch, a browser or a system package: see docs/internals/development.md.
 test-full: $(VENV)/.full
 	$(BIN)/pytest -q -n auto --maxprocesses 2 -m full
 
@@ -27,7 +27,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 docs: $(VENV)/.core
-	$(BIN)/python -m vaultos.cli.reference > docs/cli.md
+	$(BIN)/python -m vaultos.cli.reference > docs/reference/cli.md
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("vaultos needs Python 3.11 or later: make PYTHON=python3.12")'

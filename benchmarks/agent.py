@@ -3,7 +3,7 @@
     python benchmarks/agent.py --hermes PATH [--vault FOLDER] [--runs N]
 
 Hermes calls outside hosts by default, so run this where only loopback is reachable, once the
-embedding model has been downloaded. docs/benchmarks.md has the command and the method.
+embedding model has been downloaded. docs/internals/benchmarks.md has the command and the method.
 """
 
 import argparse

@@ -4,7 +4,8 @@
                                [--only first-index|service|conversations]
 
 SET is a retrieval set of about 5,000 documents (see sets.py). Vaults, vectors and a scratch HOME
-are kept in the work folder, so a second run embeds nothing. docs/benchmarks.md has the method.
+are kept in the work folder, so a second run embeds nothing.
+docs/internals/benchmarks.md has the method.
 """
 
 import argparse

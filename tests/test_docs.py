@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from vaultos.cli.reference import reference
 
 PROJECT = Path(__file__).parent.parent
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 
 
 def tokens(page):
@@ -29,7 +29,8 @@ def anchors(page):
 
 
 def test_the_command_reference_is_current():
-    assert (PROJECT / "docs/cli.md").read_text(encoding="utf-8") == reference(), "Run `make docs`."
+    written = (PROJECT / "docs/reference/cli.md").read_text(encoding="utf-8")
+    assert written == reference(), "Run `make docs`."
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -43,4 +44,4 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_readme_lists_every_page():
     listed = {link.partition("#")[0] for link in links(PAGES[0])}
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= listed
+    assert {page.relative_to(PROJECT).as_posix() for page in PAGES[1:]} <= listed

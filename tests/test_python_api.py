@@ -1,4 +1,4 @@
-"""The examples in docs/python.md and docs/plugins.md, run as they stand."""
+"""The examples in docs/reference/python.md and docs/reference/plugins.md, run as they stand."""
 
 import asyncio
 import re
@@ -13,7 +13,7 @@ from tests.plugins.test_hooks import KEYWORDS
 from vaultos.runtime.commands.table import run_command
 from vaultos.testing.model_server import Reply
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parent.parent / "docs/reference"
 DELETE = ("use_tool", {"name": "delete_note", "arguments": {"path": "Home"}})
 # For each example: the model's replies, and what the example then prints.
 EXAMPLES = [

@@ -1,4 +1,7 @@
-"""A personal agent that lives in an Obsidian vault. docs/python.md describes these names."""
+"""A personal agent that lives in an Obsidian vault.
+
+docs/reference/python.md describes these names.
+"""
 
 __version__ = "0.1.0"
 

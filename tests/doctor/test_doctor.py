@@ -231,7 +231,7 @@ def test_a_gateways_people_and_last_poll(doctor, vault, config):
 
 
 def test_every_example_in_the_docs_has_only_known_keys():
-    pages = "".join(page.read_text("utf-8") for page in (PROJECT / "docs").glob("*.md"))
+    pages = "".join(page.read_text("utf-8") for page in (PROJECT / "docs").rglob("*.md"))
     examples = [tomllib.loads(text) for text in re.findall(r"```toml\n(.*?)```", pages, re.S)]
     settings = [each for each in examples if "project" not in each]
     assert settings and not [found for each in settings for found in device.unknown_keys(each)]
@@ -241,7 +241,7 @@ def test_every_extra_and_variable_is_known_and_documented():
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
     assert set(project["optional-dependencies"]) - {"dev"} == set(extensions.EXTRAS)
     source = "".join(file.read_text("utf-8") for file in (PROJECT / "vaultos").rglob("*.py"))
-    page = (PROJECT / "docs/install.md").read_text("utf-8")
+    page = (PROJECT / "docs/start/install.md").read_text("utf-8")
     names = {*extensions.EXTRAS, *re.findall(r"VAULTOS_[A-Z_]+", source)}
     assert not [name for name in names if f"`{name}`" not in page]
 

@@ -1,4 +1,4 @@
-"""The gateway that docs/extending.md shows works as it stands."""
+"""The gateway that docs/internals/extending.md shows works as it stands."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from tests.gateway.contract import NOTES, until
 from vaultos.config import Config
 from vaultos.gateway.serve.supervisor import serving
 
-PAGE = Path(__file__).parents[2] / "docs/extending.md"
+PAGE = Path(__file__).parents[2] / "docs/internals/extending.md"
 
 
 @pytest.mark.anyio

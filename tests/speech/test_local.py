@@ -19,7 +19,7 @@ phone = conftest.phone
 
 @pytest.fixture(scope="module")
 def whisper(tmp_path_factory):
-    """OpenAI's own weights, converted as docs/speech.md says."""
+    """OpenAI's own weights, converted as docs/guides/speech.md says."""
     from ctranslate2.converters import TransformersConverter
 
     files = ["tokenizer.json", "preprocessor_config.json"]

@@ -1,4 +1,4 @@
-"""Prints docs/cli.md, from the commands' own help. `make docs` writes it."""
+"""Prints docs/reference/cli.md, from the commands' own help. `make docs` writes it."""
 
 import re
 from collections.abc import Iterator

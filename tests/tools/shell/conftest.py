@@ -16,7 +16,7 @@ collect_ignore_glob = ["test_*"] if os.name == "nt" else []
 
 def needs(program):
     found = shutil.which(program, path=os.environ["PATH"] + ":/usr/sbin")
-    assert found, f"Install {program}: see docs/shell.md"
+    assert found, f"Install {program}: see docs/guides/shell.md"
     return found
 
 

@@ -1,1 +1,4 @@
-"""One background process for each vault, which owns its index. See docs/index-service.md."""
+"""One background process for each vault, which owns its index.
+
+See docs/internals/index-service.md.
+"""

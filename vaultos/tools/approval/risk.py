@@ -1,4 +1,4 @@
-"""Which changes need the person's approval, and why. docs/approvals.md has the rules."""
+"""Which changes need the person's approval, and why. docs/guides/approvals.md has the rules."""
 
 import asyncio
 import os

@@ -57,7 +57,7 @@ def identity_of(link: Link) -> Identity:
     if not authserv_id and not secret:
         raise ConfigError(
             f"{settings.where} needs 'authserv_id' or 'secret_env', as anybody can write any "
-            "From. See docs/mail.md."
+            "From. See docs/guides/mail.md."
         )
     if secret and not _is_secret(secret, address):
         raise ConfigError(
