@@ -10,7 +10,7 @@ import pytest
 
 import vaultos
 from tests.plugins.test_hooks import KEYWORDS
-from vaultos.runtime.commands.table import run_command
+from tests.runtime.commands.running import run_command
 from vaultos.testing.model_server import Reply
 
 DOCS = Path(__file__).parent.parent / "docs/reference"

@@ -48,6 +48,12 @@ class MissingExtra(VaultosError):
         )
 
 
+def describe(error: BaseException) -> str:
+    """What to tell the person of any failure."""
+    is_expected = isinstance(error, VaultosError | OSError)
+    return str(error) if is_expected else f"{error!r}. This is a bug in vaultos."
+
+
 def _command_to_add(extra: str) -> str:
     """pipx and uv each leave a file in the environment, which a plain `pip` would not reach."""
     tools = {

@@ -33,7 +33,7 @@ def test_a_change_of_permissions_takes_a_yes_at_a_terminal(desk, command, monkey
     accept = ("proposal", "accept", d.proposals.waiting()[0].id)
     assert "In a terminal, run" in command(d.vault, *accept, code=1, stdin="y\n").stderr
     person = Person(says=False)
-    monkeypatch.setattr("vaultos.cli.terminal.terminal_person", lambda: person)
+    monkeypatch.setattr("vaultos.cli.terminal.terminal_person", lambda config: person)
     assert "still waits" in command(d.vault, *accept, code=1).stderr
     assert "+deny: []" in person.asked[0].detail and "[Pay]" in d.text(SOUL)
     person.says = True

@@ -15,9 +15,10 @@ PROGRAM = r"""
 import asyncio, signal
 from vaultos.agent.protocols import Approval
 from vaultos.cli.terminal import terminal_person
+from vaultos.config import Config
 
 async def main():
-    person = terminal_person()
+    person = terminal_person(Config())
     ask = lambda title: person.approve(Approval("change", title, "Why", "-old\n+new\x1b[2J\n"))
     try:
         print(await asyncio.gather(ask("First"), ask("Second"), ask("Third")))
@@ -62,7 +63,7 @@ def test_one_question_at_a_time_no_by_default_and_ctrl_c_cancels():
     assert b"Second" not in first
 
 
-def test_a_pipe_has_no_person_and_no_colour(capsys):
-    assert terminal_person() is None
+def test_a_pipe_has_no_person_and_no_colour(capsys, config):
+    assert terminal_person(config) is None
     print_diff("+a\x1b]0;title\x07\u202eb\n")
     assert capsys.readouterr().out == "+a]0;title<U+202E>b\n"

@@ -6,7 +6,6 @@ import pytest
 
 from tests.memory.conftest import MEMORY, SOUL, USER, memories, remembering
 from tests.tools.desk import HOME, Desk, Person, pdf, soul
-from vaultos.gateway.chat.turns import reopen
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.review import review
 from vaultos.testing.model_server import Reply
@@ -161,7 +160,7 @@ async def test_a_dry_run_keeps_its_replies(vault, model):
 async def test_a_door_follows_a_renamed_transcript(answered, agent, vault):
     await agent.new()
     move(vault, answered, "Talks/About the results.md")
-    assert reopen(agent, answered) and agent.session == "Talks/About the results.md"
+    assert agent.reopen(answered) and agent.session == "Talks/About the results.md"
 
 
 async def test_a_query_cannot_feel_out_what_is_withheld(answered, make_vault, vault):

@@ -6,12 +6,12 @@ import sys
 import pytest
 
 from tests.plugins.conftest import results
+from tests.runtime.commands.running import run_command
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.plugins.extensions import Extensions
 from vaultos.plugins.loader import load_plugins
 from vaultos.runtime.agent import Agent
-from vaultos.runtime.commands.table import run_command
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio

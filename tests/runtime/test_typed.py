@@ -2,10 +2,10 @@
 
 import pytest
 
+from tests.runtime.commands.running import run_command
 from tests.tools.outward import Somebody
 from vaultos.agent.messages import Context
 from vaultos.runtime.agent import Agent
-from vaultos.runtime.commands.table import commands_of, run_command
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio
@@ -45,7 +45,7 @@ async def test_a_prompt_that_nobody_typed_stays_so(agent, vault, model, address,
     if then == "branch":
         agent.branch()
     elif then == "retry":
-        text = (await run_command(agent, "/retry", print, commands_of(agent))).send
+        text = (await run_command(agent, "/retry")).prompt.text
     assert await asks_to_fetch(agent, model, address, text)
 
 

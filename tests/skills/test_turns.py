@@ -4,13 +4,13 @@ import json
 
 import pytest
 
+from tests.runtime.commands.running import run_command
 from tests.skills.conftest import OWN, PROFILES, SHARED, skill
 from tests.tools.desk import SOUL, Person, soul
 from vaultos.agent.messages import Prefix
 from vaultos.errors import UsageError
 from vaultos.profiles.manage import plan_init
 from vaultos.runtime.agent import Agent
-from vaultos.runtime.commands.table import run_command
 from vaultos.skills.catalog import Catalog
 from vaultos.skills.curator import uses
 from vaultos.testing.model_server import Reply
@@ -34,7 +34,7 @@ def last(model):
 
 async def send(agent, text):
     result = await run_command(agent, text)
-    return await agent.ask(result.send, context=result.context)
+    return await agent.ask(result.prompt.text, context=result.prompt.context)
 
 
 async def test_the_body_comes_on_demand_and_a_new_list_restarts_the_prefix(vault, model):

@@ -66,6 +66,10 @@ class Approval:
     reason: str  # why this needs asking
     detail: str  # the diff, command or address, in full
 
+    @property
+    def is_diff(self) -> bool:
+        return self.kind in ("change", "permissions")
+
 
 class Person(Protocol):
     """Somebody at an authenticated door. Jobs and pipes have nobody."""

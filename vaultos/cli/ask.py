@@ -10,11 +10,20 @@ from typing import Annotated, Any
 import typer
 
 from vaultos.agent.protocols import ModelError
-from vaultos.cli.agent import ContinueOption, ModelOption, Printer, SessionOption, open_agent
+from vaultos.cli.agent import (
+    ContinueOption,
+    ModelOption,
+    SessionOption,
+    open_agent,
+    printed_session,
+)
 from vaultos.cli.options import JsonOption, ProfileOption, VaultOption
 from vaultos.cli.output import print_json, report_failure, tell
+from vaultos.cli.printer import Printer
 from vaultos.cli.writing import TextGroup, text_of
 from vaultos.runtime.answer import Answer
+from vaultos.runtime.prompt import Prompt
+from vaultos.runtime.session.message import Message
 
 _FINISHED = ("end", "length", "refusal")
 _SENTENCE = re.compile(r"-[^=\s]*\s")
@@ -52,30 +61,19 @@ def ask(
     agent = open_agent(vault, profile, model, dry_run)
     printer = Printer(streams=not as_json, diffs=dry_run or sys.stderr.isatty())
     advice: list[str] = []
-    answers: list[Answer] = []
-
-    async def take_turn(text: str, shown: list[str]) -> None:
-        # Shielded, so that a turn stopped by Ctrl-C can still say what it changed.
-        turn = asyncio.create_task(agent.ask(text, printer, shown))
-        try:
-            answers.append(printer.finish(await asyncio.shield(turn)))
-        except asyncio.CancelledError:
-            agent.interrupt()
-            answers.append(await turn)
-            raise
+    answers = printer.answers  # also those of a turn that Ctrl-C stops
 
     async def converse() -> None:
         async with agent:
             if go_on or session:
                 await agent.resume(session and text_of(session))
             try:
-                await take_turn(message, images)
+                await printed_session(agent, printer).ask(Message(Prompt(message, images)))
             except (ModelError, asyncio.CancelledError):
-                if agent.session and not dry_run:
+                is_unfinished = not answers or answers[0].ending == "interrupted"
+                if is_unfinished and agent.session and not dry_run:
                     advice.append(_how_to_go_on(printer.has_seen_changes, profile))
                 raise
-            while answers[-1].ending == "end" and await agent.wait_for_report():
-                await take_turn("", [])
 
     try:
         asyncio.run(converse())

@@ -182,8 +182,9 @@ def _confirm(proposal: "Proposal", diff: str) -> None:
 
     from vaultos.agent.protocols import Approval
     from vaultos.cli.terminal import terminal_person
+    from vaultos.config import Config
 
-    if not (person := terminal_person()):
+    if not (person := terminal_person(Config())):
         raise Forbidden(
             f"The proposal {proposal.id} changes permissions, so a script or a pipe cannot accept "
             f"it. In a terminal, run: vaultos proposal accept {proposal.id}"

@@ -8,10 +8,11 @@ from typing import Annotated
 
 import typer
 
-from vaultos.cli.agent import ModelOption, Printer, open_agent
+from vaultos.cli.agent import ModelOption, open_agent
 from vaultos.cli.options import JsonOption, ProfileOption, VaultOption
 from vaultos.cli.output import print_json, say, tell
-from vaultos.cli.terminal import print_diff
+from vaultos.cli.printer import Printer
+from vaultos.cli.terminal import print_diff, terminal_person
 from vaultos.cli.writing import DryRunOption
 from vaultos.errors import EditRefused, NotFound, UsageError
 from vaultos.runtime.metering import MeteredModel
@@ -34,6 +35,7 @@ def ingest(
 ) -> None:
     """Read a source into the wiki, as claims that each cite and quote it."""
     agent = open_agent(vault, profile, model, dry_run)
+    agent.person = terminal_person(agent.config)
 
     async def work() -> tuple[Run, ingesting.Report]:
         async with agent:

@@ -4,11 +4,13 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from functools import partial
 from typing import TextIO
 
-from vaultos.agent.protocols import Approval
+from vaultos.agent.protocols import Person
 from vaultos.cli.output import printable, tell
+from vaultos.config import Config
+from vaultos.runtime.session.questions import NO, Answered, Asked, Question, Questions, wait_seconds
 from vaultos.tools.approval.legible import legible
 
 _COLOURS = {"+++ ": "1", "--- ": "1", "@@": "36", "+": "32", "-": "31"}
@@ -18,34 +20,46 @@ class _Interrupted(Exception):
     pass
 
 
-class TerminalPerson:
-    def __init__(self) -> None:
-        self._one_at_a_time = asyncio.Lock()
+class TerminalQuestions:
+    """A listener that puts each question on stderr, and reads its answer from the terminal."""
 
-    async def approve(self, request: Approval) -> bool:
-        async with self._one_at_a_time:
-            tell(_plain(f"\n{request.title}"))
-            if request.kind in ("change", "permissions"):
+    def __init__(self) -> None:
+        self._reading: asyncio.Task[None] | None = None
+
+    def __call__(self, event: object) -> None:
+        if isinstance(event, Asked):
+            self._reading = asyncio.create_task(self._put(event.question, self._reading))
+        elif isinstance(event, Answered) and self._reading:
+            self._reading.cancel()
+            if event.timed_out:
+                tell(f"\n{event.question.without_answer}")
+
+    async def _put(self, question: Question, earlier: asyncio.Task[None] | None) -> None:
+        if earlier:  # it must give the terminal back first
+            await asyncio.wait([earlier])
+        tell(_plain(f"\n{question.text}"))
+        if request := question.approval:
+            if request.is_diff:
                 print_diff(request.detail, sys.stderr)
             else:
                 tell(_plain(request.detail))
             tell(_plain(request.reason))
-            return (await _read_line("Allow this? [y/N] ")).lower() in ("y", "yes")
-
-    async def answer(self, question: str, choices: Sequence[str]) -> str:
-        numbered = {str(number): choice for number, choice in enumerate(choices, 1)}
-        async with self._one_at_a_time:
-            tell(_plain(f"\n{question}"))
-            for number, choice in numbered.items():
-                tell(_plain(f"  {number}. {choice}"))
-            typed = await _read_line("A number, or your own answer: " if choices else "> ")
-            return numbered.get(typed, typed)
+            question.answer(question.read(await _read_line("Allow this? [y/N] ")) or NO)
+            return
+        for number, choice in enumerate(question.choices, 1):
+            tell(_plain(f"  {number}. {choice}"))
+        prompt = "A number, or your own answer: " if question.choices else "> "
+        question.answer(question.read(await _read_line(prompt)))
 
 
-def terminal_person() -> TerminalPerson | None:
-    """None in a pipe or a job, where nobody would see the question or could answer it."""
-    streams = (sys.stdin, sys.stderr)
-    return TerminalPerson() if all(stream and stream.isatty() for stream in streams) else None
+def is_attended() -> bool:
+    """False in a pipe or a job, where nobody would see a question or could answer it."""
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+def terminal_person(config: Config) -> Person | None:
+    """For a command that asks for approval outside a conversation."""
+    return Questions(TerminalQuestions(), partial(wait_seconds, config)) if is_attended() else None
 
 
 def print_diff(diff: str, file: TextIO | None = None) -> None:
@@ -82,5 +96,4 @@ async def _read_line(prompt: str) -> str:
         return ""
     except _Interrupted:
         signal.raise_signal(signal.SIGINT)
-        await asyncio.sleep(0)  # lets the cancellation arrive
-        return ""
+        return await asyncio.Future()  # the question is closed when its turn has stopped

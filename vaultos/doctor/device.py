@@ -24,8 +24,8 @@ _PLUGINS = ("enabled", "disabled")
 _MODEL = "api context_window max_tokens effort prices images timeout"
 # Each table's keys. A table without a row may hold any, or is checked where it is read.
 KNOWN = {
-    "": "vault device model linked_folders providers profiles gateways mcp plugins toolsets "
-    "shell web speech embeddings rerank index",
+    "": "vault device model linked_folders approval_seconds providers profiles gateways mcp "
+    "plugins toolsets shell web speech embeddings rerank index",
     "providers/*": f"{_MODEL} base_url key_env region project models",
     "providers/*/models/*": _MODEL,
     "profiles/*": "tools providers approval deliver delegate_depth *_key_env",

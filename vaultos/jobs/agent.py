@@ -1,6 +1,5 @@
 """A run's agent. It is new each time, has nobody to ask, and cannot reach any job's note."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,8 +12,8 @@ from vaultos.jobs.hub import Hub
 from vaultos.jobs.job import Job, jobs_folder
 from vaultos.memory.provenance import sources_of
 from vaultos.runtime.agent import Agent
-from vaultos.runtime.answer import Answer
 from vaultos.runtime.passages import SET_UP
+from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.run import Run
 from vaultos.skills.catalog import Catalog
 from vaultos.skills.offer import INVOKED
@@ -50,19 +49,14 @@ class JobAgent(Agent):
         self._turn_ids: list[str] = []
         self._context: ToolContext | None = None
 
-    async def work(self, context: Sequence[Context]) -> Answer:
+    def open_run(self, context: Sequence[Context]) -> Prompt:
+        """Begin the run's transcript, and return what the run asks."""
         job = self._job
         if not self.model_name:
             raise ConfigError(f"No model is set. {SET_UP}")
-        notice = Context("notice", _HOW.format(name=job.name))
-        skills = await asyncio.to_thread(self._skills)
+        attached = [Context("notice", _HOW.format(name=job.name)), *self._skills(), *context]
         self.begin(job.name)
-        answer = await self.ask(
-            job.prompt or "Follow the skill.", context=[notice, *skills, *context]
-        )
-        while answer.ending == "end" and await self.wait_for_report():
-            answer = await self.ask("")
-        return answer
+        return Prompt(job.prompt or "Follow the skill.", context=attached)
 
     def has_read_outside_text(self) -> bool:
         return bool(

@@ -21,6 +21,8 @@ from vaultos.jobs.runs import NOTHING_FOUND, Run
 from vaultos.profiles.profile import for_group, load_profile
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.failures import explain
+from vaultos.runtime.session.message import Message
+from vaultos.runtime.session.session import Session
 
 MOST_WAITING = 100  # runs that `start_job` has begun and that are not over
 OUTSIDE_TOKENS = 8000
@@ -106,8 +108,9 @@ async def _outcome(hub: Hub, job: Job, context: list[Context], read_only: bool) 
                 if not (found := await asyncio.to_thread(_query, hub, job)):
                     return Outcome("ran", NOTHING_FOUND)
                 context.append(found)
-            agent = JobAgent(hub, job, read_only)
-            outcome = _judge(await agent.work(context))
+            agent = await asyncio.to_thread(JobAgent, hub, job, read_only)
+            prompt = await asyncio.to_thread(agent.open_run, context)
+            outcome = _judge((await Session(agent).ask(Message(prompt)))[-1])
             outcome = replace(
                 outcome, outside=agent.has_read_outside_text(), sources=agent.sources()
             )
@@ -118,7 +121,8 @@ async def _outcome(hub: Hub, job: Job, context: list[Context], read_only: bool) 
         session = agent.session if agent else ""
         if agent:
             await agent.close()
-    return replace(outcome, session=session, written=agent.written() if agent else [])
+    written = await asyncio.to_thread(agent.written) if agent else []
+    return replace(outcome, session=session, written=written)
 
 
 def _query(hub: Hub, job: Job) -> Context | None:

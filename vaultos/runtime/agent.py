@@ -107,7 +107,7 @@ class Agent:
 
     @property
     def delegating(self) -> bool:
-        return any(not task.done() for task in self._team.working)
+        return any(not task.done() for task in list(self._team.working))
 
     @property
     def has_unread(self) -> bool:
@@ -183,6 +183,13 @@ class Agent:
         await self._leave("on_session_finalize", "resume")
         self.reviewer.begin()
         self.transcript, self._unsaved = found, found.read() if self.dry_run else []
+
+    def reopen(self, path: str) -> bool:
+        """Go on in the transcript that was made under this path. False if it has been deleted."""
+        path = self.sessions.follow(path)
+        if not path or self.session != path:
+            self.transcript = Transcript(self.sessions.home, path) if path else None
+        return bool(path)
 
     def branch(self) -> None:
         """Go on in a copy, and leave the conversation so far as it is."""

@@ -1,9 +1,10 @@
 """What a turn comes to, with its citations checked against the vault."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from vaultos.agent.loop import Ending
-from vaultos.agent.messages import Json, Usage
+from vaultos.agent.messages import AssistantMessage, Entry, Json, Usage
 from vaultos.errors import VaultosError
 from vaultos.vault import paths
 from vaultos.vault.syntax.note import Note
@@ -44,6 +45,8 @@ class Answer:
     changes: list[Changed] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     model: str = ""  # empty if no model is set: the text is then passages from the vault
+    earlier: tuple[str, ...] = ()  # whole replies before `text`, as in a turn that was steered
+    turn: str = ""  # its id in the journal; empty if it called no tool
 
     @property
     def warnings(self) -> list[str]:
@@ -64,9 +67,22 @@ class Answer:
             usage=self.usage + later.usage,
         )
 
+    @property
+    def full_text(self) -> str:
+        """Every reply and warning, for a door that sends the turn as one message."""
+        texts = filter(None, [*self.earlier, self.text.strip(), *self.warnings])
+        return "\n\n".join(texts) or "The model gave no answer."
+
     def as_json(self) -> Json:
         values = asdict(self)
+        del values["earlier"], values["turn"]
         return {"answer": values.pop("text"), **values, "session": self.session or None}
+
+
+def whole_replies(entries: Sequence[Entry]) -> tuple[str, ...]:
+    """The texts of the replies that call no tool."""
+    replies = (entry for entry in entries if isinstance(entry, AssistantMessage))
+    return tuple(reply.text for reply in replies if reply.text.strip() and not reply.calls)
 
 
 def check_citations(vault: Vault, text: str) -> list[Citation]:

@@ -77,6 +77,10 @@ class Reviewer:
             self._task = asyncio.create_task(_review_after(self._task, self._last))
             self._unreviewed = 0
 
+    def postpone(self) -> None:
+        """Start no more reviews, and wait for none. What they have not read stays due."""
+        self._task, self._last = None, None
+
     async def wait(self) -> None:
         if self._task:
             await self._task

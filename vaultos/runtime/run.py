@@ -28,7 +28,7 @@ from vaultos.memory.recall import VaultMemory
 from vaultos.memory.withholding import Withholding
 from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.metering import Budget, MeteredModel
-from vaultos.runtime.prompt import system_prompt
+from vaultos.runtime.system_prompt import system_prompt
 from vaultos.skills import tools as skill_tools
 from vaultos.skills.offer import Offers
 from vaultos.tools.images import read_image

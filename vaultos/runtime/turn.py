@@ -7,7 +7,7 @@ from dataclasses import replace
 from vaultos.agent.events import Emit, Event, TextDelta
 from vaultos.agent.loop import Ending
 from vaultos.agent.messages import AssistantMessage, Context, Json, Message, UserMessage
-from vaultos.runtime.answer import Answer, Changed, check_citations
+from vaultos.runtime.answer import Answer, Changed, check_citations, whole_replies
 from vaultos.runtime.run import Run
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Journal
@@ -74,10 +74,15 @@ async def _with_context(run: Run, message: UserMessage, about: dict[str, str]) -
 def _answer(run: Run, text: str, ending: Ending) -> Answer:
     context = run.context
     citations = check_citations(context.vault, text)
+    replies = [message for message in run.messages if isinstance(message, AssistantMessage)]
+    turn = context.turn.id if any(reply.calls for reply in replies) else ""
     if isinstance(context.vault, Draft):
         changes = list(context.vault.plan().visible)
     else:
-        changes = Journal(context.vault, context.config).changes_of(context.turn.id)
+        changes = Journal(context.vault, context.config).changes_of(turn) if turn else []
+    # Such a hook has seen only the last reply.
+    is_transformed = context.hooks.has("transform_llm_output")
+    said = [] if is_transformed else [reply for reply in replies if reply.text.strip()]
     return Answer(
         text,
         ending,
@@ -87,6 +92,8 @@ def _answer(run: Run, text: str, ending: Ending) -> Answer:
         list(dict.fromkeys(Changed(change.path, change.kind) for change in changes)),
         run.wiring.budget.usage,
         run.wiring.model.name,
+        whole_replies(said[:-1]),
+        turn,
     )
 
 

@@ -1,6 +1,5 @@
 import asyncio
 import re
-from threading import Event
 
 import pytest
 from prompt_toolkit.application import create_app_session
@@ -17,11 +16,14 @@ from vaultos.agent.protocols import Approval
 from vaultos.cli.chat.completion import ChatCompleter
 from vaultos.cli.chat.screen import Screen
 from vaultos.cli.chat.view import RichView
+from vaultos.errors import VaultosError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import Command
-from vaultos.runtime.commands.driver import Driver
 from vaultos.runtime.commands.table import commands_of
-from vaultos.testing.model_server import Reply
+from vaultos.runtime.prompt import Prompt
+from vaultos.runtime.session.events import Finished
+from vaultos.runtime.session.message import Message
+from vaultos.runtime.session.questions import Question
 
 pytestmark = pytest.mark.anyio
 
@@ -73,7 +75,7 @@ def test_a_streamed_reply_looks_like_a_whole_one_and_loses_nothing(width):
         assert part in squeezed
 
 
-def test_no_control_code_gets_through():
+async def test_no_control_code_gets_through():
     page = Page()
     text = "a\x1b]0;x\x07\x9b2J\r &#13; &#12; <http://a.b/%1B%07> [bold]b[/]"
     call = ToolCall("1", text, "{")
@@ -84,18 +86,18 @@ def test_no_control_code_gets_through():
         Notice(text),
     ):
         page.view(event)
-    page.view.approval(Approval("command", text, "echo \u202eolleh", text))
-    page.view.question(text, [text])
-    page.view.fail(text)
+    page.view.question(Question(text, approval=Approval("command", text, "echo \u202eolleh", text)))
+    page.view.question(Question(text, [text]))
+    page.view(Finished([], error=VaultosError(text)))
     assert page.text.replace("\n", "").isprintable()
     assert "echo <U+202E>olleh" in page.text and "[bold]b[/]" in page.text
 
 
-def test_an_approval_shows_all_of_a_long_diff():
+async def test_an_approval_shows_all_of_a_long_diff():
     page, diff = Page(), "".join(f"-line {n}\n" for n in range(100))
     page.view(ToolFinished(ToolCall("1", "t", ""), ToolResult("1", "t", ""), diff))
     assert "60 more lines" in page.text and "line 99" not in page.text
-    page.view.approval(Approval("change", "Delete", "Why", diff))
+    page.view.question(Question("Delete", approval=Approval("change", "Delete", "Why", diff)))
     assert "line 99" in page.text
 
 
@@ -110,7 +112,7 @@ async def test_completion_keeps_to_the_scope(make_vault):
         "Agent/Profiles/ceo/Memory/Team.md": "",
     }
     async with Agent(make_vault(files).root) as agent:
-        completer = ChatCompleter(agent, commands_of(agent))
+        completer = ChatCompleter(agent, commands_of(agent.extensions))
 
         def offered(before, after=""):
             document = Document(before + after, len(before))
@@ -121,46 +123,6 @@ async def test_completion_keeps_to_the_scope(make_vault):
         assert offered("[[Tea#br") == ["[[Tea#Brew]]"]
         assert offered("[[Teal#") == offered("[[Tea]] and") == offered("a /re") == []
         assert offered("/re")[:2] == ["/resume", "/retry"] and offered("/profile c") == ["ceo"]
-
-
-async def test_a_background_report_arrives_by_itself(make_vault, model):
-    release, page = Event(), Page()
-
-    def respond(request):
-        if "Another agent has handed" in request.raw:
-            return Reply("Forty-two", hold=release)
-        return "It reported." if "Forty-two" in request.raw else "It has begun."
-
-    model.script(Reply(calls=[("delegate", {"goal": "Count", "background": True})]))
-    model.respond = respond
-    async with Agent(make_vault(NOTES).root) as agent:
-        driver = Driver(agent, page.view, print)
-        serving = asyncio.create_task(driver.serve())
-        driver.submit("Have it counted")
-        await until(lambda: "It has begun." in page.text)
-        driver.submit("/usage")
-        await until(lambda: "Last turn" in page.text)
-        release.set()
-        await until(lambda: "It reported." in page.text)
-        serving.cancel()
-        await asyncio.wait([serving])
-
-
-async def test_a_slow_command_can_be_stopped_and_what_was_typed_is_kept(make_vault, model):
-    page = Page()
-    model.script("Long. " * 300, Reply("A summary", hold=Event()), "Still here.")
-    async with Agent(make_vault(NOTES).root) as agent:
-        driver = Driver(agent, page.view, print)
-        serving = asyncio.create_task(driver.serve())
-        driver.submit("Hello")
-        driver.submit("/compact")
-        await until(lambda: len(model.requests) == 2)
-        assert not driver.submit("Meanwhile")
-        driver.submit("/stop")
-        await until(lambda: "Still here." in page.text)
-        assert "Stopped." in page.text and "Meanwhile" in model.requests[-1].raw
-        serving.cancel()
-        await asyncio.wait([serving])
 
 
 async def test_a_command_quicker_than_a_frame_leaves_no_spinner(make_vault, model):
@@ -180,10 +142,10 @@ async def test_a_command_quicker_than_a_frame_leaves_no_spinner(make_vault, mode
     with create_pipe_input() as keys, create_app_session(keys, DummyOutput()):
         async with Agent(make_vault(NOTES).root) as agent:
             screen = Screen(agent)
-            screen.driver.table["quick"] = Command("quick", "", quick)
+            screen.session.commands["quick"] = Command("quick", "", quick)
             running = asyncio.create_task(screen.run())
             await until(lambda: "/help" in drawn())
-            screen.driver.submit("/quick")
+            screen.session.send(Message(Prompt("/quick")))
             await until(lambda: ran.is_set() and "/help" in drawn())
             keys.send_text("\x04")
             await running

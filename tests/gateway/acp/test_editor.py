@@ -130,8 +130,6 @@ async def test_permissions_questions_and_cancelling(vault, model, config):
         model.script(Reply("Slowly, and at great length", hang=Event()), "Short.")
         turn = asyncio.create_task(editor.say(id, "Tell a story"))
         await until(lambda: "Slowly" in editor.text(id))
-        with pytest.raises(acp.RequestError, match="during a turn"):
-            await editor.say(id, "/new")
         with pytest.raises(acp.RequestError, match="still running"):
             await editor.agent.set_session_mode(session_id=id, mode_id="work")
         await editor.agent.cancel(session_id=id)

@@ -1,5 +1,6 @@
 from contextlib import closing
 from datetime import datetime
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
@@ -16,6 +17,7 @@ from vaultos.gateway.acp.listing import PAGE, list_page
 from vaultos.gateway.acp.view import View
 from vaultos.gateway.hub import Hub
 from vaultos.profiles.profile import load_profile
+from vaultos.runtime.session.questions import Questions
 from vaultos.runtime.store import Store
 from vaultos.vault.edits.plan import Change, diff_of
 
@@ -43,7 +45,8 @@ def hub(make_vault, config):
 
 
 def read(hub, *blocks):
-    return read_prompt(hub, load_profile(hub.vault, hub.config), blocks)
+    prompt, left_out = read_prompt(hub, load_profile(hub.vault, hub.config), blocks)
+    return SimpleNamespace(**vars(prompt), left_out=left_out)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +155,8 @@ async def test_a_question_with_an_entry_of_its_own_is_completed_once_answered(hu
 
     statuses = []
     with closing(View(Editor(), "thread", hub.vault, lambda: None)) as view:
-        assert await view.answer("Which tea?", ["Sencha", "Oolong"]) == "Oolong"
+        person = Questions(view.hear, lambda: 60)
+        assert await person.answer("Which tea?", ["Sencha", "Oolong"]) == "Oolong"
         await view.flush()
     assert statuses == ["pending", "completed"]
 
@@ -168,7 +172,7 @@ async def test_a_reply_loads_nothing_however_it_arrives(hub):
     with closing(View(Editor(), "thread", hub.vault, lambda: None)) as view:
         for event in [*map(ReasoningDelta, LOADING), *map(TextDelta, f"{LOADING}Done!")]:
             view.hear(event)
-        view.end_turn()
+        view.end_prompt()
         await view.flush()
     shown = "".join(texts)
     assert shown.count(f"[image]({URL})") == 2 and shown.endswith("Done!") and not loaded(shown)

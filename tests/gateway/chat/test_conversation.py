@@ -7,8 +7,8 @@ import pytest
 
 from tests.gateway.contract import DELETE_TEA, until
 from vaultos.gateway.adapter import Undeliverable
-from vaultos.gateway.chat import core
 from vaultos.gateway.messages import Attachment, Chat
+from vaultos.runtime.session import pool
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio
@@ -236,8 +236,8 @@ async def test_outside_text_is_neither_typed_nor_a_command(bench, memory, model,
     more = {} if memory.is_outside else {"forwarded": "Sam"}
     await memory.say("owner", f"{'/new ' * bool(more)}see {address}", **more)
     await until(lambda: model.requests)
-    (seat,) = (each.seat for each in bench.server.cores["door"]._conversations.values())
-    context = seat.agent.prepare().context
+    [(_, chat)] = bench.server.cores["door"].pool.items()
+    context = chat.session.agent.prepare().context
     assert context.has_read_outside_text and context.target == "door:owner"
     assert address not in "".join(context.typed_text)
     assert f'<context kind=\\"{how}\\">' in model.requests[0].raw
@@ -300,11 +300,13 @@ async def test_a_finished_conversation_is_reviewed_once(bench, model, monkeypatc
     await bench.start()
     await bench.say("I live in Leeds")
     await bench.hears("Noted")
-    await bench.server.cores["door"].rest()
-    assert len(model.requests) == 1
-    monkeypatch.setattr(core, "REST_SECONDS", 0)
+    await bench.settled()
+    (chats := bench.server.cores["door"].pool).tidy()
+    assert len(chats) == 1
+    monkeypatch.setattr(pool, "IDLE_SECONDS", -1)
     for _ in range(2):
-        await bench.server.cores["door"].rest()
+        chats.tidy()
+    await chats.close(review=True)
     assert len(model.requests) == 2
     assert "Review these turns" in model.requests[1].raw
 

@@ -3,8 +3,7 @@ from threading import Event
 import pytest
 
 from tests.gateway.cockpit.conftest import PIXEL, TEA, calling, editing
-from vaultos.gateway.cockpit import chat as rooms
-from vaultos.gateway.cockpit import room
+from vaultos.runtime.session import pool, questions
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio
@@ -23,7 +22,7 @@ async def test_a_turn_shows_its_steps_and_can_be_reopened_from_its_transcript(
     assert (await api.get("conversations", profile="ceo"))["conversations"] == []
     await api.post("chats", 404, profile="ceo", session=listed["path"])
 
-    monkeypatch.setattr(rooms, "IDLE_SECONDS", -1)
+    monkeypatch.setattr(pool, "IDLE_SECONDS", -1)
     while (await api.chat(session=listed["path"])).route == chat.route:
         await api.chat()  # which closes those that nobody watches
     again = await (await api.chat(session=listed["path"])).settled()
@@ -58,7 +57,7 @@ async def test_an_approval_is_answered_once(api, model, vault, reply):
 
 
 async def test_an_unanswered_approval_waits_as_a_proposal(api, model, vault, monkeypatch):
-    monkeypatch.setattr(room, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(questions, "WAIT_SECONDS", 0)
     model.script(calling("delete_note", path="Tea"), "It waits.")
     await (await api.chat()).ask("Delete it")
     assert len(await api.get("proposals")) == 1

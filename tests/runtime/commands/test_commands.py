@@ -1,16 +1,14 @@
-import asyncio
-from threading import Event
-
 import pytest
 
-from tests.runtime.conftest import NOTES, until
+from tests.runtime.commands.running import run_command
+from tests.runtime.conftest import NOTES
 from vaultos.agent.events import Notice
 from vaultos.agent.messages import Context
-from vaultos.errors import ConfigError, Conflict, UsageError
+from vaultos.errors import ConfigError, UsageError
 from vaultos.runtime.agent import Agent
-from vaultos.runtime.commands import table
-from vaultos.runtime.commands.command import Command, Result
-from vaultos.runtime.commands.table import commands_of, run_command
+from vaultos.runtime.commands.command import Result
+from vaultos.runtime.commands.table import commands_of
+from vaultos.runtime.prompt import Prompt
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio
@@ -40,7 +38,7 @@ def logs(text):
     ["Hello", "/etc/hosts is wrong", "/Inbox is full", "/Tea.md is stale", "/", "/ 2", "a /new"],
 )
 async def test_a_message_is_not_a_command(agent, text):
-    assert await run_command(agent, text) == Result(send=text)
+    assert await run_command(agent, text) == Result(prompt=Prompt(text))
 
 
 async def test_mistakes_name_the_way_out(agent):
@@ -53,14 +51,8 @@ async def test_mistakes_name_the_way_out(agent):
     assert "/undo" in await shown(agent, " /HELP@some_bot ")
 
 
-async def test_a_fallback_adds_names_and_a_door_can_remove_them(agent, monkeypatch):
-    async def brief(call):
-        return Result(send=f"Brief me on {call.argument}")
-
-    skills = {"brief": Command("brief", "", brief, "[topic]")}
-    monkeypatch.setattr(table, "FALLBACKS", [lambda agent, name: skills.get(name)])
-    assert (await run_command(agent, "/brief tea\nand cake")).send == "Brief me on tea\nand cake"
-    fewer = {name: row for name, row in commands_of(agent).items() if name != "profile"}
+async def test_a_door_can_remove_commands(agent):
+    fewer = {name: row for name, row in commands_of(agent.extensions).items() if name != "profile"}
     assert "/profile" not in (await run_command(agent, "/help", table=fewer)).text
     with pytest.raises(UsageError):
         await run_command(agent, "/profile ceo", table=fewer)
@@ -90,10 +82,10 @@ async def test_retry_keeps_what_was_attached_and_says_that_changes_stand(agent, 
     model.script(*logs("One"), "Again.")
     await agent.ask("Log oolong", context=[forwarded])
     result = await run_command(agent, "/retry")
-    assert (result.send, result.context) == ("Log oolong", (forwarded,)) and "/undo" in result.text
+    assert result.prompt == Prompt("Log oolong", (), (forwarded,)) and "/undo" in result.text
     await agent.ask("Other words")
     assert "Log oolong" not in model.requests[-1].raw
-    assert await run_command(agent, "/retry Third") == Result(send="Third")
+    assert await run_command(agent, "/retry Third") == Result("", Prompt("Third"), switched=True)
 
 
 async def test_undo_keeps_to_this_conversation_and_tells_the_model(agent, model, vault):
@@ -166,20 +158,6 @@ async def test_usage(agent, model, config, monkeypatch, setting, turn, whole):
         f"- **Conversation:** 3,000 tokens in, 300 out, {whole}",
         f"- **Today:** 3,000 tokens in, 300 out, {whole}",
     ]
-
-
-async def test_what_may_run_during_a_turn(agent, model):
-    model.script(Reply("Never", hold=Event()))
-    turn = asyncio.create_task(agent.ask("Wait"))
-    await until(lambda: model.requests)
-    for name in ("new", "resume", "branch", "retry", "undo", "model", "profile", "compact"):
-        with pytest.raises(Conflict, match="/stop"):
-            await run_command(agent, f"/{name}")
-    for name in ("help", "context", "usage"):
-        assert await shown(agent, f"/{name}")
-    await run_command(agent, "/stop")
-    assert (await turn).ending == "interrupted"
-    assert await shown(agent, "/stop") == "Nothing is running."
 
 
 async def test_a_narrow_profile_and_its_person_are_told_what_it_sees(agent, make_vault, model):

@@ -59,7 +59,7 @@ class ChatCompleter(Completer):
                 yield from self._commands(command[1].lower(), command[2])
 
     def _commands(self, name: str, argument: str | None) -> Iterator[Completion]:
-        for command in self._table.values():
+        for command in dict.fromkeys(self._table.values()):
             if argument is None and command.name.startswith(name):
                 yield Completion(f"/{command.name}", -len(name) - 1, None, command.description)
             elif argument is not None and command.name == name and command.choices:

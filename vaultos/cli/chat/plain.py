@@ -4,49 +4,33 @@ import asyncio
 import sys
 from collections.abc import Iterator
 
-from vaultos.cli.agent import Printer
-from vaultos.cli.output import say, tell
+from vaultos.cli.agent import chat_commands, printed_session
+from vaultos.cli.output import tell
+from vaultos.cli.printer import Printer
+from vaultos.errors import describe
 from vaultos.runtime.agent import Agent
-from vaultos.runtime.commands.driver import Driver
-
-
-class PlainView(Printer):
-    def __init__(self) -> None:
-        super().__init__(streams=True, diffs=sys.stderr.isatty())
-        self.has_failed = False
-
-    def show(self, markdown: str) -> None:
-        self.end_line()
-        say(markdown)
-
-    def fail(self, message: str) -> None:
-        self.end_line()
-        self.has_failed = True
-        tell(f"error: {message}")
+from vaultos.runtime.prompt import Prompt
+from vaultos.runtime.session.message import Message
 
 
 def converse(agent: Agent, runner: asyncio.Runner) -> bool:
     """Each message waits for the one before it. False if any failed."""
-    view, left = PlainView(), asyncio.Event()
-    driver = Driver(agent, view, left.set)
-
-    async def answer(text: str) -> None:
-        await driver.handle(text)
-        while await agent.wait_for_report() and await driver.handle(""):
-            pass
-
+    left, went_well = asyncio.Event(), True
+    printer = Printer(streams=True, diffs=sys.stderr.isatty())
+    session = printed_session(agent, printer, chat_commands(agent, left.set))
     for text in _messages():
         try:
-            runner.run(answer(text))
+            runner.run(session.ask(Message(Prompt(text))))
         except KeyboardInterrupt:
             if not sys.stdin.isatty():
                 raise
-            agent.interrupt()
-            view.show("Stopped.")
+        except Exception as error:
+            went_well = False
+            tell(f"error: {describe(error)}")
         sys.stdout.flush()
         if left.is_set():
             break
-    return not view.has_failed
+    return went_well
 
 
 def _messages() -> Iterator[str]:

@@ -5,7 +5,7 @@ import io
 import shlex
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout, suppress
 
 from prompt_toolkit.application import Application
@@ -20,14 +20,18 @@ from prompt_toolkit.layout.menus import CompletionsMenu
 from prompt_toolkit.renderer import CPR_Support
 from prompt_toolkit.styles import Style
 
-from vaultos.agent.protocols import Approval
+from vaultos.cli.agent import chat_commands
 from vaultos.cli.chat.completion import ChatCompleter, PrivateHistory
 from vaultos.cli.chat.view import RichView
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import code
 from vaultos.runtime.commands.conversation import recap
-from vaultos.runtime.commands.driver import Driver
 from vaultos.runtime.commands.table import is_command
+from vaultos.runtime.prompt import Prompt
+from vaultos.runtime.session.events import SessionEvent
+from vaultos.runtime.session.message import Message
+from vaultos.runtime.session.questions import NO, Answered, Asked, Question
+from vaultos.runtime.session.session import Session
 from vaultos.vault.paths import title_of
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -54,20 +58,22 @@ _KEYS = (
 
 
 class Screen:
-    """It is the agent's `Person` too: questions are answered in the same input."""
+    """The input line, the status line and the keys. Questions are answered in the same input."""
 
     def __init__(self, agent: Agent) -> None:
-        self.agent, agent.person = agent, self
+        self.agent = agent
         self.view = RichView(self._write, lambda: self.app.output.get_size().columns - 1)
-        self.driver = Driver(agent, self.view, self._leave)
-        self._question: tuple[str, asyncio.Future[str]] | None = None  # its prompt, and the answer
-        self._one_at_a_time = asyncio.Lock()
+        commands = chat_commands(agent, self._leave)
+        self.session = Session(agent, self._show, commands=commands, attended=True)
+        self._asking: asyncio.Task[None] | None = None
+        self._question: Question | None = None  # once it has the input
+        self._draft = Document()
         self._last_key = 0.0
         self._hint = ""
         self._shows_work = False  # as last drawn: a quick command can end between two frames
         self.input = Buffer(
             history=PrivateHistory(agent),
-            completer=ThreadedCompleter(ChatCompleter(agent, self.driver.table)),
+            completer=ThreadedCompleter(ChatCompleter(agent, commands)),
             complete_while_typing=True,
             on_text_changed=self._on_key,
         )
@@ -89,53 +95,51 @@ class Screen:
             view.show(recap(agent))
         if not agent.model_name:
             view.note("No model is set, so questions get passages. /model sets one.", "yellow")
-        tasks = [asyncio.create_task(job) for job in (self.driver.serve(), self._animate())]
+        animation = asyncio.create_task(self._animate())
         stray = _Stray(view.note, sys.stderr.fileno())
         try:
             with redirect_stdout(stray), redirect_stderr(stray), suppress(EOFError):
                 await self.app.run_async(set_exception_handler=False)
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            animation.cancel()
+            self.session.stop()
+            await self.session.wait()
         if agent.session:
             go_on = f"vaultos chat --continue --profile {shlex.quote(agent.profile.name)}"
             view.note(f"Saved as {title_of(agent.session)}.\nTo go on: {go_on}")
 
-    async def approve(self, request: Approval) -> bool:
-        typed = await self._ask("Allow this? [y/N] ", lambda: self.view.approval(request))
-        is_allowed = typed.lower() in ("y", "yes")
-        self.view.step("Allowed." if is_allowed else "Declined.", mark="›")
-        if typed.lower() not in ("", "y", "yes", "n", "no"):  # it says what to do in its place
-            self._submit(typed)
-        return is_allowed
-
-    async def answer(self, question: str, choices: Sequence[str]) -> str:
-        prompt = "A number, or your answer: " if choices else "Your answer: "
-        typed = await self._ask(prompt, lambda: self.view.question(question, list(choices)))
-        typed = {str(n): choice for n, choice in enumerate(choices, 1)}.get(typed, typed)
-        self.view.echo(typed or "(no answer)")
-        return typed
-
-    async def _ask(self, prompt: str, show: Callable[[], None]) -> str:
-        """What was being typed is no answer. It is put aside, and comes back afterwards."""
-        async with self._one_at_a_time:
-            while self.input.text and time.monotonic() - self._last_key < _PAUSE:
-                await asyncio.sleep(_FRAME)
-            draft = self.input.document
-            self.input.reset()
-            show()
-            self._question = prompt, asyncio.get_running_loop().create_future()
-            try:
-                return (await self._question[1]).strip()
-            finally:
+    def _show(self, event: SessionEvent) -> None:
+        if isinstance(event, Asked):
+            self._asking = asyncio.create_task(self._put(event.question))
+        elif isinstance(event, Answered) and self._asking:
+            self._asking.cancel()
+            if self._question:
                 self._question = None
-                self.input.reset(draft)
+                self.input.reset(self._draft)
+        self.view(event)
+
+    async def _put(self, question: Question) -> None:
+        """What was being typed is no answer. It is put aside, and comes back afterwards."""
+        while self.input.text and time.monotonic() - self._last_key < _PAUSE:
+            await asyncio.sleep(_FRAME)
+        self._question, self._draft = question, self.input.document
+        self.input.reset()
+        self.view.question(question)
+
+    def _answer(self, question: Question, typed: str) -> None:
+        reply = question.read(typed)
+        is_instruction = bool(question.approval and typed.strip() and not reply)
+        if question.answer(reply or NO * bool(question.approval)) and is_instruction:
+            self._submit(typed.strip())  # it says what to do in its place
 
     def _submit(self, text: str) -> None:
-        self.view.echo(text)
-        if self.driver.submit("/quit" if text.lower() in ("exit", "quit") else text):
+        was_working = self.session.working
+        text = "/quit" if text.lower() in ("exit", "quit") else text
+        taken = self.session.send(Message(Prompt(text)))
+        if taken == "steering":
             self._hint = "the agent reads that at its next step"
+        elif taken == "queued" and was_working:
+            self._hint = "that waits its turn"
 
     def _keys(self) -> KeyBindings:
         keys, buffer = KeyBindings(), self.input
@@ -148,9 +152,8 @@ class Screen:
                 buffer.complete_state = None
             elif buffer.document.is_cursor_at_the_end and text.endswith("\\"):
                 buffer.document = Document(buffer.text[:-1] + "\n")
-            elif self._question and not is_command(self.agent, text, self.driver.table):
-                if not self._question[1].done():
-                    self._question[1].set_result(text)
+            elif self._question and not is_command(self.agent, text, self.session.commands):
+                self._answer(self._question, text)
             elif text.strip():
                 buffer.reset(append_to_history=True)
                 self._submit(text.strip("\n").rstrip())
@@ -163,11 +166,11 @@ class Screen:
         @keys.add("c-c")
         @keys.add("<sigint>")
         def interrupt(event: KeyPressEvent) -> None:
-            if self.driver.working:
-                self.driver.interrupt()
+            if self.session.working:
+                self.session.stop()
             elif buffer.text:
                 buffer.reset(append_to_history=True)  # Up brings it back
-            elif self.driver.interrupt():
+            elif self.session.stop():
                 self.view.note("Stopped the delegates.")
             else:
                 self._hint = "Ctrl+D or /quit leaves"
@@ -205,23 +208,23 @@ class Screen:
         lines = self.view.arriving()[-rows:]
         lines = ["", *lines, ""] if lines else [""]
         if self._question:
-            lines.append(f"\x1b[1;33m{self._question[0]}\x1b[0m")
-        elif self.driver.working:
+            lines.append(f"\x1b[1;33m{_prompt_for(self._question)}\x1b[0m")
+        elif self.session.working:
             frame = _SPINNER[int(time.monotonic() / _FRAME) % len(_SPINNER)]
             lines.append(f"\x1b[36m{frame}\x1b[90m {self.view.activity}\x1b[0m")
         return ANSI("\n".join(lines))
 
     def _status(self) -> StyleAndTextTuples:
-        self._shows_work = self.driver.working
+        self._shows_work = self.session.working
         hint = "Ctrl+C stops" if self._shows_work else "/help"
         parts = [self.agent.profile.name, self.agent.model_name or "no model", hint]
         return [("class:quiet", f"  {self._hint or ' · '.join(parts)}")]
 
     async def _animate(self) -> None:
         while True:
-            if self._shows_work and not self.driver.working:
+            if self._shows_work and not self.session.working:
                 self._hint = ""
-            if self._shows_work or self.driver.working:
+            if self._shows_work or self.session.working:
                 self.app.invalidate()
             await asyncio.sleep(_FRAME)
 
@@ -241,6 +244,12 @@ class Screen:
     def _leave(self) -> None:
         if self.app.is_running and not self.app.is_done:
             self.app.exit()
+
+
+def _prompt_for(question: Question) -> str:
+    if question.approval:
+        return "Allow this? [y/N] "
+    return "A number, or your answer: " if question.choices else "Your answer: "
 
 
 class _Stray(io.TextIOBase):

@@ -7,7 +7,6 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from vaultos.agent.events import (
-    Event,
     Notice,
     ReasoningDelta,
     Recalled,
@@ -17,11 +16,19 @@ from vaultos.agent.events import (
     ToolStarted,
 )
 from vaultos.agent.messages import Context
-from vaultos.agent.protocols import Approval
-from vaultos.cli.agent import describe_call
 from vaultos.cli.chat import render
 from vaultos.cli.output import printable
+from vaultos.cli.printer import describe_call
+from vaultos.errors import describe
 from vaultos.runtime.answer import Answer
+from vaultos.runtime.session.events import (
+    CommandOutput,
+    Finished,
+    Received,
+    SessionEvent,
+    TurnEnded,
+)
+from vaultos.runtime.session.questions import YES, Answered, Question
 from vaultos.tools.approval.legible import legible
 from vaultos.vault import paths
 
@@ -31,6 +38,8 @@ _MOST_NAMES = 4
 
 
 class RichView:
+    """Renders a session's events as lines above the input."""
+
     def __init__(self, write: Callable[[str], None], width: Callable[[], int]) -> None:
         self._write, self._width = write, width
         self.activity = "Thinking"
@@ -39,7 +48,7 @@ class RichView:
         self._shown_diff = ""
         self._was_step = False
 
-    def __call__(self, event: Event) -> None:
+    def __call__(self, event: SessionEvent) -> None:
         match event:
             case TextDelta(text):
                 self.activity = "Writing"
@@ -67,6 +76,20 @@ class RichView:
                 self._shown_diff = ""
             case Notice(text):
                 self.note(text)
+            case Received(text):
+                self._echo(text)
+            case CommandOutput(text):
+                self.show(text)
+            case Answered(question, timed_out=True):
+                self.note(question.without_answer, "yellow")
+            case Answered(question, str(reply)) if question.approval:
+                self.step("Allowed." if reply == YES else "Declined.", mark="›")
+            case Answered(_, str(reply)):
+                self._echo(reply or "(no answer)")
+            case TurnEnded(answer):
+                self._end_turn(answer)
+            case Finished(error=error) if error:
+                self._print(render.marked("!", describe(error), "red"))
 
     def arriving(self) -> list[str]:
         """The lines of the unfinished block."""
@@ -75,11 +98,11 @@ class RichView:
             self._drawn = text, width, render.to_lines(render.Markdown(text), width)
         return self._drawn[2]
 
-    def finish(self, answer: Answer) -> None:
+    def _end_turn(self, answer: Answer | None) -> None:
         self.end_line()
         self.activity = "Thinking"
-        if not answer.model and answer.text:
-            self.show(answer.text)
+        if not answer:
+            return
         for warning in answer.warnings:
             self.note(warning, "dim" if answer.ending == "interrupted" else "yellow")
         if count := len({change.path for change in answer.changes}):
@@ -89,10 +112,7 @@ class RichView:
         if markdown.strip():
             self._print(render.Markdown(markdown))
 
-    def fail(self, message: str) -> None:
-        self._print(render.marked("!", message, "red"))
-
-    def echo(self, text: str) -> None:
+    def _echo(self, text: str) -> None:
         self._print(render.marked("›", text, "bold", "bold cyan"))
 
     def note(self, text: str, style: str = "dim") -> None:
@@ -101,15 +121,14 @@ class RichView:
     def step(self, text: str, style: str = "dim", mark: str = "·") -> None:
         self._print(render.marked(mark, text, style), is_step=True)
 
-    def question(self, text: str, choices: list[str]) -> None:
-        self._print(render.marked("?", legible(text), "bold", "bold yellow"))
-        for number, choice in enumerate(choices, 1):
+    def question(self, question: Question) -> None:
+        """An approval is shown in full, however long."""
+        self._print(render.marked("?", legible(question.text), "bold", "bold yellow"))
+        for number, choice in enumerate(question.choices, 1):
             self._print(render.marked(f"  {number}.", legible(choice), "", "dim"), gap=False)
-
-    def approval(self, request: Approval) -> None:
-        """In full, however long."""
-        self.question(request.title, [])
-        if request.kind in ("change", "permissions"):
+        if not (request := question.approval):
+            return
+        if request.is_diff:
             self._shown_diff = request.detail
             self._print(render.Diff(request.detail), gap=False)
         else:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -18,6 +17,7 @@ from vaultos.gateway.chat.prompts import save_attachment
 from vaultos.gateway.hub import Hub
 from vaultos.profiles.profile import Profile
 from vaultos.runtime.commands.command import code
+from vaultos.runtime.prompt import Prompt
 from vaultos.tools.images import is_image, read_image
 from vaultos.vault import paths, symlinks
 from vaultos.vault.edits.plan import as_text
@@ -36,20 +36,15 @@ Block = (
 )
 
 
-@dataclass
-class Prompt:
-    text: str = ""  # what was typed, with a mark where each attachment stood
-    images: list[str] = field(default_factory=list)
-    context: list[Context] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)  # for the person alone
-
-
-def read_prompt(hub: Hub, profile: Profile, blocks: Sequence[Block]) -> Prompt:
-    """An attachment that fails is named to the person, and the rest goes ahead."""
-    reader, prompt, number, follows_text = _Reader(hub, profile), Prompt(), 0, False
+def read_prompt(hub: Hub, profile: Profile, blocks: Sequence[Block]) -> tuple[Prompt, list[str]]:
+    """The prompt, with a mark where each attachment stood, and why any was left out."""
+    reader, typed, number, follows_text = _Reader(hub, profile), "", 0, False
+    images: list[str] = []
+    context: list[Context] = []
+    left_out: list[str] = []
     for block in blocks:
         if isinstance(block, schema.TextContentBlock):
-            prompt.text += "\n" * follows_text + block.text
+            typed += "\n" * follows_text + block.text
             follows_text = True
             continue
         number, follows_text = number + 1, False
@@ -58,15 +53,15 @@ def read_prompt(hub: Hub, profile: Profile, blocks: Sequence[Block]) -> Prompt:
             text, source, image = reader.read(block)
         except (VaultosError, OSError, ValueError) as error:
             name = code(_uri_of(block).rpartition("/")[2][:100] or mark)
-            prompt.left_out.append(f"{name} was left out. {error}")
+            left_out.append(f"{name} was left out. {error}")
             mark += ", left out"
         else:
             label = f"Attachment {number}: {source or _uri_of(block)[:300] or image}"
             sources = (source,) if source else ()
-            prompt.context.append(Context("attachment", text, label, sources, outside=True))
-            prompt.images += [image] if image else []
-        prompt.text += " " * bool(prompt.text[-1:].strip()) + f"({mark})"
-    return prompt
+            context.append(Context("attachment", text, label, sources, outside=True))
+            images += [image] if image else []
+        typed += " " * bool(typed[-1:].strip()) + f"({mark})"
+    return Prompt(typed, images, context), left_out
 
 
 class _Reader:

@@ -14,12 +14,14 @@ from acp.connection import StreamDirection, StreamEvent
 
 from vaultos import __version__
 from vaultos.config import Config
-from vaultos.errors import NotFound, UsageError, VaultosError
+from vaultos.errors import NotFound, UsageError, VaultosError, describe
 from vaultos.gateway.acp.attached import DOOR, Block
 from vaultos.gateway.acp.listing import list_page
-from vaultos.gateway.acp.session import Session
+from vaultos.gateway.acp.session import EditorThread
 from vaultos.gateway.acp.stdio import Stdio
 from vaultos.gateway.hub import Hub, open_hub
+from vaultos.runtime.session.events import replay
+from vaultos.runtime.session.pool import SessionPool
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
@@ -35,7 +37,8 @@ class Door:
 
     def __init__(self, hub: Hub, profile: str | None, model: str | None) -> None:
         self._hub, self._profile, self._model = hub, profile, model
-        self._sessions: dict[str, Session] = {}
+        # The editor says when a thread is over.
+        self.pool: SessionPool[str, EditorThread] = SessionPool(retires=False)
 
     def on_connect(self, conn: acp.Client) -> None:
         self._editor = conn
@@ -44,8 +47,8 @@ class Door:
         """An editor drops updates for a session until it has had the reply that names it."""
         result = event.message.get("result")
         is_reply = event.direction == StreamDirection.OUTGOING and isinstance(result, dict)
-        if is_reply and result and (session := self._sessions.get(result.get("sessionId", ""))):
-            session.announce()
+        if is_reply and result and (thread := self.pool.find(result.get("sessionId", ""))):
+            thread.announce()
 
     async def initialize(self, **_: Any) -> schema.InitializeResponse:
         abilities = schema.AgentCapabilities(
@@ -70,19 +73,19 @@ class Door:
         with self._explained():
             self._decline(mcp_servers)
             id = uuid4().hex
-            self._sessions[id] = session = self._begin(id, self._profile)
-            self._hub.state(DOOR).set(id, [session.agent.profile.name, ""])
-            return schema.NewSessionResponse(session_id=id, modes=session.modes())
+            thread = self.pool.add(id, await self._begin(id, self._profile))
+            self._hub.state(DOOR).set(id, [thread.agent.profile.name, ""])
+            return schema.NewSessionResponse(session_id=id, modes=thread.modes())
 
     async def load_session(
         self, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
         with self._explained():
             self._decline(mcp_servers)
-            session = await self._reopen(session_id)
-            session.view.replay(session.agent.entries())
-            await session.view.flush()
-            return schema.LoadSessionResponse(modes=session.modes())
+            thread = await self._reopen(session_id)
+            thread.view.replay(replay(await asyncio.to_thread(thread.agent.entries)))
+            await thread.view.flush()
+            return schema.LoadSessionResponse(modes=thread.modes())
 
     async def resume_session(
         self, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
@@ -110,45 +113,42 @@ class Door:
             return schema.PromptResponse(stop_reason=await self._open(session_id).prompt(prompt))
 
     async def cancel(self, session_id: str, **_: Any) -> None:
-        if session := self._sessions.get(session_id):
-            session.cancel()
+        if thread := self.pool.find(session_id):
+            thread.cancel()
 
     async def close_session(self, session_id: str, **_: Any) -> schema.CloseSessionResponse:
         with self._explained():
-            if session := self._sessions.pop(session_id, None):
-                await session.close()
+            if thread := self.pool.take(session_id):
+                thread.cancel()
+                await thread.session.close()
             return schema.CloseSessionResponse()
 
-    async def close(self) -> None:
-        leaving = (session.close() for session in self._sessions.values())
-        for error in filter(None, await asyncio.gather(*leaving, return_exceptions=True)):
-            log.warning("A conversation did not close cleanly: %s", error)
+    async def _begin(self, id: str, profile: str | None) -> EditorThread:
+        agent = await asyncio.to_thread(self._hub.agent, profile, DOOR, model=self._model)
+        return EditorThread(self._hub, self._editor, id, agent)
 
-    def _begin(self, id: str, profile: str | None) -> Session:
-        return Session(self._hub, self._editor, id, profile, self._model)
-
-    def _open(self, id: str) -> Session:
-        if id not in self._sessions:
+    def _open(self, id: str) -> EditorThread:
+        if not (thread := self.pool.find(id)):
             raise NotFound("That conversation is not open. Load it, or start a new one.")
-        return self._sessions[id]
+        return thread
 
-    async def _reopen(self, id: str) -> Session:
-        if session := self._sessions.get(id):
-            session.check_idle()
+    async def _reopen(self, id: str) -> EditorThread:
+        if thread := self.pool.find(id):
+            thread.check_idle()
         else:
             if not (place := self._hub.state(DOOR).get(id)):
                 raise NotFound("This device knows no such conversation. Choose one from the list.")
-            session = self._begin(id, place[0])
+            thread = await self._begin(id, place[0])
             try:
                 if place[1]:
-                    await session.agent.resume(place[1])
+                    await thread.agent.resume(place[1])
             except BaseException:
-                await session.close()
+                await thread.session.close()
                 raise
-            self._sessions[id] = session
-        session.note_place()
-        session.announce(again=True)
-        return session
+            self.pool.add(id, thread)
+        thread.note_place()
+        thread.announce(again=True)
+        return thread
 
     def _decline(self, servers: Sequence[Any] | None) -> None:
         """A project's settings can name these, and a cloned project is not the device's owner."""
@@ -165,8 +165,7 @@ class Door:
         try:
             yield
         except Exception as error:
-            is_expected = isinstance(error, VaultosError | OSError)
-            message = str(error) if is_expected else f"{error!r}. This is a bug in vaultos."
+            message = describe(error)
             with suppress(VaultosError):  # config.toml itself may be what is wrong
                 message = self._hub.config.redact(message)
             raise acp.RequestError(_CODES.get(type(error), _FAILED), message) from error
@@ -183,4 +182,4 @@ async def serve_editor(
             # The SDK answers "method not found" for the methods that Door lacks.
             await acp.run_agent(cast(acp.Agent, door), stdio, observers=[door.observe])
         finally:
-            await door.close()
+            await door.pool.close(review=True)

@@ -1,4 +1,4 @@
-"""One thread in the editor: an agent, its running prompt, and which transcript it is in."""
+"""One thread in the editor: its session, its running prompts, and which transcript it is in."""
 
 import asyncio
 from collections.abc import Sequence
@@ -7,15 +7,18 @@ from contextlib import suppress
 import acp
 from acp import schema
 
-from vaultos.agent.events import Event
 from vaultos.errors import Conflict, VaultosError
 from vaultos.gateway.acp.attached import DOOR, Block, read_prompt
 from vaultos.gateway.acp.view import View
 from vaultos.gateway.hub import Hub
 from vaultos.profiles.profile import load_profile
+from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands import switching
-from vaultos.runtime.commands.table import commands_of, is_command, run_command
-from vaultos.skills.catalog import Catalog
+from vaultos.runtime.commands.table import commands_of, with_skills
+from vaultos.runtime.prompt import Prompt
+from vaultos.runtime.session.events import CommandOutput, SessionEvent
+from vaultos.runtime.session.message import Message
+from vaultos.runtime.session.session import Session
 from vaultos.vault.paths import title_of
 
 _STOP_REASONS: dict[str, schema.StopReason] = {
@@ -28,16 +31,18 @@ _STOP_REASONS: dict[str, schema.StopReason] = {
 }
 
 
-class Session:
-    def __init__(
-        self, hub: Hub, editor: acp.Client, id: str, profile: str | None, model: str | None
-    ) -> None:
-        self._hub, self.id = hub, id
-        self.agent = hub.agent(profile, DOOR, model=model)
-        self.view = self.agent.person = View(editor, id, hub.vault, self.cancel)
-        self._job: asyncio.Task[schema.StopReason] | None = None
-        self._is_cancelled = False
-        self._place = [self.agent.profile.name, ""]
+class EditorThread:
+    """What the protocol calls a session. Its id stays through /new, /resume and /branch."""
+
+    def __init__(self, hub: Hub, editor: acp.Client, id: str, agent: Agent) -> None:
+        self._hub, self.id, self.agent = hub, id, agent
+        commands = commands_of(agent.extensions)
+        self.session = Session(agent, self._show, commands=commands, attended=True)
+        self.view = View(editor, id, hub.vault, self.cancel)
+        self._cancels = 0  # so that a prompt knows whether one came since it began
+        self._reading = asyncio.Lock()  # keeps prompts in their order
+        self._quiet: Message | None = None  # one whose output is not shown
+        self._place = [agent.profile.name, ""]
         self._commands: list[schema.AvailableCommand] = []
 
     def modes(self) -> schema.SessionModeState:
@@ -52,13 +57,10 @@ class Session:
 
     def announce(self, again: bool = False) -> None:
         """Tell the editor of the commands and skills, if they are not what it last heard."""
-        table = commands_of(self.agent)
-        found = [(c.name, c.description, c.argument) for c in table.values()]
+        found = list(self.session.commands.values())
         with suppress(VaultosError):  # the next prompt says what is wrong with the profile
-            profile = load_profile(self.agent.vault, self.agent.config, self.agent.profile.name)
-            own = Catalog(self.agent.vault.scoped(profile.scope), profile.name).by_name.values()
-            found += [(s.name, s.description, "[text]") for s in own if s.name not in table]
-        commands = [_command(*each) for each in found]
+            found = with_skills(self.agent, self.session.commands)
+        commands = [_command(each.name, each.description, each.argument) for each in found]
         if again or commands != self._commands:
             self._commands = commands
             self.view.send(schema.AvailableCommandsUpdate(available_commands=commands))
@@ -76,98 +78,55 @@ class Session:
         self._place = place
 
     def check_idle(self) -> None:
-        if self._job:
+        if self.session.active:
             raise Conflict("A turn is still running. Wait for it, or stop it.")
 
     async def switch(self, profile: str) -> None:
         self.check_idle()
-        had_begun, before = bool(self.agent.session), self.agent.profile.name
-        said = (await run_command(self.agent, f"/profile {profile}")).text
-        if had_begun and self.agent.profile.name != before:
-            self.view.show(said)  # the thread still shows what this profile has not heard
-        await self._settle()
+        message = Message(Prompt(f"/profile {profile}"))
+        # A word is due only if the thread still shows what the new profile has not heard.
+        is_news = self.agent.session and profile.lower() != self.agent.profile.name.lower()
+        self._quiet = None if is_news else message
+        try:
+            await self.session.ask(message)
+        finally:
+            await self._settle()
 
     async def prompt(self, blocks: Sequence[Block]) -> schema.StopReason:
-        while self._job and self._is_cancelled:
-            await asyncio.sleep(0.01)
-        if self._job:
-            return await self._beside(blocks)
-        self._is_cancelled = False
-        self._job = job = asyncio.create_task(self._answer(blocks))
+        """It stays open for the delegates: the protocol lets an agent speak only during one."""
+        cancels = self._cancels
         try:
-            await asyncio.wait([job])
-        except asyncio.CancelledError:  # the request was withdrawn, or the editor has gone
-            self.cancel()
-            await asyncio.wait([job])
-            raise
+            async with self._reading:
+                prompt, left_out = await asyncio.to_thread(self._read, blocks)
+            for reason in left_out:
+                self.view.show(reason)
+            answers = await self.session.ask(Message(prompt)) if cancels == self._cancels else []
+        except Exception:
+            if cancels == self._cancels:
+                raise
         finally:
-            try:
-                await self._settle()
-            finally:
-                self._job = None
-        if job.cancelled():
+            await self._settle()
+        if cancels != self._cancels:
             return "cancelled"
-        error = job.exception()
-        return "cancelled" if self._is_cancelled and error else job.result()
+        return _STOP_REASONS.get(answers[-1].ending, "end_turn") if answers else "end_turn"
 
     def cancel(self) -> None:
-        if self._job and not self._is_cancelled:
-            self._is_cancelled = True
-            if not self.agent.busy:  # a slow command, or the wait for a delegate
-                self._job.cancel()
-            self.agent.interrupt()
+        self._cancels += 1
+        self.session.stop()
 
-    async def close(self) -> None:
-        self.cancel()
-        while self._job:
-            await asyncio.sleep(0.01)
-        try:
-            await self.agent.close()
-        finally:
-            self.view.close()
+    def _read(self, blocks: Sequence[Block]) -> tuple[Prompt, list[str]]:
+        hub = self._hub
+        profile = load_profile(hub.vault, hub.config, self.agent.profile.name)  # as SOUL.md is now
+        return read_prompt(hub, profile, blocks)
 
-    async def _answer(self, blocks: Sequence[Block]) -> schema.StopReason:
-        agent, hub = self.agent, self._hub
-        profile = load_profile(hub.vault, hub.config, agent.profile.name)  # as SOUL.md is now
-        prompt = await asyncio.to_thread(read_prompt, hub, profile, blocks)
-        for reason in prompt.left_out:
-            self.view.show(reason)
-        result = await run_command(agent, prompt.text, self._hear)
-        self.view.show(result.text)
-        if result.send is None:
-            return "end_turn"
-        images, context = [*result.images, *prompt.images], [*result.context, *prompt.context]
-        answer = await agent.ask(result.send, self._hear, images, context)
-        self.view.conclude(answer)
-        # The protocol lets an agent speak only during a prompt, so that waits for the delegates.
-        while answer.ending != "interrupted" and not self._is_cancelled:
-            if not await agent.wait_for_report():
-                break
-            self.view.part()
-            answer = await agent.ask("", self._hear)
-            self.view.conclude(answer)
-        return "cancelled" if self._is_cancelled else _STOP_REASONS.get(answer.ending, "end_turn")
-
-    async def _beside(self, blocks: Sequence[Block]) -> schema.StopReason:
-        """A second prompt during a turn steers it, or is one of the commands that may run then."""
-        texts = [block.text for block in blocks if isinstance(block, schema.TextContentBlock)]
-        text = "\n".join(texts)
-        if len(texts) < len(blocks) or not self.agent.busy or not text.strip():
-            self.check_idle()
-        if is_command(self.agent, text):
-            self.view.show((await run_command(self.agent, text, self._hear)).text)
-            await self.view.flush()
-        elif not self.agent.steer(text):
-            self.check_idle()
-        return "end_turn"
-
-    def _hear(self, event: Event) -> None:
+    def _show(self, event: SessionEvent) -> None:
         self.note_place()  # at once, so that a first turn that is killed can still be loaded
-        self.view.hear(event)
+        if not (isinstance(event, CommandOutput) and self._quiet and event.message is self._quiet):
+            self.view.hear(event)
 
     async def _settle(self) -> None:
-        self.view.end_turn()
-        self.note_place()
+        if not self.session.working:
+            self.view.end_prompt()
         self.announce()
         await self.view.flush()
 

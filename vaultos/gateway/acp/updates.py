@@ -6,7 +6,7 @@ from typing import Literal
 
 from acp import schema
 
-from vaultos.agent.messages import UserMessage
+from vaultos.runtime.session.events import Received
 from vaultos.vault import paths
 from vaultos.vault.syntax.active_content import inert
 from vaultos.vault.vault import Vault
@@ -22,10 +22,10 @@ def thought(text: str) -> schema.AgentThoughtChunk:
     return schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text))
 
 
-def asked(message: UserMessage, vault: Vault) -> Iterator[schema.UserMessageChunk]:
+def asked(message: Received, vault: Vault) -> Iterator[schema.UserMessageChunk]:
     yield schema.UserMessageChunk(content=schema.TextContentBlock(text=message.text))
     for image in message.images:
-        link = schema.ResourceContentBlock(name=image.path, uri=_uri(image.path, vault))
+        link = schema.ResourceContentBlock(name=image, uri=_uri(image, vault))
         yield schema.UserMessageChunk(content=link)
 
 

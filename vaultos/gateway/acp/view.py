@@ -1,7 +1,7 @@
 """One session as the editor sees it: events become updates, and approvals become requests."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Literal
 from uuid import uuid4
@@ -9,20 +9,20 @@ from uuid import uuid4
 import acp
 from acp import schema
 
-from vaultos.agent import events, history
-from vaultos.agent.messages import (
-    AssistantMessage,
-    Entry,
-    Reasoning,
-    Text,
-    ToolCall,
-    ToolResult,
-    UserMessage,
-)
+from vaultos.agent import events
+from vaultos.agent.messages import ToolCall, ToolResult
 from vaultos.agent.protocols import Approval
-from vaultos.errors import VaultosError
 from vaultos.gateway.acp import calls, updates
 from vaultos.runtime.answer import Answer
+from vaultos.runtime.session.events import (
+    Closed,
+    CommandOutput,
+    Received,
+    SessionEvent,
+    TurnEnded,
+    TurnStarted,
+)
+from vaultos.runtime.session.questions import NO, YES, Answered, Asked, Question
 from vaultos.tools.approval.legible import legible
 from vaultos.vault import paths
 from vaultos.vault.syntax.active_content import InertStream, inert
@@ -33,10 +33,13 @@ _ASKING: dict[str, schema.ToolKind] = {"command": "execute", "fetch": "fetch", "
 
 
 class View:
+    """Renders a session's events for the editor, live or read from a transcript."""
+
     def __init__(self, editor: acp.Client, id: str, vault: Vault, stop: Callable[[], None]) -> None:
         self._editor, self._id, self._vault, self._stop = editor, id, vault, stop
         self._updates: asyncio.Queue[Any] = asyncio.Queue()
         self._sender = asyncio.create_task(self._send_all())
+        self._asking: asyncio.Task[None] | None = None
         # Model servers reuse call ids, so the editor gets ids of our own.
         self._running: list[tuple[ToolCall, str]] = []
         self._last: Literal["", "reply", "aside"] = ""  # what the open message ends with
@@ -46,12 +49,17 @@ class View:
         self._updates.put_nowait(update)
 
     async def flush(self) -> None:
-        await self._updates.join()
+        """Wait until the editor has every update, or the view is closed."""
+        sent = asyncio.ensure_future(self._updates.join())
+        try:
+            await asyncio.wait([sent, self._sender], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            sent.cancel()
 
     def close(self) -> None:
         self._sender.cancel()
 
-    def hear(self, event: events.Event) -> None:
+    def hear(self, event: SessionEvent) -> None:
         match event:
             case events.TextDelta(text):
                 self._write(thought=self._thought.end())
@@ -68,8 +76,19 @@ class View:
                 self._running.append((call, self._start(call)))
             case events.ToolFinished(call, result, diff):
                 self._finish(call, result, diff)
-            case events.Notice(text):
+            case events.Notice(text) | CommandOutput(text):
                 self.show(text)
+            case TurnStarted() if self._last:
+                self._last = "aside"  # so that its reply is a new paragraph
+            case TurnEnded(answer):
+                self._end_turn(answer)
+            case Asked(question):
+                self._asking = asyncio.create_task(self._put(question))
+            case Answered(question, _, timed_out) if self._asking:
+                self._asking.cancel()
+                self.show(question.without_answer * timed_out)
+            case Closed():
+                self.close()
 
     def show(self, markdown: str) -> None:
         """As a paragraph of its own."""
@@ -78,67 +97,63 @@ class View:
             self._end_text()
             self._last = "aside"
 
-    def part(self) -> None:
-        """The next reply is a new paragraph."""
-        self._last = "aside" if self._last else ""
+    def end_prompt(self) -> None:
+        """The next text begins a new message."""
+        self._end_text()
+        self._said, self._thought, self._last = InertStream(), InertStream(), ""
 
-    def conclude(self, answer: Answer) -> None:
-        if not answer.model:
-            self.show(answer.text)
+    def replay(self, history: Iterable[SessionEvent]) -> None:
+        """With the person's messages, which an editor otherwise shows by itself."""
+        for event in history:
+            if isinstance(event, Received):
+                self.end_prompt()
+                for chunk in updates.asked(event, self._vault):
+                    self.send(chunk)
+            self.hear(event)
+        self.end_prompt()
+
+    def _end_turn(self, answer: Answer | None) -> None:
+        self._end_text()
+        for _, id in self._running:  # a call that was cut off must not spin for ever
+            self.send(updates.status(id, "failed"))
+        self._running = []
+        if not answer:
+            return
         cited = dict.fromkeys(citation.path for citation in answer.citations if citation.path)
         if cited:  # an editor cannot follow a wikilink
             self.show("Sources: " + ", ".join(updates.link(path, self._vault) for path in cited))
         for warning in answer.warnings if answer.ending != "interrupted" else ():
             self.show(warning)
 
-    def end_turn(self) -> None:
-        """A call that was cut off must not spin for ever."""
-        self._end_text()
-        self._said, self._thought = InertStream(), InertStream()
-        for _, id in self._running:
-            self.send(updates.status(id, "failed"))
-        self._running, self._last = [], ""
-
-    def replay(self, entries: Sequence[Entry]) -> None:
-        for entry in history.standing(entries):
-            if isinstance(entry, UserMessage) and entry.text:
-                self.end_turn()
-                for chunk in updates.asked(entry, self._vault):
-                    self.send(chunk)
-            elif isinstance(entry, AssistantMessage):
-                self.part()
-                for part in entry.parts:
-                    self._replay_part(part)
-            elif isinstance(entry, ToolResult):
-                for call in [c for c, _ in self._running if c.id == entry.call_id][:1]:
-                    self._finish(call, entry, "")
-        self.end_turn()
-
-    async def approve(self, request: Approval) -> bool | None:
-        if request.kind in _ASKING:
-            detail = [calls.verbatim(legible(request.detail))]
-        else:
-            detail = calls.diff_content(request.detail, self._vault)
-        content = [calls.verbatim(legible(request.reason)), *detail]
-        options = [
-            schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
-            schema.PermissionOption(option_id="reject", name="Reject", kind="reject_once"),
-        ]
-        chosen = await self._ask(request.title, _ASKING.get(request.kind, "edit"), content, options)
-        return None if chosen is None else chosen == "allow"
-
-    async def answer(self, question: str, choices: Sequence[str]) -> str:
+    async def _put(self, question: Question) -> None:
         """The protocol has buttons, and no way to type during a turn."""
-        offered = {str(number): choice for number, choice in enumerate(choices, 1)}
+        if request := question.approval:
+            chosen = await self._ask_approval(request)
+            question.answer(None if chosen is None else YES if chosen == "allow" else NO)
+            return
+        offered = {str(number): choice for number, choice in enumerate(question.choices, 1)}
         options = [
             schema.PermissionOption(option_id=id, name=legible(choice), kind="allow_once")
             for id, choice in offered.items()
         ]
         other = schema.PermissionOption(option_id="0", name="Something else", kind="reject_once")
-        chosen = await self._ask(question, "other", [], [*options, other]) if choices else None
-        if not chosen or chosen not in offered:
-            raise VaultosError(_ASK_IN_REPLY)
-        return offered[chosen]
+        chosen = await self._ask(question.text, "other", [], [*options, other]) if offered else None
+        if chosen in offered:
+            question.answer(offered[chosen])
+        else:
+            question.refuse(_ASK_IN_REPLY)
+
+    async def _ask_approval(self, request: Approval) -> str | None:
+        if request.is_diff:
+            detail = calls.diff_content(request.detail, self._vault)
+        else:
+            detail = [calls.verbatim(legible(request.detail))]
+        content = [calls.verbatim(legible(request.reason)), *detail]
+        options = [
+            schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
+            schema.PermissionOption(option_id="reject", name="Reject", kind="reject_once"),
+        ]
+        return await self._ask(request.title, _ASKING.get(request.kind, "edit"), content, options)
 
     async def _ask(
         self,
@@ -169,7 +184,8 @@ class View:
         finally:
             accepting = [option.option_id for option in options if option.kind == "allow_once"]
             done: schema.ToolCallStatus = "completed" if chosen in accepting else "failed"
-            self.send(updates.status(id, "in_progress" if is_known else done))
+            if not is_known or id in (each for _, each in self._running):
+                self.send(updates.status(id, "in_progress" if is_known else done))
         if not chosen:
             self._stop()
         return chosen
@@ -219,13 +235,6 @@ class View:
             )
         )
         self._last = ""
-
-    def _replay_part(self, part: Text | Reasoning | ToolCall) -> None:
-        if isinstance(part, ToolCall):
-            self.hear(events.ToolStarted(part))
-        elif part.text:
-            delta = events.TextDelta if isinstance(part, Text) else events.ReasoningDelta
-            self.hear(delta(part.text))
 
     async def _send_all(self) -> None:
         while True:

@@ -5,12 +5,13 @@ import secrets
 import time
 from contextlib import suppress
 
-from vaultos.agent.events import Event, Notice, Retrying, TextDelta, ToolStarted
-from vaultos.gateway.chat.questions import Questions
+from vaultos.agent.events import Retrying, TextDelta, ToolStarted
 from vaultos.gateway.chat.queues import Line
 from vaultos.gateway.chat.split import split
 from vaultos.gateway.chat.streaming import safe_length
 from vaultos.gateway.messages import Chat
+from vaultos.runtime.session.events import SessionEvent
+from vaultos.runtime.session.session import Session
 from vaultos.vault.syntax.active_content import inert
 
 DRAFT_SECONDS = 1.0
@@ -18,27 +19,29 @@ _TYPING_SECONDS = 4.0
 
 
 class Activity:
-    def __init__(self, line: Line, chat: Chat, questions: Questions) -> None:
-        self._line, self._chat, self._questions = line, chat, questions
-        self._text = ""
-        self.notices: list[str] = []
+    """The typing sign and the drafts of one turn, from when it is made until `end`."""
 
-    def hear(self, event: Event) -> None:
+    def __init__(self, line: Line, chat: Chat, session: Session) -> None:
+        self._line, self._chat, self._session = line, chat, session
+        self._text = ""
+        self._task = line.spawn(self._show())
+
+    def hear(self, event: SessionEvent) -> None:
         if isinstance(event, TextDelta):
             self._text += event.text
         elif isinstance(event, Retrying | ToolStarted):
             self._text = ""
-        elif isinstance(event, Notice):
-            self.notices.append(event.text)
 
-    async def show(self) -> None:
-        """Until it is cancelled."""
+    def end(self) -> None:
+        self._task.cancel()
+
+    async def _show(self) -> None:
         id, shown, typed = 1 + secrets.randbelow(2**31 - 1), "", -_TYPING_SECONDS
         while True:
             with suppress(Exception):  # the reply itself is what counts
                 async with self._line.connected() as adapter:
                     is_due = time.monotonic() - typed >= _TYPING_SECONDS
-                    if is_due and not self._questions.waiting:
+                    if is_due and not self._session.question:
                         typed = time.monotonic()
                         await adapter.typing(self._chat)
                     if (text := self._safe_text()).strip() and text != shown:

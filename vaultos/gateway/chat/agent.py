@@ -1,23 +1,23 @@
-"""A chat's agent: opened when needed, where the chat left off, and closed when it rests."""
+"""Which agent answers a chat: its profile, model and transcript, kept across restarts."""
 
+import asyncio
 import secrets
 from typing import Any
 
-from vaultos.agent.protocols import Person
 from vaultos.gateway.chat.commands import profiles_of
 from vaultos.gateway.chat.queues import Line
-from vaultos.gateway.chat.turns import reopen
 from vaultos.gateway.delivery import Target
 from vaultos.gateway.messages import Chat
 from vaultos.runtime.agent import Agent
-from vaultos.runtime.review import Reviewer
 from vaultos.runtime.store import State
 from vaultos.vault import paths
 
 
-class Seat:
-    def __init__(self, line: Line, target: Target, person: Person) -> None:
-        self._line, self._target, self._person = line, str(target), person
+class ChatAgent:
+    """Opens a chat's agent where the chat left off, as far as config.toml still allows."""
+
+    def __init__(self, line: Line, target: Target) -> None:
+        self._line, self._target = line, str(target)
         self._state = State(line.hub.store, f"chats:{line.name}")
         self._notices: list[str] = []
         self._own = ""  # the gateway's profile when the agent was opened
@@ -25,37 +25,24 @@ class Seat:
         self.is_group = False  # as the chat's latest message says
         self.agent: Agent | None = None
 
-    @property
-    def lacks_memory(self) -> bool:
-        return not self._line.people.may_hear_memory(self._chat, self.is_group)
-
-    async def take(self) -> Agent:
-        line, saved = self._line, self._state.get(self._target, {})
-        if saved and not _is_allowed(line, saved):
+    async def open(self, is_beside: bool) -> Agent:
+        """`is_beside` another message, the agent is left where that one has put it."""
+        line, agent, saved = self._line, self.agent, self._state.get(self._target, {})
+        group = not line.people.may_hear_memory(self._chat, self.is_group)
+        if agent and is_beside and agent.group == group:
+            return agent
+        is_withdrawn = bool(saved) and not _is_allowed(line, saved)
+        if is_withdrawn:
             saved = {}
             self._state.delete(self._target)
-            await self.close(review=False)
-        group = self.lacks_memory
-        if self.agent and self.agent.group != group:
-            await self.close(review=False)
+        if agent and (is_withdrawn or agent.group != group):
+            self.agent = None
+            agent.reviewer.postpone()
+            await agent.close()
         if group and saved and not saved.get("group"):  # what was said so far drew on memory
             self._state.set(self._target, saved := {**saved, "session": "", "group": True})
             self._notices.append("Others read this chat, so this starts anew, without my memory.")
-        self._own = profiles_of(line)[0]
-        self.agent = agent = self.agent or line.hub.agent(
-            saved.get("profile") or line.profile,
-            line.name,
-            model=saved.get("model"),
-            person=self._person,
-            typed=not line.adapter.is_outside,
-            target=self._target,
-            group=group,
-        )
-        agent.config = line.hub.config
-        agent.profile = agent.read_profile(agent.profile.name)
-        if (session := saved.get("session")) and not reopen(agent, session):
-            self._notices.append("The transcript was moved or deleted, so this starts a new one.")
-        return agent
+        return await asyncio.to_thread(self._place, saved, group)
 
     def save(self) -> None:
         if agent := self.agent:
@@ -74,19 +61,22 @@ class Seat:
         notices, self._notices = self._notices, []
         return notices
 
-    async def wait_for_report(self) -> bool:
-        if self.agent and await self.agent.wait_for_report():
-            return True
-        self.save()
-        return False
-
-    async def close(self, review: bool) -> None:
-        """Without `review`, its turns stay due for a later one."""
-        agent, self.agent = self.agent, None
-        if agent:
-            agent.reviewer = agent.reviewer if review else Reviewer()
-            agent.reviewer.begin()
-            await agent.close()
+    def _place(self, saved: dict[str, Any], group: bool) -> Agent:
+        line = self._line
+        agent = self.agent or line.hub.agent(
+            saved.get("profile") or line.profile,
+            line.name,
+            model=saved.get("model"),
+            typed=not line.adapter.is_outside,
+            target=self._target,
+            group=group,
+        )
+        if (transcript := saved.get("session")) and not agent.reopen(transcript):
+            self._notices.append("The transcript was moved or deleted, so this starts a new one.")
+        self._own, self.agent = profiles_of(line)[0], agent
+        agent.config = line.hub.config
+        agent.profile = agent.read_profile(agent.profile.name)
+        return agent
 
 
 def profile_in(line: Line, chat: Chat) -> str:

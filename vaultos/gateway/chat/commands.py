@@ -15,8 +15,8 @@ from vaultos.index.types import SearchRequest
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands import switching
-from vaultos.runtime.commands.command import Call, Command, bullets, code, paragraphs
-from vaultos.runtime.commands.table import COMMANDS, SLASH_COMMAND, commands_of
+from vaultos.runtime.commands.command import Call, Command, Result, bullets, code, paragraphs
+from vaultos.runtime.commands.table import commands_of
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.approval.proposals import Proposals
 from vaultos.vault import paths
@@ -26,16 +26,9 @@ from vaultos.vault.syntax.blocks import fenced
 _HITS = 5
 
 
-def parse(text: str) -> tuple[str, str]:
-    """A command's name and what follows it. Other text has no name."""
-    match = SLASH_COMMAND.fullmatch(text)
-    return (match[1].lower(), match[2] or "") if match else ("", text)
-
-
 def is_known(line: Line, name: str, profile: str) -> bool:
     """Whether it is a command, or one of that profile's skills."""
-    names = (command.name for command in (*COMMANDS, *_own(line)))
-    if name in names or name in line.hub.extensions.commands:
+    if name in table_of(line):
         return True
     try:
         own = load_profile(line.hub.vault, line.hub.config, profile)
@@ -44,8 +37,8 @@ def is_known(line: Line, name: str, profile: str) -> bool:
         return False
 
 
-def table_of(line: Line, agent: Agent) -> dict[str, Command]:
-    table = commands_of(agent) | {command.name: command for command in _own(line)}
+def table_of(line: Line) -> dict[str, Command]:
+    table = commands_of(line.hub.extensions) | {command.name: command for command in _own(line)}
     table["profile"] = replace(table["profile"], run=partial(_profile, line))
     return table
 
@@ -85,7 +78,7 @@ async def _restore(line: Line, call: Call) -> str:
     return await asyncio.to_thread(restore, line.hub, line.name, bool(call.argument))
 
 
-async def _profile(line: Line, call: Call) -> str:
+async def _profile(line: Line, call: Call) -> Result | str:
     allowed = profiles_of(line)
     if not call.argument:
         current = paths.fold(call.agent.profile.name)
@@ -113,6 +106,10 @@ async def _search(call: Call) -> str:
 
 
 async def _proposals(call: Call) -> str:
+    return await asyncio.to_thread(_settle_proposal, call)
+
+
+def _settle_proposal(call: Call) -> str:
     agent = call.agent
     proposals = Proposals(agent.vault, agent.config)
     own = [each for each in proposals.waiting() if each.profile == agent.profile.name]
@@ -126,10 +123,10 @@ async def _proposals(call: Call) -> str:
     if not proposal or verb not in ("", "show", "accept", "reject"):
         raise NotFound("Give accept or reject, and an id that /proposals lists.")
     if verb == "accept":
-        plan = await asyncio.to_thread(proposals.accept, id)
+        plan = proposals.accept(id)
         return f"Done: {_literal(plan.summary)}."
     if verb == "reject":
-        await asyncio.to_thread(proposals.reject, id)
+        proposals.reject(id)
         return "Rejected."
     diff = proposals.diff(proposal)
     more = f"That is only its start. `vaultos proposal show {id}` shows it all."

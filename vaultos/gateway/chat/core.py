@@ -1,6 +1,5 @@
 """What every chat platform shares: who gets in, and where each message goes."""
 
-import asyncio
 import hashlib
 import logging
 from collections import defaultdict
@@ -11,17 +10,18 @@ from vaultos.gateway.adapter import Adapter
 from vaultos.gateway.chat import commands
 from vaultos.gateway.chat.agent import profile_in, tell_of_lost_delegates
 from vaultos.gateway.chat.capture_queue import Captures
-from vaultos.gateway.chat.conversation import Conversation
+from vaultos.gateway.chat.conversation import OpenChat
 from vaultos.gateway.chat.inbox import Item
 from vaultos.gateway.chat.queues import Line
 from vaultos.gateway.chat.sender import Sender
 from vaultos.gateway.messages import Chat, Incoming
 from vaultos.gateway.people import CODE_SECONDS
+from vaultos.runtime.commands.table import split_command
+from vaultos.runtime.session.pool import SessionPool
 
 log = logging.getLogger(__name__)
 
 LONGEST_TEXT = 1_000_000  # characters
-REST_SECONDS = 15 * 60  # of silence, after which a conversation counts as finished
 
 
 class Core:
@@ -29,7 +29,7 @@ class Core:
 
     def __init__(self, adapter: Adapter) -> None:
         self.line = line = Line(adapter)
-        self._conversations: dict[Chat, Conversation] = {}
+        self.pool: SessionPool[Chat, OpenChat] = SessionPool()
         self._captures: dict[str, Captures] = defaultdict(partial(Captures, line))
         self._albums: dict[Chat, tuple[str, str]] = {}  # each chat's latest, and its route
         tell_of_lost_delegates(line)
@@ -74,21 +74,13 @@ class Core:
         if not self.allows(sender):
             return ""
         # Not every platform says in which topic a button was pressed.
-        here = (each for place, each in self._conversations.items() if place.id == chat.id)
+        here = (each for place, each in self.pool.items() if place.id == chat.id)
         chosen = next(filter(None, (each.questions.press(data) for each in here)), "")
         return chosen or "That question is no longer open."
 
-    async def rest(self) -> None:
-        """Close the agents of finished conversations, which has their turns reviewed."""
-        for conversation in list(self._conversations.values()):
-            if conversation.idle_seconds() > REST_SECONDS:
-                await conversation.seat.close(review=True)
-
     async def close(self) -> None:
+        await self.pool.close()
         await self.line.cancel_all()
-        closing = (each.seat.close(review=False) for each in self._conversations.values())
-        for error in filter(None, await asyncio.gather(*closing, return_exceptions=True)):
-            log.warning("%s: a conversation did not close cleanly: %r", self.line.name, error)
 
     def _refuse(self, message: Incoming) -> None:
         line = self.line
@@ -107,7 +99,7 @@ class Core:
         line = self.line
         if len(message.text) + len(message.quoted) > LONGEST_TEXT:
             return "too long", ""
-        name, rest = ("", "") if message.forwarded else commands.parse(message.text)
+        name, rest = ("", "") if message.forwarded else split_command(message.text)
         album, album_route = self._albums.get(message.chat, ("", ""))
         route, text = "capture" if line.captures else "chat", message.text
         if name in ("note", "ask") and (rest.strip() or message.attachments or message.quoted):
@@ -126,7 +118,7 @@ class Core:
 
     def _answers_question(self, item: Item) -> bool:
         message, route = item.message, item.progress["route"]
-        conversation = self._conversations.get(message.chat)
+        conversation = self.pool.find(message.chat)
         if not conversation or message.edit_of or message.forwarded or message.attachments:
             return False
         return conversation.questions.hear(message, route == "chat")
@@ -136,9 +128,7 @@ class Core:
         if route == "capture":
             self._captures[chat.id].add(item)
         elif route == "chat":
-            if chat not in self._conversations:
-                self._conversations[chat] = Conversation(line, chat)
-            self._conversations[chat].add(item)
+            (self.pool.find(chat) or self.pool.add(chat, OpenChat(line, chat))).add(item)
         elif route == "too long":
             line.finish([item], f"That is over {LONGEST_TEXT:,} characters. Send it as a file.")
         else:
@@ -146,4 +136,4 @@ class Core:
             line.finish([item], hint if route == "late edit" else "")
 
     def _is_open(self, key: str, sent_as: str) -> bool:
-        return any(each.questions.showing(key, sent_as) for each in self._conversations.values())
+        return any(each.questions.showing(key, sent_as) for _, each in self.pool.items())

@@ -8,11 +8,11 @@ from vaultos.errors import VaultosError
 from vaultos.gateway import kinds
 from vaultos.gateway.chat.inbox import Item
 from vaultos.gateway.chat.queues import Line
-from vaultos.gateway.chat.turns import Prompt
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.messages import Attachment, Incoming
 from vaultos.profiles.profile import Profile
 from vaultos.runtime.commands.command import paragraphs
+from vaultos.runtime.prompt import Prompt
 from vaultos.tools.images import MAX_IMAGE_BYTES, is_image
 from vaultos.vault import paths
 from vaultos.vault.edits import checks

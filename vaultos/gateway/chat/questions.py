@@ -1,34 +1,43 @@
-"""Approvals and questions in a chat. The core passes on only what an allowed person sent."""
+"""A session's questions as chat messages, and telling which message answers one."""
 
-import asyncio
-import secrets
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from vaultos.agent.protocols import Approval
 from vaultos.gateway.chat.queues import Line
 from vaultos.gateway.messages import Button, Chat, Incoming
 from vaultos.runtime.commands.command import code, paragraphs
+from vaultos.runtime.session.questions import NO, YES, Answered, Question, wait_seconds
 from vaultos.vault.syntax.blocks import fenced
 
-WAIT_SECONDS = 600  # unless `approval_seconds` says otherwise
 LONGEST_SHOWN = 20_000  # characters; nobody could judge more in a chat
 
 _CLOCK_SECONDS = 2  # some platforms count whole seconds, and no two clocks agree
 _AGAIN = "Your answer was to something earlier, so it did not count. This is still open:"
-_WORDS = {"yes": "Yes", "y": "Yes", "approve": "Yes", "no": "No", "n": "No", "deny": "No"}
 
 
 @dataclass
-class _Question:
-    choices: Sequence[str]
-    is_approval: bool
-    id: str = field(default_factory=lambda: secrets.token_hex(8))
-    text: str = ""
+class _Posted:
+    """An open question, and the messages that carry it."""
+
+    question: Question
+    text: str
     shown: float = 0  # when; before that, a "yes" was meant for something else
     sent_as: list[str] = field(default_factory=list)  # the `Outgoing.key` of each message
-    reply: asyncio.Future[str] = field(default_factory=asyncio.Future)
+
+    @property
+    def key(self) -> str:
+        return f"question:{self.question.id}"
+
+    @property
+    def buttons(self) -> dict[Button, str]:
+        """With the reply that each gives."""
+        question = self.question
+        offered = [("Yes", YES), ("No", NO)] if question.approval else []
+        offered += [(choice, choice) for choice in question.choices]
+        return {
+            Button(label[:60], f"{question.id}:{at}"): reply
+            for at, (label, reply) in enumerate(offered)
+        }
 
     def is_meant_by(self, message: Incoming) -> bool:
         """An answer can be slow, and arrive when another question is open."""
@@ -37,43 +46,46 @@ class _Question:
         return message.time.timestamp() > self.shown - _CLOCK_SECONDS
 
 
-class Questions:
-    """The `Person` of one chat."""
+class ChatQuestions:
+    """Puts questions to one chat. It is given only what an allowed person sent."""
 
     def __init__(self, line: Line, chat: Chat) -> None:
         self._line, self._chat = line, chat
-        self._one_at_a_time = asyncio.Lock()
-        self._open: _Question | None = None
-        self.reply_to = ""
-        self.away = False  # a question timed out, so the turn does not wait for another
+        self._open: _Posted | None = None
+        self.reply_to = ""  # the id of the message whose turn is running
 
-    @property
-    def waiting(self) -> bool:
-        return bool(self._open and not self._open.reply.done())
+    def seconds(self) -> float:
+        own = self._line.settings.number("approval_seconds")
+        return wait_seconds(self._line.hub.config) if own is None else own
 
-    async def approve(self, request: Approval) -> bool | None:
-        if len(request.detail) > LONGEST_SHOWN:
-            return None
-        is_diff = request.kind in ("change", "permissions")
-        text = paragraphs(
-            f"**May I?** {code(request.title)}",
-            request.reason,
-            fenced(request.detail, "diff" * is_diff) if request.detail else "",
-            "" if self._line.adapter.has_buttons else "Reply yes or no.",
-        )
-        then = "The change waits as a proposal: see /proposals." if is_diff else "It was not done."
-        reply = await self._ask(text, _Question(("Yes", "No"), True), then)
-        return None if reply is None else reply == "Yes"
+    def show(self, question: Question) -> None:
+        if not (request := question.approval):
+            rows = (f"{number}. {choice}" for number, choice in enumerate(question.choices, 1))
+            how = "Start your answer with /ask." if self._line.captures else ""
+            text = paragraphs(question.text, "\n".join(rows), how)
+        elif len(request.detail) > LONGEST_SHOWN:
+            question.answer(None)
+            return
+        else:
+            text = paragraphs(
+                f"**May I?** {code(request.title)}",
+                request.reason,
+                fenced(request.detail, "diff" * request.is_diff) if request.detail else "",
+                "" if self._line.adapter.has_buttons else "Reply yes or no.",
+            )
+        self._open = _Posted(question, text)
+        self._post(self._open, text)
 
-    async def answer(self, question: str, choices: Sequence[str]) -> str:
-        rows = "\n".join(f"{number}. {choice}" for number, choice in enumerate(choices, 1))
-        how = "Start your answer with /ask." if self._line.captures else ""
-        text = paragraphs(question, rows, how)
-        return await self._ask(text, _Question(choices, False), "I go on without one.") or ""
+    def close(self, event: Answered) -> None:
+        self._open, question = None, event.question
+        if event.timed_out:
+            is_proposal = bool(question.approval and question.approval.is_diff)
+            text = question.without_answer + " See /proposals." * is_proposal
+            self._line.post(self._chat, text, f"late:{question.id}", "reply", self.reply_to)
 
     def showing(self, key: str, sent_as: str) -> bool:
         """The sender is about to show this question. False if it is no longer open."""
-        if not self._open or not key.startswith(f"question:{self._open.id}"):
+        if not self._open or not key.startswith(self._open.key):
             return False
         self._open.shown = self._open.shown or time.time()
         self._open.sent_as.append(sent_as)
@@ -81,54 +93,27 @@ class Questions:
 
     def hear(self, message: Incoming, is_chat: bool) -> bool:
         """Whether it was taken as an answer. Of a capture, only a yes or a no can be."""
-        question, word = self._open, message.text.strip()
-        if not question or not question.shown or question.reply.done():
+        posted = self._open
+        if not posted or not posted.shown or posted.question.reply.done():
             return False
-        if question.is_approval:
-            word = _WORDS.get(word.lower().strip("/.!*_ "), "")
-        elif not is_chat or word.startswith("/") or not question.is_meant_by(message):
+        reply, is_meant = posted.question.read(message.text), posted.is_meant_by(message)
+        is_command = message.text.lstrip().startswith("/")
+        if not posted.question.approval and (not is_chat or is_command or not is_meant):
             return False
-        else:
-            numbered = {str(number): each for number, each in enumerate(question.choices, 1)}
-            word = numbered.get(word, word)
-        if word and question.is_meant_by(message):
-            question.reply.set_result(word)
-        elif word:
-            self._post(question, paragraphs(_AGAIN, question.text), f":{message.id}")
-        return bool(word)
+        if reply and is_meant:
+            posted.question.answer(reply)
+        elif reply:
+            self._post(posted, paragraphs(_AGAIN, posted.text), f":{message.id}")
+        return bool(reply)
 
     def press(self, data: str) -> str:
-        """The choice that was made; empty if the button is not one of the open question."""
-        question = self._open
-        if not question or question.reply.done():
-            return ""
-        buttons = {f"{question.id}:{at}": each for at, each in enumerate(question.choices)}
-        if data in buttons:
-            question.reply.set_result(buttons[data])
-        return buttons.get(data, "")
+        """The label of the button; empty if it is not one of the open question."""
+        if posted := self._open:
+            for button, reply in posted.buttons.items():
+                if button.data == data and posted.question.answer(reply):
+                    return button.label
+        return ""
 
-    def _post(self, question: _Question, text: str, repeat: str = "") -> None:
-        choices = question.choices if self._line.adapter.has_buttons else ()
-        buttons = [Button(each[:60], f"{question.id}:{at}") for at, each in enumerate(choices)]
-        key = f"question:{question.id}{repeat}"
-        self._line.post(self._chat, text, key, "question", self.reply_to, buttons)
-
-    async def _ask(self, text: str, question: _Question, then: str) -> str | None:
-        line, key = self._line, f"question:{question.id}"
-        async with self._one_at_a_time:
-            if self.away:
-                return None
-            self._open, question.text = question, text
-            try:
-                self._post(question, text)
-                seconds = line.settings.number("approval_seconds")
-                async with asyncio.timeout(WAIT_SECONDS if seconds is None else seconds):
-                    return await question.reply
-            except TimeoutError:
-                self.away = True
-                line.post(
-                    self._chat, f"No answer came. {then}", f"late:{key}", "reply", self.reply_to
-                )
-                return None
-            finally:
-                self._open = None
+    def _post(self, posted: _Posted, text: str, repeat: str = "") -> None:
+        buttons = list(posted.buttons) if self._line.adapter.has_buttons else []
+        self._line.post(self._chat, text, posted.key + repeat, "question", self.reply_to, buttons)

@@ -10,7 +10,7 @@ from starlette.responses import RedirectResponse
 from starlette.routing import Route
 
 from vaultos.gateway.cockpit import changes, jobs, memory, notes, overview, voice
-from vaultos.gateway.cockpit.chat import Rooms
+from vaultos.gateway.cockpit.chat import Chats
 from vaultos.gateway.cockpit.context import Desk, endpoint
 from vaultos.gateway.cockpit.page import Page
 from vaultos.gateway.hub import Hub
@@ -18,17 +18,17 @@ from vaultos.jobs.runs import Run
 
 
 class Cockpit:
-    """Call `rooms.tidy` now and then, and `close` before the server stops."""
+    """The routes, and the conversations and runs that they begin. Close it with the server."""
 
     def __init__(self, hub: Hub, base: str = "") -> None:
         self._hub, self._base = hub, base
-        self.rooms = Rooms()
+        self.chats = Chats()
         self._runs: set[asyncio.Task[Run]] = set()
 
     async def close(self) -> None:
         for run in self._runs:
             run.cancel()
-        await asyncio.gather(self.rooms.close(), *self._runs, return_exceptions=True)
+        await asyncio.gather(self.chats.pool.close(), *self._runs, return_exceptions=True)
 
     def is_public(self, request: Request) -> bool:
         path, base = request.scope["path"], self._base
@@ -36,16 +36,16 @@ class Cockpit:
         return is_page and request.method in ("GET", "HEAD")
 
     def routes(self) -> list[Route]:
-        hub, base, rooms, page = self._hub, self._base, self.rooms, Page()
+        hub, base, chats, page = self._hub, self._base, self.chats, Page()
         table: dict[str, Callable[[Desk], Any]] = {
             "GET overview": overview.overview,
-            "GET conversations": partial(overview.conversations, rooms),
+            "GET conversations": partial(overview.conversations, chats),
             "GET spend": overview.spend,
-            "POST chats": rooms.open,
-            "GET chats/{id}": rooms.watch,
-            "POST chats/{id}/send": rooms.send,
-            "POST chats/{id}/reply": rooms.reply,
-            "POST chats/{id}/stop": rooms.stop,
+            "POST chats": chats.open,
+            "GET chats/{id}": chats.watch,
+            "POST chats/{id}/send": chats.send,
+            "POST chats/{id}/reply": chats.reply,
+            "POST chats/{id}/stop": chats.stop,
             "GET search": notes.search,
             "GET note": notes.note,
             "GET related": notes.related,

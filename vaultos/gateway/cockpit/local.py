@@ -29,7 +29,6 @@ from vaultos.vault.vault import Vault
 
 _RULES = Rules(per_minute=6000, open_per_minute=1200)
 _ENTER = "/api/enter"
-_TIDY_SECONDS = 30
 
 
 class Entrance:
@@ -71,17 +70,14 @@ async def serving_cockpit(
         kinds = (VaultosError, HTTPException, OSError, Exception)
         app = Starlette(routes=routes, exception_handlers=dict.fromkeys(kinds, refuse))
         async with running(Guard(app, _RULES, entrance.identify, is_open), listener):
-            keeping = asyncio.create_task(_keep(hub, cockpit))
+            starting = asyncio.create_task(_start_index(hub))
             try:
                 yield entrance
             finally:
-                keeping.cancel()
+                starting.cancel()
                 await cockpit.close()
 
 
-async def _keep(hub: Hub, cockpit: Cockpit) -> None:
+async def _start_index(hub: Hub) -> None:
     with suppress(VaultosError):  # the first search reports it
         await asyncio.to_thread(hub.index.status)  # starts the service ahead of that search
-    while True:
-        await asyncio.sleep(_TIDY_SECONDS)
-        cockpit.rooms.tidy()

@@ -7,7 +7,7 @@ from vaultos.agent.messages import Usage
 from vaultos.agent.transcript.store import summaries
 from vaultos.errors import VaultosError
 from vaultos.gateway.cockpit import changes, voice
-from vaultos.gateway.cockpit.chat import Rooms
+from vaultos.gateway.cockpit.chat import Chats
 from vaultos.gateway.cockpit.context import USE, Desk, Json
 from vaultos.gateway.http.errors import Refusal
 from vaultos.index.types import SearchRequest
@@ -33,7 +33,7 @@ def overview(desk: Desk) -> Json:
         return {**about, "problem": desk.config.redact(str(error))}
 
 
-def conversations(rooms: Rooms, desk: Desk) -> Json:
+def conversations(chats: Chats, desk: Desk) -> Json:
     """The latest, or those in which the query was said."""
     sessions = open_sessions(desk.hub.vault, desk.config, desk.profile)
     limit, redact = desk.count("limit", 30, 1000), desk.config.redact
@@ -47,7 +47,7 @@ def conversations(rooms: Rooms, desk: Desk) -> Json:
         talks = (each for each in summaries(sessions) if each.door != "job")
         found = islice((each for each in talks if desk.may_see_conversation(each.path)), limit + 1)
         rows = [{"path": each.path, "name": each.name} for each in found]
-    doing = rooms.doing(desk)
+    doing = chats.doing(desk)
     rows = [{**row, "doing": doing.get(row["path"], "")} for row in rows]
     return {"conversations": rows[:limit], "more": len(rows) > limit}
 

@@ -4,12 +4,9 @@ So a page that connects late, or again, is sent what it lacks and nothing is rep
 """
 
 import asyncio
-from collections.abc import Sequence
 from typing import Any
 
-from vaultos.agent import history
 from vaultos.agent.events import (
-    Event,
     Notice,
     ReasoningDelta,
     Retrying,
@@ -17,7 +14,20 @@ from vaultos.agent.events import (
     ToolFinished,
     ToolStarted,
 )
-from vaultos.agent.messages import AssistantMessage, Entry, ToolCall, ToolResult, UserMessage
+from vaultos.agent.messages import ToolCall, ToolResult
+from vaultos.errors import describe
+from vaultos.runtime.answer import Answer
+from vaultos.runtime.session.events import (
+    Closed,
+    CommandOutput,
+    Finished,
+    Idle,
+    Received,
+    SessionEvent,
+    Switched,
+    TurnEnded,
+)
+from vaultos.runtime.session.questions import Answered, Asked, Question
 from vaultos.tools.approval.legible import legible
 from vaultos.tools.toolbox import meaning_of
 
@@ -28,6 +38,8 @@ _ERROR = 400
 
 
 class Timeline:
+    """Renders a session's events as items, live or read from a transcript."""
+
     def __init__(self) -> None:
         self.items: list[Item] = []
         self.version = 0
@@ -35,6 +47,8 @@ class Timeline:
         self._moved = asyncio.Event()
         self._arriving: Item | None = None
         self._calls: dict[str, Item] = {}
+        self._questions: dict[str, Item] = {}  # the open one, by its id
+        self.is_closed = False
 
     def add(self, kind: str, **values: object) -> Item:
         self.items.append(item := {"id": len(self.items), "kind": kind})
@@ -54,8 +68,14 @@ class Timeline:
         while self.version <= version:
             await self._moved.wait()
 
-    def hear(self, event: Event) -> None:
+    def question_at(self, item: int) -> str:
+        """The id of the open question that this item shows; empty if it shows none."""
+        return next((id for id, each in self._questions.items() if each["id"] == item), "")
+
+    def hear(self, event: SessionEvent) -> None:
         match event:
+            case Received(text, images):
+                self.add("person", text=text, images=list(images))
             case TextDelta(text) if text:
                 self._write("reply", text)
             case ReasoningDelta(text) if text:
@@ -72,39 +92,48 @@ class Timeline:
                 self._finish(result, diff)
             case Notice(text):
                 self.add("notice", text=text)
+            case Asked(question):
+                self._questions[question.id] = self._ask(question)
+            case Answered(question, reply) if question.id in self._questions:
+                self.change(self._questions.pop(question.id), open=False, answer=reply or "")
+            case TurnEnded(answer):
+                self._end_turn(answer)
+            case CommandOutput(text, is_recap=False):
+                self.add("output", text=text)
+            case Switched(history):
+                self.touch()
+                self.items, self.began, self._arriving, self._calls = [], self.version, None, {}
+                for earlier in history:
+                    self.hear(earlier)
+            case Finished(error=error) if error:
+                self.add("error", text=describe(error))
+            case Closed():
+                self.is_closed = True
+                self.touch()
+            case Finished() | Idle():
+                self.touch()  # so that a page learns that the work is over
 
     def end_text(self) -> None:
         if self._arriving:
             self.change(self._arriving, arriving=False)
         self._arriving = None
 
-    def end_turn(self) -> None:
+    def _end_turn(self, answer: Answer | None) -> None:
         self.end_text()
         while self._calls:
             self.change(self._calls.popitem()[1], state="stopped")
+        if answer:
+            for warning in answer.warnings:
+                self.add("notice", text=warning)
+            self.add("end", text=answer.text, sources=answer.sources, turn=answer.turn)
 
-    def load(self, entries: Sequence[Entry]) -> None:
-        """In place of all that it holds."""
-        self.touch()
-        self.items, self.began, self._arriving, self._calls = [], self.version, None, {}
-        sources: list[str] = []
-        for entry in history.standing(entries):
-            if isinstance(entry, UserMessage):
-                sources += [path for item in entry.context for path in item.sources]
-                if entry.text or entry.images:
-                    self.add("person", text=entry.text, images=[i.path for i in entry.images])
-            elif isinstance(entry, ToolResult):
-                sources += entry.sources
-                self._finish(entry, "")
-            elif isinstance(entry, AssistantMessage):
-                if entry.text.strip():
-                    self.add("reply", text=entry.text)
-                for call in entry.calls:
-                    self._start(call)
-                if not entry.calls:
-                    found, sources = list(dict.fromkeys(sources)), []
-                    self.add("end", text=entry.text, sources=found, turn=entry.turn)
-        self.end_turn()
+    def _ask(self, question: Question) -> Item:
+        if not (request := question.approval):
+            return self.add("question", open=True, text=question.text, choices=[*question.choices])
+        shown = {"text": request.title, "reason": request.reason}
+        shown["diff" if request.is_diff else "detail"] = request.detail
+        texts = {name: legible(text) for name, text in shown.items()}
+        return self.add("approval", open=True, permissions=request.kind == "permissions", **texts)
 
     def _write(self, kind: str, text: str) -> None:
         if self._arriving and self._arriving["kind"] == kind:

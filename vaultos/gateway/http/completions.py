@@ -33,7 +33,7 @@ class Completions:
         self._asides = link.settings.texts("side_requests") or []
         self._turns: set[asyncio.Task[Answer]] = set()
         self._is_closed = False
-        self.chats = Chats(link.hub, link.name)
+        self._chats = Chats(link.hub, link.name)
 
     async def models(self, request: Request) -> Response:
         names = request.user.profiles(self._hub.vault) if "chat" in request.user.uses else []
@@ -72,7 +72,7 @@ class Completions:
         for turn in self._turns:
             turn.cancel()
         await asyncio.gather(*self._turns, return_exceptions=True)
-        await self.chats.close()
+        await self._chats.pool.close()
 
     def _start(
         self, request: Request, asking: Asking, profile: str, reply: Reply
@@ -86,7 +86,7 @@ class Completions:
         if asking.is_aside(self._asides):
             work = answer_aside(self._hub, self._link.name, profile, asking, reply)
         else:
-            work = self.chats.answer(asking, request.user.name, profile, reply)
+            work = self._chats.answer(asking, request.user, profile, reply)
 
         async def watch() -> None:
             await request.receive()  # after the body, only the disconnection comes

@@ -55,8 +55,6 @@ class HttpGateway(Gateway):
                 while True:
                     link.polled()
                     await asyncio.sleep(LOOK_SECONDS)
-                    self._completions.chats.tidy()
-                    self._cockpit.rooms.tidy()
                     self._check_still_safe()
             finally:
                 await asyncio.gather(self._completions.close(), self._cockpit.close())

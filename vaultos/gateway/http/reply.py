@@ -3,7 +3,6 @@
 import asyncio
 
 from vaultos.agent.events import (
-    Event,
     Notice,
     ReasoningDelta,
     Retrying,
@@ -15,6 +14,7 @@ from vaultos.config import Config
 from vaultos.gateway.chat.streaming import safe_length
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.commands.command import paragraphs
+from vaultos.runtime.session.events import CommandOutput, SessionEvent, TurnStarted
 from vaultos.vault.syntax.active_content import InertStream
 
 CONTENT, REASONING = "content", "reasoning_content"
@@ -38,10 +38,14 @@ class Reply:
         self._notices: list[str] = []
         self._in_paragraph = False
 
-    def hear(self, event: Event) -> None:
+    def hear(self, event: SessionEvent) -> None:
         match event:
             case Notice(text):
                 self._notices.append(text)
+            case CommandOutput(text):
+                self._write(text)
+            case TurnStarted():
+                self.pause()
             case ToolFinished(diff=diff):
                 self.changed |= bool(diff)
             case _ if not self._is_streamed:
@@ -64,7 +68,7 @@ class Reply:
         self._in_paragraph = False
 
     def finish(self, answer: Answer) -> None:
-        unsent = "" if self._has_content else answer.text.strip()
+        unsent = "" if self._is_streamed and self._has_content else answer.text.strip()
         self.pause()
         self._write(paragraphs(unsent, *self._notices, *answer.warnings))
         for field in self._held:

@@ -13,7 +13,6 @@ from vaultos.agent.messages import (
     UserMessage,
 )
 from vaultos.gateway.chat.prompts import ATTACHED
-from vaultos.gateway.chat.turns import reopen
 from vaultos.gateway.http.histories import Match, Point
 from vaultos.gateway.http.request import Exchange, digest
 from vaultos.runtime.agent import Agent
@@ -32,7 +31,7 @@ def marks(entries: Sequence[Entry]) -> list[str]:
 def go_on(agent: Agent, match: Match) -> bool:
     """In the matched transcript, with later turns taken back. False if it no longer fits."""
     point, latest = match.point, match.latest
-    if not latest or not reopen(agent, latest.session):
+    if not latest or not agent.reopen(latest.session):
         return False
     entries = agent.entries()
     standing = marks(history.standing(entries))
@@ -48,7 +47,7 @@ def go_on(agent: Agent, match: Match) -> bool:
 
 def entries_up_to(agent: Agent, point: Point | None) -> list[Entry]:
     """Empty if the transcript is gone, or no longer has that turn."""
-    entries = agent.entries() if point and reopen(agent, point.session) else []
+    entries = agent.entries() if point and agent.reopen(point.session) else []
     agent.transcript = None
     starts = [at for at, entry in enumerate(entries) if marks([entry])]
     if not point or marks(entries)[point.number : point.number + 1] != [point.mark]:

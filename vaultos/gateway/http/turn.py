@@ -5,10 +5,11 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 from itertools import count
 
 from vaultos.agent import history
-from vaultos.agent.messages import AssistantMessage, Context, Message, Text, UserMessage
+from vaultos.agent.messages import AssistantMessage, Context, Text, UserMessage
 from vaultos.agent.protocols import Request
 from vaultos.errors import UsageError
 from vaultos.gateway.chat.images import decode_image
@@ -22,6 +23,10 @@ from vaultos.gateway.hub import Hub
 from vaultos.gateway.messages import Attachment
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
+from vaultos.runtime.commands.table import split_command
+from vaultos.runtime.prompt import Prompt
+from vaultos.runtime.session.message import Message
+from vaultos.runtime.session.session import Session
 from vaultos.vault.journal import Journal
 
 _CONTINUE = "Go on from where your last reply ends."
@@ -43,7 +48,7 @@ class Turn:
         self._text = _CONTINUE if last.said else last.asked or ATTACHED
         self._images: list[str] = []
         self._before = 0  # the person's messages in the transcript
-        self._is_whole = self._is_retry = False
+        self._is_whole = self._is_retry = self._is_command = False
 
     async def take_place(self) -> None:
         agent, match = self._agent, self._match
@@ -60,15 +65,14 @@ class Turn:
                 resume.begin_with(agent, entries, source)
         self._before = len(resume.marks(agent.entries()))
 
-    async def run(self) -> Answer:
-        agent, reply = self._agent, self._reply
-        answer = await agent.ask(self._text, reply.hear, self._images, self._context())
-        while answer.ending != "interrupted" and await agent.wait_for_report():
-            reply.pause()
-            answer = answer.followed_by(await agent.ask("", reply.hear))
-        if answer.ending == "interrupted":
-            raise asyncio.CancelledError
-        reply.finish(answer)
+    async def run(self, session: Session) -> Answer:
+        # Any other word after a slash is for the model, or names a skill.
+        self._is_command = split_command(self._text)[0] in session.commands
+        prompt = Prompt(self._text, self._images, await asyncio.to_thread(self._context))
+        with session.listening(self._reply.hear):
+            answers = await session.ask(Message(prompt, literal=not self._is_command))
+        answer = reduce(Answer.followed_by, answers or [Answer("", session=self._agent.session)])
+        self._reply.finish(answer)
         self._is_whole = True
         return answer
 
@@ -77,7 +81,8 @@ class Turn:
         agent, match, text = self._agent, self._match, self._reply.text
         is_there = agent.transcript and agent.transcript.home.can_read(agent.session)
         marks = resume.marks(agent.entries()) if is_there else []
-        if len(marks) <= self._before:
+        # A command adds no turn, but the client will send it back as one.
+        if len(marks) <= self._before and not (marks and self._is_command and self._is_whole):
             return None
         unsent = match.point.steps[: -match.known] if match.point else []
         last = replace(self._last, said=self._last.said + text)
@@ -130,7 +135,7 @@ async def answer_aside(hub: Hub, door: str, profile: str, asking: Asking, reply:
         run, redact = agent.prepare(), agent.config.redact
         if run.wiring.budget.take_step():
             raise Refusal(429, "insufficient_quota", "The profile's daily_budget_usd is spent.")
-        messages: list[Message] = []
+        messages: list[UserMessage | AssistantMessage] = []
         for exchange in asking.exchanges:
             messages.append(UserMessage(redact(exchange.asked) or ATTACHED))
             if exchange.said and exchange is not asking.exchanges[-1]:

@@ -5,15 +5,12 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from vaultos.agent import tokens
-from vaultos.agent.events import ignore
 from vaultos.agent.messages import Context
 from vaultos.errors import Conflict, NotFound, Unreadable, VaultosError
-from vaultos.gateway.chat.turns import Prompt, ask, ask_once
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.notes.lines import with_answer
 from vaultos.gateway.notes.listening import addressed, is_among, places_of
@@ -23,6 +20,10 @@ from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import paragraphs
 from vaultos.runtime.failures import explain
+from vaultos.runtime.prompt import Prompt
+from vaultos.runtime.session.events import Finished, SessionEvent
+from vaultos.runtime.session.message import Checkpoint, Message
+from vaultos.runtime.session.session import Session
 from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
@@ -40,7 +41,6 @@ RESCAN_SECONDS = 600  # events get lost
 _UNWATCHED_SECONDS = 15
 _AT_ONCE = 3
 _NOTE_TOKENS = 2000
-_MOST_REPORTS = 50  # each answer to one can start another delegate, and nobody is there to stop it
 
 _MAY_ASK = re.compile(rb"\]\s+@")
 _AGAIN = "To try again, untick the box, delete this answer, and tick it."
@@ -62,6 +62,7 @@ class NotesDoor:
         self._lock = threading.RLock()  # over the tracker; taken before the journal's
         self._seen: dict[str, FileInfo] = {}
         self._working: set[str] = set()
+        self._sessions: dict[str, tuple[Tracked, Session]] = {}  # by tick
         self._is_away = False
         self._room = asyncio.Semaphore(_AT_ONCE)
 
@@ -77,6 +78,7 @@ class NotesDoor:
                         if each.id not in self._working:
                             self._working.add(each.id)
                             group.create_task(self.answer(each, each.id))
+                    self._stop_withdrawn()
                     is_blind = watcher.problem or self._is_away  # a mount brings no event
                     longest = _UNWATCHED_SECONDS if is_blind else RESCAN_SECONDS
                     await asyncio.to_thread(watcher.changed.wait, longest)
@@ -125,7 +127,8 @@ class NotesDoor:
                 progress = dict(request.progress)
                 save = partial(self._save, request, tick, progress)
                 if "answer" not in progress and _stands(request, tick):
-                    progress["title"], progress["answer"] = await self._ask(request, progress, save)
+                    reply = await self._ask(request, tick, Checkpoint(progress, save))
+                    progress["title"], progress["answer"] = reply
                     await asyncio.to_thread(save)
                 await asyncio.to_thread(self._write, request, tick)
         except Exception as error:  # it is tried again at the next look
@@ -182,30 +185,33 @@ class NotesDoor:
                 notes[path] = None
         return notes
 
-    async def _ask(
-        self, request: Tracked, progress: dict[str, Any], save: Callable[[], None]
-    ) -> tuple[str, str]:
+    async def _ask(self, request: Tracked, tick: str, checkpoint: Checkpoint) -> tuple[str, str]:
         """The callout's title and text. A refusal has no title."""
-        name, asked = addressed(self._hub.vault, request.text)
-        agent = self._hub.agent(name, "note", origin="job", typed=False)
+        name, asked = await asyncio.to_thread(addressed, self._hub.vault, request.text)
+        agent = await asyncio.to_thread(self._hub.agent, name, "note", origin="job", typed=False)
+        self._sessions[tick] = request, (session := Session(agent))
         try:
-            note = agent.vault.read(request.path)
-            if not agent.vault.scoped(agent.profile.scope).can_read(note.path):
+            note = await asyncio.to_thread(agent.vault.read, request.path)
+            scoped = agent.vault.scoped(agent.profile.scope)
+            if not await asyncio.to_thread(scoped.can_read, note.path):
                 log.warning("'%s' may not read %s, so it does not answer.", name, request.path)
                 return "", _UNREAD.format(name=name)
             near = note.lines(max(request.line - 40, 1), min(request.line + 40, note.line_count))
             text = tokens.clip(near, _NOTE_TOKENS)
             context = Context("note", text, note.path, (note.path,), outside=True)
             prompt = Prompt(asked, (), (Context("notice", _HOW), context))
-            try:
-                answer = await ask_once(agent, prompt, progress, save)
-                answer = paragraphs(answer, await _after_delegates(agent, progress, save))
-            except Exception as error:
-                answer = f"That failed: {explain(error)}\n\n{_AGAIN}"
+            answer = await _reply(session, agent, prompt, checkpoint)
             link = f"[[{paths.without_md(agent.session)}|{name}]]" if agent.session else name
             return link, self._hub.config.redact(answer)
         finally:
-            await agent.close()
+            del self._sessions[tick]
+            await session.close()
+
+    def _stop_withdrawn(self) -> None:
+        """Unticking a box stops its turn. A note that is only being moved does not."""
+        for tick, (request, session) in self._sessions.items():
+            if request.id != tick or request.state != "asked":
+                session.stop()
 
     def _write(self, request: Tracked, tick: str) -> None:
         vault = self._hub.vault
@@ -234,19 +240,25 @@ class NotesDoor:
                 self._tracker.save()
 
 
-async def _after_delegates(agent: Agent, progress: dict[str, Any], save: Callable[[], None]) -> str:
-    """The agent's answers to the reports of its delegates that work in the background."""
-    texts = []
-    if progress.get("delegating"):  # they ended with the last process
-        texts.append(f"vaultos was stopped while it worked on this in the background. {_AGAIN}")
-    if agent.delegating:
-        progress["delegating"] = True
-        await asyncio.to_thread(save)
-    while await agent.wait_for_report():
-        if len(texts) >= _MOST_REPORTS:
-            return paragraphs(*texts, f"Stopped after {_MOST_REPORTS} reports of delegates.")
-        texts.append(await ask(agent, Prompt(""), ignore))
-    return paragraphs(*texts)
+async def _reply(session: Session, agent: Agent, prompt: Prompt, checkpoint: Checkpoint) -> str:
+    """The agent's replies to a request and to its delegates' reports, and then any failure."""
+    texts: list[str] = []
+    was_delegating = checkpoint.progress.get("delegating")  # they ended with the last process
+
+    def listen(event: SessionEvent) -> None:
+        if isinstance(event, Finished):
+            texts.extend(answer.full_text for answer in event.answers)
+            if agent.delegating and not checkpoint.progress.get("delegating"):
+                checkpoint.progress["delegating"] = True
+                asyncio.get_running_loop().run_in_executor(None, checkpoint.save)
+
+    try:
+        with session.listening(listen):
+            await session.ask(Message(prompt, checkpoint=checkpoint))
+    except Exception as error:
+        return paragraphs(*texts, f"That failed: {explain(error)}", _AGAIN)
+    lost = f"vaultos was stopped while it worked on this in the background. {_AGAIN}"
+    return paragraphs(*texts, lost if was_delegating else "")
 
 
 def _stands(request: Tracked, tick: str) -> bool:

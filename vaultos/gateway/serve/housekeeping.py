@@ -3,14 +3,13 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
 import schedule
 
 from vaultos.errors import VaultosError
-from vaultos.gateway.chat.core import Core
 from vaultos.gateway.hub import Hub
 from vaultos.jobs.job import OWNER
 from vaultos.jobs.runs import prune_runs
@@ -28,11 +27,7 @@ KEEP_DAYS = 30  # the ids of what was handled or sent, by which a repeat is know
 MOST_KEPT = 100_000
 
 
-async def keep_house(hub: Hub, cores: Mapping[str, Core]) -> None:
-    async def rest() -> None:
-        for core in list(cores.values()):
-            await core.rest()
-
+async def keep_house(hub: Hub) -> None:
     async def tidy() -> None:
         prune(hub.store)
         if claim_home(hub):
@@ -44,7 +39,6 @@ async def keep_house(hub: Hub, cores: Mapping[str, Core]) -> None:
 
     due: list[Callable[[], Awaitable[None]]] = [tidy, prune_entries]
     chores = schedule.Scheduler()
-    chores.every(5).minutes.do(due.append, rest)
     chores.every().hour.do(due.append, tidy)
     chores.every().day.do(due.append, prune_entries)
     while True:

@@ -42,7 +42,7 @@ class Server:
         }
         if with_tasks:
             work |= {f"task:{name}": partial(self._run_task, name) for name in kinds.TASKS}
-            work["task:housekeeping"] = partial(keep_house, self.hub, self.cores)
+            work["task:housekeeping"] = partial(keep_house, self.hub)
         for name in self._errors.all():
             self._errors.delete(name)
         return work

@@ -1,1 +1,1 @@
-"""Slash commands, shared by every door. A door calls `table.run_command`."""
+"""Slash commands, shared by every door. `table.py` lists them."""

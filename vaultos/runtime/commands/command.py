@@ -5,22 +5,23 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from vaultos.agent.events import Emit
-from vaultos.agent.messages import Context
 from vaultos.runtime.agent import Agent
+from vaultos.runtime.prompt import Prompt
 
 
 @dataclass(frozen=True)
 class Result:
-    """A door shows `text`, then runs `agent.ask(send, emit, images, context)` if `send` is set."""
+    """What a command comes to. The session shows `text`, then runs a turn for any `prompt`."""
 
     text: str = ""  # Markdown
-    send: str | None = None
-    images: tuple[str, ...] = ()
-    context: tuple[Context, ...] = ()
+    prompt: Prompt | None = None
+    switched: bool = False  # other turns stand now, so a page draws the conversation again
 
 
 @dataclass(frozen=True)
 class Call:
+    """One use of a command."""
+
     agent: Agent
     argument: str  # all that follows the name
     emit: Emit
@@ -29,12 +30,15 @@ class Call:
 
 @dataclass(frozen=True)
 class Command:
+    """A slash command: a row of the table that a session is given."""
+
     name: str
     description: str
     run: Callable[[Call], Awaitable[Result | str]]  # a str is Markdown to show
     argument: str = ""  # as /help shows it; empty if the command takes none
-    during_turn: bool = False  # it may run while a turn does
+    during_turn: bool = False  # it runs at once, so it must not change the conversation
     choices: Callable[[Agent], Iterable[str]] | None = None  # for completing the argument
+    slow: bool = False  # stopping the session cancels it
 
 
 def code(text: str) -> str:

@@ -9,10 +9,11 @@ from vaultos.agent.transcript.store import Said, said, summaries
 from vaultos.errors import Forbidden, NotFound, UsageError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import Call, Result, bullets, code, paragraphs
+from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.sessions import add_notice, one_turn_at_a_time
 from vaultos.vault.edits.plan import UNDONE
-from vaultos.vault.journal import Journal, Undone
-from vaultos.vault.journal.undo import NEEDLESS
+from vaultos.vault.journal import Journal
+from vaultos.vault.journal.undo import NEEDLESS, Undone
 from vaultos.vault.paths import title_of
 
 _LISTED = 10
@@ -20,12 +21,12 @@ _RECAP = 300  # characters of each message
 _ADDED_EACH_TURN = ("recall", "memory", "plugin")
 
 
-async def new(call: Call) -> str:
+async def new(call: Call) -> Result:
     await call.agent.new()
-    return "This is a new conversation."
+    return Result("This is a new conversation.", switched=True)
 
 
-async def resume(call: Call) -> str:
+async def resume(call: Call) -> Result | str:
     agent, name = call.agent, call.argument
     if agent.group:
         raise Forbidden("Past conversations stay out of a group. Ask me in private.")
@@ -41,7 +42,7 @@ async def resume(call: Call) -> str:
             raise UsageError(f"Give a number from 1 to {len(recent)}. /resume lists them.")
         name = recent[int(name) - 1].path
     await agent.resume(name)
-    return recap(agent)
+    return Result(recap(agent), switched=True)
 
 
 def recap(agent: Agent) -> str:
@@ -64,12 +65,13 @@ async def retry(call: Call) -> Result:
     since = standing[history.last_turn_start(standing) :]
     has_changes = bool(since) and isinstance(since[0], UserMessage) and _changed(agent, since[0])
     asked = agent.rewind()
-    return Result(
-        "The changes of the earlier try still stand. `/undo` takes them back." * has_changes,
+    prompt = Prompt(
         call.argument or asked.text,
         tuple(image.path for image in asked.images),
         tuple(item for item in asked.context if item.kind not in _ADDED_EACH_TURN),
     )
+    text = "The changes of the earlier try still stand. `/undo` takes them back." * has_changes
+    return Result(text, prompt, switched=True)
 
 
 async def undo(call: Call) -> str:
@@ -93,10 +95,8 @@ async def compact(call: Call) -> str:
 
 
 async def stop(call: Call) -> str:
-    was_busy = call.agent.busy  # a turn says for itself that it was stopped
-    if not call.agent.interrupt():
-        return "Nothing is running."
-    return "" if was_busy else "Stopped the delegates."
+    """Between turns. During one, the session stops itself before any command could run."""
+    return "Stopped the delegates." if call.agent.interrupt() else "Nothing is running."
 
 
 def _undo(agent: Agent) -> Undone | None:

@@ -5,7 +5,8 @@ from vaultos.errors import UsageError
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import Call, Command, Result, bullets, code, paragraphs
-from vaultos.skills.catalog import Catalog
+from vaultos.runtime.prompt import Prompt
+from vaultos.skills.catalog import Catalog, Skill
 
 _MOST_LISTED = 40
 _LONGEST_DESCRIPTION = 120
@@ -38,17 +39,23 @@ async def learn(call: Call) -> Result:
         raise UsageError("There is nothing to learn from yet. Do the task first, or describe it.")
     if not any(toolset.name == "learn" for toolset in agent.prepare().wiring.toolsets):
         raise UsageError("This profile cannot save skills. Add `learn` to its tools.")
-    return Result(send=paragraphs(_LEARN, call.argument))
+    return Result(prompt=Prompt(paragraphs(_LEARN, call.argument)))
 
 
 def names(agent: Agent) -> list[str]:
     return list(_catalog(agent).by_name)
 
 
-def skill_command(agent: Agent, name: str) -> Command | None:
-    if not (skill := _catalog(agent).get(name)):
-        return None
+def as_commands(agent: Agent) -> list[Command]:
+    return [_as_command(skill) for skill in _catalog(agent).by_name.values()]
 
+
+def skill_command(agent: Agent, name: str) -> Command | None:
+    skill = _catalog(agent).get(name)
+    return _as_command(skill) if skill else None
+
+
+def _as_command(skill: Skill) -> Command:
     async def run(call: Call) -> Result:
         return _invoke(skill.name, call.argument)
 
@@ -57,7 +64,7 @@ def skill_command(agent: Agent, name: str) -> Command | None:
 
 def _invoke(name: str, argument: str) -> Result:
     """The turn itself attaches the skill."""
-    return Result(send=f"/{name} {argument}".strip())
+    return Result(prompt=Prompt(f"/{name} {argument}".strip()))
 
 
 def _catalog(agent: Agent) -> Catalog:

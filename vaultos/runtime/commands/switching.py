@@ -5,7 +5,7 @@ from vaultos.errors import ConfigError, VaultosError
 from vaultos.profiles.profile import STARTER, load_profile
 from vaultos.providers.models import suggest_models
 from vaultos.runtime.agent import Agent
-from vaultos.runtime.commands.command import Call, bullets, code, paragraphs
+from vaultos.runtime.commands.command import Call, Result, bullets, code, paragraphs
 
 _DEFAULT = "default"
 
@@ -31,7 +31,7 @@ async def model(call: Call) -> str:
     return _current_model(agent)
 
 
-async def profile(call: Call) -> str:
+async def profile(call: Call) -> Result | str:
     agent = call.agent
     if not call.argument:
         rows = bullets(_describe(agent, name) for name in profiles(agent))
@@ -39,10 +39,11 @@ async def profile(call: Call) -> str:
     if call.argument.lower() == agent.profile.name.lower():
         return f"You are already talking to {code(agent.profile.name)}."
     await agent.new(call.argument)
-    return paragraphs(
+    text = paragraphs(
         f"This is a new conversation, with {code(agent.profile.name)}. {_current_model(agent)}",
         _nothing_to_read(agent),
     )
+    return Result(text, switched=True)
 
 
 def models(agent: Agent) -> list[str]:

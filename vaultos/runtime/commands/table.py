@@ -1,29 +1,28 @@
-"""The table of slash commands, and running one. To add a command, add a row."""
+"""The table of slash commands, and finding one in it. To add a command, add a row."""
 
 import logging
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache
 
-from vaultos.agent.events import Emit, ignore
-from vaultos.errors import Conflict, UsageError
-from vaultos.plugins.extensions import PluginCommand
+from vaultos.errors import UsageError
+from vaultos.plugins.extensions import Extensions, PluginCommand
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands import conversation, reports, skills, switching
-from vaultos.runtime.commands.command import Call, Command, Result, bullets, code, paragraphs
+from vaultos.runtime.commands.command import Call, Command, bullets, code, paragraphs
 
 log = logging.getLogger(__name__)
 
 Table = Mapping[str, Command]
 
 # Telegram puts @bot after a command in a group.
-SLASH_COMMAND = re.compile(r"\s*/(\w[\w.-]{0,63})(?:@\w+)?(?:\s+(.*))?", re.DOTALL)
+_SLASH_COMMAND = re.compile(r"\s*/(\w[\w.-]{0,63})(?:@\w+)?(?:\s+(.*))?", re.DOTALL)
 
 
 async def _help(call: Call) -> str:
-    commands = call.table.values()
+    commands = dict.fromkeys(call.table.values())  # one may have two names
     rows = (f"{code(f'/{c.name} {c.argument}')} {c.description}" for c in commands)
     at_once = ", ".join(f"/{c.name}" for c in commands if c.during_turn)
     return paragraphs(bullets(rows), f"These also work during a turn: {at_once}.")
@@ -52,19 +51,17 @@ COMMANDS = [
         "skills", "List the skills; /NAME uses one", skills.skills, "[name]", choices=skills.names
     ),
     Command("learn", "Turn this conversation into a skill", skills.learn, "[text]"),
-    Command("compact", "Summarise older messages to make room", conversation.compact),
+    Command("compact", "Summarise older messages to make room", conversation.compact, slow=True),
     Command("context", "Show what fills the window", reports.context, during_turn=True),
     Command("usage", "Show tokens and cost", reports.usage, during_turn=True),
     Command("stop", "Stop the turn and its delegates", conversation.stop, during_turn=True),
 ]
-# Asked in order for a name that the table lacks, such as a skill's.
-FALLBACKS: list[Callable[[Agent, str], Command | None]] = [skills.skill_command]
 
 
-def commands_of(agent: Agent) -> dict[str, Command]:
+def commands_of(extensions: Extensions) -> dict[str, Command]:
     """The built-in commands and those of plugins. A door may add to it, or take from it."""
     table = {command.name: command for command in COMMANDS}
-    for name, added in agent.extensions.commands.items():
+    for name, added in extensions.commands.items():
         if name in table:
             _warn_once(f"The plugin '{added.plugin}' cannot replace /{name}, which is built in.")
         else:
@@ -72,50 +69,51 @@ def commands_of(agent: Agent) -> dict[str, Command]:
     return table
 
 
-def is_command(agent: Agent, text: str, table: Table | None = None) -> bool:
+def with_skills(agent: Agent, table: Table) -> list[Command]:
+    """All that can follow a slash, for a door to offer."""
+    return [*table.values(), *(c for c in skills.as_commands(agent) if c.name not in table)]
+
+
+def split_command(text: str) -> tuple[str, str]:
+    """The name after the slash, in lower case, and what follows it. Other text has no name."""
+    match = _SLASH_COMMAND.fullmatch(text)
+    return (match[1].lower(), match[2] or "") if match else ("", text)
+
+
+def is_command(agent: Agent, text: str, table: Table) -> bool:
     """True for a mistyped command too, but not for a message that starts with a path."""
-    match = SLASH_COMMAND.fullmatch(text)
+    match = _SLASH_COMMAND.fullmatch(text)
     if not match:
         return False
     name, rest = match.groups()
     is_folder = os.path.isdir(f"/{name}") or os.path.isdir(agent.vault.locate(name))
     is_path = "." in name or (is_folder and bool(rest))
-    return not is_path or _find(agent, name, table or commands_of(agent)) is not None
+    return not is_path or _find(agent, name.lower(), table) is not None
 
 
-async def run_command(
-    agent: Agent, text: str, emit: Emit = ignore, table: Table | None = None
-) -> Result:
-    """Text that is no command comes back as the message to send. Failure is a VaultosError."""
-    table = table or commands_of(agent)
-    match = SLASH_COMMAND.fullmatch(text)
-    if not match or not is_command(agent, text, table):
-        return Result(send=text)
-    name, argument = match[1], (match[2] or "").strip()
-    command = _find(agent, name, table)
-    if not command:
-        near = get_close_matches(name.lower(), table, n=1, cutoff=0.5)
+def find_command(agent: Agent, text: str, table: Table) -> Command | None:
+    """None if the text is a message. A mistyped command is a UsageError."""
+    if not is_command(agent, text, table):
+        return None
+    name, argument = split_command(text)
+    if not (command := _find(agent, name, table)):
+        near = get_close_matches(name, table, n=1, cutoff=0.5)
         hint = f"Did you mean /{near[0]}? " if near else ""
         raise UsageError(f"There is no command /{name}. {hint}/help lists them.")
-    if argument and not command.argument:
+    if argument.strip() and not command.argument:
         raise UsageError(f"/{command.name} takes nothing after it. Send it alone.")
-    if agent.busy and not command.during_turn:
-        raise Conflict(f"/{command.name} cannot run during a turn. Wait for it, or /stop it.")
-    result = await command.run(Call(agent, argument, emit, table))
-    return Result(result) if isinstance(result, str) else result
+    return command
 
 
 def _find(agent: Agent, name: str, table: Table) -> Command | None:
-    name = name.lower()
-    found = (lookup(agent, name) for lookup in FALLBACKS)
-    return table.get(name) or next(filter(None, found), None)
+    return table.get(name) or skills.skill_command(agent, name)
 
 
 def _from_plugin(name: str, added: PluginCommand) -> Command:
     async def run(call: Call) -> str:
         return await added.run(call.argument)
 
-    return Command(name, added.description, run, added.argument or "[text]")
+    return Command(name, added.description, run, added.argument or "[text]", slow=True)
 
 
 @cache

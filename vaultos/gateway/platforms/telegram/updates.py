@@ -8,11 +8,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from vaultos.gateway.chat.commands import parse
 from vaultos.gateway.messages import Attachment, Chat, Incoming, is_confirmation, stand_in
 from vaultos.gateway.platforms.telegram import markup
 from vaultos.gateway.platforms.telegram.api import Json
 from vaultos.gateway.platforms.telegram.markup import Span, link, spans_of, to_markdown
+from vaultos.runtime.commands.table import split_command
 
 # The bot's menu. In a group these need no @name; any other may be meant for another bot.
 MENU = {
@@ -75,7 +75,7 @@ class Reader:
             is_called = bool(count)
         attachments, answered = attachments_of(message, sent), _answered(message)
         elsewhere = message.get("external_reply", {})  # a message of another chat
-        command = "" if origin else parse(words)[0]
+        command = "" if origin else split_command(words)[0]
         is_wanted = not attachments and command in ("note", "ask")
         found = attachments_of(elsewhere or (answered if is_wanted else {}), sent)
         # Another's voice must not count as what the sender said.

@@ -1,0 +1,216 @@
+"""What a session does whatever the door. tests/doors tries each door through its own wire."""
+
+import asyncio
+from threading import Event
+from types import SimpleNamespace
+
+import pytest
+
+from tests.runtime.conftest import SOUL, until
+from vaultos.agent.events import Recalled, TextDelta, ToolStarted
+from vaultos.errors import UsageError, VaultosError
+from vaultos.runtime.agent import Agent
+from vaultos.runtime.commands.command import Command
+from vaultos.runtime.commands.table import COMMANDS, commands_of
+from vaultos.runtime.prompt import Prompt
+from vaultos.runtime.session import pool as pools
+from vaultos.runtime.session import session as sessions
+from vaultos.runtime.session.events import (
+    CommandOutput,
+    Finished,
+    Idle,
+    Received,
+    Switched,
+    TurnEnded,
+    replay,
+)
+from vaultos.runtime.session.message import Message
+from vaultos.runtime.session.session import Session
+from vaultos.testing.model_server import Reply
+
+pytestmark = pytest.mark.anyio
+
+DELEGATE = Reply(calls=[("delegate", {"goal": "Count", "background": True})])
+
+
+def said(text):
+    return Message(Prompt(text))
+
+
+def is_delegate(request):
+    return "Another agent has handed" in request.raw
+
+
+@pytest.fixture
+def events():
+    return []
+
+
+@pytest.fixture
+async def session(vault, model, events):
+    agent = Agent(vault.root)
+    opened = Session(agent, events.append, commands=commands_of(agent.extensions), attended=True)
+    yield opened
+    await opened.close()
+
+
+def outputs(events):
+    return [event.text for event in events if isinstance(event, CommandOutput)]
+
+
+async def test_only_a_command_that_changes_nothing_runs_during_a_turn(session, model, events):
+    model.script(Reply("Never", hold=Event()))
+    session.send(said("Wait"))
+    await until(lambda: model.requests)
+    taken = {c.name: session.send(said(f"/{c.name}")) for c in COMMANDS if c.name != "stop"}
+    assert {name for name in taken if taken[name] == "at once"} == {"help", "context", "usage"}
+    assert session.send(said("And this")) == "queued"  # it must not pass what was sent before it
+    await until(lambda: len(outputs(events)) == 3)
+    session.send(said("/stop"))
+    await session.wait()
+    assert outputs(events)[-1] == f"Dropped {len(taken) - 2} that waited."
+    finished = [m for event in events if isinstance(event, Finished) for m in event.messages]
+    assert len(finished) == len(set(finished)) == len(taken) + 3 and len(model.requests) == 1
+    await session.ask(said("/stop"))
+    assert outputs(events)[-1] == "Nothing is running."
+
+
+async def test_a_message_sent_just_after_a_stop_gets_its_own_turn(session, model):
+    model.script(Reply("Never", hold=Event()), "Again.")
+    session.send(said("Wait"))
+    await until(lambda: model.requests)
+    session.send(said("/stop"))
+    assert [answer.text for answer in await session.ask(said("Go on"))] == ["Again."]
+
+
+async def test_a_slow_command_is_stopped_and_any_other_runs_to_its_end(session, model, events):
+    model.script("Long. " * 300, Reply("A summary", hold=Event()))
+    await session.ask(said("Hello"))
+    session.send(said("/compact"))
+    await until(lambda: len(model.requests) == 2)
+    session.stop()
+    await session.wait()
+
+    async def write(call):
+        session.stop()
+        await asyncio.sleep(0)
+        return "Written."
+
+    session.commands["write"] = Command("write", "", write)
+    await session.ask(said("/write"))
+    assert outputs(events) == ["Stopped.", "Written."]
+
+
+async def test_a_failure_is_raised_for_its_own_message_alone(session, model):
+    model.script("Fine.")
+    wrong, right = (asyncio.create_task(session.ask(said(text))) for text in ("/nwe", "Hello"))
+    with pytest.raises(UsageError, match="Did you mean /new"):
+        await wrong
+    assert [answer.text for answer in await right] == ["Fine."]
+
+
+async def test_a_listener_that_fails_holds_up_no_later_message(session, model, caplog):
+    def full(event):
+        if isinstance(event, Finished):
+            raise OSError("The disk is full.")
+
+    model.script("One.", "Two.")
+    with session.listening(full):
+        session.send(said("First"))
+        session.send(said("Second"))
+        await session.wait()
+    assert len(model.requests) == 2 and "disk is full" in caplog.text
+
+
+async def test_a_report_waits_for_the_next_message_after_a_failure(session, model, events):
+    release = Event()
+    own = iter([DELEGATE, Reply(fault="bad_key"), "It said 42."])
+    model.respond = lambda r: Reply("Forty-two", hold=release) if is_delegate(r) else next(own)
+    with pytest.raises(VaultosError):
+        await session.ask(said("Have it counted"))
+    release.set()
+    await until(lambda: session.agent.has_unread)
+    assert isinstance(events[-1], Idle)
+    await session.ask(said("Well?"))
+    assert "Forty-two" in model.requests[-1].raw
+
+
+async def test_delegates_cannot_report_for_ever(session, model, monkeypatch):
+    def respond(request):
+        if is_delegate(request):
+            waits.append(Event())
+            return Reply("Counted", hold=waits[-1])
+        return "Begun." if request.messages[-1]["role"] == "tool" else DELEGATE
+
+    async def release():
+        for number in range(3):
+            await until(lambda at=number: waits[at:] and not session.working)
+            waits[number].set()
+
+    waits, model.respond = [], respond
+    monkeypatch.setattr(sessions, "MOST_REPORTS", 2)
+    with pytest.raises(VaultosError, match="after 2 reports"):
+        await asyncio.gather(session.ask(said("Count")), release())
+
+
+async def test_a_limit_ends_the_wait_for_delegates(session, model, make_vault):
+    make_vault({SOUL: "---\nmax_steps: 2\n---\n"})
+
+    def respond(request):
+        return Reply("Never", hold=Event()) if is_delegate(request) else DELEGATE
+
+    model.respond = respond
+    assert (await session.ask(said("Count")))[-1].ending == "max_steps"
+
+
+async def test_a_reopened_conversation_is_the_same_events(session, model, events):
+    def outline(heard):
+        lines = []
+        for event in heard:
+            if isinstance(event, TextDelta) and lines and lines[-1][0] is TextDelta:
+                lines[-1] = (TextDelta, lines[-1][1] + event.text)
+            elif isinstance(event, TurnEnded):
+                lines.append((TurnEnded, event.answer.text, event.answer.turn))
+            elif not isinstance(event, Finished | Idle | Recalled):
+                lines.append((type(event), getattr(event, "text", None)))
+        return lines
+
+    model.script(Reply("A look.", calls=[("read_note", {"path": "Tea"})]), "Three.", "Welcome.")
+    await session.ask(said("How long?"))
+    await session.ask(said("Thanks"))
+    assert outline(replay(session.agent.entries())) == outline(events)
+    assert (ToolStarted, None) in outline(events)
+
+
+async def test_turns_from_another_door_are_caught_up_with(session, model, events, vault):
+    model.script("One.", "Two.")
+    await session.ask(said("First"))
+    await session.catch_up()
+    assert not any(isinstance(event, Switched) for event in events)
+    async with Agent(vault.root) as other:
+        await other.resume(session.agent.session)
+        await other.ask("Second")
+    await session.catch_up()
+    asked = [event.text for event in events[-1].history if isinstance(event, Received)]
+    assert asked == ["First", "Second"]
+
+
+async def test_the_pool_retires_only_what_is_idle(vault, model, monkeypatch):
+    model.script(Reply("Never", hold=Event()))
+    pool = pools.SessionPool()
+    monkeypatch.setattr(pools, "MOST_OPEN", 3)
+
+    def add(key):
+        return pool.add(key, SimpleNamespace(session=Session(Agent(vault.root)))).session
+
+    add("working").send(said("Wait"))
+    add("shown")
+    with pool.holding("shown"):
+        add("older")
+        add("newer")
+        assert [key for key, _ in pool.items()] == ["working", "shown", "newer"]
+        monkeypatch.setattr(pools, "IDLE_SECONDS", -1)
+        pool.tidy()
+        assert [key for key, _ in pool.items()] == ["working", "shown"]
+    await pool.close()
+    assert not len(pool)

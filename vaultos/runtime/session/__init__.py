@@ -1,0 +1,1 @@
+"""What every door shares between turns. `session.py` has the Session, and `pool.py` its pool."""

@@ -1,0 +1,105 @@
+"""Approvals and questions that wait for the person, and their time-out."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from vaultos.agent.protocols import Approval
+from vaultos.config import Config
+from vaultos.errors import VaultosError
+
+WAIT_SECONDS = 600  # unless `approval_seconds` says otherwise
+YES, NO = "yes", "no"
+
+_WORDS = {YES: YES, "y": YES, "approve": YES, NO: NO, "n": NO, "deny": NO}
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """An approval, whose reply is YES or NO, or a question from the model."""
+
+    text: str
+    choices: Sequence[str] = ()
+    approval: Approval | None = None
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    reply: asyncio.Future[str | None] = field(default_factory=asyncio.Future)
+
+    @property
+    def without_answer(self) -> str:
+        """What to tell the person when it has timed out."""
+        if not self.approval:
+            return "No answer came. I go on without one."
+        if self.approval.is_diff:
+            return "No answer came. The change waits as a proposal."
+        return "No answer came. It was not done."
+
+    def read(self, typed: str) -> str:
+        """The reply that typed words stand for. Empty if they are no reply to an approval."""
+        if self.approval:
+            return _WORDS.get(typed.strip().lower().strip("/.!*_ "), "")
+        numbered = {str(number): choice for number, choice in enumerate(self.choices, 1)}
+        return numbered.get(typed.strip(), typed.strip())
+
+    def answer(self, reply: str | None) -> bool:
+        """False if it is no longer open. None is as if there were nobody to ask."""
+        if is_open := not self.reply.done():
+            self.reply.set_result(reply)
+        return is_open
+
+    def refuse(self, reason: str) -> None:
+        """For a door that cannot put it to the person. The model is told the reason."""
+        if not self.reply.done():
+            self.reply.set_exception(VaultosError(reason))
+
+
+@dataclass(frozen=True)
+class Asked:
+    question: Question
+
+
+@dataclass(frozen=True)
+class Answered:
+    """The question is closed. Without a reply, it timed out, was passed over or was stopped."""
+
+    question: Question
+    reply: str | None
+    timed_out: bool = False
+
+
+class Questions:
+    """The `Person` that every door gives an agent. It has one question open at a time."""
+
+    def __init__(self, emit: Callable[[Asked | Answered], None], seconds: Callable[[], float]):
+        self._emit, self._seconds = emit, seconds
+        self._one_at_a_time = asyncio.Lock()
+        self.open: Question | None = None
+        self.is_away = False  # one timed out, so the turn does not wait for another
+
+    async def approve(self, request: Approval) -> bool | None:
+        reply = await self._ask(Question(request.title, approval=request))
+        return None if reply is None else reply == YES
+
+    async def answer(self, question: str, choices: Sequence[str]) -> str:
+        return await self._ask(Question(question, choices)) or ""
+
+    async def _ask(self, question: Question) -> str | None:
+        async with self._one_at_a_time:
+            if self.is_away:
+                return None
+            seconds, reply = self._seconds(), None
+            self.open = question
+            try:
+                self._emit(Asked(question))
+                reply = await asyncio.wait_for(question.reply, seconds)
+            except TimeoutError:
+                self.is_away = True
+            finally:
+                self.open = None
+                self._emit(Answered(question, reply, self.is_away))
+            return reply
+
+
+def wait_seconds(config: Config) -> float:
+    seconds = config.settings.number("approval_seconds")
+    return WAIT_SECONDS if seconds is None else seconds

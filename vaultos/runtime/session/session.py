@@ -1,0 +1,423 @@
+"""The Session: one open conversation, between a door and its agent."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal, TypeVar
+
+from vaultos.agent.events import Event, TextDelta
+from vaultos.agent.messages import Entry
+from vaultos.errors import VaultosError
+from vaultos.runtime.agent import Agent
+from vaultos.runtime.answer import Answer
+from vaultos.runtime.commands.command import Call, Result
+from vaultos.runtime.commands.table import Table, find_command, split_command
+from vaultos.runtime.prompt import Prompt
+from vaultos.runtime.session.events import (
+    Closed,
+    CommandOutput,
+    Finished,
+    Idle,
+    Listener,
+    Received,
+    SessionEvent,
+    Switched,
+    TurnEnded,
+    TurnStarted,
+    replay,
+)
+from vaultos.runtime.session.message import Message, finish_turn, message_starts
+from vaultos.runtime.session.questions import Question, Questions, wait_seconds
+
+log = logging.getLogger(__name__)
+
+MOST_REPORTS = 50  # in a row: each answer to one can start another delegate
+
+T = TypeVar("T")
+# Gives the agent for the next message. It is told whether another message is being worked on.
+OpenAgent = Callable[[bool], Awaitable[Agent]]
+Taken = Literal["queued", "steering", "at once"]
+
+_LIMITS = ("max_steps", "budget", "repeating")
+
+
+class Session:
+    """An open conversation. It owns what lies between an agent's turns: the queue, steering,
+    stopping, delegates' reports, questions and slash commands.
+
+    A door calls `send`, `stop` and `answer`, which return at once, and shows the events that its
+    listener gets. A door that replies once to each request calls `ask`.
+    """
+
+    def __init__(
+        self,
+        agent: Agent | OpenAgent,
+        listener: Listener | None = None,
+        *,
+        commands: Table | None = None,
+        attended: bool = False,
+        seconds: Callable[[], float] | None = None,
+    ) -> None:
+        """Without `commands`, all text is for the model. Only an `attended` session asks for
+        approvals and answers, and it waits `seconds` for each, or what config.toml says."""
+        self.agent = agent if isinstance(agent, Agent) else None
+        self.commands = commands or {}
+        self._open_agent = None if isinstance(agent, Agent) else agent
+        self._opening = asyncio.Lock()
+        self._listeners = [listener] if listener else []
+        self._questions = Questions(self._emit, seconds or self._wait_seconds)
+        self._attended = attended
+        self._queue: deque[Message] = deque()
+        self._current: Finished | None = None  # what is being worked on, and its outcome so far
+        self._worker: asyncio.Task[None] | None = None
+        self._beside: set[asyncio.Task[None]] = set()  # commands that run during a turn
+        self._step: asyncio.Task[Any] | None = None  # the wait that `stop` may cut short
+        self._place: int | None = None  # during a turn, how many messages a steering one follows
+        self._is_stopping = self._is_closed = False
+        self._holds_reports = False  # after a stop, a failure or a limit, until the next message
+        self._reports = 0
+        self._seen = 0  # entries of the transcript that the listeners know of
+
+    @property
+    def is_occupied(self) -> bool:
+        """Whether a message or a report is being worked on."""
+        return self._current is not None
+
+    @property
+    def working(self) -> bool:
+        """Whether a message is being worked on, or waits."""
+        return bool(self._current or self._queue)
+
+    @property
+    def active(self) -> bool:
+        """Whether anything runs, delegates in the background included."""
+        return self.working or bool(self._beside or (self.agent and self.agent.delegating))
+
+    @property
+    def question(self) -> Question | None:
+        return self._questions.open
+
+    def send(self, message: Message) -> Taken:
+        """Take a message, which ends in a `Finished` event.
+
+        While a turn runs, plain text steers it, and a command that changes nothing of the
+        conversation runs at once. All else waits its turn.
+        """
+        self._emit(Received(message.prompt.text, message.prompt.images))
+        self._questions.is_away = False
+        is_text = message.literal or not self.commands
+        name = "" if is_text else split_command(message.prompt.text)[0]
+        command = self.commands.get(name)
+        if self.working and command and command.name == "stop":
+            self.stop()  # now, or the next message would steer the turn that is ending
+            self._finish(Finished([message]))
+            return "at once"
+        if self.working and command and command.during_turn:
+            self._beside.add(task := asyncio.create_task(self._run_beside(message)))
+            task.add_done_callback(self._beside.discard)
+            return "at once"
+        if not name and self._steer(message):
+            return "steering"
+        self._queue.append(message)
+        if not self._worker or self._worker.done():
+            self._worker = asyncio.create_task(self._serve())
+        elif self._step and not self._current:
+            self._step.cancel()  # the wait for a report
+        return "queued"
+
+    def stop(self) -> bool:
+        """End the turn and the delegates, and drop what waits. False if there was nothing."""
+        was_active = self.active
+        dropped, self._queue = list(self._queue), deque()
+        self._is_stopping = self._holds_reports = True
+        if self.agent:
+            self.agent.interrupt()
+        if self._step:
+            self._step.cancel()
+        if dropped:
+            self._emit(CommandOutput(f"Dropped {len(dropped)} that waited.", dropped[-1]))
+            self._finish(Finished(dropped))
+        return was_active
+
+    def answer(self, question_id: str, reply: str) -> bool:
+        """False if that question is no longer open."""
+        question = self.question
+        return bool(question and question.id == question_id and question.answer(reply))
+
+    async def ask(self, message: Message) -> list[Answer]:
+        """Send a message, and wait for its turn and for those that answer its delegates.
+
+        The first failure is raised. Cancelling this stops them all.
+        """
+        outcomes: list[Finished] = []
+
+        def collect(event: SessionEvent) -> None:
+            if isinstance(event, Finished) and (message in event.messages or not event.messages):
+                outcomes.append(event)
+
+        with self.listening(collect):
+            taken = self.send(message)
+            try:
+                if taken == "queued":
+                    await self.wait()
+                elif self._beside:
+                    await asyncio.wait(self._beside)
+            except asyncio.CancelledError:
+                self.stop()
+                await self.wait()
+                raise
+        if error := next((each.error for each in outcomes if each.error), None):
+            raise error
+        return [answer for each in outcomes for answer in each.answers]
+
+    async def wait(self) -> None:
+        """Until nothing runs or waits, and no report is expected."""
+        if running := self._tasks():
+            await asyncio.wait(running)
+
+    def join_waiting(self, belongs: Callable[[Message], bool]) -> list[Message]:
+        """Add the next waiting messages to the one being worked on, for as long as they belong."""
+        joined = []
+        while self._current and self._queue and belongs(self._queue[0]):
+            joined.append(self._queue.popleft())
+            self._current.messages.append(joined[-1])
+        return joined
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    async def catch_up(self) -> None:
+        """Emit `Switched` if the transcript has entries that did not come by this session."""
+        if self.agent and not self.working:
+            entries = await asyncio.to_thread(self.agent.entries)
+            if len(entries) != self._seen and not self.working:
+                self._switch(entries)
+
+    async def close(self, review: bool = True) -> None:
+        """Without `review`, the turns that are due for one stay so."""
+        self._is_closed = True
+        running = self._tasks()
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+        self._emit(Closed())
+        if self.agent:
+            if not review:
+                self.agent.reviewer.postpone()
+            await self.agent.close()
+
+    async def _serve(self) -> None:
+        """The queue in order, and delegates' reports when it is empty."""
+        while self._queue or await self._has_report() or self._queue:
+            self._current = current = Finished([self._queue.popleft()] if self._queue else [])
+            self._is_stopping = self._questions.is_away = False
+            if current.messages:
+                self._holds_reports, self._reports = False, 0
+            try:
+                await self._work(current)
+            except _Stopped:
+                self._emit(CommandOutput("Stopped.", next(iter(current.messages), None)))
+            except Exception as error:
+                current.error = error
+                self._holds_reports |= not current.messages  # or it would fail for ever
+            if self._is_closed:  # a hook or a command swallowed the cancellation
+                return
+            if self.agent:
+                with suppress(VaultosError, OSError):
+                    self._seen = len(await asyncio.to_thread(self.agent.entries))
+            self._current = None
+            self._finish(current)
+        self._finish(Idle())
+
+    async def _has_report(self) -> bool:
+        if not self.agent or self._holds_reports:
+            return False
+        if self.agent.delegating and not self.agent.has_unread:
+            with suppress(_Stopped):
+                await self._stoppable(self.agent.wait_for_report())
+        return self.agent.has_unread and not self._holds_reports
+
+    async def _work(self, current: Finished) -> None:
+        agent = await self._get_agent(is_beside=False)
+        if not current.messages:
+            if (reports := self._reports) >= MOST_REPORTS:
+                raise VaultosError(f"Stopped after {reports} reports of delegates in a row.")
+            self._reports += 1
+            if agent.has_unread:  # it may be another agent by now
+                await self._turns(agent, current, None, Prompt(""))
+            return
+        message = current.messages[0]
+        result = await self._run_command(agent, message)
+        if result and not result.prompt:
+            return
+        made = result.prompt if result else None
+        if message.load:
+            prompt = await self._stoppable(message.load(agent, made))
+        else:
+            prompt = made.with_attached(message.prompt) if made else message.prompt
+        await self._turns(agent, current, message, prompt)
+
+    async def _turns(
+        self, agent: Agent, current: Finished, message: Message | None, prompt: Prompt
+    ) -> None:
+        """One turn, and another for any message that steered it just as it ended."""
+        try:
+            recorded = await self._take_place(agent, message, prompt)
+            if self._is_stopping:
+                raise _Stopped
+            if recorded:
+                await self._turn(current, finish_turn(agent, recorded, self._emit))
+            else:
+                turn = agent.ask(prompt.text, self._emit, prompt.images, prompt.context)
+                await self._turn(current, turn)
+            was_steered = len(current.messages) > bool(message)
+            while was_steered and agent.has_unread and not self._holds_reports:
+                await self._turn(current, agent.ask("", self._emit))
+        except Exception:
+            self._holds_reports = True
+            raise
+        finally:
+            self._place = None
+
+    async def _turn(self, current: Finished, turn: Coroutine[Any, Any, Answer]) -> None:
+        answer = None
+        try:
+            self._emit(TurnStarted(tuple(current.messages)))
+            answer = await turn
+            if not answer.model and answer.text:  # passages, which no model streamed
+                self._emit(TextDelta(answer.text))
+            current.answers.append(answer)
+            self._holds_reports |= answer.ending in _LIMITS
+        finally:
+            turn.close()
+            self._emit(TurnEnded(answer))
+
+    async def _take_place(
+        self, agent: Agent, message: Message | None, prompt: Prompt
+    ) -> list[Entry]:
+        """Settle where the turn is recorded. Returns what a run before a restart had recorded."""
+        recorded: list[Entry] = []
+        if message and message.checkpoint:
+            notices: list[Event] = []
+            begin = message.checkpoint.begin_turn
+            recorded = await asyncio.to_thread(begin, agent, prompt.text, notices.append)
+            for notice in notices:
+                self._emit(notice)
+        count = len(message_starts(await asyncio.to_thread(agent.entries)))
+        # These steered the turn before the restart.
+        self.join_waiting(
+            lambda later: bool(
+                later.checkpoint and later.checkpoint.is_recorded(agent.session, count)
+            )
+        )
+        for later in self._queue:
+            if later.checkpoint:
+                later.checkpoint.release()
+        self._place = count + bool(message and not recorded)
+        return recorded
+
+    def _steer(self, message: Message) -> bool:
+        agent, current, place = self.agent, self._current, self._place
+        if not (agent and current and agent.model_name and message.can_steer):
+            return False
+        if place is None or self._queue or self._is_stopping:
+            return False
+        if message.checkpoint:
+            message.checkpoint.reserve(agent.session, place)
+        if not agent.steer(message.prompt.text):
+            if message.checkpoint:
+                message.checkpoint.release()
+            return False
+        self._place = place + 1
+        current.messages.append(message)
+        return True
+
+    async def _run_beside(self, message: Message) -> None:
+        finished = Finished([message])
+        try:
+            await self._run_command(await self._get_agent(is_beside=True), message)
+        except Exception as error:
+            finished.error = error
+        self._finish(finished)
+
+    async def _run_command(self, agent: Agent, message: Message) -> Result | None:
+        """None if the message is no command."""
+        name, argument = split_command(message.prompt.text)
+        if message.literal or not (self.commands and name):
+            return None
+        command = await asyncio.to_thread(find_command, agent, message.prompt.text, self.commands)
+        if not command:
+            return None
+        if self._is_stopping and not command.during_turn:
+            raise _Stopped
+        if message.checkpoint and not command.during_turn:
+            await asyncio.to_thread(message.checkpoint.begin_command)
+        # Only a slow one is cut short: what /undo has begun, it must finish and report.
+        running = command.run(Call(agent, argument.strip(), self._emit, self.commands))
+        given = await (self._stoppable(running) if command.slow else running)
+        result = Result(given) if isinstance(given, str) else given
+        if result.switched:
+            self._switch(await asyncio.to_thread(agent.entries))
+            if result.prompt:
+                self._emit(Received(result.prompt.text, result.prompt.images))
+        if result.text:
+            is_recap = result.switched and not result.prompt
+            self._emit(CommandOutput(result.text, message, is_recap))
+        return result
+
+    async def _get_agent(self, is_beside: bool) -> Agent:
+        if self._open_agent:
+            async with self._opening:
+                self.agent = await self._open_agent(is_beside)
+        assert self.agent
+        if self._attended:
+            self.agent.person = self._questions
+        return self.agent
+
+    async def _stoppable(self, work: Awaitable[T]) -> T:
+        """Raises _Stopped if `stop` comes first."""
+        self._step = step = asyncio.ensure_future(work)
+        if self._is_stopping:
+            step.cancel()
+        try:
+            return await step
+        except asyncio.CancelledError:
+            if self._is_closed or (self._worker and self._worker.cancelling()):
+                raise
+            raise _Stopped from None
+        finally:
+            self._step = None
+
+    def _tasks(self) -> list[asyncio.Task[None]]:
+        return [task for task in (self._worker, *self._beside) if task]
+
+    def _switch(self, entries: list[Entry]) -> None:
+        self._seen = len(entries)
+        self._emit(Switched(list(replay(entries))))
+
+    def _emit(self, event: SessionEvent) -> None:
+        for listener in list(self._listeners):
+            listener(event)
+
+    def _finish(self, event: Finished | Idle) -> None:
+        """A listener that fails, as on a full disk, must not hold up the other messages."""
+        for listener in list(self._listeners):
+            try:
+                listener(event)
+            except Exception as error:
+                log.error("A reply could not be passed on: %s", error)
+
+    def _wait_seconds(self) -> float:
+        assert self.agent
+        return wait_seconds(self.agent.config)
+
+
+class _Stopped(Exception):
+    """`stop` came while no turn ran that could say so itself."""
