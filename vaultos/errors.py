@@ -33,7 +33,14 @@ class EditRefused(VaultosError):
 
 
 class Conflict(EditRefused):
-    """The file is no longer what was read."""
+    """The file is no longer what was read, or something else is in the way.
+
+    `cause` is the message without its advice, for a caller that has other advice to give.
+    """
+
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(f"{cause} {advice}" if advice else cause)
+        self.cause = cause
 
 
 class DiskFault(EditRefused):

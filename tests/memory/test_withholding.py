@@ -18,7 +18,7 @@ NOTE = "The biopsy showed a carcinoma.\nThe surgeon rings on Monday.\nBring the 
 ANSWER, LATER = "It is a zebrawood tumour.", "As I said, quartzite."  # in quite other words
 
 
-def calling(name, **arguments):
+def calling(name, /, **arguments):
     return Reply(calls=[(name, arguments)])
 
 
@@ -224,10 +224,15 @@ async def test_a_conversation_that_quoted_the_answer_loses_it_too(
     assert "Morning, pumpkin" in sent and "A greeting" in sent
 
 
-async def test_a_note_that_the_agent_deletes_does_not_take_its_replies(vault, model):
-    model.script(
-        calling("read_note", path="Tea"), calling("delete_note", path="Tea"), "Filed away."
-    )
+@pytest.mark.parametrize(
+    "delete",
+    [
+        calling("delete_note", path="Tea"),
+        calling("use_tool", name="delete_note", arguments={"path": "Tea"}),
+    ],
+)
+async def test_a_note_that_the_agent_deletes_does_not_take_its_replies(vault, model, delete):
+    model.script(calling("read_note", path="Tea"), delete, "Filed away.")
     model.respond = lambda request: "Fine."
     async with Agent(vault.root, person=Person()) as agent:
         await agent.ask("Tidy up")

@@ -65,6 +65,13 @@ async def test_a_slash_invokes_a_skill_with_or_without_the_command_table(vault, 
     assert uses(vault)["brew-tea"].count == 4 and vault.read_bytes(TEA) == before
 
 
+async def test_a_short_skill_that_quotes_a_page_footer_comes_whole(vault, model):
+    vault.locate(TEA).write_text(vault.read(TEA).text + "\n[Page 1 of 2.]\n")
+    async with Agent(vault.root) as agent:
+        await agent.ask("/brew-tea")
+    assert "[Page 1 of 2.]" in last(model) and "Use read_skill" not in last(model)
+
+
 def test_ask_invokes_a_skill(vault, model, cli):
     cli(vault, "ask", "/brew-tea for two")
     assert "Warm the teapot." in last(model) and last(model).endswith("for two")

@@ -126,6 +126,8 @@ class ToolResult:
     outside: bool = False
     urls: tuple[str, ...] = ()  # addresses that a web search returned
     fingerprints: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    # The paths that the call deleted or moved away. A transcript has them among the fingerprints.
+    removed: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
 
 Message = UserMessage | AssistantMessage | ToolResult

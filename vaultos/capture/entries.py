@@ -8,8 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from vaultos.runtime.store import State, Store
-from vaultos.vault.edits.daily import CAPTURE
-from vaultos.vault.edits.plan import Change, as_text
+from vaultos.vault.edits.plan import Action, Change, as_text
 from vaultos.vault.journal import Journal
 from vaultos.vault.journal.database import Step, Turn, open_ledger
 from vaultos.vault.syntax.merge import with_newline
@@ -123,12 +122,12 @@ def recent(journal: Journal, known: Container[str]) -> Iterator[Entry]:
         for turn, at in ledger.turns():
             is_new = at > since and not (turn.origin == "capture" and turn.id in known)
             for step in ledger.steps(turn.id) if is_new else ():
-                if step.state == "applied" and step.summary.startswith(CAPTURE):
+                if step.state == "applied" and Action.CAPTURE.subject(step.summary):
                     yield from _entries_of_step(turn, step, ledger.changes(step.id))
 
 
 def _entries_of_step(turn: Turn, step: Step, changes: list[Change]) -> Iterator[Entry]:
-    path, key = step.summary.removeprefix(CAPTURE), f"journal:{turn.id}:{step.id}"
+    path, key = Action.CAPTURE.subject(step.summary), f"journal:{turn.id}:{step.id}"
     for change in (each for each in changes if each.path == path):
         old, new = (_lines(data) for data in (change.before or change.base, change.after))
         same = next((at for at, line in enumerate(old) if new[at : at + 1] != [line]), len(old))

@@ -14,7 +14,7 @@ from vaultos.runtime.store import Store
 from vaultos.vault import edits, icloud
 from vaultos.vault.edits import checks, daily
 from vaultos.vault.edits.attachments import add_attachment
-from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.edits.plan import Action, Change, Plan
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.settings import local_zone
 from vaultos.vault.syntax.note import Note
@@ -57,7 +57,7 @@ class Writer:
                     change = _changed(note, items.replaced(note, found[0], new.item))
                     return Plan(f"Restore a capture in {note.path}", (change,))
             place = Place(old.path, old.heading, old.is_daily)
-            return self._added(entry, new, place, "Restore a capture")
+            return self._added(entry, new, place, f"Restore a capture in {place.path}")
 
         self._perform(entry, key, plan)
 
@@ -67,8 +67,9 @@ class Writer:
         return self.create(entry, key, lambda: add_attachment(self.vault, name, data, note))
 
     def create(self, entry: Entry, key: str, planner: Callable[[], Plan]) -> str:
-        """For a plan whose summary is a verb and then the path, which is returned."""
-        return self.journal.perform(planner, self._turn(entry), key).summary.partition(" ")[2]
+        """Attach or create one file, unless that was done under this key, and return its path."""
+        summary = self.journal.perform(planner, self._turn(entry), key).summary
+        return Action.ATTACH.subject(summary) or Action.CREATE.subject(summary)
 
     def place(self, entry: Entry) -> Place:
         """It moves only if an edit changes its hashtags."""
@@ -101,11 +102,11 @@ class Writer:
                     self._intend(entry, same, note)
                     return Plan(f"{note.path} is already as asked")
                 entry.is_repeat = True
-            return self._added(entry, wanted(), place, "Capture")
+            return self._added(entry, wanted(), place, Action.CAPTURE.summary(place.path))
         note = self._note_or_blank(old.path)
         if not (found := items.occurrences(note, old.item)):
             entry.is_repeat = True
-            return self._added(entry, wanted(), place, "Capture")
+            return self._added(entry, wanted(), place, Action.CAPTURE.summary(place.path))
         match = found[min(old.twins, len(found) - 1)]
         if (old.path, old.heading) == (place.path, place.heading):
             new = wanted()
@@ -117,11 +118,11 @@ class Writer:
             self._intend(entry, new := wanted(), note)
             text = daily.with_item(Note(note.path, rest), new.item, place.heading)
             return Plan(f"Move a capture in {note.path}", (_changed(note, text),))
-        added = self._added(entry, wanted(), place, "Move a capture")
+        added = self._added(entry, wanted(), place, f"Move a capture in {place.path}")
         return replace(added, changes=(*added.changes, _changed(note, rest)))
 
-    def _added(self, entry: Entry, new: Written, place: Place, verb: str) -> Plan:
-        vault, summary, when = self.vault, f"{verb} in {place.path}", self._time(entry)
+    def _added(self, entry: Entry, new: Written, place: Place, summary: str) -> Plan:
+        vault, when = self.vault, self._time(entry)
         if vault.can_read(place.path):
             self._intend(entry, new, note := self._note(place.path))
             text = daily.with_item(note, new.item, place.heading)
@@ -132,7 +133,7 @@ class Writer:
             daily.create_daily(vault, when) if is_daily else edits.create(vault, place.path, start)
         )
         if not made.changes:  # sync brought it just now
-            return self._added(entry, new, place, verb)
+            return self._added(entry, new, place, summary)
         note = Note.from_bytes(made.changes[0].path, made.changes[0].after or b"")
         self._intend(entry, new, note)
         change = _changed(note, daily.with_item(note, new.item, place.heading))

@@ -21,7 +21,7 @@ from vaultos.tools.tool import ToolContext
 from vaultos.vault import paths
 from vaultos.vault.syntax.note import LINE_END, Note
 
-FACTS_LABEL = "Remembered, oldest first:"
+_FACTS_LABEL = "Remembered, oldest first:"  # part of the transcript format
 
 _MOST_SURE = 2  # passages that come whole
 _SHORT_PASSAGE = 200  # bytes; it says little without the rest
@@ -252,13 +252,18 @@ class Attachment:
         """One line and one source for each fact."""
         ordered = sorted(found)
         text, sources = "\n".join(fact.row for fact in ordered), tuple(x.path for x in ordered)
-        return [Context("recall", text, FACTS_LABEL, sources)] if found else []
+        return [Context("recall", text, _FACTS_LABEL, sources)] if found else []
+
+
+def is_fact_block(item: Context) -> bool:
+    """Whether a recalled item lists facts. Transcripts mark such an item only by its label."""
+    return item.label == _FACTS_LABEL
 
 
 def recalled_facts(item: Context) -> Iterator[tuple[str, str]]:
     """The path and the words of each fact in what was attached to a message."""
     rows = list(filter(str.strip, item.text.splitlines()))
-    if item.label == FACTS_LABEL:
+    if is_fact_block(item):
         pairs = zip(item.sources, (_DECORATION.sub("", row) for row in rows), strict=False)
         yield from pairs
     else:  # in transcripts of format 1, each note has a block of its own

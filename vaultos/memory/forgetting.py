@@ -16,7 +16,7 @@ from vaultos.config import Config
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import NotFound, Unreadable, UsageError, VaultosError
 from vaultos.memory import facts
-from vaultos.memory.excerpts import FACTS_LABEL, recalled_facts
+from vaultos.memory.excerpts import is_fact_block, recalled_facts
 from vaultos.memory.facts import Fact, is_memory
 from vaultos.memory.ledger import Ledger, Trace, read_traces, trace_row
 from vaultos.memory.provenance import split_turns, turn_id
@@ -102,7 +102,7 @@ class Forgetting:
         for item in entry.context if isinstance(entry, UserMessage) else ():
             for path, fact in recalled_facts(item) if item.kind == "recall" else ():
                 # In transcripts of format 1, a row may be a heading or a property.
-                if item.label == FACTS_LABEL or not self._moves.places(path, ""):
+                if is_fact_block(item) or not self._moves.places(path, ""):
                     yield self._trace(fact, path)
 
     def _trace(self, fact: str, *places: str) -> Trace:

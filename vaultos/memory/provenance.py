@@ -10,7 +10,7 @@ from vaultos.agent.transcript.store import Transcript
 from vaultos.errors import VaultosError
 from vaultos.index.build.documents import is_pdf
 from vaultos.memory import facts
-from vaultos.memory.excerpts import FACTS_LABEL
+from vaultos.memory.excerpts import is_fact_block
 from vaultos.memory.words import digest, wording
 from vaultos.vault import origins, paths
 from vaultos.vault.fingerprints import Moves, fingerprint, fingerprint_of_text
@@ -42,8 +42,9 @@ class Sources:
         prints = {path: self._fingerprint(path) for path in sources_of(entry)}
         self._present |= {path for path, found in prints.items() if found != _ABSENT}
         if isinstance(entry, ToolResult):
-            for path in self._present if entry.name in ("delete_note", "move_note") else ():
-                prints |= {} if self._sees(path) else {path: _ABSENT}
+            for path in self._present.intersection(entry.removed):
+                if not self._sees(path):
+                    prints[path] = _ABSENT
             outside = entry.outside or any(map(self.is_outside_text, entry.sources))
             return replace(entry, fingerprints=prints, outside=outside)
         context = (
@@ -171,7 +172,7 @@ def _quoted(entry: UserMessage | ToolResult) -> list[tuple[str, str]]:
     if isinstance(entry, ToolResult):
         is_read = entry.name == "read_note" and not entry.is_error
         return [(path, entry.text) for path in entry.sources[:is_read]]
-    recalled = (x for x in entry.context if x.kind == "recall" and x.label != FACTS_LABEL)
+    recalled = (x for x in entry.context if x.kind == "recall" and not is_fact_block(x))
     return [(path, item.text) for item in recalled for path in item.sources[:1]]
 
 

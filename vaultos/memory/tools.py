@@ -56,7 +56,8 @@ async def remember(
         lines.append("If it corrects or repeats one of these, call again with that as `replaces`:")
         lines += [f"- {tokens.clip(near.text, 100)}" for near in saved.near]
     sources = (saved.path, *(near.path for near in saved.near))
-    return replace(output, text="\n".join(lines), sources=sources)
+    # A superseded fact's note has moved, but replies that drew on it must still go if it does.
+    return replace(output, text="\n".join(lines), sources=sources, removed=())
 
 
 @tool(read_only=True)

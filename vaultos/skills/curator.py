@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from itertools import combinations, islice
+from typing import NamedTuple
 
 from vaultos.agent.messages import ToolResult, UserMessage
 from vaultos.agent.transcript.store import Transcript
@@ -32,10 +33,32 @@ MOST_PROPOSALS = 10  # waiting at a time
 
 _LEAST_OVERLAP = 0.7  # of the words in either skill, the share that is in both
 _WEEK_SECONDS = 7 * 24 * 3600
-_OURS = re.compile(r"(?:Archive|Merge) the skill (.+?)(?: into (.+))?")
+_SUMMARY = re.compile(r"Merge the skill (.+?) into ((?i:Agent)/.+)|Archive the skill (.+)")
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _SIGN = f'/{FILE_NAME}"'.lower().encode()  # among a message's sources
+
+
+class _Subject(NamedTuple):
+    """What one of the curator's proposals is about: a skill to archive, or to merge into another.
+
+    A closed proposal keeps only its summary, so these two wordings are part of the stored format.
+    """
+
+    folder: str
+    into: str = ""  # the other skill's folder
+
+    @property
+    def summary(self) -> str:
+        if self.into:
+            return f"Merge the skill {self.folder} into {self.into}"
+        return f"Archive the skill {self.folder}"
+
+    @classmethod
+    def of(cls, proposal: Proposal) -> "_Subject | None":
+        """None for a proposal that is not the curator's."""
+        found = _SUMMARY.fullmatch(proposal.summary)
+        return cls(*filter(None, found.groups())) if found else None
 
 
 @dataclass(frozen=True)
@@ -45,10 +68,12 @@ class Advice:
     reason: str
 
     @property
+    def subject(self) -> _Subject:
+        return _Subject(self.skill.folder, self.into.folder if self.into else "")
+
+    @property
     def summary(self) -> str:
-        if self.into:
-            return f"Merge the skill {self.skill.folder} into {self.into.folder}"
-        return f"Archive the skill {self.skill.folder}"
+        return self.subject.summary
 
 
 def curate_if_due(vault: Vault, config: Config) -> list[Proposal]:
@@ -63,16 +88,15 @@ def curate_if_due(vault: Vault, config: Config) -> list[Proposal]:
 def curate(vault: Vault, config: Config) -> list[Proposal]:
     """The new proposals. What waits or was rejected is not proposed again."""
     proposals = Proposals(vault, config)
-    earlier = [each for each in proposals.all() if _OURS.fullmatch(each.summary)]
-    waiting = [each for each in earlier if each.status == "pending"]
-    named = (_OURS.fullmatch(each.summary) for each in waiting)
-    busy = {folder for found in named if found for folder in found.groups()}
-    declined = {each.summary for each in earlier if each.status == "rejected"}
+    earlier = [(each.status, subject) for each in proposals.all() if (subject := _Subject.of(each))]
+    waiting = [subject for status, subject in earlier if status == "pending"]
+    declined = {subject for status, subject in earlier if status == "rejected"}
+    busy = {folder for subject in waiting for folder in subject}
 
     def proposed() -> Iterator[Proposal]:
         for advice in advise(vault):
-            folders = {skill.folder for skill in (advice.skill, advice.into) if skill}
-            if advice.summary in declined or folders & busy:
+            folders = set(filter(None, advice.subject))
+            if advice.subject in declined or folders & busy:
                 continue
             try:
                 profile = _keeper(vault, config, advice.skill)

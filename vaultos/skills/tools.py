@@ -8,17 +8,16 @@ from vaultos.agent.messages import Context, UserMessage
 from vaultos.config import Config
 from vaultos.errors import NotFound, Unreadable
 from vaultos.skills.authoring import plan_skill
-from vaultos.skills.catalog import FILE_NAME, Catalog, Skill, warn_once
+from vaultos.skills.catalog import FILE_NAME, Catalog, Skill, slug, warn_once
 from vaultos.skills.offer import INVOKED, OFFERED, Offers
 from vaultos.tools.approval.gate import commit
-from vaultos.tools.seen import paged_rows, paged_text
+from vaultos.tools.seen import as_shown, paged, paged_rows, paged_text
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault import paths
 
 TOOLSET = "skills"
 
 _SLASH = re.compile(r"\s*/(\w[\w.-]{0,63})(?!\S)")
-_BY_SLASH = "The person invoked the skill"
 _MOST_FILES_NAMED = 40
 _MOST_FOUND = 10
 
@@ -37,7 +36,8 @@ def read_skill(context: ToolContext, name: str, file: str = "", page: int = 1) -
     skill = catalog.find(name)
     wanted = paths.clean(file.strip().partition("#")[0]).removeprefix(f"{skill.folder}/")
     if wanted.lower() in ("", FILE_NAME.lower()):
-        return _instructions(context, catalog, skill, page)
+        text, sources = _instructions(context, catalog, skill)
+        return paged_text(context, skill.path, text, sources, page)
     files = {paths.fold(path): path for path in catalog.support_files(skill)}
     if not (path := files.get(paths.fold(f"{skill.folder}/{wanted}"))):
         raise NotFound(f"The skill {skill.name} has no such file. Its instructions list them.")
@@ -72,27 +72,43 @@ def with_invoked(context: ToolContext, message: UserMessage, room: int) -> UserM
 
     In the message's own text, a skill's addresses would count as typed, and be fetched unasked.
     """
-    attached = [  # a retry has them from the first time
-        item
-        for item in message.context
-        if item.kind != OFFERED and not (item.kind == INVOKED and item.label.startswith(_BY_SLASH))
-    ]
-    catalog, named = Catalog(context.vault, context.profile.name), _SLASH.match(message.text)
-    if named and (skill := catalog.get(named[1])):
-        output = _instructions(replace(context, output_tokens=room), catalog, skill, 1)
-        if "\n[Page 1 of " in output.text:  # its pages must be those that read_skill goes on with
-            output = _instructions(context, catalog, skill, 1)
-            output = replace(output, text=f"{output.text} Use read_skill.")
-        label = f"{_BY_SLASH} {skill.name}. Follow it."
-        attached.append(Context(INVOKED, output.text, label, output.sources))
+    # A retried message still has what was offered and invoked the first time.
+    attached = [item for item in message.context if item.kind != OFFERED]
+    if named := _SLASH.match(message.text):
+        catalog = Catalog(context.vault, context.profile.name)
+        skill = catalog.get(named[1])
+        attached = [item for item in attached if not _invokes(item, named[1], skill)]
+        if skill:
+            attached.append(_invocation(context, catalog, skill, room))
     return replace(message, context=tuple(attached))
 
 
-def _instructions(context: ToolContext, catalog: Catalog, skill: Skill, page: int) -> Output:
+def _invokes(item: Context, name: str, skill: Skill | None) -> bool:
+    """Whether the item holds the skill of this name, which may since have moved or gone."""
+    if item.kind != INVOKED or not item.sources:
+        return False
+    folder = paths.name_of(paths.folder_of(item.sources[0]))
+    return slug(folder) == slug(name) or bool(skill and item.sources[0] == skill.path)
+
+
+def _invocation(context: ToolContext, catalog: Catalog, skill: Skill, room: int) -> Context:
+    """A skill as context: all of it if it fits in `room` tokens, else its first page."""
+    instructions, sources = _instructions(context, catalog, skill)
+    instructions = as_shown(context, instructions)
+    whole = paged(replace(context, output_tokens=room), skill.path, instructions, 1)
+    text = whole.text
+    if whole.has_more:  # the page must end where read_skill's second one starts
+        text = f"{paged(context, skill.path, instructions, 1).text} Use read_skill."
+    label = f"The person invoked the skill {skill.name}. Follow it."
+    return Context(INVOKED, text, label, tuple(sources))
+
+
+def _instructions(context: ToolContext, catalog: Catalog, skill: Skill) -> tuple[str, list[str]]:
+    """A skill's instructions with a list of its files, and the paths of all that they name."""
     warn_once(context.config, catalog, [skill])
     files = catalog.support_files(skill)[:_MOST_FILES_NAMED]
     text = skill.instructions
     if files:
         names = ", ".join(path[len(skill.folder) + 1 :] for path in files)
         text += f"\n\nIts files, for read_skill: {names}"
-    return paged_text(context, skill.path, text, [skill.path, *files], page)
+    return text, [skill.path, *files]

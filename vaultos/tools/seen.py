@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from vaultos.agent import tokens
 from vaultos.agent.messages import AssistantMessage
@@ -137,8 +137,17 @@ def _replies(context: ToolContext) -> int:
     return sum(isinstance(entry, AssistantMessage) for entry in context.history)
 
 
-def paged(context: ToolContext, header: str, text: str, page: int) -> tuple[str, int, int]:
-    """One page under its header, and where in `text` it starts and ends."""
+class Page(NamedTuple):
+    """One page of a long text."""
+
+    text: str  # with its header and footer
+    start: int  # offsets into the whole text
+    end: int
+    has_more: bool
+
+
+def paged(context: ToolContext, header: str, text: str, page: int) -> Page:
+    """Cut the text into pages that fit a tool's output, and return this one, counted from 1."""
     room = max(context.output_tokens - tokens.count(header) - _FOOTER_TOKENS, _SMALLEST_PAGE)
     starts = [0]
     while (end := _page_end(text, starts[-1], room)) < len(text):
@@ -150,13 +159,13 @@ def paged(context: ToolContext, header: str, text: str, page: int) -> tuple[str,
     if len(starts) > 1:
         onward = f" Call again with page={page + 1} for more." if end < len(text) else ""
         footer = f"\n[Page {page} of {len(starts)}.{onward}]"
-    return f"{header}\n{text[start:end]}{footer}", start, end
+    return Page(f"{header}\n{text[start:end]}{footer}", start, end, end < len(text))
 
 
 def paged_text(
     context: ToolContext, header: str, text: str, sources: Sequence[str], page: int
 ) -> Output:
-    return Output(paged(context, header, as_shown(context, text), page)[0], tuple(sources))
+    return Output(paged(context, header, as_shown(context, text), page).text, tuple(sources))
 
 
 def paged_rows(
@@ -164,14 +173,14 @@ def paged_rows(
 ) -> Output:
     """Each row is a line and its sources. The output has the sources of its own page."""
     lines = [as_shown(context, line) for line, _ in rows]
-    text, start, end = paged(context, header, "\n".join(lines), page)
+    shown = paged(context, header, "\n".join(lines), page)
     sources: list[str] = []
     at = 0
     for line, (_, named) in zip(lines, rows, strict=True):
-        if start < at + len(line) and at < end:
+        if shown.start < at + len(line) and at < shown.end:
             sources += named
         at += len(line) + 1
-    return Output(text.rstrip(), tuple(sources))
+    return Output(shown.text.rstrip(), tuple(sources))
 
 
 def _page_end(text: str, start: int, room: int) -> int:

@@ -41,6 +41,7 @@ class Output:
     outside: bool = False  # it holds text from outside the vault
     urls: tuple[str, ...] = ()  # addresses that may now be fetched without asking
     is_error: bool = False
+    removed: tuple[str, ...] = ()  # the vault paths that the call deleted or moved away
 
 
 @dataclass(frozen=True)

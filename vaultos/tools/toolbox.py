@@ -58,6 +58,7 @@ class Toolbox:
             output.images,
             output.outside,
             output.urls,
+            removed=output.removed,
         )
         # A model cannot call a tool from half of its description.
         if call.name != LIST_TOOLS:

@@ -26,6 +26,10 @@ class NoteInfo:
         return list(dict.fromkeys([self.path, *self.links, *self.backlinks]))
 
     def __str__(self) -> str:
+        return "\n\n".join([self.path, *self.paragraphs()])
+
+    def paragraphs(self) -> list[str]:
+        """One for each kind of information that the note has."""
         properties = [f"{key}: {yaml12.inline(value)}" for key, value in self.properties.items()]
         sections = {
             "Invalid properties": [self.properties_error] if self.properties_error else [],
@@ -36,8 +40,7 @@ class NoteInfo:
             "Unresolved links": self.unresolved,
             "Backlinks": self.backlinks,
         }
-        parts = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
-        return "\n\n".join([self.path, *parts])
+        return ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
 
 
 def note_info(vault: Vault, path: str) -> NoteInfo:

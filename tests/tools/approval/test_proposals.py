@@ -92,6 +92,17 @@ def test_it_keeps_what_was_typed_elsewhere_and_is_refused_where_that_collides(de
     assert d.proposals.find(second.id).status == "refused"
 
 
+def test_a_stale_proposal_names_a_note_with_a_full_stop_in_its_name(desk):
+    d = desk({**ALWAYS, "Dr. Smith.md": ESSAY})
+    proposal = propose(d, path="Dr. Smith", old="crop1", new="kale")
+    d.type("Dr. Smith.md", ESSAY.replace("crop1", "mine"))
+    with pytest.raises(Conflict) as refusal:
+        d.proposals.accept(proposal.id)
+    assert str(refusal.value) == (
+        "It no longer applies: Dr. Smith.md has changed since it was read. Ask for it anew."
+    )
+
+
 def test_a_move_is_refused_if_a_newer_link_would_break(desk):
     d = desk({**ALWAYS, "Up.md": "[[Log]]"})
     proposal = propose(d, "move_note", path="Log", to="Book")

@@ -107,7 +107,8 @@ def _apply(context: ToolContext, plan: Plan, risk: Risk, tally: Tally) -> Output
     tally.record(written)
     _remember(context, written)
     output = _output(context, written, " ".join([text, *written.warnings]))
-    return replace(output, diff=context.config.redact(written.diff()))
+    removed = tuple(c.source for c in written.changes if c.kind in ("delete", "move"))
+    return replace(output, diff=context.config.redact(written.diff()), removed=removed)
 
 
 def _refresh_index(context: ToolContext, plan: Plan) -> None:

@@ -164,8 +164,7 @@ class Proposals:
             try:
                 written = journal.apply(plan, turn, key, approved=True)
             except Conflict as error:
-                cause = str(error).partition(". ")[0].rstrip(".")
-                raise Conflict(f"It no longer applies: {cause}. Ask for it anew.") from error
+                raise Conflict(f"It no longer applies: {error.cause} Ask for it anew.") from error
             undo = f"To take it back, run vaultos undo {turn.id}" if written.changes else ""
             self._close(proposal, "accepted", undo)
             return written

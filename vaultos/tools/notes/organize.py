@@ -14,14 +14,13 @@ from vaultos.vault import edits, paths
 from vaultos.vault.edits import checks, daily
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.edits.move import move
-from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.edits.plan import Action, Change, Plan
 from vaultos.vault.journal import Entry, Journal
 from vaultos.vault.settings import local_zone
 from vaultos.vault.syntax import sections
 from vaultos.vault.vault import Vault
 
 _MOST_TURNS = 50
-_TAKE_BACK = "Take back "
 
 
 def toolsets(config: Config) -> list[Toolset]:
@@ -137,14 +136,15 @@ def _reversal(context: ToolContext, id: str) -> Plan:
     plan = draft.plan()
     if left and not plan.changes:
         raise EditRefused(f"{left[0]} The person can run `vaultos undo {entry.turn.id}`.")
-    return replace(plan, summary=_TAKE_BACK + entry.turn.id, warnings=plan.warnings + left)
+    summary = Action.TAKE_BACK.summary(entry.turn.id)
+    return replace(plan, summary=summary, warnings=plan.warnings + left)
 
 
 def _latest(journal: Journal) -> Entry | None:
     """Undoing again goes further back, and does not take back the undo."""
     taken_back: set[str] = set()
     for entry in journal.history(_MOST_TURNS):
-        undone = [s.removeprefix(_TAKE_BACK) for s in entry.summaries if s.startswith(_TAKE_BACK)]
+        undone = list(filter(None, map(Action.TAKE_BACK.subject, entry.summaries)))
         if entry.state != "applied" or entry.turn.id in taken_back:
             continue
         has_edits = len(undone) < len(entry.summaries) and entry.turn.id not in undone

@@ -44,8 +44,8 @@ def note_info(context: ToolContext, path: str, page: int = 1) -> Output:
     """A note's properties, tags, headings, links and backlinks."""
     found = info.note_info(context.vault, path)
     seen.remember_properties(context, found.path, found.properties)
-    header, _, text = str(found).partition("\n")
-    return paged_text(context, header, text, found.sources, page)
+    text = "\n".join(f"\n{paragraph}" for paragraph in found.paragraphs())
+    return paged_text(context, found.path, text, found.sources, page)
 
 
 @tool(read_only=True)

@@ -217,10 +217,10 @@ def _read_text(context: ToolContext, note: Note, subpath: str, page: int) -> Out
         text = f"{note.path} has no '{subpath}'. Its headings: {known or 'none'}"
         return Output(text, (note.path,), is_error=True)
     header = f"{note.path}#{subpath}" if subpath else note.path
-    text, start, end = paged(context, header, seen.as_shown(context, note.lines(*lines)), page)
+    shown = paged(context, header, seen.as_shown(context, note.lines(*lines)), page)
     before = len(seen.as_shown(context, note.text[: note.offset_of(lines[0])]))
-    seen.remember_reading(context, note, (before + start, before + end))
-    return Output(text if note.text else f"{note.path} is empty.", (note.path,))
+    seen.remember_reading(context, note, (before + shown.start, before + shown.end))
+    return Output(shown.text if note.text else f"{note.path} is empty.", (note.path,))
 
 
 def _canvas_text(context: ToolContext, path: str) -> tuple[str, list[str]]:

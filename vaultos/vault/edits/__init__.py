@@ -14,7 +14,7 @@ from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.checks import defuse, requests_in
 from vaultos.vault.edits.move import Relinker
-from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.edits.plan import Action, Change, Plan
 from vaultos.vault.obsidian import templates
 from vaultos.vault.settings import local_now
 from vaultos.vault.syntax import properties, sections, tables, yaml12
@@ -42,7 +42,7 @@ def create_file(vault: Vault, path: str, data: bytes) -> Plan:
         for change in Relinker(vault, {}, [path]).changes()
         if not change.beyond_scope or paths.sets_permissions(change.path)
     )
-    return Plan(f"Create {path}", (Change(path, None, data), *lengthened))
+    return Plan(Action.CREATE.summary(path), (Change(path, None, data), *lengthened))
 
 
 def create_from_template(
@@ -102,8 +102,8 @@ def replace_section(
         known = (sections.section_text(then, h).split() for h in then.find_headings(heading))
         if sections.section_text(note, section).split() not in known:
             raise Conflict(
-                f"The section '{section.text}' of {note.path} has changed since it was read. "
-                "Read it again, and keep what was added."
+                f"The section '{section.text}' of {note.path} has changed since it was read.",
+                "Read it again, and keep what was added.",
             )
     return plan
 

@@ -9,7 +9,7 @@ from vaultos.errors import EditRefused
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.move import encode_target
-from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.edits.plan import Action, Change, Plan
 from vaultos.vault.vault import Vault
 
 _UNFIT = re.compile(r'[\\/:*?"<>|#^\[\]%\x00-\x1f\x7f\ud800-\udfff]+')
@@ -35,7 +35,7 @@ def add_attachment(
     """The plan's one change has the path that was chosen."""
     path = checks.new_path(vault, attachment_path(vault, name, note, taken))
     checks.check_size(path, data)
-    return Plan(f"Attach {path}", (Change(path, None, data),))
+    return Plan(Action.ATTACH.summary(path), (Change(path, None, data),))
 
 
 def embed(vault: Vault, path: str, note: str = "") -> str:

@@ -115,7 +115,9 @@ def prepare(vault: Vault, plan: Plan, by_person: bool, approved: bool) -> Plan:
 def concealed(change: Change, error: Exception) -> Exception:
     """The error, unless it would name a note beyond the scope."""
     if change.beyond_scope:
-        return Conflict("A note outside this profile's scope cannot follow the change. Try again.")
+        return Conflict(
+            "A note outside this profile's scope cannot follow the change.", "Try again."
+        )
     return error
 
 
@@ -144,7 +146,7 @@ def prepare_change(vault: Vault, change: Change, vacated: set[str], trusted: boo
         if paths.fold(change.path) not in vacated:
             check_free(vault, change.path)
     elif not vault.can_read(change.source):
-        raise Conflict(f"{change.source} is no longer there. Search for it, or check its path.")
+        raise Conflict(f"{change.source} is no longer there.", "Search for it, or check its path.")
     elif change.before != change.after:
         change = rebase(change, vault.read_bytes(change.source, MAX_FILE_BYTES))
         check_writable(vault.locate(change.source), change.source)
@@ -253,11 +255,11 @@ def check_writable(file: Path, path: str) -> None:
 
 
 def changed(path: str) -> Conflict:
-    return Conflict(f"{path} has changed since it was read. Read it again, then redo the edit.")
+    return Conflict(f"{path} has changed since it was read.", "Read it again, then redo the edit.")
 
 
 def already_exists(path: str) -> Conflict:
-    return Conflict(f"{path} already exists. Edit or append to it, or choose another name.")
+    return Conflict(f"{path} already exists.", "Edit or append to it, or choose another name.")
 
 
 def check_mounted(vault: Vault) -> None:

@@ -10,7 +10,7 @@ from vaultos.vault import edits, icloud, paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.attachments import add_attachment, embed
 from vaultos.vault.edits.checks import defuse, still_open
-from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.edits.plan import Action, Change, Plan
 from vaultos.vault.obsidian import templates
 from vaultos.vault.obsidian.moment import format_moment
 from vaultos.vault.settings import local_zone, read_settings
@@ -18,8 +18,6 @@ from vaultos.vault.syntax import sections, tables
 from vaultos.vault.syntax.merge import with_newline
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
-
-CAPTURE = "Capture in "  # how the history records one, followed by its note
 
 _TASK = re.compile(r"(?:[-*+] )?\[([ xX])\] +(?=\S)")
 # After any quote or list marks: a heading, a fence, or the line that underlines a heading.
@@ -93,7 +91,7 @@ def capture(
     else:
         change = Change(note.path, note.encode(), after)
     changes = (*attached, *creation.changes[1:], change)
-    return Plan(CAPTURE + note.path, changes, creation.warnings)
+    return Plan(Action.CAPTURE.summary(note.path), changes, creation.warnings)
 
 
 def _destination(vault: Vault, when: datetime) -> tuple[str, Plan]:

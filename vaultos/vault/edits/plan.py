@@ -4,6 +4,7 @@ import base64
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from enum import Enum
 from typing import Any, Literal
 
 from vaultos.errors import EditRefused
@@ -31,6 +32,26 @@ _PAST = {
     "Pin": "Pinned",
     "Forget": "Forgot",
 }
+
+
+class Action(Enum):
+    """A kind of plan that code must recognise when it reads the journal.
+
+    The journal records what a plan was for only in its summary, so these values are part of the
+    journal's format and cannot be reworded.
+    """
+
+    ATTACH = "Attach "  # a path
+    CAPTURE = "Capture in "  # a path
+    CREATE = "Create "  # a path
+    TAKE_BACK = "Take back "  # a turn's id
+
+    def summary(self, subject: str) -> str:
+        return self.value + subject
+
+    def subject(self, summary: str) -> str:
+        """The path or id in a stored summary of this action; empty for any other summary."""
+        return summary[len(self.value) :] if summary.startswith(self.value) else ""
 
 
 @dataclass(frozen=True)
