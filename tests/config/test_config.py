@@ -1,8 +1,12 @@
+import asyncio
+import os
 import stat
 import sys
+import tomllib
 
 import pytest
 
+from vaultos import Agent
 from vaultos.config import Config
 from vaultos.errors import ConfigError, UsageError
 
@@ -71,3 +75,33 @@ def test_each_vault_has_its_own_private_folder_outside_it(config, tmp_path):
     assert sys.platform == "win32" or stat.S_IMODE(first.stat().st_mode) == 0o700
     with pytest.raises(ConfigError, match="inside the vault"):
         config.index_folder(tmp_path)
+
+
+def test_config_toml_is_parsed_once_for_each_change(config, model, make_vault, monkeypatch):
+    parsed, loads = [], tomllib.loads
+    monkeypatch.setattr(tomllib, "loads", lambda text: parsed.append(text) or loads(text))
+    model.script("One.", "Two.")
+    agent = Agent(make_vault({"Tea.md": "Oolong."}).root)
+
+    async def talk():
+        async with agent:
+            return [(await agent.ask(text)).text for text in ("First", "Second")]
+
+    assert asyncio.run(talk()) == ["One.", "Two."]
+    assert Config().settings.tables("providers")
+    assert parsed.count(config.path.read_text()) == 1
+
+
+def test_an_edit_of_the_same_size_and_time_is_seen(config):
+    for name in ("one", "two", "one"):
+        config.path.write_text(f'device = "{name}"')
+        config.env_path.write_text(f"LAB_KEY={name}")
+        for file in (config.path, config.env_path):
+            os.utime(file, (1_800_000_000, 1_800_000_000))
+        assert (Config().device, Config().secret("LAB_KEY")) == (name, name)
+
+
+def test_changing_what_was_read_does_not_reach_the_next_reader(config):
+    config.path.write_text('[plugins]\nenabled = ["tea"]')
+    Config().settings.table("plugins").get("enabled").append("coffee")
+    assert Config().settings.table("plugins").texts("enabled") == ["tea"]

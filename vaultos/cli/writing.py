@@ -11,6 +11,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from vaultos.cli.options import open_vault
 from vaultos.cli.output import print_json, say, tell, warn
+from vaultos.encoding import decode
 from vaultos.errors import Forbidden, UsageError
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change, Plan
@@ -57,7 +58,7 @@ def text_of(argument: str) -> str:
     else:  # under a locale that is not UTF-8, arguments arrive as escaped bytes
         data = argument.replace(_TEXT_MARK, "").encode(errors="surrogateescape")
     try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return decode(data)
     except UnicodeDecodeError as error:
         raise UsageError("The text is not UTF-8. Convert it, then try again.") from error
 

@@ -1,7 +1,6 @@
 """What lives on the device: folders, config.toml and secrets. Every command imports this."""
 
 import os
-import re
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,16 +14,6 @@ if TYPE_CHECKING:
     from vaultos.config.redaction import Secrets
 # Unless this is set when it is imported, onnxruntime reports to its maker.
 NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1"}
-
-_WINDOWS_PATH_HINT = "Put a Windows path in single quotes, or write it with /."
-_TOML_HINTS = (
-    (r'"[A-Za-z]:\\[^\\]', _WINDOWS_PATH_HINT),
-    ("[=,[] *[\u2018\u201c\u201e]", "Use straight quotes."),
-    ("(?m)^[^\"'#\n]*\xa0", "It holds no-break spaces. Type ordinary ones in their place."),
-    ("(?m)^```", "Remove the ``` lines."),
-    (r"(?m)^[\w-]+ *= *(True|False)\b", "Write true and false in lower case."),
-    (r"(?m)^[\w-]+ *= *(?!true|false)[A-Za-z~/]", "Put text in quotes."),
-)
 
 
 class Config:
@@ -53,17 +42,9 @@ class Config:
 
     @cached_property
     def settings(self) -> Fields:
-        import tomllib  # late, as logging is below: a plain `search` needs neither
+        from vaultos.config.reading import read_toml  # late: a plain `search` needs no settings
 
-        text = read_text(self.path)
-        try:
-            values = tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
-            hint = _toml_hint(text)
-            raise ConfigError(f"{self.path} is not valid TOML: {error}.{hint}") from error
-        if _has_mangled_path(values):
-            raise ConfigError(f"{self.path} has a backslash in double quotes. {_WINDOWS_PATH_HINT}")
-        return Fields(values, str(self.path))
+        return Fields(read_toml(self.path), str(self.path))
 
     @property
     def device(self) -> str:
@@ -148,12 +129,14 @@ class Config:
 
     @cached_property
     def _dotenv(self) -> dict[str, str]:
+        from vaultos.config.reading import read_text
+
         text = read_text(self.env_path)
         if not text:
             return {}
         from vaultos.config.env_file import read_variables
 
-        return read_variables(text, str(self.env_path))
+        return dict(read_variables(text, str(self.env_path)))
 
     def _in_dotenv(self, name: str) -> str:
         """In any letter case, as on Windows."""
@@ -177,37 +160,3 @@ def _vault_around(folder: Path) -> Path | None:
         if (candidate / ".obsidian").is_dir() or (candidate / "Agent" / "Settings.md").is_file():
             return candidate
     return None
-
-
-def _toml_hint(text: str) -> str:
-    return next((f" {hint}" for pattern, hint in _TOML_HINTS if re.search(pattern, text)), "")
-
-
-def _has_mangled_path(value: object) -> bool:
-    """In double quotes, a Windows path is valid TOML if each folder starts like an escape."""
-    if isinstance(value, dict | list):
-        return any(map(_has_mangled_path, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and bool(re.match("[A-Z]:[\b\t\n\f\r]", value))
-
-
-def read_text(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-        # Windows PowerShell's `>` writes UTF-16.
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except FileNotFoundError:
-        if path.with_name(f"{path.name}.txt").is_file():  # as Notepad names it, unseen
-            import logging
-
-            log = logging.getLogger(__name__)
-            log.warning("%s.txt is not read. Take the .txt off its name.", path)
-        return ""
-    except (OSError, UnicodeDecodeError) as error:
-        raise ConfigError(f"Cannot read {path}: {error}. It must be UTF-8 text.") from error
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise ConfigError(
-            f"{path} is UTF-16 from line {line} on, as PowerShell's >> leaves it. "
-            "Type that part again in an editor, and save it as UTF-8."
-        )
-    return re.sub(r"\r\n?", "\n", text)

@@ -1,6 +1,5 @@
 """Changing config.toml and .env around the person's comments and layout."""
 
-import codecs
 import tomllib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,14 +12,9 @@ from tomlkit.items import Array
 from vaultos.config import Config
 from vaultos.config.files import write_durably
 from vaultos.config.folders import make_private_folder
+from vaultos.encoding import decode, encode_like
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
-
-_ENCODINGS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 
 
 def set_setting(config: Config, keys: Sequence[str], value: object) -> None:
@@ -49,12 +43,10 @@ def _rewrite(path: Path, change: Callable[[str], str]) -> None:
     """The file keeps its encoding and its line ends."""
     file = path.resolve()  # it may be a link into a folder of dotfiles
     data = file.read_bytes() if file.exists() else b""
-    mark = next((mark for mark in _ENCODINGS if data.startswith(mark)), b"")
-    encoding = _ENCODINGS.get(mark, "utf-8")
-    old = data.removeprefix(mark).decode(encoding)
+    old = decode(data)
     new = change(old.replace("\r\n", "\n").replace("\r", "\n"))
     new = new.replace("\n", "\r\n") if "\r\n" in old else new
-    write_durably(file, mark + new.encode(encoding))
+    write_durably(file, encode_like(data, new))
 
 
 def _with_value(text: str, keys: Sequence[str], value: object) -> str:

@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from io import StringIO
 
 from dotenv.parser import parse_stream
@@ -27,16 +27,13 @@ def read_lines(text: str) -> Iterator[tuple[int, str, str]]:
             yield line, "", ""
 
 
-def read_variables(text: str, where: str) -> dict[str, str]:
+@lru_cache(maxsize=4)
+def read_variables(text: str, where: str) -> Mapping[str, str]:
+    """The variables of a .env file. Each text is parsed, and warned of, only once."""
     variables = {}
     for line, name, value in read_lines(text):
         if name:
             variables[name] = value
         else:
-            _warn_once(where, line)
+            log.warning("%s, line %d is left out. Write it as NAME=value.", where, line)
     return variables
-
-
-@cache
-def _warn_once(where: str, line: int) -> None:
-    log.warning("%s, line %d is left out. Write it as NAME=value.", where, line)

@@ -11,8 +11,9 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from vaultos.config import Config, read_text
+from vaultos.config import Config
 from vaultos.config.env_file import read_lines
+from vaultos.config.reading import read_text
 from vaultos.config.redaction import REDACTED
 from vaultos.doctor.checks import Finding, Patient, failure, many, ok, warning
 from vaultos.errors import VaultosError

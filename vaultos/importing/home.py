@@ -17,6 +17,7 @@ from dotenv.parser import parse_stream
 from vaultos.agent.messages import Json
 from vaultos.config import Config
 from vaultos.config.redaction import KEY_FORMS, REDACTED
+from vaultos.encoding import decode, decode_leniently
 from vaultos.errors import Unreadable, UsageError
 from vaultos.vault import paths
 from vaultos.vault.vault import MAX_NOTE_BYTES
@@ -77,15 +78,13 @@ class Home:
             data = file.read_bytes()
         except OSError as error:
             raise Unreadable(f"{self.label(path)} cannot be read: {error.strerror}.") from error
-        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
         try:
-            text = data.decode(encoding)
+            # A guess could garble somebody's words, so only settings may be in a legacy encoding.
+            text = decode(data) if paths.is_note(path) else decode_leniently(data, "latin1")
         except UnicodeDecodeError:
-            if paths.is_note(path):  # a guess could garble somebody's words
-                raise Unreadable(
-                    f"{self.label(path)} is not UTF-8 text. Save it as UTF-8, then import again."
-                ) from None
-            text = data.decode("latin-1")
+            raise Unreadable(
+                f"{self.label(path)} is not UTF-8 text. Save it as UTF-8, then import again."
+            ) from None
         return re.sub(r"\r\n?", "\n", text)
 
     def data(self, path: str) -> Any:

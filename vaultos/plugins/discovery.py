@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from vaultos.config import Config
+from vaultos.encoding import decode
 from vaultos.errors import ConfigError, NotFound
 from vaultos.fields import Fields
 from vaultos.vault.syntax import yaml12
@@ -94,7 +95,7 @@ def _in_folder(plugins: Path) -> Iterator[Plugin]:
 
 def _manifest(file: Path) -> Fields:
     try:
-        text = file.read_text(encoding="utf-8-sig") if file.exists() else ""
+        text = decode(file.read_bytes()) if file.exists() else ""
         values = yaml12.load(text).value or {}
     except (yaml12.InvalidYaml, OSError, UnicodeDecodeError) as error:
         raise ConfigError(f"{file} cannot be read: {error}") from error

@@ -66,6 +66,7 @@ def test_a_short_list_of_links_is_not_taken_for_a_menu():
         ("Чай", "koi8-r", "application/xhtml+xml", '<?xml version="1.0" encoding="koi8-r"?>'),
         ("Café", "utf-8", "text/html; charset=iso-8859-1", ""),
         ("Café", "utf-16", "text/plain", ""),
+        ("Café", "utf-8", "text/html", '<meta charset="iso-8859-1">'),
         ("Café", "utf-8-sig", "text/plain; charset=nonsense", ""),
         ("Tea", "ascii", "text/plain; charset=zlib", ""),
         ("Зелёный чай заваривают водой, которая уже немного остыла.", "cp1251", "text/plain", ""),

@@ -16,6 +16,7 @@ from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
+from vaultos.encoding import decode
 from vaultos.errors import UsageError
 from vaultos.gateway import kinds
 from vaultos.gateway.adapter import Link
@@ -83,10 +84,9 @@ async def _read(request: Request) -> Parts:
         return [], [_file(name, kind, body)]
     if kind == "application/json":
         return _read_json(await json_object(request))
-    has_mark = body[:2] in (b"\xff\xfe", b"\xfe\xff")
-    charset = "utf-16" if has_mark else header.get_content_charset("utf-8")
+    charset = header.get_content_charset("utf-8")
     try:
-        text = body.decode(charset).removeprefix("\ufeff")
+        text = decode(body, charset)
         text.encode()  # some charsets can spell half a surrogate pair
         # `curl -d WORDS` calls plain words a form, and does not escape a real one's letters.
         if kind == _FORM and _FORM_START.search(body):

@@ -4,7 +4,6 @@
 A refusal is the last line on stderr.
 """
 
-import codecs
 import json
 import re
 import sys
@@ -12,23 +11,10 @@ from contextlib import suppress
 from email.message import Message
 from urllib.parse import urljoin
 
+from vaultos.encoding import decode_leniently
+
 # Below this, the extractor has probably mistaken the content for a menu.
 _SHORTEST_ARTICLE = 250
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-# What browsers take these labels to mean, by Python's name for the label.
-_SUPERSETS = {
-    "ascii": "cp1252",
-    "iso8859-1": "cp1252",
-    "gb2312": "gb18030",
-    "gbk": "gb18030",
-    "shift_jis": "cp932",
-    "euc_kr": "cp949",
-}
-_DECLARED = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""", re.I)
 _LOOKS_LIKE_HTML = re.compile(rb"<(?:!doctype html|html|head|body)\b", re.I)
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _UNSEEN = "//script|//style|//template|//svg|//head|//*[@hidden]|//img[starts-with(@src,'data:')]"
@@ -48,7 +34,7 @@ def extract(body: bytes, url: str, content_type: str, whole: bool = False) -> di
     if body.startswith(b"%PDF-") or media_type == "application/pdf":
         media_type, fields = "application/pdf", _from_pdf(body)
     else:
-        text = decode(body, header.get_content_charset() or "", media_type)
+        text = _text(body, header.get_content_charset() or "", media_type)
         is_html = media_type in ("text/html", "application/xhtml+xml")
         fields = _from_html(text, url, whole) if is_html else _from_text(text, media_type)
     markdown = _clean(fields.pop("markdown")).strip("\n")
@@ -62,28 +48,14 @@ def _clean(text: str) -> str:
     return _CONTROLS.sub("", re.sub(r"\r\n?|\f", "\n", text))
 
 
-def decode(body: bytes, charset: str, media_type: str) -> str:
-    for mark, encoding in _MARKS.items():
-        if body.startswith(mark):
-            return body.decode(encoding, errors="replace")
-    is_media = media_type.startswith(("image/", "audio/", "video/", "font/"))
-    if is_media or (b"\0" in body[:1024] and not charset.startswith("utf-16")):
-        raise Refused(f"It is {media_type or 'binary'}; only HTML, text, JSON and PDF are read.")
-    # Text in another encoding is hardly ever valid UTF-8, and labels are often wrong.
-    if not body.isascii() and not charset.startswith("utf-16"):
-        with suppress(UnicodeDecodeError):
-            return body.decode()
-    declared = _DECLARED.search(body[:4096])
-    for label in (charset, declared[1].decode() if declared else ""):
-        with suppress(LookupError, ValueError):
-            name = codecs.lookup(label).name
-            return body.decode(_SUPERSETS.get(name, name), errors="replace")
-    if body.isascii():
-        return body.decode()
-    from charset_normalizer import from_bytes
+def _text(body: bytes, charset: str, media_type: str) -> str:
+    from bs4.dammit import EncodingDetector
 
-    guess = from_bytes(body).best()
-    return str(guess) if guess else body.decode("cp1252", errors="replace")
+    charset = charset or EncodingDetector.find_declared_encoding(body, is_html=True) or ""
+    is_media = media_type.startswith(("image/", "audio/", "video/", "font/"))
+    if is_media or "\0" in (text := decode_leniently(body, charset))[:1024]:
+        raise Refused(f"It is {media_type or 'binary'}; only HTML, text, JSON and PDF are read.")
+    return text
 
 
 def _from_text(text: str, media_type: str) -> dict[str, str]:

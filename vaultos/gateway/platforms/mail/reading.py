@@ -15,11 +15,11 @@ from typing import NamedTuple, cast
 from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
+from vaultos.encoding import decode_leniently
 from vaultos.gateway.messages import Attachment, Chat, Incoming
 from vaultos.gateway.platforms.mail import threads
 from vaultos.gateway.platforms.mail.trust import first
 from vaultos.runtime.commands.command import paragraphs
-from vaultos.tools.web.extract import decode
 
 log = logging.getLogger(__name__)
 
@@ -167,8 +167,7 @@ def _markdown(part: EmailMessage, data: bytes) -> str:
 
 
 def _text(data: bytes, charset: str) -> str:
-    data = data if charset.startswith("utf-16") else data.replace(b"\0", b"")
-    return decode(data, charset, "text/plain").encode(errors="replace").decode()
+    return decode_leniently(data, charset).replace("\0", "").encode(errors="replace").decode()
 
 
 def _unflowed(text: str, drops_space: bool) -> str:
