@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.capture.conftest import DAY
+from tests.polling import until
 from vaultos.capture import entries, intake
 from vaultos.capture.entries import Entries
 from vaultos.errors import UsageError, VaultosError
@@ -144,8 +145,7 @@ async def test_the_words_do_not_wait_for_a_slow_file(phone, monkeypatch):
     monkeypatch.setattr(intake, "QUICK_SECONDS", 0.01)
     phone.files["cat"] = arriving = asyncio.Future()
     sending = asyncio.create_task(phone.send("look", attachments=(photo(),)))
-    while not (phone.hub.root / DAY).exists() and not sending.done():
-        await asyncio.sleep(0.01)
+    await until(lambda: (phone.hub.root / DAY).exists() or sending.done())
     arriving.set_result(b"cat")
     await sending
     assert phone.read() == "- 12:00 look\n  ![[cat.jpg]]\n"

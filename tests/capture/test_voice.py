@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.gateway.contract import until
+from tests.polling import until
 from tests.speech.test_remote import endpoint  # noqa: F401
 from vaultos.gateway.chat import capture_queue
 from vaultos.gateway.messages import Attachment

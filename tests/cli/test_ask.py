@@ -3,12 +3,12 @@ import json
 import signal
 import subprocess
 import sys
-import time
 from threading import Event
 from types import SimpleNamespace
 
 import pytest
 
+from tests.polling import eventually
 from tests.runtime.conftest import keywords_only  # noqa: F401
 from vaultos.cli.app import run
 from vaultos.testing.model_server import APIS, Reply
@@ -115,8 +115,7 @@ def test_a_stopped_turn_resumes_without_repeating_its_write(make_vault, model, c
     arguments = [sys.executable, "-c", program, "ask", "Log it", "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*arguments, "--vault", str(vault.root)], **pipes) as process:
-        while len(model.requests) < 2 and process.poll() is None:
-            time.sleep(0.02)
+        eventually(lambda: len(model.requests) >= 2 or process.poll() is not None)
         process.send_signal(how)
         printed, told = process.communicate()
     if how == signal.SIGINT:

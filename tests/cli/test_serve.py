@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from tests.polling import eventually
 from vaultos.cli.app import run
 from vaultos.errors import UsageError
 from vaultos.gateway.serve.process import unit_for
@@ -20,14 +21,6 @@ NOTES = {
     "Agent/Profiles/personal/SOUL.md": "---\nlisten: [Desk]\n---\nYou help.\n",
     "Desk/Today.md": "- [ ] @personal How hot is oolong?\n",
 }
-
-
-def until(check):
-    deadline = time.monotonic() + 120
-    while not (result := check()):
-        assert time.monotonic() < deadline, "It did not happen."
-        time.sleep(0.1)
-    return result
 
 
 @pytest.fixture
@@ -61,7 +54,7 @@ def test_one_serve_answers_a_note_shows_in_status_and_stops(
     process = start(vault)
     assert run(["serve", *here]) == 1
     assert f"already runs for this vault (process {process.pid})" in capsys.readouterr().err
-    assert "'kind' must be one of" in until(lambda: status()["gateways"][0]["error"])
+    assert "'kind' must be one of" in eventually(lambda: status()["gateways"][0]["error"])
     assert status()["serve"]["pid"] == process.pid
 
     model.respond = lambda request: "Ninety degrees."
@@ -76,7 +69,7 @@ def test_one_serve_answers_a_note_shows_in_status_and_stops(
                 file.write(f"- [x] @personal Question {len(ticks)}?\n")
         return False
 
-    until(is_answered)
+    eventually(is_answered)
     assert status()["spend"]["input_tokens"] > 0
     assert run(["stop", *here]) == 0
     assert process.wait(60) == 0

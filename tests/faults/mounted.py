@@ -7,12 +7,12 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 
 import pytest
 
 from tests.faults.test_disks import COMMANDS
+from tests.polling import eventually
 from vaultos.cli.app import run
 from vaultos.testing.model_server import Reply
 
@@ -63,13 +63,6 @@ def unmounted(root):
 
 def notes(vault):
     return {vault.path_of(file): file.read_text() for file in vault.root.rglob("*.md")}
-
-
-def until(condition):
-    deadline = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 @pytest.fixture
@@ -176,16 +169,16 @@ def test_serve_and_the_index_service_outlast_an_unmount(vault, model, config, cl
     model.respond = lambda request: Reply("Oolong, I think.")
     serve = subprocess.Popen([sys.executable, "-m", "vaultos", "serve", "--vault", vault.root])
     try:
-        until(lambda: has_logged("Serving"))
+        eventually(lambda: has_logged("Serving"))
         cli(vault, "index", "--keyword-only")
         before = state()
         with unmounted(vault.root) as drive:
             (drive / "Asks/Now.md").write_text("- [x] @personal Which tea?\n")
-            until(lambda: has_logged("not there"))
+            eventually(lambda: has_logged("not there"))
             for arguments in [("search", "oolong"), ("capture", "Milk"), ("init",)]:
                 assert "mounted" in cli(vault, *arguments, code=1).stderr
         assert state()[1:] == before[1:] and state()[0] >= before[0]
-        until(lambda: "Oolong, I think." in (vault.root / "Asks/Now.md").read_text())
+        eventually(lambda: "Oolong, I think." in (vault.root / "Asks/Now.md").read_text())
         assert "drinks oolong" in model.requests[0].raw
         assert "Asks/Now.md" in cli(vault, "search", "think", "--mode", "keyword").stdout
         with unmounted(vault.root):

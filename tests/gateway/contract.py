@@ -9,21 +9,18 @@
 The `chat` fixture of Contract is a Bench, which suits the adapter's other tests too.
 """
 
-import asyncio
 import json
 import re
-import time
 from contextlib import AsyncExitStack, closing
 
 import pytest
 
+from tests.polling import until
 from vaultos.config import Config
 from vaultos.gateway.serve.supervisor import serving
 from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.store import Store
 from vaultos.testing.model_server import Reply
-
-PATIENCE = 60  # seconds; only a failing test waits that long
 
 NOTES = {
     "Agent/Settings.md": "---\nformat: 1\ntimezone: UTC\n---\n",
@@ -65,17 +62,6 @@ class Platform:
     async def choose(self, person, label):
         """Answer the latest question with Yes or No. A button is pressed as `person`."""
         await self.say(person, label.lower())
-
-
-async def until(check):
-    """The first true result of `check`, which may be async."""
-    deadline = time.monotonic() + PATIENCE
-    while True:
-        result = check()
-        if result := (await result if asyncio.iscoroutine(result) else result):
-            return result
-        assert time.monotonic() < deadline, "It did not happen."
-        await asyncio.sleep(0.02)
 
 
 class Bench:

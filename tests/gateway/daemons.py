@@ -4,8 +4,9 @@ import os
 import signal
 import socket
 import subprocess
-import time
 from contextlib import contextmanager, suppress
+
+from tests.polling import eventually
 
 
 def free_port():
@@ -21,10 +22,8 @@ def daemon(command, port, log):
             command, stdout=output, stderr=output, cwd=log.parent, start_new_session=True
         )
     try:
-        deadline = time.monotonic() + 300
-        while not _is_open(port):
-            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
-            time.sleep(0.1)
+        eventually(lambda: _is_open(port) or process.poll() is not None, seconds=300)
+        assert process.poll() is None, log.read_text()
         yield
     finally:
         process.terminate()

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.gateway.contract import NOTES, until
+from tests.gateway.contract import NOTES
+from tests.polling import until
 from vaultos.config import Config
 from vaultos.gateway.serve.supervisor import serving
 

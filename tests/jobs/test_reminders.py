@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.gateway.contract import until
 from tests.jobs.device import HOME
+from tests.polling import until
 from vaultos.config import Config
 from vaultos.gateway.delivery import deliveries
 from vaultos.gateway.messages import Chat

@@ -6,8 +6,8 @@ from threading import Event
 
 import pytest
 
-from tests.gateway.contract import until
 from tests.jobs.device import HOME
+from tests.polling import until
 from vaultos.errors import ConfigError, Forbidden, NotFound
 from vaultos.jobs.runner import start_job
 from vaultos.testing.model_server import Reply

@@ -7,7 +7,7 @@ from threading import Event
 import pytest
 
 from tests.memory.conftest import MEMORY, USER, ask_once, memories, remembering
-from tests.runtime.conftest import until
+from tests.polling import until
 from tests.tools.desk import HOME, SOUL, soul
 from vaultos.agent.messages import Context
 from vaultos.providers.spend import Spend

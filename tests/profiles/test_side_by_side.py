@@ -3,7 +3,7 @@ from threading import Event
 
 import pytest
 
-from tests.runtime.conftest import until
+from tests.polling import until
 from vaultos.config import Config
 from vaultos.index.connect import open_index
 from vaultos.providers.spend import Spend

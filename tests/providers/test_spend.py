@@ -1,10 +1,10 @@
 import subprocess
 import sys
-import time
 from datetime import date
 
 import pytest
 
+from tests.polling import eventually
 from vaultos.agent.messages import Usage
 from vaultos.providers.spend import Spend
 
@@ -53,7 +53,10 @@ for _ in range(100):
     spend.record("personal", "a/x", Usage(1), "{MONDAY}")
 """
     writers = [subprocess.Popen([sys.executable, "-c", program]) for _ in range(3)]
-    while any(writer.poll() is None for writer in writers):
+
+    def have_ended():
         spend.total(MONDAY)  # reading part of the file must not lose the rest
-        time.sleep(0.005)
+        return all(writer.poll() is not None for writer in writers)
+
+    eventually(have_ended)
     assert spend.total(MONDAY).input_tokens == 300

@@ -21,6 +21,7 @@ from uuid import uuid4
 import httpx2
 import pytest
 
+from tests.polling import eventually
 from vaultos.testing.model_server import ModelServer
 
 SOUL = "Agent/Profiles/personal/SOUL.md"
@@ -62,14 +63,6 @@ def is_installed(kind):
         "slack": "slack_sdk",
     }
     return kind not in extras or bool(find_spec(extras[kind]))
-
-
-def until(find):
-    deadline = time.monotonic() + 120
-    while not (found := find()):
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.02)
-    return found
 
 
 @dataclass
@@ -245,12 +238,14 @@ class Served:
         file = self.folder / gateway / "in" / f"{sender} {chat or sender} {uuid4().hex}.txt"
         file.with_suffix(".part").write_text(text)
         file.with_suffix(".part").rename(file)
-        until(lambda: not file.exists())
+        eventually(lambda: not file.exists())
 
     def reply(self, words, gateway="desk"):
         """Waits for a message that holds these words."""
         folder = self.folder / gateway
-        return until(lambda: [t for f in folder.glob("*.md") if words in (t := f.read_text())])[0]
+        return eventually(
+            lambda: [t for f in folder.glob("*.md") if words in (t := f.read_text())]
+        )[0]
 
 
 @pytest.fixture(scope="session")
@@ -285,7 +280,7 @@ def serve_process(tmp_path_factory, site):
 
         try:
             headers = {"Authorization": f"Bearer {KEY}"}
-            url = until(address)[0]
+            url = eventually(address)[0]
             with httpx2.Client(base_url=url, headers=headers, timeout=120, trust_env=False) as http:
                 yield Served(folder, model, http)
         finally:

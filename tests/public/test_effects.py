@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.public.conftest import KEY, SETTINGS, Site, is_installed, until, write
+from tests.polling import eventually
+from tests.public.conftest import KEY, SETTINGS, Site, is_installed, write
 from vaultos import VaultosError
 from vaultos.testing.model_server import Reply
 
@@ -141,7 +142,7 @@ def test_delete_webhook(served, run, monkeypatch):
         gateways = run(f"status --json --vault '{served.root}'").json["gateways"]
         return [each["error"] for each in gateways if each["name"] == "phone" and each["error"]]
 
-    assert "'wrong'" in until(errors)[0]
+    assert "'wrong'" in eventually(errors)[0]
 
 
 def test_the_properties_of_a_skill(root, run):
@@ -177,7 +178,7 @@ def test_the_capture_settings(served, site):
     assert "Loose" in (inbox := (served.root / "Inbox.md").read_text())
     assert "\n- Oil the chain" in inbox
     assert "Emma" in (served.root / "Reading.md").read_text()
-    assert "Sencha" in until(lambda: list(served.root.glob("Pages/*.md")))[0].read_text()
+    assert "Sencha" in eventually(lambda: list(served.root.glob("Pages/*.md")))[0].read_text()
 
 
 def test_mode_and_the_commands_of_a_gateway(served):
@@ -226,4 +227,4 @@ def test_approval_seconds(served):
 
 def test_listen(served):
     write(served.root, {"Desk/Today.md": "- [x] @personal Are you there?\n"})
-    until(lambda: "Noted." in (served.root / "Desk/Today.md").read_text())
+    eventually(lambda: "Noted." in (served.root / "Desk/Today.md").read_text())

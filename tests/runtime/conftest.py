@@ -1,5 +1,3 @@
-import asyncio
-
 import pytest
 
 from vaultos.runtime.agent import Agent
@@ -28,9 +26,3 @@ def vault(make_vault):
 async def agent(vault, model):
     async with Agent(vault.root) as opened:
         yield opened
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.01)

@@ -3,7 +3,8 @@ from threading import Event
 
 import pytest
 
-from tests.runtime.conftest import SOUL, until
+from tests.polling import until
+from tests.runtime.conftest import SOUL
 from vaultos.agent.messages import ToolResult
 from vaultos.testing.model_server import Reply
 from vaultos.vault.journal import Journal
@@ -63,14 +64,15 @@ async def test_children_draw_on_the_parents_steps(agent, model, vault):
     assert answer.ending == "max_steps" and len(model.requests) == 3
 
 
-async def test_three_run_at_once(agent, model):
+async def test_three_run_at_once(agent, model, vault):
     release = Event()
     model.script(Reply(calls=[delegate(f"Task {n}") for n in range(5)]))
     model.respond = lambda request: Reply("Report", hold=release) if is_child(request) else "Done."
     turn = asyncio.create_task(agent.ask("Go"))
     await until(lambda: len(model.requests) == 4)
-    await asyncio.sleep(0.3)
-    assert len(model.requests) == 4
+    # A delegate makes its transcript as it starts, and before any of them can have asked.
+    started = [note for note in vault.root.rglob("*.md") if "door: delegate" in note.read_text()]
+    assert len(started) == 3 and len(model.requests) == 4
     release.set()
     assert (await turn).text == "Done." and sum(map(is_child, model.requests)) == 5
 

@@ -4,7 +4,8 @@ from threading import Event
 
 import pytest
 
-from tests.runtime.conftest import SOUL, until
+from tests.polling import until
+from tests.runtime.conftest import SOUL
 from vaultos.agent.events import TextDelta, ToolFinished, ToolStarted
 from vaultos.agent.messages import AssistantMessage, ToolResult, UserMessage
 from vaultos.agent.protocols import ModelError
@@ -27,10 +28,10 @@ async def test_reads_overlap_writes_do_not_and_results_keep_their_order(vault, m
     both_began, order = asyncio.Barrier(2), []
 
     @tool(read_only=True)
-    async def look(context, name: str, wait: float):
+    async def look(context, name: str, after: int):
         """Look."""
         await asyncio.wait_for(both_began.wait(), 30)
-        await asyncio.sleep(wait)
+        await until(lambda: len(order) >= after)
         order.append(name)
         return name
 
@@ -40,7 +41,7 @@ async def test_reads_overlap_writes_do_not_and_results_keep_their_order(vault, m
         order.append(name)
         return name
 
-    looks = [("look", {"name": "slow", "wait": 0.05}), ("look", {"name": "quick", "wait": 0})]
+    looks = [("look", {"name": "slow", "after": 1}), ("look", {"name": "quick", "after": 0})]
     model.script(Reply(calls=[*looks, ("touch", {"name": "write"})]), "Done.")
     extensions = Extensions(toolsets=[Toolset("own", "", [look, touch])])
     async with Agent(vault.root, extensions=extensions) as agent:

@@ -6,7 +6,7 @@ from threading import Event
 
 import pytest
 
-from tests.runtime.conftest import until
+from tests.polling import until
 from vaultos.agent.messages import ToolResult
 from vaultos.errors import NotFound
 from vaultos.runtime.agent import Agent

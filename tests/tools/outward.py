@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-import time
 from dataclasses import replace
 
 import psutil
 import pytest
 
+from tests.polling import until
 from vaultos.agent.messages import ToolCall, UserMessage
 from vaultos.config import Config
 from vaultos.index.local import LocalIndex
@@ -79,13 +79,6 @@ def talk(make_vault, config):
             conversation.context.index.close()
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-
-
 def is_gone(pid):
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
@@ -95,7 +88,7 @@ def is_gone(pid):
 
 async def cancel_when(work, condition):
     task = asyncio.create_task(work)
-    await asyncio.to_thread(eventually, condition)
+    await until(condition)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task

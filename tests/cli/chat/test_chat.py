@@ -5,11 +5,11 @@ import re
 import select
 import subprocess
 import sys
-import time
 from threading import Event
 
 import pytest
 
+from tests.polling import eventually
 from tests.runtime.conftest import NOTES
 from vaultos.testing.model_server import Reply
 
@@ -36,11 +36,13 @@ class Terminal:
         os.write(self.descriptor, keys.encode())
 
     def wait(self, condition):
-        deadline = time.monotonic() + 120
-        while not condition():
-            assert time.monotonic() < deadline, self._text()
-            if select.select([self.descriptor], [], [], 0.02)[0]:
-                self.raw += os.read(self.descriptor, 65536)
+        def holds():
+            if select.select([self.descriptor], [], [], 0)[0]:
+                self.raw += (shown := os.read(self.descriptor, 65536))
+                print(shown.decode(errors="replace"), end="")  # for the report of a failure
+            return condition()
+
+        eventually(holds)
 
     def expect(self, words):
         """After what was expected last. A redraw may skip over spaces, so none count."""

@@ -9,7 +9,8 @@ from prompt_toolkit.input import create_pipe_input
 from prompt_toolkit.output import DummyOutput
 from rich.cells import cell_len
 
-from tests.runtime.conftest import NOTES, SOUL, until
+from tests.polling import until
+from tests.runtime.conftest import NOTES, SOUL
 from vaultos.agent.events import Notice, TextDelta, ToolFinished, ToolStarted
 from vaultos.agent.messages import ToolCall, ToolResult
 from vaultos.agent.protocols import Approval

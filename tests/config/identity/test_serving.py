@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from tests.cli.test_serve import until
 from tests.config.identity.conftest import copy, copy_and_delete, far, rename
 from tests.gateway.platforms.telegram.bot_api import OWNER, TOKEN, BotApi
+from tests.polling import eventually
 from vaultos.gateway.delivery import gateways_of
 from vaultos.gateway.serve.process import unit_for
 from vaultos.vault.vault import Vault
@@ -48,20 +48,20 @@ def test_the_bot_follows_its_vault_and_no_other(make_vault, config, api, serve, 
     first = make_vault({"Tea.md": "Oolong\n"})
     process, unit = serve(first), unit_for(config, first.root, "linux").path
     api.say("Let me in")
-    code = until(api.texts)[0].strip("`").split()[-1]
+    code = eventually(api.texts)[0].strip("`").split()[-1]
     command(first, "pair", "approve", code)
 
     renamed = rename(first, tmp_path / "Notes")
     api.say("after the rename")
-    until(lambda: holds(renamed, "after the rename"))
+    eventually(lambda: holds(renamed, "after the rename"))
 
     moved = copy_and_delete(renamed, far(tmp_path))
     renamed.root.mkdir()
     (renamed.root / "Other.md").write_text("Another vault.\n")
     api.say("while it was lost")
-    until(lambda: any("Not saved yet" in text for text in api.texts()))
+    eventually(lambda: any("Not saved yet" in text for text in api.texts()))
     assert str(OWNER) in command(moved, "pair", "list").stdout
-    until(lambda: holds(moved, "while it was lost"))
+    eventually(lambda: holds(moved, "while it was lost"))
     assert not holds(renamed, "while it was lost")
     assert str(OWNER) not in command(renamed, "pair", "list").stdout
 
@@ -72,7 +72,7 @@ def test_the_bot_follows_its_vault_and_no_other(make_vault, config, api, serve, 
     assert "Stopped serve" in command(moved, "stop").stdout and process.wait(60) == 0
     serve(first)  # as a unit would
     api.say("after a restart")
-    until(lambda: holds(moved, "after a restart"))
+    eventually(lambda: holds(moved, "after a restart"))
     assert unit_for(config, moved.root, "linux").path == unit
 
 
@@ -82,7 +82,7 @@ def test_the_bot_waits_out_a_restore(make_vault, config, api, serve, command, tm
     config.path.write_text(config.path.read_text() + f"vault = '{vault.root}'" * named)
     process = serve(vault)
     api.say("Let me in")
-    command(vault, "pair", "approve", until(api.texts)[0].strip("`").split()[-1])
+    command(vault, "pair", "approve", eventually(api.texts)[0].strip("`").split()[-1])
     command(vault, "stop")
     process.wait(60)
 
@@ -93,7 +93,7 @@ def test_the_bot_waits_out_a_restore(make_vault, config, api, serve, command, tm
     shutil.rmtree(old.root)
     serve(vault)
     api.say("after the restore")
-    until(lambda: holds(vault, "after the restore"))
+    eventually(lambda: holds(vault, "after the restore"))
     assert "meanwhile" in command(vault, "history").stdout
 
 

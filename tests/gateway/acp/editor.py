@@ -89,8 +89,3 @@ async def editor_on(vault, *arguments):
             yield editor
     editor.errors = log.read_text()
     assert "Traceback" not in editor.errors, editor.errors
-
-
-async def until(condition):
-    while not condition():
-        await asyncio.sleep(0.02)

@@ -11,8 +11,9 @@ import acp
 import pytest
 from acp import schema
 
-from tests.gateway.acp.editor import editor_on, embedded, image, link, until
+from tests.gateway.acp.editor import editor_on, embedded, image, link
 from tests.gateway.test_inert import LOADING, URL, loaded
+from tests.polling import until
 from vaultos.cli.app import run
 from vaultos.testing.model_server import Reply
 

@@ -5,7 +5,8 @@ from threading import Event
 
 import pytest
 
-from tests.gateway.contract import DELETE_TEA, until
+from tests.gateway.contract import DELETE_TEA
+from tests.polling import until
 from vaultos.gateway.adapter import Undeliverable
 from vaultos.gateway.messages import Attachment, Chat
 from vaultos.runtime.session import pool

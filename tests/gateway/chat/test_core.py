@@ -1,6 +1,5 @@
 """Who gets in, where messages go, and how they get out."""
 
-import asyncio
 import stat
 import sys
 import time
@@ -9,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.gateway.contract import until
+from tests.polling import until
 from vaultos.cli.app import run
 from vaultos.cli.serve import gateways_section
 from vaultos.config import Config
@@ -247,7 +246,9 @@ async def test_a_home_device_that_is_renamed_says_so_once(bench, config):
 
 async def test_an_idle_serve_claims_the_home_device_and_calls_no_model(bench, model):
     await bench.start(with_tasks=True)
-    await asyncio.sleep(0.3)
+    await until(lambda: bench.server.hub.state("scheduler").get("looked"))
+    await bench.say("/help")
+    await bench.hears("/undo")
     assert read_settings(bench.vault).text("home_device") == Config().device
     await bench.stop()
     Config().path.write_text('device = "other"\n' + Config().path.read_text())

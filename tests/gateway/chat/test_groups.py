@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.gateway.contract import until
+from tests.polling import until
 from vaultos.agent.messages import Context
 from vaultos.cli.app import run
 from vaultos.gateway.messages import Chat

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 import httpx2
 import pytest
 
-from tests.gateway.contract import PATIENCE
+from tests.polling import PATIENCE, until
 from vaultos.config import Config
 from vaultos.gateway.cockpit.local import serving_cockpit
 from vaultos.gateway.http.server import listen
@@ -57,9 +57,11 @@ class Api:
         """A job has nobody to ask."""
         model.script(call, "It waits.")
         await self.post("jobs/run", path="Agent/Profiles/personal/Jobs/Tidy.md")
-        async with asyncio.timeout(PATIENCE):
-            while (await self.get("jobs"))["jobs"][0]["runs"][0]["status"] == "running":
-                await asyncio.sleep(0.05)
+
+        async def has_ended():
+            return (await self.get("jobs"))["jobs"][0]["runs"][0]["status"] != "running"
+
+        await until(has_ended)
         return (await self.get("proposals"))[-1]
 
     def _read(self, response, status):

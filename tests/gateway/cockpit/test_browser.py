@@ -12,8 +12,8 @@ from threading import Event
 import pytest
 
 from tests.gateway.cockpit.conftest import TEA, calling, editing
-from tests.gateway.contract import until
 from tests.gateway.http.conftest import KEY, Door
+from tests.polling import until
 from tests.speech import test_local
 from vaultos.runtime.store import State, Store
 from vaultos.speech.synthesis import speak

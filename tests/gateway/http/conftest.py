@@ -6,7 +6,8 @@ import httpx2
 import openai
 import pytest
 
-from tests.gateway.contract import NOTES, PATIENCE, until
+from tests.gateway.contract import NOTES
+from tests.polling import PATIENCE, until
 from vaultos.agent import history
 from vaultos.agent.messages import UserMessage
 from vaultos.agent.transcript.store import Transcript

@@ -6,9 +6,10 @@ from threading import Event
 import openai
 import pytest
 
-from tests.gateway.contract import DELETE_TEA, until
+from tests.gateway.contract import DELETE_TEA
 from tests.gateway.http.conftest import KEY
 from tests.gateway.test_inert import LOADING, URL, loaded
+from tests.polling import until
 from vaultos.gateway.http import completions
 from vaultos.testing.model_server import Reply
 

@@ -3,8 +3,8 @@ from threading import Event
 
 import pytest
 
-from tests.gateway.contract import until
 from tests.gateway.http.conftest import OTHER_KEY, last_line, words
+from tests.polling import until
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio

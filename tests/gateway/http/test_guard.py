@@ -1,7 +1,7 @@
 import pytest
 
-from tests.gateway.contract import until
 from tests.gateway.http.conftest import KEY, OTHER_KEY
+from tests.polling import until
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
 from vaultos.gateway.adapter import Link

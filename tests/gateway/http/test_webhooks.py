@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from tests.gateway.contract import until
 from tests.gateway.http.conftest import KEY, OTHER_KEY
+from tests.polling import until
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio

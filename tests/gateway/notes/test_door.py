@@ -6,8 +6,9 @@ from threading import Event
 import pytest
 
 from tests.capture.conftest import Phone
-from tests.gateway.contract import DELETE_TEA, NOTES, until
+from tests.gateway.contract import DELETE_TEA, NOTES
 from tests.gateway.test_inert import LOADING, loaded
+from tests.polling import until
 from vaultos.cli.app import run
 from vaultos.config import Config
 from vaultos.gateway.hub import Hub

@@ -1,5 +1,4 @@
 import os
-import time
 
 from vaultos.index.types import SearchRequest
 
@@ -8,14 +7,6 @@ def found(index, query, **fields):
     """The paths that a keyword search gives."""
     request = SearchRequest(query, **{"mode": "keyword", "limit": 1000, **fields})
     return [hit.path for hit in index.search(request).hits]
-
-
-def eventually(check, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return result
 
 
 def is_alive(pid):

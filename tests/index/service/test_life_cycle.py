@@ -12,7 +12,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.index.service.helpers import eventually, found, is_alive, without_a_model
+from tests.index.service.helpers import found, is_alive, without_a_model
+from tests.polling import eventually
 from vaultos.config import Config
 from vaultos.errors import NotFound
 from vaultos.index.connect import open_index

@@ -8,12 +8,14 @@ import random
 import shutil
 import time
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 from watchdog.events import EventsLostEvent
 from watchdog.observers import Observer
 
-from tests.index.service.helpers import eventually, found, without_a_model
+from tests.index.service.helpers import found, without_a_model
+from tests.polling import eventually
 from vaultos.config import Config
 from vaultos.errors import Unreadable
 from vaultos.index.connect import open_index
@@ -74,7 +76,7 @@ def test_a_rescan_finds_what_no_event_told(make_vault, watch, no_vectors, monkey
     vault = make_vault({"Pear.md": "pear"})
     index = watch(vault)
     scanned = index.status().last_scan
-    time.sleep(1.05)
+    eventually(lambda: time.time() >= datetime.fromisoformat(scanned).timestamp() + 1)
     (vault.root / "Jam.md").write_text("quince")
     assert found(index, "quince") == ["Jam.md"]
     assert index.status().last_scan > scanned > ""
@@ -102,9 +104,10 @@ def test_one_save_is_one_reindex_and_reads_are_none(make_vault, watch, events_on
         (vault.root / "Tea.md").read_text()
         (vault.root / ".obsidian/workspace.json").write_text("{}")
         assert found(index, "oolong") == ["Tea.md"]
-    time.sleep(4 * watched.SETTLE_SECONDS)
-    assert refreshes == [(["Tea.md"], 1)]
-    assert not index.is_busy()
+    save_atomically(vault.root / "Last.md", "events come in order", ".Last.md.tmp")
+    eventually(lambda: any("Last.md" in paths for paths, _ in refreshes))
+    assert refreshes == [(["Tea.md"], 1), (["Last.md"], 1)]
+    eventually(lambda: not index.is_busy())
 
 
 def test_saving_the_same_text_again_changes_nothing(make_vault, watch, events_only, refreshes):
@@ -244,7 +247,7 @@ def test_random_changes_end_as_a_fresh_index(seed, make_vault, watch, events_onl
     for _ in range(150):
         change_at_random(chance, vault.root, tmp_path / "outside")
         if chance.random() < 0.1:
-            time.sleep(0.01)
+            index.watcher.changed.wait(0.01)  # a search amid the events
             found(index, "quince")
 
     other = Config(tmp_path / "other-home")

@@ -7,7 +7,8 @@ from contextlib import closing, suppress
 
 import pytest
 
-from tests.index.service.helpers import eventually, without_a_model
+from tests.index.service.helpers import without_a_model
+from tests.polling import eventually
 from vaultos.errors import UsageError, VaultosError
 from vaultos.index.local import LocalIndex
 from vaultos.index.service import server

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.runtime.conftest import SOUL, until
+from tests.polling import until
+from tests.runtime.conftest import SOUL
 from vaultos.agent.events import Recalled, TextDelta, ToolStarted
 from vaultos.errors import UsageError, VaultosError
 from vaultos.runtime.agent import Agent

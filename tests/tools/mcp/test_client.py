@@ -11,8 +11,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.polling import eventually
 from tests.tools import outward
-from tests.tools.outward import Somebody, cancel_when, eventually, is_gone
+from tests.tools.outward import Somebody, cancel_when, is_gone
 from vaultos.config.redaction import REDACTED
 
 talk = outward.talk

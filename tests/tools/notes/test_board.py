@@ -4,7 +4,7 @@ from threading import Event
 
 import pytest
 
-from tests.runtime.conftest import until
+from tests.polling import until
 from tests.runtime.test_delegates import is_child
 from vaultos.agent.messages import ToolResult
 from vaultos.runtime.agent import Agent

@@ -7,8 +7,9 @@ import subprocess
 
 import pytest
 
+from tests.polling import eventually
 from tests.tools import outward
-from tests.tools.outward import Somebody, eventually
+from tests.tools.outward import Somebody
 
 talk = outward.talk
 collect_ignore_glob = ["test_*"] if os.name == "nt" else []

@@ -6,7 +6,8 @@ import sys
 import psutil
 import pytest
 
-from tests.tools.outward import cancel_when, eventually
+from tests.polling import eventually
+from tests.tools.outward import cancel_when
 from tests.tools.shell.conftest import needs
 from vaultos.agent import tokens
 

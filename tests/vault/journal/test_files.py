@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests.polling import eventually
 from vaultos.errors import Conflict, EditRefused
 from vaultos.vault.journal import files, swap
 from vaultos.vault.journal.files import write_file
@@ -74,7 +75,7 @@ def test_creation_time_stays(make_vault):
 
     vault = make_vault({"Note.md": "a"})
     before = created()
-    time.sleep(0.2)
+    eventually(lambda: time.time() > before + 0.1)  # a new file would now differ
     write_file(vault, "Note.md", b"a word", b"a")
     assert created() == pytest.approx(before, abs=0.01)
 

@@ -6,8 +6,9 @@ from email.utils import formatdate
 
 import pytest
 
-from tests.gateway.contract import DELETE_TEA, until
+from tests.gateway.contract import DELETE_TEA
 from tests.gateway.platforms.mail.letters import AGENT, AUTHSERV, OWNER, STRANGER, answer, letter
+from tests.polling import until
 from vaultos.config import Config
 from vaultos.gateway.chat import queues
 from vaultos.gateway.platforms.mail import adapter, reading

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from tests.gateway.contract import DELETE_TEA, until
+from tests.gateway.contract import DELETE_TEA
+from tests.polling import until
 from vaultos.config import Config
 from vaultos.gateway.messages import Chat, Outgoing
 from vaultos.gateway.serve.supervisor import serving

@@ -3,9 +3,10 @@ import socket
 
 import pytest
 
-from tests.gateway.contract import Bench, until
+from tests.gateway.contract import Bench
 from tests.gateway.platforms.team import discord_api, slack_api
 from tests.gateway.platforms.team.platforms import DiscordPlatform, SlackPlatform
+from tests.polling import until
 from vaultos.config import Config
 from vaultos.gateway.serve.supervisor import serving
 from vaultos.runtime.store import State

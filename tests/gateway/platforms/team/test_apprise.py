@@ -8,9 +8,10 @@ import sys
 
 import pytest
 
-from tests.gateway.contract import Platform, until
+from tests.gateway.contract import Platform
 from tests.gateway.platforms.team.loopback import Loopback
 from tests.gateway.test_inert import LOADING, URL, loaded
+from tests.polling import until
 from vaultos.config import Config
 from vaultos.gateway.delivery import Delivery
 

@@ -10,8 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.gateway.contract import DELETE_TEA, until
+from tests.gateway.contract import DELETE_TEA
 from tests.gateway.platforms.team.loopback import Loopback
+from tests.polling import until
 from vaultos.errors import VaultosError
 from vaultos.gateway.chat.inbox import Inbox
 from vaultos.gateway.platforms import team
@@ -102,7 +103,8 @@ async def test_a_file_that_is_larger_than_it_said_is_refused(bench, api, monkeyp
 async def test_what_came_while_serve_was_down_is_taken_once_and_in_order(bench, platform, api):
     bench.configure(mode="capture")
     await api.say("from before the first start")
-    await asyncio.sleep(0.01)  # ids have the clock's milliseconds
+    said = time.time()
+    await until(lambda: time.time() > said + 0.002)  # ids have the clock's milliseconds
     await bench.start()
     await api.say("early words")
     opening = await api.say("an opening", channel=platform.channel)

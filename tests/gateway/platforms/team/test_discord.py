@@ -1,7 +1,8 @@
 import pytest
 
-from tests.gateway.contract import DELETE_TEA, until
+from tests.gateway.contract import DELETE_TEA
 from tests.gateway.platforms.team.discord_api import BOT, GENERAL, STRANGER, Refusal, user
+from tests.polling import until
 
 pytestmark = [pytest.mark.full, pytest.mark.anyio]
 

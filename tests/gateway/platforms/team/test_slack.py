@@ -1,8 +1,9 @@
 import pytest
 
-from tests.gateway.contract import DELETE_TEA, until
+from tests.gateway.contract import DELETE_TEA
 from tests.gateway.platforms.team.loopback import Loopback
 from tests.gateway.platforms.team.slack_api import APP_TOKEN, GENERAL, STRANGER
+from tests.polling import until
 
 pytestmark = [pytest.mark.full, pytest.mark.anyio]
 

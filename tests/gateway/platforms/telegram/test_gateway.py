@@ -8,8 +8,9 @@ from threading import Event
 import httpx2
 import pytest
 
-from tests.gateway.contract import DELETE_TEA, until
+from tests.gateway.contract import DELETE_TEA
 from tests.gateway.platforms.telegram.bot_api import BOT, GROUP, OWNER, STRANGER, TOKEN, Refusal
+from tests.polling import until
 from vaultos import speech
 from vaultos.capture import lost
 from vaultos.runtime.store import State
