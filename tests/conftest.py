@@ -1,18 +1,27 @@
+import gc
 import logging
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import pytest
+import trustme
 from hypothesis import HealthCheck, settings
 
+from tests.warm import vaultos_command
+from tests.warm_server import warm_server
 from vaultos.config import Config
+from vaultos.index.vectors import embedders
 from vaultos.testing.model_server import ModelServer
 from vaultos.vault.vault import Vault
 
 EXAMPLE_VAULT = Path(__file__).parent.parent / "example-vault"
+RAM_DISK = "/dev/shm"
 
 settings.register_profile(
     "seeded",
@@ -24,8 +33,85 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """What makes the workers, and the processes that they start, quicker."""
+    sys.dont_write_bytecode = False
+    if hasattr(config, "workerinput"):
+        return
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # glibc would hand back, and fault in again, the megabytes that each index writer takes.
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+    if sys.platform == "linux":
+        if has_ram_disk():  # where flushing a file costs nothing
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", RAM_DISK)
+        stack = ExitStack()
+        stack.enter_context(warm_server())
+        config.add_cleanup(stack.close)
+
+
+def has_ram_disk():
+    """A container's is often too small, or runs no programs."""
+    if not os.access(RAM_DISK, os.W_OK):
+        return False
+    disk = os.statvfs(RAM_DISK)
+    return disk.f_bavail * disk.f_frsize > 2**31 and not disk.f_flag & os.ST_NOEXEC
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Imports make a million lasting objects, which every full collection would walk."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
+
+
+@pytest.fixture
+def tmp_path(request, tmp_path):
+    """pytest's own, which may be in memory, unless the test is marked `disk` or `full`."""
+    if not any(map(request.node.get_closest_marker, ("disk", "full"))):
+        yield tmp_path
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        # One level down, since a vault that has gone is looked for in the folders around it.
+        (inner := Path(folder).resolve() / "test").mkdir()
+        yield inner
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_embedder():
+    """The real model, downloaded once, loaded once, and run once for each text."""
+    load, loaded = embedders.OnnxEmbedder._load, {}
+
+    def load_once(self):
+        files = tuple(map(self._file, embedders.ONNX_FILES))
+        if files not in loaded:
+            loaded[files] = load(self)
+        return loaded[files]
+
+    with tempfile.TemporaryDirectory() as home, suppress(embedders.EmbedderError):
+        for name in embedders.ONNX_FILES:
+            embedders.OnnxEmbedder(Config(Path(home)))._file(name)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(embedders.OnnxEmbedder, "_load", load_once)
+        patch.setattr(embedders, "_run", lru_cache(4096)(embedders._run))
+        yield
+
+
+@pytest.fixture(scope="session")
+def lone_certificate(tmp_path_factory):
+    file = tmp_path_factory.mktemp("tls") / "authority.pem"
+    trustme.CA().cert_pem.write_to_path(file)
+    return file
+
+
 @pytest.fixture(autouse=True)
-def isolated_device(request, tmp_path, monkeypatch):
+def isolated_device(request, tmp_path, monkeypatch, lone_certificate):
     """A scratch device folder and no keys, so that no test can make a paid call."""
     for name in list(os.environ):
         if name.startswith("VAULTOS_") and not name.startswith("VAULTOS_LIVE_"):
@@ -35,6 +121,9 @@ def isolated_device(request, tmp_path, monkeypatch):
         )
         if is_credential and not request.node.get_closest_marker("live"):
             monkeypatch.delenv(name, raising=False)
+    if not any(map(request.node.get_closest_marker, ("live", "full"))):
+        # Each HTTP client would read the system's certificates, and none is needed on loopback.
+        monkeypatch.setenv("SSL_CERT_FILE", str(lone_certificate))
     monkeypatch.setenv("VAULTOS_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))  # the system trash
     monkeypatch.setenv("VAULTOS_NO_SERVICE", "1")
@@ -95,11 +184,15 @@ def example_vault(tmp_path):
 
 @pytest.fixture
 def cli(tmp_path):
-    """cli(vault, "search", "tea") runs the real command, and checks its exit code."""
+    """cli(vault, "search", "tea") runs the real command, and checks its exit code.
 
-    def run(vault, *arguments, code=0, stdin="", env=None):
+    It is a fork of a warm process (see warm.py). With `fresh` or `env`, it is a new interpreter.
+    """
+
+    def run(vault, *arguments, code=0, stdin="", env=None, fresh=False):
+        command = [sys.executable, "-m", "vaultos"] if fresh or env else vaultos_command()
         result = subprocess.run(
-            [sys.executable, "-m", "vaultos", *arguments, "--vault", str(vault.root)],
+            [*command, *arguments, "--vault", str(vault.root)],
             input=stdin,
             capture_output=True,
             encoding="utf-8",

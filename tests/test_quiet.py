@@ -20,7 +20,7 @@ def home(tmp_path, monkeypatch):
 
 
 def test_embedding_starts_no_telemetry(home, make_vault, cli):
-    assert "none pending" in cli(make_vault({"Tea.md": "Oolong."}), "index").stdout
+    assert "none pending" in cli(make_vault({"Tea.md": "Oolong."}), "index", fresh=True).stdout
     assert not list(home.rglob(".onnxruntime"))
 
 

@@ -15,6 +15,7 @@ import pytest
 
 from tests.loopback import QuietHandler, answering
 from tests.tools.desk import ESSAY, HOME, SOUL, pdf, soul
+from tests.warm import vaultos_command
 from vaultos.agent.events import ToolFinished
 from vaultos.config import Config
 from vaultos.runtime.agent import Agent
@@ -309,8 +310,8 @@ async def test_through_the_sandboxed_shell(names, vault, config, model, site):
 
 @with_names
 async def test_through_the_mcp_client(names, vault, config, site):
-    arguments = ["-m", "vaultos", "mcp", "--vault", str(vault.root)]
-    server = mcp.StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
+    program, *arguments = *vaultos_command(), "mcp", "--vault", str(vault.root)
+    server = mcp.StdioServerParameters(command=program, args=arguments, env=dict(os.environ))
     notes = (toolset for toolset in all_toolsets(Config()) if toolset.name in GROUPS["notes"])
     async with mcp.Client(server) as client:
         tools = (await client.list_tools()).tools

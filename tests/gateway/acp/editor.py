@@ -2,11 +2,12 @@
 
 import asyncio
 import os
-import sys
 from contextlib import asynccontextmanager
 
 import acp
 from acp import schema
+
+from tests.warm import vaultos_command
 
 
 def text(words):
@@ -78,7 +79,7 @@ class Editor:
 @asynccontextmanager
 async def editor_on(vault, *arguments):
     editor, log = Editor(vault.root), vault.root.parent / "acp.log"
-    command = (sys.executable, "-m", "vaultos", "acp", "--vault", str(vault.root), *arguments)
+    command = (*vaultos_command(), "acp", "--vault", str(vault.root), *arguments)
     with log.open("wb") as errors:
         options = {"stderr": errors, "limit": 2**24, "shutdown_timeout": 60}
         spawned = acp.spawn_agent_process(
