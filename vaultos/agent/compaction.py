@@ -16,6 +16,7 @@ from vaultos.agent.messages import (
 )
 from vaultos.agent.protocols import Compactor, Model, ModelError, Request
 from vaultos.errors import VaultosError
+from vaultos.threads import uninterrupted
 
 # Shares of the room for messages. They are small so that the prefix restarts seldom.
 _TAIL, _SUMMARY, _ENOUGH = 0.15, 0.08, 0.25
@@ -52,7 +53,7 @@ class Window:
         return estimate
 
     async def fit(self, conversation: Conversation) -> None:
-        if self.used(conversation) > self.limit:
+        if await uninterrupted(self.used, conversation) > self.limit:
             await self.shrink(conversation)
 
     async def shrink(self, conversation: Conversation, summarise: bool = False) -> bool:
@@ -61,14 +62,15 @@ class Window:
         messages = [*before, *since]
         if not prefix or not messages:
             return False
-        request = conversation.request()
+        request = await uninterrupted(conversation.request)
         fixed = tokens.count_request(replace(request, messages=()))
         # A provider can refuse less than the window that we know of.
         room = max(min(self.limit, tokens.count_request(request)) - fixed, 0)
         cut = _tail_start(messages, int(room * _TAIL))
         old = [history.pruned(message) for message in messages[:cut]]
         whole = len(messages) - cut
-        smaller = replace(self.fresh(), summary=prefix.summary, kept=len(messages), whole=whole)
+        fresh = await uninterrupted(self.fresh)
+        smaller = replace(fresh, summary=prefix.summary, kept=len(messages), whole=whole)
         earlier = prefix.summary.text if prefix.summary else ""
         left = tokens.count(earlier) + sum(map(tokens.count_message, [*old, *messages[cut:]]))
         if old and (summarise or left > room * _ENOUGH):
@@ -76,13 +78,13 @@ class Window:
             if text := await self._summarise(earlier, old, budget):
                 text += _open_request(messages, cut, budget)
                 summary = Context("summary", text)
-                return self._restart(
+                return await self._restart(
                     conversation, replace(smaller, summary=summary, kept=whole), "summarised"
                 )
         already = len(before) - prefix.whole if prefix.whole is not None else 0
         if old[max(already, 0) :] == messages[max(already, 0) : cut]:
             return False
-        return self._restart(conversation, smaller, "pruned")
+        return await self._restart(conversation, smaller, "pruned")
 
     async def _summarise(self, earlier: str, messages: Sequence[Message], budget: int) -> str:
         try:
@@ -93,8 +95,8 @@ class Window:
             return ""
         return tokens.clip(text, budget)
 
-    def _restart(self, conversation: Conversation, prefix: Prefix, how: str) -> bool:
-        conversation.add(replace(prefix, reason=f"older messages were {how}"))
+    async def _restart(self, conversation: Conversation, prefix: Prefix, how: str) -> bool:
+        await uninterrupted(conversation.add, replace(prefix, reason=f"older messages were {how}"))
         self.emit(Notice(f"Older messages were {how} to save space. The transcript has them all."))
         return True
 

@@ -8,10 +8,11 @@ from typing import Literal
 
 from vaultos.agent import tokens
 from vaultos.agent.compaction import Window
-from vaultos.agent.conversation import Conversation
+from vaultos.agent.conversation import Added, Conversation
 from vaultos.agent.events import Emit, Event, Retrying, TextDelta, ToolFinished, ToolStarted
 from vaultos.agent.messages import AssistantMessage, Stop, Text, ToolCall, ToolResult, UserMessage
 from vaultos.agent.protocols import Limit, Limits, Model, ModelError, Tools
+from vaultos.threads import uninterrupted
 
 Ending = Stop | Limit | Literal["repeating"]
 
@@ -35,11 +36,11 @@ class Loop:
 
     async def run(self) -> Ending:
         for call in self.conversation.unanswered():
-            self.conversation.add(self.tools.recover(call))
+            await self._add(await uninterrupted(self.tools.recover, call))
         while True:
             while self.inbox:
-                self.conversation.add(self.inbox.pop(0))
-            if limit := self.limits.take_step():
+                await self._add(self.inbox.pop(0))
+            if limit := await self.limits.take_step():
                 return limit
             reply = await self._ask()
             await self._run_calls(reply.calls)
@@ -74,9 +75,9 @@ class Loop:
         except asyncio.CancelledError:
             if heard:
                 parts = (Text("".join(heard)),)
-                self.conversation.add(AssistantMessage(parts, self.model.name, "interrupted"))
+                await self._add(AssistantMessage(parts, self.model.name, "interrupted"))
             raise
-        return self.conversation.add(reply)
+        return await self._add(reply)
 
     async def _run_calls(self, calls: Sequence[ToolCall]) -> None:
         """Reads that are side by side run at once. Writes run alone, and results keep order."""
@@ -85,13 +86,16 @@ class Loop:
             batch = list(takewhile(self.tools.may_overlap, calls[: room // each])) or calls[:1]
             calls = calls[len(batch) :]
             for finished in await asyncio.gather(*map(self._run_call, batch)):
-                room -= tokens.count_message(self._record(finished))
+                room -= tokens.count_message(await self._record(finished))
         for call in calls:
             self.emit(ToolStarted(call))
-            self._record(ToolFinished(call, ToolResult(call.id, call.name, _NO_ROOM, True)))
+            await self._record(ToolFinished(call, ToolResult(call.id, call.name, _NO_ROOM, True)))
 
-    def _record(self, finished: ToolFinished) -> ToolResult:
-        result = self.conversation.add(finished.result)
+    async def _add(self, entry: Added) -> Added:
+        return await uninterrupted(self.conversation.add, entry)
+
+    async def _record(self, finished: ToolFinished) -> ToolResult:
+        result = await self._add(finished.result)
         self.emit(ToolFinished(finished.call, result, finished.diff))
         return result
 

@@ -84,7 +84,7 @@ Limit = Literal["max_steps", "budget"]
 
 
 class Limits(Protocol):
-    def take_step(self) -> Limit | None:
+    async def take_step(self) -> Limit | None:
         """Count one more model call, or name the limit that forbids it."""
 
 

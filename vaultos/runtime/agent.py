@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from pathlib import Path
 from threading import Thread
@@ -10,7 +10,7 @@ from typing import Self
 
 from vaultos.agent.events import Emit, Notice, ignore
 from vaultos.agent.messages import Context, Entry, Rewind, UserMessage
-from vaultos.agent.protocols import Person
+from vaultos.agent.protocols import Model, Person
 from vaultos.agent.transcript.store import Sessions, Transcript
 from vaultos.config import Config
 from vaultos.errors import ConfigError, Conflict, UsageError
@@ -36,6 +36,7 @@ from vaultos.runtime.sessions import (
     own_copy,
 )
 from vaultos.runtime.turn import take_turn
+from vaultos.threads import threadsafe, uninterrupted
 from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.tools.registry import profile_toolsets, select
 from vaultos.tools.tool import Shared, ToolContext
@@ -172,17 +173,20 @@ class Agent:
 
     async def new(self, profile: str | None = None) -> None:
         """Leave this conversation. The next turn starts one, with another profile if named."""
-        chosen = self.read_profile(profile or self.profile.name)
+        chosen = await asyncio.to_thread(self.read_profile, profile or self.profile.name)
         await self._leave("on_session_reset", "new")
         self.reviewer.begin()
         self.profile = chosen
 
     async def resume(self, name: str | None = None) -> None:
         """Go on with the named conversation, or with the latest from this door."""
-        found = self.sessions.find(name) if name else self.sessions.latest(self.door)
+        found = await asyncio.to_thread(
+            lambda: self.sessions.find(name) if name else self.sessions.latest(self.door)
+        )
+        unsaved = await asyncio.to_thread(found.read) if self.dry_run else []
         await self._leave("on_session_finalize", "resume")
         self.reviewer.begin()
-        self.transcript, self._unsaved = found, found.read() if self.dry_run else []
+        self.transcript, self._unsaved = found, unsaved
 
     def reopen(self, path: str) -> bool:
         """Go on in the transcript that was made under this path. False if it has been deleted."""
@@ -204,22 +208,24 @@ class Agent:
         self._check_idle()
         asked = to_take_back(self.entries())
         self._branch_if_foreign(ignore)
-        self.prepare().conversation.add(Rewind())
+        if self.transcript and not self.dry_run:
+            self.transcript.append(Rewind(), self.entries())
+        else:
+            self._unsaved.append(Rewind())
         return asked
 
     async def compact(self, emit: Emit = ignore) -> bool:
         """Summarise the older messages now. False if there were none."""
         self._check_idle()
-        self._branch_if_foreign(emit)
-        with one_turn_at_a_time(self.vault, self.config, self.session):
-            run = self.prepare(emit)
+        await uninterrupted(self._branch_if_foreign, threadsafe(emit))
+        with ExitStack() as stack:
+            await uninterrupted(stack.enter_context, self._transcript_lock())
+            run = await self.prepare_in_thread(emit)
             return await run.window.shrink(run.conversation, summarise=True)
 
     def prepare(self, emit: Emit = ignore, label: str = "") -> Run:
         """The next turn's parts, wired. Nothing is written or sent until it is run."""
-        config, profile, name = self.config, self.profile, self.model_name
-        if not name:
-            raise ConfigError(f"No model is set. {SET_UP}")
+        config, profile, models = self.config, self.profile, self._open_models()
         vault = (Draft if self.dry_run else Vault)(self.vault.root, profile.scope)
         turn = Turn(config.redact(label)[:200], self.origin, profile.name, self.session)
         hooks = self.extensions.hooks
@@ -230,7 +236,6 @@ class Agent:
         toolsets = profile_toolsets(profile, config, self.extensions.toolsets)
         if self.toolsets is not None:
             toolsets = select(toolsets, self.toolsets, config)
-        models = self._models.main(config, profile, name), self._models.small(config, profile, name)
         extensions = self.extensions
         if self.group:
             toolsets = [toolset for toolset in toolsets if toolset.name != "memory"]
@@ -239,6 +244,11 @@ class Agent:
         sessions, transcript = (None, None) if self.dry_run else (self.sessions, self.transcript)
         host = Delegator(self._team, wiring, sessions, self.session, emit)
         return Run(wiring, replace(context, host=host), self.entries(), transcript, emit)
+
+    async def prepare_in_thread(self, emit: Emit = ignore, label: str = "") -> Run:
+        """`prepare`, for a caller on the event loop."""
+        self._open_models()  # here, since a plugin's provider may need the loop
+        return await uninterrupted(self.prepare, emit, label)
 
     async def close(self) -> None:
         if self._turn:
@@ -262,28 +272,46 @@ class Agent:
     async def _ask(
         self, text: str, emit: Emit, images: Sequence[str], context: Sequence[Context]
     ) -> Answer:
-        self.config = Config(self.config.home)
-        finish_interrupted(self.vault, self.config)
-        self.profile = self.read_profile(self.profile.name)
-        scoped = self.vault.scoped(self.profile.scope)
-        for plan in [] if self.dry_run else accept_ticked(self.vault, self.config):
-            emit(Notice(f"Applied the proposal that you ticked: {plan.summary}"))
+        place = len(self._inbox)  # the message's: ahead of any that steer its turn meanwhile
+        scoped = await uninterrupted(self._reload, threadsafe(emit))
         if not self.model_name and text.strip():
             return await asyncio.to_thread(best_passages, scoped, self.index, text)
         Thread(target=preload, args=(self.config, self.model_name), daemon=True).start()
-        if message := new_message(scoped, text, images, context):
-            model = self._models.main(self.config, self.profile, self.model_name)
-            check_fits(message, model, self.prepare)
-            message = replace(message, typed=self.typed and not was_untyped(text, self.entries()))
-        elif not self._inbox:
-            self._inbox += to_go_on(self.entries())
-        self.begin(text, emit)
-        alone = one_turn_at_a_time(self.vault, self.config, self.session)
-        with nullcontext() if self.dry_run else alone:
-            run = self.prepare(emit, text)
+        message = await uninterrupted(new_message, scoped, text, images, context)
+        entries = await uninterrupted(self.entries)
+        if message:
+            await uninterrupted(check_fits, message, self._open_models()[0], self.prepare)
+            message = replace(message, typed=self.typed and not was_untyped(text, entries))
+        elif not place:
+            self._inbox[:0] = to_go_on(entries)
+        await uninterrupted(self.begin, text, threadsafe(emit))
+        with ExitStack() as stack:
+            if not self.dry_run:
+                await uninterrupted(stack.enter_context, self._transcript_lock())
+            run = await self.prepare_in_thread(emit, text)
+            self._inbox[place:place] = filter(None, [message])
             answer = await take_turn(run, message, self._inbox, self.door)
-        self.reviewer.after_turn(run)
+        await self.reviewer.after_turn(run)
         return answer
+
+    def _reload(self, emit: Emit) -> Vault:
+        """Take in what has changed since the last turn. Returns the profile's view of the vault."""
+        self.config = Config(self.config.home)
+        finish_interrupted(self.vault, self.config)
+        self.profile = self.read_profile(self.profile.name)
+        for plan in [] if self.dry_run else accept_ticked(self.vault, self.config):
+            emit(Notice(f"Applied the proposal that you ticked: {plan.summary}"))
+        return self.vault.scoped(self.profile.scope)
+
+    def _open_models(self) -> tuple[Model, Model]:
+        """The main model, and the one for summaries."""
+        if not self.model_name:
+            raise ConfigError(f"No model is set. {SET_UP}")
+        choice = self.config, self.profile, self.model_name
+        return self._models.main(*choice), self._models.small(*choice)
+
+    def _transcript_lock(self) -> AbstractContextManager[None]:
+        return one_turn_at_a_time(self.vault, self.config, self.session)
 
     def _check_idle(self) -> None:
         if self.busy:
@@ -297,7 +325,8 @@ class Agent:
         self._check_idle()
         await self._team.dismiss()
         while self._inbox and self.transcript and not self.dry_run:  # reports not yet answered
-            self.prepare().conversation.add(self._inbox.pop(0))
+            run = await self.prepare_in_thread()
+            await uninterrupted(run.conversation.add, self._inbox.pop(0))
         self._inbox.clear()
         await self._shared.cleanup.aclose()
         if self.session:

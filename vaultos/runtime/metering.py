@@ -7,6 +7,7 @@ from vaultos.agent.events import Emit
 from vaultos.agent.messages import AssistantMessage, Usage
 from vaultos.agent.protocols import Limit, Model, ModelError, Request
 from vaultos.providers.spend import Spend
+from vaultos.threads import uninterrupted
 from vaultos.tools.tool import ToolContext
 from vaultos.vault.settings import local_now
 
@@ -14,6 +15,8 @@ log = logging.getLogger(__name__)
 
 
 class Budget:
+    """The steps and money that one turn and its delegates have left, and what they have used."""
+
     def __init__(self, context: ToolContext) -> None:
         self.usage = Usage()
         self._profile = context.profile
@@ -21,14 +24,17 @@ class Budget:
         self._spend = Spend(context.config, context.vault.root)
         self._day = local_now(context.vault).date()
 
-    def take_step(self) -> Limit | None:
-        most = self._profile.daily_budget_usd
-        if most is not None and self._spend.known_cost(self._day, self._profile.name) >= most:
+    async def take_step(self) -> Limit | None:
+        most, name = self._profile.daily_budget_usd, self._profile.name
+        if (
+            most is not None
+            and await uninterrupted(self._spend.known_cost, self._day, name) >= most
+        ):
             return "budget"
         self._steps_left -= 1
         return "max_steps" if self._steps_left < 0 else None
 
-    def record(self, reply: AssistantMessage) -> None:
+    async def record(self, reply: AssistantMessage) -> None:
         is_first_unknown = reply.usage.cost_usd is None and self.usage.cost_usd is not None
         if is_first_unknown and self._profile.daily_budget_usd is not None:
             log.warning(
@@ -37,7 +43,9 @@ class Budget:
                 reply.model,
             )
         self.usage += reply.usage
-        self._spend.record(self._profile.name, reply.model, reply.usage, self._day)
+        await uninterrupted(
+            self._spend.record, self._profile.name, reply.model, reply.usage, self._day
+        )
 
 
 @dataclass
@@ -74,7 +82,7 @@ class MeteredModel:
             status = getattr(error.__cause__, "status_code", None)
             await hooks.call("api_request_error", error=error, status_code=status, **about)
             raise
-        self.budget.record(reply)
+        await self.budget.record(reply)
         await hooks.call("post_api_request", response=reply, usage=asdict(reply.usage), **about)
         return reply
 

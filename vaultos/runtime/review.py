@@ -20,6 +20,7 @@ from vaultos.memory.review import Backlog, Unread, review_toolset
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.metering import Budget
 from vaultos.runtime.run import Run
+from vaultos.threads import uninterrupted
 from vaultos.tools.tool import Shared, ToolContext
 from vaultos.vault import paths
 from vaultos.vault.edits.draft import Draft
@@ -58,10 +59,10 @@ class Reviewer:
         self._last: Run | None = None
         self._turns = self._unreviewed = 0
 
-    def after_turn(self, run: Run) -> None:
+    async def after_turn(self, run: Run) -> None:
+        """Mark the turn as due, and begin a review if enough are."""
         try:
-            every = review_every(run.context) if _may_review(run) else 0
-            if every and Backlog(run.context).add(run.messages):
+            if every := await uninterrupted(_mark_due, run):
                 self._last = run
                 self._turns += 1
                 self._unreviewed += 1
@@ -91,7 +92,7 @@ class Reviewer:
             self.begin()
         elif self._last and self._unreviewed and at_terminal:
             with suppress(VaultosError, OSError):
-                _review_apart(self._last)
+                await uninterrupted(_review_apart, self._last)
         with suppress(TimeoutError):  # what it has not read stays due
             await asyncio.wait_for(self.wait(), _CLOSING_SECONDS)
         self._task, self._last = None, None
@@ -110,11 +111,13 @@ def review_every(context: ToolContext) -> int:
 async def review(run: Run) -> int:
     """Review the profile's due turns with this run's models. Returns how many were read."""
     context = run.context  # SOUL.md may have changed since its turn
-    profile = load_profile(context.vault, context.config, context.profile.name)
+    profile = await asyncio.to_thread(
+        load_profile, context.vault, context.config, context.profile.name
+    )
     run.context = replace(context, profile=profile, vault=context.vault.scoped(profile.scope))
     backlog, count = Backlog(run.context), 0
     with backlog.alone() as is_alone:
-        if not (is_alone and _may_review(run) and review_every(run.context)):
+        if not is_alone or await asyncio.to_thread(_interval, run) == 0:
             return 0
         room = min(run.wiring.small_model.context_window // 3, _LONGEST_BATCH)
         for _ in range(_MOST_BATCHES):
@@ -143,15 +146,16 @@ async def _read(run: Run, batch: list[Unread], backlog: Backlog) -> bool:
         shared=Shared(),
     )
     toolsets = [review_toolset(batch, {toolset.name for toolset in run.wiring.toolsets})]
-    wiring = replace(run.wiring, model=run.wiring.small_model, budget=Budget(context))
-    child = _ReviewRun(replace(wiring, toolsets=toolsets), context, [], None, ignore)
+    budget = await asyncio.to_thread(Budget, context)
+    wiring = replace(run.wiring, model=run.wiring.small_model, budget=budget, toolsets=toolsets)
+    child = await asyncio.to_thread(_ReviewRun, wiring, context, [], None, ignore)
     said = [Context("conversation", turn.text) for turn in batch]
     known = await asyncio.to_thread(lambda: tuple(_known(child.context, batch)))
     try:
         await child.go([UserMessage("Review these turns.", (*known, *said))])
     finally:
         if has_read := any(isinstance(message, AssistantMessage) for message in child.messages):
-            backlog.mark_read(batch)
+            await uninterrupted(backlog.mark_read, batch)
     return has_read
 
 
@@ -171,11 +175,18 @@ def _known(context: ToolContext, batch: list[Unread]) -> Iterator[Context]:
             yield Context("skills", tokens.clip("\n".join(lines), room))
 
 
-def _may_review(run: Run) -> bool:
+def _mark_due(run: Run) -> int:
+    """Add the turn to the backlog. Returns the review's interval, or 0 if it was not added."""
+    every = _interval(run)
+    return every if every and Backlog(run.context).add(run.messages) else 0
+
+
+def _interval(run: Run) -> int:
+    """After how many turns like this one a review is due; 0 if they are never reviewed."""
     context, names = run.context, {toolset.name for toolset in run.wiring.toolsets}
     is_persons = context.turn.origin == "turn" and not context.parent
     is_saved = context.profile.in_vault and not isinstance(context.vault, Draft)
-    return is_persons and is_saved and "memory" in names
+    return review_every(context) if is_persons and is_saved and "memory" in names else 0
 
 
 async def _review_after(earlier: asyncio.Task[None] | None, run: Run) -> None:

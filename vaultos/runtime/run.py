@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from vaultos.agent import history, tokens
 from vaultos.agent.compaction import ModelCompactor, Window
@@ -20,7 +21,7 @@ from vaultos.agent.messages import (
     ToolResult,
     UserMessage,
 )
-from vaultos.agent.protocols import MemoryProvider, Model
+from vaultos.agent.protocols import Compactor, MemoryProvider, Model
 from vaultos.agent.transcript.store import Transcript
 from vaultos.errors import VaultosError
 from vaultos.memory import facts
@@ -31,6 +32,7 @@ from vaultos.runtime.metering import Budget, MeteredModel
 from vaultos.runtime.system_prompt import system_prompt
 from vaultos.skills import tools as skill_tools
 from vaultos.skills.offer import Offers
+from vaultos.threads import uninterrupted
 from vaultos.tools.images import read_image
 from vaultos.tools.tool import ToolContext, Toolset
 from vaultos.tools.toolbox import Toolbox
@@ -52,6 +54,12 @@ class Wiring:
 
 
 class Run:
+    """The parts of one turn, wired together: conversation, tools, window and memories.
+
+    Making one reads the vault, so it belongs in a thread. Plugins' factories are called later, on
+    the event loop.
+    """
+
     def __init__(
         self,
         wiring: Wiring,
@@ -80,14 +88,24 @@ class Run:
         )
         self.toolbox = Toolbox(wiring.toolsets, self.context)
         self.small_model = MeteredModel(wiring.small_model, wiring.budget, self.context)
-        compactor = (wiring.extensions.compactor or ModelCompactor)(self.small_model)
-        self.window = Window(size, compactor, emit, self.prefix)
-        self.memories: list[MemoryProvider] = [VaultMemory(self.context)]
-        self.memories += [make(self.context) for make in wiring.extensions.memories]
+        self.window = Window(size, self, emit, self.prefix)
+        self._memory = VaultMemory(self.context)
         has_skills = any(toolset.name == skill_tools.TOOLSET for toolset in wiring.toolsets)
         self._skills = Offers(self.context) if has_skills else None
-        self.memories += filter(None, [self._skills])
         self._start = len(entries)
+
+    @cached_property
+    def memories(self) -> list[MemoryProvider]:
+        added = [make(self.context) for make in self.wiring.extensions.memories]
+        return [self._memory, *added, *filter(None, [self._skills])]
+
+    @cached_property
+    def _compactor(self) -> Compactor:
+        return (self.wiring.extensions.compactor or ModelCompactor)(self.small_model)
+
+    async def summarise(self, earlier: str, messages: Sequence[Message], tokens: int) -> str:
+        """The window's `Compactor`: a plugin's, or else the small model."""
+        return await self._compactor.summarise(earlier, messages, tokens)
 
     def prefix(self) -> Prefix:
         system = self._system(facts.read_pinned(self.context))
@@ -117,9 +135,11 @@ class Run:
 
     async def with_recall(self, message: UserMessage) -> UserMessage:
         """The message with the time, and with what each memory has on it."""
-        self._settle()  # first, so that recall knows what the prompt holds
-        message = skill_tools.with_invoked(self.context, message, self.window.size // 4)
-        text, earlier = self.context.config.redact(message.text), self.conversation.messages()
+        await uninterrupted(self._settle)  # first, so that recall knows what the prompt holds
+        room = self.window.size // 4
+        message = await uninterrupted(skill_tools.with_invoked, self.context, message, room)
+        earlier = await uninterrupted(self.conversation.messages)
+        text = self.context.config.redact(message.text)
         budget = tokens.recall_budget(self.window.size)
         recalled: list[Context] = []
         for memory in reversed(self.memories):  # the built-in one takes what budget is left
@@ -134,15 +154,11 @@ class Run:
                     budget -= size
         if recalled:
             self.emit(Recalled(tuple(recalled)))
-        now = f"{local_now(self.context.vault):%A %Y-%m-%d %H:%M %Z}"
-        message = replace(message, context=(*message.context, *recalled), at=now)
-        added = self.conversation.entries[self._start :]
-        as_recorded = self._withholding.sources.recorded(message)
-        marks = self._withholding.marks([*self._as_recorded, *added, as_recorded])
-        return replace(message, context=(*message.context, *marks))
+        message = replace(message, context=(*message.context, *recalled))
+        return await uninterrupted(self._with_time_and_marks, message)
 
     async def go(self, inbox: list[UserMessage]) -> Ending:
-        self._settle()
+        await uninterrupted(self._settle)
         budget = self.wiring.budget
         model = MeteredModel(self.wiring.model, budget, self.context)
         lend_model(self.context, model)
@@ -153,6 +169,14 @@ class Run:
         syncs = (m.sync_turn(self.context.turn.session, self.messages) for m in self.memories)
         for error in filter(None, await asyncio.gather(*syncs, return_exceptions=True)):
             log.warning("A memory provider could not take this turn: %r", error)
+
+    def _with_time_and_marks(self, message: UserMessage) -> UserMessage:
+        now = f"{local_now(self.context.vault):%A %Y-%m-%d %H:%M %Z}"
+        message = replace(message, at=now)
+        added = self.conversation.entries[self._start :]
+        as_recorded = self._withholding.sources.recorded(message)
+        marks = self._withholding.marks([*self._as_recorded, *added, as_recorded])
+        return replace(message, context=(*message.context, *marks))
 
     def _system(self, notes: facts.Pinned) -> str:
         system = system_prompt(self.context.vault, self.context.profile, bool(self.context.parent))

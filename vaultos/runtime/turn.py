@@ -9,6 +9,7 @@ from vaultos.agent.loop import Ending
 from vaultos.agent.messages import AssistantMessage, Context, Json, Message, UserMessage
 from vaultos.runtime.answer import Answer, Changed, check_citations, whole_replies
 from vaultos.runtime.run import Run
+from vaultos.threads import uninterrupted
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Journal
 
@@ -18,25 +19,25 @@ _ROLES = {UserMessage: "user", AssistantMessage: "assistant"}
 async def take_turn(
     run: Run, message: UserMessage | None, inbox: list[UserMessage], door: str
 ) -> Answer:
+    """Run the turn for a message that is already in the inbox, or for what the inbox holds."""
     hooks, emit = run.context.hooks, run.emit
     about = {"session_id": run.context.turn.session, "model": run.wiring.model.name}
     about["platform"] = door
     if hooks.has("transform_llm_output"):
         run.emit = _without_text(emit)  # the person must not see what a plugin will replace
-    if not run.conversation.entries:
-        await hooks.call("on_session_start", **about)
     ending: Ending | None = None
     try:
+        if not run.conversation.entries:
+            await hooks.call("on_session_start", **about)
         if message:
-            inbox.append(message)  # now, to keep its place ahead of any that steer the turn
-            at = len(inbox) - 1
+            at = next(at for at, each in enumerate(inbox) if each is message)
             inbox[at] = await _with_context(run, message, about)
         ending = await run.go(inbox)
     except asyncio.CancelledError:
         ending = "interrupted"
     finally:
         while inbox:  # nothing that the person typed is lost
-            run.conversation.add(inbox.pop(0))
+            await uninterrupted(run.conversation.add, inbox.pop(0))
         interrupted = ending == "interrupted"
         await hooks.call(
             "on_session_end", completed=ending == "end", interrupted=interrupted, **about
@@ -49,15 +50,15 @@ async def take_turn(
             "post_llm_call",
             user_message=message.text if message else "",
             assistant_response=text,
-            conversation_history=_plain(run.conversation.messages()),
+            conversation_history=_plain(await uninterrupted(run.conversation.messages)),
             **about,
         )
         await run.sync_memories()
-    return _answer(run, text, ending)
+    return await uninterrupted(_answer, run, text, ending)
 
 
 async def _with_context(run: Run, message: UserMessage, about: dict[str, str]) -> UserMessage:
-    earlier = run.conversation.messages()
+    earlier = await uninterrupted(run.conversation.messages)
     results = await run.context.hooks.call(
         "pre_llm_call",
         user_message=message.text,

@@ -10,5 +10,4 @@ async def run_command(agent, text, emit=ignore, table=None):
     table = table or commands_of(agent.extensions)
     if not (command := find_command(agent, text, table)):
         return Result(prompt=Prompt(text))
-    result = await command.run(Call(agent, split_command(text)[1].strip(), emit, table))
-    return Result(result) if isinstance(result, str) else result
+    return await command.execute(Call(agent, split_command(text)[1].strip(), emit, table))

@@ -131,9 +131,9 @@ class Turn:
 
 async def answer_aside(hub: Hub, door: str, profile: str, asking: Asking, reply: Reply) -> Answer:
     """A client's own request. It gets the small model, and no notes, tools or transcript."""
-    async with hub.agent(profile, door) as agent:
-        run, redact = agent.prepare(), agent.config.redact
-        if run.wiring.budget.take_step():
+    async with await asyncio.to_thread(hub.agent, profile, door) as agent:
+        run, redact = await agent.prepare_in_thread(), agent.config.redact
+        if await run.wiring.budget.take_step():
             raise Refusal(429, "insufficient_quota", "The profile's daily_budget_usd is spent.")
         messages: list[UserMessage | AssistantMessage] = []
         for exchange in asking.exchanges:

@@ -1,5 +1,6 @@
 """What a slash command is given, and what it gives back."""
 
+import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from vaultos.agent.events import Emit
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.prompt import Prompt
+from vaultos.threads import uninterrupted
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,18 @@ class Command:
 
     name: str
     description: str
-    run: Callable[[Call], Awaitable[Result | str]]  # a str is Markdown to show
+    # A str is Markdown to show. A function that is not async runs in a thread.
+    run: Callable[[Call], Awaitable[Result | str] | Result | str]
     argument: str = ""  # as /help shows it; empty if the command takes none
     during_turn: bool = False  # it runs at once, so it must not change the conversation
     choices: Callable[[Agent], Iterable[str]] | None = None  # for completing the argument
     slow: bool = False  # stopping the session cancels it
+
+    async def execute(self, call: Call) -> Result:
+        is_async = inspect.iscoroutinefunction(self.run)
+        given = self.run(call) if is_async else await uninterrupted(self.run, call)
+        given = await given if isinstance(given, Awaitable) else given
+        return Result(given) if isinstance(given, str) else given
 
 
 def code(text: str) -> str:

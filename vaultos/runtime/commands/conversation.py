@@ -5,7 +5,7 @@ from itertools import islice
 
 from vaultos.agent import history
 from vaultos.agent.messages import UserMessage
-from vaultos.agent.transcript.store import Said, said, summaries
+from vaultos.agent.transcript.store import Said, Summary, said, summaries
 from vaultos.errors import Forbidden, NotFound, UsageError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import Call, Result, bullets, code, paragraphs
@@ -31,8 +31,7 @@ async def resume(call: Call) -> Result | str:
     if agent.group:
         raise Forbidden("Past conversations stay out of a group. Ask me in private.")
     if not name or (name.isdecimal() and len(name) <= 2):
-        others = (s for s in summaries(agent.sessions) if s.path != agent.session)
-        recent = list(islice(others, _LISTED))
+        recent = await asyncio.to_thread(_others, agent)
         if not recent:
             return "This profile has no other conversation."
         if not name:
@@ -42,7 +41,7 @@ async def resume(call: Call) -> Result | str:
             raise UsageError(f"Give a number from 1 to {len(recent)}. /resume lists them.")
         name = recent[int(name) - 1].path
     await agent.resume(name)
-    return Result(recap(agent), switched=True)
+    return Result(await asyncio.to_thread(recap, agent), switched=True)
 
 
 def recap(agent: Agent) -> str:
@@ -53,13 +52,13 @@ def recap(agent: Agent) -> str:
     return paragraphs(f"Going on with {code(title_of(agent.session))}.", *quoted)
 
 
-async def branch(call: Call) -> str:
+def branch(call: Call) -> str:
     left = title_of(call.agent.session)
     call.agent.branch()
     return f"Going on in {code(title_of(call.agent.session))}. {code(left)} stays as it is."
 
 
-async def retry(call: Call) -> Result:
+def retry(call: Call) -> Result:
     agent = call.agent
     standing = history.standing(agent.entries())
     since = standing[history.last_turn_start(standing) :]
@@ -74,8 +73,8 @@ async def retry(call: Call) -> Result:
     return Result(text, prompt, switched=True)
 
 
-async def undo(call: Call) -> str:
-    undone = await asyncio.to_thread(_undo, call.agent)
+def undo(call: Call) -> str:
+    undone = _undo(call.agent)
     if not undone:
         return "This conversation has no change to undo. `vaultos history` lists all the others."
     if undone.was_needless:
@@ -90,13 +89,19 @@ async def undo(call: Call) -> str:
 
 async def compact(call: Call) -> str:
     # When it works, a notice says so.
-    is_smaller = bool(call.agent.entries()) and await call.agent.compact(call.emit)
+    is_smaller = await asyncio.to_thread(call.agent.entries) and await call.agent.compact(call.emit)
     return "" if is_smaller else "Nothing was compacted."
 
 
 async def stop(call: Call) -> str:
     """Between turns. During one, the session stops itself before any command could run."""
     return "Stopped the delegates." if call.agent.interrupt() else "Nothing is running."
+
+
+def _others(agent: Agent) -> list[Summary]:
+    """The profile's latest conversations, but for this one."""
+    others = (each for each in summaries(agent.sessions) if each.path != agent.session)
+    return list(islice(others, _LISTED))
 
 
 def _undo(agent: Agent) -> Undone | None:

@@ -1,5 +1,6 @@
 """Commands that only report: what fills the window, and what has been used."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,11 +10,15 @@ from vaultos.agent.messages import AssistantMessage, Entry, Message, ToolResult,
 from vaultos.agent.protocols import Request
 from vaultos.providers.spend import Spend
 from vaultos.runtime.commands.command import Call, bullets, code, paragraphs
+from vaultos.runtime.run import Run
 from vaultos.vault.settings import local_now
 
 
 async def context(call: Call) -> str:
-    run = call.agent.prepare()
+    return await asyncio.to_thread(_describe_window, await call.agent.prepare_in_thread())
+
+
+def _describe_window(run: Run) -> str:
     prefix, messages = run.conversation.prefix or run.prefix(), run.conversation.messages()
     sizes = Counter(
         {
@@ -32,7 +37,7 @@ async def context(call: Call) -> str:
     )
 
 
-async def usage(call: Call) -> str:
+def usage(call: Call) -> str:
     agent = call.agent
     entries, profile = agent.entries(), agent.profile
     spend, day = Spend(agent.config, agent.vault.root), local_now(agent.vault).date()

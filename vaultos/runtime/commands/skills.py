@@ -1,5 +1,7 @@
 """`/skills`, `/learn`, and each skill as a command of its own."""
 
+import asyncio
+
 from vaultos.agent.messages import AssistantMessage
 from vaultos.errors import UsageError
 from vaultos.profiles.profile import load_profile
@@ -20,7 +22,7 @@ the name save_skill and the arguments name, description (what it does and when t
 instructions."""
 
 
-async def skills(call: Call) -> Result | str:
+def skills(call: Call) -> Result | str:
     catalog = _catalog(call.agent)
     if call.argument:
         name, *rest = call.argument.split(maxsplit=1)
@@ -35,9 +37,11 @@ async def skills(call: Call) -> Result | str:
 
 async def learn(call: Call) -> Result:
     agent = call.agent
-    if not call.argument and not any(isinstance(e, AssistantMessage) for e in agent.entries()):
+    entries = await asyncio.to_thread(agent.entries)
+    if not call.argument and not any(isinstance(entry, AssistantMessage) for entry in entries):
         raise UsageError("There is nothing to learn from yet. Do the task first, or describe it.")
-    if not any(toolset.name == "learn" for toolset in agent.prepare().wiring.toolsets):
+    run = await agent.prepare_in_thread()
+    if not any(toolset.name == "learn" for toolset in run.wiring.toolsets):
         raise UsageError("This profile cannot save skills. Add `learn` to its tools.")
     return Result(prompt=Prompt(paragraphs(_LEARN, call.argument)))
 

@@ -1,5 +1,7 @@
 """Commands that change who answers."""
 
+import asyncio
+
 from vaultos.config import Config
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.profiles.profile import STARTER, load_profile
@@ -24,7 +26,7 @@ async def model(call: Call) -> str:
     before, agent.model = agent.model, "" if call.argument == _DEFAULT else call.argument
     try:
         if agent.model:
-            agent.prepare()  # checks the name, the key and the profile's ceiling
+            await agent.prepare_in_thread()  # checks the name, the key and the profile's ceiling
     except Exception:
         agent.model = before
         raise
@@ -34,14 +36,16 @@ async def model(call: Call) -> str:
 async def profile(call: Call) -> Result | str:
     agent = call.agent
     if not call.argument:
-        rows = bullets(_describe(agent, name) for name in profiles(agent))
+        rows = await asyncio.to_thread(
+            lambda: bullets(_describe(agent, name) for name in profiles(agent))
+        )
         return paragraphs(rows, "`/profile NAME` starts a new conversation with that one.")
     if call.argument.lower() == agent.profile.name.lower():
         return f"You are already talking to {code(agent.profile.name)}."
     await agent.new(call.argument)
     text = paragraphs(
         f"This is a new conversation, with {code(agent.profile.name)}. {_current_model(agent)}",
-        _nothing_to_read(agent),
+        await asyncio.to_thread(_nothing_to_read, agent),
     )
     return Result(text, switched=True)
 

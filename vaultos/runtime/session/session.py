@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Literal, TypeVar
 
-from vaultos.agent.events import Event, TextDelta
+from vaultos.agent.events import TextDelta
 from vaultos.agent.messages import Entry
 from vaultos.errors import VaultosError
 from vaultos.runtime.agent import Agent
@@ -30,6 +30,7 @@ from vaultos.runtime.session.events import (
 )
 from vaultos.runtime.session.message import Message, finish_turn, message_starts
 from vaultos.runtime.session.questions import Question, Questions, wait_seconds
+from vaultos.threads import threadsafe, uninterrupted
 
 log = logging.getLogger(__name__)
 
@@ -305,11 +306,8 @@ class Session:
         """Settle where the turn is recorded. Returns what a run before a restart had recorded."""
         recorded: list[Entry] = []
         if message and message.checkpoint:
-            notices: list[Event] = []
             begin = message.checkpoint.begin_turn
-            recorded = await asyncio.to_thread(begin, agent, prompt.text, notices.append)
-            for notice in notices:
-                self._emit(notice)
+            recorded = await uninterrupted(begin, agent, prompt.text, threadsafe(self._emit))
         count = len(message_starts(await asyncio.to_thread(agent.entries)))
         # These steered the turn before the restart.
         self.join_waiting(
@@ -360,9 +358,8 @@ class Session:
         if message.checkpoint and not command.during_turn:
             await asyncio.to_thread(message.checkpoint.begin_command)
         # Only a slow one is cut short: what /undo has begun, it must finish and report.
-        running = command.run(Call(agent, argument.strip(), self._emit, self.commands))
-        given = await (self._stoppable(running) if command.slow else running)
-        result = Result(given) if isinstance(given, str) else given
+        running = command.execute(Call(agent, argument.strip(), self._emit, self.commands))
+        result = await (self._stoppable(running) if command.slow else running)
         if result.switched:
             self._switch(await asyncio.to_thread(agent.entries))
             if result.prompt:
