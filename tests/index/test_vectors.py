@@ -1,12 +1,15 @@
 import os
 import shutil
 import sys
+from contextlib import closing
 
 import pytest
 
 from tests.index.building.test_refresh import numbered, start
 from tests.index.helpers import found, hits, write
+from vaultos.config import Config
 from vaultos.errors import ConfigError, MissingExtra
+from vaultos.index.local import FreshIndex
 from vaultos.index.types import SearchRequest
 from vaultos.index.vectors import embeddings
 
@@ -199,3 +202,11 @@ def test_reranking_lifts_the_passage_that_answers(indexed):
     before, after = (hits(index, question, rerank=rerank) for rerank in (False, True))
     assert after[0].title == "2"
     assert after[0].score > before[1].score
+
+
+def test_missing_vectors_are_warned_of_once(make_vault, endpoint):
+    endpoint.status = 500
+    with closing(FreshIndex(make_vault({"Tea.md": "green"}), Config())) as index:
+        results = index.search(SearchRequest("green"))
+    assert results.warns_of_vectors
+    assert len(results.warnings) == 1

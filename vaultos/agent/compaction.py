@@ -128,7 +128,7 @@ def as_text(messages: Sequence[Message]) -> str:
             lines += [
                 f"Assistant calls {call.name} {call.arguments[:300]}" for call in message.calls
             ]
-        elif message.text != history.PRUNED:
+        elif not isinstance(message, history.PrunedResult):
             lines.append(f"Result: {message.text}")
     return "\n".join(lines)
 

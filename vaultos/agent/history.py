@@ -21,6 +21,10 @@ _UNANSWERED = "[No result was recorded.]"
 _NO_OPENING = UserMessage("[The conversation's opening was removed.]")
 
 
+class PrunedResult(ToolResult):
+    """A tool result whose output was removed to save space."""
+
+
 def standing(entries: Sequence[Entry]) -> list[Message | Prefix]:
     """The entries without the turns that were taken back."""
     kept: list[Message | Prefix] = []
@@ -84,7 +88,8 @@ def pruned(message: Message) -> Message:
     """Without tool output, recalled passages and images, which can all be read again."""
     if isinstance(message, ToolResult):
         is_short = len(message.text) <= len(PRUNED) and not message.images
-        return message if is_short else replace(message, text=PRUNED, images=(), sources=())
+        emptied = replace(message, text=PRUNED, images=(), sources=())
+        return message if is_short else PrunedResult(**vars(emptied))
     if isinstance(message, UserMessage):
         context = tuple(item for item in message.context if not item.sources)
         return replace(message, context=context, images=())

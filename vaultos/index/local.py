@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from filelock import Timeout
 
@@ -15,7 +15,6 @@ from vaultos.config.folders import make_private_folder
 from vaultos.index.build.refresh import Refresh, describe_skipped
 from vaultos.index.build.store import FORMAT, Damaged, Slot, Store, storage_errors
 from vaultos.index.search.engine import Reranker, Search
-from vaultos.index.search.vector_search import tells_of_missing_vectors
 from vaultos.index.types import Progress, Results, SearchRequest, Status
 from vaultos.index.vectors.embedders import EmbedderError, choose_embedder
 from vaultos.index.vectors.embeddings import WITHHELD, Semantic
@@ -38,6 +37,13 @@ LATER_WAIT_SECONDS = 0.3
 EMBED_STEP = 32
 
 
+class _Notice(NamedTuple):
+    """A warning that waits for the next search."""
+
+    text: str
+    is_about_skipped: bool  # `status` leaves these out, since it lists all skipped files itself
+
+
 class LocalIndex:
     """`search` answers from what `refresh` and `embed_pending` have put in; `update` does both."""
 
@@ -51,7 +57,7 @@ class LocalIndex:
         self._reranker = Reranker(config)
         self._store: Store | None = None
         self._settings_folder: Path | None = None
-        self._notices: list[str] = []  # each is told once
+        self._notices: list[_Notice] = []  # each is told once
         self._telling = threading.Lock()
 
     def search(self, request: SearchRequest) -> Results:
@@ -72,7 +78,7 @@ class LocalIndex:
             refresh = Refresh(self._vault(), store, paths)
             refresh.run(progress)
             for warning in describe_skipped(refresh.newly_skipped):
-                self._notify(warning)
+                self._notify(warning, is_about_skipped=True)
             return refresh.changed
 
         make_private_folder(self._folder)
@@ -137,7 +143,7 @@ class LocalIndex:
         withheld = (
             e for e in self._semantic.withheld(snapshot) if e.id not in snapshot.transcripts
         )
-        events = [notice for notice in self._notices if not notice.startswith("Skipped")]
+        events = [notice.text for notice in self._notices if not notice.is_about_skipped]
         problem = self._semantic.problem
         return Status(
             notes=len(snapshot.entries) - len(snapshot.transcripts),
@@ -200,7 +206,7 @@ class LocalIndex:
             make_private_folder(self._folder)
             with self._slot.lock:
                 if not (folder := self._slot.current()):
-                    causes = {"": "", "?": "was damaged"}
+                    causes = {"": "", Slot.UNREADABLE: "was damaged"}
                     cause = causes.get(self._slot.made_by(), "was made by another version")
                     folder = self._rebuild(cause, refills and bool(cause or self._store))
         store = self._store
@@ -217,14 +223,15 @@ class LocalIndex:
             self.refresh()
         return store.folder
 
-    def _notify(self, notice: str) -> None:
+    def _notify(self, text: str, is_about_skipped: bool = False) -> None:
+        notice = _Notice(text, is_about_skipped)
         with self._telling:
             self._notices = [*self._notices, notice][-_MOST_NOTICES:]
 
     def _take_notices(self) -> list[str]:
         with self._telling:
             notices, self._notices = self._notices, []
-        return notices
+        return [notice.text for notice in notices]
 
 
 # The index in this process, brought up to date before it answers.
@@ -265,7 +272,7 @@ class FreshIndex:
             seconds, self._vector_wait = self._vector_wait, LATER_WAIT_SECONDS
             unembedded = self._await_vectors(seconds)
         found = ask()
-        if tells_of_missing_vectors(found.warnings):
+        if found.warns_of_vectors:
             unembedded = []
         return replace(found, warnings=unread + found.warnings + unembedded)
 

@@ -72,6 +72,7 @@ class Results:
     by_change: bool = False  # whether the query asked when notes were changed
     specificity: float = 0.0  # of the query's words: 1 for one that a single note holds
     searched: int = 0  # how many notes. This and the last are only for the unit passage.
+    warns_of_vectors: bool = False  # whether `warnings` says that vectors were missing or unusable
 
 
 @dataclass(frozen=True)

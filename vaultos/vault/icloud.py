@@ -44,11 +44,6 @@ def evicted(vault: "Vault", path: str) -> str:
     return ""
 
 
-def all_evicted(vault: "Vault") -> list[str]:
-    """Whatever the scope."""
-    return [path for path, reason in vault.scan().unreadable.items() if reason == REASON]
-
-
 def check_here(vault: "Vault", path: str) -> None:
     if away := evicted(vault, path):
         raise Evicted(away)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from vaultos.errors import NotFound, UsageError, VaultosError
-from vaultos.vault import icloud, paths, sync_copies
+from vaultos.vault import paths, sync_copies
 from vaultos.vault.graph import Graph
 from vaultos.vault.sync_copies import runs_of
 from vaultos.vault.syntax import frontmatter, inline, tables
@@ -127,8 +127,7 @@ def _front_matter(graph: Graph) -> Iterator[Problem]:
         front = note.front_matter
         if front.error:
             if _is_writing(graph, note.path) and not inline.has_placeholder(front.source):
-                place, _, problem = front.error.partition(": ")
-                yield Problem("front-matter", note.path, problem, int(place.split()[1]))
+                yield Problem("front-matter", note.path, front.problem, front.problem_line)
         elif not front.body_start and frontmatter.looks_misplaced(note.text):
             message = "properties must start with --- on the first line, and end with another ---"
             if _is_writing(graph, note.path):
@@ -137,7 +136,7 @@ def _front_matter(graph: Graph) -> Iterator[Problem]:
 
 def _links(graph: Graph) -> Iterator[Problem]:
     suggester = Suggester(graph)
-    away = Resolver(() if graph.vault.scope else icloud.all_evicted(graph.vault))
+    away = Resolver(() if graph.vault.scope else graph.vault.scan().evicted)
     for path in graph.files:
         for link, line, to, shown in _all_links(graph, path) if _is_writing(graph, path) else ():
             written = _address(link)

@@ -46,7 +46,7 @@ class Scope:
             return True
         return any(
             _is_among(origin.path, self.deny)
-            and not (origin.maker == "iCloud" and _is_among(origin.path, self.series))
+            and not (origin.maker == sync_copies.ICLOUD and _is_among(origin.path, self.series))
             for origin in sync_copies.origins(path)
             if origin.sign >= Sign.LIKELY
         )

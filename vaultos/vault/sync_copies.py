@@ -39,6 +39,7 @@ class Origin(NamedTuple):
     sign: Sign
 
 
+ICLOUD, OBSIDIAN = "iCloud", "Obsidian"  # these two number their copies, as people do notes
 _END = r"(?=(?:\.\w{1,10})?$)"  # of a name, before any extension
 _CONFLICT = "(?:confli[ct]|konflikt|конфликт|競合|冲突|衝突|충돌)"
 _COPY = "(?:c[oó]p[iy]|kopi|копи|コピー|副本|複本|사본)"
@@ -72,13 +73,13 @@ _MARKS = (
     (Sign.LIKELY, "a sync service", rf" ?[(\[](?:{_SERVICES_CONFLICT})[)\]]{_END}"),
     (Sign.LIKELY, "rclone or Resilio", rf"\.conflict\d*{_END}"),
     (Sign.LIKELY, "Box", rf" \([^()@ ]+@[^()@ ]+(?: \d+)?\){_END}"),
-    (Sign.LIKELY, "iCloud", rf" [2-9]{_END}"),
+    (Sign.LIKELY, ICLOUD, rf" [2-9]{_END}"),
     (Sign.LIKELY, "Google Drive", rf" ?\(\d\d?\){_END}"),
     (Sign.LIKELY, "a file manager", rf"(?: -)? (?:copy(?: \d+)?|\(copy(?: \d+)?\)){_END}"),
     (Sign.LIKELY, "Google Drive", r"^Copy of "),
     (Sign.POSSIBLE, "a sync service", rf" ?[(\[]{_INSIDE}{_CONFLICT}{_INSIDE}[)\]]{_END}"),
-    (Sign.POSSIBLE, "iCloud", rf" [1-9]\d{_END}"),
-    (Sign.POSSIBLE, "Obsidian", rf" 1{_END}"),
+    (Sign.POSSIBLE, ICLOUD, rf" [1-9]\d{_END}"),
+    (Sign.POSSIBLE, OBSIDIAN, rf" 1{_END}"),
 )
 _MAY_BE_MARKED = re.compile(r"[(\[]|-[^\W\d]| \d\d?(?:[./]|$)|(?i:conflict|copy)")
 _MOST_ORIGINS = 24
@@ -122,7 +123,7 @@ def is_stranded(vault: "Vault", path: str) -> bool:
         return False
     original = path[: -len(paths.name_of(path))] + names[0].path
     first = f"{paths.without_md(original)} 1.md"  # of a series
-    return not exists(vault, original) and not (names[0].maker == "iCloud" and exists(vault, first))
+    return not exists(vault, original) and not (names[0].maker == ICLOUD and exists(vault, first))
 
 
 def lines_of(vault: "Vault", path: str) -> set[str]:
@@ -218,7 +219,7 @@ def _agree(vault: "Vault", path: str, origin: Origin, note: "Note | None") -> bo
             return (overlap.of_shorter >= 0.8 and bool(job.body.strip())) or _is_edit(job, other)
         # Under a name that a person chose, the same prompt at another hour is another job.
         return overlap.of_both == 1 and all(job.get(k) == other.get(k) for k in _JOB_SETTINGS)
-    if origin.maker == "Obsidian" or _is_in_series(vault, path, origin.path):
+    if origin.maker == OBSIDIAN or _is_in_series(vault, path, origin.path):
         return overlap.of_both >= 0.9  # they may well share a template
     return (overlap.of_shorter if origin.sign == Sign.LIKELY else overlap.of_both) >= 0.5
 

@@ -32,6 +32,7 @@ Enters = Callable[[str], bool]  # whether a scan goes into this folder
 class Listing(NamedTuple):
     files: dict[str, FileInfo]
     unreadable: dict[str, str]  # path and reason; what lies below is unknown, not deleted
+    evicted: list[str]  # those of `unreadable` that iCloud has not downloaded
 
 
 class Vault:
@@ -54,7 +55,7 @@ class Vault:
 
     def scan(self, folder: str = "", enters: Enters = lambda folder: True) -> Listing:
         """Every file below `folder` that Obsidian would show, whatever the scope."""
-        listing = Listing({}, {})
+        listing = Listing({}, {}, [])
         start = self.locate(folder)
         if start.is_dir() and not paths.is_hidden(folder):
             prefix = self.path_of(as_listed(self.root, start)) + "/" if folder else ""
@@ -106,7 +107,7 @@ class Vault:
             if self.can_read(path):
                 return self.spelled(path)
         # Only files of that name are opened to see whether they are private.
-        stem, (files, unreadable) = paths.fold(paths.name_of(wanted)), self.scan()
+        stem, (files, unreadable, _) = paths.fold(paths.name_of(wanted)), self.scan()
         named = (p for p in files if paths.fold(paths.name_of(p)).startswith(stem))
         if wanted and (found := Resolver(filter(self.can_read, named)).resolve(wanted, source)):
             return found
@@ -242,6 +243,7 @@ class Vault:
                 name = icloud.stands_for(entry.name)
                 if name and not os.path.lexists(os.path.join(folder, name)):
                     listing.unreadable[prefix + from_disk(name)] = icloud.REASON
+                    listing.evicted.append(prefix + from_disk(name))
                 continue
             path = prefix + from_disk(entry.name)
             try:

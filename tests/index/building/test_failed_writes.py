@@ -1,13 +1,17 @@
 """A write that fails is no reason to give the index up. faults/mounted.py fills real disks."""
 
+import errno
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from tests.index.helpers import found, write
 from vaultos.errors import VaultosError
 from vaultos.index.build.keywords import Table
+from vaultos.index.build.store import Damaged, storage_errors
 
 NOTES = {"Plum.md": "plum", "Pear.md": "pear"}
 # What tantivy 0.27 raises, in some runs, when its disk is full.
@@ -60,3 +64,56 @@ def test_nothing_is_rebuilt_until_there_is_room(indexed, open_index, config, mon
             open_index(vault).refresh()
     assert list(folder.parent.glob("keywords-*")) == [folder]
     assert found(open_index(vault), "plum") == ["Plum"]
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (OSError(errno.ENOSPC, "Auf dem Gerät ist kein Speicherplatz"), "its disk is full"),
+        (OSError(errno.EACCES, "Zugriff verweigert"), "cannot be used"),
+        (OSError(errno.EPERM, "Operation not permitted"), "cannot be used"),
+    ],
+)
+def test_a_refusal_of_the_system_is_not_damage_in_any_language(error, message):
+    with pytest.raises(VaultosError, match=message), storage_errors():
+        raise error
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has other numbers")
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (RuntimeError("LanceError(IO): Plus de place (os error 28), lib.rs:1"), "its disk is full"),
+        (
+            ValueError("IoError { io_error: Os { code: 24, kind: Other } }"),
+            "cannot be used",
+        ),
+    ],
+)
+def test_a_rust_library_is_understood_by_its_error_number(error, message):
+    with pytest.raises(VaultosError, match=message), storage_errors():
+        raise error
+
+
+def test_a_busy_writer_is_not_damage(tmp_path):
+    first = Table(tmp_path / "table", {"text": "stems"}, create=True)
+    first.remove(1)
+    with pytest.raises(VaultosError, match="cannot be used"), storage_errors():
+        Table(tmp_path / "table", {}, create=False).remove(1)
+    first.finish(keep=False)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [("max_page_count = 1", "its disk is full"), ("query_only = 1", "cannot be used")],
+)
+def test_sqlite_is_understood_by_its_result_code(tmp_path, setting, message):
+    with closing(sqlite3.connect(tmp_path / "catalog")) as database:
+        database.execute(f"PRAGMA {setting}")
+        with pytest.raises(VaultosError, match=message), storage_errors():
+            database.execute("CREATE TABLE files (id)")
+
+
+def test_damage_is_seen_whatever_words_its_path_holds(tmp_path):
+    with pytest.raises(Damaged), storage_errors():
+        (tmp_path / "read-only notes" / "keys").read_bytes()

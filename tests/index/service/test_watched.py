@@ -6,6 +6,7 @@ import logging
 import os
 import random
 import shutil
+import sys
 import time
 from contextlib import closing
 from datetime import datetime
@@ -146,14 +147,25 @@ def test_at_the_watch_limit_each_search_scans(make_vault, watch, events_only, mo
     index = watch(vault)
     (vault.root / "Jam.md").write_text("quince")
     assert found(index, "quince") == ["Jam.md"]
-    assert "max_user_watches" in index.status().warnings[0]
+    assert ("max_user_watches" in index.status().warnings[0]) == (sys.platform == "linux")
     assert caplog.text.count("cannot be watched") == 1
 
 
 def test_running_out_of_watches_later_is_noticed(make_vault, watch, events_only):
     index = watch(make_vault({"Tea.md": "green"}))
-    logging.getLogger("watchdog.observers.inotify").warning("Unable to watch %r: %s", "x", "limit")
-    assert "each search scans" in index.status().warnings[0]
+    watchdog = logging.getLogger("watchdog.observers.inotify")
+    watchdog.warning("Path %r is not under watched root %r", "x", "y")
+    assert not index.watcher.problem
+    watchdog.warning("Unable to watch %r: %s", "x", OSError(errno.EMFILE, "instance limit"))
+    assert "(instance limit), so each search scans" in index.status().warnings[0]
+
+
+def test_a_watch_that_fails_for_another_cause_is_not_blamed_on_a_limit(make_vault, watch):
+    index = watch(make_vault({"Tea.md": "green"}))
+    refusal = OSError(errno.EACCES, "Permission denied")
+    logging.getLogger("watchdog.observers.inotify").error("Unable to rebuild", exc_info=refusal)
+    assert "Permission denied" in index.watcher.problem
+    assert "sysctl" not in index.watcher.problem
 
 
 def test_obsidians_excluded_files_take_effect(make_vault, watch, events_only):

@@ -93,8 +93,9 @@ class Refresh:
                         if progress and (done % 50 == 0 or done == len(work)):
                             progress("Reading notes", done, len(work))
 
-    def _list(self) -> Listing:
-        found = Listing({}, {})
+    def _list(self) -> tuple[dict[str, FileInfo], dict[str, str]]:
+        """The searchable files among the targets, and what cannot be read, with the reason."""
+        found = Listing({}, {}, [])
         for target in [""] if self.targets is None else self.targets:
             try:
                 file = self.vault.locate(target)
@@ -117,7 +118,7 @@ class Refresh:
                 found.unreadable[target] = str(error.strerror)
         check_present(self.vault.root)
         files = {path: info for path, info in found.files.items() if documents.is_searchable(path)}
-        return Listing(files, found.unreadable)
+        return files, found.unreadable
 
     def _enters(self, path: str) -> bool:
         if folder := tool_folder(path):

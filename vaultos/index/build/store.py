@@ -1,7 +1,9 @@
 """The index on disk: its catalog in SQLite, in step with the keyword indexes, and its folders."""
 
+import errno
 import json
 import os
+import re
 import secrets
 import shutil
 import sqlite3
@@ -26,10 +28,24 @@ from vaultos.vault.syntax.resolve import Resolver
 # Raise it with any change to what is stored, or to how text is cut or split into terms.
 FORMAT = "4"
 
-_FULL = ("no space left", "disk is full", "quota exceeded", "ioerr_shmsize")
-_NOT_DAMAGE = ("permission denied", "read-only", "readonly", "ioerr_write")
-_PASSING = ("is locked", "lockbusy", "too many open files", "access is denied")
-_WRITER_FAILED = "worker thread encountered an error"  # tantivy's; it does not say which
+_DISK_FULL = {errno.ENOSPC, errno.EDQUOT}
+# Failures of the device or of the moment. The index's files are sound, so a rebuild is no help.
+_UNAVAILABLE = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EMFILE, errno.ENFILE, errno.EBUSY}
+# SQLite hides the system's error number. These are the nearest to its own result codes.
+_SQLITE_ERRNOS = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_IOERR_SHMSIZE: errno.ENOSPC,
+    sqlite3.SQLITE_IOERR_WRITE: errno.EROFS,
+    sqlite3.SQLITE_READONLY: errno.EROFS,
+    sqlite3.SQLITE_PERM: errno.EACCES,
+    sqlite3.SQLITE_BUSY: errno.EBUSY,
+    sqlite3.SQLITE_LOCKED: errno.EBUSY,
+}
+# tantivy and LanceDB raise plain exceptions, with Rust's error printed in the message.
+_RUST_OS_ERROR = re.compile(r"(?:\(os error |\bOs \{ code: )(\d+)")
+# tantivy gives these two failures neither a class nor a number.
+_TANTIVY_LOCK_BUSY = "Lockfile: LockBusy"
+_TANTIVY_WRITER_FAILED = "A worker thread encountered an error"  # it does not say which
 _LEAST_ROOM = 1_000_000
 _NO_ROOM = "The search index cannot be written: its disk is full. Make room, and try again."
 
@@ -163,6 +179,8 @@ class Damaged(VaultosError):
 class Slot:
     """A pointer to the folder in use. A rebuild makes a new folder, and readers follow."""
 
+    UNREADABLE = "?"  # in place of a signature, when the pointer file is damaged
+
     def __init__(self, parent: Path, name: str, signature: str) -> None:
         self._parent, self._name, self._signature = parent, name, signature
         self._pointer = parent / f"{name}.json"
@@ -198,7 +216,7 @@ class Slot:
         except FileNotFoundError:
             return "", ""
         except (OSError, ValueError, KeyError, TypeError):
-            return "?", ""
+            return self.UNREADABLE, ""
 
 
 def replace_file(file: Path, data: bytes) -> None:
@@ -219,18 +237,31 @@ def storage_errors() -> Iterator[None]:
         if not (is_panic or isinstance(error, sqlite3.Error | ValueError | OSError | RuntimeError)):
             raise
         reason = (str(error).splitlines() or [type(error).__name__])[0][:200]
-        said = f"{error} {getattr(error, 'sqlite_errorname', '')}".lower()
-        if any(sign in said for sign in _FULL):
+        number = _errno_of(error)
+        if number in _DISK_FULL:
             raise VaultosError(_NO_ROOM) from error
-        if _WRITER_FAILED in said:
+        if isinstance(error, ValueError) and _TANTIVY_WRITER_FAILED in str(error):
             raise VaultosError(
                 "The search index cannot be written. Perhaps its disk is full: check and try again."
             ) from error
-        if any(sign in said for sign in (*_NOT_DAMAGE, *_PASSING)):
+        if number in _UNAVAILABLE:
             raise VaultosError(
                 f"The search index cannot be used: {reason}. Check its disk, and try again."
             ) from error
         raise Damaged(reason) from error
+
+
+def _errno_of(error: BaseException) -> int | None:
+    """The `errno` code behind a storage library's exception, if it has one."""
+    if isinstance(error, sqlite3.Error):
+        code = getattr(error, "sqlite_errorcode", 0)  # its low byte is the general code
+        return _SQLITE_ERRNOS.get(code) or _SQLITE_ERRNOS.get(code & 0xFF)
+    if isinstance(error, OSError) and error.errno:
+        return error.errno
+    if found := _RUST_OS_ERROR.search(str(error)):
+        # On Windows the number is a WinError, which OSError translates. Elsewhere it is an errno.
+        return OSError(int(found[1]), "", None, int(found[1])).errno
+    return errno.EBUSY if _TANTIVY_LOCK_BUSY in str(error) else None
 
 
 def id_of(path: str) -> int:

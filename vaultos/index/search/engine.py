@@ -127,7 +127,7 @@ class Search:
         if request.unit == "passage":
             found = hits.of_passages(list(islice(ranked, 2 * POOL)), request.limit)
             specificity = evidence.terms.specificity
-            return Results(found, self._warnings, specificity=specificity, searched=len(allowed))
+            return replace(self._results(found), specificity=specificity, searched=len(allowed))
         end = request.offset + request.limit
         current = (c for c in ranked if self._recheck.passes(self._entries[c.id]))
         chosen = list(islice(current, max(end + 1, DEPTH * request.rerank))) if end else []
@@ -137,7 +137,9 @@ class Search:
             found = reranker.rerank(question.text, hits.of_notes(chosen))[request.offset : end]
         else:
             found = hits.of_notes(chosen[request.offset : end])
-        return Results(found, self._warnings, total, len(chosen) > end, times.by_change)
+        return replace(
+            self._results(found), total=total, has_more=len(chosen) > end, by_change=times.by_change
+        )
 
     def related(self, path: str, limit: int) -> Results:
         if not (entry := self._entries.get(id_of(path))):
@@ -155,7 +157,10 @@ class Search:
         ranked = self._order(found, ranking.MEANING * self._meaning.fluency(text))
         current = (c for c in ranked if self._recheck.passes(self._entries[c.id]))
         hits = self._hits(evidence, Question(text), Times(self._filters, request, Question("")))
-        return Results(hits.of_notes(list(islice(current, max(limit, 0)))), self._warnings)
+        return self._results(hits.of_notes(list(islice(current, max(limit, 0)))))
+
+    def _results(self, hits: list[Hit]) -> Results:
+        return Results(hits, self._warnings, warns_of_vectors=self._meaning.has_warned)
 
     def _ranked(
         self,

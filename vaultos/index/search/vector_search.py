@@ -16,12 +16,6 @@ from vaultos.index.vectors.embeddings import Semantic
 Cosines = dict[int, dict[int, Closeness]]  # by file, then by passage
 
 _LEAST_PIECE = 2.5  # letters
-_UNSEARCHED = "Some notes have no vectors yet, and were not searched."
-_BY_KEYWORD = "This answer is by keyword alone."
-
-
-def tells_of_missing_vectors(warnings: list[str]) -> bool:
-    return any(warning.endswith((_UNSEARCHED, _BY_KEYWORD)) for warning in warnings)
 
 
 class Meaning:
@@ -29,6 +23,7 @@ class Meaning:
         self._semantic, self._snapshot, self._warnings = semantic, snapshot, warnings
         self._stored: frozenset[int] = frozenset()
         self.centred = False  # whether to discount what a question shares with every passage
+        self.has_warned = False  # that vectors were missing or unusable
 
     def fluency(self, text: str) -> float:
         """The share of the text that the model can read, or 0 if that is less than half."""
@@ -63,8 +58,8 @@ class Meaning:
                 f"{self._semantic.embedder.model} reads English only. Search by keyword, "
                 "or set a multilingual model under [embeddings] in config.toml."
             )
-        if found and self._semantic.pending(self._snapshot) and _UNSEARCHED not in self._warnings:
-            self._warnings.append(_UNSEARCHED)
+        if found and self._semantic.pending(self._snapshot):
+            self._warn("Some notes have no vectors yet, and were not searched.")
         return found
 
     def closeness(
@@ -105,6 +100,10 @@ class Meaning:
         return 1
 
     def _give_up(self, reason: str) -> Cosines:
-        if (warning := f"{reason.rstrip('.')}. {_BY_KEYWORD}") not in self._warnings:
-            self._warnings.append(warning)
+        self._warn(f"{reason.rstrip('.')}. This answer is by keyword alone.")
         return {}
+
+    def _warn(self, warning: str) -> None:
+        self.has_warned = True
+        if warning not in self._warnings:
+            self._warnings.append(warning)

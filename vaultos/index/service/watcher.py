@@ -1,5 +1,6 @@
 """Turns file events into the paths that need to be read again."""
 
+import errno
 import logging
 import os
 import sys
@@ -59,7 +60,7 @@ class Watcher(events.FileSystemEventHandler):
             )
             self._observer.start()
         except OSError as error:
-            self.give_up(error.strerror or str(error))
+            self.give_up(error)
 
     def stop(self) -> None:
         logging.getLogger("watchdog").removeHandler(self._complaints)
@@ -67,12 +68,14 @@ class Watcher(events.FileSystemEventHandler):
             self._observer.stop()
             self._observer = None
 
-    def give_up(self, reason: str) -> None:
+    def give_up(self, error: OSError) -> None:
         if not self.problem:
+            reason = error.strerror or error
+            is_limit = sys.platform == "linux" and error.errno in (errno.ENOSPC, errno.EMFILE)
             advice = " Raise fs.inotify.max_user_watches and max_user_instances with sysctl."
             self.problem = (
                 f"The vault cannot be watched ({reason}), so each search scans it first."
-                + (advice if "inotify" in reason else "")
+                + (advice if is_limit else "")
             )
             log.warning("%s", self.problem)
 
@@ -135,8 +138,10 @@ class _Complaints(logging.Handler):
         self._watcher = watcher
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.getMessage().startswith("Unable to"):
-            self._watcher.give_up("inotify watch limit reached")
+        if record.name == "watchdog.observers.inotify":
+            for detail in (*(record.args or ()), *(record.exc_info or ())):
+                if isinstance(detail, OSError):
+                    self._watcher.give_up(detail)
 
 
 def _identity(folder: Path) -> tuple[int, int] | None:

@@ -122,9 +122,8 @@ class Semantic:
             if not self._slot.current() and (maker := self._slot.made_by()):
                 version, _, model = maker.partition(": ")
                 by = f"another model, {model}" if version == _FORMAT else "another version"
-                self._start_again(
-                    f"The vectors were {'damaged' if maker == '?' else f'made by {by}'}."
-                )
+                cause = "damaged" if maker == Slot.UNREADABLE else f"made by {by}"
+                self._start_again(f"The vectors were {cause}.")
             try:
                 return self._fill(store, limit, verify)
             except Damaged as damage:

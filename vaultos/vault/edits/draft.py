@@ -70,7 +70,7 @@ class Draft(Vault):
                 on_disk = super().locate(change.source)
                 size = on_disk.stat().st_size if change.after is None else len(change.after)
                 found[path] = FileInfo(size, time.time_ns(), time.time())
-        return Listing(found, listing.unreadable)
+        return listing._replace(files=found)
 
     def locate(self, path: str) -> Path:
         file, spelling = super().locate(path), self._spelling(path)

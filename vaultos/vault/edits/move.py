@@ -41,7 +41,7 @@ def move(vault: Vault, path: str, to: str) -> Plan:
         return Plan(f"{source} is already there")
     if inside and paths.is_within(target, source):
         raise EditRefused(f"{source} cannot be moved into itself. Choose another path.")
-    away = icloud.all_evicted(vault)
+    away = vault.scan().evicted
     for file in away:
         if inside and paths.is_within(file, source):  # it would stay behind
             raise icloud.Evicted(source if vault.scope else file)

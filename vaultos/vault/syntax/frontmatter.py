@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vaultos.vault.syntax import yaml12
@@ -22,8 +22,14 @@ class FrontMatter:
     source: str = ""
     start: int = 0  # of `source`
     body_start: int = 0
-    error: str = ""  # why the block gives no properties, with the line at fault
     document: yaml12.Document = field(default_factory=yaml12.Document)
+    problem: str = ""  # why the block gives no properties
+    problem_line: int = 0  # in the note
+
+    @property
+    def error(self) -> str:
+        """The problem with its line, for a message. Empty if the block is valid."""
+        return f"line {self.problem_line}: {self.problem}" if self.problem else ""
 
     @property
     def values(self) -> dict[str, Any]:
@@ -36,17 +42,17 @@ def read(text: str) -> FrontMatter:
     if not opener or not closer:
         return FrontMatter()
     source = text[opener.end() : closer.start()]
+    block = FrontMatter(source, opener.end(), closer.end())
     if len(source.encode(errors="replace")) > MAX_FRONT_MATTER_BYTES:
-        error = f"line 2: the front matter is larger than {MAX_FRONT_MATTER_BYTES // 1024} KB"
-        return FrontMatter(source, opener.end(), closer.end(), error)
+        problem = f"the front matter is larger than {MAX_FRONT_MATTER_BYTES // 1024} KB"
+        return replace(block, problem=problem, problem_line=2)
     try:
         document = yaml12.load(source)
         if not isinstance(document.value, dict | None):
             raise yaml12.InvalidYaml("properties must be written as `key: value`", 1)
     except yaml12.InvalidYaml as invalid:
-        error = f"line {invalid.line + 1}: {invalid.problem}"
-        return FrontMatter(source, opener.end(), closer.end(), error)
-    return FrontMatter(source, opener.end(), closer.end(), "", document)
+        return replace(block, problem=invalid.problem, problem_line=invalid.line + 1)
+    return FrontMatter(source, opener.end(), closer.end(), document)
 
 
 def is_private(text: str, front: FrontMatter) -> bool:
