@@ -1,4 +1,4 @@
-"""How everything else gets at the index."""
+"""Opens a vault's index, through the index service or in this process."""
 
 from vaultos.config import Config
 from vaultos.index.service.client import service_allowed

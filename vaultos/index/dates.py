@@ -1,4 +1,4 @@
-"""Dates in a note's name or properties, and spans of time in a question."""
+"""Finds dates in a note's name or properties, and spans of time in a query."""
 
 import calendar
 import re
@@ -109,6 +109,8 @@ _NAME = _compile(rf"(?<![a-z])(?:{'|'.join(_NAMED)})(?![a-z])(?<![目当之以]�
 
 
 class Span(NamedTuple):
+    """A range of days, both ends included."""
+
     first: date
     last: date
 
@@ -117,7 +119,10 @@ class Span(NamedTuple):
 
 
 def date_in(text: str, daily_format: str = "") -> str:
-    """The first whole date, as ISO. The daily notes' format says whether 03-04-2027 is in March."""
+    """The first full date in the text, as ISO; else empty.
+
+    `daily_format`, the format of daily notes' names, says whether 03-04-2027 is in March.
+    """
     text = _with_plain_digits(text)
     if "19" not in text and "20" not in text:
         return ""
@@ -132,7 +137,7 @@ def date_in(text: str, daily_format: str = "") -> str:
 
 
 def spans_in(question: str, today: date) -> Iterator[tuple[Span, str]]:
-    """Each span of time that a question names, with the words that name it."""
+    """Each span of time that a query names, with the words that name it."""
     rest = _with_plain_digits(question)
     for pattern in (*_DAYS, *_FOREIGN_DAYS, *_CALENDAR, *_RELATIVE, _NAME, *_FOREIGN):
         for found in pattern.finditer(rest):
@@ -180,7 +185,7 @@ def _with_plain_digits(text: str) -> str:
 
 @cache
 def _month_names(width: str) -> dict[str, set[int]]:
-    """Folded, each with the months that it means in one language or another."""
+    """Folded month names, each with the months that it means in one language or another."""
     from babel import Locale
 
     meanings = {name: {number} for name, number in _OTHER_SPELLINGS.items()}

@@ -1,8 +1,8 @@
-"""The terms that a text is indexed under beside its words: foreign stems, and parts of names.
+"""Extra index terms for a text: its stems in other languages, and the parts of identifiers.
 
 Every word is indexed by its English stem. A passage in another language is also indexed by its
-stems in that language, each tagged with it, so that one language's stem never meets another's
-word. A wrong guess at the language thus costs no match.
+stems in that language. Each is tagged with the language, so that a stem of one language never
+matches a word of another. A wrong guess at the language therefore loses no match.
 """
 
 import re
@@ -15,7 +15,7 @@ from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
 from vaultos.index.text import HANGUL, analyzer, fold
 
-PART = "part"  # in place of a language, for a part of an identifier
+PART = "part"  # the tag, in place of a language, of a part of an identifier
 KOREAN = "korean"  # only its words of one syllable, which no pair of characters finds
 
 _LATIN = {
@@ -70,7 +70,7 @@ _LONGEST_IDENTIFIER = 60
 
 
 def extra_terms(text: str, context: str = "") -> str:
-    """Tagged terms, between spaces. `context` helps to tell the language of a short name."""
+    """The text's tagged terms, joined by spaces. `context` helps to detect a name's language."""
     if "://" in text:
         text = _ADDRESS.sub(" ", text)
     terms = [term for word in (*_identifiers(text), *_names(text)) for term in part_terms(word)]
@@ -107,7 +107,7 @@ def tagged_stems(text: str, language: str) -> list[str]:
 
 
 def korean_words(text: str) -> list[str]:
-    """Those of one syllable: the 집 of 집에서, but not that of 편집, nor the 사 of 사과."""
+    """The words of one syllable: the 집 of 집에서, but not that of 편집, nor the 사 of 사과."""
     found = _KOREAN_WORD.findall(unicodedata.normalize("NFC", text))
     return [
         syllable
@@ -118,12 +118,15 @@ def korean_words(text: str) -> list[str]:
 
 
 def is_own_script(language: str) -> bool:
-    """Whether its words can never be taken for English ones."""
+    """Whether the language has its own script, so that no word of it looks English."""
     return language not in _LATIN.values()
 
 
 def part_terms(word: str) -> list[str]:
-    """For `myFancyVariable`, the stems of "fancy" and "variable". A NAME is its own part."""
+    """The tagged parts of an identifier: for `myFancyVariable`, "fancy" and "variable".
+
+    A word that matches `NAME` is its own only part.
+    """
     if NAME.fullmatch(word):
         return [tagged(word.lower(), PART)]
     if len(word) > _LONGEST_IDENTIFIER or len(pieces := _PIECE.findall(word)) < 2:
@@ -133,7 +136,7 @@ def part_terms(word: str) -> list[str]:
 
 
 def tagged(stem: str, language: str) -> str:
-    """One token, which the English stemmer leaves alone and no word spells."""
+    """The stem with its language tag: one token that no real word equals or stemmer changes."""
     return f"{tag_of(language)}{stem}0"
 
 
@@ -153,7 +156,7 @@ def foreign_stop_words(words: list[str], languages: Iterable[str]) -> set[str]:
 
 
 def _names(text: str) -> list[str]:
-    """A pattern that opens with a word boundary would take three times as long."""
+    """The words that match `NAME`. A leading word boundary would make it three times slower."""
     return [x[0] for x in NAME.finditer(text) if not text[x.start() - 1 : x.start()].isalnum()]
 
 
@@ -162,7 +165,7 @@ def _identifiers(text: str) -> list[str]:
 
 
 def detect(text: str) -> list[str]:
-    """The languages in Latin letters that it may be written in, other than English."""
+    """The Latin-script languages, other than English, that the text may be written in."""
     if not (detector := _detector()):
         return _detect_by_stop_words(text)
     scores = detector.detect_details(text.replace("\0", " ")).scores
@@ -180,7 +183,7 @@ def _detect_by_stop_words(text: str) -> list[str]:
 
 @cache
 def _detector() -> Any:
-    """None on the platforms for which the library has no wheel."""
+    """The language detector, or None on platforms for which the library has no wheel."""
     try:
         import eldc
     except ImportError:

@@ -1,4 +1,4 @@
-"""The index, in this process. Several threads and several processes may use one folder."""
+"""The index running in this process. Several threads and processes may share one folder."""
 
 import threading
 import time
@@ -45,7 +45,10 @@ class _Notice(NamedTuple):
 
 
 class LocalIndex:
-    """`search` answers from what `refresh` and `embed_pending` have put in; `update` does both."""
+    """The keyword and vector indexes of one vault, updated only when the caller says so.
+
+    `search` answers from what `refresh` and `embed_pending` have stored; `update` does both.
+    """
 
     def __init__(self, vault: Vault, config: Config) -> None:
         self._root, self._config = vault.root, config
@@ -57,7 +60,7 @@ class LocalIndex:
         self._reranker = Reranker(config)
         self._store: Store | None = None
         self._settings_folder: Path | None = None
-        self._notices: list[_Notice] = []  # each is told once
+        self._notices: list[_Notice] = []  # each is reported once
         self._telling = threading.Lock()
 
     def search(self, request: SearchRequest) -> Results:
@@ -110,7 +113,7 @@ class LocalIndex:
         return status
 
     def warm(self) -> None:
-        """Load now what the first hybrid search would wait for."""
+        """Load the model and the vectors now, so that the first hybrid search need not wait."""
         self._with_store(Store.snapshot)
         if self._semantic.stored():
             with suppress(EmbedderError):
@@ -125,11 +128,14 @@ class LocalIndex:
         return self._with_store(self._status)
 
     def close(self) -> None:
-        """Work that other threads have begun still finishes."""
+        """Release the store. Work that other threads have begun still finishes."""
         self._store = None
 
     def _vault(self) -> Vault:
-        """With Obsidian's settings as they are now. Only a full scan looks for their folder."""
+        """A `Vault` with Obsidian's current settings.
+
+        Only a full scan looks for their folder again.
+        """
         vault = Vault(self._root)
         check_usable(vault, self._config)
         vault.obsidian.folder = self._settings_folder = (
@@ -181,6 +187,7 @@ class LocalIndex:
         return replace(results, warnings=[*notices, *results.warnings])
 
     def _catch_up(self, paths: list[str]) -> bool:
+        """Index these files again. Returns False if another writer holds the lock for too long."""
         try:
             with self._slot.lock.acquire(timeout=_WAIT_FOR_WRITER):
                 self.refresh(paths)
@@ -234,11 +241,8 @@ class LocalIndex:
         return [notice.text for notice in notices]
 
 
-# The index in this process, brought up to date before it answers.
-
-
 class FreshIndex:
-    """Nothing watches the vault here, so each search begins with a scan."""
+    """An `Index` in this process that scans the vault for changes before each search."""
 
     def __init__(self, vault: Vault, config: Config) -> None:
         self.local = LocalIndex(vault.scoped(None), config)
@@ -277,10 +281,12 @@ class FreshIndex:
         return replace(found, warnings=unread + found.warnings + unembedded)
 
     def _catch_up(self) -> list[str]:
+        """Bring the keyword index up to date. Returns warnings for the search."""
         self.local.refresh()
         return []
 
     def _await_vectors(self, seconds: float) -> list[str]:
+        """Embed what is missing if that is little, for up to `seconds`. Returns warnings."""
         deadline = time.monotonic() + seconds
         pending = self.local.status().pending
         while 0 < pending <= FEW_PASSAGES and time.monotonic() < deadline:

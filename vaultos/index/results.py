@@ -1,4 +1,7 @@
-"""How results are put, the same at every door. Light enough for `quick`."""
+"""The JSON fields and the total line of search results, shared by every front end.
+
+`cli/quick.py` imports it, so it must stay light.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +15,7 @@ def public_fields(hit: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def total_of(total: int, hits: int = 0) -> str:
-    """`hits` is how many are known of. Those that are only near in meaning are not in the total."""
+    """The line that states the total. `hits` can exceed it, as vector-only hits are not counted."""
     notes = "1 note matches" if total == 1 else f"{total} notes match"
     near = "; other hits are only near in meaning" * (hits > total)
     return f"{notes} the words and filters{near}."

@@ -1,4 +1,7 @@
-"""How text becomes terms. Notes and queries both pass through `spaced`."""
+"""Folds and tokenizes text into index terms. Notes and queries both pass through `spaced`.
+
+An "unspaced run" is a stretch of a script written without spaces, such as Chinese or Thai.
+"""
 
 import re
 import unicodedata
@@ -72,7 +75,7 @@ STOP_WORDS = frozenset(_STOP_WORDS.split())
 
 
 def fold(text: str) -> str:
-    """Without case, optional marks or differences of width."""
+    """The text without case, optional accents or differences of width."""
     if text.isascii():
         return text.lower()
     decomposed = unicodedata.normalize("NFKD", text.replace("™", " ")).casefold()
@@ -81,12 +84,12 @@ def fold(text: str) -> str:
 
 
 def spaced(text: str) -> str:
-    """Folded, with each unspaced run as its characters and the pairs between them."""
+    """The folded text, with each unspaced run split into its characters and adjacent pairs."""
     return with_runs_spaced(folded_with_symbols(text))
 
 
 def folded_with_symbols(text: str) -> str:
-    """Folded, with the symbols that make a word spelled out."""
+    """The folded text, with symbols that are part of a word (C++, emoji) spelled in letters."""
     text = fold(text)
     if "++" in text or "#" in text:
         text = _SYMBOL_WORD.sub(lambda found: "sharp " if found[0] == "#" else "plusplus ", text)
@@ -107,13 +110,13 @@ def words(text: str) -> list[str]:
 
 
 def stems(text: str) -> list[str]:
-    """One for each of `words`, by the English stemmer. `languages` has the others."""
+    """The English stem of each of `words`. The module `languages` stems other languages."""
     text = spaced(text)
     return analyzer("english", has_spelling_marks(text)).analyze(text)
 
 
 def characters(run: str) -> list[str]:
-    """Of an unspaced run, each with its marks."""
+    """The characters of an unspaced run, each with its combining marks."""
     return list(run) if run > "\u3000" else _CLUSTERS.findall(run)
 
 
@@ -124,7 +127,7 @@ def has_spelling_marks(text: str) -> bool:
 
 @cache
 def analyzer(stemmer: str, keeps_marks: bool = False) -> TextAnalyzer:
-    """`stemmer` is a language, or empty for none."""
+    """A tantivy analyzer. `stemmer` is a language, or empty for no stemming."""
     tokenizer = (
         Tokenizer.regex(r"[\p{Alphabetic}\p{M}\p{N}]+") if keeps_marks else Tokenizer.simple()
     )
@@ -133,7 +136,7 @@ def analyzer(stemmer: str, keeps_marks: bool = False) -> TextAnalyzer:
 
 
 def _spaced_runs(runs: list[str]) -> list[str]:
-    """`_characters_and_pairs` of each. It moves code points, and makes no string for a term."""
+    """`_characters_and_pairs` of each run, done quickly on arrays of code points."""
     if not runs or min(runs) < "\u3000":  # there, a character can have several code points
         return list(map(_characters_and_pairs, runs))
     points = array("I", "\n".join(["", *runs, ""]).encode("utf-32-le"))

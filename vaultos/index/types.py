@@ -1,4 +1,4 @@
-"""What every caller of the index sees, in process or across the service's socket."""
+"""The index's interface: requests, results and status, in process or through the service."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,6 +12,8 @@ Unit = Literal["note", "passage", "line"]
 
 @dataclass(frozen=True)
 class SearchRequest:
+    """A query, with its mode, filters and paging."""
+
     query: str
     limit: int = 10
     mode: Mode = "hybrid"
@@ -25,7 +27,7 @@ class SearchRequest:
     plain: bool = False  # the query is prose, such as a chat message: it has no operators
     offset: int = 0  # notes to pass over, for a later page
     unit: Unit = "note"  # what a hit is. For lines, the limit and the offset still count notes.
-    centred: bool = False  # discount what the query's meaning shares with all that is searched
+    centred: bool = False  # subtract the passages' mean from the query's vector
 
 
 class Sentence(NamedTuple):
@@ -34,12 +36,12 @@ class Sentence(NamedTuple):
     start: int
     end: int
     similarity: float | None
-    coverage: float  # with the words of its note's name and its headings
+    coverage: float  # the share of the query's words in it, its note's name and its headings
 
 
 @dataclass(frozen=True)
 class Hit:
-    """A note, with its best passage."""
+    """One search result: a note, with its best passage."""
 
     path: str
     title: str
@@ -54,10 +56,10 @@ class Hit:
     highlights: list[tuple[int, int]] = field(default_factory=list)  # offsets into the snippet
     similarity: float | None = None  # cosine of the query and the passage, if both have vectors
     coverage: float = 0.0  # the share of the query's words that the note holds, by rarity
-    link: str = ""  # the shortest that cites the passage
-    note_link: str = ""  # and its note
+    link: str = ""  # the shortest wikilink that cites the passage
+    note_link: str = ""  # the shortest wikilink to its note
     number: int = 0  # of the passage in its note
-    passages: int = 1  # how many its note has
+    passages: int = 1  # how many passages its note has
     modified: str = ""  # when its file was last changed: ISO, in the person's time zone
     is_written: bool = True  # False for a template's boilerplate
     sentences: list[Sentence] = field(default_factory=list)  # only if the unit is the passage
@@ -65,18 +67,22 @@ class Hit:
 
 @dataclass(frozen=True)
 class Results:
+    """One page of hits, with the total and any warnings."""
+
     hits: list[Hit]
     warnings: list[str] = field(default_factory=list)
-    total: int = 0  # notes that match by words and operators. Meaning may add others to the hits.
+    total: int = 0  # notes that match by words and operators; vector search may add hits
     has_more: bool = False  # whether there is a later page
     by_change: bool = False  # whether the query asked when notes were changed
     specificity: float = 0.0  # of the query's words: 1 for one that a single note holds
-    searched: int = 0  # how many notes. This and the last are only for the unit passage.
+    searched: int = 0  # notes searched. This and `specificity` are set only for the unit passage.
     warns_of_vectors: bool = False  # whether `warnings` says that vectors were missing or unusable
 
 
 @dataclass(frozen=True)
 class Status:
+    """What the index holds, and what it still lacks."""
+
     notes: int = 0
     passages: int = 0
     pending: int = 0  # passages that still lack a vector
@@ -90,8 +96,10 @@ Progress = Callable[[str, int, int], None]  # stage, done, total
 
 
 class Index(Protocol):
+    """A vault's search index. Get one from `open_index`."""
+
     def search(self, request: SearchRequest) -> Results:
-        """One hit a note, best first, from the notes as they are now."""
+        """Search the notes as they are now. There is one hit for each note, best first."""
 
     def related(self, path: str, limit: int = 10, scope: Scope | None = None) -> Results:
         """Similar notes that neither link to this one nor are linked from it."""

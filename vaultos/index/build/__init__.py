@@ -1,1 +1,1 @@
-"""Making the index: notes become passages, kept in a catalog and in keyword indexes."""
+"""Building the index: files are split into passages, and stored in SQLite and in tantivy."""

@@ -1,4 +1,4 @@
-"""What the index takes from a note, a transcript, a canvas or a PDF."""
+"""Parses a note, a transcript, a canvas or a PDF into the `Document` that the index stores."""
 
 import hashlib
 import os
@@ -35,9 +35,9 @@ from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 MAX_PDF_BYTES = 100 * 1024 * 1024
 NO_VECTOR = 0
 
-# Facts are looked up by key. Those of properties cannot clash with these.
+# Keys of the built-in attributes. The tab keeps them apart from a note's property names.
 TAG, TODO, DONE, NAME, LINK = "\ttag", "\ttodo", "\tdone", "\tname", "\tlink"
-DAY = "\tday"  # each on which something was said in a transcript
+DAY = "\tday"  # one for each day on which something was said in a transcript
 DOOR = "door"  # the one property of a transcript that a query can test
 
 _DATE_KEYS = ("date", "created", "date created", "date_created", "created_at", "creation date")
@@ -45,10 +45,11 @@ _PROSE_VALUE = re.compile(r"^(?:description|summary|abstract): ", re.IGNORECASE 
 _NAME_WORD = re.compile(r"[^\W_]+[+#]*")
 _pdfium = threading.Lock()  # the library is not thread-safe
 
-_GROUP = 16  # notes that are compared, in the order of their names
+_GROUP = 16  # neighbouring notes, by name, that are compared to find boilerplate
 _LEAST_HOLDERS = 3
-_LEAST_SHARED = 120  # characters. Less is a habit, such as "Went for a run."
-_TICKED = tuple(f"{bullet} [{mark}]" for bullet in "-*+" for mark in "xX")  # it was done that day
+_LEAST_SHARED = 120  # characters. A shorter shared text is a habit, such as "Went for a run."
+# a ticked task is never boilerplate: it records what was done that day
+_TICKED = tuple(f"{bullet} [{mark}]" for bullet in "-*+" for mark in "xX")
 _MOST_READ = 20_000  # bytes of each note
 _MOST_TEMPLATES = 500
 
@@ -59,9 +60,12 @@ def is_transcript(path: str) -> bool:
 
 @dataclass
 class Document:
+    """One file as the index sees it: its passages, and the names and attributes that find it."""
+
     path: str
     passages: list[Passage]
-    titles: list[str] = field(default_factory=list)  # aliases and the like, beside its name
+    # its other names: aliases, the `title` property and the first heading
+    titles: list[str] = field(default_factory=list)
     headings: list[str] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
     facts: list[tuple[str, str | None]] = field(default_factory=list)
@@ -69,16 +73,16 @@ class Document:
     date: str = ""
     private: bool = False
     is_transcript: bool = False
-    head: bytes = b""  # of a transcript, which names its profile
+    head: bytes = b""  # the first bytes of a transcript, which name its profile
 
     @property
     def name(self) -> str:
-        """A transcript is named for its first message, which says nothing of the rest."""
+        """The name to index. A transcript has none: its first message says nothing of the rest."""
         return "" if self.is_transcript else display_name(self.path)
 
     def keys(self, name: str) -> list[int]:
-        """What each passage's vector is stored under: a hash of all that the model reads."""
-        if self.is_transcript and (DOOR, "job") in self.facts:  # many, and much alike
+        """The key of each passage's vector, which is a hash of the text that the model reads."""
+        if self.is_transcript and (DOOR, "job") in self.facts:  # job runs are many, and much alike
             return [NO_VECTOR] * len(self.passages)
         has_body = any(passage.kind == "text" for passage in self.passages)
         return [
@@ -90,12 +94,13 @@ class Document:
 
 
 def display_name(path: str) -> str:
-    """Its title, or for a SKILL.md the skill's name."""
+    """The file's title, or for a SKILL.md the skill's name."""
     is_skill = path[-9:].lower() == "/skill.md" and paths.is_skill_or_job(path)
     return paths.name_of(paths.folder_of(path)) if is_skill else title_of(path)
 
 
 def digest(data: bytes) -> int:
+    """A 63-bit hash that fits an SQLite integer. It is never 0, which is `NO_VECTOR`."""
     return int.from_bytes(hashlib.sha256(data).digest()[:8]) >> 1 or 1
 
 
@@ -116,13 +121,13 @@ def read_file(vault: Vault, path: str) -> bytes:
     return vault.read_bytes(path, MAX_PDF_BYTES if is_pdf(path) else MAX_NOTE_BYTES)
 
 
-# Which of a note's lines came from a template. They are the lines of the vault's templates, and
-# those that the notes beside it hold too: many people copy yesterday's note, or have changed the
-# template since.
-
-
 class Boilerplate:
-    """For one pass over a vault: it keeps what it has read."""
+    """Finds the lines of a note that came from a template.
+
+    These are the lines of the vault's templates, and lines that neighbouring notes share: many
+    people copy yesterday's note, or have changed the template since. It caches what it reads, so
+    make one for each pass over the vault.
+    """
 
     def __init__(self, vault: Vault) -> None:
         self._vault = vault
@@ -130,7 +135,7 @@ class Boilerplate:
         self._groups: dict[tuple[str, int], set[str]] = {}
 
     def among(self, path: str, lines: list[str]) -> set[str]:
-        """Those of the note's lines, stripped, that are boilerplate."""
+        """The lines of this note that are boilerplate, stripped of white space."""
         if paths.is_within(path, paths.AGENT) or self._vault.obsidian.is_template(path):
             return set()
         own = {line for line in map(str.strip, lines) if not line.startswith(_TICKED)}
@@ -138,13 +143,14 @@ class Boilerplate:
         return found - {""} if sum(map(len, found)) >= _LEAST_SHARED else set()
 
     def _shared(self, path: str) -> set[str]:
+        """The lines that several of this note's neighbours have in common."""
         folder = os.path.join(self._vault.root, to_disk(paths.folder_of(path)))
         if folder not in self._names:
             self._names[folder] = []
             with suppress(OSError):
                 self._names[folder] = sorted(filter(paths.is_note, os.listdir(folder)))
         names = self._names[folder]
-        # The last group overlaps the one before, so that today's note has company.
+        # The last group overlaps the one before, so that today's note has a full group too.
         start = bisect_left(names, paths.name_of(path)) // _GROUP * _GROUP
         start = max(0, min(start, len(names) - _GROUP))
         if (folder, start) not in self._groups:
@@ -198,7 +204,7 @@ def _note(note: OutlinedNote, boilerplate: Boilerplate | None) -> Document:
     lines = [f"{key}: {', '.join(values)}" for key, values in written if values]
     lines = [line for line in lines if line != f"title: {note.title}"]
     if paths.profile_part(note.path)[1] == "memory":
-        # It names a transcript, whose title says nothing of most facts that were told in it.
+        # A fact's source is a transcript, whose title is unrelated to most of its facts.
         lines = [line for line in lines if not line.lower().startswith("source: ")]
     if note.front_matter.error:
         lines = note.front_matter.source.splitlines()
@@ -225,7 +231,7 @@ def _note(note: OutlinedNote, boilerplate: Boilerplate | None) -> Document:
 
 
 def _body(note: OutlinedNote, boilerplate: set[str]) -> list[Passage]:
-    """What was written, and then what a template put there, in passages of its own."""
+    """The body's passages: first the person's own text, then boilerplate in separate passages."""
     lines, first = note.body_lines, note.body_line
     if not boilerplate:
         return cut_sections(lines, first, note.headings)
@@ -237,7 +243,10 @@ def _body(note: OutlinedNote, boilerplate: set[str]) -> list[Passage]:
 
 
 def _transcript(note: OutlinedNote) -> Document:
-    """Only what was said, each passage under its speaker. The rest may quote a hidden note."""
+    """A document of the messages alone, each under its speaker.
+
+    The rest may quote a hidden note.
+    """
     started = next(filter(None, (date_in(str(note.get(k))) for k in ("started", *_DATE_KEYS))), "")
     passages = [
         Passage(text, heading=message.speaker, date=date_in(message.at) or started)
@@ -305,7 +314,7 @@ def _values(value: object) -> Iterator[str]:
 
 
 def _lines(files: Iterable[str]) -> Iterable[str]:
-    """Each file's lines, each once."""
+    """The distinct lines of each file, one file after another."""
     return chain.from_iterable(set(map(str.strip, _start(file).splitlines())) for file in files)
 
 

@@ -1,4 +1,7 @@
-"""Three tantivy indexes: whole notes, passages and link texts. Apart, each has its own BM25."""
+"""The keyword index: three tantivy indexes, of whole notes, of passages and of link texts.
+
+They are separate so that each has its own BM25 statistics.
+"""
 
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -23,16 +26,16 @@ from vaultos.index.text import (
 from vaultos.vault import paths
 
 _WRITER_BYTES = 64_000_000
-_ROWS_AT_ONCE = 200  # handed over singly, each would have to wake the writer's thread
+_ROWS_AT_ONCE = 200  # added one by one, each row would have to wake the writer's thread
 _STORED = ("exact_title", "shown", "target")
 _STEMMERS = {"stems": "english", "words": ""}  # by tokenizer
-_NAME_CONTEXT = 200  # characters of a note, by which the language of its name is told
+_NAME_CONTEXT = 200  # characters of a note that help to detect the language of its name
 
 Row = dict[str, list[str]]  # the texts of each field
 
 
 class Rows(NamedTuple):
-    """A document as the three tables take it."""
+    """One document's rows for each of the three tables."""
 
     note: Row
     passages: list[Row]
@@ -40,7 +43,7 @@ class Rows(NamedTuple):
 
 
 class Table:
-    """One index. Every row has its file's `id`, and a `number` within that file."""
+    """One tantivy index. Every row has its file's `id`, and a `number` within that file."""
 
     def __init__(self, folder: Path, fields: dict[str, str], create: bool) -> None:
         if create:
@@ -53,7 +56,8 @@ class Table:
             self._index = tantivy.Index(builder.build(), str(folder))
         else:
             self._index = tantivy.Index.open(str(folder))
-        # Rows must not change between snapshots. Its polling thread runs until it is closed.
+        # Reload by hand: rows must not change between snapshots, and the automatic reader keeps a
+        # polling thread running until it is closed.
         self._index.config_reader("manual")
         for tokenizer, stemmer in _STEMMERS.items():
             self._index.register_tokenizer(tokenizer, analyzer(stemmer))
@@ -72,14 +76,14 @@ class Table:
 
     @property
     def languages(self) -> list[str]:
-        """Those, beside English, that some note is written in."""
+        """The languages other than English that some note is written in."""
         if (found := self._languages) is None:
             starting = self.searcher.terms_with_prefix
             found = self._languages = [x for x in LANGUAGES if starting("text", tag_of(x), limit=1)]
         return found
 
     def vocabulary(self, language: str) -> str:
-        """Its tagged stems, each before a space."""
+        """All of the language's tagged stems in one string, each followed by a space."""
         known = self._vocabularies
         if language not in known:
             terms = self.searcher.terms_with_prefix("text", tag_of(language))
@@ -87,8 +91,9 @@ class Table:
         return known[language]
 
     def phrase(self, text: str) -> Query:
-        """For the notes that hold exactly these words."""
-        if UNSPACED_RUN.search(spaced(text)):  # only `text` has those, and they have no endings
+        """A query for the notes that contain exactly these words, in order."""
+        # only `text` has unspaced runs, and stemming leaves them as they are
+        if UNSPACED_RUN.search(spaced(text)):
             return self.match("text", tuple(stems(text)))
         return self.match("exact", tuple(words(text)))
 
@@ -98,6 +103,7 @@ class Table:
         return Query.phrase_query(self.schema, field, list(terms))
 
     def among(self, ids: Collection[int]) -> Query:
+        """A query for the rows of these files, which adds nothing to their scores."""
         return Query.const_score_query(Query.term_set_query(self.schema, "id", list(ids)), 0)
 
     def top(self, query: Query, limit: int) -> list[tuple[int, int, float]]:
@@ -110,7 +116,7 @@ class Table:
         return list(zip(ids, numbers, (score for score, _ in hits), strict=True))
 
     def ids(self, query: Query) -> set[int]:
-        """Every file that matches."""
+        """The id of every file that matches."""
         return {id for id, _, _ in self.top(query, self.searcher.num_docs + 1)}
 
     def count(self, query: Query) -> int:
@@ -136,7 +142,7 @@ class Table:
         self._writing().delete_documents_by_term("id", id)
 
     def finish(self, keep: bool) -> None:
-        """Commit or drop what was written, and let another process write."""
+        """Commit or discard what was written, and release the writer for other processes."""
         if keep:
             self._hand_over()
         writer, self._writer, self._rows = self._writer, None, []
@@ -159,6 +165,8 @@ class Table:
 
 
 class Keywords:
+    """The three tantivy tables, written together."""
+
     def __init__(self, folder: Path, create: bool = False) -> None:
         stemmed = dict.fromkeys(("text", "title", "headings", "labels"), "stems")
         exact = dict.fromkeys(("exact", "exact_title"), "words")
@@ -181,7 +189,7 @@ class Keywords:
             self.links.remove(id)
 
     def finish(self, keep: bool = True) -> None:
-        # Side by side, since each waits for its own thread and for the disk.
+        # In parallel, since each waits for its own thread and for the disk.
         with ThreadPoolExecutor(len(self.tables)) as pool:
             finished = [pool.submit(table.finish, keep) for table in self.tables]
         for each in finished:
@@ -189,7 +197,7 @@ class Keywords:
 
 
 def rows_of(document: Document) -> Rows:
-    """All of the work that needs no index, so that another process can do it."""
+    """Turn a document into rows. This needs no open index, so another process can do it."""
     opening = document.passages[0].text[:_NAME_CONTEXT]
     names = list(dict.fromkeys([document.name, *document.titles]))
     titles = [_Text(name, opening) for name in names]
@@ -218,12 +226,12 @@ def rows_of(document: Document) -> Rows:
 
 
 class _Text:
-    """One text, in each form that a field takes."""
+    """One text, in each of the forms in which the fields index it."""
 
     def __init__(self, text: str, context: str = "") -> None:
         folded = folded_with_symbols(text)
         self.words = with_runs_spaced(folded)
-        # A stand-in keeps the words on either side of an unspaced run from making a phrase.
+        # A placeholder keeps the words on either side of an unspaced run from making a phrase.
         self.exact = folded if self.words == folded else UNSPACED_RUN.sub(" 0x0x ", folded)
         self.extra = extra_terms(text, context)
         self.terms = f"{self.words} {self.extra}" if self.extra else self.words

@@ -1,4 +1,4 @@
-"""What programs put in a vault, which is neither searched nor recalled."""
+"""Recognises the data that programs leave in a vault, which is neither searched nor recalled."""
 
 import re
 
@@ -34,14 +34,17 @@ _NOT_A_LINE_END = re.compile(r"[^\n]+")
 
 
 def tool_folder(path: str) -> str:
-    """The tool's folder that the path is, or lies in; empty if there is none."""
+    """The folder such as `node_modules` that the path is or lies in. Empty if there is none."""
     found = _TOOL_FOLDERS.search(path)
     return path[: found.end()] if found else ""
 
 
 def is_txt(path: str) -> bool:
-    """Such a file is as often a download, such as recovery codes, as a note. It is sent nowhere
-    unasked."""
+    """Whether it is a .txt file.
+
+    Those are often downloads, such as recovery codes, so they are sent to no model unless the
+    person asks.
+    """
     return path[-4:].lower() == ".txt"
 
 
@@ -79,6 +82,6 @@ def _is_data(found: re.Match[str]) -> bool:
 
 
 def _blanked(found: re.Match[str]) -> str:
-    """A comment's mark stays, to pair with the one that closes it."""
+    """The match reduced to its line ends. An opening `%%` stays, to pair with its closing one."""
     kept = "%%" if found[0].startswith("%%") and "\n" in found[0] else ""
     return kept + _NOT_A_LINE_END.sub("", found[0])

@@ -1,4 +1,4 @@
-"""A note's text in parts: its outline (headings, tasks, prose), and the passages cut from it."""
+"""Splits a note into passages, the unit of search, and prepares them for embedding."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 from vaultos.vault.syntax.blocks import Heading, Structure, Task
 from vaultos.vault.syntax.note import LINE_END, Note
 
-# In UTF-8 bytes, which follow a model's token count across scripts better than characters do.
+# Passage sizes are in UTF-8 bytes, which track a model's token count across scripts better than
+# characters do.
 ENOUGH = 600
 MOST = 900
 LEAST = 200  # a shorter remainder joins the passage before it
@@ -46,16 +47,19 @@ _RAW_HTML = re.compile(r"<!--|<(script|style|pre)(?:[\s>]|$)", re.I)
 
 
 class Passage(NamedTuple):
+    """A piece of a file, of a few hundred bytes, that is scored and embedded as one."""
+
     text: str
     line: int = 1
     heading: str = ""
-    trail: str = ""  # the headings above it and its own
+    trail: str = ""  # its heading and those above it, as "Parent > Child"
     page: int | None = None
     kind: Kind = "text"
     date: str = ""  # in a transcript, the day on which it was said
 
 
 def cut_sections(lines: list[str], first_line: int, headings: Sequence[Heading]) -> list[Passage]:
+    """Split a note's lines into passages. No passage crosses a heading."""
     ends = [heading.line - first_line for heading in headings] + [len(lines)]
     found = [Passage(text, line) for line, text in cut(lines[: ends[0]], first_line)]
     above: list[Heading] = []
@@ -68,13 +72,16 @@ def cut_sections(lines: list[str], first_line: int, headings: Sequence[Heading])
         if len(heading.text) > _LONGEST_HEADING or not (parts or has_children):
             parts = [*cut([heading.text], heading.line), *parts]
         found += [Passage(text, line, heading.text, trail) for line, text in parts]
-        if len(found) > MAX_PASSAGES:  # enough to be refused
+        if len(found) > MAX_PASSAGES:  # the caller refuses the file, so the rest is not needed
             break
     return found
 
 
 def cut(lines: list[str], first_line: int = 1) -> Iterator[tuple[int, str]]:
-    """Each passage's line and text. Filled from the top, so appending changes only the last."""
+    """Split lines into passages, and yield each one's first line number and text.
+
+    Passages are filled from the top, so appending to a note changes only the last one.
+    """
     pieces = list(_pieces(lines, first_line))
     remaining = sum(size for _, _, size in pieces)
     held: list[str] = []
@@ -109,7 +116,10 @@ def sentences(text: str) -> list[tuple[int, int]]:
 
 
 def place_of(name: str, passage: Passage) -> str:
-    """Where a passage stands, for a model to read first. A date in a name blurs its meaning."""
+    """The title that the embedding model reads before a passage: note name and headings.
+
+    A date at the start of the name is dropped, because it would blur the vector.
+    """
     if passage.kind == "boilerplate":  # so that all of its copies share one vector
         return ""
     if name[:1].isdigit():
@@ -119,9 +129,9 @@ def place_of(name: str, passage: Passage) -> str:
 
 
 def for_embedding(name: str, passage: Passage) -> list[str]:
-    """What a model reads, without markup: the passage's place, then each of its sentences.
+    """The texts that the embedding model reads: the passage's title, then each sentence.
 
-    A fact or a transcript has no name here.
+    Markup is removed. `name` is empty for a remembered fact or a transcript.
     """
     texts = [passage.text[start:end] for start, end in sentences(passage.text)]
     if not name and "he " in passage.text:
@@ -130,7 +140,7 @@ def for_embedding(name: str, passage: Passage) -> list[str]:
 
 
 def _in_first_person(found: re.Match[str]) -> str:
-    """A fact speaks of "the person", who asks for it with "I" and "my"."""
+    """Turn "the person" into "I" or "my", the words with which they will ask for the fact."""
     return _FIRST_PERSON[found[1] or ""]
 
 
@@ -155,13 +165,13 @@ def _pieces(lines: list[str], first_line: int) -> Iterator[tuple[int, str, int]]
                 yield number, text, len(text.encode())
 
 
-# A note's headings, tasks and prose, found line by line. The full Markdown parser would take most
-# of the time of a first index. This pass leaves out what search does not need, and a test holds the
-# two to the same answers.
-
-
 class OutlinedNote(Note):
-    """A note without `blocks`, `block_ids` and `fences`."""
+    """A `Note` whose headings, tasks and prose are found by a quick line-by-line scan.
+
+    The full Markdown parser would take most of the time of a first index. This scan leaves out what
+    search does not need (`blocks`, `block_ids` and `fences`), and a test checks that the two agree
+    on the rest.
+    """
 
     @cached_property
     def body_lines(self) -> list[str]:

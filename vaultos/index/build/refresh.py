@@ -1,4 +1,4 @@
-"""Bring the store in line with the files. What cannot be read is unknown, never deleted."""
+"""Updates the index from the vault's files. An unreadable file counts as unknown, not deleted."""
 
 import math
 import os
@@ -25,15 +25,19 @@ from vaultos.vault.vault import MAX_NOTE_BYTES, Listing, Vault
 EXCLUDED = "It is among Obsidian's excluded files."
 ON_PURPOSE = (EXCLUDED, TOOL_FOLDER)
 
-# A stop loses one commit's work. Many commits would cost a large vault merge after merge.
+# Files in one commit. An interruption loses one commit's work, but many commits would make a large
+# vault merge segments again and again.
 _BATCH = 2500
 _MOST_BATCHES = 5
 _PDF_BATCH = 25
-_SETTLED_NS = 2_000_000_000  # a file this fresh can change again within one tick of its clock
+_SETTLED_NS = 2_000_000_000  # a file this new can change again without its mtime changing
 
 
 class Refresh:
-    """One pass over some files and folders, or over the vault. Run it with the lock held."""
+    """One pass that updates the index for some files and folders, or for the whole vault.
+
+    Run it with the index's write lock held.
+    """
 
     def __init__(self, vault: Vault, store: Store, targets: list[str] | None) -> None:
         self.vault, self.store, self.catalog = vault, store, store.catalog
@@ -101,7 +105,7 @@ class Refresh:
                 file = self.vault.locate(target)
                 if file.exists() and not self._enters(target):
                     continue
-                # A disk may answer to a name in another case, which no file has any more.
+                # A disk that ignores case also opens a file under a name that it no longer has.
                 if target and self.vault.path_of(file) != target:
                     continue
                 status = file.stat()
@@ -126,7 +130,10 @@ class Refresh:
         return not folder
 
     def _is_misspelled(self, target: str) -> bool:
-        """On a disk that ignores case, the old name of a renamed file still opens it."""
+        """Whether the file's real name differs from `target` in letter case.
+
+        On a disk that ignores case, the old name of a renamed file still opens it.
+        """
         file = self.vault.locate(target)
         other_case = file.with_name(file.name.swapcase()) if target else file
         if other_case == file or not os.path.lexists(other_case):
@@ -144,7 +151,10 @@ class Refresh:
         return not entry or (entry.size, entry.mtime) != (info.size, info.mtime_ns)
 
     def _is_new_note(self, path: str, info: FileInfo) -> bool:
-        """No transcript, since the worker could not pass on the warning about a damaged one."""
+        """Whether the worker may parse it.
+
+        Not a transcript: the worker cannot warn of a damaged one.
+        """
         is_note = not documents.is_pdf(path) and not documents.is_transcript(path)
         return is_note and info.size <= LARGEST_NOTE and id_of(path) not in self.entries
 
@@ -187,21 +197,27 @@ class Refresh:
         return transcript_profile(self.vault, document.path, document.head)
 
     def _parse(self, path: str, info: FileInfo, old: Entry | None) -> Parsed | None:
-        """None if the index holds this content already."""
+        """Read and parse the file. Returns None if the index already holds this content."""
         data = self._bytes(path, info)
         if old and old.digest == documents.digest(data) and path not in self.unfinished:
             return None
         return prepared(data, documents.parse(path, data, self.daily_format, self.boilerplate))
 
     def _bytes(self, path: str, info: FileInfo) -> bytes:
-        """The scan has made `Vault`'s checks, which cost more than the read itself."""
+        """Read the file directly.
+
+        The scan has made `Vault`'s checks, which cost more than the read.
+        """
         if info.size <= MAX_NOTE_BYTES:
             with suppress(OSError, UnicodeError):
                 return (self.vault.root / path).read_bytes()
         return documents.read_file(self.vault, path)
 
     def _former_name(self, digest: int) -> str:
-        """A renamed file keeps its vectors, whichever end of the move is seen first."""
+        """The name under which this content was embedded before a rename; else empty.
+
+        Keeping that name keeps its vectors, whichever end of the move is seen first.
+        """
         twin = self.snapshot.by_digest.get(digest)
         if twin and not self.vault.can_read(twin.path):
             return twin.embedded_as
@@ -223,30 +239,34 @@ class Refresh:
 
 
 def is_excluded(vault: Vault, path: str) -> bool:
-    """Obsidian's setting is about the person's own searches, so the agent keeps its memory."""
+    """Whether Obsidian's "Excluded files" keeps it out of the index.
+
+    That setting is about the person's own searches, so it never covers the agent's memory.
+    """
     return vault.obsidian.is_excluded(path) and not paths.is_within(path, paths.AGENT)
 
 
 def is_fact(path: str) -> bool:
-    """Such a note is named for a few of its words, which a model need not read twice."""
+    """Whether it is a memory note. Its name repeats its words, so the name is not embedded."""
     return paths.profile_part(path)[1] in ("memory", "memory.md", "user.md")
 
 
 def describe_skipped(reasons: dict[str, str]) -> list[str]:
-    """One warning, however many files there are."""
+    """At most one warning, which names the files that were skipped for a fault."""
     problems = [reason for reason in reasons.values() if reason not in ON_PURPOSE]
     more = f" And {len(problems) - 5} more: see `vaultos status`." if len(problems) > 5 else ""
     return [f"Skipped: {' '.join(problems[:5])}{more}"] if problems else []
 
 
 def _batches(work: list[str]) -> Iterator[list[str]]:
-    """PDFs are slow to read, so notes do not wait for them."""
+    """Split the work into commits. PDFs are slow to read, so they come after the notes."""
     pdfs = list(filter(documents.is_pdf, work))
     notes = list(filterfalse(documents.is_pdf, work))
     count = min(max(len(notes) // _BATCH, 1), _MOST_BATCHES)
     for files, size in ((notes, math.ceil(len(notes) / count) or 1), (pdfs, _PDF_BATCH)):
         for start in range(0, len(files), size):
-            yield sorted(files[start : start + size], key=id_of)  # the order of SQLite's trees
+            # SQLite inserts fastest in key order
+            yield sorted(files[start : start + size], key=id_of)
 
 
 def _clean(targets: list[str]) -> set[str]:

@@ -1,4 +1,4 @@
-"""The index on disk: its catalog in SQLite, in step with the keyword indexes, and its folders."""
+"""The index on disk: the SQLite catalog, the keyword index beside it, and their folder."""
 
 import errno
 import json
@@ -25,7 +25,7 @@ from vaultos.index.build.keywords import Keywords
 from vaultos.index.build.passages import Passage
 from vaultos.vault.syntax.resolve import Resolver
 
-# Raise it with any change to what is stored, or to how text is cut or split into terms.
+# Increase it with any change to what is stored, or to how text is split into passages or terms.
 FORMAT = "4"
 
 _DISK_FULL = {errno.ENOSPC, errno.EDQUOT}
@@ -67,16 +67,15 @@ _SCHEMA = """
 _GENERATION = "(SELECT value FROM state WHERE key = 'generation')"
 
 
-# What is indexed, in SQLite: each file's state, its passages, and the facts that filters test.
-
-
 class Entry(NamedTuple):
+    """One indexed file: a row of the catalog's `files` table."""
+
     id: int
     path: str
-    size: int  # -1 while size and time cannot vouch for the content
+    size: int  # -1 if the file was too new for its size and mtime to prove it unchanged
     mtime: int
     digest: int
-    embedded_as: str  # its name in its vectors, which a rename alone does not change
+    embedded_as: str  # the name that its vectors were made with; a rename alone keeps it
     date: str
     private: bool
     packed_keys: bytes
@@ -84,11 +83,12 @@ class Entry(NamedTuple):
 
     @property
     def keys(self) -> Sequence[int]:
+        """The vector key of each passage."""
         return array("q", self.packed_keys)
 
 
 class Snapshot:
-    """The indexed files at one moment. It never changes, so what follows from it is kept."""
+    """The indexed files at one moment. It is immutable, so results derived from it are cached."""
 
     def __init__(self, generation: int, entries: dict[int, Entry]) -> None:
         self.generation = generation
@@ -109,7 +109,7 @@ class Snapshot:
 
     @cached_property
     def all_keys(self) -> Sequence[int]:
-        """One for each passage, in the order of `entries`."""
+        """The vector key of every passage, in the order of `entries`."""
         return array("q", b"".join(entry.packed_keys for entry in self.entries.values()))
 
     @cached_property
@@ -118,6 +118,8 @@ class Snapshot:
 
 
 class Store:
+    """The catalog and the keyword index in one folder, kept in step with each other."""
+
     def __init__(self, folder: Path, create: bool = False) -> None:
         self.folder = folder
         self.catalog = Catalog(folder / "catalog.sqlite", create)
@@ -125,7 +127,8 @@ class Store:
         self._unfinished = folder / "unfinished.json"
         self._loading = threading.Lock()
         self._loaded = -1
-        self.departed: dict[int, str] = {}  # by digest, names of files that may reappear renamed
+        # embedded names of removed files by digest, in case they were renamed
+        self.departed: dict[int, str] = {}
 
     def snapshot(self) -> Snapshot:
         """What is indexed now, by this process or another."""
@@ -138,14 +141,14 @@ class Store:
             return snapshot
 
     def unfinished(self) -> list[str]:
-        """The files of a write that was cut off, on which the two halves may disagree."""
+        """The files of an interrupted write, on which the catalog and tantivy may disagree."""
         try:
             return list(json.loads(self._unfinished.read_bytes()))
         except FileNotFoundError:
             return []
 
     def check(self) -> None:
-        """Call it with the lock held."""
+        """Raise if the catalog and tantivy hold different numbers of rows. Hold the write lock."""
         snapshot = self.snapshot()
         counts = (self.keywords.notes.searcher.num_docs, self.keywords.passages.searcher.num_docs)
         if counts != (len(snapshot.entries), len(snapshot.all_keys)) and not self.unfinished():
@@ -153,7 +156,7 @@ class Store:
 
     @contextmanager
     def writing(self, paths: list[str]) -> Iterator[None]:
-        """One change to these files' entries, in both halves. Call it with the lock held."""
+        """A transaction over the catalog and tantivy for these files. Hold the write lock."""
         for table in self.keywords.tables:
             table.reload()  # a write that was cut off has left the generation as it was
         others = sorted(set(self.unfinished()) - set(paths))
@@ -169,15 +172,16 @@ class Store:
         replace_file(self._unfinished, json.dumps(others).encode())
 
 
-# Where a part of the index lives, and how it is replaced while other processes read it.
-
-
 class Damaged(VaultosError):
-    """The index's own files cannot be used. The notes can rebuild them."""
+    """The index's own files are corrupt. They can be rebuilt from the notes."""
 
 
 class Slot:
-    """A pointer to the folder in use. A rebuild makes a new folder, and readers follow."""
+    """A file that names the folder in use for one part of the index: keywords or vectors.
+
+    A rebuild fills a new folder and then switches to it, so other processes can go on reading. The
+    signature says which format or model the folder was made with.
+    """
 
     UNREADABLE = "?"  # in place of a signature, when the pointer file is damaged
 
@@ -188,12 +192,12 @@ class Slot:
         self.lock = FileLock(parent / f"{name}.lock")
 
     def current(self) -> Path | None:
-        """None if there is none yet, or if it cannot be used."""
+        """The folder in use. None if there is none yet, or if its signature is not ours."""
         signature, folder = self._read()
         return self._parent / folder if signature == self._signature else None
 
     def made_by(self) -> str:
-        """The signature of what is there: empty if nothing is, "?" if it cannot be told."""
+        """The signature on disk: empty if there is none, `UNREADABLE` if the file is damaged."""
         return self._read()[0]
 
     def create(self) -> Path:
@@ -227,7 +231,10 @@ def replace_file(file: Path, data: bytes) -> None:
 
 @contextmanager
 def storage_errors() -> Iterator[None]:
-    """Turn what SQLite, tantivy and LanceDB raise into `Damaged`, unless the disk is at fault."""
+    """Translate the exceptions of SQLite, tantivy and LanceDB.
+
+    A full or unavailable disk gives a plain `VaultosError`. Anything else is `IndexDamaged`.
+    """
     try:
         yield
     except (ConnectionError, UnicodeError, RecursionError):  # these are never the files' fault
@@ -265,11 +272,16 @@ def _errno_of(error: BaseException) -> int | None:
 
 
 def id_of(path: str) -> int:
+    """A file's id in the catalog and in tantivy, which is a hash of its path."""
     return digest(path.encode(errors="replace"))
 
 
 class Catalog:
-    """Any thread may read. Only the holder of the index's lock calls the methods that write."""
+    """The SQLite half of the index: each file's state, its passages and its attributes.
+
+    Attributes are the keys and values that filters test: properties, tags, tasks, names and links.
+    Their table is called `facts`. Any thread may read; only the holder of the write lock may write.
+    """
 
     def __init__(self, file: Path, create: bool = False) -> None:
         address = f"{file.as_uri()}?mode={'rwc' if create else 'rw'}"
@@ -278,7 +290,7 @@ class Catalog:
             self._writer.executescript(_SCHEMA)
         self._writer.executescript("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000")
         self._reader = sqlite3.connect(address, 30, uri=True, check_same_thread=False)
-        # Closed when the last thread lets go of this object, and never under one that has not.
+        # Closed when this object is collected, and so never while a thread still uses it.
         for connection in (self._reader, self._writer):
             weakref.finalize(self, connection.close).atexit = False
         self._reading = threading.RLock()
@@ -316,7 +328,7 @@ class Catalog:
         )
 
     def boilerplate(self, ids: Collection[int]) -> set[tuple[int, int]]:
-        """The file and number of each such passage in these files."""
+        """The file id and passage number of each boilerplate passage in these files."""
         files = ", ".join(map(str, ids))
         chosen = f"file IN ({files}) AND kind = 'boilerplate'"
         return set(self._rows(f"SELECT file, number FROM passages WHERE {chosen}"))
@@ -333,7 +345,7 @@ class Catalog:
         return {row[0] for row in self._rows(statement, key, first, last)}
 
     def files_below(self, key: str, value: str) -> set[int]:
-        """Those whose value is nested in this one, as in `value/more`. `0` sorts next after `/`."""
+        """The files with a value nested below this one, as `value/more` is. `0` sorts after `/`."""
         statement = "SELECT file FROM facts WHERE key = ? AND value >= ? AND value < ?"
         return {row[0] for row in self._rows(statement, key, value + "/", value + "0")}
 
@@ -342,7 +354,7 @@ class Catalog:
         return [row[0] for row in rows]
 
     def skipped(self) -> dict[str, tuple[str, int, int]]:
-        """By path: the reason, and the size and time of a file that was read in vain."""
+        """The skipped files by path: the reason, and the size and mtime when a read failed."""
         return {row[0]: row[1:] for row in self._rows("SELECT * FROM skipped ORDER BY path")}
 
     def state(self, key: str) -> Any:
@@ -350,7 +362,10 @@ class Catalog:
         return rows[0][0] if rows else ""
 
     def put(self, entry: Entry, document: Document | None = None) -> None:
-        """Without a document, the content is as before."""
+        """Add or replace a file.
+
+        Without a document, its passages and attributes stay as they are.
+        """
         run = self._writer.execute
         self._files_changed = True
         if document:

@@ -25,11 +25,11 @@ from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
-LARGEST_NOTE = 500_000  # bytes. It bounds the memory of the answers that wait to be read.
-_LEAST_NOTES = 800  # fewer do not repay the start of a process
-_HEAD_START = 150  # notes that the caller parses while it starts
+LARGEST_NOTE = 500_000  # bytes; bounds the memory of results that wait to be read
+_LEAST_NOTES = 800  # for fewer, starting a process costs more than it saves
+_HEAD_START = 150  # notes that the caller parses while the worker starts
 _CHUNK_BYTES = 100_000  # of notes, handed over at once
-_CHUNKS_AHEAD = 20  # so that it works on while the caller commits
+_CHUNKS_AHEAD = 20  # so that the worker keeps going while the caller commits
 _CODE = __file__, FORMAT  # another copy of vaultos might parse differently
 
 # A file's digest, whether it is blank, and what the catalog and the keyword indexes take from it.
@@ -41,7 +41,10 @@ def prepared(data: bytes, document: documents.Document) -> Parsed:
 
 
 class Worker:
-    """Ask for the notes in the order in which they were given, and close it after use."""
+    """The parsing process, as its caller sees it.
+
+    Take the notes in the order in which they were given, and close it after use.
+    """
 
     def __init__(self, vault: Vault, daily_format: str, notes: list[str]) -> None:
         self._process: subprocess.Popen[bytes] | None = None
@@ -57,7 +60,7 @@ class Worker:
                 log.info("Notes are parsed in one process, as no other can start: %s", error)
 
     def take(self, path: str) -> Parsed | None:
-        """None if the caller has to parse it."""
+        """The parsed note, or None if the caller has to parse it."""
         if path not in self._expected:
             return None
         assert self._process and self._process.stdout
@@ -98,7 +101,7 @@ def _start(vault: Vault, daily_format: str, notes: list[str]) -> subprocess.Pope
 
 
 def main() -> None:
-    """Once the caller is gone, writing fails and ends the process."""
+    """The worker's entry point. Once the caller is gone, writing fails and ends the process."""
     code, root, settings_folder, daily_format, notes = pickle.load(sys.stdin.buffer)
     if code != _CODE:
         return
@@ -109,7 +112,8 @@ def main() -> None:
     sender = ThreadPoolExecutor(1)
     sending: deque[Future[None]] = deque()
     for chunk in _chunks(str(root), notes):
-        # A stage at a time, which keeps its code in the processor's caches: an eighth faster.
+        # One stage for the whole chunk keeps its code in the CPU's caches, which is an eighth
+        # faster.
         found = {}
         for path, data in chunk.items():
             if data is not None:
@@ -128,7 +132,7 @@ def _send(data: bytes) -> None:
 
 
 def _chunks(root: str, notes: list[str]) -> Iterator[dict[str, bytes | None]]:
-    """Each note's content, or None if it cannot be read."""
+    """Yield the notes' contents in chunks, by path. An unreadable note has None."""
     chunk: dict[str, bytes | None] = {}
     size = 0
     for path in notes:

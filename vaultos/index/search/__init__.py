@@ -1,1 +1,1 @@
-"""Answering a query: filter, score by keywords and by vectors, rank, and make hits."""
+"""Answering a query: filter, score by keywords and by vectors, rank, and build the hits."""

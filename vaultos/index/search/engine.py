@@ -1,4 +1,4 @@
-"""One search: filter, gather evidence, fuse it, and check the best hits against their files."""
+"""Runs one search: filter, score, fuse the scores, and check the best hits against their files."""
 
 import math
 import threading
@@ -29,10 +29,10 @@ from vaultos.vault.mount import check_present
 from vaultos.vault.scope import Scope
 from vaultos.vault.vault import Vault
 
-# Notes from each kind of evidence that are scored by all. It does not grow with the page that is
-# asked for, or pages would overlap.
+# How many top notes each scorer contributes, to be scored by all the others. It does not grow with
+# the page that is asked for, or pages would overlap.
 POOL = 40
-LEAST_COSINE = 0.2  # for a hybrid hit that shares no word with the question
+LEAST_COSINE = 0.2  # for a hybrid hit that shares no word with the query
 
 _PASSAGES_JUDGED = 10
 
@@ -46,6 +46,8 @@ WEIGHT = 0.4
 
 
 class Reranker:
+    """Reorders the top hits with a cross-encoder, which is loaded when first used."""
+
     def __init__(self, config: Config) -> None:
         self._settings = config.settings.table("rerank")
         self._model: Any = None
@@ -56,7 +58,8 @@ class Reranker:
         if len(top) < 2 or not question:
             return hits
         opinions = self._judge([(question, f"{h.title} > {h.heading}\n{h.text}") for h in top])
-        # Both are stretched over the range that these hits had, so they stay above the rest.
+        # The model's scores are scaled to the range that these hits had, so they stay above the
+        # rest.
         low, high = top[-1].score, top[0].score
         least, spread = min(opinions), (max(opinions) - min(opinions)) or 1
         blended = []
@@ -86,6 +89,8 @@ class Reranker:
 
 
 class Search:
+    """One search, or one request for related notes, on one snapshot of the index."""
+
     def __init__(self, vault: Vault, store: Store, semantic: Semantic, scope: Scope | None) -> None:
         self._vault, self._store, self._scope = vault, store, scope
         check_present(vault.root)
@@ -121,7 +126,7 @@ class Search:
         hits = self._hits(evidence, question, times)
         if request.transcripts and evidence.holders(allowed & self._filters.workings()):
             self._least_cosine = 1.5 * LEAST_COSINE  # or weak hits would hide those jobs' runs
-        if request.unit == "passage":  # recall has a bar of its own
+        if request.unit == "passage":  # recall applies a threshold of its own
             self._meaning.centred, self._least_cosine = request.centred, LEAST_COSINE / 2
         ranked = ranking.falling(self._ranked(request, question, evidence, allowed, times))
         if request.unit == "passage":
@@ -170,7 +175,7 @@ class Search:
         allowed: Ids,
         times: Times,
     ) -> Iterator[Candidate]:
-        """All that match: the person's own writing, and then the workings, if any is asked for."""
+        """Every match in order: the person's own notes first, then the support files."""
         workings = allowed & self._filters.workings()
         by_meaning = request.mode == "semantic" and request.unit != "line"
         for group in filter(None, [allowed - workings if workings else allowed, workings]):
@@ -182,6 +187,7 @@ class Search:
                 yield from self._fused(request, question.text, evidence.among(group), group, times)
 
     def _nearest(self, request: SearchRequest, question: Question, group: Ids) -> list[Candidate]:
+        """Rank by vectors alone."""
         pool = request.offset + request.limit + POOL
         cosines = self._meaning.alone(question.text, group, pool)
         return self._order([Candidate(id, closeness=found) for id, found in cosines.items()], 1)
@@ -189,6 +195,7 @@ class Search:
     def _fused(
         self, request: SearchRequest, text: str, evidence: KeywordEvidence, group: Ids, times: Times
     ) -> Iterable[Candidate]:
+        """Rank by keywords, link texts, names and dates, and in hybrid mode by vectors too."""
         timely = times.within & group
         links = evidence.links(self._recheck.passes)
         named = self._named(text) & group
@@ -213,7 +220,10 @@ class Search:
         return chain(by_words, rest, by_meaning)
 
     def _weight(self, found: list[Candidate], terms: Terms, times: Times) -> float:
-        """Of the vectors. Passages are judged, since any long note holds a few of the words."""
+        """The weight of vector similarity, which falls as the best keyword match gets better.
+
+        The match is judged on passages, since any long note holds a few of the words.
+        """
         scored = ((score, c.id, n) for c in found for n, score in c.passages.items())
         matches = [max(c.link_text, c.is_named) for c in found]
         unfamiliar = self._meaning.unfamiliar(terms)
@@ -230,7 +240,7 @@ class Search:
     def _rest(
         self, request: SearchRequest, evidence: KeywordEvidence, head: list[Candidate], timely: Ids
     ) -> Iterator[Candidate]:
-        """The notes beyond the pool that hold a word, by BM25 alone, or are of the time."""
+        """The notes outside the pool that hold a word or have a named date, by BM25 alone."""
         if request.unit == "passage":
             return
         scores = evidence.notes(len(self._entries))
@@ -247,7 +257,7 @@ class Search:
         like: str | list[int] | None,
         also: Collection[int] = (),
     ) -> list[Candidate]:
-        """The best by each kind of evidence, each then scored by every kind."""
+        """Take the top notes by each scorer, and give every one of them all the scores."""
         ids = {*also, *evidence.notes(pool), *evidence.passages(pool)}
         close = self._meaning.closeness(like, allowed, pool, ids) if like and allowed else {}
         ids |= {id for id, found in close.items() if ranking.nearest(found) >= self._least_cosine}
@@ -281,7 +291,9 @@ class Search:
         return sum(self._recheck.may_count(self._entries[id]) for id in matching)
 
     def _named(self, text: str) -> set[int]:
-        """The notes whose name is the question, or what follows its opening "what is a"."""
+        """The notes whose name is the query, or the query without opening words such as "what is
+        a".
+        """
         name = name_key(text) or text
         while not (found := self._store.catalog.files_with(NAME, name)):
             first, _, name = name.partition(" ")
@@ -320,13 +332,13 @@ def linked_with(store: Store, snapshot: Snapshot, entry: Entry) -> set[int]:
 
 
 def written_keys(store: Store, entry: Entry) -> list[int]:
-    """Those of the vectors of what the person wrote, without a template's boilerplate."""
+    """The vector keys of a note's passages, without those of boilerplate."""
     pairs = zip(entry.keys, store.catalog.passages(entry), strict=False)
     return [key for key, passage in pairs if passage.kind != "boilerplate"][:_MOST_PASSAGES]
 
 
 def telling_words(store: Store, entry: Entry) -> str:
-    """Frequent in this note and rare in the vault, but not its own alone."""
+    """The note's top words by TF-IDF, leaving out those that no other note holds."""
     passages = store.catalog.passages(entry)
     body = [passage for passage in passages if passage.kind == "text"]
     body = body or [passage for passage in passages if passage.kind == "properties"]

@@ -1,4 +1,7 @@
-"""Which files a request may find. It is settled before anything is ranked."""
+"""Decides which files a search may return: by scope, by operators and by dates.
+
+Filters are applied before ranking. `HitChecker` then checks each hit against its file.
+"""
 
 import operator
 import os
@@ -39,12 +42,14 @@ _TASKS = {"task-todo": (TODO,), "task-done": (DONE,), "task": (TODO, DONE)}
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _MOST_VIEWS = 32
 
-HALVES_AFTER = 4  # days outside the span: things get written down a little late
+HALVES_AFTER = 4  # days outside a named span that halve the bonus: people write things down late
 
 _MOST_SPANS = 5
 
 
 def visible(snapshot: Snapshot, scope: Scope | None, transcripts: bool = False) -> Ids:
+    """The notes, or else the transcripts, that the scope may read, judged by the index alone."""
+
     def sees(entry: Entry) -> bool:
         if (entry.id in snapshot.transcripts) != transcripts:
             return False
@@ -54,24 +59,28 @@ def visible(snapshot: Snapshot, scope: Scope | None, transcripts: bool = False) 
 
 
 def permits(scope: Scope, path: str, profile: str) -> bool:
-    """`profile` is whose transcript it is, if it is one."""
+    """Whether the scope may read this path. For a transcript, `profile` is its owner."""
     if not profile:
         return scope.permits_reading(path)
     return profile == paths.fold(scope.profile) and not scope.denies(path)
 
 
 class Filters:
-    """For one search."""
+    """Computes the sets of file ids that one search may return."""
 
     def __init__(self, vault: Vault, store: Store, snapshot: Snapshot) -> None:
         self.vault, self.store, self.snapshot = vault, store, snapshot
         self.wording = Wording(vault, store.catalog)
-        self.undated: Ids = Ids()  # left out for want of a date alone
+        self.undated: Ids = Ids()  # files that were left out only because they have no date
 
     @cached_property
     def zone(self) -> tzinfo | None:
-        """The person's; None, for the device's, if their settings are absent or broken."""
-        if not (self.vault.root / paths.AGENT).is_dir():  # to be sure would list the whole folder
+        """The person's time zone.
+
+        None, meaning the device's, if their settings are absent or broken.
+        """
+        # checking other spellings would list the folder
+        if not (self.vault.root / paths.AGENT).is_dir():
             return None
         try:
             return local_zone(self.vault)
@@ -84,13 +93,16 @@ class Filters:
 
     @cached_property
     def resolver(self) -> Resolver:
-        """Of every file that Obsidian could take a link to mean."""
+        """A link resolver that also knows the skipped files, as Obsidian's does."""
         if skipped := self.store.catalog.skipped():
             return self.snapshot.resolver.including(skipped)
         return self.snapshot.resolver
 
     def visible(self, scope: Scope | None, transcripts: bool = False) -> Ids:
-        """Without hidden notes' attachments, which would crowd out the open hits."""
+        """The files that the scope may read.
+
+        Hidden notes' attachments are removed here already, or they would crowd out visible hits.
+        """
         snapshot, ids = self.snapshot, visible(self.snapshot, scope, transcripts)
         if not scope or transcripts:
             return ids
@@ -105,6 +117,7 @@ class Filters:
         return _view(snapshot, ("open", scope), is_open)
 
     def allowed(self, request: SearchRequest, condition: Condition | None) -> Ids:
+        """The visible files that pass the request's folders, dates and operators."""
         snapshot = self.snapshot
         ids = self.visible(request.scope, request.transcripts)
         if request.transcripts:
@@ -127,20 +140,20 @@ class Filters:
         return ids - undated
 
     def dated(self, among: Ids, first: str, last: str, are_transcripts: bool) -> Ids:
-        """Those whose own date is in this span. A conversation can go on for many days."""
+        """The files whose own date is in this range. A transcript counts for each of its days."""
         if are_transcripts:
             return among & self.store.catalog.files_between(DAY, first, last)
         entries = self.snapshot.entries
         return Ids(id for id in among if first <= entries[id].date <= last)
 
     def changed(self, among: Iterable[int], span: Span) -> Ids:
-        """Those whose file was last changed in this span."""
+        """The files that were last modified in this span."""
         first = datetime.combine(span.first, time.min, self.zone).timestamp() * 1e9
         last = datetime.combine(span.last, time.max, self.zone).timestamp() * 1e9
         return Ids(id for id in among if first <= self.snapshot.entries[id].mtime <= last)
 
     def workings(self) -> Ids:
-        """Skills, jobs and their runs, templates and corrected facts: not the person's writing."""
+        """Files that rank below the person's own notes: skills, jobs, runs, templates, old facts."""
         templates = self.vault.obsidian.templates
         if (found := self.snapshot.views.get(key := ("workings", *templates))) is None:
             runs = self.snapshot.transcripts & self.store.catalog.files_with(DOOR, "job")
@@ -251,6 +264,7 @@ def _below(snapshot: Snapshot, places: tuple[str, ...]) -> Ids:
 
 
 def _view(snapshot: Snapshot, key: object, test: Callable[[Entry], bool]) -> Ids:
+    """The ids of the files that pass the test, cached on the snapshot under `key`."""
     if (ids := snapshot.views.get(key)) is None:
         if len(snapshot.views) >= _MOST_VIEWS:
             snapshot.views.clear()
@@ -265,11 +279,11 @@ def _day(text: str, default: str) -> str:
         raise UsageError(f"'{text}' is not a date. Write it as 2027-04-09.") from None
 
 
-# The times that a question names, and the notes that are of those times.
-
-
 class Times:
-    """The times that one question names. Notes' own dates count, unless it asks about changes."""
+    """The spans of time that a query names, such as "last week", and the notes dated in them.
+
+    A note's own date counts, unless the query asks what was changed.
+    """
 
     def __init__(self, filters: Filters, request: SearchRequest, question: Question) -> None:
         self._filters, self._request, self._text = filters, request, question.text
@@ -281,12 +295,12 @@ class Times:
         self.asks_what_changed &= asks_what_changed(question.text, self._spans.values())
         wanted = question.condition.wanted() if question.condition else ()
         self.by_change = self.asks_what_changed or any(c.kind == "modified" for c in wanted)
-        self.within = Ids()  # the notes of those times
-        self.stems: set[str] = set()  # of the words that name them
+        self.within = Ids()  # the notes dated in those spans
+        self.stems: set[str] = set()  # of the words that name the spans
         self.is_all_that_is_asked = False
 
     def settle(self, allowed: Ids, terms: Terms) -> None:
-        """Find the notes of those times. If there are any, the words that name them count less."""
+        """Find the notes dated in the spans. If there are any, the time words count for less."""
         if self.asks_what_changed:
             return
         dated, of_talks = self._filters.dated, self._request.transcripts
@@ -302,6 +316,7 @@ class Times:
         return Ids().union(*(self._filters.changed(allowed, span) for span in self._spans))
 
     def timeliness(self, entry: Entry) -> float:
+        """1 for a note dated in a span, falling towards 0 with its distance from the nearest."""
         if entry.id in self.within:
             return 1.0
         if not entry.date or not self._spans:
@@ -310,7 +325,9 @@ class Times:
         return float(0.5 ** (away / HALVES_AFTER))
 
     def fit_of(self, day: str) -> int:
-        """For a passage of a transcript: -1 if since or until rules it out, 1 if it is timely."""
+        """How a transcript passage's day fits: -1 if since or until excludes it, 1 in a span, else
+        0.
+        """
         if not day:
             return 0
         if not self._request.since[:10] <= day <= (self._request.until or "9"):
@@ -327,10 +344,12 @@ class Times:
         return sorted(ids, key=when, reverse=True)
 
 
-# Checks each hit against its file as it is now, since the index can lag behind.
-
-
 class Recheck:
+    """Checks each hit against its file as it is now, since the index can lag behind.
+
+    Files that have changed are collected in `stale`, for the caller to index again.
+    """
+
     def __init__(self, vault: Vault, scope: Scope | None) -> None:
         self._vault, self._scope = vault, scope
         self._scoped = vault.scoped(scope)
@@ -346,14 +365,17 @@ class Recheck:
         return self._verdicts[entry.id]
 
     def may_count(self, entry: Entry) -> bool:
-        """Whether a total may take it in. A stat settles that for most files."""
+        """Whether the file may count towards the total.
+
+        For most files, a stat is enough to tell.
+        """
         folder, file = paths.folder_of(entry.path), os.path.join(self._vault.root, entry.path)
         if folder not in self._plain_folders:
             parent = os.path.dirname(file)
             self._plain_folders[folder] = os.path.realpath(parent) == parent
         if self._plain_folders[folder]:
             with suppress(OSError):
-                status = os.lstat(file)  # a symlink's own differs from what was indexed
+                status = os.lstat(file)  # a symlink's own stat differs from the indexed one
                 if (status.st_size, status.st_mtime_ns) == (entry.size, entry.mtime):
                     return not (self._scope and self._hiding.hides(entry.path))
         return self.passes(entry)

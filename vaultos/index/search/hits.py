@@ -1,4 +1,4 @@
-"""Turn ranked notes into hits: one a note, one a passage, or one a line."""
+"""Turns ranked notes into hits: one for each note, passage or line."""
 
 import re
 from bisect import bisect_right
@@ -18,15 +18,15 @@ from vaultos.index.types import Hit, Sentence
 from vaultos.vault.syntax.note import anchor_text
 from vaultos.vault.syntax.references import cite
 
-OF_THE_NOTE = 0.3  # of a passage's score, when passages compete, is its note's
+OF_THE_NOTE = 0.3  # the share of a passage's score that is its note's, when passages compete
 
 _MOST_PASSAGES = 20
 _LONGEST_LINE = 10_000  # characters; of a longer one, a snippet is shown
 _SHORT = 60  # bytes
-_LEAST = 0.001  # properties and boilerplate are shown only in place of nothing
+_LEAST = 0.001  # properties and boilerplate are shown only if there is nothing else
 _EMBED = re.compile(r"!\[\[[^\[\]\n]*+\]\]\s*")
 _QUESTION_WORDS = {"why", "how", "when", "where", "who", "what"}
-_ANSWERS = 1.5  # for a passage whose heading asks what the question asks
+_ANSWERS = 1.5  # boost for a passage whose heading asks what the query asks
 _MARKS = {"phrase": "", "content": "", "task-todo": "[ ] ", "task-done": "[x] ", "task": "] "}
 
 
@@ -49,7 +49,7 @@ class Hits:
         self._marked = {stem for stem in stems(" ".join(self._marks)) if stem not in STOP_WORDS}
 
     def of_notes(self, chosen: list[Candidate]) -> list[Hit]:
-        """Each with its best passage."""
+        """One hit for each note, showing its best passage."""
         self._complete(chosen)
         hits = []
         for candidate in chosen:
@@ -63,7 +63,7 @@ class Hits:
         return hits
 
     def of_passages(self, chosen: list[Candidate], limit: int) -> list[Hit]:
-        """The best passages, whichever notes they are in, each with its sentences weighed."""
+        """Hits for the best passages, whichever notes they are in, with a score for each sentence."""
         self._complete(chosen)
         scored = [(score, c, n) for c in chosen for n, score in self._passage_scores(c).items()]
         hits: list[Hit] = []
@@ -79,7 +79,7 @@ class Hits:
         return hits
 
     def of_lines(self, chosen: list[Candidate]) -> list[Hit]:
-        """Every line that holds a word, or meets an operator. A note with none gets one hit."""
+        """A hit for each line that holds a word or meets an operator. A note with none gets one."""
         hits = []
         for candidate in chosen:
             entry = self._entries[candidate.id]
@@ -98,7 +98,7 @@ class Hits:
         return hits
 
     def _complete(self, chosen: list[Candidate]) -> None:
-        """Look up which words they hold, and score the passages of those from beyond the pool."""
+        """Fill in each note's matched words, and the passage scores of those outside the pool."""
         held = self._evidence.held([candidate.id for candidate in chosen])
         scores = self._evidence.passages_of([c.id for c in chosen if not c.passage_scores])
         for candidate in chosen:
@@ -107,7 +107,7 @@ class Hits:
 
     def _hit(self, candidate: Candidate, number: int, passage: Passage) -> Hit:
         entry = self._entries[candidate.id]
-        # A note of the right day answers to the words that name that day.
+        # A note of the right day counts as matching the words that name that day.
         answered = {*candidate.held, *(self._times.stems if candidate.timely == 1 else ())}
         cosines = {n: close.value for n, close in candidate.closeness.items()}
         cosine = cosines.get(number, max(cosines.values(), default=None))
@@ -173,6 +173,7 @@ class Hits:
             yield Sentence(start, end, cosine, self._terms.share(held | above))
 
     def _favouring_answers(self, candidate: Candidate) -> dict[int, float]:
+        """The note's passage scores, boosted where a heading asks the query's question."""
         scores, said = candidate.passage_scores, self._terms.said
         if len(scores) < 2 or not said & _QUESTION_WORDS:
             return scores
@@ -180,7 +181,7 @@ class Hits:
         return {n: score * (_ANSWERS if n in answers else 1) for n, score in scores.items()}
 
     def _best_passage(self, entry: Entry, candidate: Candidate) -> tuple[int, Passage] | None:
-        """The best scoring one that is worth showing; for a phrase or task, one that holds it."""
+        """The passage to show, with its number: the best, or one that holds the phrase or task."""
         scores, marks = self._favouring_answers(candidate), self._marks
         if (met := self._filters.wording.marks.get(entry.id)) is not None:
             marks = [*marks, " ".join(fold(met).split())]
@@ -198,7 +199,10 @@ class Hits:
         return max(enumerate(self._catalog.passages(entry)), key=merit, default=None)
 
     def _worth(self, passage: Passage, candidate: Candidate) -> float:
-        """Every passage is indexed with its note's name, which flatters the shortest."""
+        """A factor for how much a passage is worth showing.
+
+        Every passage is indexed with its note's name, so BM25 alone would favour the shortest.
+        """
         text = f"{passage.heading} {passage.text}"
         if self._terms.held_in(text) or not self._marked.isdisjoint(stems(text)):
             return 1 if passage.kind == "text" else _LEAST if candidate.is_named else 0.6
@@ -208,7 +212,7 @@ class Hits:
 
 
 def _marks_of(question: Question) -> list[str]:
-    """What a passage holds if it shows the phrases, tasks or bare properties asked for."""
+    """Texts by which to spot a passage that shows the query's phrases, tasks or properties."""
     wanted = list(question.condition.wanted()) if question.condition else []
     if not question.text and not any(part.kind in _MARKS for part in wanted):
         return [f"{part.key}: " for part in wanted if part.kind == "property"]
@@ -218,7 +222,7 @@ def _marks_of(question: Question) -> list[str]:
 
 
 def _asks(heading: str, said: Collection[str]) -> bool:
-    """Whether it asks the same, as "Why" or "How it works" may. BM25 drops such words."""
+    """Whether a heading such as "How it works" asks what the query does. BM25 drops such words."""
     opening = heading.partition(" ")[0].strip("*_?:").lower()
     if opening not in _QUESTION_WORDS or opening not in said:
         return False

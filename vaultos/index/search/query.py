@@ -1,4 +1,7 @@
-"""Obsidian's operators inside a question. What is not clearly an operator is just text."""
+"""Parses Obsidian's search operators in a query, and tests those that need a note's text.
+
+Whatever is not clearly an operator is ordinary text.
+"""
 
 import re
 import time
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
 
 MAX_QUERY = 4000  # characters
 MAX_CONDITIONS = 40
-UNITS = ("line", "block", "section")  # operators whose parts must be met in one of these
+UNITS = ("line", "block", "section")  # operators whose parts must all match within one such unit
 OF_TEXT = ("word", "phrase", "content", "match-case")
 _MAX_DEPTH = 8
 _TAKE_A_REGEX = ("word", "content", "match-case", "path", "file", "task", "task-todo", "task-done")
@@ -55,7 +58,10 @@ _LONGEST_MARK = 60
 
 @dataclass(frozen=True)
 class Condition:
-    """`kind` is an operator's name, or word, phrase, property, all or any."""
+    """A node of a query's operator tree.
+
+    `kind` is an operator's name, or word, phrase, property, all or any.
+    """
 
     kind: str
     value: str = ""
@@ -65,7 +71,7 @@ class Condition:
     is_regex: bool = False
 
     def wanted(self) -> Iterator["Condition"]:
-        """The single conditions that a hit should meet rather than avoid."""
+        """The leaf conditions that are not negated."""
         if not self.negated:
             yield from chain(*(part.wanted() for part in self.parts)) if self.parts else [self]
 
@@ -75,14 +81,17 @@ class Condition:
 
 @dataclass(frozen=True)
 class Question:
-    text: str  # what to rank by
-    condition: Condition | None = None  # what a note must meet
+    """A query split into the text to rank by and the condition to filter by."""
+
+    text: str
+    condition: Condition | None = None
 
 
 Test = Callable[[str], bool]
 
 
 def parse_question(query: str, plain: bool, is_property: Test, is_tag: Test) -> Question:
+    """Parse a query. A `plain` one is prose, such as a chat message, and has no operators."""
     if len(query) > MAX_QUERY and not plain:
         raise UsageError(f"A query can have at most {MAX_QUERY} characters. Shorten it.")
     # A long message tends to ask its question at the start or the end.
@@ -101,12 +110,14 @@ def parse_question(query: str, plain: bool, is_property: Test, is_tag: Test) -> 
 
 
 class _Parser:
+    """A recursive-descent parser of the operator syntax."""
+
     def __init__(self, query: str, is_property: Test, is_tag: Test) -> None:
         self._tokens = _TOKEN.finditer(query)
         self._is_property, self._is_tag = is_property, is_tag
 
     def group(self, kind: str, depth: int) -> Condition:
-        """Up to the closing bracket. A space binds tighter than OR."""
+        """Parse up to the closing bracket. A space binds tighter than OR."""
         branches: list[list[Condition]] = [[]]
         for token in self._tokens:
             if token["close"] and depth:
@@ -174,7 +185,7 @@ def _is_word(condition: Condition) -> bool:
 
 
 def _required(condition: Condition) -> Condition | None:
-    """Plain words rank and do not filter, unless they are one of several alternatives."""
+    """The part of a condition that filters. Plain words only rank, except as alternatives in OR."""
     if _is_word(condition) or (condition.kind == "any" and not condition.parts):
         return None
     if condition.negated or not condition.parts or condition.kind in UNITS:
@@ -184,19 +195,20 @@ def _required(condition: Condition) -> Condition | None:
     return replace(condition, parts=tuple(filter(None, map(_required, condition.parts))))
 
 
-# The operators that the keyword index cannot answer: each reads the text of the notes left.
-
-
 class Wording:
-    """For one search."""
+    """Tests the operators that the keyword index cannot answer, by reading each note's text.
+
+    These are `line:`, `block:`, `section:`, `match-case:` and regular expressions. It has a
+    deadline, so make one for each search.
+    """
 
     def __init__(self, vault: Vault, catalog: Catalog) -> None:
         self._vault, self._catalog = vault, catalog
         self._deadline = time.monotonic() + MOST_SECONDS
-        self.marks: dict[int, str] = {}  # by file, the words that met a condition
+        self.marks: dict[int, str] = {}  # by file id, the text that met a condition
 
     def meets(self, entry: Entry, condition: Condition) -> bool:
-        """Whether it holds, whatever `condition.negated` says."""
+        """Whether the file matches the condition. `condition.negated` is left to the caller."""
         note = OutlinedNote(entry.path, self._text(entry))
         inner = condition.parts[0] if condition.parts else replace(condition, negated=False)
         for unit in _units(note, condition.kind):
@@ -246,7 +258,10 @@ def needs_text(condition: Condition) -> bool:
 
 
 def in_whole_note(condition: Condition) -> Condition:
-    """What a note meets for certain if one of its lines meets this. It spares reading most."""
+    """A weaker condition that the index can answer, which spares reading most notes.
+
+    A note meets it for certain if one of its lines meets the given one.
+    """
     if needs_text(condition) or (condition.negated and _is_of_text(condition)):
         return Condition("all")
     if condition.negated:
@@ -255,7 +270,7 @@ def in_whole_note(condition: Condition) -> Condition:
 
 
 def holds_for_certain(condition: Condition, part: str) -> bool:
-    """Whether a text meets it, judged by a part of the text alone."""
+    """Whether this part of a text proves that the whole text meets the condition."""
 
     def needs_more(each: Condition) -> bool:
         is_mixed = each.kind == "any" and not all(map(_is_of_text, each.parts))
@@ -314,7 +329,7 @@ def _is_on_line(condition: Condition, line: str) -> bool:
 
 
 def _mark(condition: Condition, text: str) -> str:
-    """The text from the first thing that was asked for, by which its passage is known."""
+    """A short excerpt that starts at the first match, by which to find the passage to show."""
     for part in filter(_is_of_text, condition.wanted()):
         for line in (line for line in text.split("\n") if _holds(part, line)):
             if part.is_regex:

@@ -1,4 +1,4 @@
-"""Keyword scores, and their fusion with the other evidence into one order."""
+"""BM25 scores, and their fusion with vector similarity, link texts, names and dates."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -14,26 +14,26 @@ from vaultos.index.build.store import Entry, Snapshot, id_of
 from vaultos.index.search.filters import Ids
 from vaultos.index.search.terms import Terms, Word, read_terms
 
-NOTE = 0.5  # of the keyword score; the rest is the best passage's
-MEANING, MOST_MEANING = 0.44, 0.95  # the vectors' weight, when the words match well and poorly
+NOTE = 0.5  # the whole note's share of the keyword score; the rest is the best passage's
+MEANING, MOST_MEANING = 0.44, 0.95  # when the keywords match well, and poorly
 POOR_MATCH, GOOD_MATCH = 0.7, 1.0
 FURTHER_WORD = 0.15  # what each word after the first adds to a match
-UNFAMILIAR_WORD = 0.4  # and a name or a code, which vectors hardly tell from another
+UNFAMILIAR_WORD = 0.4  # what a name or a code adds, since vectors hardly tell one from another
 SHORT = 3  # words
 SURPRISE = 0.15
-SENTENCE = 0.5  # of a passage's closeness is its nearest sentence's
-LENGTH = 0.04  # how much closer a note with ten times the passages comes by chance
-BOILERPLATE = 0.6  # of its scores is left to a passage that a template wrote
+SENTENCE = 0.5  # the best sentence's share of a passage's similarity
+LENGTH = 0.04  # how much similarity a note with ten times the passages gains by chance
+BOILERPLATE = 0.6  # the factor on the scores of a passage that came from a template
 LINK_TEXT = 0.6
 NAME = 0.5
 DATE = 0.5
-DATE_ALONE = 0.1  # for a note of the right day that shares nothing else with the question
-TIME_ALONE = 1.0  # for a note of the right day, when the question asks for nothing else
+DATE_ALONE = 0.1  # for a note of the right day that shares nothing else with the query
+TIME_ALONE = 1.0  # for a note of the right day, when the query asks for nothing else
 
 _NEIGHBOURS = 3
 
-FIELDS = {"title": 0.3, "headings": 0.1, "labels": 0.3}  # on top of the note's text, at 1
-PAIR = 0.25  # for two of the question's words that stand side by side in the note too
+FIELDS = {"title": 0.3, "headings": 0.1, "labels": 0.3}  # boosts, added to the note's text at 1
+PAIR = 0.25  # for two adjacent words of the query that are adjacent in the note too
 COMPOUND = 0.5  # for the parts of a word such as AB-1234, in their order
 
 _MOST_LINKS = 50
@@ -43,10 +43,10 @@ _PASSAGES_PER_NOTE = 20
 
 
 class Closeness(NamedTuple):
-    """A passage's cosines with the question."""
+    """A passage's cosine similarity to the query, as a whole and sentence by sentence."""
 
     whole: float
-    sentences: list[float]  # empty if it has only one, or they were not looked at
+    sentences: list[float]  # empty if it has only one sentence, or they were not compared
 
     @property
     def value(self) -> float:
@@ -55,21 +55,24 @@ class Closeness(NamedTuple):
 
 @dataclass
 class Candidate:
+    """A note that may become a hit, with its scores of each kind."""
+
     id: int
     note: float = 0.0  # BM25
     passages: dict[int, float] = field(default_factory=dict)  # BM25, by passage number
     closeness: dict[int, Closeness] = field(default_factory=dict)
-    held: set[str] = field(default_factory=set)  # the question's words in it, once it is a hit
+    # the query's stems that it contains; set once it is a hit
+    held: set[str] = field(default_factory=set)
     awaits_vectors: bool = False
-    link_text: float = 0.0  # the share of the question in the text of a link to it
-    is_named: bool = False  # the question is its name, title or alias
+    link_text: float = 0.0  # the share of the query in the text of a link to it
+    is_named: bool = False  # the query is its name, title or alias
     timely: float = 0.0
-    is_of_the_time: bool = False  # the question names nothing but a time, and this is of it
+    is_of_the_time: bool = False  # the query names nothing but a time, and this note is dated in it
     score: float = 0.0
     passage_scores: dict[int, float] = field(default_factory=dict)
 
     def discount(self, number: int) -> None:
-        """That passage is boilerplate."""
+        """Lower the scores of a passage that is boilerplate."""
         if number in self.passages:
             self.passages[number] *= BOILERPLATE
         if close := self.closeness.get(number):
@@ -78,30 +81,34 @@ class Candidate:
 
 
 def nearest(closeness: Mapping[int, Closeness]) -> float:
+    """The similarity of a note's most similar passage."""
     return max(close.value for close in closeness.values())
 
 
 def match_of(held: set[str], terms: Terms, unfamiliar: set[str]) -> float:
-    """How good a match a passage with these of the question's words is. From 1 up it is sure."""
+    """How well a passage with these of the query's stems matches. From 1 up, it surely does."""
     if not held:
         return 0.0
     most_of_it = terms.share(held) + FURTHER_WORD * (len(held) - 1)
-    # Of a long question, a few rare words together are no accident either.
+    # In a long query, a few rare words together are no accident either.
     return max(
         most_of_it + UNFAMILIAR_WORD * bool(held & unfamiliar), SURPRISE * terms.surprise(held)
     )
 
 
 def weight_of_meaning(best_match: float, terms: Terms, unfamiliar: set[str]) -> float:
-    """Where no passage matches well, the best BM25 is that of a stray word."""
+    """The weight of vector similarity in the fused score, given the best keyword match.
+
+    If no passage matches well, the best BM25 score is that of a stray word, so vectors count more.
+    """
     trust = min(1, max(0, (best_match - POOR_MATCH) / (GOOD_MATCH - POOR_MATCH)))
     weight = MOST_MEANING + trust * (MEANING - MOST_MEANING)
-    # Of a short question about a name or a code, the vectors speak for the other words alone.
+    # In a short query about a name or a code, the vectors represent only the other words.
     return weight * (1 - terms.share(unfamiliar)) if len(terms.rarity) <= SHORT else weight
 
 
 def fuse(candidates: Collection[Candidate], meaning: float) -> None:
-    """Set each one's score and passage scores. `meaning` is the weight of the vectors."""
+    """Set each candidate's score and passage scores from its scores of every kind."""
     cosines = {c.id: {n: close.value for n, close in c.closeness.items()} for c in candidates}
     best_note = max((c.note for c in candidates), default=0) or 1
     best_passage = max((s for c in candidates for s in c.passages.values()), default=0) or 1
@@ -128,7 +135,7 @@ def fuse(candidates: Collection[Candidate], meaning: float) -> None:
 
 
 def falling(candidates: Iterable[Candidate]) -> Iterator[Candidate]:
-    """In the same order, with no score above the one before it."""
+    """Yield the candidates in the same order, each score capped at the one before it."""
     most = float("inf")
     for candidate in candidates:
         most = candidate.score = min(most, candidate.score)
@@ -136,16 +143,13 @@ def falling(candidates: Iterable[Candidate]) -> Iterator[Candidate]:
 
 
 def _likely_closeness(own: float, keyword: dict[int, float], close: dict[int, float]) -> float:
-    """A note without vectors is taken to be as close as those that match the words as well."""
+    """For a note without vectors: the similarity of the notes with the nearest keyword scores."""
     alike = sorted(close, key=lambda id: abs(keyword[id] - own))[:_NEIGHBOURS]
     return max(own, fmean(close[id] for id in alike)) if alike and own else own
 
 
-# Keyword evidence: BM25 of whole notes, of passages, and of the text of links to a note.
-
-
 class KeywordEvidence:
-    """For one question, among the allowed notes."""
+    """One query's BM25 scores among the allowed notes: of notes, passages and link texts."""
 
     def __init__(
         self, keywords: Keywords, snapshot: Snapshot, visible: Ids, allowed: Ids, text: str
@@ -158,7 +162,7 @@ class KeywordEvidence:
             terms.fall_back_on_characters()
 
     def among(self, allowed: Ids) -> "KeywordEvidence":
-        """The same terms, for fewer notes."""
+        """A copy with the same terms, restricted to fewer notes."""
         if len(allowed) == len(self._allowed):
             return self
         fewer = copy(self)
@@ -167,6 +171,7 @@ class KeywordEvidence:
         return fewer
 
     def notes(self, limit: int, among: Collection[int] | None = None) -> dict[int, float]:
+        """The scores of the best notes, by file id."""
         table = self._keywords.notes
         rows = self._top(table, {"text": 1.0, **FIELDS}, limit, among)
         return {id: score for id, _, score in rows}
@@ -190,7 +195,7 @@ class KeywordEvidence:
         return found
 
     def links(self, is_current: Callable[[Entry], bool]) -> dict[int, float]:
-        """For each note, the share of the question in the best link to it from a visible one."""
+        """For each note, the largest share of the query in the text of a visible note's link to it."""
         table, sources = self._keywords.links, self._visible
         searcher = table.searcher
         if not searcher.num_docs or not self.terms.main:
@@ -231,14 +236,14 @@ class KeywordEvidence:
         return found
 
     def holders(self, among: Ids) -> Ids:
-        """Those of these notes that hold any of the main words."""
+        """Those of these notes that contain any of the main words."""
         if not among or not self.terms.main:
             return Ids()
         table = self._keywords.notes
         return among & table.ids(_holding(table, ("text", "labels"), self.terms))
 
     def count(self) -> int:
-        """How many of the allowed notes do. It is quicker than naming them."""
+        """How many allowed notes contain any of the main words. It is quicker than listing them."""
         if not self._allowed or not self.terms.main:
             return 0
         table = self._keywords.notes
@@ -271,7 +276,7 @@ class KeywordEvidence:
 
 
 def _scoring(table: Table, field: str, word: Word, boost: float) -> Query:
-    """A word counts once, by the best of its forms."""
+    """A query for one word, which scores once, by the best of its forms."""
     forms = [
         Query.boost_query(table.match(field, (form,)), weight * boost)
         for form, weight in word.forms.items()
@@ -289,7 +294,7 @@ def _any(queries: list[Query]) -> Query:
 
 
 def _restriction(table: Table, snapshot: Snapshot, ids: Ids) -> list[tuple[Occur, Query]]:
-    """Names whichever is fewer, the files allowed or the rest."""
+    """Query clauses that allow only these files. They list the allowed or the rest, if fewer."""
     if len(ids) == len(snapshot.entries):
         return []
     if 2 * len(ids) < len(snapshot.entries):

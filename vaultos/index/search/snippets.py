@@ -1,4 +1,4 @@
-"""The part of a passage that best shows why it was found."""
+"""Picks the part of a passage that best shows why it was found, and the words to highlight."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -25,12 +25,12 @@ _EMPHASIS = re.compile(
 
 
 def whole_line(text: str, wanted: Collection[str]) -> tuple[str, list[tuple[int, int]]]:
-    """As it is written, and where the wanted stems stand in it."""
+    """The text unchanged, and the offsets of the wanted stems in it."""
     return text, [(start, end) for start, end, _ in _matches(text, wanted)]
 
 
 def snippet(text: str, wanted: Collection[str]) -> tuple[str, list[tuple[int, int]]]:
-    """One line, and where the wanted stems stand in it."""
+    """A one-line excerpt without markup, and the offsets of the wanted stems in it."""
     text = _MARKUP.sub("", _WEB_LINK.sub(r"\1", text) if "](http" in text else text)
     text = _EMPHASIS.sub(lambda found: found[2] or found[0], text)
     text = " ".join((text if text.isprintable() else _CONTROL.sub(" ", text)).split())
@@ -71,7 +71,7 @@ def _matches(text: str, wanted: Collection[str]) -> list[tuple[int, int, str]]:
 
 @lru_cache(maxsize=4)
 def _beginning_like(wanted: frozenset[str]) -> re.Pattern[str]:
-    """In plain English text, it spares looking at most words."""
+    """A pattern for words that start like these stems. It spares stemming most English words."""
     starts = "|".join({re.escape(stem[: 3 if len(stem) > 3 else 1]) for stem in wanted})
     return re.compile(rf"{_SYMBOL_WORD}|(?<![a-z0-9])(?:{starts})[a-z0-9]*", re.I | re.A)
 

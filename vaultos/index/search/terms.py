@@ -1,4 +1,4 @@
-"""The terms that a question is searched by, and how much each counts."""
+"""Turns a query's text into the terms to search for, and their weights."""
 
 import math
 import re
@@ -25,12 +25,12 @@ from vaultos.index.text import (
     words,
 )
 
-MOST_TERMS = 48  # of a long message, the rarest
+MOST_TERMS = 48  # a long message is searched by its rarest terms
 CHARACTER = 0.5  # the weight of one character of a longer Chinese word
-SYLLABLE = 0.4  # of one in Korean or Thai, or of a kana
-ENDING = 0.3  # of a pair that mostly spells grammar: with hiragana, or late in a Korean word
+SYLLABLE = 0.4  # of one Korean or Thai syllable, or one kana
+ENDING = 0.3  # of a pair that is mostly grammar: with hiragana, or late in a Korean word
 FOREIGN_STEM = 0.95  # of another form of the word, by the stemmer of another language
-GUESS = 0.8  # of a word put in place of one that no note holds
+GUESS = 0.8  # of a spelling correction for a word that no note holds
 PART = 0.3  # of a compound or an identifier that holds the word
 
 _COMPOUND = re.compile(r"(?<![a-z0-9])[a-z0-9]+(?:[-_./:@][a-z0-9]+)+")
@@ -38,7 +38,7 @@ _HIRAGANA = re.compile(f"[{HIRAGANA}]")
 _HAN = re.compile(f"[{HAN}]")
 _HANGUL = re.compile(f"[{HANGUL}]")
 _KANJI_ALONE = re.compile(f"(?<![{HAN}])[{HAN}](?![{HAN}])")  # between kana, it is a word
-# The stop words of a Japanese or Korean question. Notes seldom ask, so BM25 would prize them.
+# The question words of Japanese and Korean. Notes seldom ask, so BM25 would overrate them.
 _ASKING = re.compile(
     r"どう(?:すれば|したら|やって|して|いう|する|し(?=ま))|どのよう[にな]|(?<!う)どんな|(?<=[はがに])どこ|なぜ"
     r"|(?:いい|よい|良い)?[のん]?(?:です|でしょう)(?:か|が)?|(?:でき|あり)?ますか|について"
@@ -48,14 +48,14 @@ _ASKING = re.compile(
 )
 _HOW_MUCH = re.compile(
     r"(?<=\bhow) (?:many|much)\b(?= *\w)", re.IGNORECASE
-)  # it asks, as "how" does
+)  # part of the question word "how"
 _MOST_GUESSED_WORDS = 3
 _MOST_COMPOUNDS = 30
 _FEW_HOLDERS = 50
-_FEWEST_NOTES = 100  # that rarity is reckoned among: a word in six of eight is not yet common
+_FEWEST_NOTES = 100  # IDF assumes at least so many: a word in six notes of eight is not yet common
 _RARE = 3  # notes, or a hundredth of them
 _RELATIVE = set(stems("last past ago today yesterday day week month year during early late"))
-# What can be asked of any day.
+# Words that can be asked of any day, and so say nothing of the subject.
 _OF_ANY_DAY = set(stems("happen write wrote note log work up get go went anything 发生 做 写 我"))
 _OF_CHANGES = set(stems("edit change modify update touch 改"))
 _OF_TALKS = set(stems("talk discuss chat say said tell told ask conversation speak spoke 聊 说"))
@@ -64,9 +64,9 @@ _OF_FILES = set(stems("file page show list all"))
 
 @dataclass
 class Word:
-    """A word of the question."""
+    """One word of the query, with the index terms that match it."""
 
-    rarity: float  # its IDF
+    rarity: float
     forms: dict[str, float] = field(default_factory=dict)  # the terms that match it, with weights
     spelled: str = ""
     is_rare: bool = False
@@ -75,38 +75,46 @@ class Word:
 
 @dataclass
 class Terms:
-    """A note must hold a form of one of the `main` words; the rest only add to its score."""
+    """A query's search terms.
+
+    A note must contain a form of one of the `main` words. The other terms only add to its score.
+    """
 
     main: dict[str, Word] = field(default_factory=dict)  # by English stem
     minor: dict[str, float] = field(default_factory=dict)
     pairs: list[tuple[str, str]] = field(default_factory=list)  # words that stand side by side
     compounds: list[tuple[str, ...]] = field(default_factory=list)  # such as AB-1234
-    rarity: dict[str, float] = field(default_factory=dict)  # of each word, held by a note or not
+    # by stem, also for words that no note contains
+    rarity: dict[str, float] = field(default_factory=dict)
     unknown: list[str] = field(default_factory=list)  # the words that no note holds
     said: set[str] = field(default_factory=set)  # every word and stem, stop words too
-    languages: list[str] = field(default_factory=list)  # those in which a form is a stem
+    # those whose tagged stems are among the forms
+    languages: list[str] = field(default_factory=list)
     has_subject: bool = True  # False if it is all stop words, which are then searched for
-    notes: int = 0  # how many there are in the index
+    notes: int = 0  # the number of notes in the index
 
     @property
     def specificity(self) -> float:
-        """How far its words narrow the notes down: 1 for a word that one note holds."""
+        """How far the words narrow the notes down: 1 for a word that only one note contains."""
         return sum(self.rarity.values()) / math.log(self.notes + 2) * self.has_subject
 
     def demote_time_words(self, naming_a_time: set[str]) -> None:
-        """The "last" of "last March" is not what is looked for, though a note may say March."""
+        """Make words such as the "last" of "last March" minor terms. "March" may well be in a note."""
         for stem in naming_a_time & _RELATIVE & self.main.keys():
             del self.main[stem]
             self.minor[stem] = CHARACTER
 
     def fall_back_on_characters(self) -> None:
-        """For when no note holds a word. A Han character has a meaning; a syllable only a sound."""
+        """Search by single Han characters, for when no note contains a whole word.
+
+        Syllables of other scripts are not used, since they have a sound but no meaning.
+        """
         han = {stem: weight for stem, weight in self.minor.items() if _HAN.match(stem)}
         if han:
             self.main, self.minor = {stem: Word(0, {stem: han[stem]}) for stem in han}, {}
 
     def share(self, held: Iterable[str]) -> float:
-        """How much of the question the words with these stems make up, by rarity."""
+        """The share of the query that the words with these stems make up, weighted by IDF."""
         found = sum(self.rarity.get(stem, 0) for stem in held)
         return found / sum(self.rarity.values()) if found else 0.0
 
@@ -115,12 +123,12 @@ class Terms:
         return sum(self.rarity.get(stem, 0) for stem in held) - math.log(self.notes + 1)
 
     def held_in(self, text: str) -> set[str]:
-        """The main words of which the text holds a form."""
+        """The stems of the main words that the text contains in some form."""
         found = self.stems_in(text, with_forms=True)
         return {stem for stem, word in self.main.items() if not found.isdisjoint(word.forms)}
 
     def stems_in(self, text: str, with_forms: bool = False) -> set[str]:
-        """The English stems of the words in the text that match. Or the forms that they match."""
+        """The English stems of the text's matching words, or with `with_forms` the matched terms."""
         forms = {form for word in self.main.values() for form in word.forms}
         found = forms.intersection(stems(text))
         if with_forms and languages.KOREAN in self.languages:
@@ -177,12 +185,12 @@ def read_terms(
 
 
 def names_only_a_time(text: str, times: Iterable[str], of_talks: bool = False) -> bool:
-    """As "what happened last week?" does, whose words say nothing of the notes that it wants."""
+    """Whether the query has no subject but a time, like "what happened last week?"."""
     return _subject(text, times) <= _OF_ANY_DAY | (_OF_TALKS if of_talks else set())
 
 
 def asks_what_changed(text: str, times: Iterable[str]) -> bool:
-    """As "what did I edit this week?" does."""
+    """Whether the query asks for modified notes, like "what did I edit this week?"."""
     subject = _subject(text, times)
     return bool(subject & _OF_CHANGES) and subject <= _OF_ANY_DAY | _OF_CHANGES | _OF_FILES
 
@@ -205,7 +213,7 @@ def _choose_words(
     vault_languages: list[str],
     terms: Terms,
 ) -> tuple[dict[str, str], dict[str, float]]:
-    """The main words by their stems, and the weights that are not 1. Fills in the minor ones."""
+    """The main words by stem, and the weights that are not 1. Also fills in `terms.minor`."""
     typed = [word.lower() for word in as_typed.values()]
     foreign = set(map(fold, languages.foreign_stop_words(typed, vault_languages)))
     # One may be a word of another language, as "hat" and "son" are.
@@ -229,13 +237,13 @@ def _choose_words(
 
 
 def _languages_of(question: str, said: set[str]) -> list[str]:
-    """Empty if it cannot be told, as of most single words."""
+    """The languages that the query may be in. Empty if unknown, as for most single words."""
     is_english = len(said) > 2 and any(len(word) > 2 for word in said & STOP_WORDS)
     return languages.detect(question) or ["english"] * is_english
 
 
 def _as_name(typed: str, notes: Table) -> dict[str, float]:
-    """Will is not will, unless no note has it with its capital."""
+    """The terms for a name such as "Will", which is not "will". Empty if no note has the name."""
     forms = languages.part_terms(typed) if languages.NAME.fullmatch(typed) else []
     return {form: 1.0 for form in forms if notes.searcher.doc_freq("text", form)}
 
@@ -268,7 +276,7 @@ def _is_in_english_notes(stem: str, foreign: Iterable[str], notes: Table) -> boo
 
 
 def _word(weights: dict[str, float], weight: float, notes: Table, visible: Set[int]) -> Word:
-    """With those of its forms that a visible note holds."""
+    """Build a `Word` from those of its forms that a visible note contains."""
     counts = {form: count for form in weights if (count := _holders(form, notes, visible))}
     total = notes.searcher.num_docs
 
@@ -310,7 +318,10 @@ def _other_forms(word: str, among: list[str]) -> Iterator[str]:
 
 
 def _holders(stem: str, notes: Table, visible: Set[int]) -> int:
-    """How many notes hold it; 0 if those are all deleted, hidden, or transcripts of its asking."""
+    """How many notes contain the stem.
+
+    It is 0 if all of them are deleted, hidden, or transcripts in which the query itself was asked.
+    """
     count = notes.searcher.doc_freq("text", stem)
     if not 0 < count <= _FEW_HOLDERS:
         return count
@@ -323,7 +334,10 @@ def _is_guessable(word: str) -> bool:
 
 
 def _is_name(word: str, text: str) -> bool:
-    """IT, US and the Will of "Who is Will?" are no stop words, unless all have such capitals."""
+    """Whether capitals mark the word as a name: IT, US, or the Will of "Who is Will?".
+
+    They do not if the whole query is in capitals.
+    """
     if len(word) < 2 or not word.isascii() or text.isupper():
         return False
     if word.upper() in text and re.search(rf"\b{word.upper()}\b", text):

@@ -1,4 +1,4 @@
-"""Evidence from vectors: how close each passage is to a question. It imports numpy."""
+"""Computes the similarity of passages to a query vector. Import it late: it imports numpy."""
 
 from collections.abc import Collection
 from weakref import WeakKeyDictionary
@@ -11,15 +11,15 @@ from vaultos.index.search.filters import Ids
 from vaultos.index.search.ranking import Closeness
 from vaultos.index.vectors.store import Floats, Keys, Vectors, places
 
-_CROWDED = 0.75  # the length of the mean vector, where a model puts all texts close together
+_CROWDED = 0.75  # a mean vector longer than this shows that all passages lie close together
 _PASSAGES_PER_NOTE = 3
 _SAMPLE, _FEW = 300, 50  # passages that a mean is taken of, at most and at least
 _MOST_VIEWS = 8
-_LOOKED_INTO = 100  # passages, the nearest, whose sentences are weighed
+_LOOKED_INTO = 100  # how many of the nearest passages have their sentences compared too
 
 
 class _Layout:
-    """A snapshot's passages as arrays: each one's key, and its file's id."""
+    """A snapshot's passages as numpy arrays: each one's vector key, and its file's id."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.files = np.fromiter(snapshot.entries, np.int64, len(snapshot.entries))
@@ -32,7 +32,7 @@ class _Layout:
         self._centres: dict[tuple[int, int], Floats] = {}
 
     def of(self, allowed: Ids) -> tuple[Keys, Keys]:
-        """The keys of these files in rising order, and their owners."""
+        """The sorted vector keys of these files, and the file id of each."""
         views = self._views = self._views if len(self._views) < _MOST_VIEWS else {}
         if allowed not in views:
             chosen = np.isin(self.files, np.fromiter(allowed, np.int64, len(allowed)))
@@ -41,7 +41,10 @@ class _Layout:
         return views[allowed]
 
     def centre(self, vectors: Vectors, keys: Keys) -> Floats:
-        """The mean of these passages, or if they are few, of all. Zero if those are few too."""
+        """The mean vector of these passages, or of all if these are few.
+
+        Zero if all are few too.
+        """
         for pool in (keys, self.keys[self.keys != NO_VECTOR]):
             # Keys are hashes, so the first are a fair sample.
             sample = np.unique(pool[: 4 * _SAMPLE])[:_SAMPLE]
@@ -66,11 +69,12 @@ def closest(
     centred: bool,
     is_spread: bool,
 ) -> dict[int, dict[int, Closeness]]:
-    """For the nearest allowed files and those in `also`, how close each embedded passage is."""
+    """The similarity of each embedded passage, for the nearest allowed files and for `also`."""
     layout = _layouts.get(snapshot) or _layouts.setdefault(snapshot, _Layout(snapshot))
     keys, owners = layout.of(allowed)
     centre = layout.centre(vectors, keys)
-    # Where the model is not what crowds them, they share a subject, which must not be discounted.
+    # If the model spreads texts out and the passages still lie close together, they share a
+    # subject, which must not be subtracted.
     is_crowded = np.linalg.norm(centre) > _CROWDED
     if (is_crowded and not is_spread) or (centred and not is_crowded):
         query = _centred(query, centre)
@@ -99,10 +103,11 @@ def closest(
 
 
 def _centred(query: Floats, centre: Floats) -> Floats:
-    """Without what it shares with every passage, which would put the blandest near any question.
+    """The query vector without its component along the passages' mean.
 
-    It is scaled so that its products with passages are still about cosines. Some models put all
-    texts close together, and this also brings theirs to the usual range.
+    That component would put the blandest passage near any query. The result is scaled so that its
+    products with passages are still about cosines. For models that put all texts close together,
+    this also brings the cosines into the usual range.
     """
     length = float(np.linalg.norm(centre))
     if length < 1e-6:
@@ -113,7 +118,7 @@ def _centred(query: Floats, centre: Floats) -> Floats:
 
 
 def gist(vectors: Vectors, keys: list[int]) -> Floats | None:
-    """One vector for a whole note, if any of its passages has one."""
+    """The normalised mean of these passages' vectors, or None if none has a vector."""
     found = vectors.fetch(np.array(keys, np.int64))
     if not len(found):
         return None

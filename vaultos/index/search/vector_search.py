@@ -1,4 +1,4 @@
-"""The vector half of one search. Whatever goes wrong here, keywords still answer."""
+"""The vector half of one search. If it fails, it adds a warning and keywords still answer."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -13,16 +13,18 @@ from vaultos.index.text import UNSPACED_RUN, fold
 from vaultos.index.vectors.embedders import EmbedderError
 from vaultos.index.vectors.embeddings import Semantic
 
-Cosines = dict[int, dict[int, Closeness]]  # by file, then by passage
+Cosines = dict[int, dict[int, Closeness]]  # by file id, then by passage number
 
-_LEAST_PIECE = 2.5  # letters
+_LEAST_PIECE = 2.5  # letters in a token, on average, of a real word
 
 
 class Meaning:
+    """Scores one search's notes by vector similarity, and judges what the model can read."""
+
     def __init__(self, semantic: Semantic, snapshot: Snapshot, warnings: list[str]) -> None:
         self._semantic, self._snapshot, self._warnings = semantic, snapshot, warnings
         self._stored: frozenset[int] = frozenset()
-        self.centred = False  # whether to discount what a question shares with every passage
+        self.centred = False  # whether to subtract the passages' mean from the query's vector
         self.has_warned = False  # that vectors were missing or unusable
 
     def fluency(self, text: str) -> float:
@@ -36,14 +38,17 @@ class Meaning:
         return share if share >= 0.5 else 0
 
     def is_gibberish(self, terms: Terms) -> bool:
-        """Whether neither a note nor the model knows any of its words. Something is still near."""
+        """Whether neither a note nor the model knows any of the words.
+
+        Some passage is nearest even to such a query, and must not be returned for it.
+        """
         unknown = [] if terms.main else terms.unknown
         pieces = ((word, self._pieces(word)) for word in unknown)
         # A tokenizer cuts no real word into pieces of a letter or two.
         return bool(unknown) and all(n > 2 and len(word) < _LEAST_PIECE * n for word, n in pieces)
 
     def unfamiliar(self, terms: Terms) -> set[str]:
-        """The stems of the rare words that are names or codes, or that the model must spell out."""
+        """The stems of rare words that are names or codes, or that split into many tokens."""
         rare = ((stem, word) for stem, word in terms.main.items() if word.is_rare)
         return {stem for stem, word in rare if word.is_name or self._pieces(word.spelled) > 2}
 
@@ -51,7 +56,7 @@ class Meaning:
         return bool(set(entry.keys).difference(self._stored) - {NO_VECTOR})
 
     def alone(self, text: str, allowed: Ids, pool: int) -> Cosines:
-        """For semantic mode, where nothing makes up for what the vectors miss."""
+        """Like `similarities`, for semantic mode: it warns of gaps, since no keywords fill them."""
         found = self.closeness(text, allowed, pool, ())
         if found and not self.fluency(text):
             self._warnings.append(
@@ -65,7 +70,10 @@ class Meaning:
     def closeness(
         self, like: str | list[int], allowed: Ids, pool: int, also: Collection[int]
     ) -> Cosines:
-        """For the notes nearest to a question or to these passages, and for those in `also`."""
+        """Passage similarities for the `pool` nearest notes, and for those in `also`.
+
+        `like` is a query's text, or the vector keys of a note's passages.
+        """
         self._stored = self._semantic.stored()
         if not self._stored:
             waiting = "No note has vectors yet: `vaultos index` makes them."

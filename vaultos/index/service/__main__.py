@@ -44,13 +44,14 @@ def main(root: str) -> None:
         threading.excepthook = _log_crash
         signal.signal(signal.SIGTERM, lambda *_: server.leaving.set())
         log.info("Started as process %d.", os.getpid())
-        # Until here a failure goes to the starter. Later, libraries must not fill that file.
+        # So far, stderr has gone to the start log for the starter to read. From now on, libraries
+        # must not fill that file.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
         try:
             server.run()
         except Exception:
             log.exception("The service failed.")
-        # Leave with the lock still held, and without waiting for threads that are at work.
+        # Exit with the lock still held, and without waiting for busy threads.
         os._exit(0)
 
 

@@ -1,4 +1,4 @@
-"""The service's socket: where it is, its JSON lines, and calls to it as plain data.
+"""The client side of the index service: its files, its JSON-lines protocol, and calls to it.
 
 Every search imports this, so it imports little.
 """
@@ -50,7 +50,7 @@ def service_allowed() -> bool:
 
 
 class ServiceFiles:
-    """One vault's service on the device, in a folder that only the owner can enter."""
+    """The paths of one vault's index service, in a folder that only the owner can enter."""
 
     def __init__(self, root: Path, config: Config) -> None:
         self._root = root
@@ -63,7 +63,7 @@ class ServiceFiles:
         self.start_log = self.folder / "start.log"
 
     def read_card(self) -> Message:
-        """Empty if there is none. A crash leaves one behind, so it does not prove a service."""
+        """The service's address, keys and pid, or nothing. A crash leaves stale ones behind."""
         try:
             card = json.loads(self.card.read_bytes())
         except (OSError, ValueError):
@@ -72,12 +72,12 @@ class ServiceFiles:
         return dict(card) if whole else {}
 
     def is_current(self, card: Message, config: Config) -> bool:
-        """Whether that service has today's code and settings, and the vault where it is now."""
+        """Whether that service runs the current code and settings, on the vault's current path."""
         return card.get("root") == str(self._root) and card["stamp"] == current_stamp(config)
 
 
 def current_stamp(config: Config) -> str:
-    """Changes with the code and the device's settings. A service with another is out of date."""
+    """A checksum of the code's and the settings' files. A service with another is out of date."""
     entries = (entry for folder in _SERVED_CODE for entry in os.scandir(_PACKAGE / folder))
     code = sorted(entry.path for entry in entries if entry.name.endswith(".py"))
     files: list[str | Path] = [*code, config.path, config.env_path]
@@ -94,7 +94,7 @@ def _version_of(file: str | Path) -> bytes:
 
 
 class Channel:
-    """A connection. Whatever goes wrong with it is an OSError."""
+    """A socket that carries one JSON object a line. Every failure of it is an OSError."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
@@ -121,7 +121,7 @@ class Channel:
 
 
 class Unreachable(Exception):
-    """No service answered at this card's address, or it went away in the middle of a call."""
+    """No service answered at the address, or it went away in the middle of a call."""
 
 
 def call(
@@ -131,7 +131,7 @@ def call(
     progress: Callable[[str, int, int], None] | None = None,
     patience: float = SILENCE_SECONDS,
 ) -> Any:
-    """The result of one request, on a connection of its own. The service's errors are raised."""
+    """Send one request on a new connection, and return its result or raise its error."""
     if len(json.dumps(request)) >= MAX_REQUEST_BYTES:
         raise errors.UsageError("That is too long for a search. Shorten the query.")
     for reply in _exchange(card, request, patience):
@@ -161,7 +161,7 @@ def _exchange(card: Message, request: Message, patience: float) -> Iterator[Mess
 
 
 def _connect(address: str | int, patience: float) -> Channel:
-    """The address is the path of a socket, or a port on loopback."""
+    """Connect to a Unix socket's path, or to a port on loopback."""
     if sys.platform == "win32" or isinstance(address, int):
         connection = socket.socket(socket.AF_INET)
     else:

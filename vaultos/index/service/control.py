@@ -25,11 +25,11 @@ _POLL_SECONDS = 0.01
 
 
 class CannotStart(Exception):
-    """The message says why."""
+    """The index service could not be started. The message says why."""
 
 
 def ensure_running(root: Path, config: Config) -> Message:
-    """The card of a service that is up to date and answers. Racing callers get the same one."""
+    """Start or replace the service if need be, and return its info. Racing callers share one."""
     try:
         files = ServiceFiles(root, config)
         with FileLock(files.starting_lock, timeout=2 * _START_SECONDS, mode=0o600):
@@ -50,14 +50,14 @@ def stop(root: Path, config: Config) -> bool:
 
 
 def running_card(root: Path, config: Config) -> Message:
-    """Empty if no service runs."""
+    """The running service's info, or nothing if none runs."""
     files = ServiceFiles(root, config)
     card = files.read_card()
     return card if card and _is_running(files) else {}
 
 
 def _is_running(files: ServiceFiles, wait: float = 0) -> bool:
-    """The system frees the lock when its holder ends, however that happens."""
+    """Whether a service holds its lock. The system frees it however the process ends."""
     try:
         with FileLock(files.running_lock, mode=0o600).acquire(wait, _POLL_SECONDS):
             return False

@@ -1,4 +1,4 @@
-"""The index as seen across the service's socket."""
+"""An `Index` that forwards each call to the index service."""
 
 import logging
 import threading
@@ -19,11 +19,14 @@ _MOST_PATHS = 1000  # for more than these, a whole scan is as quick
 
 
 class _InProcess(Exception):
-    """There is no service to be had."""
+    """The service cannot be started, so the work must be done in this process."""
 
 
 class RemoteIndex:
-    """It holds no connection: each call finds the service, or starts one."""
+    """An `Index` served by the index service, or in this process if that cannot start.
+
+    It holds no connection: each call finds the service, or starts one.
+    """
 
     def __init__(self, vault: Vault, config: Config) -> None:
         self._vault = vault
@@ -65,7 +68,7 @@ class RemoteIndex:
             return self._in_process().status()
 
     def close(self) -> None:
-        """The service stays for the next command, and leaves by itself when idle."""
+        """Close any in-process fallback. The service stays up, and exits by itself when idle."""
         with self._lock:
             if self._fallback:
                 self._fallback.close()
@@ -76,7 +79,7 @@ class RemoteIndex:
         return asdict(scope) if scope else None
 
     def _call(self, request: Message, progress: Progress | None = None) -> Any:
-        """Every request can safely be repeated, so one that was cut off is sent again."""
+        """Send a request, again if it is cut off: every request is safe to repeat."""
         if self._fallback:
             raise _InProcess
         files = ServiceFiles(self._vault.root, self._config)

@@ -1,4 +1,4 @@
-"""Answers requests on the socket until it is stopped, idle or disowned."""
+"""The index service's server. It runs until it is stopped or idle, or its folder is deleted."""
 
 import hmac
 import json
@@ -49,7 +49,7 @@ _CLOSE_SECONDS = 3
 
 
 class Warnings(logging.Handler):
-    """Keeps warnings for the next person who asks anything, since nobody reads the log."""
+    """A log handler that keeps warnings for the next client, since nobody reads the log."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -68,6 +68,8 @@ class Warnings(logging.Handler):
 
 
 class Server:
+    """Accepts connections, checks their key, and runs their requests on the index."""
+
     def __init__(self, vault: Vault, config: Config, files: ServiceFiles) -> None:
         self.leaving = threading.Event()
         self._vault, self._config, self._files = vault, config, files
@@ -89,7 +91,7 @@ class Server:
         self._index: Future[WatchedIndex] = Future()
 
     def run(self) -> None:
-        """It listens before the index is open, so that the first caller sees progress."""
+        """Serve until it is time to exit. It listens before the index opens, to report progress."""
         logging.getLogger("vaultos").addHandler(self._warnings)
         with ExitStack() as cleanup:
             listener, self._card["address"] = _listen(self._files, cleanup)
@@ -121,7 +123,10 @@ class Server:
         os.replace(draft.name, self._files.card)
 
     def _is_owner(self) -> bool:
-        """Once the cache folder has been deleted, another service may own the new one."""
+        """Whether the info file is still ours.
+
+        After the cache is deleted, it may be a new service's.
+        """
         return bool(self._files.read_card().get("key") == self._card["key"])
 
     def _wait_for_end(self) -> str:
@@ -175,7 +180,7 @@ class Server:
     def _work_on(self, channel: Channel, request: Message) -> None:
         def while_awaited(stage: str, done: int, total: int) -> None:
             if channel.socket.fileno() < 0:
-                raise VaultosError("Nobody waits any more.")  # it goes on at low priority
+                raise VaultosError("Nobody waits any more.")  # embedding goes on in the background
 
         self._last_used = time.monotonic()
         work = self._workers.submit(lambda: carry_out(self._index.result(), request, while_awaited))
@@ -202,7 +207,7 @@ class Server:
 
 
 def _listen(files: ServiceFiles, cleanup: ExitStack) -> tuple[socket.socket, str | int]:
-    """A Unix socket where there can be one. Else a port on loopback, guarded by the card's key."""
+    """Listen on a Unix socket if possible, else on a loopback port that the key protects."""
     if sys.platform != "win32" and _HAS_UNIX_SOCKETS:  # mypy understands only the first test
         with suppress(OSError):
             path = files.socket

@@ -1,4 +1,4 @@
-"""The index inside the service: fed by file events, with a rescan behind them."""
+"""The index inside the service, kept current by file events and occasional full scans."""
 
 import logging
 import math
@@ -33,7 +33,10 @@ SHORTEST_PAUSE_SECONDS = 10.0
 
 
 class WatchedIndex(FreshIndex):
-    """Nothing here repeats on a timer: an idle vault costs nothing."""
+    """An `Index` that follows file events and embeds in the background.
+
+    Nothing here repeats on a timer, so an idle vault costs nothing.
+    """
 
     def __init__(self, vault: Vault, config: Config, is_owner: Callable[[], bool] = lambda: True):
         super().__init__(vault, config)
@@ -152,11 +155,8 @@ class WatchedIndex(FreshIndex):
         return state
 
 
-# Fills in vectors behind the keyword index.
-
-
 class Filler:
-    """A thread that sleeps until it is told of new passages, and embeds until none is left."""
+    """A thread that embeds new passages until none is left, and then sleeps until it is woken."""
 
     def __init__(self, local: LocalIndex, may_work: Callable[[], bool]) -> None:
         self._local, self._may_work = local, may_work
@@ -177,7 +177,7 @@ class Filler:
         return self._due or self._working
 
     def wait(self, seconds: float) -> bool:
-        """Whether it has finished in that time."""
+        """Wait for embedding to finish. Returns whether it did within that time."""
         self._wanted.set()
         with self._state:
             return self._state.wait_for(lambda: not self.is_busy(), seconds)
@@ -212,7 +212,10 @@ class Filler:
                 log.warning("Embedding has stopped until the next change: %s", error)
 
     def _step(self, backlog: int) -> int:
-        """The first step and the last few, which someone may wait for, keep the usual priority."""
+        """Embed one batch, and return how many passages remain.
+
+        The first batch and the last few, which someone may be waiting for, run at normal priority.
+        """
         if self._pauses or not self._may_work():
             return 0
         if backlog <= FEW_PASSAGES:
@@ -221,7 +224,7 @@ class Filler:
 
 
 def _lower_priority() -> None:
-    """Of this thread and those that it starts. Searches in the same process keep theirs."""
+    """Lower the priority of this thread and those it starts. Search threads keep theirs."""
     with suppress(OSError, AttributeError):
         if sys.platform == "linux":
             os.nice(_NICENESS)
@@ -236,14 +239,17 @@ def _lower_priority() -> None:
 
 
 class Rest:
-    """The index opens itself again when it is next used. The model and the vectors stay loaded."""
+    """A thread that closes the keyword index when it has been unused for a while.
+
+    The index opens itself again when it is next used. The model and the vectors stay loaded.
+    """
 
     def __init__(self, local: LocalIndex, is_busy: Callable[[], bool]) -> None:
         self.pause = 0.0  # seconds, for an index that is slow to open again
         self._local, self._is_busy = local, is_busy
         self._state = threading.Condition()
         self._users = 0
-        self._used_at = 0.0  # 0 while it rests
+        self._used_at = 0.0  # 0 while the index is closed
         threading.Thread(target=self._run, daemon=True).start()
 
     @contextmanager

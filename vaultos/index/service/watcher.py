@@ -39,6 +39,8 @@ if sys.platform == "linux":
 
 
 class Watcher(events.FileSystemEventHandler):
+    """Watches a vault with watchdog, and collects the paths that have changed."""
+
     def __init__(self, vault: Vault) -> None:
         self.changed = threading.Event()
         self.problem = ""  # why events cannot be relied on
@@ -69,6 +71,7 @@ class Watcher(events.FileSystemEventHandler):
             self._observer = None
 
     def give_up(self, error: OSError) -> None:
+        """Record that events cannot be relied on, so that each search scans the vault."""
         if not self.problem:
             reason = error.strerror or error
             is_limit = sys.platform == "linux" and error.errno in (errno.ENOSPC, errno.EMFILE)
@@ -93,6 +96,7 @@ class Watcher(events.FileSystemEventHandler):
         return None if taken is None else sorted(taken)
 
     def lose_track(self) -> None:
+        """Record that anything may have changed, so that the next `take` returns None."""
         with self._lock:
             self._paths = None
             self.changed.set()
@@ -122,7 +126,7 @@ class Watcher(events.FileSystemEventHandler):
                 self.changed.set()
 
     def _is_attached(self) -> bool:
-        """A vault that was restored or mounted again is another folder under the same name."""
+        """Whether the watch still works. A restored or remounted vault is a different folder."""
         now = _identity(self._vault.root)
         if now is None or not self._observer:
             return True
@@ -131,7 +135,7 @@ class Watcher(events.FileSystemEventHandler):
 
 
 class _Complaints(logging.Handler):
-    """When the watches run out at a new folder, watchdog only logs it."""
+    """Catches the failures that watchdog only logs, such as running out of inotify watches."""
 
     def __init__(self, watcher: Watcher) -> None:
         super().__init__(logging.WARNING)

@@ -33,7 +33,7 @@ class EmbedderError(VaultosError):
 
 
 class Embedder:
-    """Nothing heavy happens before the first `embed`."""
+    """The base of the embedding models. Nothing is loaded before the first `embed`."""
 
     kind = ""
     is_remote = False
@@ -53,20 +53,20 @@ class Embedder:
         self._loaded: Any = None
 
     def embed(self, texts: list[str], query: bool = False) -> "Matrix":
-        """One row of length 1 for each text."""
+        """One unit vector for each text, as the rows of a matrix."""
         prefix = self._query_prefix if query else self._passage_prefix
         with self._model() as loaded:
             return _normalised(self._embed(loaded, [prefix + t for t in texts], query), len(texts))
 
     def embed_passages(self, passages: list[list[str]]) -> list["Matrix"]:
-        """Each passage is its place and then its sentences.
+        """A matrix for each passage, which is given as its title and then its sentences.
 
-        Its first row is for all of it. A model that can tell adds a row for each sentence.
+        The first row is for the whole passage. A model that can do so adds a row for each sentence.
         """
         return list(self.embed([_joined(parts) for parts in passages])[:, None])
 
     def pieces(self, word: str) -> int:
-        """How many tokens the model reads it as; 1 where that cannot be told."""
+        """How many tokens the model splits the word into; 1 if that is unknown."""
         return 1
 
     @contextmanager
@@ -108,7 +108,7 @@ class OnnxEmbedder(Embedder):
         return tokenizer, onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
 
     def embed_passages(self, passages: list[list[str]]) -> list["Matrix"]:
-        """A sentence's vector is the mean of its tokens in the passage's run, so it is free."""
+        """Embed each passage once. A sentence's vector is the mean of its tokens, so it is free."""
         import numpy as np
 
         def embed_one(parts: list[str]) -> "Matrix":
@@ -116,7 +116,7 @@ class OnnxEmbedder(Embedder):
             tokens, offsets = _run(loaded, _joined(parts))
             rows = [whole := tokens.mean(axis=0)]
             if len(parts) > 2:
-                # The special tokens end at 0, so they fall to the place.
+                # The special tokens end at offset 0, so they count towards the title.
                 owners = np.searchsorted(np.cumsum([len(p) + 1 for p in parts]), offsets[:, 1])
                 own = (tokens[owners == number] for number in range(1, len(parts)))
                 rows += [each.mean(axis=0) if len(each) else whole for each in own]
@@ -133,7 +133,7 @@ class OnnxEmbedder(Embedder):
         return self._each(lambda text: _run(loaded, text)[0].mean(axis=0), texts)
 
     def _each(self, embed_one: Callable[[Any], Any], texts: list[Any]) -> list[Any]:
-        """One text a run: no padding to compute, and no vector that depends on its neighbours."""
+        """Embed the texts one by one, in threads: no padding, and no dependence on other texts."""
         threads = self.settings.integer("threads", min(4, os.cpu_count() or 1), minimum=1)
         if len(texts) == 1 or threads == 1:
             return list(map(embed_one, texts))
@@ -159,6 +159,8 @@ class OnnxEmbedder(Embedder):
 
 
 class SentenceTransformersEmbedder(Embedder):
+    """Any model that the sentence-transformers library can load."""
+
     kind = "sentence-transformers"
 
     def _load(self) -> Any:
@@ -171,7 +173,7 @@ class SentenceTransformersEmbedder(Embedder):
 
 
 class EndpointEmbedder(Embedder):
-    """Any server with OpenAI's /embeddings."""
+    """A model behind any server that offers OpenAI's /embeddings."""
 
     kind = "openai"
 
@@ -218,7 +220,7 @@ def choose_embedder(config: Config) -> Embedder:
 
 
 def load_torch_model(class_name: str, model: str, device: str) -> Any:
-    """From the cache if it is there, so that nothing is asked of the network."""
+    """Load a sentence-transformers model, from the cache if possible, to stay off the network."""
     try:
         import sentence_transformers
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""Which passages have vectors, and making the rest. LanceDB is imported only when needed."""
+"""Tracks which passages have vectors, and embeds the rest. LanceDB is imported only if needed."""
 
 import threading
 import time
@@ -32,10 +32,10 @@ if TYPE_CHECKING:
 
 WITHHELD = "Found by keyword only: it is never sent to a remote embedder."
 
-# Raise it with any change to what a model is given to read, or to what is stored.
+# Increase it with any change to what a model is given to read, or to what is stored.
 _FORMAT = "2"
 _RETRY_SECONDS = 30
-_MOST_QUERIES = 64  # kept, since one turn searches for its message several times
+_MOST_QUERIES = 64  # query vectors cached, since one turn searches for its message several times
 _MOST_UNUSED = 500  # vectors kept for a note that comes back, or an edit that is undone
 
 
@@ -44,6 +44,11 @@ def vector_slot(folder: Path, embedder: Embedder) -> Slot:
 
 
 class Semantic:
+    """The vector half of the index: an embedder, and the table of the vectors that it made.
+
+    Vectors are stored under a hash of their text, so an unchanged passage is never embedded again.
+    """
+
     def __init__(
         self,
         root: Path,
@@ -74,7 +79,10 @@ class Semantic:
         return self._listed[1]
 
     def withheld(self, snapshot: Snapshot) -> list[Entry]:
-        """The files that this embedder may not read. Transcripts can repeat any note."""
+        """The files never sent to a remote embedder.
+
+        Transcripts too, as they can quote any note.
+        """
         if not self.embedder.is_remote:
             return []
         is_denied = self._off_limits()[1]
@@ -85,6 +93,7 @@ class Semantic:
         ]
 
     def pending(self, snapshot: Snapshot) -> frozenset[int]:
+        """The keys that lack a vector, except those of withheld files."""
         missing = snapshot.wanted_keys - self.stored()
         if missing and (withheld := {entry.id for entry in self.withheld(snapshot)}):
             sendable = (entry for entry in snapshot.entries.values() if entry.id not in withheld)
@@ -117,7 +126,7 @@ class Semantic:
             return self._vectors
 
     def fill(self, store: Store, limit: int, verify: bool = False) -> int:
-        """Embed up to `limit` passages, of the newest notes first. Returns how many were."""
+        """Embed up to `limit` passages, newest notes first. Returns how many were embedded."""
         with self._slot.lock:
             if not self._slot.current() and (maker := self._slot.made_by()):
                 version, _, model = maker.partition(": ")
@@ -136,7 +145,10 @@ class Semantic:
 
     @contextmanager
     def _trying_the_model(self) -> Iterator[None]:
-        """After a failure the model is left alone for a while, so that search stays quick."""
+        """Guard a use of the model.
+
+        After a failure it is not tried for a while, to keep search quick.
+        """
         if time.monotonic() < self._retry_at:
             raise EmbedderError(self.problem)
         try:
@@ -196,7 +208,10 @@ class Semantic:
                         yield key, for_embedding(entry.embedded_as, passage)
 
     def _gate(self, snapshot: Snapshot) -> Callable[[Entry], bool]:
-        """For a remote embedder, each file is checked as it is now, wherever its symlinks lead."""
+        """A test of whether a file may be sent to the embedder.
+
+        For a remote embedder, each file is checked as it is now, wherever its symlinks lead.
+        """
         if not self.embedder.is_remote:
             return lambda entry: True
         withheld = {entry.id for entry in self.withheld(snapshot)}
@@ -215,7 +230,7 @@ class Semantic:
         return may_send
 
     def _off_limits(self) -> tuple[Vault, Callable[[str], bool]]:
-        """The vault under every profile's denials, and whether they or privacy hide a file."""
+        """The vault under all profiles' deny entries, and a test of whether a file is hidden there."""
         scope = strictest_scope(Vault(self._root), self._linked)
         vault = Vault(self._root, scope)
         hiding = Hiding(vault, permits=lambda path: not scope.denies(path))

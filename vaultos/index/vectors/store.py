@@ -61,7 +61,7 @@ class _Version:
         return taken["key"].to_numpy(), _matrix(taken)
 
     def approximate(self, query: Floats, allowed: Keys, count: int) -> Keys:
-        """Widen the search until it holds enough allowed keys: as if they alone were stored."""
+        """The nearest allowed keys, by an approximate search that widens until it has enough."""
         reach = max(1, len(self.keys) // len(allowed))
         while True:
             most, probes = count * reach * 3 // 2, int(_PROBES * reach**0.5)
@@ -74,7 +74,10 @@ class _Version:
 
 
 class Vectors:
-    """Any thread may read. Only the holder of the vectors' lock may write."""
+    """The LanceDB table of passage vectors, with the sentence vectors beside it.
+
+    Any thread may read. Only the holder of the vectors' lock may write.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -91,7 +94,7 @@ class Vectors:
         return self._now.keys
 
     def open_table(self) -> Any:
-        """Each write has a handle of its own, so that no reader's rows shift under it."""
+        """Open a new handle. Each write uses its own, so that no reader's rows shift under it."""
         return self._database.open_table("vectors")
 
     def reload(self) -> None:
@@ -105,7 +108,7 @@ class Vectors:
             self.width = _width(table)
 
     def add(self, keys: list[int], embedded: list[Floats]) -> None:
-        """Each passage has a row for all of it, and may have one for each of its sentences."""
+        """Store each passage's matrix: a row for the whole, and perhaps one for each sentence."""
         self.sentences.add({k: rows[1:] for k, rows in zip(keys, embedded, strict=True)})
         vectors = np.stack([rows[0] for rows in embedded])
         column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
@@ -129,7 +132,7 @@ class Vectors:
         self.reload()
 
     def tidy(self) -> None:
-        """Each add leaves a fragment and unindexed rows, and both slow search."""
+        """Compact or index the table if due. Each add leaves a fragment and unindexed rows."""
         table = self.open_table()
         indexes = list(table.list_indices())
         if len(self.keys) > MOST_IN_MEMORY and not indexes:
@@ -152,7 +155,7 @@ class Vectors:
         return self._now.fetch(keys)[1]
 
     def nearest(self, query: Floats, allowed: Keys, count: int, also: Keys) -> tuple[Keys, Floats]:
-        """Rising keys and their cosines: the best `count` of `allowed`, `also`, and maybe more."""
+        """Sorted keys and their cosines: the best `count` of `allowed`, `also`, and maybe more."""
         now = self._now
         # `@` would wake a pool of threads, which costs more than it saves at these sizes.
         if now.matrix is not None:
@@ -165,7 +168,7 @@ class Vectors:
 
 
 def places(rising: Keys, wanted: Keys) -> tuple[Keys, Keys]:
-    """For each wanted key that `rising` holds: where it is in `wanted`, and where in `rising`."""
+    """For the wanted keys that the sorted array holds: their indices in each of the two arrays."""
     if not len(rising):
         return rising, rising
     at = np.searchsorted(rising, wanted) % len(rising)
@@ -183,18 +186,20 @@ def _matrix(rows: Any) -> Floats:
     return matrix
 
 
-# The vectors of each passage's sentences, a byte a dimension, in SQLite. They are never scanned: a
-# search fetches those of its best passages, by the passage's key.
-
-
 class SentenceVectors:
+    """The vectors of each passage's sentences, in SQLite, quantised to a byte a dimension.
+
+    They are never scanned: a search fetches those of its best passages by key. Hold the vectors'
+    lock to add or remove.
+    """
+
     def __init__(self, file: Path) -> None:
         self._file = file
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.Lock()
 
     def add(self, by_key: Mapping[int, Floats]) -> None:
-        """Call it with the vectors' lock held, as `remove` too."""
+        """Store the sentence vectors of each passage that has any."""
         rows = [(key, _packed(vectors)) for key, vectors in by_key.items() if len(vectors)]
         with self._lock, self._open() as database:
             database.executemany("REPLACE INTO sentences VALUES (?, ?)", rows)
