@@ -1,4 +1,4 @@
-"""Search and edits for a program, with no agent and no model."""
+"""`Notes`: the Python API for searching and editing a vault, with no agent and no model."""
 
 import logging
 from collections.abc import Callable
@@ -20,9 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class Notes:
-    """The whole vault, as its owner's commands see it. A `note` is a path or a link name.
+    """A whole vault, to search and edit as its owner's commands do.
 
-    Each edit is journalled, and returns its id in the history: empty if it changed nothing.
+    A `note` is a path or a link name. Each edit is journalled, and returns its id in the history,
+    which is empty if it changed nothing.
     """
 
     def __init__(self, vault: Path | str, config: Config | None = None) -> None:
@@ -53,14 +54,14 @@ class Notes:
         return self._edit(f"append {note}", lambda v: edits.append(v, v.find(note), text, heading))
 
     def replace(self, note: str, old: str, new: str) -> str:
-        """`old` must stand in the note exactly once."""
+        """Replace `old`, which must occur in the note exactly once."""
         return self._edit(f"edit {note}", lambda v: edits.replace_text(v, v.find(note), old, new))
 
     def set(self, note: str, key: str, value: object) -> str:
         return self._edit(f"set {note}", lambda v: edits.set_property(v, v.find(note), key, value))
 
     def move(self, note: str, to: str) -> str:
-        """Links to it follow."""
+        """Move or rename a note, and update the links to it."""
         return self._edit(f"move {note}", lambda vault: move(vault, vault.find(note), to))
 
     def delete(self, note: str) -> str:

@@ -1,1 +1,1 @@
-"""The loop, and what it is made of: messages, events, hooks and transcripts."""
+"""The agent loop and its parts: messages, events, hooks, compaction and transcripts."""

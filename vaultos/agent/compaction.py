@@ -1,4 +1,4 @@
-"""Keeps a conversation inside the model's window: prune old output, then summarise."""
+"""Keeps a conversation within the model's context window: prunes old output, then summarises."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,8 @@ from vaultos.agent.protocols import Compactor, Model, ModelError, Request
 from vaultos.errors import VaultosError
 from vaultos.threads import uninterrupted
 
-# Shares of the room for messages. They are small so that the prefix restarts seldom.
+# Shares of the room for messages: for the latest ones, which stay whole; for the summary; and the
+# size below which pruning is enough. They are small so that the prefix seldom restarts.
 _TAIL, _SUMMARY, _ENOUGH = 0.15, 0.08, 0.25
 _LONGEST_SUMMARY = 2000
 
@@ -32,18 +33,20 @@ _INSTRUCTIONS = (
 
 @dataclass
 class Window:
+    """A model's context window, which compacts a conversation that outgrows it."""
+
     size: int
     compactor: Compactor
     emit: Emit
-    fresh: Callable[[], Prefix]  # as a conversation would start now, with the latest memory
+    fresh: Callable[[], Prefix]  # the prefix that a new conversation would get, with current memory
 
     @property
     def limit(self) -> int:
-        """What a request may take. The rest is for the reply."""
+        """The most tokens that a request may take. The rest of the window is for the reply."""
         return self.size - min(self.size // 8, 16_000)
 
     def used(self, conversation: Conversation) -> int:
-        """Our estimate, or more if the provider counted more for the last request."""
+        """The next request's tokens: our estimate, or the provider's last count if that is higher."""
         estimate = tokens.count_request(conversation.request())
         later = 0
         for message in reversed(history.split(conversation.entries)[2]):
@@ -57,14 +60,17 @@ class Window:
             await self.shrink(conversation)
 
     async def shrink(self, conversation: Conversation, summarise: bool = False) -> bool:
-        """Restart the prefix with less in it. False if there was nothing to take out."""
+        """Compact the conversation under a new prefix.
+
+        Returns False if nothing could be removed.
+        """
         prefix, before, since = history.split(conversation.entries)
         messages = [*before, *since]
         if not prefix or not messages:
             return False
         request = await uninterrupted(conversation.request)
         fixed = tokens.count_request(replace(request, messages=()))
-        # A provider can refuse less than the window that we know of.
+        # A provider may refuse a request that is smaller than the window we know of.
         room = max(min(self.limit, tokens.count_request(request)) - fixed, 0)
         cut = _tail_start(messages, int(room * _TAIL))
         old = [history.pruned(message) for message in messages[:cut]]
@@ -103,6 +109,8 @@ class Window:
 
 @dataclass
 class ModelCompactor:
+    """A `Compactor` that asks a model for the summary, in parts if the messages are long."""
+
     model: Model
 
     async def summarise(self, earlier: str, messages: Sequence[Message], tokens: int) -> str:
@@ -118,7 +126,7 @@ class ModelCompactor:
 
 
 def as_text(messages: Sequence[Message]) -> str:
-    """A conversation for a model to read about, not to continue."""
+    """The messages as plain text, for a model to read about and not to continue."""
     lines = []
     for message in messages:
         if isinstance(message, UserMessage):
@@ -153,7 +161,7 @@ def _tail_start(messages: Sequence[Message], budget: int) -> int:
 
 
 def _open_request(messages: Sequence[Message], cut: int, budget: int) -> str:
-    """A summary made in mid-turn must not lose what the turn is for."""
+    """The person's latest message, if it was summarised: a turn must not lose its request."""
     at = history.last_turn_start(messages)
     if at < cut and isinstance(asked := messages[at], UserMessage):
         return f"\n\nThe person's latest message: {tokens.clip(asked.text, budget)}"

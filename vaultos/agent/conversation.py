@@ -1,4 +1,4 @@
-"""A conversation's state, which is its transcript and nothing else."""
+"""The in-memory state of a conversation during one turn, which comes from its transcript alone."""
 
 import hashlib
 import json
@@ -25,7 +25,10 @@ Added = TypeVar("Added", bound=Entry)
 
 
 class Conversation:
-    """Made anew for each turn, so that it sees hand edits and what has been hidden since."""
+    """A conversation's entries. It appends to the transcript, and builds the model's requests.
+
+    One is made for each turn, so that it sees hand edits and what has been hidden since.
+    """
 
     def __init__(
         self,
@@ -37,14 +40,15 @@ class Conversation:
         turn: str = "",
         with_sources: Callable[[Entry], Entry] = lambda entry: entry,
     ) -> None:
-        self._with_sources = with_sources  # adds what is known of them now
+        self._with_sources = with_sources  # adds the current fingerprints of an entry's sources
         self.entries = entries
         self._turn = turn
         self._transcript = transcript  # None keeps it in memory
         self._is_visible, self._load_image, self._redact = is_visible, load_image, redact
         self._visible: dict[str, bool] = {}
         self._images: dict[str, Image | None] = {}
-        if transcript and redact(text := transcript.text) != text:  # pasted in, or newly known
+        # a secret pasted in, or newly set
+        if transcript and redact(text := transcript.text) != text:
             entries[:] = [self._clean(entry) for entry in entries]
 
     @property
@@ -52,14 +56,14 @@ class Conversation:
         return history.split(self.entries)[0]
 
     def add(self, entry: Added) -> Added:
-        """Record it, without secrets, and return it as recorded."""
+        """Record an entry with secrets redacted, and return it as recorded."""
         added = self._clean(self._with_sources(entry))
         if isinstance(added, AssistantMessage):
             added = self._with_unique_ids(added)
             digest = _digest(self.prefix, [*self.messages(), added])
             added = replace(added, digest=digest, turn=self._turn)
         elif isinstance(added, ToolResult):
-            # What this turn itself goes on to move or delete stays in view until it ends.
+            # A source that this turn goes on to move or delete stays visible until the turn ends.
             self._visible.update({path: self._visible.get(path, True) for path in added.sources})
         if self._transcript:
             self._transcript.append(added, self.entries)
@@ -76,15 +80,17 @@ class Conversation:
         return Request(prefix.system, self.messages(), prefix.tools, key)
 
     def unanswered(self) -> list[ToolCall]:
+        """The calls of the last reply that have no result, as after a crash or an interruption."""
         _, before, since = history.split(self.entries)
         answered = {entry.call_id for entry in self.entries if isinstance(entry, ToolResult)}
         replies = [m for m in (*before, *since) if isinstance(m, AssistantMessage)]
         return [call for reply in replies[-1:] for call in reply.calls if call.id not in answered]
 
     def settle(self, wanted: Prefix, older: Iterable[str] = ()) -> None:
-        """Start the prefix, or restart it if what was sent before can no longer be sent as is.
+        """Make `wanted` the prefix, if there is none or the last request cannot be sent as it was.
 
-        `older` are system prompts that may stay in force until something else restarts it.
+        `older` are earlier system prompts that may stay in force until something else causes a
+        restart.
         """
         wanted, prefix = self._clean(wanted), self.prefix
         if not prefix:
@@ -101,7 +107,7 @@ class Conversation:
             self.restart(replace(wanted, reason=reason))
 
     def restart(self, wanted: Prefix) -> None:
-        """A new prefix that keeps the summary and the messages of the old one."""
+        """Add a new prefix that keeps the summary and the messages of the old one."""
         prefix, before, since = history.split(self.entries)
         if prefix:
             wanted = replace(
@@ -136,7 +142,10 @@ class Conversation:
         return replace(message, images=tuple(filter(None, loaded)))
 
     def _with_unique_ids(self, reply: AssistantMessage) -> AssistantMessage:
-        """Some local servers call every call `call_0`."""
+        """The reply with new ids for calls that reuse one.
+
+        Some local servers always send `call_0`.
+        """
         replies = (entry for entry in self.entries if isinstance(entry, AssistantMessage))
         used = {"", *(call.id for earlier in replies for call in earlier.calls)}
         parts = []
@@ -148,7 +157,7 @@ class Conversation:
         return replace(reply, parts=tuple(parts))
 
     def _clean(self, value: Any) -> Any:
-        """Every text in it without secrets, or lone surrogates, which no encoding can carry."""
+        """The value with secrets redacted and lone surrogates, which cannot be encoded, replaced."""
         if isinstance(value, str):
             return self._redact(
                 value if value.isascii() else value.encode(errors="replace").decode()

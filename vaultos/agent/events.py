@@ -1,4 +1,7 @@
-"""The one stream that every door reads. Events report; hooks can change the outcome."""
+"""The events of a running turn, which every front end reads.
+
+Events only report. Hooks are what can change the outcome.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,33 +11,43 @@ from vaultos.agent.messages import Context, ToolCall, ToolResult
 
 @dataclass(frozen=True)
 class Recalled:
+    """Recall has attached this context to the person's message."""
+
     context: tuple[Context, ...]
 
 
 @dataclass(frozen=True)
 class TextDelta:
+    """The next piece of the reply's text."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class ReasoningDelta:
+    """The next piece of the model's reasoning."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Retrying:
-    """The reply starts over: what was streamed of it is void."""
+    """The model is asked again. Discard what has been streamed of this reply."""
 
     reason: str
 
 
 @dataclass(frozen=True)
 class ToolStarted:
+    """A tool call is about to run."""
+
     call: ToolCall
 
 
 @dataclass(frozen=True)
 class ToolFinished:
+    """A tool call has ended, with a result or an error."""
+
     call: ToolCall
     result: ToolResult
     diff: str = ""  # what it changed, for the person
@@ -42,6 +55,8 @@ class ToolFinished:
 
 @dataclass(frozen=True)
 class Notice:
+    """Something for the person to know that is not part of the reply."""
+
     text: str
 
 
@@ -50,4 +65,4 @@ Emit = Callable[[Event], None]
 
 
 def ignore(event: Event) -> None:
-    """For a run that nobody watches."""
+    """An `Emit` that drops every event, for a run that nobody watches."""

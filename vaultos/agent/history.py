@@ -1,4 +1,7 @@
-"""From a transcript's entries to the messages that a model is sent. All repair happens here."""
+"""Turns a transcript's entries into the messages that a model is sent.
+
+All repair of a damaged history, such as a call without a result, happens here.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -26,7 +29,7 @@ class PrunedResult(ToolResult):
 
 
 def standing(entries: Sequence[Entry]) -> list[Message | Prefix]:
-    """The entries without the turns that were taken back."""
+    """The entries without the turns that a `Rewind` took back."""
     kept: list[Message | Prefix] = []
     for entry in entries:
         if isinstance(entry, Rewind):
@@ -47,7 +50,7 @@ def first_message(entries: Sequence[Entry]) -> str:
 
 
 def has_outside_text(entries: Sequence[Entry]) -> bool:
-    """Whether they hold a web page, a forwarded message or the like."""
+    """Whether the entries hold text from outside, such as a web page or a forwarded message."""
     return any(
         (isinstance(entry, ToolResult) and entry.outside)
         or (isinstance(entry, UserMessage) and any(item.outside for item in entry.context))
@@ -73,6 +76,7 @@ def split(entries: Sequence[Entry]) -> tuple[Prefix | None, list[Message], list[
 
 
 def view(entries: Sequence[Entry], is_visible: Callable[[str], bool]) -> list[Message]:
+    """The messages to send: the summary, then the kept messages, pruned, withheld and repaired."""
     prefix, before, since = split(entries)
     old = len(before) - prefix.whole if prefix and prefix.whole is not None else 0
     before = [_unsigned(pruned(m) if at < old else m) for at, m in enumerate(before)]
@@ -85,7 +89,7 @@ def view(entries: Sequence[Entry], is_visible: Callable[[str], bool]) -> list[Me
 
 
 def pruned(message: Message) -> Message:
-    """Without tool output, recalled passages and images, which can all be read again."""
+    """The message without tool output, recalled passages and images. All can be read again."""
     if isinstance(message, ToolResult):
         is_short = len(message.text) <= len(PRUNED) and not message.images
         emptied = replace(message, text=PRUNED, images=(), sources=())
@@ -97,7 +101,7 @@ def pruned(message: Message) -> Message:
 
 
 def withheld(message: Message, is_visible: Callable[[str], bool]) -> Message:
-    """Without what came from notes that the profile can no longer read."""
+    """The message without what came from notes that the profile can no longer read."""
     if isinstance(message, ToolResult) and not all(map(is_visible, message.sources)):
         return replace(message, text=WITHHELD, sources=(), images=())
     if isinstance(message, UserMessage) and message.context:
@@ -107,6 +111,7 @@ def withheld(message: Message, is_visible: Callable[[str], bool]) -> Message:
 
 
 def _unsigned(message: Message) -> Message:
+    """The message without reasoning and provider data, which are bound to an earlier prefix."""
     if not isinstance(message, AssistantMessage):
         return message
     parts = (replace(part, data={}) for part in message.parts if not isinstance(part, Reasoning))
@@ -114,7 +119,7 @@ def _unsigned(message: Message) -> Message:
 
 
 def _once(messages: list[Message]) -> list[Message]:
-    """Without a reply that a sync service merged in twice, or the message that it answered."""
+    """Drop each reply that a sync service merged in twice, with the message that it answered."""
     kept: list[Message] = []
     answered: dict[tuple[str, str], Message | None] = {}  # what came just before each reply
     for message in messages:
@@ -134,7 +139,7 @@ def _is_same(message: UserMessage, other: Message | None) -> bool:
 
 
 def _paired(messages: list[Message]) -> Iterator[Message]:
-    """Each call once, with its result straight after it, and no empty message."""
+    """Yield each call once, with its result straight after it. Empty messages are dropped."""
     results = {m.call_id: m for m in reversed(messages) if isinstance(m, ToolResult)}
     called: set[str] = set()
     for message in messages:

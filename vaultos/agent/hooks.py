@@ -1,4 +1,7 @@
-"""Named points where plugins look on or step in. Names and keywords are Hermes Agent's."""
+"""Hooks: named points at which plugins observe or change a turn.
+
+The names and their keyword arguments are those of Hermes Agent.
+"""
 
 import asyncio
 import inspect
@@ -11,6 +14,8 @@ log = logging.getLogger(__name__)
 
 
 class Hooks:
+    """The callbacks that plugins have registered, by hook name."""
+
     def __init__(self) -> None:
         self._callbacks: dict[str, list[tuple[str, Callable[..., Any]]]] = defaultdict(list)
 
@@ -21,7 +26,10 @@ class Hooks:
         return bool(self._callbacks.get(name))
 
     async def call(self, name: str, /, **keywords: object) -> list[Any]:
-        """Each callback's result but None. One that raises is logged and skipped."""
+        """Run a hook's callbacks, and return the results that are not None.
+
+        A callback that raises is logged and skipped.
+        """
         results = []
         for plugin, callback in self._callbacks.get(name, ()):
             try:
@@ -34,7 +42,7 @@ class Hooks:
         return [result for result in results if result is not None]
 
     async def transform(self, name: str, key: str, text: str, /, **keywords: object) -> str:
-        """The first replacement that a callback gives for `text`, which it gets as `key`."""
+        """Pass `text` to the callbacks as `key`, and return the first replacement, or else `text`."""
         results = await self.call(name, **{key: text}, **keywords)
         return next((result for result in results if isinstance(result, str)), text)
 

@@ -1,4 +1,4 @@
-"""Ask the model, run its calls, append, repeat."""
+"""The agent loop: ask the model, run its tool calls, append the results, repeat."""
 
 import asyncio
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _NO_ROOM = "Not run: the results above fill this step. Call it again if you stil
 
 @dataclass
 class Loop:
-    """One turn. Cancel `run` to interrupt it; add to `inbox` to steer it."""
+    """Runs one turn. Cancel `run` to interrupt it; append to `inbox` to steer it."""
 
     conversation: Conversation
     model: Model
@@ -48,7 +48,7 @@ class Loop:
                 return "repeating"
             if not reply.calls and not self.inbox:
                 return reply.stop
-            if not reply.calls:  # no other event would part this reply from the next
+            if not reply.calls:  # no other event would separate this reply from the next
                 self.emit(TextDelta("\n\n"))
 
     async def _ask(self) -> AssistantMessage:
@@ -80,7 +80,7 @@ class Loop:
         return await self._add(reply)
 
     async def _run_calls(self, calls: Sequence[ToolCall]) -> None:
-        """Reads that are side by side run at once. Writes run alone, and results keep order."""
+        """Run one step's calls: adjacent reads at once, writes alone. Results keep their order."""
         room, each = self.window.size // 3, tokens.tool_output_budget(self.window.size)
         while calls and room >= each:  # compaction cannot shrink the latest step
             batch = list(takewhile(self.tools.may_overlap, calls[: room // each])) or calls[:1]

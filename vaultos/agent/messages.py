@@ -1,4 +1,7 @@
-"""What a conversation is made of. SDK types stop at the providers; `data` is theirs to fill."""
+"""The types that a conversation is made of.
+
+They are the same for every provider. A part's `data` is for the provider's own use.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -12,6 +15,8 @@ _OWN_TAG = re.compile(r"<(?=\s*+/?\s*+(?:context|now)\b)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Usage:
+    """The tokens and the cost of one or more model calls."""
+
     input_tokens: int = 0  # all of them, cached or not
     output_tokens: int = 0
     cache_read_tokens: int = 0
@@ -31,7 +36,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class Image:
-    """A transcript keeps the vault path alone. The bytes are read when the image is sent."""
+    """An image in a message. A transcript keeps only its vault path; the bytes are read to send."""
 
     path: str
     media_type: str = field(default="", compare=False)
@@ -50,13 +55,15 @@ class Context:
 
     @property
     def content(self) -> str:
-        """Fenced, so that no text can close the fence or open another."""
+        """The text that a model is sent, in a `<context>` tag that the text cannot close or forge."""
         inner = _OWN_TAG.sub("&lt;", f"{self.label}\n{self.text}" if self.label else self.text)
         return f'<context kind="{self.kind}">\n{inner}\n</context>'
 
 
 @dataclass(frozen=True)
 class UserMessage:
+    """A message to the agent, with the context and images attached to it."""
+
     text: str
     context: tuple[Context, ...] = ()
     images: tuple[Image, ...] = ()
@@ -74,13 +81,18 @@ class UserMessage:
 
 @dataclass(frozen=True)
 class Text:
+    """A part of a reply that is shown to the person."""
+
     text: str
     data: Json = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Reasoning:
-    """Sent back only to the model that made it, and only under the same prefix."""
+    """A part of a reply that holds the model's thinking.
+
+    It is sent back only to the model that made it, and only under the same prefix.
+    """
 
     text: str
     data: Json = field(default_factory=dict)
@@ -88,6 +100,8 @@ class Reasoning:
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A part of a reply that asks for a tool to be run."""
+
     id: str
     name: str
     arguments: str  # JSON as the model wrote it, valid or not
@@ -99,6 +113,8 @@ Part = Text | Reasoning | ToolCall
 
 @dataclass(frozen=True)
 class AssistantMessage:
+    """One reply of the model."""
+
     parts: tuple[Part, ...]
     model: str = ""  # provider/id
     stop: Stop = "end"
@@ -117,6 +133,8 @@ class AssistantMessage:
 
 @dataclass(frozen=True)
 class ToolResult:
+    """The output of one tool call."""
+
     call_id: str
     name: str
     text: str
@@ -135,6 +153,8 @@ Message = UserMessage | AssistantMessage | ToolResult
 
 @dataclass(frozen=True)
 class ToolSpec:
+    """A tool as the model is told of it."""
+
     name: str
     description: str
     parameters: Json
@@ -142,9 +162,10 @@ class ToolSpec:
 
 @dataclass(frozen=True)
 class Prefix:
-    """Marks a start or restart: what comes ahead of the messages, until the next Prefix.
+    """What precedes the messages in a request: the system prompt, the tools and any summary.
 
-    The counts look back from the mark, so deleting older turns by hand does not shift them.
+    It holds until the next `Prefix`, and stays byte-identical so that providers can cache it. Its
+    counts look back from its own place, so deleting older turns by hand does not shift them.
     """
 
     reason: str
@@ -158,7 +179,7 @@ class Prefix:
 
 @dataclass(frozen=True)
 class Rewind:
-    """Takes back the turn before it. The transcript keeps that turn; the model does not see it."""
+    """An entry that takes back the turn before it, which stays in the transcript but is not sent."""
 
 
 Entry = Message | Prefix | Rewind

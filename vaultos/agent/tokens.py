@@ -1,4 +1,4 @@
-"""Token counts without a tokenizer. They err on the high side for prose."""
+"""Estimates token counts without a tokenizer. For prose, they err on the high side."""
 
 import json
 
@@ -16,7 +16,7 @@ def count(text: str) -> int:
 
 
 def clip(text: str, tokens: int) -> str:
-    """The longest start of `text` that fits, near enough."""
+    """About the longest beginning of `text` that fits in that many tokens."""
     text = text[: int(max(tokens, 0) * _BYTES_PER_TOKEN)]
     while text and (size := count(text)) > tokens:
         text = text[: len(text) * tokens // size]

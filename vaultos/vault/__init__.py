@@ -1,1 +1,1 @@
-"""Notes, links, scope and edits. Nothing outside this package writes to a vault."""
+"""Reading and editing a vault: notes, links, scope and undo. No other package writes to one."""

@@ -1,1 +1,1 @@
-"""A conversation as a note: its markup, and the file that holds it."""
+"""Transcripts: conversations stored as notes. `markup` is the format, and `store` the files."""

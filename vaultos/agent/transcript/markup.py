@@ -1,5 +1,8 @@
-"""A transcript's Markdown: escaping message text, rendering entries, and parsing them back. Every
-escape is a character reference, `&#35;`, which Obsidian shows as the character itself.
+"""The Markdown format of a transcript: renders entries, and parses them back.
+
+Turns are headings, tool calls and context are folded callouts, and HTML comments hold the details
+as JSON. Message text is escaped with character references such as `&#35;`, which Obsidian shows as
+the character itself.
 """
 
 import json
@@ -67,7 +70,7 @@ def unescape(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    """Markdown that renders as it was meant, and leaves nothing open for what follows."""
+    """Escape a message's Markdown, so that it renders as meant and leaves no block open."""
     lines = [_OUR_LINE.sub(_last_escaped, line) for line in _escape(_ANYWHERE, text).split("\n")]
     fenced = _fenced_lines(lines)
     loose = "\n".join(line for at, line in enumerate(lines) if at not in fenced)
@@ -84,7 +87,7 @@ def prose(text: str) -> str:
 
 
 def quoted_code(text: str) -> str:
-    """A code block inside a callout, where nothing is a link, a tag or a task."""
+    """The text as a code block inside a callout, where nothing is a link, a tag or a task."""
     text = _escape(_QUERY_START, _escape(_ANYWHERE, text))
     fence = fence_for(text)
     return "\n".join(f"> {line}" if line else ">" for line in [fence, *text.split("\n"), fence])
@@ -99,7 +102,7 @@ def comment(values: Json) -> str:
 
 
 def label(text: str) -> str:
-    """Words for a heading or a title. They are only shown, never read back."""
+    """The text made safe for a heading or a callout's title. It is only shown, never parsed."""
     return " ".join(re.sub(r"[^\w ,.:'/+-]|://", " ", text[:200]).split())[:80]
 
 
@@ -133,7 +136,7 @@ def _references(text: str) -> str:
     return "".join(f"&#{ord(character)};" for character in text)
 
 
-# Entries as Markdown. Turns are headings, the rest is folded, and comments hold the details.
+# Rendering.
 
 
 def render(entry: Entry, earlier: Sequence[Entry]) -> str:
@@ -236,15 +239,17 @@ def _mark(details: Json) -> str:
 
 
 def _edges(text: str) -> Json:
-    """White space around a text, which Markdown and editors would not keep."""
+    """The white space around a text, stored apart since Markdown and editors would not keep it."""
     rest = text.lstrip()
     return {"before": text[: len(text) - len(rest)], "after": rest[len(rest.rstrip()) :]}
 
 
-# A transcript's body back into entries. What a hand edit damaged is left out, with a warning.
+# Parsing.
 
 
 class Piece(NamedTuple):
+    """One block of a transcript: a callout, a comment, a heading or a run of prose."""
+
     line: int
     details: Json  # with the kind "prose", or "damaged", if no comment gave one
     text: str = ""
@@ -262,7 +267,10 @@ class Piece(NamedTuple):
 def parse(
     body: str, name: str = "A transcript", first_line: int = 1, opening: Sequence[Entry] = ()
 ) -> list[Entry]:
-    """`opening` are the entries that a branch takes from its parent. They come first."""
+    """Parse a transcript's body. What a hand edit damaged is left out, with a warning.
+
+    `opening` are the entries that a branch inherits from its parent. They come first.
+    """
     reader = _Reader()
     reader.entries += opening
     lines = body.replace("\r\n", "\n").replace("\r", "\n").split("\n")
@@ -281,7 +289,7 @@ def parse(
 
 
 def _conflict_marks(lines: list[str]) -> list[int]:
-    """The lines that Git puts around and between two versions. No message gave them."""
+    """The indices of Git's conflict markers. Those inside a message were escaped."""
     marks: list[int] = []
     is_open = False
     for at, line in enumerate(lines):
@@ -292,7 +300,10 @@ def _conflict_marks(lines: list[str]) -> list[int]:
 
 
 def _refolded(lines: list[str]) -> list[str]:
-    """A callout that was unfolded or retitled still ends in its comment, and is still no speech."""
+    """Restore the first line of callouts that were unfolded or retitled by hand.
+
+    They still end in their comment, and must not be read as a message's text.
+    """
     start = 0
     for end, line in enumerate(lines):
         if not line.startswith(">"):
@@ -346,6 +357,8 @@ def _details(line: str) -> Json:
 
 
 class _Reader:
+    """Builds entries from a transcript's pieces, in order."""
+
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.awaiting: Piece | None = None  # the mark whose text comes next

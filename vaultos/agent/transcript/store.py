@@ -1,4 +1,4 @@
-"""Transcript notes: making, finding, reading and appending to them."""
+"""Transcript notes: creating, finding, reading and appending to them."""
 
 import logging
 import re
@@ -26,7 +26,8 @@ from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
-FORMAT, BRANCH_FORMAT = 1, 2  # a release that knows only the first would miss a branch's opening
+# a branch has its own, since an older release would miss its inherited entries
+FORMAT, BRANCH_FORMAT = 1, 2
 MAX_BYTES = 200 * 2**20
 
 _ATTEMPTS = 20
@@ -34,7 +35,7 @@ _BRANCHED_AT = re.compile(
     r"(?P<count>\d{1,9}) (?P<reply>\w+)\+(?P<after>\d{1,9}) (?P<fingerprint>\S+)"
 )
 _NO_PARENT = "The transcript that held this conversation's opening has been deleted."
-_MOST_ANCESTORS = 50  # then a branch is a copy again
+_MOST_ANCESTORS = 50  # beyond this, a new branch copies its parent's entries
 
 Speaker = Literal["person", "agent"]
 
@@ -46,25 +47,29 @@ def entries_of(note: Note, opening: Sequence[Entry] = ()) -> list[Entry]:
 
 
 class Transcript:
-    """One note in `home`, which is the vault or, for a vault without Agent/, a device folder."""
+    """The note that stores one conversation.
+
+    `home` is the vault or, for a vault without Agent/, a folder on the device. A branch stores only
+    its own entries, and reads the earlier ones from its parent.
+    """
 
     def __init__(self, home: Vault, path: str, depth: int = 0) -> None:
         self.home = home
         self.path = path
         self._bytes = b""
-        self._entries: list[Entry] | None = None  # of those bytes, so that no turn parses them all
-        self._depth = depth  # how many branches down it was reached from
+        self._entries: list[Entry] | None = None  # cached, so that a turn need not parse them again
+        self._depth = depth  # how many branches away the transcript that was asked for is
         self._parent: Transcript | None = None
         self._opening: list[Entry] = []
 
     @property
     def text(self) -> str:
-        """As it was last read or written. For a branch, its parent's follows."""
+        """The note's text when last read or written, followed for a branch by its parent's."""
         return self._bytes.decode(errors="replace") + (self._parent.text if self._parent else "")
 
     @property
     def ancestors(self) -> list["Transcript"]:
-        """Those that it took its opening from, when it was last read."""
+        """The transcripts that this branch inherited from when it was last read, nearest first."""
         return [self._parent, *self._parent.ancestors] if self._parent else []
 
     def note(self) -> Note:
@@ -87,7 +92,7 @@ class Transcript:
         return list(self._entries)
 
     def append(self, entry: Entry, earlier: Sequence[Entry]) -> None:
-        """After whatever the note holds now, so that an edit made meanwhile is kept."""
+        """Append an entry to the note as it is now, so that an edit made meanwhile is kept."""
         text = render(entry, earlier)
         for attempts_left in reversed(range(_ATTEMPTS)):
             newline = "\r\n" if b"\r\n" in self._bytes[:16] else "\n"
@@ -105,7 +110,7 @@ class Transcript:
                 return
 
     def _inherited(self, note: Note) -> list[Entry]:
-        """For a branch, its parent's entries up to where it left them."""
+        """For a branch, its parent's entries up to the point where it branched."""
         at = _BRANCHED_AT.fullmatch(str(note.get("branched_at")))
         if not at:
             return []
@@ -113,21 +118,21 @@ class Transcript:
         if not self._parent or not self.home.can_read(self._parent.path):
             found = Moves(self.home).places(path, at["fingerprint"])
             found = [each for each in found if each != self.path and self._depth < _MOST_ANCESTORS]
-            reply = at["reply"].encode()  # transcripts are much alike
+            reply = at["reply"].encode()  # a fingerprint alone may match a similar transcript
             found = [x for x in found if x == path or reply in self.home.read_bytes(x, MAX_BYTES)]
             self._parent = Transcript(self.home, found[0], self._depth + 1) if found else None
         if not self._parent:
-            # As a source that is gone, it withholds what was said in its light.
+            # The parent is named as a missing source, so replies that drew on it are withheld.
             return [UserMessage("", (Context("notice", _NO_PARENT, sources=(path,)),))]
         entries = self._parent.read()
-        # The last reply marks the place, though turns before it have been deleted by hand.
+        # The last reply's digest marks the place, even if earlier turns were deleted by hand.
         replies = (n for n, e in enumerate(entries) if getattr(e, "digest", "") == at["reply"])
         return entries[: next((n + int(at["after"]) for n in replies), int(at["count"]))]
 
 
 @dataclass(frozen=True)
 class Sessions:
-    """One profile's transcripts."""
+    """Creates and finds one profile's transcripts."""
 
     home: Vault
     profile: str
@@ -164,7 +169,7 @@ class Sessions:
         return Transcript(self.home, path)
 
     def branch(self, parent: Transcript, now: datetime, door: str) -> Transcript:
-        """A transcript that goes on from this one as it is now, and holds only what is new."""
+        """Create a transcript that continues `parent` as it is now, and stores only what is new."""
         entries = parent.read()
         title = first_message(entries)
         values: dict[str, object] = {"door": door}
@@ -180,14 +185,14 @@ class Sessions:
         return self.create(title, now, {"format": BRANCH_FORMAT, **values})
 
     def paths(self, folder: str = "") -> list[str]:
-        """Wherever they have been moved. The one that was written to last comes first."""
+        """The paths of the profile's transcripts, wherever they were moved, latest written first."""
         files, own = self.home.scan(folder).files, paths.fold(self.profile)
         notes = filter(paths.is_note, files)
         found = (path for path in notes if _profile_of(self.home.root, path, files[path]) == own)
         return sorted(found, key=lambda path: (files[path].mtime_ns, path), reverse=True)
 
     def follow(self, path: str) -> str:
-        """Where the transcript that was made under this path is now; empty if it is gone."""
+        """The current path of the transcript that was created at `path`. Empty if it is gone."""
         if not path or self.home.can_read(path):
             return path
         name = paths.title_of(path)
@@ -199,7 +204,7 @@ class Sessions:
                 with suppress(VaultosError):
                     title = first_message(Transcript(self.home, other).read())
                     own = f"{name[:15]} {_as_name(title)}"
-                    # Under its own name, it is another of the same minute and opening.
+                    # If it still has its own name, it is another that began alike in that minute.
                     if name.startswith(own) and not paths.title_of(other).startswith(own):
                         return other
         return ""
@@ -208,13 +213,13 @@ class Sessions:
         for path in self.paths():
             transcript = Transcript(self.home, path)
             began_at = transcript.note().get("door")
-            # Without one, it has lost its properties, or is some other note that was put here.
+            # A note with no `door` has lost its properties, or is not a transcript at all.
             if began_at == door or (began_at is None and transcript.read()):
                 return transcript
         raise NotFound(f"The profile '{self.profile}' has no conversation to continue. Start one.")
 
     def find(self, name: str) -> Transcript:
-        """By path, or the latest whose name holds `name`."""
+        """The transcript with this path, or else the latest whose name contains `name`."""
         wanted = paths.fold(paths.without_md(name.strip("[] ")))
         for folder in (self.folder, ""):  # the whole vault takes longer
             known = self.paths(folder)
@@ -245,11 +250,10 @@ def _as_name(title: str) -> str:
     return title if len(title) <= 50 else title[:51].rpartition(" ")[0] or title[:50]
 
 
-# What was said in a conversation, and the list of a profile's conversations.
-
-
 @dataclass(frozen=True)
 class Said:
+    """The text of one message of the person or the agent."""
+
     speaker: Speaker
     text: str
     at: str  # when its turn began, in local time; empty if unknown
@@ -257,6 +261,8 @@ class Said:
 
 @dataclass(frozen=True)
 class Summary:
+    """A transcript's row in a list of conversations."""
+
     path: str
     name: str
     profile: str
@@ -266,7 +272,7 @@ class Summary:
 
 
 def said(entries: Sequence[Entry]) -> list[Said]:
-    """Without the turns that were taken back."""
+    """What the person and the agent said, without the turns that were taken back."""
     lines, at = [], ""
     for entry in history.standing(entries):
         if isinstance(entry, UserMessage) and entry.text.strip():
@@ -286,7 +292,7 @@ def summarise(profile: str, note: Note, entries: Sequence[Entry]) -> Summary:
 
 
 def summaries(sessions: Sessions, delegates: bool = False) -> Iterator[Summary]:
-    """The one that was written to last comes first."""
+    """A summary of each of the profile's transcripts, latest written first."""
     for path in sessions.paths():
         transcript = Transcript(sessions.home, path)
         try:

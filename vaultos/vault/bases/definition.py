@@ -1,4 +1,4 @@
-"""What a Base asks for: a `.base` file, or the `base` fences and embedded Bases of a note."""
+"""Reads the definition of a Base: a `.base` file, or a note's `base` blocks and embedded Bases."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -38,12 +38,17 @@ _BUILT_IN = {
 
 
 class Order(NamedTuple):
+    """One key of a view's `sort` or `groupBy`."""
+
     column: str
     descending: bool
 
 
 class Formulas(Mapping[str, Node]):
-    """Parsed when first used, so that a fault in one does not stop the views that lack it."""
+    """A Base's formulas by name.
+
+    Each is parsed when first used, so that a broken one does not stop the views that do not use it.
+    """
 
     def __init__(self, sources: dict[str, Any]) -> None:
         self._sources = sources
@@ -84,6 +89,8 @@ class Formulas(Mapping[str, Node]):
 
 @dataclass(frozen=True)
 class View:
+    """One view of a Base, with its filters, columns, order and limit."""
+
     source: str  # the file that defines it
     base: dict[str, Any]
     settings: dict[str, Any]
@@ -106,7 +113,7 @@ class View:
         return column.removeprefix("formula.").replace("file.", "file ", 1).removeprefix("note.")
 
     def orders(self, key: str) -> list[Order]:
-        """Under `sort` or `groupBy`."""
+        """The sort keys under `key`, which is `sort` or `groupBy`."""
         orders = []
         for entry in as_list(self.settings.get(key)):
             entry = entry if isinstance(entry, dict) else {"property": entry}
@@ -126,6 +133,7 @@ class View:
 
 @contextmanager
 def naming(place: str) -> Iterator[None]:
+    """Prefix any `BaseError` that is raised inside with the place where it occurred."""
     try:
         yield
     except BaseError as error:
@@ -139,13 +147,13 @@ def table(settings: dict[str, Any], key: str) -> dict[str, Any]:
 
 
 def column_id(name: str) -> str:
-    """`note.rating` and `rating` are one column, called `rating`."""
+    """A column's canonical name: `note.rating` and `rating` are both `rating`."""
     bare = name.removeprefix("note.")
     return name if bare.startswith(("file.", "formula.", "note.")) else bare
 
 
 def column_tree(column: str, formulas: Formulas) -> Node:
-    """A column's name is no expression: `monthly-uses` is one property."""
+    """The tree that reads a column. Its name is not parsed: `monthly-uses` is one property."""
     owner, dot, name = column.partition(".")
     if not dot or owner not in ("file", "formula", "note"):
         owner, name = "note", column
@@ -169,7 +177,7 @@ def views_in(graph: Graph, path: str) -> list[View]:
 
 
 def choose(views: list[View], wanted: str, path: str) -> View:
-    """By name, else by place counting from 1. With neither, the first."""
+    """The view with this name, or else this number, counting from 1. The default is the first."""
     named = (view for view in views if paths.fold(view.name) == paths.fold(wanted.strip()))
     placed = (view for at, view in enumerate(views, 1) if wanted in ("", str(at)))
     if found := next(named, None) or next(placed, None):
@@ -215,7 +223,7 @@ def _filter(entry: object, formulas: Formulas) -> Node:
 
 
 def _joined(operator: str, parts: list[Node]) -> Node:
-    """In halves, so that a long list of filters is not a deep tree."""
+    """Join the parts in a balanced tree, so that a long list of filters is not too deep."""
     if len(parts) == 1:
         return parts[0]
     halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]

@@ -1,4 +1,4 @@
-"""Checks an expression's tree, and works out its value for a row."""
+"""Checks an expression's tree, and evaluates it for a row."""
 
 import inspect
 from collections.abc import Mapping
@@ -20,6 +20,8 @@ _LAZY: dict[str, dict[str, tuple[int, ...]]] = {
 
 
 class Row(NamedTuple):
+    """The file that an expression is evaluated for, with the variables in force."""
+
     path: str
     variables: Mapping[str, Any] = {}  # value, index and acc; in a summary, values
 
@@ -34,7 +36,7 @@ def check(tree: Node) -> None:
 
 
 def member_of(node: Node, name: str) -> str:
-    """For `formula.total` and the name "formula", "total"."""
+    """The member of `name` that the node reads: "total" for `formula.total`. Else empty."""
     if node.kind == "index" and node.children[0] == Node("name", name):
         key = node.children[1]
         return key.value if key.kind == "literal" and isinstance(key.value, str) else ""
@@ -66,6 +68,8 @@ def _hint(name: str, known: list[str]) -> str:
 
 
 class Evaluator:
+    """Evaluates expression trees within one query's budget, and caches formula values."""
+
     def __init__(self, files: Files, formulas: "Mapping[str, Node]", this: str) -> None:
         self.files = files
         self.formulas = formulas
@@ -200,7 +204,7 @@ class Evaluator:
 
 
 def _cannot_grow(node: Node, row: Row) -> bool:
-    """Such a value is not measured, so that a summary can take in a column of any length."""
+    """Whether the value needs no size check. This lets a summary take a column of any length."""
     if node.kind == "name":
         return node.value in row.variables
     return node.kind == "method" and node.value in ("filter", "unique")

@@ -33,10 +33,9 @@ from vaultos.vault.syntax import inline
 Function = Callable[..., Any]
 
 
-# The vault as expressions see it: each file's fields and typed properties.
-
-
 class Files:
+    """The vault as expressions see it: each file's fields and typed properties, cached."""
+
     def __init__(self, graph: Graph, now: datetime) -> None:
         self.graph = graph
         self.now = Date(now)
@@ -61,7 +60,7 @@ class Files:
         return next((v for k, v in properties.items() if k.lower() == key.lower()), None)
 
     def link(self, value: object, source: str) -> Link:
-        """From a file, a link, a path, a link name or a [[link]]."""
+        """Make a link from a file, a link, a path, a link name or a [[link]]."""
         if isinstance(value, Link):
             return value
         if isinstance(value, File):
@@ -120,7 +119,7 @@ class Files:
 
 
 class Call(NamedTuple):
-    """Every function's first argument. A method's second is the value that it is called on."""
+    """The context of a function call, and its first argument. A method's second is its receiver."""
 
     files: Files
     budget: Budget
@@ -200,7 +199,7 @@ def _contains(call: Call, whole: object, part: object) -> bool:
 
 
 def _contains_each(combine: Function) -> Function:
-    """A list among the arguments stands for its items."""
+    """Make `containsAll` or `containsAny`. A list among the arguments stands for its items."""
     return lambda call, whole, *parts: combine(
         _contains(call, whole, part)
         for group in parts
@@ -209,7 +208,7 @@ def _contains_each(combine: Function) -> Function:
 
 
 def plain(value: object) -> str:
-    """What the functions of texts see: for a link, its target."""
+    """The value as string functions see it. For a link, that is its target."""
     return value.target if isinstance(value, Link) else as_text(value)
 
 

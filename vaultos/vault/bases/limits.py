@@ -1,4 +1,4 @@
-"""How a Base can fail, and the bounds on what one may cost. Any note may have come from outside."""
+"""The errors of Bases, and limits on what one may cost, since any note may come from outside."""
 
 import math
 import re
@@ -27,10 +27,12 @@ class BaseError(VaultosError):
 
 
 class WrongValue(VaultosError):
-    """One row's value does not fit an expression. As in Obsidian, the other rows go on."""
+    """One row's value does not fit an expression. As in Obsidian, the other rows are unaffected."""
 
 
 class Budget:
+    """Counts one query's steps, time and memory, and raises when one passes its limit."""
+
     def __init__(self) -> None:
         self._deadline = time.monotonic() + MAX_SECONDS
         self._steps = 0
@@ -65,10 +67,9 @@ def check_nesting(depth: int) -> None:
         raise BaseError(f"it is nested more than {MAX_NESTING} deep")
 
 
-# JavaScript's /regular expressions/, bounded in time and size.
-
-
 class Pattern:
+    """A JavaScript /regular expression/, limited in time and size."""
+
     def __init__(self, source: str, flags: str) -> None:
         import regex
 

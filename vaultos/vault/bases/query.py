@@ -22,11 +22,10 @@ from vaultos.vault.vault import Vault
 _MOST_WARNINGS = 10
 
 
-# A Base's rows. Every value is ready for JSON: dates are ISO texts, and links are [[texts]].
-
-
 @dataclass(frozen=True)
 class Column:
+    """One column of a result."""
+
     id: str  # file.name, formula.total, or a property's name
     title: str
     summary: str = ""  # the name of its summary
@@ -34,12 +33,16 @@ class Column:
 
 @dataclass(frozen=True)
 class BaseRow:
+    """One file's row in a result."""
+
     path: str
     values: dict[str, Any]  # by column id
 
 
 @dataclass(frozen=True)
 class Group:
+    """A run of rows that share the value of the view's `groupBy`."""
+
     value: Any
     count: int  # rows follow each other in the order of their groups
     summaries: dict[str, Any]
@@ -47,6 +50,8 @@ class Group:
 
 @dataclass(frozen=True)
 class BaseResult:
+    """The rows of one view. Values are ready for JSON: dates are ISO, and links are [[texts]]."""
+
     path: str
     view: str
     views: list[str]
@@ -58,7 +63,7 @@ class BaseResult:
     groups: list[Group]
     summaries: dict[str, Any]  # by column id
     warnings: list[str]
-    # Every file that the rows may tell of: more than the rows, since a formula can follow links.
+    # Every file that the result drew on: more than the rows, since a formula can follow links.
     sources: list[str] = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
@@ -85,7 +90,7 @@ class BaseResult:
         return "; ".join(filter(None, [count, self.describe(self.summaries)]))
 
     def __str__(self) -> str:
-        """Markdown tables."""
+        """The result as Markdown tables."""
         parts = []
         for title, rows, summaries in self.sections():
             lines = [["path", *(column.title for column in self.columns)]]
@@ -99,9 +104,10 @@ class BaseResult:
 def evaluate_base(
     vault: Vault, path: str, view: str = "", this: str = "", *, now: datetime | None = None
 ) -> BaseResult:
-    """`path` names a `.base` file or a note that holds a Base, and may end in `#View`.
+    """Evaluate one view of a Base.
 
-    `view` is a name or a number; the default is the first. `this` defaults to `path`.
+    `path` names a `.base` file or a note that holds a Base, and may end in `#View`. `view` is a
+    name or a number; the default is the first. `this` defaults to `path`.
     """
     graph = Graph(vault)
     name, _, named_view = path.strip().removeprefix("!").strip("[]").partition("#")
@@ -131,6 +137,8 @@ def _find(graph: Graph, names: list[str]) -> str:
 
 
 class _Query:
+    """One evaluation of one view."""
+
     def __init__(self, files: Files, view: View, this: str) -> None:
         self.files, self.view = files, view
         formulas = Formulas(definition.table(view.base, "formulas"))
@@ -243,7 +251,7 @@ class _Query:
 
 
 def _sorted(items: list[Any], value_of: Any, descending: bool) -> list[Any]:
-    """Empty values come last in either direction."""
+    """Sort the items by their values. Empty values come last in either direction."""
     pairs = [(value_of(item), item) for item in items]
     filled = [pair for pair in pairs if not values.is_empty(pair[0])]
     filled.sort(key=lambda pair: values.sort_key(pair[0]), reverse=descending)
@@ -251,7 +259,7 @@ def _sorted(items: list[Any], value_of: Any, descending: bool) -> list[Any]:
 
 
 def cell(value: object) -> str:
-    """On one line, and without the noise of binary fractions."""
+    """A value as one line of text, with floats rounded to hide binary noise."""
     return " ".join((f"{value:.12g}" if isinstance(value, float) else as_text(value)).split())
 
 

@@ -24,6 +24,8 @@ _OPERATOR = re.compile(r"\|\||&&|[=!<>]=|[-+*/%<>]")
 
 
 class Node(NamedTuple):
+    """A node of an expression's tree."""
+
     # literal, name, list, object, index, call, method, unary or binary. `a.b` is `a["b"]`.
     kind: str
     value: Any  # the literal, the keys of an object, or the name of a function or an operator
@@ -53,6 +55,8 @@ def parse(source: str) -> Node:
 
 
 class _Parser:
+    """A precedence-climbing parser of Bases expressions."""
+
     def __init__(self, source: str) -> None:
         self.source = source
         self.at = 0

@@ -55,6 +55,8 @@ _ARITHMETIC = {
 
 @dataclass(frozen=True)
 class File:
+    """A file as a value."""
+
     path: str
 
     def __str__(self) -> str:
@@ -63,6 +65,8 @@ class File:
 
 @dataclass(frozen=True)
 class Link:
+    """A link as a value."""
+
     target: str  # as written
     path: str | None  # None if it leads nowhere
     shown: str = ""
@@ -76,15 +80,15 @@ class Link:
 
 
 class Tag(str):
-    """Equal to a text that differs only in case or in the leading `#`."""
-
-
-# Dates and durations, which count as Moment.js does.
+    """A tag as a value. It equals a text that differs only in case or in the leading `#`."""
 
 
 @dataclass(frozen=True)
 class Duration:
-    """Months and days are kept apart from the rest, because their length depends on the date."""
+    """A length of time, counted as in Moment.js.
+
+    Months and days are kept apart from the rest, because their length depends on the date.
+    """
 
     months: float = 0
     days: float = 0
@@ -125,6 +129,8 @@ class Duration:
 
 @dataclass(frozen=True)
 class Date:
+    """A day or a moment, with the arithmetic of Moment.js."""
+
     when: datetime  # in the person's time zone
     has_time: bool = True
 
@@ -229,7 +235,7 @@ def to_json(value: object) -> Any:
 
 
 def size_of(value: object) -> int:
-    """Refuses a value past the limits. A list that holds another twice counts it twice."""
+    """The value's size; raises if it is past the limits. An item held twice counts twice."""
     size, level, depth = 0, [value], 0
     while level:
         limits.check_nesting(depth := depth + 1)
@@ -246,7 +252,7 @@ def size_of(value: object) -> int:
 
 
 def settled(value: Any) -> Any:
-    """A fresh result, within the limits. As a quotient by zero is no number, it is empty."""
+    """Check a new value against the limits. An infinite or undefined number becomes empty."""
     if isinstance(value, float | Duration):
         return value if math.isfinite(as_number(value) or 0) else None
     if isinstance(value, str | list | dict | Link):
@@ -255,7 +261,7 @@ def settled(value: Any) -> Any:
 
 
 def identity(value: object) -> object:
-    """Hashable, and the same for values that are one: two links to a file, or that file."""
+    """A hashable key that is the same for equal values, such as a file and a link to it."""
     if isinstance(value, File | Link):
         return "file", value.path or (isinstance(value, Link) and paths.fold(value.target))
     if isinstance(value, list):
@@ -270,7 +276,7 @@ def identity(value: object) -> object:
 
 
 def equal(left: object, right: object) -> bool:
-    """As loose as Obsidian: a list of one equals its item, and a text what it spells."""
+    """Equality as loose as Obsidian's: a list of one equals its item, and a text what it spells."""
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(equal, left, right))
     for one, other in ((left, right), (right, left)):
@@ -288,7 +294,7 @@ def equal(left: object, right: object) -> bool:
 
 
 def compare(left: Any, right: Any) -> int | None:
-    """-1, 0 or 1; None where the two have no order, so that every comparison is false."""
+    """Returns -1, 0 or 1; or None if the two have no order, which makes every comparison false."""
     if not (isinstance(left, str) and isinstance(right, str)):
         left, right = _measure(left, right), _measure(right, left)
     if left is None or right is None:
@@ -297,7 +303,7 @@ def compare(left: Any, right: Any) -> int | None:
 
 
 def sort_key(value: object) -> tuple[int, Any]:
-    """An order over every type. Texts ignore case, and "2" comes before "10"."""
+    """A key that orders values of every type. Texts ignore case, and "2" comes before "10"."""
     if isinstance(value, list):
         return (2, [sort_key(item) for item in value]) if len(value) != 1 else sort_key(value[0])
     if isinstance(value, int | float | Date | Duration):
@@ -331,7 +337,7 @@ def parse_date(text: str, zone: tzinfo | None) -> Date | None:
 
 
 def parse_duration(text: str) -> Duration | None:
-    """From "2w", "1 day" or "1h 30m"."""
+    """Parse a text such as "2w", "1 day" or "1h 30m"."""
     total, at = Duration(), 0
     while found := _AMOUNT.match(text, at):
         unit = _UNITS.get(found[2]) or _UNITS.get(found[2].lower())
@@ -356,7 +362,7 @@ def unary(sign: str, value: Any) -> Any:
 
 
 def binary(sign: str, left: Any, right: Any) -> Any:
-    """Arithmetic on an empty value gives an empty one."""
+    """Apply a binary operator. Arithmetic on an empty value gives an empty one."""
     if sign in ("==", "!="):
         return equal(left, right) == (sign == "==")
     if sign in _ORDERS:

@@ -1,1 +1,1 @@
-"""A note's text as values, and values as text. Nothing here reads or writes a file."""
+"""Parsing and changing the text of notes. Nothing here reads or writes a file."""

@@ -1,6 +1,6 @@
-"""Markdown that fetches or runs something when it is shown: finding it, and making it inert.
+"""Finds and neutralises active content: Markdown that fetches or runs something when shown.
 
-Obsidian's parser is not public, so whatever is not plainly harmless counts.
+Obsidian's parser is not public, so whatever is not plainly harmless counts as active.
 """
 
 import json
@@ -45,7 +45,7 @@ _PICTURE_KEY = re.compile(r"cover|image|img|banner|thumb|poster|icon|photo|pictu
 _ADDRESS = re.compile(r"https?:|^\s*[/\\]{2}", re.IGNORECASE)
 _MARKUP = re.compile(r"[<`]|~(?=~~)|(?<=~~)~|!(?=\[)")
 
-_BREAK = "\u200b"  # unseen, and unlike an escape it works in and out of code
+_BREAK = "\u200b"  # invisible, and unlike an escape it works both in and out of code
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r?\n|\r(?=[^\n]))")
 _MAY_CHANGE = re.compile(r"<|(?<!!)!++(?:\[|\Z)")
@@ -66,7 +66,7 @@ _DIAGRAM_ADDRESS = re.compile(r"https?(?=:)|/(?=/)|\\", re.IGNORECASE)
 
 
 def live_parts(path: str, data: bytes) -> set[str]:
-    """Each as it is written, so that one that has been changed counts as another."""
+    """The active parts of a file, each as written, so that a changed one counts as new."""
     if path.lower().endswith(".pdf"):
         return set()
     text = data.decode(errors="replace")
@@ -86,6 +86,7 @@ def live_parts(path: str, data: bytes) -> set[str]:
 
 
 def in_markdown(text: str) -> set[str]:
+    """The active parts of a Markdown text."""
     if not _MAY_BE_LIVE.search(text):
         return set()
     text = re.sub(r"\r\n?", "\n", text)
@@ -99,12 +100,12 @@ def in_markdown(text: str) -> set[str]:
 
 
 def disarmed(text: str) -> str:
-    """If any of it is live, all that could be becomes character references, which show as it."""
+    """If the text has active content, escape all markup that could be active. It looks the same."""
     return _MARKUP.sub(lambda mark: f"&#{ord(mark[0])};", text) if in_markdown(text) else text
 
 
 def _without_code(text: str, structure: blocks.Structure) -> str:
-    """Only where every parser would agree that it is code."""
+    """The text with its code blanked, but only where every parser would agree that it is code."""
     lines, fences = text.split("\n"), {fence.line: fence for fence in structure.fences}
     if any(_UNSETTLES_FENCES.search(fence.code) for fence in structure.fences):
         fences = {}
@@ -151,7 +152,7 @@ def _images(text: str) -> Iterator[str]:
 
 
 def _in_html(text: str) -> Iterator[str]:
-    """By attributes and not by tags, since parsers differ on where a tag ends."""
+    """The active parts of HTML, found by attribute since parsers differ on where a tag ends."""
     if not (tag := _TAG.search(text)):
         return
     yield from (found[0] for found in _ELEMENT.finditer(text))
@@ -181,19 +182,19 @@ def _texts(value: object) -> Iterator[str]:
             yield from _texts(item)
 
 
-# Makes a reply's Markdown load nothing by itself: an address can carry a note's text away. A remote
-# image becomes a link, and an HTML tag becomes text. Code is left as it is, but only where every
-# Markdown parser would agree that it is code.
-
-
 def inert(markdown: str, keeps_code: bool = True) -> str:
-    """Without `keeps_code`, for a reader that may not know code for what it is."""
+    """Make a reply's Markdown load nothing by itself, since a URL can carry a note's text away.
+
+    A remote image becomes a link, and an HTML tag becomes text. Code is left as it is where every
+    Markdown parser would agree that it is code. Turn `keeps_code` off for a viewer that may not
+    recognise code.
+    """
     stream = InertStream(keeps_code)
     return stream.feed(markdown) + stream.end()
 
 
 class InertStream:
-    """The same for text that is still arriving. Where it is cut makes no difference."""
+    """`sanitize` for text that arrives in pieces. How it is split makes no difference."""
 
     def __init__(self, keeps_code: bool = True) -> None:
         self._line, self._sent = "", 0  # the unfinished line, and how much of it has gone out
@@ -206,7 +207,10 @@ class InertStream:
         self._was_cut = False
 
     def feed(self, text: str) -> str:
-        """What can go out now. From a mark that may have to change, a line waits for its end."""
+        """Take more text, and return what is safe to show now.
+
+        From a character that may have to change, the rest of a line is held until the line ends.
+        """
         if text and self._was_cut:  # or the two could join into markup
             self._was_cut = False
             text = text if text.startswith("\n\n") else f"\n\n{text}"
@@ -224,7 +228,7 @@ class InertStream:
         return "".join(ready)
 
     def end(self) -> str:
-        """All that still waits. What is fed afterwards begins a new paragraph."""
+        """Return all that is still held. What is fed afterwards begins a new paragraph."""
         line, self._line = self._line, ""
         self._was_cut |= bool(line)
         rest = self._finished(line) if line else ""
@@ -241,7 +245,7 @@ class InertStream:
         return line[sent:]
 
     def _in_diagram(self) -> bool:
-        """A diagram is drawn, and can hold images."""
+        """Whether the open code block is a Mermaid diagram, which is drawn and can load images."""
         return bool(self._fence and "mermaid" in self._fence[3].lower())
 
     def _is_code(self, line: str) -> bool:

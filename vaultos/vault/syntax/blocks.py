@@ -1,4 +1,4 @@
-"""A note's block structure. Lines count from 1 and `end_line` is inclusive."""
+"""Parses a note's block structure. Lines count from 1, and `end_line` is inclusive."""
 
 import re
 from dataclasses import dataclass, field
@@ -37,6 +37,8 @@ _BLOCK_ID = re.compile(r"(?<![\w\\])\^([A-Za-z0-9-]++)$")  # Chinese puts no spa
 
 
 class Heading(NamedTuple):
+    """A heading, and the lines that it takes."""
+
     level: int
     text: str
     line: int
@@ -44,12 +46,16 @@ class Heading(NamedTuple):
 
 
 class Block(NamedTuple):
+    """A Markdown block, and the lines that it takes."""
+
     kind: str  # paragraph, heading, list, item, quote, table, code, math, html or rule
     line: int
     end_line: int
 
 
 class Task(NamedTuple):
+    """A list item with a checkbox."""
+
     status: str  # the character in the brackets
     text: str  # the rest of the first line
     line: int
@@ -60,6 +66,8 @@ class Task(NamedTuple):
 
 
 class Fence(NamedTuple):
+    """A fenced code block."""
+
     language: str
     code: str  # without the marks of any quote or list around it
     line: int  # of the opening fence
@@ -67,6 +75,8 @@ class Fence(NamedTuple):
 
 @dataclass
 class Structure:
+    """All that `parse` finds in a note's body."""
+
     blocks: list[Block] = field(default_factory=list)  # the top level only
     headings: list[Heading] = field(default_factory=list)
     tasks: list[Task] = field(default_factory=list)
@@ -78,6 +88,8 @@ class Structure:
 
 
 class _Tokens(list["Token"]):
+    """A list of markdown-it tokens that refuses to grow past the limit."""
+
     def __init__(self, path: str) -> None:
         self._path = path
 
@@ -150,7 +162,10 @@ def _parser() -> "MarkdownIt":
 
 
 def _too_deep(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
-    """Takes it as a paragraph. At its own limit, the parser would skip the rest of the note."""
+    """A parser rule that reads over-deep nesting as a paragraph.
+
+    At its own limit, markdown-it would skip the rest of the note.
+    """
     if state.level < _MAX_NESTING:
         return False
     from markdown_it.rules_block import paragraph

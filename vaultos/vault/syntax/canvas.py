@@ -1,4 +1,4 @@
-"""The text and the files on a canvas (JSON Canvas 1.0)."""
+"""Reads the text and the files on a canvas (JSON Canvas 1.0)."""
 
 import json
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from vaultos.errors import Unreadable
 
 @dataclass(frozen=True)
 class Canvas:
+    """What a canvas holds that can be searched or linked."""
+
     cards: list[str]  # Markdown
     labels: list[str]  # of groups and edges
     files: list[tuple[str, str]]  # vault path, and subpath without its `#`

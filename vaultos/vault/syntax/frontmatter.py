@@ -1,4 +1,4 @@
-"""A note's properties: the YAML block on its first lines."""
+"""Reads and formats front matter: the YAML block of properties on a note's first lines."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _NOT_PRIVATE = ("none", "", "false", "no", "off", "0")
 
 @dataclass(frozen=True)
 class FrontMatter:
-    """Offsets count characters of the note's text. With no block, they are all 0."""
+    """A note's parsed front matter. Offsets count characters of the note; with none, they are 0."""
 
     source: str = ""
     start: int = 0  # of `source`
@@ -56,7 +56,10 @@ def read(text: str) -> FrontMatter:
 
 
 def is_private(text: str, front: FrontMatter) -> bool:
-    """Fails closed: a block that is broken, unclosed or out of place need only mention it."""
+    """Whether the note is marked `private`.
+
+    It fails closed: a block that is broken, unclosed or out of place need only mention the word.
+    """
     if front.error:
         return "private" in front.source.lower()
     if front.body_start:
@@ -71,7 +74,7 @@ def is_private(text: str, front: FrontMatter) -> bool:
 
 
 def misplaced_block(text: str) -> str:
-    """What looks meant as front matter in a note that has none: unclosed, or not on line 1."""
+    """A block that looks meant as front matter, but is unclosed or not on line 1. Else empty."""
     head = text[:MAX_FRONT_MATTER_BYTES].lstrip("\ufeff \t\r\n")
     if not head.startswith("---"):
         return ""
@@ -80,7 +83,7 @@ def misplaced_block(text: str) -> str:
 
 
 def looks_misplaced(text: str) -> bool:
-    """Whether that block starts with a property, and so is more than a horizontal rule."""
+    """Whether `misplaced_block` starts with a property, and so is more than a horizontal rule."""
     return bool(re.match(r"---[ \t]*[\r\n]+[\w -]{1,50}:\s", misplaced_block(text)))
 
 

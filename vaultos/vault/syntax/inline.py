@@ -1,4 +1,4 @@
-"""Links and tags in running text, with their offsets, so that an edit can splice them."""
+"""Finds links and tags in running text, with their offsets, so that an edit can splice them."""
 
 import re
 from collections import deque
@@ -63,6 +63,8 @@ class Link(NamedTuple):
 
 
 class Tag(NamedTuple):
+    """An inline #tag, without its `#`, and its offset."""
+
     name: str
     start: int
 
@@ -100,7 +102,7 @@ def links_in(text: str) -> list[Link]:
 
 
 def whole_link(text: str) -> Link | None:
-    """The link that `text` is. Obsidian sees one in a property only when it is the whole value."""
+    """The link, if `text` is one link and nothing else. Only such a property value is a link."""
     text = text.strip()
     links = links_in(text) if text.startswith(("[", "![")) else []
     return next((link for link in links if (link.start, link.end) == (0, len(text))), None)

@@ -30,6 +30,8 @@ _ID = re.compile(r"\s\^([A-Za-z0-9-]+)\s*$")
 
 @dataclass(frozen=True)
 class Card:
+    """One card: a list item with the lines below it."""
+
     lane: str  # one of the four stages, or the title of a lane of the person's own
     lines: tuple[str, ...]  # as written, without line ends
     line: int = 0
@@ -75,14 +77,18 @@ class Card:
 
 @dataclass(frozen=True)
 class Lane:
+    """One column of a board: a heading with its cards."""
+
     name: str
     line: int  # of its heading
     cards: tuple[Card, ...]
     last_line: int  # after which a new card goes
-    is_bare: bool  # that line is its heading
+    is_bare: bool  # there is nothing under its heading
 
 
 class Board:
+    """A note that is a Kanban board. Any other note is refused."""
+
     def __init__(self, note: Note) -> None:
         if not is_board(note):
             raise EditRefused(
@@ -99,7 +105,7 @@ class Board:
 
     @cached_property
     def lanes(self) -> list[Lane]:
-        """Without the plugin's archive."""
+        """The board's lanes, without the plugin's archive."""
         titles = {heading.line: heading.text for heading in self.note.headings}
         blocks = [block for block in self.note.blocks if block.line < self._end]
         starts = [at for at, block in enumerate(blocks) if block.kind == "heading"]
@@ -113,7 +119,7 @@ class Board:
         return [card for lane in self.lanes for card in lane.cards]
 
     def put(self, card: Card, stage: str) -> "Board":
-        """With the card last in that lane, which is added if the board lacks it."""
+        """A board with the card added at the end of that lane, which is created if it is missing."""
         lane = next((lane for lane in self.lanes if lane.name == stage), None)
         card = card.with_bullet(lane.cards[-1].bullet if lane and lane.cards else "-")
         board = self._with_card(card, stage, lane)
@@ -148,7 +154,7 @@ class Board:
         return self.end_after(0)
 
     def end_after(self, line: int) -> int:
-        """The next first line of the archive or the settings, or the one after the last."""
+        """The first line after `line` at which the archive or the settings start, or the note ends."""
         ends = [len(self._lines) + 1]
         ends += [at for at, text in enumerate(self._lines, 1) if text.startswith(_SETTINGS)]
         # The archive's title is in the person's language, so it is known by its rule.
@@ -216,7 +222,7 @@ def has_ending(text: str) -> bool:
 
 
 def as_cards(text: str, bullet: str) -> str:
-    """As items of one list, and new lanes. The plugin drops any other text when it next saves."""
+    """Turn the text into list items and lanes. The plugin drops other text when it next saves."""
     lines = text.split("\n")
     for block in parse(text, 1).blocks:
         first = lines[block.line - 1]
@@ -232,7 +238,7 @@ def as_cards(text: str, bullet: str) -> str:
 
 
 def _stage(title: str) -> str | None:
-    """Whatever emoji or card limit the title has, as in `🟡 Doing (3)`."""
+    """The standard lane that a title means, ignoring emoji and a card limit: `🟡 Doing (3)`."""
     return _STAGES.get("".join(filter(str.isalpha, paths.fold(title))))
 
 

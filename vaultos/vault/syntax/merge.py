@@ -8,11 +8,11 @@ _BOM = "\ufeff"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)|[^\r\n]+")
 _LINE_END = re.compile(r"\r\n|\n|\r")
 _HEADING = re.compile(r"#{1,6}\s")
-_MOST_LINES = 20_000  # above this, all between the first and last difference is one
+_MOST_LINES = 20_000  # above this, all from the first difference to the last is one hunk
 
 
 class _Hunk(NamedTuple):
-    """`lines` take the place of the base's lines from `start` up to `end`."""
+    """One change: `lines` replace the base's lines from `start` up to `end`."""
 
     start: int
     end: int
@@ -21,7 +21,7 @@ class _Hunk(NamedTuple):
 
 
 def split_lines(text: str) -> list[str]:
-    """With their line ends. Unlike str.splitlines, a form feed ends no line."""
+    """Split into lines that keep their ends. Unlike with str.splitlines, a form feed ends none."""
     return _LINE.findall(text)
 
 
@@ -53,7 +53,7 @@ def differences(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int,
 
 
 def restyle(old: str, new: str, newline: str) -> str:
-    """`new`, where lines that `old` has too keep their ends and the others take `newline`."""
+    """`new` with the line ends of `old` where the lines correspond, and `newline` elsewhere."""
     kept, wanted = split_lines(old), split_lines(with_newline(new, "\n"))
     plain = [with_newline(line, "\n") for line in kept]
     result, at = [], 0

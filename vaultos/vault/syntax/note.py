@@ -21,7 +21,10 @@ _NOT_IN_ANCHOR = re.compile(r"""[!"#$%&()*+,.:;<=>?@^`{|}~/\[\]\\\s]+""")
 
 
 class Note:
-    """`text` keeps the file's line ends and drops its BOM. Lines count from 1."""
+    """A note's text, with its properties, links, tags, headings and tasks.
+
+    `text` keeps the file's line ends and drops its BOM. Lines count from 1.
+    """
 
     def __init__(self, path: str, text: str) -> None:
         self.path = path
@@ -83,7 +86,7 @@ class Note:
 
     @cached_property
     def tags(self) -> list[str]:
-        """Without `#`, each once, in the spelling first used."""
+        """The tags of the properties and the body: without `#`, each once, as first spelled."""
         in_body = self._inline if "#" in self.body else []
         unique: dict[str, str] = {}
         for name in [*self.property_tags, *(f.name for f in in_body if isinstance(f, Tag))]:
@@ -102,7 +105,7 @@ class Note:
 
     @cached_property
     def link_definitions(self) -> list[Link]:
-        """Of reference-style links. Obsidian opens them, but leaves them out of its graph."""
+        """The targets of reference-style links. Obsidian opens them, but its graph omits them."""
         return [
             link
             for first, last in (self._structure.prose if "]:" in self.text else ())
@@ -145,7 +148,7 @@ class Note:
         return len(self._line_starts) - (self._line_starts[-1] == len(self.text))
 
     def offset_of(self, line: int) -> int:
-        """Where a line starts; past the last one, the end of the text."""
+        """The offset at which a line starts; past the last line, the end of the text."""
         return self._line_starts[line - 1] if line <= len(self._line_starts) else len(self.text)
 
     def line_at(self, offset: int) -> int:
@@ -261,7 +264,7 @@ class Note:
 
 
 def anchor_key(heading: str) -> str:
-    """Headings match whatever their case, punctuation and spacing."""
+    """The form in which headings are compared: without case, punctuation or extra spaces."""
     return _NOT_IN_ANCHOR.sub(" ", paths.fold(heading)).strip()
 
 

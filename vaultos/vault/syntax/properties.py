@@ -27,7 +27,7 @@ def front_matter_fault(note: Note) -> str:
 
 
 def typed(key: str, value: object, declared: str, current: object = None) -> Any:
-    """The value to store. Text is read as the type that the vault declares for the key."""
+    """Convert a value for storing. Text is read as the type that the vault declares for the key."""
     kind = _LIST_KEYS.get(key.lower(), declared)
     kind = kind or ("multitext" if isinstance(current, list) else "")
     value = _plain(key, value)
@@ -214,7 +214,7 @@ def _flow_item(value: object) -> str:
 
 
 def _value_end(source: str, entry: Entry) -> int:
-    """A block of text ends, for the parser, after its last line end."""
+    """Where the value ends, without the line ends that the parser counts into a block scalar."""
     return len(source[: entry.end].rstrip(" \t\r\n"))
 
 
@@ -233,7 +233,7 @@ def _with_source(note: Note, source: str) -> str:
 
 
 def _same(one: object, other: object) -> bool:
-    """Unlike ==, tells true from 1."""
+    """Whether two values are equal. Unlike ==, it tells true from 1."""
     return json.dumps(one) == json.dumps(other)
 
 

@@ -1,6 +1,6 @@
-"""Links beyond Obsidian's graph: those that a move must still follow, and an answer's citations.
+"""Finds the links that Obsidian's graph omits but a move must update, and writes citations.
 
-They stand unquoted in properties, in HTML, and in the queries of Dataview, Bases and Tasks.
+Such links stand unquoted in properties, in HTML, and in queries of Dataview, Bases and Tasks.
 """
 
 import html
@@ -78,8 +78,10 @@ _PDF_PAGE = re.compile(r"page=\d+")
 
 
 class Reference(NamedTuple):
+    """A link outside Obsidian's graph, with the way to rewrite its target."""
+
     link: Link  # its offsets count characters of the note's text
-    spell: Callable[[str], str]  # gives a path as it must be written there
+    spell: Callable[[str], str]  # escapes a path as it must be written in that place
     is_yaml: bool = False  # the whole link is read as YAML, so some names need quotes around it
 
     def with_target(self, text: str, target: str) -> str:
@@ -106,6 +108,8 @@ class PathTest(NamedTuple):
 
 
 class _Query(NamedTuple):
+    """One Dataview, Tasks or Bases query in a note."""
+
     language: str  # dql, tasks, base or js
     start: int
     end: int
@@ -142,7 +146,7 @@ def path_tests(note: Note) -> Iterator[PathTest]:
 
 
 def _source_clauses(query: _Query) -> list[re.Match[str]]:
-    """Dataview's FROM and `dv.pages`. In any other string, "from" is prose."""
+    """The sources of Dataview's FROM and `dv.pages`. In any other string, "from" is prose."""
     spans = [(query.start, query.end)] if query.language == "dql" else []
     spans += [(start + 1, end - 1) for start, end in _strings(query) if _is_dql(query, start)]
     found = [each for span in spans for each in _FROM.finditer(query.code, *span)]
@@ -159,7 +163,7 @@ def _is_dql(query: _Query, start: int) -> bool:
 
 
 def _in_properties(note: Note) -> Iterator[Reference]:
-    """Unquoted, `[[Tea]]` is a list in a list. In invalid YAML, any link counts."""
+    """The unquoted links in properties, which YAML reads as lists. In invalid YAML, every link."""
     front = note.front_matter
     if "[[" not in front.source:
         return
@@ -186,7 +190,7 @@ def _in_html(note: Note) -> Iterator[Reference]:
 
 
 def _as_address(old: str, path: str) -> str:
-    """Spaces and letters are encoded if they were."""
+    """The path as a URL, with spaces and non-ASCII letters encoded only if they were in `old`."""
     unsafe = r"""[%#?&"'<>=`]""" + r"|\s" * (" " not in old)
     unsafe += r"|[^\x00-\x7f]" * bool(re.search(r"%[89A-Fa-f]", old))
     return re.sub(unsafe, lambda found: quote(found[0], safe=""), path)
@@ -227,13 +231,13 @@ def _in_query(note: Note, query: _Query) -> Iterator[Reference]:
 
 
 def _strings(query: _Query) -> list[tuple[int, int]]:
-    """Where JavaScript's are."""
+    """The start and end of each string literal in a JavaScript query."""
     found = _JS_STRING.finditer(query.code, query.start) if query.language == "js" else ()
     return [each.span() for each in found]
 
 
 def _enclosing(query: _Query) -> Callable[[int], str]:
-    """Gives the quote mark of the JavaScript string that an offset is in, if it is in one."""
+    """A function that gives the quote mark of the JavaScript string around an offset, if any."""
     strings = _strings(query)
 
     def mark_at(offset: int) -> str:
@@ -262,7 +266,7 @@ def _path(found: re.Match[str]) -> Link:
 def _spelled(
     note: Note, link: Link, language: str, enclosing: Callable[[int], str] = lambda offset: ""
 ) -> Reference:
-    """A name can hold an apostrophe, which the strings around it may have to escape."""
+    """A `Reference` for the link, which escapes apostrophes as the strings around it require."""
     marks, backslash, apostrophe = enclosing(link.start).replace("`", "`$"), "\\", "'"
     if language in ("base", "yaml"):
         outer = _YAML_QUOTE.match(note.text, note.offset_of(note.line_at(link.start)))
@@ -279,7 +283,7 @@ def _spelled(
 
 
 def cite(resolver: Resolver, path: str, heading: str = "") -> str:
-    """`[[Note#Heading]]`. For a PDF, `heading` is `page=N`; other files have no subpath.
+    """A link to a file and heading, as `[[Note#Heading]]`. For a PDF, `heading` is `page=N`.
 
     Give it the resolver of the whole vault, because that is where Obsidian follows the link.
     """

@@ -1,4 +1,4 @@
-"""Which file a link means, and the shortest link that means a file."""
+"""Resolves a link to a file as Obsidian does, and finds the shortest link to a file."""
 
 import posixpath
 import re
@@ -20,7 +20,7 @@ class Resolver:
             self._by_name[name_of(folded)].append((folded, path))
 
     def including(self, paths: Iterable[str]) -> "Resolver":
-        """One that also knows these files."""
+        """A new resolver that also knows these files."""
         more = Resolver(paths)
         joined = {name: [*self._by_name.get(name, ()), *own] for name, own in more._by_name.items()}
         more._by_name = {**self._by_name, **{k: list(set(v)) for k, v in joined.items()}}
@@ -73,5 +73,5 @@ def spelt_like(name: str, files: Iterable[str]) -> list[str]:
     names = {path: fold(title_of(path)) for path in files}
     scorer = distance.OSA.normalized_similarity
     close = process.extract(wanted, names, scorer=scorer, score_cutoff=0.79, limit=None)
-    # A date or a number that differs is another note, not a slip.
+    # A name with a different date or number is another note, not a typo.
     return [path for other, _, path in close if _DIGITS.findall(other) == _DIGITS.findall(wanted)]

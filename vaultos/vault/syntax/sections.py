@@ -38,7 +38,7 @@ def section_text(note: Note, heading: Heading) -> str:
 
 
 def appended(note: Note, text: str, heading: Heading | None = None) -> str:
-    """With `text` at the end of the note or section. A list or table there is continued."""
+    """Add `text` at the end of the note or section. A list or table there is continued."""
     text = with_newline(text, "\n").strip("\n")
     last = _last_line(note, heading)
     if kanban.is_board(note):
@@ -55,7 +55,7 @@ def appended(note: Note, text: str, heading: Heading | None = None) -> str:
 
 
 def with_section(note: Note, heading: Heading, text: str) -> str:
-    """With `text` as all that is under the heading. The blank lines around it stay."""
+    """Replace all that is under the heading with `text`. The blank lines around it stay."""
     text = with_newline(text, "\n").strip("\n")
     opening, _, rest = text.partition("\n")
     is_same_level = opening.startswith("#" * heading.level + " ")
@@ -69,7 +69,7 @@ def with_section(note: Note, heading: Heading, text: str) -> str:
 
 
 def _last_line(note: Note, heading: Heading | None) -> int:
-    """Of the section or the note. A board's archive and settings are no part of its last lane."""
+    """The last line of the section or note. On a board, the archive and settings do not count."""
     last = note.section_end(heading) if heading else note.line_count
     if kanban.is_board(note):
         return min(last, kanban.Board(note).end_after(heading.line if heading else 0) - 1)

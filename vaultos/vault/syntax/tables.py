@@ -1,4 +1,4 @@
-"""A bar in a link ends a table's cell, unless a backslash stands before it."""
+"""Finds and escapes the `|` of links in tables, which would otherwise end the table's cell."""
 
 import re
 from collections import Counter
@@ -17,18 +17,18 @@ _MAY_BE_SPLIT = re.compile(r"\[[^\[\]\r\n|]{0,1000}+\|")
 
 
 def split_links(note: Note) -> list[re.Match[str]]:
-    """The links in tables that hold a bare bar."""
+    """The links in tables that hold an unescaped `|`."""
     if "-" not in note.text or not _MAY_BE_SPLIT.search(note.text):
         return []
     tokens = _LINK_OR_CODE.finditer(note.text, note.front_matter.body_start)
     found = [token for token in tokens if token["link"] and _BAR.search(token[0])]
-    # With such a link in its header, a table is none until that is mended.
+    # A table with such a link in its header parses as a table only once that is escaped.
     rows = set(Note(note.path, BOM + _mended(note.text, found)).table_rows) if found else set()
     return [link for link in found if note.line_at(link.start()) in rows]
 
 
 def with_whole_links(text: str, old: str = "") -> str:
-    """With those bars escaped, in the links that `text` adds to `old`."""
+    """Escape the `|` of links in tables, but only in the links that `text` adds to `old`."""
     if not _MAY_BE_SPLIT.search(text):
         return text
     before, after = split_lines(old), split_lines(text)

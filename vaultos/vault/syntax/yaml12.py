@@ -38,6 +38,8 @@ _CAUSES = (
 
 
 class InvalidYaml(VaultosError):
+    """The YAML cannot be read. `line` counts from 1 within its source."""
+
     def __init__(self, problem: str, line: int) -> None:
         super().__init__(f"line {line}: {problem}")
         self.problem, self.line = problem, line
@@ -63,6 +65,8 @@ class Text(NamedTuple):
 
 @dataclass
 class Document:
+    """Parsed YAML, with the places of its top-level keys and of its text values."""
+
     value: Any = None
     entries: dict[str, Entry] = field(default_factory=dict)
     texts: list[Text] = field(default_factory=list)
@@ -121,6 +125,8 @@ def inline(value: object) -> str:
 
 
 class _Builder:
+    """Builds a `Document` from the parser's events."""
+
     def __init__(self, source: str) -> None:
         self.source = source
         self.events: Iterator[Any] = iter(_LOADER(source).get_event, None)
@@ -220,7 +226,7 @@ class _Builder:
 
 
 def _cause(source: str, line: int) -> str:
-    """The parser's own words seldom name it, and it may notice a line late."""
+    """A plainer cause of an error near this line, if one is known. The parser seldom names it."""
     near = "\n".join(source.splitlines()[max(line - 2, 0) : line])
     return next((cause for pattern, cause in _CAUSES if re.search(pattern, near, re.M)), "")
 
