@@ -153,7 +153,7 @@ class Filters:
         return Ids(id for id in among if first <= self.snapshot.entries[id].mtime <= last)
 
     def workings(self) -> Ids:
-        """Files that rank below the person's own notes: skills, jobs, runs, templates, old facts."""
+        """Files that rank below the person's notes: skills, jobs, runs, templates and old facts."""
         templates = self.vault.obsidian.templates
         if (found := self.snapshot.views.get(key := ("workings", *templates))) is None:
             runs = self.snapshot.transcripts & self.store.catalog.files_with(DOOR, "job")

@@ -63,7 +63,7 @@ class Hits:
         return hits
 
     def of_passages(self, chosen: list[Candidate], limit: int) -> list[Hit]:
-        """Hits for the best passages, whichever notes they are in, with a score for each sentence."""
+        """Hits for the best passages of any notes, with a score for each sentence."""
         self._complete(chosen)
         scored = [(score, c, n) for c in chosen for n, score in self._passage_scores(c).items()]
         hits: list[Hit] = []

@@ -195,7 +195,7 @@ class KeywordEvidence:
         return found
 
     def links(self, is_current: Callable[[Entry], bool]) -> dict[int, float]:
-        """For each note, the largest share of the query in the text of a visible note's link to it."""
+        """For each note, the largest share of the query in the text of a visible link to it."""
         table, sources = self._keywords.links, self._visible
         searcher = table.searcher
         if not searcher.num_docs or not self.terms.main:

@@ -99,7 +99,7 @@ class Terms:
         return sum(self.rarity.values()) / math.log(self.notes + 2) * self.has_subject
 
     def demote_time_words(self, naming_a_time: set[str]) -> None:
-        """Make words such as the "last" of "last March" minor terms. "March" may well be in a note."""
+        """Make words like the "last" of "last March" minor terms. A note may well say "March"."""
         for stem in naming_a_time & _RELATIVE & self.main.keys():
             del self.main[stem]
             self.minor[stem] = CHARACTER
@@ -128,7 +128,7 @@ class Terms:
         return {stem for stem, word in self.main.items() if not found.isdisjoint(word.forms)}
 
     def stems_in(self, text: str, with_forms: bool = False) -> set[str]:
-        """The English stems of the text's matching words, or with `with_forms` the matched terms."""
+        """The English stems of the text's matching words; with `with_forms`, the matched terms."""
         forms = {form for word in self.main.values() for form in word.forms}
         found = forms.intersection(stems(text))
         if with_forms and languages.KOREAN in self.languages:

@@ -147,7 +147,7 @@ class Semantic:
     def _trying_the_model(self) -> Iterator[None]:
         """Guard a use of the model.
 
-        After a failure it is not tried for a while, to keep search quick.
+        After a failure it is left alone a while, to keep search quick.
         """
         if time.monotonic() < self._retry_at:
             raise EmbedderError(self.problem)
