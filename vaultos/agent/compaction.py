@@ -46,7 +46,7 @@ class Window:
         return self.size - min(self.size // 8, 16_000)
 
     def used(self, conversation: Conversation) -> int:
-        """The next request's tokens: our estimate, or the provider's last count if that is higher."""
+        """The next request's tokens: our estimate, or the provider's last count if higher."""
         estimate = tokens.count_request(conversation.request())
         later = 0
         for message in reversed(history.split(conversation.entries)[2]):

@@ -157,7 +157,7 @@ class Conversation:
         return replace(reply, parts=tuple(parts))
 
     def _clean(self, value: Any) -> Any:
-        """The value with secrets redacted and lone surrogates, which cannot be encoded, replaced."""
+        """The value with secrets redacted, and without lone surrogates, which no codec takes."""
         if isinstance(value, str):
             return self._redact(
                 value if value.isascii() else value.encode(errors="replace").decode()

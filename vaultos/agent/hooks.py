@@ -42,7 +42,7 @@ class Hooks:
         return [result for result in results if result is not None]
 
     async def transform(self, name: str, key: str, text: str, /, **keywords: object) -> str:
-        """Pass `text` to the callbacks as `key`, and return the first replacement, or else `text`."""
+        """Pass `text` to the callbacks as `key`. Returns the first replacement, or `text`."""
         results = await self.call(name, **{key: text}, **keywords)
         return next((result for result in results if isinstance(result, str)), text)
 

@@ -55,7 +55,7 @@ class Context:
 
     @property
     def content(self) -> str:
-        """The text that a model is sent, in a `<context>` tag that the text cannot close or forge."""
+        """The text that a model is sent, in a `<context>` tag that it cannot close or forge."""
         inner = _OWN_TAG.sub("&lt;", f"{self.label}\n{self.text}" if self.label else self.text)
         return f'<context kind="{self.kind}">\n{inner}\n</context>'
 
@@ -179,7 +179,7 @@ class Prefix:
 
 @dataclass(frozen=True)
 class Rewind:
-    """An entry that takes back the turn before it, which stays in the transcript but is not sent."""
+    """An entry that takes back the turn before it. That turn stays stored, but is not sent."""
 
 
 Entry = Message | Prefix | Rewind

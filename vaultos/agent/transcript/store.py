@@ -185,7 +185,7 @@ class Sessions:
         return self.create(title, now, {"format": BRANCH_FORMAT, **values})
 
     def paths(self, folder: str = "") -> list[str]:
-        """The paths of the profile's transcripts, wherever they were moved, latest written first."""
+        """The profile's transcripts, wherever they were moved, latest written first."""
         files, own = self.home.scan(folder).files, paths.fold(self.profile)
         notes = filter(paths.is_note, files)
         found = (path for path in notes if _profile_of(self.home.root, path, files[path]) == own)

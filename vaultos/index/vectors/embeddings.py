@@ -230,7 +230,7 @@ class Semantic:
         return may_send
 
     def _off_limits(self) -> tuple[Vault, Callable[[str], bool]]:
-        """The vault under all profiles' deny entries, and a test of whether a file is hidden there."""
+        """The vault under all profiles' deny entries, and a test for the files hidden there."""
         scope = strictest_scope(Vault(self._root), self._linked)
         vault = Vault(self._root, scope)
         hiding = Hiding(vault, permits=lambda path: not scope.denies(path))

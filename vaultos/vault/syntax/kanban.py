@@ -119,7 +119,7 @@ class Board:
         return [card for lane in self.lanes for card in lane.cards]
 
     def put(self, card: Card, stage: str) -> "Board":
-        """A board with the card added at the end of that lane, which is created if it is missing."""
+        """A board with the card added at the end of that lane, which is created if missing."""
         lane = next((lane for lane in self.lanes if lane.name == stage), None)
         card = card.with_bullet(lane.cards[-1].bullet if lane and lane.cards else "-")
         board = self._with_card(card, stage, lane)
@@ -154,7 +154,7 @@ class Board:
         return self.end_after(0)
 
     def end_after(self, line: int) -> int:
-        """The first line after `line` at which the archive or the settings start, or the note ends."""
+        """The next line at which the archive or the settings start, or the note ends."""
         ends = [len(self._lines) + 1]
         ends += [at for at, text in enumerate(self._lines, 1) if text.startswith(_SETTINGS)]
         # The archive's title is in the person's language, so it is known by its rule.
