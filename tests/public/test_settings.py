@@ -213,6 +213,7 @@ def device(config, model, site):
             "model": "lab/m",
             "providers": {"lab": {"base_url": f"{model.url}/v1"}},
             "profiles": {"personal": {"tools": ["default", "shell"]}},
+            "shell": {"backend": "local"},  # the default needs a program that may be missing
             "web": {"search": {"service": "searxng", "base_url": site}},
             "embeddings": {"kind": "openai", "model": "none", "base_url": site},
         }

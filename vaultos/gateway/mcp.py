@@ -84,7 +84,7 @@ class _Door:
 
     async def list_tools(self, request: object, params: object) -> types.ListToolsResult:
         try:
-            tools = self._tools(*self._reload())
+            tools = self._tools(*await asyncio.to_thread(self._reload))
         except VaultosError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from error
         return types.ListToolsResult(tools=[_describe(tool) for tool in tools])

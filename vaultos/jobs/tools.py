@@ -38,7 +38,8 @@ async def remind(context: ToolContext, text: str, when: str) -> Output:
     friday at 9`."""
     if not text.strip() or not when.strip():
         raise UsageError("Give the reminder's text, and when it is due.")
-    name = free_name(context.vault, context.profile, context.config.redact(f"Reminder {text}"))
+    wanted = context.config.redact(f"Reminder {text}")
+    name = await asyncio.to_thread(free_name, context.vault, context.profile, wanted)
     prompt = f"Remind me of this now, in one or two sentences, and do nothing else: {text.strip()}"
     return await _create(context, name, prompt, {"schedule": when})
 
@@ -58,7 +59,7 @@ async def schedule_job(
     if not schedule.strip() and not watch.strip():
         raise UsageError("Give a schedule, or a folder to watch.")
     catalog = Catalog(context.vault, context.profile.name)
-    known = [catalog.find(skill).name for skill in skills or ()]
+    known = [(await asyncio.to_thread(catalog.find, skill)).name for skill in skills or ()]
     values: dict[str, object] = {"schedule": schedule.strip(), "watch": watch.strip()}
     return await _create(context, name, prompt, {**values, "skills": known})
 
@@ -75,7 +76,9 @@ def list_jobs(context: ToolContext, page: int = 1) -> Output:
 async def pause_job(context: ToolContext, name: str, paused: bool = True) -> Output:
     """Pause a job or cancel a reminder. With paused false, switch it on."""
     job = await asyncio.to_thread(find_job, context.vault, name, context.profile.name)
-    return await commit(context, plan_switch(context.vault, job, not paused))
+    return await commit(
+        context, await asyncio.to_thread(plan_switch, context.vault, job, not paused)
+    )
 
 
 async def _create(
@@ -83,7 +86,8 @@ async def _create(
 ) -> Output:
     vault, config = context.vault, context.config
     values["deliver"] = [context.target or OWNER]
-    home = read_settings(vault).text("home_device") or config.device
+    settings = await asyncio.to_thread(read_settings, vault)
+    home = settings.text("home_device") or config.device
     if context.target and home.casefold() != config.device.casefold():
         values["device"] = config.device  # the chat's gateway is here
     plan, job = await asyncio.to_thread(plan_job, vault, context.profile, name, prompt, values)

@@ -22,6 +22,7 @@ from vaultos.gateway.acp.stdio import Stdio
 from vaultos.gateway.hub import Hub, open_hub
 from vaultos.runtime.session.events import replay
 from vaultos.runtime.session.pool import SessionPool
+from vaultos.threads import allow_many_threads
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
@@ -75,7 +76,7 @@ class Door:
             id = uuid4().hex
             thread = self.pool.add(id, await self._begin(id, self._profile))
             self._hub.state(DOOR).set(id, [thread.agent.profile.name, ""])
-            return schema.NewSessionResponse(session_id=id, modes=thread.modes())
+            return schema.NewSessionResponse(session_id=id, modes=await thread.modes())
 
     async def load_session(
         self, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
@@ -85,14 +86,15 @@ class Door:
             thread = await self._reopen(session_id)
             thread.view.replay(replay(await asyncio.to_thread(thread.agent.entries)))
             await thread.view.flush()
-            return schema.LoadSessionResponse(modes=thread.modes())
+            return schema.LoadSessionResponse(modes=await thread.modes())
 
     async def resume_session(
         self, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.ResumeSessionResponse:
         with self._explained():
             self._decline(mcp_servers)
-            return schema.ResumeSessionResponse(modes=(await self._reopen(session_id)).modes())
+            thread = await self._reopen(session_id)
+            return schema.ResumeSessionResponse(modes=await thread.modes())
 
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
@@ -125,7 +127,9 @@ class Door:
 
     async def _begin(self, id: str, profile: str | None) -> EditorThread:
         agent = await asyncio.to_thread(self._hub.agent, profile, DOOR, model=self._model)
-        return EditorThread(self._hub, self._editor, id, agent)
+        thread = EditorThread(self._hub, self._editor, id, agent)
+        await thread.read_commands()
+        return thread
 
     def _open(self, id: str) -> EditorThread:
         if not (thread := self.pool.find(id)):
@@ -147,7 +151,8 @@ class Door:
                 raise
             self.pool.add(id, thread)
         thread.note_place()
-        thread.announce(again=True)
+        await thread.read_commands()
+        thread.announce()
         return thread
 
     def _decline(self, servers: Sequence[Any] | None) -> None:
@@ -176,6 +181,7 @@ async def serve_editor(
 ) -> None:
     stdio = Stdio()  # before any plugin is loaded
     signal.signal(signal.SIGTERM, lambda *_: stdio.end())
+    allow_many_threads()
     with open_hub(vault, config) as hub:
         door = Door(hub, profile, model)
         try:

@@ -45,7 +45,11 @@ class EditorThread:
         self._place = [agent.profile.name, ""]
         self._commands: list[schema.AvailableCommand] = []
 
-    def modes(self) -> schema.SessionModeState:
+    async def modes(self) -> schema.SessionModeState:
+        """The profiles, which the editor offers as modes."""
+        return await asyncio.to_thread(self._modes)
+
+    def _modes(self) -> schema.SessionModeState:
         agent, modes = self.agent, []
         for name in switching.profiles(agent):
             try:
@@ -55,15 +59,18 @@ class EditorThread:
             modes.append(schema.SessionMode(id=name, name=name, description=about))
         return schema.SessionModeState(current_mode_id=agent.profile.name, available_modes=modes)
 
-    def announce(self, again: bool = False) -> None:
-        """Tell the editor of the commands and skills, if they are not what it last heard."""
+    async def read_commands(self) -> bool:
+        """Read the commands and skills again. Returns whether they have changed."""
         found = list(self.session.commands.values())
         with suppress(VaultosError):  # the next prompt says what is wrong with the profile
-            found = with_skills(self.agent, self.session.commands)
+            found = await asyncio.to_thread(with_skills, self.agent, self.session.commands)
         commands = [_command(each.name, each.description, each.argument) for each in found]
-        if again or commands != self._commands:
-            self._commands = commands
-            self.view.send(schema.AvailableCommandsUpdate(available_commands=commands))
+        before, self._commands = self._commands, commands
+        return commands != before
+
+    def announce(self) -> None:
+        """Tell the editor of the commands and skills."""
+        self.view.send(schema.AvailableCommandsUpdate(available_commands=self._commands))
 
     def note_place(self) -> None:
         """An editor keeps only the id, which it got before there was a transcript."""
@@ -127,7 +134,8 @@ class EditorThread:
     async def _settle(self) -> None:
         if not self.session.working:
             self.view.end_prompt()
-        self.announce()
+        if await self.read_commands():
+            self.announce()
         await self.view.flush()
 
 

@@ -31,7 +31,7 @@ class ChatAgent:
         group = not line.people.may_hear_memory(self._chat, self.is_group)
         if agent and is_beside and agent.group == group:
             return agent
-        is_withdrawn = bool(saved) and not _is_allowed(line, saved)
+        is_withdrawn = bool(saved) and not await asyncio.to_thread(_is_allowed, line, saved)
         if is_withdrawn:
             saved = {}
             self._state.delete(self._target)

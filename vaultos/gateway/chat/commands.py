@@ -62,7 +62,7 @@ def _own(line: Line) -> list[Command]:
     ]
 
 
-async def _start(line: Line, call: Call) -> str:
+def _start(line: Line, call: Call) -> str:
     if line.captures:
         return "What you send here is saved in your vault. `/ask TEXT` asks the agent. See /help."
     return (
@@ -71,15 +71,15 @@ async def _start(line: Line, call: Call) -> str:
     )
 
 
-async def _restore(line: Line, call: Call) -> str:
+def _restore(line: Line, call: Call) -> str:
     if call.argument.lower() not in ("", "all"):
         raise UsageError("Send /restore for the captures last offered, or /restore all.")
     restore: Callable[..., str] = kinds.load(kinds.RESTORE)
-    return await asyncio.to_thread(restore, line.hub, line.name, bool(call.argument))
+    return restore(line.hub, line.name, bool(call.argument))
 
 
 async def _profile(line: Line, call: Call) -> Result | str:
-    allowed = profiles_of(line)
+    allowed = await asyncio.to_thread(profiles_of, line)
     if not call.argument:
         current = paths.fold(call.agent.profile.name)
         return bullets(code(name) + " (current)" * (name == current) for name in allowed)
@@ -92,24 +92,20 @@ async def _profile(line: Line, call: Call) -> Result | str:
     return await switching.profile(call)
 
 
-async def _search(call: Call) -> str:
+def _search(call: Call) -> str:
     agent = call.agent
     if not call.argument:
         raise UsageError("Say what to look for: /search WORDS")
     scope = agent.read_profile(agent.profile.name).scope
     request = SearchRequest(call.argument, _HITS, scope=scope)
-    results = await asyncio.to_thread(agent.index.search, request)
+    results = agent.index.search(request)
     rows = [f"{code(hit.path)}\n{_literal(hit.snippet)}" for hit in results.hits]
     if results.total > len(rows):
         rows.append(f"{total_of(results.total)} Add a word, or ask me to list them.")
     return paragraphs(*rows) or "Nothing matches."
 
 
-async def _proposals(call: Call) -> str:
-    return await asyncio.to_thread(_settle_proposal, call)
-
-
-def _settle_proposal(call: Call) -> str:
+def _proposals(call: Call) -> str:
     agent = call.agent
     proposals = Proposals(agent.vault, agent.config)
     own = [each for each in proposals.waiting() if each.profile == agent.profile.name]

@@ -1,5 +1,6 @@
 """What every chat platform shares: who gets in, and where each message goes."""
 
+import asyncio
 import hashlib
 import logging
 from collections import defaultdict
@@ -32,6 +33,7 @@ class Core:
         self.pool: SessionPool[Chat, OpenChat] = SessionPool()
         self._captures: dict[str, Captures] = defaultdict(partial(Captures, line))
         self._albums: dict[Chat, tuple[str, str]] = {}  # each chat's latest, and its route
+        self._in_order = asyncio.Lock()  # routing may wait for the vault
         tell_of_lost_delegates(line)
         for item in line.inbox.waiting():
             self._dispatch(item)
@@ -62,12 +64,15 @@ class Core:
             if action == "rewrite" and isinstance(result.get("text"), str):
                 message = replace(message, text=result["text"])
         digest = hashlib.sha256(message.text.encode(errors="replace")).hexdigest()[:16]
-        route, text = self._route(message, digest)
-        if item := line.inbox.add(replace(message, text=text), {"route": route, "digest": digest}):
-            if self._answers_question(item):
-                line.finish([item])
-            else:
-                self._dispatch(item)
+        async with self._in_order:
+            route, text = await self._route(message, digest)
+            if item := line.inbox.add(
+                replace(message, text=text), {"route": route, "digest": digest}
+            ):
+                if self._answers_question(item):
+                    line.finish([item])
+                else:
+                    self._dispatch(item)
         return True
 
     async def press(self, sender: str, chat: Chat, data: str) -> str:
@@ -94,7 +99,7 @@ class Core:
             )
             line.post(message.chat, text, f"pair:{request.code}", "reply", message.id)
 
-    def _route(self, message: Incoming, digest: str) -> tuple[str, str]:
+    async def _route(self, message: Incoming, digest: str) -> tuple[str, str]:
         """Where it goes, and its text without a leading /note or /ask."""
         line = self.line
         if len(message.text) + len(message.quoted) > LONGEST_TEXT:
@@ -104,7 +109,7 @@ class Core:
         route, text = "capture" if line.captures else "chat", message.text
         if name in ("note", "ask") and (rest.strip() or message.attachments or message.quoted):
             route, text = "capture" if name == "note" else "chat", rest
-        elif name and commands.is_known(line, name, profile_in(line, message.chat)):
+        elif name and await asyncio.to_thread(self._is_command, name, message.chat):
             route = "chat"
         elif message.album and message.album == album:
             route = album_route
@@ -115,6 +120,9 @@ class Core:
             return "capture", text
         self._albums[message.chat] = (message.album, route)
         return route, text
+
+    def _is_command(self, name: str, chat: Chat) -> bool:
+        return commands.is_known(self.line, name, profile_in(self.line, chat))
 
     def _answers_question(self, item: Item) -> bool:
         message, route = item.message, item.progress["route"]

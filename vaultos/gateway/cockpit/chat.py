@@ -39,7 +39,7 @@ class Chats:
 
     async def open(self, desk: Desk) -> Json:
         """A new conversation, or the one in the transcript `session`."""
-        transcript, name = desk.text("session"), desk.profile.name
+        transcript, name = desk.text("session"), await asyncio.to_thread(lambda: desk.profile.name)
         if transcript and not await asyncio.to_thread(desk.may_see_conversation, transcript):
             raise NotFound(f"The profile '{name}' has no conversation '{transcript}'.")
         async with self._opening:
@@ -64,10 +64,10 @@ class Chats:
     async def send(self, desk: Desk) -> Json:
         chat, text = self._find(desk), desk.text("text")
         if desk.given.get("images"):
-            chat.check_takes_images(text)
+            await asyncio.to_thread(chat.check_takes_images, text)
             chat.send_images(text, await asyncio.to_thread(_save_images, desk, chat))
         else:
-            chat.send(text)
+            await chat.send(text)
         return {}
 
     async def reply(self, desk: Desk) -> Json:

@@ -25,6 +25,7 @@ from vaultos.gateway.http.guard import Guard, Rules, is_same, presented_key
 from vaultos.gateway.http.server import running, url_of
 from vaultos.gateway.http.settings import Key
 from vaultos.gateway.hub import Hub, open_hub
+from vaultos.threads import allow_many_threads
 from vaultos.vault.vault import Vault
 
 _RULES = Rules(per_minute=6000, open_per_minute=1200)
@@ -64,6 +65,7 @@ async def serving_cockpit(
     def is_open(request: Request) -> bool:
         return cockpit.is_public(request) or request.scope["path"] == _ENTER
 
+    allow_many_threads()
     with open_hub(vault, config) as hub:
         cockpit, entrance = Cockpit(hub), Entrance(url_of(listener))
         routes = [*cockpit.routes(), Route(_ENTER, entrance.enter, methods=["POST"])]

@@ -1,5 +1,6 @@
 """One conversation in the cockpit: its session, and the timeline that pages read."""
 
+import asyncio
 from collections.abc import Sequence
 
 from vaultos.agent.messages import Context
@@ -30,13 +31,14 @@ class CockpitChat:
     def doing(self) -> str:
         return "asking" if self.session.question else "working" * self.session.active
 
-    def send(self, text: str) -> None:
+    async def send(self, text: str) -> None:
         """Text that answers the open question is taken as the answer."""
         if not text.strip():
             raise UsageError("The message is empty.")
         question = self.session.question
-        reply = question.read(text) if question and not self._is_command(text) else ""
-        if not (question and reply and question.answer(reply)):
+        reply = question.read(text) if question else ""
+        is_answer = bool(reply) and not await asyncio.to_thread(self._is_command, text)
+        if not (question and is_answer and question.answer(reply)):
             self.session.send(Message(Prompt(text)))
 
     def check_takes_images(self, text: str) -> None:

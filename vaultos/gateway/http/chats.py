@@ -15,6 +15,7 @@ from vaultos.runtime.answer import Answer
 from vaultos.runtime.commands.table import COMMANDS
 from vaultos.runtime.session.pool import SessionPool
 from vaultos.runtime.session.session import Session
+from vaultos.threads import uninterrupted
 
 # The others change the conversation or who answers, which is the client's business here.
 _COMMANDS = ("help", "usage", "context", "compact", "skills", "undo")
@@ -62,7 +63,7 @@ class Chats:
                 return await turn.run(session)
             finally:
                 session.stop()  # delegates, whose reports nobody would hear
-                if point := turn.point(system):
+                if point := await uninterrupted(turn.point, system):
                     self._trail.add(owner, question, point)
 
     async def _open(self, profile: str) -> _Open:

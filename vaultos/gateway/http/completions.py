@@ -35,17 +35,19 @@ class Completions:
         self._is_closed = False
         self._chats = Chats(link.hub, link.name)
 
-    async def models(self, request: Request) -> Response:
+    def models(self, request: Request) -> Response:
         names = request.user.profiles(self._hub.vault) if "chat" in request.user.uses else []
         return JSONResponse({"object": "list", "data": [_model(name) for name in names]})
 
-    async def model(self, request: Request) -> Response:
+    def model(self, request: Request) -> Response:
         wanted = request.path_params["name"]
         return JSONResponse(_model(request.user.profile(self._hub.vault, "chat", wanted)))
 
     async def complete(self, request: Request) -> Response:
         asking = read_asking(await json_object(request), request.headers)
-        profile = request.user.profile(self._hub.vault, "chat", asking.model)
+        profile = await asyncio.to_thread(
+            request.user.profile, self._hub.vault, "chat", asking.model
+        )
         # "Stop" and then "regenerate" must find the stopped turn on record.
         if stopping := [turn for turn in self._turns if turn.cancelling()]:
             await asyncio.wait(stopping, timeout=QUIET_SECONDS)

@@ -24,12 +24,13 @@ class McpServers:
     def __init__(self, hub: Hub, largest_body: int) -> None:
         self._hub, self._largest_body = hub, largest_body
         self._managers: dict[tuple[str, str], asyncio.Future[StreamableHTTPSessionManager]] = {}
+        self._opening = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         wanted = request.path_params.get("profile", "")
-        profile = request.user.profile(self._hub.vault, "mcp", wanted)
+        profile = await asyncio.to_thread(request.user.profile, self._hub.vault, "mcp", wanted)
         # The stateless protocol cannot tell clients apart. Turned down here, they open sessions.
         if request.headers.get("mcp-method") == "server/discover" and not _name_of(request):
             await _no_discovery()(scope, receive, send)
@@ -43,24 +44,31 @@ class McpServers:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _manager(self, key: str, profile: str) -> StreamableHTTPSessionManager:
-        if (key, profile) not in self._managers:
-            hub = self._hub
-            manager = StreamableHTTPSessionManager(
-                build_server(hub.vault, hub.config, hub.index, profile, client_of=_client_of),
-                json_response=True,
-                session_idle_timeout=_IDLE_SECONDS,
-                max_request_body_size=self._largest_body,
-                max_sessions=_MOST_SESSIONS,
-            )
-            self._managers[key, profile] = ready = asyncio.get_running_loop().create_future()
-
-            async def keep() -> None:
-                async with manager.run():
-                    ready.set_result(manager)
-                    await asyncio.Event().wait()
-
-            self._tasks.append(asyncio.create_task(keep()))
+        async with self._opening:
+            if (key, profile) not in self._managers:
+                await self._open(key, profile)
         return await self._managers[key, profile]
+
+    async def _open(self, key: str, profile: str) -> None:
+        hub = self._hub
+        server = await asyncio.to_thread(
+            build_server, hub.vault, hub.config, hub.index, profile, client_of=_client_of
+        )
+        manager = StreamableHTTPSessionManager(
+            server,
+            json_response=True,
+            session_idle_timeout=_IDLE_SECONDS,
+            max_request_body_size=self._largest_body,
+            max_sessions=_MOST_SESSIONS,
+        )
+        self._managers[key, profile] = ready = asyncio.get_running_loop().create_future()
+
+        async def keep() -> None:
+            async with manager.run():
+                ready.set_result(manager)
+                await asyncio.Event().wait()
+
+        self._tasks.append(asyncio.create_task(keep()))
 
 
 def _client_of(context: ServerRequestContext[Any, Request]) -> str:

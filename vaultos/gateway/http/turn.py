@@ -27,6 +27,7 @@ from vaultos.runtime.commands.table import split_command
 from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.session.message import Message
 from vaultos.runtime.session.session import Session
+from vaultos.threads import uninterrupted
 from vaultos.vault.journal import Journal
 
 _CONTINUE = "Go on from where your last reply ends."
@@ -54,16 +55,16 @@ class Turn:
         agent, match = self._agent, self._match
         shown = [] if self._last.said else [decode_image(url) for url in self._last.images]
         self._images = await self._save(shown)
-        if resume.go_on(agent, match):
+        if await uninterrupted(resume.go_on, agent, match):
             self._is_retry = match.point != match.latest
         elif agent.model_name:
-            kept = resume.entries_up_to(agent, match.point)
+            kept = await uninterrupted(resume.entries_up_to, agent, match.point)
             unknown = earlier_of(self._asking)[match.known if kept else 0 :]
             images = [await self._save(_usable_images(exchange)) for exchange in unknown]
             if entries := kept + resume.brought(unknown, images, agent.config.redact):
                 source = match.point.session if kept and match.point else ""
-                resume.begin_with(agent, entries, source)
-        self._before = len(resume.marks(agent.entries()))
+                await uninterrupted(resume.begin_with, agent, entries, source)
+        self._before = len(resume.marks(await uninterrupted(agent.entries)))
 
     async def run(self, session: Session) -> Answer:
         # Any other word after a slash is for the model, or names a skill.

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -17,6 +17,7 @@ from vaultos.profiles.profile import default_profile
 from vaultos.runtime.failures import explain
 from vaultos.runtime.store import Store
 from vaultos.skills.curator import curate_if_due
+from vaultos.threads import uninterrupted
 from vaultos.vault import edits, paths
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.settings import read_settings
@@ -28,23 +29,23 @@ MOST_KEPT = 100_000
 
 
 async def keep_house(hub: Hub) -> None:
-    async def tidy() -> None:
+    def tidy() -> None:
         prune(hub.store)
         if claim_home(hub):
-            await asyncio.to_thread(curate_if_due, hub.vault, hub.config)  # once a week
+            curate_if_due(hub.vault, hub.config)  # once a week
 
-    async def prune_entries() -> None:
+    def prune_entries() -> None:
         if hub.is_home():
-            await asyncio.to_thread(prune_runs, hub.vault, datetime.now(UTC))
+            prune_runs(hub.vault, datetime.now(UTC))
 
-    due: list[Callable[[], Awaitable[None]]] = [tidy, prune_entries]
+    due: list[Callable[[], None]] = [tidy, prune_entries]
     chores = schedule.Scheduler()
     chores.every().hour.do(due.append, tidy)
     chores.every().day.do(due.append, prune_entries)
     while True:
         while due:
             try:
-                await due.pop(0)()
+                await uninterrupted(due.pop(0))
             except Exception as error:
                 log.warning("A chore failed: %s", explain(error))
         await asyncio.sleep(max(chores.idle_seconds or 0, 1))

@@ -19,6 +19,7 @@ from vaultos.gateway.serve.housekeeping import claim_home, keep_house
 from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.failures import explain
 from vaultos.runtime.store import State
+from vaultos.threads import allow_many_threads
 from vaultos.vault.recovery import check_usable
 from vaultos.vault.vault import Vault
 
@@ -69,14 +70,16 @@ class Server:
             await asyncio.sleep(pause)
 
     async def _run_task(self, name: str) -> None:
-        await kinds.load(kinds.TASKS[name])(self.hub)
+        task = await asyncio.to_thread(kinds.load, kinds.TASKS[name])
+        await task(self.hub)
 
     async def _run_gateway(self, name: str) -> None:
         hub = self.hub
         settings = gateways_of(hub.config, hub.vault).get(name)
         if not settings:
             raise ConfigError(f"{hub.config.path} no longer has this gateway.")
-        factory = kinds.factory_of(settings.text("kind").lower(), hub.extensions, settings.where)
+        kind = settings.text("kind").lower()
+        factory = await asyncio.to_thread(kinds.factory_of, kind, hub.extensions, settings.where)
         link = Link(hub, name, settings)
         link.connected = self._connected.setdefault(name, link.connected)
         gateway = factory(link)
@@ -112,6 +115,7 @@ async def serving(
     vault: Vault, config: Config, extensions: Extensions | None = None, with_tasks: bool = True
 ) -> AsyncIterator[Server]:
     """Everything runs while this is open. The caller sees to it that there is only one."""
+    allow_many_threads()
     check_usable(vault, config)
     with open_hub(vault, config, extensions) as hub:
         server = Server(hub)
