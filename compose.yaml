@@ -1,4 +1,4 @@
-# A small server that runs `vaultos serve`. See docs/start/install.md.
+# A small server that runs `vaultos serve`. See docs/guides/serve.md.
 name: vaultos
 
 services:

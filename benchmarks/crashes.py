@@ -2,7 +2,7 @@
 
     python -m benchmarks.crashes [--kills 500] [--seed 1]
 
-It exits with 1 at the first broken promise. docs/internals/faults.md says what is checked.
+It exits with 1 at the first broken promise. docs/internals/benchmarks.md has the figures.
 """
 
 import argparse

@@ -24,18 +24,21 @@ EXAMPLES = [
     ),
     ([Reply(calls=[DELETE, ("in_stock", {"part": "chain"})])], ["Declined: Delete", "12 in stock"]),
     ([], ["Reference/Oolong.md {'rating': 4} Oolong steeps for three minutes.\n\n"]),
+    ([], ["+status: done", "Sunday"]),
 ]
 
 
-def blocks(page, languages):
+def blocks(page, languages, heading=None):
     text = (DOCS / page).read_text(encoding="utf-8")
+    if heading:
+        text = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
     return re.findall(rf"^```(?:{languages})\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize(
     ("code", "example"),
     list(zip(blocks("python.md", "python"), EXAMPLES, strict=True)),
-    ids=["asking", "events", "tools", "notes"],
+    ids=["asking", "events", "tools", "notes", "lower level"],
 )
 def test_an_example_runs(example_vault, model, monkeypatch, capsys, code, example):
     replies, expected = example
@@ -46,11 +49,12 @@ def test_an_example_runs(example_vault, model, monkeypatch, capsys, code, exampl
     exec(code, {})
     printed = capsys.readouterr().out
     assert [text for text in expected if text not in printed] == [] and "milk" not in printed
-    assert {n.path: n.text for n in example_vault.notes() if "Sessions" not in n.path} == before
+    after = {n.path: n.text for n in example_vault.notes() if "Sessions" not in n.path}
+    assert (after == before) != ("Journal(" in code)
 
 
 def test_the_example_plugin_runs(make_vault, model, config):
-    for block in blocks("plugins.md", "python|yaml|toml"):
+    for block in blocks("plugins.md", "python|yaml|toml", "Writing one"):
         file = config.folder / block.partition("\n")[0].removeprefix("# ")
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("a") as stream:

@@ -198,7 +198,7 @@ def test_another_note_among_the_transcripts_is_not_continued(make_vault):
 
 
 def test_the_example_in_the_docs_is_a_transcript(caplog):
-    page = (Path(__file__).parents[2] / "docs/internals/conversations.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/formats.md").read_text("utf-8")
     example = Note("Talk.md", page.split("````markdown\n")[1].split("````")[0])
     _, asked, step, result, answer = parse(example.body)
     assert asked.text == "How long does oolong steep?" and answer.text.startswith("Three minutes")

@@ -241,7 +241,7 @@ def test_every_extra_and_variable_is_known_and_documented():
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
     assert set(project["optional-dependencies"]) - {"dev"} == set(extensions.EXTRAS)
     source = "".join(file.read_text("utf-8") for file in (PROJECT / "vaultos").rglob("*.py"))
-    page = (PROJECT / "docs/start/install.md").read_text("utf-8")
+    page = "".join(page.read_text("utf-8") for page in (PROJECT / "docs").rglob("*.md"))
     names = {*extensions.EXTRAS, *re.findall(r"VAULTOS_[A-Z_]+", source)}
     assert not [name for name in names if f"`{name}`" not in page]
 

@@ -1,4 +1,4 @@
-"""The gateway that docs/internals/extending.md shows works as it stands."""
+"""The gateway that docs/reference/plugins.md shows works as it stands."""
 
 import re
 from pathlib import Path
@@ -10,12 +10,13 @@ from tests.polling import until
 from vaultos.config import Config
 from vaultos.gateway.serve.supervisor import serving
 
-PAGE = Path(__file__).parents[2] / "docs/internals/extending.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/plugins.md"
 
 
 @pytest.mark.anyio
 async def test_the_documented_gateway_chats(tmp_path, make_vault, config, model):
-    code, table = re.findall(r"```(?:python|toml)\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    section = PAGE.read_text("utf-8").split("\n## A gateway\n")[1].split("\n## ")[0]
+    code, table = re.findall(r"```(?:python|toml)\n(.*?)```", section, re.DOTALL)
     (config.folder / "plugins/folders").mkdir(parents=True)
     (config.folder / "plugins/folders/__init__.py").write_text(code)
     desk = tmp_path / "desk"

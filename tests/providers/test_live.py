@@ -1,4 +1,4 @@
-"""Against a real model server. See docs/start/models.md for how to run it."""
+"""Against a real model server. See docs/internals/development.md for how to run it."""
 
 import json
 import os

@@ -147,7 +147,7 @@ def site():
         server.shutdown()
 
 
-# The gateway of docs/internals/extending.md. A file's name gives the sender and the chat.
+# The gateway of docs/reference/plugins.md. A file's name gives the sender and the chat.
 FOLDERS = """
 import asyncio
 from pathlib import Path

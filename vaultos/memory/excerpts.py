@@ -103,7 +103,7 @@ class _Excerpt:
         return last.passage != place.passage or place.offset > end + 2
 
 
-# How sure recall is that a line answers a message. docs/guides/memory.md says how this was set.
+# How sure recall is that a line answers a message. See docs/internals/benchmarks.md for its tuning.
 
 
 @dataclass(frozen=True)

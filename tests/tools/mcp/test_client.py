@@ -192,7 +192,7 @@ def test_over_http_with_a_secret_header_and_across_a_restart(talk, log, monkeypa
 @pytest.mark.full
 def test_the_reference_server(talk):
     program = shutil.which("mcp-server-everything")
-    assert program, "Install the reference server: see docs/guides/mcp-servers.md"
+    assert program, "Install the reference server: see .ci/run"
     chat = talk(stdio("stdio", command=program, more='exclude = ["gzip-*"]'))
     assert {"echo", "get-sum"} < set(listed(chat))
     assert use(chat, "echo", message="茶").text == "Echo: 茶"

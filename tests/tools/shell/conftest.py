@@ -17,7 +17,7 @@ collect_ignore_glob = ["test_*"] if os.name == "nt" else []
 
 def needs(program):
     found = shutil.which(program, path=os.environ["PATH"] + ":/usr/sbin")
-    assert found, f"Install {program}: see docs/guides/shell.md"
+    assert found, f"Install {program}: see .ci/run"
     return found
 
 

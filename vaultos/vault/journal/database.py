@@ -1,4 +1,4 @@
-"""The journal's SQLite file. docs/guides/editing.md describes its format and its bounds."""
+"""The journal's SQLite file. docs/reference/formats.md describes its format and its bounds."""
 
 import hashlib
 import json

@@ -1,6 +1,6 @@
 """A stand-in for Slack's Web API, Socket Mode and file host, written from its documentation.
 
-It grants the scopes and sends the events of the manifest in docs/guides/slack.md, and no others.
+It grants only the scopes and events of the manifest in docs/guides/team-chat.md.
 """
 
 import html
@@ -19,7 +19,7 @@ BOT, OWNER, STRANGER = "U0000BOT0", "U000OWNER", "U0000EVE0"
 GENERAL, ELSEWHERE = "C0GENERAL", "C00NOT0IN"
 NAMES = {BOT: "vault", OWNER: "Ada", STRANGER: "Eve"}
 
-_DOCS = (Path(__file__).parents[4] / "docs/guides/slack.md").read_text()
+_DOCS = (Path(__file__).parents[4] / "docs/guides/team-chat.md").read_text()
 MANIFEST = yaml.safe_load(re.search(r"```yaml\n(.*?) *```", _DOCS, re.DOTALL)[1])
 _SCOPES = {
     "chat.postMessage": "chat:write",
