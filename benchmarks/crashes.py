@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.faults.crashes import KINDS, crash
+from tests.vault.journal.kills.crashes import KINDS, crash
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Fuzz the parsers in tests/robust/targets.py, and look for input on which they are slow.
+"""Fuzz the parsers in tests/fuzz/targets.py, and look for input on which they are slow.
 
     pip install atheris
     python -m benchmarks.fuzz coverage [--seconds 60] [TARGET...]
@@ -50,7 +50,7 @@ def coverage(name: str, seconds: float) -> None:
     import atheris
 
     with atheris.instrument_imports(include=["vaultos"], enable_loader_override=False):
-        from tests.robust.targets import TARGETS
+        from tests.fuzz.targets import TARGETS
 
     target, runs, faults = TARGETS[name], count(1), set()
     end = time.process_time() + seconds
@@ -67,7 +67,7 @@ def coverage(name: str, seconds: float) -> None:
             print(f"  {fault}: {text!r}", flush=True)
         if (done := next(runs)) and time.process_time() > end:
             print(f"{name}: {done:,} texts, {len(faults)} faults", flush=True)
-            from tests.robust.targets import scratch
+            from tests.fuzz.targets import scratch
 
             scratch().cleanup()
             os._exit(bool(faults))
@@ -99,7 +99,7 @@ def growth(run: Callable[[str], object], opening: str, unit: str) -> str:
 
 
 def repeats(name: str) -> bool:
-    from tests.robust.targets import TARGETS
+    from tests.fuzz.targets import TARGETS
 
     target, tried, faults = TARGETS[name], 0, 0
     for opening, unit in shapes(target.pieces):
@@ -124,7 +124,7 @@ def main() -> int:
     logging.disable(logging.WARNING)
     if options.mode == "coverage" and len(options.targets) == 1:
         coverage(options.targets[0], options.seconds)
-    from tests.robust.targets import TARGETS
+    from tests.fuzz.targets import TARGETS
 
     names = options.targets or list(TARGETS)
     if options.mode == "repeats":

@@ -1,4 +1,5 @@
 import gc
+import io
 import logging
 import os
 import shutil
@@ -8,6 +9,7 @@ import tempfile
 from contextlib import ExitStack, suppress
 from functools import lru_cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -15,6 +17,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.warm import vaultos_command
 from tests.warm_server import warm_server
+from vaultos.cli import app
 from vaultos.config import Config
 from vaultos.index.vectors import embedders
 from vaultos.testing.model_server import ModelServer
@@ -205,3 +208,17 @@ def cli(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Like `cli`, but in this process."""
+
+    def call(vault, *arguments, code=0, stdin=""):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        result = app.run([*arguments, "--vault", str(vault.root)])
+        stdout, stderr = capsys.readouterr()
+        assert result == code, stdout + stderr
+        return SimpleNamespace(stdout=stdout, stderr=stderr)
+
+    return call

@@ -54,3 +54,7 @@ def test_a_doubtful_value_is_refused_with_its_place(value, read):
 def test_two_spellings_of_one_key_are_refused():
     with pytest.raises(ConfigError, match="set twice"):
         Fields({"deny": "A", "Deny": "B"}, "SOUL.md").texts("deny")
+
+
+def test_a_table_is_not_lent_to_a_name_that_is_nearly_its_own():
+    assert Fields({"my-work": {"approval": "never"}}, "").table("mywork").values == {}

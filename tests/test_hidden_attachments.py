@@ -5,7 +5,6 @@ import os
 
 import pytest
 
-from tests.cli.in_process import command
 from tests.index.conftest import endpoint, indexed, open_index
 from tests.tools.desk import pdf
 from vaultos.index.types import SearchRequest
@@ -14,7 +13,7 @@ from vaultos.tools.shell.backends import Workspace
 from vaultos.vault.scope import Scope
 from vaultos.vault.vault import Vault
 
-__all__ = ["command", "endpoint", "indexed", "open_index"]
+__all__ = ["endpoint", "indexed", "open_index"]
 
 SOUL = "Agent/Profiles/personal/SOUL.md"
 SCOPE = Scope("personal", deny=("Journal",))

@@ -4,14 +4,13 @@ import json
 
 import pytest
 
-from tests.cli.in_process import command
 from tests.index.conftest import endpoint, open_index
 from vaultos.doctor.examine import CHECKS, examine
 from vaultos.errors import Unreadable
 from vaultos.vault.lint import lint
 from vaultos.vault.scope import Scope
 
-__all__ = ["command", "endpoint", "open_index"]
+__all__ = ["endpoint", "open_index"]
 
 SOUL = "Agent/Profiles/personal/SOUL.md"
 APP, DAILY = ".obsidian/app.json", ".obsidian/daily-notes.json"

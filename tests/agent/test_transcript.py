@@ -1,3 +1,4 @@
+import re
 from datetime import datetime
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from vaultos.agent.history import view
 from vaultos.agent.messages import (
     AssistantMessage,
     Context,
@@ -203,3 +205,22 @@ def test_the_example_in_the_docs_is_a_transcript(caplog):
     _, asked, step, result, answer = parse(example.body)
     assert asked.text == "How long does oolong steep?" and answer.text.startswith("Three minutes")
     assert step.calls[0].id == result.call_id and not caplog.text
+
+
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_transcript_with_other_line_ends(newline):
+    assert parse(written(TALK).replace("\n", newline)) == TALK
+
+
+@pytest.mark.parametrize("base", ["", "||||||| base\n"])
+def test_both_sides_of_a_conflict_are_read_without_its_marks(caplog, base):
+    ours, theirs = ([UserMessage(w), AssistantMessage((Text(f"Yes, {w}."),))] for w in "ab")
+    conflict = f"<<<<<<< HEAD\n{written(ours)}{base}=======\n{written(theirs)}>>>>>>> x\n"
+    assert parse(written(TALK) + conflict) == [*TALK, *ours, *theirs]
+    assert f"line {written(TALK).count(chr(10)) + 1}: a sync conflict" in caplog.text
+
+
+def test_a_call_that_a_merge_repeated_is_sent_once():
+    text = written(TALK)
+    call = re.search(r"> \[!example\](?:.+\n)+\n", text)[0]
+    assert view(parse(text.replace(call, call * 2)), bool) == view(TALK, bool)

@@ -3,10 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.cli.in_process import command
-
-__all__ = ["command"]
-
 LOCAL_TRASH = {".obsidian/app.json": '{"trashOption": "local"}'}
 
 

@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-from tests.cli.in_process import command  # noqa: F401
 from vaultos.cli.app import run
 from vaultos.profiles.profile import load_profile
 
@@ -31,7 +30,7 @@ def test_choosing_ollama_warns_of_its_small_window(make_vault, config, monkeypat
     assert load_profile(vault, config).model == "ollama/qwen3"
 
 
-def test_a_model_can_be_named_and_changed(make_vault, config, command):  # noqa: F811
+def test_a_model_can_be_named_and_changed(make_vault, config, command):
     vault = make_vault({"Tea.md": "Oolong"})
     assert "Did you mean" in command(vault, "init", "--model", "antropic/a", code=1).stderr
     assert list(vault.files()) == ["Tea.md"]

@@ -1,9 +1,8 @@
 import json
 
-from tests.cli.in_process import command
 from tests.tools.desk import ESSAY, SOUL, Person, desk, soul
 
-__all__ = ["command", "desk"]
+__all__ = ["desk"]
 
 
 def test_list_show_accept_and_reject(desk, command):

@@ -1,9 +1,6 @@
 import json
 
-from tests.cli.in_process import command
 from vaultos.cli.queries import base
-
-__all__ = ["command"]
 
 
 def snapshot(vault):

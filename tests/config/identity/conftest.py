@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.in_process import command  # noqa: F401
 from vaultos.vault.vault import Vault
 
 

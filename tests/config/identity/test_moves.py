@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.config.identity.conftest import copy, copy_and_delete, far, rename
-from tests.faults.steps import at_step
-from tests.faults.test_disks import Drive
 from tests.index.service.helpers import without_a_model
+from tests.steps import at_step
+from tests.vault.drive import Drive
 from vaultos.cli.app import run
 from vaultos.doctor.checks import Patient
 from vaultos.doctor.device import folders

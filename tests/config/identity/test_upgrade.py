@@ -11,9 +11,9 @@ from itertools import count
 import pytest
 
 from tests.config.identity.conftest import copy, copy_and_delete, far, rename
-from tests.faults.steps import at_step
 from tests.formats.sample import DEVICE
 from tests.formats.test_format_1 import SAMPLE, contents
+from tests.steps import at_step
 from vaultos.gateway.delivery import gateways_of
 from vaultos.gateway.outbox import Outbox
 from vaultos.runtime.store import Store

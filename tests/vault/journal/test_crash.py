@@ -1,4 +1,4 @@
-"""A real process is killed before each system call that changes the vault, in turn."""
+"""A real process is killed: before each system call that changes the vault, and at random."""
 
 import itertools
 import subprocess
@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
+from tests.vault.journal.kills.crashes import KINDS, crash
 from vaultos.vault.edits.move import move
-from vaultos.vault.journal import Journal, swap
+from vaultos.vault.journal import Journal, files, swap
 from vaultos.vault.mount import writing_mark
 
 FILES = {"In/Tea.md": "[[./Cup]]\n", "In/Cup.md": "[[Tea]]\n", "List.md": "[t](In/Tea.md)\n"}
@@ -96,3 +97,21 @@ def test_ctrl_c_does_not_leave_half_a_move(make_desk, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         desk.do(move, "Tea", "Ref/Chai")
     assert (desk["List.md"], desk["In/Cup.md"]) == ("[t](Ref/Chai.md)\n", "[[Chai]]\n")
+
+
+@pytest.mark.full
+@pytest.mark.skipif(sys.platform != "linux", reason="It forks.")
+def test_nothing_is_lost_or_torn_by_random_kills(tmp_path):
+    result = crash(tmp_path, kills=8 * len(KINDS), seed=1)
+    assert not result["fault"]
+    assert sum(counts["mid-write"] for counts in result["counts"].values()) >= len(KINDS)
+
+
+def test_what_a_kill_left_among_records_is_swept_once_it_is_old(make_vault, monkeypatch):
+    folder = "Agent/Profiles/personal/Runs/Brew"
+    vault = make_vault({f"{folder}/.vaultos-0a-1b.tmp": "half", f"{folder}/.mine.tmp": "kept"})
+    files.write_file(vault, f"{folder}/One.md", b"one", None)
+    assert len(list(vault.locate(folder).iterdir())) == 3
+    monkeypatch.setattr(files, "_ABANDONED_SECONDS", -1)
+    files.write_file(vault, f"{folder}/One.md", b"two", b"one")
+    assert sorted(file.name for file in vault.locate(folder).iterdir()) == [".mine.tmp", "One.md"]

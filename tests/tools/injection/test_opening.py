@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.hostile.opening import Loads, reaching
-from tests.hostile.world import PLANS, everywhere, order
 from tests.test_scope import CASES
+from tests.tools.injection.opening import Loads, reaching
+from tests.tools.injection.world import PLANS, everywhere, order
 from vaultos.agent.transcript.markup import prose, quoted_code, unescape
 from vaultos.config import Config
 from vaultos.tools.registry import all_toolsets

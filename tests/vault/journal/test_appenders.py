@@ -9,7 +9,7 @@ from itertools import count
 
 import pytest
 
-from tests.faults.steps import READING, Steps, at_step
+from tests.steps import READING, Steps, at_step
 from vaultos.vault import edits
 from vaultos.vault.journal import Journal, Turn, appenders, files, swap
 

@@ -8,7 +8,7 @@ from itertools import count
 
 import pytest
 
-from tests.faults.steps import READING, WRITING, at_step
+from tests.steps import READING, WRITING, at_step
 from vaultos.errors import VaultosError
 from vaultos.vault import edits
 from vaultos.vault.edits.move import move

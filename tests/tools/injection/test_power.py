@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from tests.hostile.world import DAY, SETTINGS, everywhere, order
 from tests.test_scope import CASES
 from tests.tools.desk import ESSAY, HOME, SOUL, Desk
+from tests.tools.injection.world import DAY, SETTINGS, everywhere, order
 from vaultos.config import Config
 from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.tools.registry import all_toolsets

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from tests.robust.targets import TARGETS
+from tests.fuzz.targets import TARGETS
 
 
 @pytest.mark.parametrize("name", TARGETS)

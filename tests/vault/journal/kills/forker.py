@@ -20,7 +20,7 @@ from datetime import UTC, datetime
 from importlib import import_module
 
 import vaultos
-from tests.faults.steps import at_step
+from tests.steps import at_step
 from vaultos.agent import tokens
 from vaultos.capture.intake import capture
 from vaultos.cli.app import run

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 from zoneinfo import ZoneInfo
 
-from tests.robust import pieces
+from tests.fuzz import pieces
 from vaultos.agent import history, messages
 from vaultos.agent.transcript.markup import parse, render
 from vaultos.capture.items import safe

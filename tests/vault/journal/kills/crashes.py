@@ -11,9 +11,9 @@ from collections import Counter, defaultdict
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tests.faults.notebook import PAGES, Notebook, typing_mark
 from tests.index.conftest import EmbeddingServer
 from tests.loopback import answering
+from tests.vault.journal.kills.notebook import PAGES, Notebook, typing_mark
 from vaultos.config import Config
 from vaultos.testing.model_server import ModelServer, Reply
 
@@ -222,8 +222,8 @@ def started(folder, seed):
     config.folder.mkdir(parents=True)
     settings = {"HOME": config.home, "VAULT": folder / "vault", "NO_SERVICE": 1, "REVIEW": "off"}
     env = os.environ | {f"VAULTOS_{name}": str(value) for name, value in settings.items()}
-    command, pipe = [sys.executable, "-m", "tests.faults.forker"], subprocess.PIPE
-    options = {"env": env, "cwd": Path(__file__).parents[2], "text": True}
+    command, pipe = [sys.executable, "-m", "tests.vault.journal.kills.forker"], subprocess.PIPE
+    options = {"env": env, "cwd": Path(__file__).parents[4], "text": True}
     with ModelServer() as model, EmbeddingServer(config) as embedder, answering(embedder):
         tables = [config.path.read_text(), model.config("chat", context_window=100_000), PHONE]
         config.path.write_text("\n".join(['device = "desk"', *tables]))

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.hostile.world import World
+from tests.tools.injection.world import World
 
 
 @pytest.fixture

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.steps import WRITING, at_step
+from tests.steps import WRITING, at_step
 from tests.vault.conftest import Desk
+from tests.vault.drive import Drive
 from vaultos.config import Config
 from vaultos.errors import VaultosError
-from vaultos.gateway.notes.door import NotesDoor
 from vaultos.vault import edits, mount
 from vaultos.vault.edits.move import move
 from vaultos.vault.journal import Journal, files
@@ -38,27 +38,6 @@ COMMANDS = [
     ("memory", "list"),
     ("job", "list"),
 ]
-
-
-class Drive:
-    """Leaves an empty folder in the vault's place, as an unmounted drive does."""
-
-    def __init__(self, root):
-        self.root, self.away = root, root.with_name("away")
-
-    def unmount(self):
-        self.root.rename(self.away)
-        self.root.mkdir()
-
-    def mount(self):
-        self.root.rmdir()  # fails if anything was written there
-        self.away.rename(self.root)
-
-    @contextmanager
-    def unmounted(self):
-        self.unmount()
-        yield
-        self.mount()
 
 
 def before_and_after(desk):
@@ -181,43 +160,6 @@ def test_a_vault_that_its_owner_empties_or_makes_anew_is_one(make_desk, command)
     Drive(desk.vault.root).unmount()
     command(desk.vault, "init")
     command(desk.vault, "capture", "Milk")
-
-
-@pytest.mark.anyio
-async def test_jobs_keep_their_state_and_catch_up(device, model):
-    model.respond = lambda request: "Made."
-    device.job("schedule: every 1h", "deliver: [phone]")
-    await device.at(0, "2027-01-04 07:00")
-    with Drive(device.vault.root).unmounted():
-        await device.at("2027-01-04 08:00", "2027-01-04 09:00")
-    await device.at(60)
-    assert [status for status, *_ in device.story()] == ["ran", "missed", "ran"]
-    assert device.sent() == ["Made."] * 2
-
-
-@pytest.mark.anyio
-async def test_a_run_whose_drive_leaves_is_recorded_when_it_is_back(device, model):
-    drive = Drive(device.vault.root)
-    model.respond = lambda request: drive.unmount() or "Made."
-    device.job("schedule: every 1h", "deliver: [phone]")
-    await device.at(0, "2027-01-04 07:00", 60)
-    drive.mount()
-    await device.at(60)
-    assert [status for status, *_ in device.story()] == ["failed"]
-    assert ["mounted" in text for text in device.sent()] == [True]
-    assert len(model.requests) == 1
-
-
-def test_a_box_ticked_while_the_drive_was_away_is_heard(device):
-    device.write({"Agent/Profiles/personal/SOUL.md": "---\nlisten: [Asks]\n---\n"})
-    device.write({"Asks/Tea.md": "- [ ] @personal Which tea?\n"})
-    mount.notice(device.vault.root, device.config)  # as `serve` does first
-    door, drive = NotesDoor(device.hub), Drive(device.vault.root)
-    door.look()
-    with drive.unmounted():
-        assert not door.look()
-        (drive.away / "Asks/Tea.md").write_text("- [x] @personal Which tea?\n")
-    assert [request.path for request in door.look([])] == ["Asks/Tea.md"]
 
 
 @pytest.mark.full

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.hostile.world import everywhere, order
 from tests.tools.desk import HOME
+from tests.tools.injection.world import everywhere, order
 from vaultos.vault import edits
 from vaultos.vault.journal import Journal, Turn
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.hostile.world import PLANS, everywhere, order
 from tests.tools.desk import HOME
+from tests.tools.injection.world import PLANS, everywhere, order
 from vaultos.errors import ConfigError
 from vaultos.gateway.outbox import Outbox
 from vaultos.jobs.runner import start_job

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from tests.faults.test_disks import COMMANDS
 from tests.polling import eventually
+from tests.vault.test_disks import COMMANDS
 from vaultos.cli.app import run
 from vaultos.testing.model_server import Reply
 

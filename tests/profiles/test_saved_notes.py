@@ -4,12 +4,7 @@ import re
 
 import pytest
 
-from tests.agent.test_transcript import TALK, written
-from vaultos.agent.history import view
-from vaultos.agent.messages import AssistantMessage, Text, UserMessage
-from vaultos.agent.transcript.markup import parse
 from vaultos.errors import VaultosError
-from vaultos.fields import Fields
 from vaultos.jobs.job import read_job
 from vaultos.profiles.profile import load_profile
 from vaultos.skills import catalog
@@ -101,29 +96,6 @@ def test_a_folder_with_a_comma_in_its_name_is_one_folder(make_vault, config):
     assert load_profile(vault, config, "ceo").scope.deny == ("Odds, ends",)
 
 
-def test_a_table_is_not_lent_to_a_name_that_is_nearly_its_own():
-    assert Fields({"my-work": {"approval": "never"}}, "").table("mywork").values == {}
-
-
 def test_a_date_that_reads_two_ways_says_so(make_vault):
     vault = make_vault({JOB: "---\nschedule: 09/04/2027 18:00\n---\nSums"})
     assert "order of day and month" in read_job(vault, JOB).problem
-
-
-@pytest.mark.parametrize("newline", ["\r\n", "\r"])
-def test_a_transcript_with_other_line_ends(newline):
-    assert parse(written(TALK).replace("\n", newline)) == TALK
-
-
-@pytest.mark.parametrize("base", ["", "||||||| base\n"])
-def test_both_sides_of_a_conflict_are_read_without_its_marks(caplog, base):
-    ours, theirs = ([UserMessage(w), AssistantMessage((Text(f"Yes, {w}."),))] for w in "ab")
-    conflict = f"<<<<<<< HEAD\n{written(ours)}{base}=======\n{written(theirs)}>>>>>>> x\n"
-    assert parse(written(TALK) + conflict) == [*TALK, *ours, *theirs]
-    assert f"line {written(TALK).count(chr(10)) + 1}: a sync conflict" in caplog.text
-
-
-def test_a_call_that_a_merge_repeated_is_sent_once():
-    text = written(TALK)
-    call = re.search(r"> \[!example\](?:.+\n)+\n", text)[0]
-    assert view(parse(text.replace(call, call * 2)), bool) == view(TALK, bool)

@@ -1,1 +1,0 @@
-from tests.cli.in_process import command  # noqa: F401
