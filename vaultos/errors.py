@@ -21,7 +21,14 @@ class NotFound(VaultosError):
 
 
 class Unreadable(VaultosError):
-    """The file exists but cannot be read as a note. It is unknown, not deleted."""
+    """The file exists but cannot be read as a note. It is unknown, not deleted.
+
+    With a `path`, the message is that path and then `problem`, such as "is not UTF-8 text."
+    """
+
+    def __init__(self, problem: str, path: str = "") -> None:
+        super().__init__(f"{path} {problem}" if path else problem)
+        self.problem, self.path = problem, path
 
 
 class Forbidden(VaultosError):

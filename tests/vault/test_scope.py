@@ -1,7 +1,8 @@
 import pytest
 
 from vaultos.errors import ConfigError, NotFound
-from vaultos.vault.scope import Scope, denied_anywhere, read_scope, strict_properties
+from vaultos.vault.permissions import denied_anywhere, read_scope, strict_properties
+from vaultos.vault.scope import Scope
 from vaultos.vault.vault import MAX_NOTE_BYTES
 
 PRIVATE = "---\nprivate: true\n---\nsecret"

@@ -19,7 +19,7 @@ from vaultos.vault import icloud, lint, paths, symlinks
 from vaultos.vault.graph import Graph
 from vaultos.vault.hiding import Hiding, is_private_file
 from vaultos.vault.mount import writing_mark
-from vaultos.vault.scope import strictest_scope
+from vaultos.vault.permissions import strictest_scope
 from vaultos.vault.settings import FORMAT, local_now, read_settings
 
 _SETTINGS = (

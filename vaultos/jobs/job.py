@@ -14,7 +14,7 @@ from vaultos.jobs.schedule import Schedule, parse_schedule
 from vaultos.profiles.profile import Profile, prompt_text
 from vaultos.vault import edits, paths, sync_copies
 from vaultos.vault.edits.plan import Plan
-from vaultos.vault.scope import strict_properties
+from vaultos.vault.permissions import strict_properties
 from vaultos.vault.settings import local_zone, read_zone
 from vaultos.vault.syntax import frontmatter
 from vaultos.vault.syntax.note import Note

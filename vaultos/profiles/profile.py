@@ -13,7 +13,8 @@ from vaultos.config import Config
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields, bare_key, fold_key
 from vaultos.vault import paths
-from vaultos.vault.scope import Scope, read_scope, strict_properties
+from vaultos.vault.permissions import read_scope, strict_properties
+from vaultos.vault.scope import Scope
 from vaultos.vault.settings import read_settings
 from vaultos.vault.symlinks import allowed_folders
 from vaultos.vault.syntax.note import Note

@@ -32,7 +32,7 @@ class Graph:
         self.vault = vault
         self.files = vault.files()
         self.resolver = Resolver(self.files)
-        self.unreadable: dict[str, str] = {}  # path and reason, of the files tried so far
+        self.unreadable: dict[str, Unreadable] = {}  # by path, of the files tried so far
         self._notes: dict[str, Note | None] = {}
         self._edges: dict[str, list[Edge]] = {}
 
@@ -46,7 +46,7 @@ class Graph:
             except NotFound:
                 pass
             except Unreadable as error:
-                self.unreadable[path] = str(error)
+                self.unreadable[path] = error
         return self._notes[path]
 
     def notes(self) -> Iterator[Note]:
@@ -79,8 +79,8 @@ class Graph:
         return [s for s in self.files if self._may_spell(s, word) and path in self.targets(s)]
 
     def warn_of_unreadable(self) -> None:
-        for reason in self.unreadable.values():
-            log.warning("%s", reason)
+        for error in self.unreadable.values():
+            log.warning("%s", error)
 
     def _resolve(self, link: Link, source: str) -> str | None:
         is_canvas_node = not link.end  # which holds a whole path, never a bare name
@@ -106,7 +106,7 @@ class Graph:
         except NotFound:
             return []
         except Unreadable as error:
-            self.unreadable[path] = str(error)
+            self.unreadable[path] = error
             return []
         nodes = [Link(file, subpath, "", True, True, 0, 0, 0, 0) for file, subpath in canvas.files]
         return nodes + [link for card in canvas.cards for link in Note(path, card).links]

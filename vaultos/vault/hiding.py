@@ -20,7 +20,6 @@ from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.syntax.resolve import Resolver
 
 if TYPE_CHECKING:
-    from vaultos.vault.edits.plan import Plan
     from vaultos.vault.vault import Vault
 
 
@@ -86,20 +85,8 @@ class Hiding:
         lines = sync_copies.lines_of(self._vault, path)
         return bool(lines) and any(sync_copies.is_older_form(lines, of) for of in self._secrets)
 
-    def is_exposed_by(self, plan: "Plan") -> bool:
-        """Whether it may give a hidden attachment an open user, or take over its links."""
-
-        names: set[str] = set()
-        for change in plan.visible:
-            if change.kind in ("create", "move") and paths.is_attachment(change.path):
-                names.add(change.path)
-            if not is_user(change.path) or change.kind == "delete":
-                continue
-            after = self._vault.read_bytes(change.source) if change.after is None else change.after
-            before = b"" if change.moved_from else change.before or b""
-            new = targets_in(change.path, after).items() - targets_in(change.path, before).items()
-            if change.moved_from or not paths.is_within(change.path, paths.AGENT):
-                names.update(target for target, is_shown in new if is_shown)
+    def hides_any_named(self, names: Iterable[str]) -> bool:
+        """Whether a link to one of these could lead to an attachment that only its notes hide."""
         named = (path for name in names for path in self._uses().named(paths.name_of(name)))
         return any(self._permits(path) and self.hides(path) for path in named)
 

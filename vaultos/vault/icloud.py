@@ -1,40 +1,28 @@
 """Files that iCloud has evicted. `.Note.md.icloud` stands where `Note.md` will come back."""
 
 import os
-import re
 from itertools import count
-from typing import TYPE_CHECKING
 
 from vaultos.errors import Unreadable
 from vaultos.vault import paths
+from vaultos.vault.folder import VaultFolder
 
-if TYPE_CHECKING:
-    from vaultos.vault.vault import Vault
-
-REASON = "iCloud has not downloaded it"
 # How the note starts that takes an evicted one's captures. Nobody can see if that one is private.
 LANDING_TEXT = "---\nprivate: true\n---\n"
-
-_PLACEHOLDER = re.compile(r"\.([^.].*)\.icloud", re.DOTALL)
 
 
 class Evicted(Unreadable):
     """The file exists, but not on this device. Another of its name would conflict with it."""
 
     def __init__(self, path: str) -> None:
-        self.path = path
         super().__init__(
-            f"{path} is in iCloud, and not on this device. "
-            "In Finder, choose Download Now for it, or Keep Downloaded for the vault."
+            "is in iCloud, and not on this device. "
+            "In Finder, choose Download Now for it, or Keep Downloaded for the vault.",
+            path,
         )
 
 
-def stands_for(name: str) -> str:
-    """The name of the file whose placeholder this is; empty if it is none."""
-    return found[1] if (found := _PLACEHOLDER.fullmatch(name)) else ""
-
-
-def evicted(vault: "Vault", path: str) -> str:
+def evicted(vault: VaultFolder, path: str) -> str:
     """The path, or that of a folder above it, if it is evicted. Otherwise empty."""
     while path and not os.path.lexists(vault.locate(path)):
         folder = paths.folder_of(path)
@@ -44,12 +32,12 @@ def evicted(vault: "Vault", path: str) -> str:
     return ""
 
 
-def check_here(vault: "Vault", path: str) -> None:
+def check_here(vault: VaultFolder, path: str) -> None:
     if away := evicted(vault, path):
         raise Evicted(away)
 
 
-def landing(vault: "Vault", path: str) -> tuple[str, str]:
+def landing(vault: VaultFolder, path: str) -> tuple[str, str]:
     """Where a capture for that note goes, and what to tell the person if that is beside it."""
     if not (away := evicted(vault, path)):
         return path, ""

@@ -115,8 +115,8 @@ def _unreadable(graph: Graph) -> Iterator[Problem]:
     for path in graph.files:
         if not graph.note(path):
             graph.edges(path)  # a canvas is read for its links
-    for path, reason in graph.unreadable.items():
-        yield Problem("unreadable", path, reason.removeprefix(path).strip())
+    for path, error in graph.unreadable.items():
+        yield Problem("unreadable", path, error.problem)
     if not graph.vault.scope:  # what cannot be opened may be private
         for path, reason in graph.vault.scan().unreadable.items():
             yield Problem("unreadable", path, f"cannot be read: {reason}")

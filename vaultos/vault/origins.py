@@ -4,10 +4,10 @@ import re
 from typing import TYPE_CHECKING
 
 from vaultos.vault import paths
+from vaultos.vault.folder import VaultFolder
 
 if TYPE_CHECKING:
     from vaultos.vault.syntax.note import Note
-    from vaultos.vault.vault import Vault
 
 HEAD_BYTES = 4096  # enough to tell a transcript by
 
@@ -28,7 +28,7 @@ def is_transcript(data: bytes) -> bool:
     return bool(_named_profile(data))
 
 
-def transcript_profile(vault: "Vault", path: str, data: bytes) -> str:
+def transcript_profile(vault: VaultFolder, path: str, data: bytes) -> str:
     """The profile, folded, whose transcript this is. Empty for any other note.
 
     Its folder decides only if it names no profile, or one that has since been renamed.

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from vaultos.errors import ConfigError, NotFound, VaultosError
 from vaultos.fields import Fields
 from vaultos.vault import paths
-from vaultos.vault.scope import strict_properties
+from vaultos.vault.permissions import strict_properties
 from vaultos.vault.vault import Vault
 
 FORMAT = 1

@@ -2,13 +2,10 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from vaultos.config import Config
 from vaultos.vault import paths
-
-if TYPE_CHECKING:
-    from vaultos.vault.vault import Vault
+from vaultos.vault.folder import VaultFolder
 
 SETTING = "linked_folders"
 
@@ -26,7 +23,7 @@ def is_allowed(real: Path, folders: tuple[str, ...]) -> bool:
     return any(not any(part.startswith(".") for part in rest.parts) for rest in below)
 
 
-def outward_links(vault: "Vault") -> dict[str, Path]:
+def outward_links(vault: VaultFolder) -> dict[str, Path]:
     """Each symlink that brings files in from outside, and where it leads."""
     files = vault.scan().files
     folders = {"/".join(p.split("/")[:n]) for p in files for n in range(1, p.count("/") + 1)}
@@ -35,7 +32,7 @@ def outward_links(vault: "Vault") -> dict[str, Path]:
     return {path: real for path, real in found.items() if not real.is_relative_to(vault.root)}
 
 
-def paths_of(vault: "Vault", real: Path) -> list[str]:
+def paths_of(vault: VaultFolder, real: Path) -> list[str]:
     """The vault paths under which a file from outside is seen."""
     return [
         paths.clean(f"{link}/{real.relative_to(target).as_posix()}")

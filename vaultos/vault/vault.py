@@ -3,19 +3,18 @@
 import logging
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from vaultos.errors import NotFound, Unreadable
 from vaultos.vault import icloud, paths, symlinks
+from vaultos.vault.folder import VaultFolder
 from vaultos.vault.hiding import Hiding, is_private, is_private_file
 from vaultos.vault.mount import check_present
-from vaultos.vault.obsidian.settings import ObsidianSettings
 from vaultos.vault.origins import is_transcript
-from vaultos.vault.paths import FileInfo, as_listed, from_disk, name_on_disk, to_disk
+from vaultos.vault.paths import FileInfo, to_disk
 from vaultos.vault.scope import Scope
 from vaultos.vault.syntax.resolve import Resolver, spelt_like
 
@@ -26,42 +25,16 @@ log = logging.getLogger(__name__)
 
 MAX_NOTE_BYTES = 10 * 1024 * 1024
 
-Enters = Callable[[str], bool]  # whether a scan goes into this folder
 
-
-class Listing(NamedTuple):
-    files: dict[str, FileInfo]
-    unreadable: dict[str, str]  # path and reason; what lies below is unknown, not deleted
-    evicted: list[str]  # those of `unreadable` that iCloud has not downloaded
-
-
-class Vault:
+class Vault(VaultFolder):
     """Reads go to the disk every time, so a hand edit is seen at once."""
 
     def __init__(self, root: Path | str, scope: Scope | None = None) -> None:
-        self.root = Path(root).expanduser().resolve()
+        super().__init__(root)
         self.scope = scope
 
     def scoped(self, scope: Scope | None) -> "Vault":
         return Vault(self.root, scope)
-
-    @cached_property
-    def obsidian(self) -> ObsidianSettings:
-        """Read once for this object; a long-lived reader makes a new one to see changes."""
-        return ObsidianSettings(self.root)
-
-    def url(self, path: str, heading: str = "") -> str:
-        return paths.obsidian_url(self.root.name, path, heading)
-
-    def scan(self, folder: str = "", enters: Enters = lambda folder: True) -> Listing:
-        """Every file below `folder` that Obsidian would show, whatever the scope."""
-        listing = Listing({}, {}, [])
-        start = self.locate(folder)
-        if start.is_dir() and not paths.is_hidden(folder):
-            prefix = self.path_of(as_listed(self.root, start)) + "/" if folder else ""
-            self._walk(str(start), prefix, listing, (self.root,), enters)
-        check_present(self.root)  # last, since the drive may leave during the walk
-        return listing
 
     def files(self, folder: str = "") -> dict[str, FileInfo]:
         """The files that this reader may see, in order of path."""
@@ -84,12 +57,6 @@ class Vault:
                 continue
             except Unreadable as error:
                 log.warning("%s", error)
-
-    def souls(self) -> dict[str, str]:
-        """Each profile's name and the path of its SOUL.md."""
-        souls = sorted(self.locate(paths.PROFILES).glob("*/[Ss][Oo][Uu][Ll].[Mm][Dd]"))
-        check_present(self.root)
-        return {self.path_of(soul).split("/")[2]: self.path_of(soul) for soul in souls}
 
     def resolver(self) -> Resolver:
         """For the files as they are now. Keep it while resolving many links."""
@@ -141,7 +108,7 @@ class Vault:
             if status.st_size > limit:
                 if self.scope and is_private_file(self, path):
                     raise _not_found(path)
-                raise Unreadable(f"{path} is larger than {limit // 2**20} MB. Split it up.")
+                raise Unreadable(f"is larger than {limit // 2**20} MB. Split it up.", path)
             data = file.read_bytes()
         except (FileNotFoundError, NotADirectoryError) as error:
             check_present(self.root)
@@ -149,7 +116,7 @@ class Vault:
                 icloud.check_here(self, path)
             raise _not_found(path) from error
         except OSError as error:
-            raise Unreadable(f"{path} cannot be read: {error.strerror}.") from error
+            raise Unreadable(f"cannot be read: {error.strerror}.", path) from error
         if self.scope and _hides_itself(data):
             raise _not_found(path)
         return data
@@ -162,24 +129,6 @@ class Vault:
         is_permitted = bool(real) and all(map(self.scope.permits_writing, (path, real)))
         # A new note under such a name would be hidden from its own writer.
         return is_permitted and not (paths.is_note(real) and self._hiding().copies_hidden(real))
-
-    def locate(self, path: str) -> Path:
-        """The file on disk, whose name may be decomposed or in another case. It may not exist."""
-        path = paths.clean(path)
-        direct = self.root / to_disk(path)
-        if os.path.lexists(direct):
-            return direct
-        found = self.root
-        for part in path.split("/"):
-            found = found / name_on_disk(found, part)
-        return found
-
-    def spelled(self, path: str) -> str:
-        """The path as a listing gives it, in whatever letter case it was typed."""
-        return self.path_of(as_listed(self.root, self.locate(path)))
-
-    def path_of(self, file: Path) -> str:
-        return from_disk(file.relative_to(self.root).as_posix())
 
     def real_path(self, path: str) -> str:
         """The vault path after following symlinks. Empty if they lead where the scope does not."""
@@ -227,43 +176,6 @@ class Vault:
             if os.path.isfile(file) and any(map(self._hiding().hides, {path, real})):
                 raise _not_found(path)
         return file
-
-    def _walk(
-        self, folder: str, prefix: str, listing: Listing, trees: tuple[Path, ...], enters: Enters
-    ) -> None:
-        if not enters(prefix.rstrip("/")):
-            return
-        try:
-            entries = list(os.scandir(folder))
-        except OSError as error:
-            listing.unreadable[prefix.rstrip("/")] = str(error.strerror)
-            return
-        for entry in entries:
-            if entry.name[0] == ".":
-                name = icloud.stands_for(entry.name)
-                if name and not os.path.lexists(os.path.join(folder, name)):
-                    listing.unreadable[prefix + from_disk(name)] = icloud.REASON
-                    listing.evicted.append(prefix + from_disk(name))
-                continue
-            path = prefix + from_disk(entry.name)
-            try:
-                if "\ufffd" in path and "\ufffd" not in entry.name:
-                    listing.unreadable[path] = "its name is not UTF-8"
-                elif entry.is_file():
-                    status = entry.stat()
-                    created = getattr(status, "st_birthtime", status.st_mtime)
-                    listing.files[path] = FileInfo(status.st_size, status.st_mtime_ns, created)
-                elif entry.is_dir(follow_symlinks=False):
-                    self._walk(entry.path, path + "/", listing, trees, enters)
-                elif entry.is_dir():
-                    # Like Obsidian, follow a link only to a folder apart from those walked.
-                    real = Path(entry.path).resolve()
-                    if not any(real.is_relative_to(t) or t.is_relative_to(real) for t in trees):
-                        self._walk(entry.path, path + "/", listing, (*trees, real), enters)
-            except FileNotFoundError:
-                continue
-            except OSError as error:
-                listing.unreadable[path] = str(error.strerror)
 
 
 def _not_found(name: str, near: str = "") -> NotFound:

@@ -17,10 +17,11 @@ from vaultos.index.build.store import Entry, Store, id_of
 from vaultos.index.build.worker import LARGEST_NOTE, Parsed, Worker, prepared
 from vaultos.index.types import Progress
 from vaultos.vault import paths
+from vaultos.vault.folder import Listing
 from vaultos.vault.mount import check_present
 from vaultos.vault.origins import transcript_profile
 from vaultos.vault.paths import FileInfo
-from vaultos.vault.vault import MAX_NOTE_BYTES, Listing, Vault
+from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 
 EXCLUDED = "It is among Obsidian's excluded files."
 ON_PURPOSE = (EXCLUDED, TOOL_FOLDER)

@@ -23,7 +23,7 @@ from vaultos.index.build.store import (
 )
 from vaultos.index.vectors.embedders import Embedder, EmbedderError
 from vaultos.vault.hiding import Hiding
-from vaultos.vault.scope import strictest_scope
+from vaultos.vault.permissions import strictest_scope
 from vaultos.vault.vault import Vault
 
 if TYPE_CHECKING:

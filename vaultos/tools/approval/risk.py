@@ -11,10 +11,9 @@ from pathlib import Path
 from vaultos.errors import Forbidden, Unreadable, VaultosError
 from vaultos.tools.tool import ToolContext
 from vaultos.vault import paths
-from vaultos.vault.edits.checks import requests_in
+from vaultos.vault.edits.checks import exposes_attachment, requests_in
 from vaultos.vault.edits.plan import Change, Plan
-from vaultos.vault.hiding import Hiding
-from vaultos.vault.scope import read_scope, strict_properties
+from vaultos.vault.permissions import read_scope, strict_properties
 from vaultos.vault.syntax.active_content import live_parts
 from vaultos.vault.syntax.merge import differences
 from vaultos.vault.vault import Vault
@@ -117,7 +116,7 @@ def permission_change(vault: Vault, plan: Plan) -> str:
         return "It changes the agent's instructions, settings or permissions."
     if plan.exposes or _changes_readers(vault.scoped(None), plan):
         return "It changes which profiles may read a note."
-    if vault.scope and Hiding(vault).is_exposed_by(plan):
+    if vault.scope and exposes_attachment(vault, plan):
         return "It would let this profile read a file that only hidden notes use."
     return ""
 

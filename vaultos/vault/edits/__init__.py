@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import datetime
 from difflib import get_close_matches
 
-from vaultos.errors import Conflict, EditRefused
+from vaultos.errors import Conflict, EditRefused, NotFound
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.checks import defuse, requests_in
@@ -50,8 +50,10 @@ def create_from_template(
 ) -> Plan:
     """`content` follows the template's text, and its properties join the template's."""
     path = _note_path(vault, path)
-    source, given = templates.find_template(vault, template), Note(path, content)
-    note = Note(path, templates.render(vault, source, given.title, when or local_now(vault)))
+    source, given = _find_template(vault, template), Note(path, content)
+    note = Note(
+        path, templates.render(vault.obsidian, source, given.title, when or local_now(vault))
+    )
     _check_structure(Note(path, ""), given)
     for key, value in given.properties.items():
         note = Note(path, properties.with_property(note, key, value))
@@ -166,6 +168,20 @@ def open_note(vault: Vault, path: str, any_text: bool = False) -> Note:
     if not any_text and not paths.is_note(path):
         raise EditRefused(f"{path} is not a Markdown note. Replace exact text in it instead.")
     return vault.read(path)
+
+
+def _find_template(vault: Vault, name: str) -> Note:
+    """By its name in the templates folder, or else as any note."""
+    folder = vault.obsidian.text("templates", "folder").strip("/")
+    inside = paths.clean(f"{folder}/{paths.with_md(name.strip())}")
+    try:
+        return vault.read(inside if vault.can_read(inside) else vault.find(name))
+    except NotFound as error:
+        names = (
+            [paths.without_md(p[len(folder) + 1 :]) for p in vault.files(folder)] if folder else []
+        )
+        known = f"There are: {', '.join(names[:30])}." if names else "Give the path of a note."
+        raise NotFound(f"There is no template '{name}'. {known}") from error
 
 
 def _note_path(vault: Vault, path: str) -> str:

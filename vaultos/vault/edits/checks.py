@@ -9,6 +9,7 @@ from pathlib import Path
 from vaultos.errors import Conflict, DiskFault, EditRefused, Forbidden, Unreadable, VaultosError
 from vaultos.vault import icloud, mount, paths
 from vaultos.vault.edits.plan import Change, Plan, as_text
+from vaultos.vault.hiding import Hiding, is_user, targets_in
 from vaultos.vault.syntax.blocks import Task
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.syntax.merge import merge
@@ -162,6 +163,22 @@ def prepare_change(vault: Vault, change: Change, vacated: set[str], trusted: boo
         return change
     before = still_open(change.base) if change.before is None else change.before
     return replace(change, after=defuse(vault, change.path, before, change.after))
+
+
+def exposes_attachment(vault: Vault, plan: Plan) -> bool:
+    """Whether it may show a hidden attachment in a visible note, or take over the links to one."""
+    names: set[str] = set()
+    for change in plan.visible:
+        if change.kind in ("create", "move") and paths.is_attachment(change.path):
+            names.add(change.path)
+        if not is_user(change.path) or change.kind == "delete":
+            continue
+        after = vault.read_bytes(change.source) if change.after is None else change.after
+        before = b"" if change.moved_from else change.before or b""
+        new = targets_in(change.path, after).items() - targets_in(change.path, before).items()
+        if change.moved_from or not paths.is_within(change.path, paths.AGENT):
+            names.update(target for target, is_shown in new if is_shown)
+    return Hiding(vault).hides_any_named(names)
 
 
 def _check_needs_no_approval(vault: Vault, plan: Plan) -> None:

@@ -46,7 +46,7 @@ def create_daily(vault: Vault, when: datetime | None = None) -> Plan:
     if name := vault.obsidian.text("daily-notes", "template"):
         try:
             template = vault.read(vault.find(name))
-            text = templates.render(vault, template, Note(path, "").title, when)
+            text = templates.render(vault.obsidian, template, Note(path, "").title, when)
         except (NotFound, Unreadable):
             warnings.append(f"The daily note's template, {name}, cannot be read and was not used.")
             # The person would go on to write in it, trusting it to be as private as every other.

@@ -8,10 +8,11 @@ from vaultos.errors import NotFound
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.folder import Enters, Listing
 from vaultos.vault.hiding import Hiding
 from vaultos.vault.paths import FileInfo
 from vaultos.vault.scope import Scope
-from vaultos.vault.vault import MAX_NOTE_BYTES, Enters, Listing, Vault
+from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 
 
 @dataclass

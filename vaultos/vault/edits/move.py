@@ -10,7 +10,7 @@ from vaultos.errors import EditRefused, NotFound, Unreadable, VaultosError
 from vaultos.vault import icloud, paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change, Plan
-from vaultos.vault.scope import read_scope, strict_properties
+from vaultos.vault.permissions import read_scope, strict_properties
 from vaultos.vault.syntax import yaml12
 from vaultos.vault.syntax.canvas import is_canvas
 from vaultos.vault.syntax.inline import Link

@@ -13,8 +13,9 @@ from vaultos.errors import DiskFault, VaultosError
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change
-from vaultos.vault.hiding import LOCAL_TRASH
+from vaultos.vault.hiding import LOCAL_TRASH, is_private, is_user, targets_in
 from vaultos.vault.journal import appenders, files
+from vaultos.vault.permissions import denied_anywhere
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
@@ -180,9 +181,6 @@ def _hiding_folder(vault: Vault, path: str) -> str | None:
 
     None for any other file. A denied note keeps its folder, since that is what hides it.
     """
-    from vaultos.vault.hiding import is_private, is_user, targets_in
-    from vaultos.vault.scope import denied_anywhere
-
     file = vault.locate(path)
     if not is_user(path) or not file.is_file() or not targets_in(path, data := file.read_bytes()):
         return None

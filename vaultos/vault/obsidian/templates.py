@@ -3,12 +3,10 @@
 import re
 from datetime import datetime, timedelta
 
-from vaultos.errors import NotFound
-from vaultos.vault import paths
 from vaultos.vault.obsidian.moment import format_moment
+from vaultos.vault.obsidian.settings import ObsidianSettings
 from vaultos.vault.syntax import yaml12
 from vaultos.vault.syntax.note import Note
-from vaultos.vault.vault import Vault
 
 _VARIABLE = re.compile(
     r"\{\{\s*(title|date|time|yesterday|tomorrow)\s*(?::([^{}\r\n]{0,200}))?\}\}", re.IGNORECASE
@@ -17,23 +15,9 @@ _STAND_IN = re.compile(r"vaultosvariable\d+x")
 _DAYS_AWAY = {"yesterday": -1, "tomorrow": 1}
 
 
-def find_template(vault: Vault, name: str) -> Note:
-    """By its name in the templates folder, or else as any note."""
-    folder = vault.obsidian.text("templates", "folder").strip("/")
-    inside = paths.clean(f"{folder}/{paths.with_md(name.strip())}")
-    try:
-        return vault.read(inside if vault.can_read(inside) else vault.find(name))
-    except NotFound as error:
-        names = (
-            [paths.without_md(p[len(folder) + 1 :]) for p in vault.files(folder)] if folder else []
-        )
-        known = f"There are: {', '.join(names[:30])}." if names else "Give the path of a note."
-        raise NotFound(f"There is no template '{name}'. {known}") from error
-
-
-def render(vault: Vault, template: Note, title: str, when: datetime) -> str:
-    dates = vault.obsidian.text("templates", "dateFormat", "YYYY-MM-DD")
-    times = vault.obsidian.text("templates", "timeFormat", "HH:mm")
+def render(settings: ObsidianSettings, template: Note, title: str, when: datetime) -> str:
+    dates = settings.text("templates", "dateFormat", "YYYY-MM-DD")
+    times = settings.text("templates", "timeFormat", "HH:mm")
 
     def expand(found: re.Match[str]) -> str:
         name = found[1].lower()

@@ -100,7 +100,7 @@ class _Tokens(list["Token"]):
 
 
 def _too_many(path: str) -> Unreadable:
-    return Unreadable(f"{path} has more than {MAX_BLOCKS:,} blocks and table cells. Split it up.")
+    return Unreadable(f"has more than {MAX_BLOCKS:,} blocks and table cells. Split it up.", path)
 
 
 def parse(body: str, first_line: int, path: str = "The text") -> Structure:

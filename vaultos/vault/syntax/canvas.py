@@ -25,7 +25,7 @@ def read_canvas(path: str, data: bytes) -> Canvas:
         items = [*(document.get("nodes") or []), *(document.get("edges") or [])]
         texts = [{k: v for k, v in item.items() if isinstance(v, str)} for item in items]
     except (ValueError, AttributeError, TypeError, RecursionError) as error:
-        raise Unreadable(f"{path} is not a valid canvas: {error}") from error
+        raise Unreadable(f"is not a valid canvas: {error}", path) from error
     return Canvas(
         cards=[item["text"] for item in texts if item.get("text")],
         labels=[item["label"] for item in texts if item.get("label")],

@@ -35,11 +35,11 @@ class Note:
     def from_bytes(cls, path: str, data: bytes) -> "Note":
         # Without its mark, UTF-16 is often valid UTF-8, with a NUL in every space and Latin letter.
         if b"\0" in data and len(_WIDE.findall(data, 0, 2000)) >= max(len(data[:2000]) // 50, 2):
-            raise Unreadable(f"{path} is UTF-16, not UTF-8 text. Save it as UTF-8.")
+            raise Unreadable("is UTF-16, not UTF-8 text. Save it as UTF-8.", path)
         try:
             return cls(path, data.decode("utf-8"))
         except UnicodeDecodeError as error:
-            raise Unreadable(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+            raise Unreadable("is not UTF-8 text. Save it as UTF-8.", path) from error
 
     def encode(self, text: str | None = None) -> bytes:
         """The file's bytes, or what they would be with `text` in place of its own."""
