@@ -83,7 +83,7 @@ def test_it_holds_at_once_and_an_ordinary_read_lists_nothing(make_vault, monkeyp
     os.utime(vault.root / "Knee.md", (1, 1))
     assert sees(vault, SCAN)
     with monkeypatch.context() as patch:
-        patch.delattr(Vault, "scan")
+        patch.setattr(Vault, "scan", None)
         assert all(map(vault.scoped(SCOPE).can_read, (SCAN, "Knee.md")))
     assert not sees(make_vault({"Knee.md": PRIVATE + "![[my scan.png]]"}), SCAN)
     assert sees(make_vault({"Knee.md": PRIVATE}), SCAN)

@@ -1,4 +1,4 @@
-"""What plugs into the loop, the model among it, and what a door supplies."""
+"""The interfaces that the loop depends on: the model, tools, limits, memory and the person."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,6 +31,8 @@ Failure = Literal[
 
 
 class Tools(Protocol):
+    """The tools of one turn, as the loop sees them."""
+
     @property
     def specs(self) -> tuple[ToolSpec, ...]: ...
 
@@ -38,13 +40,15 @@ class Tools(Protocol):
         """Whether it may run beside others, as a read may."""
 
     async def run(self, call: ToolCall) -> ToolFinished:
-        """A failure comes back as an error result."""
+        """Run a call. A failure comes back as an error result."""
 
     def recover(self, call: ToolCall) -> ToolResult:
         """What became of a call whose result was never recorded. It is not run again."""
 
 
 class MemoryProvider(Protocol):
+    """A source of recalled context, which is also shown each finished turn."""
+
     async def prefetch(
         self, text: str, history: Sequence[Message], tokens: int
     ) -> Sequence[Context]:
@@ -55,12 +59,16 @@ class MemoryProvider(Protocol):
 
 
 class Compactor(Protocol):
+    """Summarises the messages that no longer fit in the context window."""
+
     async def summarise(self, earlier: str, messages: Sequence[Message], tokens: int) -> str:
         """One summary, of at most `tokens`, for an earlier summary and the messages after it."""
 
 
 @dataclass(frozen=True)
 class Approval:
+    """A request for the person to allow something."""
+
     kind: Literal["change", "permissions", "command", "fetch", "tool"]
     title: str
     reason: str  # why this needs asking
@@ -72,10 +80,10 @@ class Approval:
 
 
 class Person(Protocol):
-    """Somebody at an authenticated door. Jobs and pipes have nobody."""
+    """The person at an authenticated front end, who can be asked. Jobs and pipes have none."""
 
     async def approve(self, request: Approval) -> bool | None:
-        """None if no answer came, which is as if there were nobody to ask."""
+        """Ask for approval. None means that no answer came, as if there were nobody to ask."""
 
     async def answer(self, question: str, choices: Sequence[str]) -> str: ...
 
@@ -84,13 +92,18 @@ Limit = Literal["max_steps", "budget"]
 
 
 class Limits(Protocol):
+    """The limits on a turn's steps and cost."""
+
     async def take_step(self) -> Limit | None:
         """Count one more model call, or name the limit that forbids it."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """Every call in `messages` has its result straight after it, and images hold their bytes."""
+    """One request to a model.
+
+    Every call in `messages` has its result straight after it, and images hold their bytes.
+    """
 
     system: str
     messages: Sequence[Message]
@@ -100,6 +113,8 @@ class Request:
 
 
 class ModelError(VaultosError):
+    """A model's request failed. `kind` says how, the same for every provider."""
+
     def __init__(self, kind: Failure, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.kind = kind
@@ -107,9 +122,11 @@ class ModelError(VaultosError):
 
 
 class Model(Protocol):
+    """A language model, as the loop sees it."""
+
     @property
     def name(self) -> str:
-        """provider/id"""
+        """The model's name, as provider/id."""
 
     @property
     def context_window(self) -> int: ...

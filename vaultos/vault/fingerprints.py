@@ -1,4 +1,4 @@
-"""Follows a file that was moved or renamed behind our back, by a fingerprint of what it was."""
+"""Finds a file that was moved or renamed outside vaultos, by a fingerprint taken earlier."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ from vaultos.vault import paths
 from vaultos.vault.paths import FileInfo
 from vaultos.vault.vault import Vault
 
-_LINES = 3  # of each, how it begins and how it ends
+_LINES = 3  # lines sampled; of each, the first and the last words are hashed
 _WORDS = 3
 _LARGEST = 200 * 2**20  # as a transcript may be
 # Templates and transcripts are full of these: headings, quotations, properties, open tasks.
@@ -24,12 +24,16 @@ _SPELLED = re.compile(r"([0-9a-f]*)-([0-9a-f]+)-([0-9a-f]+)-([0-9a-f]+)-([0-9a-f
 
 
 class Fingerprint(NamedTuple):
-    """A rename keeps all of it. An edit keeps most of the marks, and if in place, the inode."""
+    """What identifies a file apart from its path: hashes of its content, and its inode.
 
-    whole: str = ""  # a hash of the text, or of another file's size
-    changed: int = 0  # in seconds
+    A rename keeps all of it. An edit keeps most of the line hashes, and if made in place, the
+    inode.
+    """
+
+    whole: str = ""  # a hash of the text or, for any other kind of file, of its size
+    changed: int = 0  # the modification time, in seconds
     inode: int = 0
-    birth: int = 0  # since inodes are used again
+    birth: int = 0  # the creation time, since inodes are reused
     marks: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -37,7 +41,7 @@ class Fingerprint(NamedTuple):
 
 
 def fingerprint(vault: Vault, path: str) -> str:
-    """Empty if there is no such file."""
+    """The file's `Fingerprint` as a string. Empty if there is no such file."""
     vault = Vault(vault.root)
     try:
         file, data = vault.locate(path), _content(vault, path)
@@ -50,7 +54,7 @@ def fingerprint(vault: Vault, path: str) -> str:
 
 
 def fingerprint_of_text(text: str) -> str:
-    """For a note of which only this part is known."""
+    """The fingerprint of a note of which only this part is known."""
     return str(Fingerprint(marks=_telling_marks(text.encode(errors="replace"))))
 
 
@@ -64,9 +68,9 @@ class Moves:
         self._vault = Vault(vault.root)
 
     def places(self, path: str, fingerprint: str) -> list[str]:
-        """Where the file is now; nowhere if it was deleted, or changed past knowing.
+        """The paths at which the file may be now. Empty if it was deleted, or changed too much.
 
-        Without a fingerprint, only its name can tell.
+        Without a fingerprint, only its name is used.
         """
         was, is_here = _parsed(fingerprint), self._vault.can_read(path)
         if not (was.whole or was.marks):
@@ -84,7 +88,7 @@ class Moves:
         return named or (found if len(found) == 1 or most > 1 else [])
 
     def has_changed(self, path: str, fingerprint: str) -> bool:
-        """Whether some of what the file held may have left it."""
+        """Whether some of the text that the file held may no longer be in it."""
         was = _parsed(fingerprint)
         return bool(was.marks) and self._share(path, was) < 1
 
@@ -106,7 +110,10 @@ class Moves:
         return False
 
     def _shares(self, path: str, was: Fingerprint) -> dict[str, float]:
-        """A file that has not changed since cannot be it, edited: that is a template or a twin."""
+        """`_share` for each file that was modified since the fingerprint was taken.
+
+        An older file cannot be the edited one: it is a template or a duplicate.
+        """
         shares = {}
         for other, info in self._files.items():
             # Records quote notes, and are the largest files by far.
@@ -139,7 +146,7 @@ def _parsed(text: str) -> Fingerprint:
 
 
 def _share(hashes: tuple[str, str], was: Fingerprint) -> float:
-    """Of the marks. It is 2 for the very same content."""
+    """The share of the fingerprint's line hashes that a file has; 2 if it is identical."""
     if was.whole and hashes[0] == was.whole:
         return 2
     return sum(mark in hashes[1] for mark in was.marks) / max(len(was.marks), 1)
@@ -151,7 +158,7 @@ def _known_hashes(root: Path, path: str, version: FileInfo) -> tuple[str, str]:
 
 
 def _hashes(vault: Vault, path: str) -> tuple[str, str]:
-    """Of the whole, and the marks of all of its lines."""
+    """The hash of the whole file, and the line hashes of all its lines in one string."""
     try:
         data = _content(vault, path)
     except (VaultosError, OSError):
@@ -160,14 +167,14 @@ def _hashes(vault: Vault, path: str) -> tuple[str, str]:
 
 
 def _content(vault: Vault, path: str) -> bytes:
-    """A file that is no text may be large, so its size and kind stand for it."""
+    """The bytes to hash. A file that is not text may be large, so its size and type stand in."""
     if paths.is_text(path):
         return vault.read_bytes(path, _LARGEST)
     return f"{vault.locate(path).stat().st_size}{Path(path).suffix}".encode()
 
 
 def _telling_marks(data: bytes) -> tuple[str, ...]:
-    """Of the longest lines of prose, or of any lines if there is none."""
+    """The line hashes of the longest lines of prose, or of any lines if there is no prose."""
     lines = set(map(bytes.strip, data.splitlines())) - {b"", b"---"}
     prose = [line for line in lines if not _FRAME.match(line)]
     return _marks(sorted(prose or lines, key=lambda line: (-len(line), line))[:_LINES])

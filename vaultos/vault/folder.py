@@ -18,6 +18,8 @@ Enters = Callable[[str], bool]  # whether a scan goes into this folder
 
 
 class Listing(NamedTuple):
+    """The result of a scan: the files found, and what could not be read."""
+
     files: dict[str, FileInfo]
     unreadable: dict[str, str]  # path and reason; what lies below is unknown, not deleted
     evicted: list[str]  # those of `unreadable` that iCloud has not downloaded
@@ -34,7 +36,7 @@ class VaultFolder:
 
     @cached_property
     def obsidian(self) -> ObsidianSettings:
-        """Read once for this object; a long-lived reader makes a new one to see changes."""
+        """Obsidian's settings, read once. A long-lived reader makes a new object to see changes."""
         return ObsidianSettings(self.root)
 
     def url(self, path: str, heading: str = "") -> str:

@@ -1,4 +1,4 @@
-"""The files that one reader sees and the links between them, kept for the length of one query."""
+"""The link graph of the files that one reader may see."""
 
 import logging
 import re
@@ -20,13 +20,15 @@ log = logging.getLogger(__name__)
 
 
 class Edge(NamedTuple):
+    """One link, and the file that it resolves to."""
+
     link: Link
     line: int  # 0 on a canvas
     to: str | None  # None if the file is missing or hidden: the two look the same
 
 
 class Graph:
-    """Each file is read when it is first needed."""
+    """A vault's notes and links, for the length of one query. Files are read when first needed."""
 
     def __init__(self, vault: Vault) -> None:
         self.vault = vault
@@ -37,7 +39,7 @@ class Graph:
         self._edges: dict[str, list[Edge]] = {}
 
     def note(self, path: str) -> Note | None:
-        """None for an attachment, and for a note that cannot be read."""
+        """The parsed note. None for an attachment, and for a note that cannot be read."""
         if path not in self._notes:
             self._notes[path] = None
             try:
@@ -65,7 +67,7 @@ class Graph:
 
     @cached_property
     def backlinks(self) -> dict[str, list[str]]:
-        """For every file that has any. This parses the whole vault."""
+        """The files that link to each file. This parses the whole vault."""
         sources = defaultdict(list)
         for source in self.files:
             for target in self.targets(source):
@@ -73,7 +75,7 @@ class Graph:
         return dict(sources)
 
     def backlinks_of(self, path: str) -> list[str]:
-        """For one file. Only notes that hold a word of its name are parsed."""
+        """The files that link to one file. Only notes that hold a word of its name are parsed."""
         words = re.findall(r"\w+", paths.fold(paths.title_of(path)))
         word = max(words, key=len, default="")
         return [s for s in self.files if self._may_spell(s, word) and path in self.targets(s)]

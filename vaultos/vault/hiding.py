@@ -1,4 +1,7 @@
-"""What is hidden on account of other files: a hidden file's copies, and its attachments."""
+"""Hides files on account of other files: copies of a hidden file, and its attachments.
+
+An attachment is hidden if hidden notes refer to it and no visible note shows it.
+"""
 
 import os
 import re
@@ -24,7 +27,8 @@ if TYPE_CHECKING:
 
 
 _HEAD_BYTES = 1024 * 1024  # more than any front matter
-# A link's target changes without an edit when a nearer file takes its name.
+# How long a scan is trusted. A link's target can change without an edit, when a nearer file takes
+# its name.
 _TRUSTED_SECONDS = 30
 
 # Wider than Obsidian's links, since HTML, properties and plugins' blocks show files too.
@@ -41,13 +45,16 @@ _FILE = re.compile(r"[^:]*\.\w{1,10}")
 _NOT_SHOWN = re.compile(r"(```|~~~|%%).*?\1|<!--.*?(?:-->|\Z)|`[^`\n]++`", re.DOTALL)
 
 _MOST_BYTES = 64 * 2**20
-_SETTLED_NS = 2_000_000_000  # a file this fresh can change again within one tick of its clock
+_SETTLED_NS = 2_000_000_000  # a file this new can change again without its mtime changing
 
 LOCAL_TRASH = ".trash"
 
 
 class Hiding:
-    """One look at the vault, which keeps its verdicts. Make one for each read, list or search."""
+    """Decides whether a file is hidden as a copy or an attachment of hidden notes.
+
+    It caches its answers, so make one for each read, listing or search.
+    """
 
     def __init__(
         self,
@@ -56,7 +63,7 @@ class Hiding:
         denies: Callable[[str], bool] | None = None,
         files: Mapping[str, FileInfo] | None = None,
     ) -> None:
-        """The two tests of a path are the scope's by default. `files` saves a scan."""
+        """`permits` and `denies` default to those of the vault's scope. `files` saves a scan."""
         scope = vault.scope
         self._vault, self._files = vault, files
         self._permits = permits or (scope.permits_reading if scope else lambda path: True)
@@ -70,7 +77,7 @@ class Hiding:
         return self.copies_hidden(path)
 
     def copies_hidden(self, path: str) -> bool:
-        """A copy may come from a device that `private` had not reached yet."""
+        """Whether it is a copy of a hidden file. It may predate the original's `private` mark."""
         if not (origins := sync_copies.origins(path)):
             return False
         if any(
@@ -92,7 +99,8 @@ class Hiding:
 
     def _hides_attachment(self, path: str) -> bool:
 
-        # One open user settles it. Only to know that there is none must the vault be listed.
+        # One visible referrer settles it. Only to learn that there is none must the vault be
+        # scanned.
         known = uses_in(self._vault)
         if not self._is_surveyed and time.monotonic() - known.surveyed < _TRUSTED_SECONDS:
             for use in known.of(path):
@@ -114,15 +122,22 @@ class Hiding:
             return not isinstance(error, FileNotFoundError)
 
     def _copies_secret(self, path: str) -> bool:
-        """A text file can be private, whoever uses its copy. A second `scan 2.pdf` cannot."""
+        """Whether it is a copy of a hidden text file, which stays hidden whoever refers to it.
+
+        This does not hold for other files: a `scan 2.pdf` that a visible note shows is visible.
+        """
         return paths.is_text(path) and self.copies_hidden(path)
 
     def _vouches(self, use: "Use") -> bool:
-        """The agent's own notes do not: a fact cites the file that it was learned from."""
+        """Whether this use makes the attachment visible.
+
+        A use in the agent's own notes never does: a fact cites the file that it was learned from.
+        """
         is_own = paths.is_within(use.user, paths.AGENT)
         return use.is_shown and not is_own and self._is_open(use.user)
 
     def _claims(self, use: "Use") -> bool:
+        """Whether this use hides the attachment, unless another use reveals it."""
         if paths.is_within(use.user, paths.AGENT):
             return self._is_secret(use.user)
         return not self._is_open(use.user)
@@ -141,7 +156,7 @@ class Hiding:
         return self._open[user]
 
     def _is_secret(self, path: str) -> bool:
-        """Denied, private, or an attachment of such notes alone."""
+        """Whether it is denied, private, or an attachment of such notes alone."""
         if self._denies(path):
             return True
         if paths.is_attachment(path) and self._hides_attachment(path):
@@ -177,7 +192,7 @@ def is_private_file(vault: "Vault", path: str) -> bool:
 
 
 def is_private(data: bytes) -> bool:
-    """Also of what is no readable note, such as UTF-16, since its name can leak."""
+    """Whether these bytes are a private note, even in UTF-16, as its name alone can leak."""
     if b"\0" in data[:8]:
         data = data.replace(b"\0", b"").lstrip(b"\xff\xfe")
     if not data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"---"):
@@ -189,22 +204,23 @@ def is_private(data: bytes) -> bool:
     return Note("", data.decode("utf-8", errors="replace")).private
 
 
-# Which notes use which attachments, remembered for as long as the process lives.
-
-
 class Use(NamedTuple):
+    """One note's reference to an attachment."""
+
     user: str  # a note or a canvas
     is_shown: bool  # False if it is named only in code, a comment or the agent's answer
 
 
 class _Read(NamedTuple):
+    """What was read from one note or canvas."""
+
     stamp: tuple[int, int] | None
     targets: dict[str, bool]
-    says_private: bool  # it holds the word, and so is worth a look
+    says_private: bool  # it contains the word "private", and so needs a closer look
 
 
 def is_user(path: str) -> bool:
-    """A record only cites what was read."""
+    """Whether its links count as uses: a note or a canvas, but no record, which only cites."""
     is_record = path[:5].lower() == "agent" and paths.is_record(path)
     return (paths.is_note(path) or is_canvas(path)) and not is_record
 
@@ -239,7 +255,10 @@ def _files(names: Iterable[str]) -> list[str]:
 
 
 class Uses:
-    """One vault's. It holds what notes say, and never who may see them, which is asked anew."""
+    """Which notes of one vault refer to which attachments, cached for the life of the process.
+
+    It holds only what notes say. Who may see them is decided anew each time.
+    """
 
     def __init__(self) -> None:
         self.surveyed = float("-inf")  # when, by the monotonic clock
@@ -251,11 +270,14 @@ class Uses:
         self._lock = threading.Lock()
 
     def of(self, attachment: str) -> list[Use]:
-        """As of the last survey."""
+        """The uses of an attachment, as of the last update."""
         return self._users.get(paths.loosest(attachment), [])
 
     def trashed_users(self, attachment: str) -> list[str]:
-        """By its name alone, since a note's relative links lead nowhere from the trash."""
+        """The trashed notes that name it.
+
+        Only names count, as relative links break in the trash.
+        """
         return self._trashed_users.get(paths.fold(paths.name_of(attachment)), [])
 
     def named(self, name: str) -> list[str]:
@@ -275,7 +297,7 @@ class Uses:
             return False
 
     def survey(self, vault: "Vault", files: Mapping[str, FileInfo]) -> None:
-        """Take in the whole vault's files. Only those that have changed are read."""
+        """Update from a listing of the whole vault. Only the files that have changed are read."""
         with self._lock:
             read = _read_users(vault, files, self._read)
             self._trashed = _read_users(vault, files_in_trash(vault), self._trashed)

@@ -7,12 +7,13 @@ from vaultos.errors import Unreadable
 from vaultos.vault import paths
 from vaultos.vault.folder import VaultFolder
 
-# How the note starts that takes an evicted one's captures. Nobody can see if that one is private.
+# The start of a fallback note, which takes the captures of an evicted one. It is private, because
+# the evicted note may be.
 LANDING_TEXT = "---\nprivate: true\n---\n"
 
 
 class Evicted(Unreadable):
-    """The file exists, but not on this device. Another of its name would conflict with it."""
+    """The file is in iCloud, but not on this device. A new file of its name would conflict."""
 
     def __init__(self, path: str) -> None:
         super().__init__(
@@ -38,7 +39,7 @@ def check_here(vault: VaultFolder, path: str) -> None:
 
 
 def landing(vault: VaultFolder, path: str) -> tuple[str, str]:
-    """Where a capture for that note goes, and what to tell the person if that is beside it."""
+    """The note for a capture meant for `path`, and a warning if that is a fallback beside it."""
     if not (away := evicted(vault, path)):
         return path, ""
     stem = paths.name_of(path)[: -len(".md")]

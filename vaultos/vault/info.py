@@ -1,4 +1,4 @@
-"""What a note says about itself, and how it is joined to the rest of the vault."""
+"""`note info`: a note's properties, tags, headings, links and backlinks."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,8 @@ from vaultos.vault.vault import Vault
 
 @dataclass(frozen=True)
 class NoteInfo:
+    """A note's metadata, and its links in both directions."""
+
     path: str
     properties: dict[str, Any]
     tags: list[str]  # without `#`
@@ -44,7 +46,7 @@ class NoteInfo:
 
 
 def note_info(vault: Vault, path: str) -> NoteInfo:
-    """`path` is a vault path or a link name. A canvas or an attachment will do too."""
+    """Describe a note, a canvas or an attachment. `path` is a vault path or a link name."""
     path = vault.find(path)
     note = vault.read(path) if paths.is_note(path) else Note(path, "")
     graph = Graph(vault)

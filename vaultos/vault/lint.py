@@ -1,4 +1,4 @@
-"""The vault's health. Nothing here changes a file."""
+"""`lint`: finds broken links, invalid front matter, sync conflicts, duplicates and orphans."""
 
 import posixpath
 import re
@@ -31,7 +31,7 @@ KINDS = {
     "orphan": "Orphans",
 }
 
-_NAME_CUTOFF = 0.8  # one slip in five characters
+_NAME_CUTOFF = 0.8  # one typo in five characters
 _ANCHOR_CUTOFF = 0.6
 _SEPARATORS = re.compile(r"[\s_-]+")
 
@@ -43,6 +43,8 @@ _BUCKET_SIZE = 10
 
 @dataclass(frozen=True)
 class Problem:
+    """One finding of `lint`. `kind` is a key of `KINDS`."""
+
     kind: str
     path: str
     message: str
@@ -79,7 +81,7 @@ def lint(vault: Vault, kinds: Sequence[str] = (), folder: str = "") -> list[Prob
     ]
     if "unreadable" not in wanted:
         graph.warn_of_unreadable()
-    # A likely target is what makes a broken link worth a look: many others are notes yet to write.
+    # Broken links with a likely target come first: many others are just notes yet to be written.
     return sorted(problems, key=lambda p: (list(KINDS).index(p.kind), not p.suggestion, p.path))
 
 
@@ -97,7 +99,7 @@ def report(problems: Sequence[Problem], limit: int = 0) -> str:
 
 
 def _is_writing(graph: Graph, path: str) -> bool:
-    """Not a record, a template or an excluded file, where loose ends are expected."""
+    """Whether to check it. Records, templates and excluded files are expected to be untidy."""
     obsidian = graph.vault.obsidian
     return not (paths.is_record(path) or obsidian.is_template(path) or obsidian.is_excluded(path))
 
@@ -153,7 +155,7 @@ def _links(graph: Graph) -> Iterator[Problem]:
 
 
 def _all_links(graph: Graph, path: str) -> Iterator[tuple[Link, int, str | None, str]]:
-    """Each with its line, its file and how to show it. Those outside Obsidian's graph come too."""
+    """Each link, also outside Obsidian's graph, with its line, its file and its display text."""
     for link, line, to in graph.edges(path):
         markdown = f"[{link.shown}]({_address(link)})"
         yield link, line, to, wikilink(link._replace(shown="")) if link.wiki else markdown
@@ -215,16 +217,13 @@ _CHECKS: dict[str, Callable[[Graph], Iterator[Problem]]] = {
 }
 
 
-# What a broken link most likely meant.
-
-
 class Suggester:
-    """Suggestions are whole wikilinks, or empty when nothing is close."""
+    """Suggests what a broken link most likely meant: a whole wikilink, or nothing."""
 
     def __init__(self, graph: Graph) -> None:
         self._resolver = graph.resolver
         self._aliases: dict[str, str] = {}
-        # A date or a number that differs is another note, not a slip of the pen.
+        # A name with a different date or number is another note, not a typo.
         self._names: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
         for path in graph.files:
             if paths.is_record(path):

@@ -1,6 +1,7 @@
-"""Telling a vault whose drive is not mounted from one that its owner has emptied.
+"""Tells a vault whose drive is not mounted from one that its owner has emptied.
 
-A mount point is another folder than the one that held the notes, and it shows nothing.
+An unmounted drive leaves its mount point: an empty folder at the same path, but with another device
+and inode number than the folder that held the notes.
 """
 
 import os
@@ -17,7 +18,7 @@ from vaultos.errors import Unreadable, VaultosError
 _last_seen: dict[Path, str] = {}
 # For each vault, the mount point that was seen in its place with stray files in it.
 _littered: dict[Path, str] = {}
-# For each path that this process is tied to: whether another vault has come to stand there.
+# For each vault that this process is tied to: a test of whether another vault has taken its path.
 _replaced: dict[Path, Callable[[], bool]] = {}
 
 
@@ -40,7 +41,7 @@ def notice(root: Path, config: Config) -> None:
 
 
 def start_afresh(root: Path, config: Config) -> None:
-    """Take an empty folder for a new vault, unless the notes were on another drive."""
+    """Accept an empty folder as a new vault, unless the notes were on another drive."""
     notice(root, config)
     if is_away(root) and _last_seen.get(root, "").startswith(f"{root.stat().st_dev}:"):
         config.vaults.begin_anew(root)
@@ -49,7 +50,10 @@ def start_afresh(root: Path, config: Config) -> None:
 
 @contextmanager
 def tied_to(root: Path, config: Config) -> Iterator[None]:
-    """For whatever keeps a vault's queue or index open: another vault at its path is not it."""
+    """Inside this block, treat the vault as missing if another vault takes its path.
+
+    A long-lived process uses it so as not to apply one vault's queue or index to another.
+    """
     name, is_outermost = config.vaults.name_of(root), root not in _replaced
     _replaced.setdefault(root, lambda: config.vaults.name_of(root) != name)
     try:

@@ -1,4 +1,4 @@
-"""What a note is by its own marks, wherever it lies: a transcript, or somebody else's writing."""
+"""Recognises transcripts and outside text, such as clippings, wherever in the vault they lie."""
 
 import re
 from typing import TYPE_CHECKING
@@ -9,14 +9,14 @@ from vaultos.vault.folder import VaultFolder
 if TYPE_CHECKING:
     from vaultos.vault.syntax.note import Note
 
-HEAD_BYTES = 4096  # enough to tell a transcript by
+HEAD_BYTES = 4096  # enough to recognise a transcript
 
-# Not YAML's parser, since every note of a vault may be asked.
+# A regex and not the YAML parser, since this may run on every note of a vault.
 _PROPERTY = re.compile(r"""^(format|profile|device|started): *["']?(.*?)["' \r]*$""", re.MULTILINE)
 _CLIPPINGS = ("clippings", "readwise", "omnivore", "sources")  # folders, in lower case
 _ADDRESS = re.compile(r"https?://", re.IGNORECASE)
-# As capture writes a forward, a mail and a quotation. Below an embed, a quotation is one's own
-# voice message.
+# A forward, a mail or a quotation, as capture writes them. A quotation below an embed does not
+# count: it is the text of the person's own voice message.
 _CAPTURED = re.compile(
     r"^(?:- (?:.{0,30} )?|  )(?:Forwarded|Mail) from \S|^- >|^(?:- |  )(?!>|.*!\[).*\n  >",
     re.MULTILINE,
@@ -24,7 +24,7 @@ _CAPTURED = re.compile(
 
 
 def is_transcript(data: bytes) -> bool:
-    """By the properties that vaultos gave it."""
+    """Whether the note has the properties that vaultos gives a transcript."""
     return bool(_named_profile(data))
 
 
@@ -50,12 +50,12 @@ def _named_profile(data: bytes) -> str:
 
 
 def is_in_clippings(path: str) -> bool:
-    """For a file, such as a PDF, that can carry no mark."""
+    """Whether it lies in a folder of clippings. For a file such as a PDF, that is the only sign."""
     return any(folder in _CLIPPINGS for folder in paths.fold(path).split("/")[:-1])
 
 
 def is_outside_text(note: "Note") -> bool:
-    """Whether it is a clipping or an ingested source, or holds a forward."""
+    """Whether the note is a clipping or an ingested source, or holds a forwarded message."""
     is_source = note.get("type") == "source" or _ADDRESS.search(str(note.get("source") or ""))
     is_clipping = "clippings" in map(str.lower, note.tags) or is_in_clippings(note.path)
     return bool(is_source or is_clipping or _CAPTURED.search(note.body))

@@ -44,7 +44,7 @@ def fold(path: str) -> str:
 
 
 def loosest(path: str) -> str:
-    """The form in which macOS compares names. There, a long s opens the file that an s does."""
+    """The form in which macOS compares names. It folds more than `fold`: a long s equals an s."""
     return path.lower() if path.isascii() else fold(path.casefold())
 
 
@@ -61,12 +61,12 @@ def is_note(path: str) -> bool:
 
 
 def is_text(path: str) -> bool:
-    """A note, or a file that is read as one, though Obsidian does not link it by its bare name."""
+    """Whether it is read as a note: .md, .markdown or .txt. Only .md links by its bare name."""
     return is_note(path) or path[-9:].lower().endswith((".txt", ".markdown"))
 
 
 def is_attachment(path: str) -> bool:
-    """Any file but a note. A drawing is one, though its plugin keeps it as Markdown."""
+    """Whether it is any file but a note. An Excalidraw drawing is one, though it is Markdown."""
     return not is_note(path) or path[-14:].lower() == ".excalidraw.md"
 
 
@@ -139,7 +139,7 @@ def is_transcript(path: str) -> bool:
 
 
 def is_record(path: str) -> bool:
-    """Transcripts, runs and proposals: written by vaultos itself, never by the model."""
+    """Whether it is a record: a transcript, run or proposal, which the model never writes."""
     return profile_part(path)[1] in ("sessions", "runs", "proposals")
 
 
@@ -153,12 +153,12 @@ def is_skill_or_job(path: str) -> bool:
 
 
 def is_agent_internal(path: str) -> bool:
-    """The agent's settings and records, which ordinary search leaves out."""
+    """Whether it is one of the agent's settings or records, which ordinary search leaves out."""
     return is_record(path) or (sets_permissions(path) and is_within(path, AGENT))
 
 
 def from_disk(name: str) -> str:
-    """Names in a vault are UTF-8, whatever the locale says."""
+    """A name from the system as part of a vault path. It is read as UTF-8, whatever the locale."""
     if name.isascii():
         return name
     return unicodedata.normalize("NFC", os.fsencode(name).decode("utf-8", errors="replace"))
@@ -175,7 +175,7 @@ def name_on_disk(folder: Path, name: str) -> str:
 
 
 def as_listed(root: Path, file: Path) -> Path:
-    """On a disk that ignores case, a file also opens under names that no listing gives."""
+    """The file's path in the letter case that a listing gives, even if the disk ignores case."""
     found = root
     for name in file.relative_to(root).parts:
         may_differ = name != name.swapcase() and os.path.lexists(found / name.swapcase())
@@ -188,7 +188,7 @@ def _listed_name(folder: Path, name: str) -> str:
         listed = os.listdir(folder)
     except OSError:
         return to_disk(name)
-    # A folder can hold thousands, and a name in plain letters has only its case to differ in.
+    # A folder can hold thousands of files, and an ASCII name can differ only in case.
     folded = fold(name)
     near = (each for each in listed if not each.isascii() or each.lower() == folded)
     siblings = {from_disk(sibling): sibling for sibling in sorted(near)}
@@ -197,6 +197,8 @@ def _listed_name(folder: Path, name: str) -> str:
 
 
 class FileInfo(NamedTuple):
+    """A file's size and times, as a scan found them."""
+
     size: int
     mtime_ns: int
     created: float  # seconds; the modification time where the system keeps no other

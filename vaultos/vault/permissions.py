@@ -40,7 +40,7 @@ def read_scope(vault: Vault, profile: str, soul: Fields, linked: tuple[str, ...]
 
 
 def strict_properties(note: "Note") -> Fields:
-    """The properties of a note that sets permissions, where broken must never mean absent."""
+    """The properties of a note that sets permissions. Broken ones raise, and never read as none."""
     from vaultos.vault.syntax.frontmatter import looks_misplaced, misplaced_block
 
     if note.front_matter.error:
@@ -50,7 +50,8 @@ def strict_properties(note: "Note") -> Fields:
             f"{note.path}, line 1: properties must start with --- on the very first line, "
             "and end with another ---."
         )
-    # Without their dashes, with a phone's long ones, or in a second block that a template left.
+    # Properties may lack their dashes, have a phone's long ones, or be in a template's second
+    # block.
     could_be_astray = not note.front_matter.body_start or looks_misplaced(note.body)
     if could_be_astray and (stray := _SETTING.search(note.text, note.front_matter.body_start)):
         raise ConfigError(
@@ -61,7 +62,7 @@ def strict_properties(note: "Note") -> Fields:
 
 
 def strictest_scope(vault: Vault, linked: tuple[str, ...] = ()) -> Scope:
-    """It denies what any profile does, and while a SOUL.md is broken, everything."""
+    """A scope that denies what any profile denies, and everything while a SOUL.md is broken."""
     vault = vault.scoped(None)
     try:
         scopes = [
@@ -88,7 +89,8 @@ def _entries(vault: Vault, soul: Fields, key: str) -> tuple[str, ...] | None:
             whole = entries if _exists(vault, entries[0]) else []
             listed = re.findall(r"\[\[[^\[\]]*\]\]|[^,\s][^,]*", entries[0])
             parts = Fields({key: listed}, soul.where).texts(key)
-            if parts and all(_exists(vault, part) for part in parts):  # text for a list
+            # a comma-separated text in place of a list
+            if parts and all(_exists(vault, part) for part in parts):
                 # A new note with the whole text as its name must not lift a denial.
                 entries = [*whole, *parts] if key == "deny" or not whole else whole
         return tuple(_entry_path(vault, entry) for entry in entries)

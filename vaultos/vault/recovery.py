@@ -1,4 +1,7 @@
-"""What comes before any use of a vault. Light enough for every command."""
+"""The checks and the crash recovery that precede any use of a vault.
+
+Every command runs them, so they must stay light.
+"""
 
 import logging
 
@@ -21,7 +24,10 @@ def check_usable(vault: Vault, config: Config) -> None:
 
 
 def finish_interrupted(vault: Vault, config: Config) -> None:
-    """So that nobody reads half of a move. If it cannot be finished, the reading goes on."""
+    """Check the vault and finish an interrupted change, so that nobody reads half of a move.
+
+    If the change cannot be finished, that is logged and the caller goes on.
+    """
     config.vaults.revisit(vault.root)
     config.keep_device_name()
     check_usable(vault, config)

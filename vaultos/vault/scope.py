@@ -9,13 +9,17 @@ from vaultos.vault.sync_copies import Sign
 
 @dataclass(frozen=True)
 class Scope:
-    """Entries are folders or notes. None means the whole vault, and `deny` wins."""
+    """The paths that one profile may read and write.
+
+    Entries are folders or notes. None means the whole vault, and `deny` wins.
+    """
 
     profile: str
     read: tuple[str, ...] | None = None
     write: tuple[str, ...] | None = None
     deny: tuple[str, ...] = ()
-    series: tuple[str, ...] = ()  # those of `deny` whose numbered namesakes are no copies
+    # `deny` entries that start a series, so that "Name 2" is not a copy
+    series: tuple[str, ...] = ()
     linked: tuple[str, ...] = ()  # the folders outside the vault that its symlinks may lead to
 
     def permits_reading(self, path: str) -> bool:
@@ -26,7 +30,7 @@ class Scope:
         return self._permits(path, self.write)
 
     def denies(self, path: str) -> bool:
-        """The entries themselves, and what is named as a copy of one."""
+        """Whether a `deny` entry covers the path, or the path is named like a copy of one."""
         if not self.deny:
             return False
         if _is_among(path, self.deny):
@@ -64,5 +68,5 @@ class Scope:
 def _is_among(path: str, entries: tuple[str, ...]) -> bool:
     path = paths.loosest(path)
     if paths.is_text(path) and path not in map(paths.loosest, entries):
-        path = path.rpartition(".")[0] + ".md"  # `Ledger` is Ledger.txt too
+        path = path.rpartition(".")[0] + ".md"  # the entry `Diary` also covers Diary.txt
     return any(paths.is_within(path, paths.loosest(entry)) for entry in entries)

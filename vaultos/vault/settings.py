@@ -1,4 +1,4 @@
-"""Agent/Settings.md. A vault without it runs on the defaults."""
+"""Reads Agent/Settings.md, and the person's time zone. A vault without it uses the defaults."""
 
 import re
 from datetime import datetime, tzinfo
@@ -33,7 +33,7 @@ def read_settings(vault: Vault) -> Fields:
 
 
 def check_format(vault: Vault) -> None:
-    """Refuse a later format. Any other mistake in the note must not stop its mending."""
+    """Refuse a vault in a later format. Other mistakes pass, so that the note can be corrected."""
     if not (vault.root / paths.AGENT).exists():  # looking for other spellings lists the folder
         return
     try:

@@ -11,7 +11,7 @@ SETTING = "linked_folders"
 
 
 def allowed_folders(config: Config) -> tuple[str, ...]:
-    """Where each really lies."""
+    """The real paths of the folders in the device's `linked_folders` setting."""
     folders = [os.path.expanduser(each) for each in config.settings.texts(SETTING) or ()]
     if not all(map(os.path.isabs, folders)):
         config.settings.refuse(SETTING, "a list of the whole paths that the links lead to")

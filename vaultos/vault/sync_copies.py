@@ -1,7 +1,7 @@
-"""Which file a copy was made from: the one judge for scope, jobs, requests and `lint`.
+"""Recognises copies that sync services and file managers make, for scope, jobs and `lint`.
 
 A name suggests an original. People write "Chapter 2" too, so the text must often agree. Where
-hiding is at stake, a doubt counts as a copy.
+hiding is at stake, a doubtful file counts as a copy.
 """
 
 import os
@@ -25,17 +25,19 @@ _WORD = re.compile(rf"[{_CJK}]|[^\W{_CJK}]+")
 
 
 class Sign(IntEnum):
-    """How much a name proves."""
+    """How strongly a name shows that a file is a copy."""
 
     FAINT = 0  # enough to hide a file, if the text agrees
     POSSIBLE = 1  # a copy, if the text agrees
-    LIKELY = 2  # the same, and enough by itself to hide a file
+    LIKELY = 2  # a copy if the text agrees, but enough by itself to hide a file
     CERTAIN = 3
 
 
 class Origin(NamedTuple):
+    """A file that another may be a copy of."""
+
     path: str
-    maker: str  # of the copy
+    maker: str  # what names its copies this way
     sign: Sign
 
 
@@ -90,12 +92,12 @@ _JOB_SETTINGS = ("schedule", "timezone", "watch", "query", "skills", "deliver", 
 
 
 def origins(path: str) -> tuple[Origin, ...]:
-    """What it may be a copy of, by its name and its folders' alone. None of them need exist."""
+    """The files that it may be a copy of, by its name and its folders' alone. None need exist."""
     return _origins(path) if _MAY_BE_MARKED.search(path) else ()
 
 
 def original_of(vault: "Vault", path: str, note: "Note | None" = None) -> Origin | None:
-    """What the file is a copy of. A certain copy's original may be gone.
+    """The file that it is a copy of, if any. The original of a certain copy may be gone.
 
     `note` stands for the file's content, if that is not on disk yet.
     """
@@ -108,7 +110,7 @@ def original_of(vault: "Vault", path: str, note: "Note | None" = None) -> Origin
 
 
 def may_be_copy(vault: "Vault", path: str, origin: Origin) -> bool:
-    """Whether the file is to be hidden with that original. It may be much older than it."""
+    """Whether to hide the file with that original. The test is loose: a copy may be much older."""
     # vaultos numbers the transcripts and facts in a profile's folder itself.
     is_numbered = paths.profile_part(path)[0] or _is_in_series(vault, path, origin.path)
     if origin.sign == Sign.CERTAIN or (origin.sign == Sign.LIKELY and not is_numbered):
@@ -127,7 +129,7 @@ def is_stranded(vault: "Vault", path: str) -> bool:
 
 
 def lines_of(vault: "Vault", path: str) -> set[str]:
-    """For comparing one note with very many, where runs of words would take too long."""
+    """The distinct lines of a note's body, for comparing it with very many. Shingles are slower."""
     note = _read(vault, path)
     return set(filter(None, map(str.strip, note.body.splitlines()))) if note else set()
 
@@ -162,7 +164,7 @@ def _is_in_series(vault: "Vault", path: str, original: str) -> bool:
 
 @lru_cache(maxsize=2**15)
 def _origins(path: str) -> tuple[Origin, ...]:
-    """A copy can be copied, and can lie in a copied folder, so marks come off one by one."""
+    """Strip the copy marks one by one: a copy can be copied, and can lie in a copied folder."""
     found = [Origin(path, "", Sign.CERTAIN)]
     for copy in found:
         parts = copy.path.split("/")
@@ -186,7 +188,7 @@ def _unmarked(name: str) -> tuple[Origin, ...]:
 
 
 def _without_device(name: str) -> Iterator[Origin]:
-    """OneDrive adds the computer's name, which can be anything."""
+    """The name without a computer's name, which OneDrive appends and which can be anything."""
     stem, extension = os.path.splitext(name)
     for dash in re.finditer(r"(?<=.)-(?=[^\W\d])", stem):
         device = stem[dash.end() :]
@@ -225,7 +227,10 @@ def _agree(vault: "Vault", path: str, origin: Origin, note: "Note | None") -> bo
 
 
 def _is_edit(job: "Note", other: "Note") -> bool:
-    """Word by word, since a prompt is short. Its hour may be the very thing that was edited."""
+    """Whether one job is an edit of the other, by the words of their short prompts.
+
+    The schedule is not compared, since it may be the very thing that was edited.
+    """
     from rapidfuzz.distance import Indel
 
     words, others = words_of(job.body), words_of(other.body)
@@ -274,6 +279,7 @@ def words_of(text: str) -> list[str]:
 
 
 def runs_of(text: str) -> set[int]:
+    """The hashes of every run of three words in the text."""
     # Python's own hash of a text differs from run to run; that of numbers does not.
     words = [zlib.crc32(word.encode()) for word in words_of(text)]
     return set(map(hash, zip(words, words[1:], words[2:], strict=False)))

@@ -53,7 +53,7 @@ _PLUGIN_STATUSES = {"TODO": "open", "IN_PROGRESS": "open", "ON_HOLD": "open", "D
 
 @dataclass(frozen=True)
 class TaskItem:
-    """Dates are YYYY-MM-DD."""
+    """One task, with the fields of the Tasks plugin. Dates are YYYY-MM-DD."""
 
     path: str
     line: int
@@ -99,11 +99,11 @@ def find_tasks(
     folder: str = "",
     today: date | None = None,
 ) -> list[TaskItem]:
-    """Open tasks come most urgent first, and finished ones latest first.
+    """The tasks that match: open ones most urgent first, and finished ones latest first.
 
-    `due` is the last day wanted: today, tomorrow, week, a count such as 3d or 2w, or YYYY-MM-DD.
-    A task must have all `tags`, on its line or in its note's `tags` property.
-    `folder` may also name one note.
+    `due` is the last day wanted: today, tomorrow, week, a count such as 3d or 2w, or YYYY-MM-DD. A
+    task must have all `tags`, on its line or in its note's `tags` property. `folder` may also name
+    one note.
     """
     if status not in STATUSES:
         raise UsageError(f"A task's status is one of {', '.join(STATUSES)}, not '{status}'.")
@@ -141,7 +141,7 @@ def _last_day(due: str, today: date) -> date:
 
 
 def status_marks(vault: Vault) -> dict[str, str]:
-    """What each mark means. Obsidian counts any other as done; the Tasks plugin may define more."""
+    """The status of each checkbox character, with the Tasks plugin's. Any other means done."""
     statuses = {" ": "open", "/": "open", "-": "cancelled"}
     settings = vault.obsidian.file("plugins/obsidian-tasks-plugin/data").get("statusSettings")
     custom = settings.get("customStatuses") if isinstance(settings, dict) else None
@@ -237,7 +237,7 @@ def _urgency(task: TaskItem) -> tuple[bool, int, int, str, int]:
 
 
 def find_task(note: Note, task: str | int, as_asked: set[Task]) -> Task:
-    """Among equals, those that are not yet `as_asked` come first."""
+    """The one task on this line, or with this text. Those not already `as_asked` are preferred."""
     if isinstance(task, int):
         found = [each for each in note.tasks if each.line == task]
     else:

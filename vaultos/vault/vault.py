@@ -1,4 +1,4 @@
-"""A vault as one reader sees it: the person sees all of it, a profile only its scope."""
+"""`Vault`, the one way to read notes: the person sees all of them, a profile only its scope."""
 
 import logging
 import os
@@ -27,7 +27,10 @@ MAX_NOTE_BYTES = 10 * 1024 * 1024
 
 
 class Vault(VaultFolder):
-    """Reads go to the disk every time, so a hand edit is seen at once."""
+    """A vault as one reader sees it. With a `scope`, whatever is hidden seems not to exist.
+
+    Reads go to the disk every time, so a hand edit is seen at once.
+    """
 
     def __init__(self, root: Path | str, scope: Scope | None = None) -> None:
         super().__init__(root)
@@ -59,7 +62,7 @@ class Vault(VaultFolder):
                 log.warning("%s", error)
 
     def resolver(self) -> Resolver:
-        """For the files as they are now. Keep it while resolving many links."""
+        """A link resolver for the files as they are now. Keep it while resolving many links."""
         return Resolver(self.files())
 
     def find(self, name: str, source: str = "") -> str:
@@ -184,5 +187,5 @@ def _not_found(name: str, near: str = "") -> NotFound:
 
 
 def _hides_itself(data: bytes) -> bool:
-    """A transcript quotes notes that may have been hidden since, wherever it has been put."""
+    """Whether its content hides it: it is private, or a transcript, which may quote hidden notes."""
     return is_private(data) or is_transcript(data)

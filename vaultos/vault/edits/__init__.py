@@ -1,7 +1,7 @@
-"""Exact edits. Each reads through the vault's scope, writes nothing, and returns a Plan.
+"""The edits that can be made to a note. Each returns a `Plan`, and writes nothing.
 
-`path` is a vault path or a link name, except where a note is created. A plan with no changes
-means that the note is already as asked.
+They read through the vault's scope. `path` is a vault path or a link name, except where a note is
+created. A plan with no changes means that the note is already as asked.
 """
 
 import unicodedata
@@ -26,13 +26,16 @@ from vaultos.vault.vault import Vault
 
 
 def create(vault: Vault, path: str, content: str) -> Plan:
-    """A new note, canvas or base. It never overwrites."""
+    """Create a note, a canvas or a Base. An existing file is never overwritten."""
     path = _note_path(vault, path)
     return create_file(vault, path, _checked(vault, Note(path, ""), content))
 
 
 def create_file(vault: Vault, path: str, data: bytes) -> Plan:
-    """A new file of any type. Older links that its name would capture are lengthened."""
+    """Create a file of any type.
+
+    Existing links that would now resolve to it get a longer path, so that they keep their target.
+    """
     path = checks.new_path(vault, path)
     checks.check_free(vault, path)
     checks.check_size(path, data)
@@ -48,7 +51,7 @@ def create_file(vault: Vault, path: str, data: bytes) -> Plan:
 def create_from_template(
     vault: Vault, path: str, template: str, content: str = "", when: datetime | None = None
 ) -> Plan:
-    """`content` follows the template's text, and its properties join the template's."""
+    """Create a note from a template, with `content`'s body appended and its properties merged."""
     path = _note_path(vault, path)
     source, given = _find_template(vault, template), Note(path, content)
     note = Note(
@@ -63,7 +66,7 @@ def create_from_template(
 
 
 def replace_text(vault: Vault, path: str, old: str, new: str, everywhere: bool = False) -> Plan:
-    """Replace the one place that reads `old`. Any line end matches any other."""
+    """Replace `old`, which must occur once unless `everywhere`. Any line end matches any other."""
     note = open_note(vault, path, any_text=True)
     old, new = old.removeprefix(BOM), new.removeprefix(BOM)
     spans = _occurrences(note, old)
@@ -94,7 +97,7 @@ def append(vault: Vault, path: str, text: str, heading: str = "") -> Plan:
 def replace_section(
     vault: Vault, path: str, heading: str, text: str, seen: bytes | None = None
 ) -> Plan:
-    """Replace all under a heading. With `seen`, refuse if that section has changed since."""
+    """Replace the text under a heading. Refuse if that section differs from the one in `seen`."""
     note = open_note(vault, path)
     section = sections.find_heading(note, heading)
     result = sections.with_section(note, section, text)
@@ -121,7 +124,7 @@ def rewrite(vault: Vault, path: str, content: str, seen: bytes) -> Plan:
 
 
 def set_property(vault: Vault, path: str, key: str, value: object) -> Plan:
-    """A value given as text is read as the type that the vault declares for the key."""
+    """Set a property. Text is converted to the type that the vault declares for the key."""
     note, key = open_note(vault, path), key.strip()
     value = properties.typed(key, value, vault.obsidian.property_type(key), note.get(key))
     text = properties.with_property(note, key, value)
@@ -162,7 +165,7 @@ def delete(vault: Vault, path: str) -> Plan:
 
 
 def open_note(vault: Vault, path: str, any_text: bool = False) -> Note:
-    """A note that this reader may both read and write."""
+    """Read a note for editing. It is refused unless the scope also allows writing it."""
     path = vault.find(path)
     checks.check_may_write(vault, path)
     if not any_text and not paths.is_note(path):
@@ -171,7 +174,7 @@ def open_note(vault: Vault, path: str, any_text: bool = False) -> Note:
 
 
 def _find_template(vault: Vault, name: str) -> Note:
-    """By its name in the templates folder, or else as any note."""
+    """The template with this name in the templates folder, or else any note of that name."""
     folder = vault.obsidian.text("templates", "folder").strip("/")
     inside = paths.clean(f"{folder}/{paths.with_md(name.strip())}")
     try:
@@ -213,7 +216,7 @@ def _encoded(vault: Vault, note: Note, text: str) -> bytes:
 
 
 def _check_structure(old: Note, new: Note) -> None:
-    """An edit may leave broken front matter broken, but may not break it."""
+    """Refuse an edit that breaks a canvas or valid YAML. What was broken may stay broken."""
     if is_canvas(new.path):
         read_canvas(new.path, new.encode())
     if (fault := _yaml_fault(new)) and not _yaml_fault(old):

@@ -17,7 +17,7 @@ _LONGEST_STEM = 50  # characters, of up to four bytes each
 
 
 def attachment_path(vault: Vault, name: str, note: str = "", taken: Iterable[str] = ()) -> str:
-    """A free path for a file attached to `note`. No other file in the vault has its name."""
+    """A path for a file attached to `note`, with a name that no other file in the vault has."""
     folder = vault.obsidian.text("app", "attachmentFolderPath", "/")
     if folder == "." or folder.startswith("./"):
         folder = f"{paths.folder_of(note)}/{folder}"
@@ -32,14 +32,14 @@ def attachment_path(vault: Vault, name: str, note: str = "", taken: Iterable[str
 def add_attachment(
     vault: Vault, name: str, data: bytes, note: str = "", taken: Iterable[str] = ()
 ) -> Plan:
-    """The plan's one change has the path that was chosen."""
+    """Add a file as an attachment. The plan's one change has the path that was chosen."""
     path = checks.new_path(vault, attachment_path(vault, name, note, taken))
     checks.check_size(path, data)
     return Plan(Action.ATTACH.summary(path), (Change(path, None, data),))
 
 
 def embed(vault: Vault, path: str, note: str = "") -> str:
-    """The text that shows a file from `attachment_path` in `note`."""
+    """The embed that shows an attachment in `note`, in the vault's own link style."""
     target = {
         "absolute": path,
         "relative": posixpath.relpath("/" + path, "/" + paths.folder_of(note)),
@@ -50,7 +50,7 @@ def embed(vault: Vault, path: str, note: str = "") -> str:
 
 
 def _portable(name: str) -> tuple[str, str]:
-    """A name from outside, as a stem and an extension that every device can store."""
+    """Split a name from outside into a stem and an extension that every device can store."""
     stem, extension = posixpath.splitext(" ".join(_UNFIT.sub(" ", name).split()).strip(". "))
     stem, extension = stem[:_LONGEST_STEM].strip(". ") or "Attachment", extension[:10].rstrip()
     try:

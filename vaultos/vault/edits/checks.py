@@ -1,4 +1,4 @@
-"""What must hold before a write: the scope allows it, and it still fits the files as they are."""
+"""The checks before a write: the scope allows it, and it still fits the files as they are."""
 
 import os
 import re
@@ -52,7 +52,7 @@ def check_free(vault: Vault, path: str) -> None:
 
 
 def from_root(vault: Vault, path: str) -> str:
-    """The vault path that is meant, by a path on this machine too."""
+    """The vault path that `path` means. It may also be an absolute path into the vault."""
     file = Path(path.strip())
     if file.is_absolute() and file.is_relative_to(vault.root):
         return paths.clean(file.relative_to(vault.root).as_posix())
@@ -60,7 +60,7 @@ def from_root(vault: Vault, path: str) -> str:
 
 
 def new_path(vault: Vault, path: str, old_name: str = "") -> str:
-    """A path for a new file, with its folders spelled as they are on disk."""
+    """Check the path of a new file, and return it with its folders spelled as they are on disk."""
     path = paths.clean(path)
     check_may_write(vault, path)
     if any("\ud800" <= character <= "\udfff" for character in path):
@@ -97,7 +97,7 @@ def check_size(path: str, data: bytes) -> None:
 
 
 def prepare(vault: Vault, plan: Plan, by_person: bool, approved: bool) -> Plan:
-    """The plan as it applies to the files now, or a refusal of all of it."""
+    """Check a plan and merge it with the files as they are now. If one change fails, all do."""
     check_mounted(vault)
     if not approved:
         _check_needs_no_approval(vault, plan)
@@ -114,7 +114,7 @@ def prepare(vault: Vault, plan: Plan, by_person: bool, approved: bool) -> Plan:
 
 
 def concealed(change: Change, error: Exception) -> Exception:
-    """The error, unless it would name a note beyond the scope."""
+    """The error, or a generic one if it would name a note outside the scope."""
     if change.beyond_scope:
         return Conflict(
             "A note outside this profile's scope cannot follow the change.", "Try again."
@@ -123,7 +123,7 @@ def concealed(change: Change, error: Exception) -> Exception:
 
 
 def rebase(change: Change, now: bytes) -> Change:
-    """The change as it applies to a file that holds `now`."""
+    """Merge a change into a file that now holds `now`. Raises `Conflict` if they collide."""
     base = change.base if change.before is None else change.before
     if now == base or now == change.after:
         return replace(change, before=now, base=None)
@@ -136,12 +136,17 @@ def rebase(change: Change, now: bytes) -> Change:
 
 
 def prepare_change(vault: Vault, change: Change, vacated: set[str], trusted: bool) -> Change:
-    """`vacated` holds the paths that earlier changes of the plan set free, and gains this one's."""
+    """Check one change, and merge it with its file as that is now.
+
+    `vacated` holds the paths that the plan's earlier changes set free, and gains this one's. Only a
+    `trusted` change may make a private note public, or add a request to an agent.
+    """
     if change.beyond_scope and change.kind == "edit":
         vault = vault.scoped(None)
     for path in (change.source, change.path):
         check_may_write(vault, path)
-    # A note made in passing, such as today's, may have appeared since: the edit then joins it.
+    # A note that is created on demand, such as today's, may have appeared since. The edit is then
+    # merged into it.
     joins = change.kind == "create" and change.base is not None and vault.can_read(change.path)
     if change.kind == "create" and not joins:
         if paths.fold(change.path) not in vacated:
@@ -224,7 +229,8 @@ def _forbidden(vault: Vault, path: str) -> Forbidden:
     return Forbidden(f"The profile '{vault.scope.profile}' may not write {path}. Choose another.")
 
 
-# A task that starts with @profile is a request, and a ticked one runs. Only a person makes one.
+# A task that starts with @profile is a request to an agent, and runs once it is ticked. Only a
+# person may write one.
 
 
 def requests_in(vault: Vault, note: Note) -> list[Task]:
@@ -236,7 +242,10 @@ def requests_in(vault: Vault, note: Note) -> list[Task]:
 
 
 def defuse(vault: Vault, path: str, before: bytes | None, after: bytes) -> bytes:
-    """`after`, with `\\@` in each request that `before` lacks. Obsidian still shows an @."""
+    """`after`, with `\\@` in each request that `before` lacks, so that it cannot run.
+
+    Obsidian still shows an @.
+    """
     if not paths.is_note(path) or b"@" not in after:
         return after
     old, new = (
@@ -254,7 +263,10 @@ def defuse(vault: Vault, path: str, before: bytes | None, after: bytes) -> bytes
 
 
 def still_open(template: bytes | None) -> bytes | None:
-    """As `before` for a note made from it: its requests can be ticked, but none comes ticked."""
+    """A template with its ticks masked, to serve as `before` for a note made from it.
+
+    Its requests then stay usable, but none can arrive already ticked.
+    """
     return template and re.sub(rb"\[[xX]\]", b"[?]", template)
 
 
@@ -263,7 +275,7 @@ def _state(note: Note, task: Task) -> tuple[str, str, bool]:
 
 
 class ReadOnly(EditRefused):
-    """The file, or the disk that it is on."""
+    """The file, or the disk that it is on, is read-only."""
 
 
 def check_writable(file: Path, path: str) -> None:

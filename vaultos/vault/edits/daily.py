@@ -37,7 +37,7 @@ def daily_path(vault: Vault, when: datetime | None = None) -> str:
 
 
 def create_daily(vault: Vault, when: datetime | None = None) -> Plan:
-    """Make that day's note from the template, unless it is there."""
+    """Create that day's note from the daily template, unless it exists."""
     when = _local(vault, when)
     path = daily_path(vault, when)
     if vault.can_read(path):
@@ -49,7 +49,8 @@ def create_daily(vault: Vault, when: datetime | None = None) -> Plan:
             text = templates.render(vault.obsidian, template, Note(path, "").title, when)
         except (NotFound, Unreadable):
             warnings.append(f"The daily note's template, {name}, cannot be read and was not used.")
-            # The person would go on to write in it, trusting it to be as private as every other.
+            # The template may be private. The person would write in this note, trusting it to be as
+            # private as their other daily notes.
             text = "---\nprivate: true\n---\n" if _is_private(vault.scoped(None), name) else ""
             warnings += [f"{path} is marked private, as the template may be."] * bool(
                 text and not vault.scope
@@ -95,9 +96,9 @@ def capture(
 
 
 def _destination(vault: Vault, when: datetime) -> tuple[str, Plan]:
-    """The note that takes that day's captures, and the plan that makes it, if need be."""
+    """The note that takes that day's captures, and the plan that creates it if it is missing."""
     path, warning = icloud.landing(vault, today := daily_path(vault, when))
-    if not warning or vault.scope:  # a profile could not open the private note that stands in
+    if not warning or vault.scope:  # a profile could not open the private fallback note
         return today, create_daily(vault, when)
     made = Plan("") if vault.can_read(path) else edits.create(vault, path, icloud.LANDING_TEXT)
     return path, replace(made, warnings=(warning,))
@@ -106,14 +107,14 @@ def _destination(vault: Vault, when: datetime) -> tuple[str, Plan]:
 def _is_private(vault: Vault, name: str) -> bool:
     try:
         return checks.is_private(vault.read_bytes(vault.find(name)))
-    except icloud.Evicted:  # it may be
+    except icloud.Evicted:  # it cannot be read, and may be private
         return True
     except (NotFound, Unreadable):
         return False
 
 
 def _local(vault: Vault, when: datetime | None) -> datetime:
-    """A time without a zone is taken to be the person's."""
+    """That time, or now, in the person's zone. A time without a zone is taken to be in theirs."""
     zone = local_zone(vault)
     if when is None:
         return datetime.now(zone)
@@ -133,7 +134,7 @@ def inert(text: str) -> str:
 
 
 def _escaped(mark: str, text: str) -> str:
-    """A second backslash before one that is escaped already would bring it back to life."""
+    """Put a backslash before each match, unless it has one: a second would undo the escape."""
     return re.sub(rf"(?i)(\\.)|{mark}", lambda found: found[1] or "\\" + found[0], text)
 
 

@@ -17,13 +17,18 @@ from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 
 @dataclass
 class _Overlay:
+    """The changes that a draft and its scoped views hold in memory."""
+
     changed: dict[str, Change] = field(default_factory=dict)  # from the disk to now, by path
     deleted: list[Change] = field(default_factory=list)
     plans: list[Plan] = field(default_factory=list)
 
 
 class Draft(Vault):
-    """Make one with `Draft(vault.root, vault.scope)`. Its `scoped` views share its changes."""
+    """A `Vault` that applies plans in memory, and reads them back as if they were written.
+
+    Make one with `DraftVault(vault.root, vault.scope)`. Its `scoped` views share its changes.
+    """
 
     def __init__(self, root: Path | str, scope: Scope | None = None) -> None:
         super().__init__(root, scope)
@@ -49,10 +54,10 @@ class Draft(Vault):
         return plan
 
     def plan(self) -> Plan:
-        """All that has been applied, as one change for each file."""
+        """One plan for all that has been applied, with one change for each file."""
         plans = self._overlay.plans
         changes = [c for c in self._overlay.changed.values() if c.moved_from or c.before != c.after]
-        # A path is left before it is taken again.
+        # Order the changes so that a path is vacated before it is used again.
         sources = {change.moved_from for change in changes}
         changes.sort(key=lambda change: (not change.moved_from, change.path in sources))
         return Plan(
@@ -100,7 +105,7 @@ class Draft(Vault):
         return change.after
 
     def _hiding(self, files: dict[str, FileInfo] | None = None) -> Hiding:
-        """By the disk alone: a draft brings nothing hidden to light."""
+        """Hiding is judged by the disk alone, so that a draft cannot reveal a hidden file."""
         return Hiding(Vault(self.root, self.scope))
 
     def _lists(self, path: str, unlinked_folders: set[str], hiding: Hiding) -> bool:

@@ -1,4 +1,4 @@
-"""Moving or renaming files, and keeping every link on its file as files move or appear."""
+"""Moves and renames files, and rewrites links so that each keeps its target."""
 
 import json
 import posixpath
@@ -31,7 +31,10 @@ _ENCODED_LETTER = re.compile(r"%[89A-Fa-f][0-9A-Fa-f]")
 
 
 def move(vault: Vault, path: str, to: str) -> Plan:
-    """`to` is a path from the vault's root. A folder there, or a final `/`, means into it."""
+    """Move or rename a file or a folder, and update the links to it.
+
+    `to` is a path from the vault's root. If it is a folder, or ends in `/`, the file goes into it.
+    """
     if not to.strip():
         raise EditRefused("Give the path to move it to. For the vault's root, give /.")
     inside = _folder_contents(vault, path)
@@ -77,7 +80,7 @@ def _folder_contents(vault: Vault, path: str) -> list[str]:
 
 
 def _folder_name(path: str, file: str) -> str:
-    """As it is spelled on disk."""
+    """The folder as it is spelled on disk, taken from the path of a file in it."""
     return "/".join(file.split("/")[: paths.clean(path.strip()).count("/") + 1])
 
 
@@ -99,7 +102,7 @@ def _folders(file: str, top: str) -> Iterator[str]:
 
 
 def _left_behind(vault: Vault, source: str) -> Iterator[str]:
-    """Obsidian's settings that name the old path. The app would write over a change to them."""
+    """Warn of Obsidian's settings that name the old path. The app would overwrite our change."""
     for plugin, keys in _SETTINGS.items():
         named = (vault.obsidian.text(plugin, key).strip("/") for key in keys)
         if any(
@@ -111,7 +114,7 @@ def _left_behind(vault: Vault, source: str) -> Iterator[str]:
 
 
 def _exposures(vault: Vault, source: str, moves: Mapping[str, str]) -> Iterator[str]:
-    """How the move would let a profile read what it now may not."""
+    """A warning for each way in which the move lets a profile read what it now may not."""
     owners = {
         (paths.profile_part(old)[0], paths.profile_part(new)[0]) for old, new in moves.items()
     }
@@ -127,11 +130,12 @@ def _exposures(vault: Vault, source: str, moves: Mapping[str, str]) -> Iterator[
             yield f"This takes {source} out from under a deny entry of the profile '{name}'."
 
 
-# Keeping every link on its file while files move or appear. Only a link's path is rewritten.
-
-
 class Relinker:
-    """Links are resolved over the whole vault, whatever the scope of `vault`."""
+    """Plans the edits that keep every link on its target while files move or appear.
+
+    Only a link's path is rewritten. Links are resolved over the whole vault, whatever the scope of
+    `vault`.
+    """
 
     def __init__(
         self,
@@ -140,7 +144,10 @@ class Relinker:
         added: Iterable[str] = (),
         folder: tuple[str, str] | None = None,
     ) -> None:
-        """If the moves are those of a whole folder, `folder` is its old path and its new."""
+        """`moves` maps old paths to new.
+
+        For a whole folder, `folder` is its old path and its new.
+        """
         self._folder = folder
         self.warnings: list[str] = []
         self._vault, self._whole, self._moves = vault, vault.scoped(None), moves
@@ -179,7 +186,7 @@ class Relinker:
         return note.encode(text)
 
     def wanted(self, link: Link, source: str) -> str | None:
-        """Where the link must lead afterwards. One that led nowhere is left alone."""
+        """The path that the link must lead to afterwards. None for a broken link, which is left."""
         found = self._old.resolve(link.target, source)
         return found and self._moves.get(found, found)
 
@@ -246,7 +253,7 @@ class Relinker:
         return text
 
     def _new_piece(self, test: PathTest, source: str) -> str:
-        """What finds the same files after a folder's move; empty if the old text must stay."""
+        """A path test's new text after a folder's move. Empty if the old text must stay."""
         if not self._folder:
             return ""
         old = test.reference.link.target
@@ -264,7 +271,7 @@ class Relinker:
         return ""
 
     def _new_source(self, written: str) -> str:
-        """For a query's folder, or else its note; empty if that has not moved."""
+        """The new path of a folder or note that a query reads from. Empty if it has not moved."""
         path = written.strip("/")
         if self._folder and paths.is_within(path + "/", self._folder[0]):
             inner = written.lstrip("/").split("/")[self._folder[0].count("/") + 1 :]
@@ -324,7 +331,7 @@ class Relinker:
         return next((c for c in usable if self._new.resolve(c, new_source) == wanted), wanted)
 
     def _is_relative(self, link: Link, source: str, path: str) -> bool:
-        """Whether it is a path from its note, which programs other than Obsidian rely on."""
+        """Whether the link is a path relative to its note, which other programs rely on."""
         if link.target.startswith(("./", "../")):
             return True
         is_partial = not link.wiki and "/" in link.target and "/" in source
@@ -332,7 +339,10 @@ class Relinker:
 
 
 class Mender(Relinker):
-    """For a text whose older links are back already: rewrites those that would lead nowhere."""
+    """A `Relinker` that rewrites only the links that would otherwise break.
+
+    Undo uses it on a note whose older links it has already restored.
+    """
 
     def wanted(self, link: Link, source: str) -> str | None:
         if self._new.resolve(link.target, self._moves.get(source, source)):
@@ -346,7 +356,7 @@ def encode_target(target: str) -> str:
 
 
 def _links(note: Note) -> dict[Link, Reference | None]:
-    """In the order of the text. Those outside Obsidian's graph come with how to rewrite them."""
+    """The note's links in order. Those outside Obsidian's graph come with their `Reference`."""
     plain = [] if paths.is_base(note.path) else [*note.links, *note.link_definitions]
     found = {**dict.fromkeys(plain), **{each.link: each for each in references(note)}}
     return {link: found[link] for link in sorted(found, key=lambda link: link.start)}
@@ -388,6 +398,6 @@ def _leads(target: str, source: str, path: str) -> bool:
 
 
 def _longest_word(path: str) -> str:
-    """Any link to the file spells this, however its spaces and punctuation are escaped."""
+    """The longest word of the file's name. Every link to it has that word, however escaped."""
     words = re.findall(r"[^\W_]+", paths.fold(paths.title_of(path)))
     return str(max(words, key=len, default=""))

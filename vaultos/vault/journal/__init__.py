@@ -1,4 +1,4 @@
-"""Every change to a note goes through here: checked against the scope, recorded, then written."""
+"""The journal, through which every edit goes: checked against the scope, recorded, then written."""
 
 import logging
 import sqlite3
@@ -29,6 +29,8 @@ _ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Entry:
+    """One turn in the history, with the summary of each plan that it applied."""
+
     turn: Turn
     time: datetime
     summaries: tuple[str, ...]
@@ -36,7 +38,10 @@ class Entry:
 
 
 class Journal:
-    """Safe to share between threads and processes. Opening it finishes an interrupted change."""
+    """Applies plans to a vault, and keeps the history that undo and crash recovery use.
+
+    It is safe to share between threads and processes. Opening it finishes an interrupted change.
+    """
 
     def __init__(self, vault: Vault, config: Config) -> None:
         self.vault, self._vaults = vault, config.vaults
@@ -76,13 +81,13 @@ class Journal:
             return ledger.summary_under(key)
 
     def changes_of(self, turn_id: str) -> list[Change]:
-        """In the order made. Under a scope, those beyond it are left out."""
+        """A turn's changes, in the order made. Under a scope, those outside it are left out."""
         with self._reading() as ledger:
             changes = [each for step in ledger.steps(turn_id) for each in ledger.changes(step.id)]
         return [change for change in changes if not (self.vault.scope and change.beyond_scope)]
 
     def history(self, limit: int | None = None) -> list[Entry]:
-        """Newest first. Under a scope, only that profile's turns."""
+        """The turns, newest first. Under a scope, only that profile's."""
         with self._reading() as ledger:
             entries = (_entry(ledger, turn, time) for turn, time in self._turns(ledger)[:limit])
             return [entry for entry in entries if entry.summaries]
@@ -93,7 +98,10 @@ class Journal:
             return self._find(ledger, id)
 
     def undo(self, id: str | None = None, session: str = "") -> Undone:
-        """Take back a turn: without `id`, the person's latest that stands (in `session`)."""
+        """Undo a turn.
+
+        Without `id`, it is the person's latest (in `session`) that is not undone.
+        """
         with self._writing() as ledger:
             entry = self._latest(ledger, session) if id is None else self._find(ledger, id)
             target = entry.turn
@@ -115,7 +123,7 @@ class Journal:
                 if step.state == "undone":
                     continue
                 plan, left = plan_undo(whole, ledger, step)
-                checks.check_mounted(whole)  # or every note looked deleted
+                checks.check_mounted(whole)  # without its drive, every note looks deleted
                 if plan.changes:
                     self._write(ledger, plan, turn, undoes=step.id, complete=not left)
                 else:

@@ -1,4 +1,4 @@
-"""Sharing a file with a program that appends to it and takes no lock."""
+"""Helpers for editing a file while another program appends to it without taking a lock."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 
 def has_grown(seen: bytes, now: bytes, ours: bytes) -> bool:
-    """Whether `now` is `seen` and more, and the rest can as well follow `ours`."""
+    """Whether `now` is `seen` with text appended, which could just as well follow `ours`."""
     if not seen or not now.startswith(seen):  # an empty file may have been a save under way
         return False
     starts_a_line = now[len(seen) : len(seen) + 1] in b"\r\n"
@@ -17,7 +17,7 @@ def has_grown(seen: bytes, now: bytes, ours: bytes) -> bool:
 
 
 def stands_on(now: bytes, version: bytes, other: bytes) -> bool:
-    """Whether `now` is that version, perhaps appended to, rather than the other."""
+    """Whether `now` is `version`, perhaps with text appended, rather than `other`."""
     is_shorter = len(version) < len(other) and other.startswith(version)
     lacks_the_rest = not (is_shorter and other[len(version) :] in now[len(version) :])
     return now.startswith(version) and lacks_the_rest
@@ -35,7 +35,7 @@ def insert(file: Path, head: bytes, piece: bytes) -> None:
 
 
 def overwrite(file: Path, length: int, head: bytes) -> None:
-    """Put `head` in place of the first `length` bytes. Only a shorter one can cost an append."""
+    """Replace the first `length` bytes with `head`. Only a shorter `head` can lose an append."""
     with file.open("r+b", buffering=0) as stream:
         if len(head) > length:
             room = len(head) - length
@@ -55,7 +55,7 @@ def overwrite(file: Path, length: int, head: bytes) -> None:
 
 
 def _read_at(stream: BinaryIO, offset: int) -> bytes:
-    """Without moving the place at which the stream writes."""
+    """Read from an offset, without moving the position at which the stream writes."""
     place = stream.tell()
     stream.seek(offset)
     data = stream.read(2**20)
@@ -64,7 +64,10 @@ def _read_at(stream: BinaryIO, offset: int) -> bytes:
 
 
 def is_open_for_writing(stream: BinaryIO) -> bool:
-    """In any process. Only Linux tells, and only the file's owner: it refuses a lease then."""
+    """Whether any process has the file open for writing.
+
+    Only Linux tells, by refusing a lease, and only to the file's owner. Elsewhere it is False.
+    """
     if sys.platform != "linux":
         return False
     import fcntl
@@ -79,7 +82,10 @@ def is_open_for_writing(stream: BinaryIO) -> bool:
 
 
 def is_open_for_appending(file: Path) -> bool:
-    """In a process that this user may look into. It is slow, so ask `is_open_for_writing` first."""
+    """Whether a process that this user can inspect has the file open for appending.
+
+    It is slow, so ask `is_open_for_writing` first.
+    """
     import psutil
 
     for process in psutil.process_iter():
@@ -91,7 +97,7 @@ def is_open_for_appending(file: Path) -> bool:
 
 
 def _append(file: Path, data: bytes) -> int:
-    """Returns where it ends."""
+    """Append the data, and return the offset at which it ends."""
     with file.open("ab", buffering=0) as stream:
         _write(stream, data)
         return stream.tell()

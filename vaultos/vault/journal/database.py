@@ -21,7 +21,8 @@ MAX_TURNS = 5000
 MAX_KEYS = 50_000
 ATTACHMENT_BYTES = 64 * 1024  # a file that is not a note, from this size on
 
-_SHED = "before IS NULL AND after IS NULL AND moved_from = ''"  # no other change is so
+# matches only attachments whose bytes were dropped
+_SHED = "before IS NULL AND after IS NULL AND moved_from = ''"
 _ATTACHMENTS = """
     SELECT changes.rowid, turn, IFNULL(LENGTH(before), 0) + IFNULL(LENGTH(after), 0) AS bytes
     FROM changes JOIN steps ON steps.id = step
@@ -56,7 +57,7 @@ COMMIT;
 
 @dataclass(frozen=True)
 class Turn:
-    """What one `undo` takes back: a command, or all that an agent did for one message."""
+    """The unit of undo: one command, or all that an agent did for one message."""
 
     label: str
     origin: Origin
@@ -78,6 +79,8 @@ class Step(NamedTuple):
 
 
 class Ledger:
+    """The journal's tables: turns, their steps, each step's changes, and idempotency keys."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db = database
 
@@ -141,7 +144,7 @@ class Ledger:
         return str(row[0]) if row else None
 
     def turns(self) -> list[tuple[Turn, float]]:
-        """Each with the time of its first write, the one that wrote last first."""
+        """Each turn with the time of its first write, latest written first."""
         rows = self._db.execute(
             "SELECT label, origin, profile, session, id, undoes, time FROM turns "
             "ORDER BY last_step DESC"
@@ -169,7 +172,7 @@ class Ledger:
         return changes
 
     def shed(self, step: int) -> list[tuple[Change, bytes]]:
-        """The attachments whose bytes are no longer kept. Of one that it made, the SHA-256 is."""
+        """The step's attachments whose bytes were dropped, with the SHA-256 of any that it created."""
         query = f"SELECT path, beyond_scope, base FROM changes WHERE step = ? AND {_SHED}"
         return [
             (Change(path, None, None, beyond_scope=bool(beyond)), zlib.decompress(digest))
@@ -203,9 +206,9 @@ class Ledger:
         )
 
     def _shed_attachments(self) -> int:
-        """Make room with the largest attachments' bytes, so that no text has to go for them.
+        """Drop the largest attachments' bytes to make room, so that no text has to go for them.
 
-        Returns how many bytes of attachments the two newest turns hold. They do not count yet.
+        Returns how many bytes of attachments the two newest turns hold, which do not count yet.
         """
         db = self._db
         excess = db.execute("SELECT TOTAL(size) FROM turns").fetchone()[0] - MAX_BYTES

@@ -1,4 +1,7 @@
-"""Atomic, durable writes that never replace what the caller has not seen. No scope, no journal."""
+"""Atomic, durable file writes that never replace what the caller has not seen.
+
+They check no scope, and record nothing in the journal.
+"""
 
 import errno
 import hashlib
@@ -22,7 +25,7 @@ from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
-_SAVE_SECONDS = 0.5  # that an editor may take between emptying a file and filling it
+_SAVE_SECONDS = 0.5  # how long an editor may take between emptying a file and filling it
 _BUSY_SECONDS = 0.5
 _ABANDONED_SECONDS = 60  # no write keeps a temporary file for this long
 _OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
@@ -71,7 +74,11 @@ def rename_file(vault: Vault, path: str, to: str) -> None:
 
 
 def remove_file(vault: Vault, path: str, expected: bytes) -> None:
-    """Remove it for good, if it holds `expected`. It is looked at once no save can reach it."""
+    """Delete a file permanently, if it holds `expected`.
+
+    It is renamed before it is compared, so that no save can slip in between the check and the
+    deletion.
+    """
     with explained(vault, path):
         file = vault.locate(path)
         file.rename(aside := _temporary_name(file))
@@ -87,7 +94,7 @@ def remove_file(vault: Vault, path: str, expected: bytes) -> None:
 
 
 def make_folder(vault: Vault, folder: Path) -> None:
-    """Never the vault's root: when that is gone, its drive is."""
+    """Create a folder and its parents, but never the vault's root: its drive may be unmounted."""
     if folder != vault.root and not folder.is_dir():
         make_folder(vault, folder.parent)
         check_mounted(vault)
@@ -135,7 +142,7 @@ def explained(vault: Vault, path: str) -> Iterator[None]:
 
 
 def _sweep(folder: Path) -> None:
-    """Records are not journalled, so no recovery knows what a killed process left beside them."""
+    """Remove old temporary files beside records. Records are not journalled, so recovery cannot."""
     with suppress(OSError):
         for leftover in folder.glob(".vaultos-*.tmp"):
             if time.time() - leftover.stat().st_ctime >= _ABANDONED_SECONDS:
@@ -211,13 +218,13 @@ def _is_in_use(file: Path, seen: bytes) -> bool:
 
 
 def _await_save(file: Path) -> None:
-    """A file that was emptied just now is probably being saved in place."""
+    """Wait while a file is newly empty, since an editor is probably saving it in place."""
     while not (found := file.stat()).st_size and 0 <= time.time() - found.st_mtime < _SAVE_SECONDS:
         time.sleep(SETTLE_SECONDS)
 
 
 def _swap_when_closed(temporary: Path, file: Path, path: str, expected: bytes) -> None:
-    """Windows will not replace a file that a scanner or a sync client has open."""
+    """Replace the file, with retries: Windows refuses while a scanner or sync client has it open."""
     for tries_left in reversed(range(PATIENCE)):
         if file.read_bytes() != expected:
             raise changed(path)
@@ -232,7 +239,7 @@ def _swap_when_closed(temporary: Path, file: Path, path: str, expected: bytes) -
 
 @contextmanager
 def _staged(file: Path, data: bytes, mode: int) -> Iterator[Path]:
-    """A hidden sibling that holds `data` on disk. Obsidian and its Sync ignore it."""
+    """Write `data` durably to a hidden file beside `file`. Obsidian and its Sync ignore it."""
     temporary = _temporary_name(file)
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
@@ -258,11 +265,11 @@ def _temporary_prefix(file: Path) -> str:
     return f".vaultos-{hashlib.sha256(os.fsencode(file.name)).hexdigest()[:8]}-"
 
 
-# What a replaced file keeps: mode, owner, extended attributes and creation time. Each is kept where
-# the system allows it. A memory card has no owners, for one.
-
-
 def copy_metadata(old: Path, new: Path) -> None:
+    """Copy the mode, owner, extended attributes and creation time to a file's replacement.
+
+    Each is copied only where the system allows it. A memory card, for one, has no owners.
+    """
     status = old.stat()
     if sys.platform != "win32":
         for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):

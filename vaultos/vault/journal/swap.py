@@ -1,4 +1,4 @@
-"""Putting a new file in a note's place, and looking after what others write to the old one."""
+"""Replaces a note with a new file, and rescues what other programs still write to the old one."""
 
 import errno
 import logging
@@ -27,7 +27,10 @@ _WORKING_FOLDER = -100  # Linux's AT_FDCWD
 
 @dataclass
 class Swap:
-    """One replacement of `file` by `temporary`, whose `ours` stands for the old file's `seen`."""
+    """One replacement of `file` by `temporary`.
+
+    `seen` is what the old file is known to hold, and `ours` is what replaces that in the new one.
+    """
 
     file: Path
     temporary: Path
@@ -35,11 +38,14 @@ class Swap:
     seen: bytes
     ours: bytes
     is_busy: bool  # another program has been seen to append
-    may_return: bool = True  # whether the old file can go back, for one that keeps it open
-    carried: bytes = b""  # the end of `ours`, which was brought over from the old file
+    may_return: bool = True  # whether the old file may be put back for a program that keeps it open
+    carried: bytes = b""  # the end of `ours`, which was copied from the old file
 
     def make(self, old: BinaryIO) -> bytes | None:
-        """Returns a save that reached the old file and is no append, for the caller to put back."""
+        """Swap the files.
+
+        Returns any whole save that reached the old one, for the caller to keep.
+        """
         replace(self.temporary, self.file)
         with ExitStack() as stack:
             # An editor that saves by renaming may have put another file there, now the temporary.
@@ -48,7 +54,7 @@ class Swap:
             return self._follow(old)
 
     def _follow(self, old: BinaryIO) -> bytes | None:
-        """Bring over what is appended to the old file, until nobody writes to it."""
+        """Copy what is appended to the old file into the new one, until nobody writes to it."""
         for waits in range(PATIENCE):
             seen, is_open = self.seen, appenders.is_open_for_writing(old) and self._can_tell()
             if not (now := _read(old)).startswith(self.seen) or (now and not self.seen):
@@ -73,7 +79,7 @@ class Swap:
     def _carry(self, now: bytes) -> None:
         added = now[len(self.seen) :]
         try:
-            # One that writes the whole note back may have done so again, with these lines.
+            # A program that writes the whole note back may already have put these lines there.
             if self.ours.startswith(now) or not self.file.read_bytes().startswith(now):
                 appenders.insert(self.file, self.ours, added)
                 self.ours, self.carried = self.ours + added, self.carried + added
@@ -83,7 +89,7 @@ class Swap:
         self.seen, self.is_busy = now, True
 
     def _carry_again(self) -> bool:
-        """If a program read the new file before lines were brought over, and wrote that back."""
+        """Insert the copied lines again, if a program overwrote them. Returns whether it did so."""
         if not self.carried:
             return False
         head, text = self.ours.removesuffix(self.carried), settled_at(self.file)
@@ -115,7 +121,10 @@ class Swap:
             return None
 
     def _can_tell(self) -> bool:
-        """A network drive says of every file that it is open, even of one that is new."""
+        """Whether this disk reports open files truly.
+
+        A network drive calls even a new file open.
+        """
         probe = self.temporary.with_suffix(".probe.tmp")
         try:
             probe.touch(mode=0o600)
@@ -129,7 +138,7 @@ class Swap:
 
 
 def rescue(leftover: Path, file: Path, path: str, versions: Sequence[bytes]) -> None:
-    """Append the lines that only `leftover` has, which a killed swap had not yet brought over."""
+    """Append the lines that only `leftover` has, which a killed swap had not yet copied."""
     with leftover.open("rb", buffering=0) as old:
         if appenders.is_open_for_writing(old) and appenders.is_open_for_appending(leftover):
             log.warning(_CUT_OFF, path)
@@ -154,7 +163,7 @@ def settled(old: BinaryIO, seen: bytes) -> bytes:
 
 
 def settled_at(file: Path) -> bytes:
-    """The file's bytes, unless it has just been emptied for a save."""
+    """The file's bytes, after a wait if it has just been emptied for a save."""
     for _ in range(PATIENCE):
         with suppress(FileNotFoundError):
             if data := file.read_bytes():
@@ -169,13 +178,13 @@ def _read(stream: BinaryIO) -> bytes:
 
 
 def replace(source: Path, target: Path) -> None:
-    """Where the disk can, what was at `target` is then at `source`, for the caller to look at."""
+    """Replace `target`. Where the disk can, the two are exchanged, so the old can be inspected."""
     if not _rename(source, target, _EXCHANGE):
         os.replace(source, target)
 
 
 def rename_to_free_name(source: Path, target: Path) -> None:
-    """Raises FileExistsError if the name is taken."""
+    """Rename a file, or raise FileExistsError if the name is taken."""
     if not _rename(source, target, _NO_REPLACE):
         if os.path.lexists(target):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
@@ -183,7 +192,7 @@ def rename_to_free_name(source: Path, target: Path) -> None:
 
 
 def _rename(source: Path, target: Path, flag: int) -> bool:
-    """False if the system or the disk has no such rename, or a plain one will tell the fault."""
+    """Rename with a flag. False if unsupported, or on an error that a plain rename will report."""
     if sys.platform == "win32":
         return False
     import ctypes

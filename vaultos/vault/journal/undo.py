@@ -1,4 +1,4 @@
-"""Planning the reverse of a journalled step, around whatever has been typed since."""
+"""Plans the undoing of a journalled step, keeping whatever has been typed since."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -17,6 +17,8 @@ NEEDLESS = "Nothing was undone: its changes are no longer where they were made."
 
 @dataclass(frozen=True)
 class Undone:
+    """What an undo did, and what it had to leave."""
+
     turn: Turn  # the one that was taken back
     id: str  # of the undo itself; empty if it changed nothing
     changes: tuple[Change, ...]
@@ -28,12 +30,12 @@ class Undone:
 
     @property
     def was_needless(self) -> bool:
-        """Whether its changes were no longer there, as when a new note was moved by hand."""
+        """Whether there was nothing left to undo, as when a new note was moved by hand."""
         return not self.changes and not self.kept
 
     @property
     def notice(self) -> str:
-        """For the transcript. It names no note beyond the profile's scope."""
+        """What the model is told of the undo. It names no note outside the profile's scope."""
         done = [change.describe() for change in self.changes if not change.beyond_scope]
         kept = [change.path for change, _ in self.kept if not change.beyond_scope]
         parts = [f'The person undid your changes for "{self.turn.label}".']
@@ -100,7 +102,7 @@ def _reverse(vault: Vault, made: Change, vacated: set[str]) -> list[Change]:
 def _with_newer_links(
     vault: Vault, changes: list[Change], since: float, written: set[bytes | None]
 ) -> list[Change]:
-    """In notes that were edited after a move, every link follows it back."""
+    """Extend the undoing of a move to the links that were written after it."""
     moves = {change.moved_from: change.path for change in changes if change.moved_from}
     if not moves:
         return changes

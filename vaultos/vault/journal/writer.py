@@ -1,4 +1,4 @@
-"""Carrying out prepared changes. Each can be repeated, so that a crash can be finished later."""
+"""Writes prepared changes to disk. Each is idempotent, so a crashed run can be finished later."""
 
 import logging
 import os
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Unfinished(DiskFault):
-    """Part of a change is made, and the disk allows neither the rest nor the way back."""
+    """Part of a plan is written, and the disk allows neither finishing it nor rolling it back."""
 
 
 def write_all(vault: Vault, changes: Sequence[Change], to_trash: bool = True) -> None:
@@ -47,9 +47,9 @@ def write_all(vault: Vault, changes: Sequence[Change], to_trash: bool = True) ->
 
 
 def finish(vault: Vault, changes: Iterable[Change], to_trash: bool = True) -> None:
-    """Make what is not yet made of these changes, around anything typed since.
+    """Write those of the changes that are not yet made, merging with anything typed since.
 
-    A note that cannot follow is named in a warning. A fault of the whole disk is raised.
+    A note that cannot be merged is named in a warning. A fault of the whole disk is raised.
     """
     for change in changes:
         try:
@@ -66,7 +66,7 @@ def finish(vault: Vault, changes: Iterable[Change], to_trash: bool = True) -> No
 
 
 def unfinished(fault: DiskFault) -> Unfinished:
-    """It names no note, since a profile may be told."""
+    """The error for a half-written plan. It names no note, since a profile may see it."""
     reason = getattr(fault.__cause__, "strerror", None)
     cause = f"The vault cannot be written: {reason}." if reason else str(fault)
     return Unfinished(
@@ -88,7 +88,7 @@ def is_made(vault: Vault, change: Change) -> bool:
 
 
 def is_begun(vault: Vault, changes: Sequence[Change]) -> bool:
-    """False only if it is certain that none of these changes has been made."""
+    """Whether any of these changes may have been made. In doubt, it is True."""
     first = changes[0]
     try:
         if not first.moved_from and held(vault, first.path) != first.before:
@@ -120,7 +120,7 @@ def remove_empty(vault: Vault, folders: Iterable[str]) -> None:
 
 
 def _parts(change: Change) -> list[Change]:
-    """A move that changes links too is a rename, then an edit."""
+    """Split a move that also changes links into a rename and an edit."""
     if not change.moved_from or change.before == change.after:
         return [change]
     return [replace(change, before=None, after=None), replace(change, moved_from="")]
@@ -146,10 +146,8 @@ def held(vault: Vault, path: str) -> bytes | None:
     return vault.read_bytes(path, checks.MAX_FILE_BYTES) if vault.can_read(path) else None
 
 
-# Deleting, to the trash that the vault's settings name. It is never permanent.
-
-
 def _send_to_trash(vault: Vault, path: str) -> None:
+    """Move a file to the trash that the vault's settings name. It is never deleted for good."""
     file = vault.locate(path)
     with files.explained(vault, path):
         is_local = vault.obsidian.text("app", "trashOption", "system") != "system"
@@ -164,7 +162,7 @@ def _send_to_trash(vault: Vault, path: str) -> None:
 
 
 def _restore_from_trash(vault: Vault, path: str, data: bytes, mode: int) -> None:
-    """Bring back the very file if the vault's own trash has it, and else its bytes and mode."""
+    """Move the file back from the vault's trash if it is there. Else write its bytes and mode."""
     file = vault.locate(path)
     with files.explained(vault, path):
         for folder in (paths.folder_of(path), ""):
@@ -177,7 +175,7 @@ def _restore_from_trash(vault: Vault, path: str, data: bytes, mode: int) -> None
 
 
 def _hiding_folder(vault: Vault, path: str) -> str | None:
-    """Where in the vault's trash a hidden note must lie to go on hiding its attachments.
+    """The folder in the vault's trash where a hidden note still hides its attachments.
 
     None for any other file. A denied note keeps its folder, since that is what hides it.
     """

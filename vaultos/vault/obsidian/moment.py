@@ -1,4 +1,4 @@
-"""Dates in the Moment.js formats that Obsidian's settings use. Names are in English."""
+"""Formats dates by the Moment.js patterns that Obsidian's settings use. Names are in English."""
 
 import re
 from collections.abc import Callable
@@ -28,7 +28,7 @@ def _weekday(when: datetime) -> int:
 
 
 def _saturday(when: datetime) -> date:
-    """An English week runs from Sunday, and belongs to the year in which it ends."""
+    """The last day of the week. It starts on Sunday, and belongs to the year in which it ends."""
     return when.date() + timedelta(days=6 - _weekday(when))
 
 

@@ -28,11 +28,13 @@ _warned: set[tuple[Path, str]] = set()
 
 
 def keep_last_good(root: Path, config: Config) -> None:
-    """From now on, keep this vault's settings on that device, and fall back on them."""
+    """From now on, back up this vault's settings on the device, and fall back on the backup."""
     _devices[root] = config
 
 
 class ObsidianSettings:
+    """The JSON files in a vault's `.obsidian` folder, each read once."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._files: dict[str, dict[str, Any]] = {}
@@ -45,9 +47,10 @@ class ObsidianSettings:
         return others[0].parent if others else usual
 
     def file(self, name: str) -> dict[str, Any]:
-        """One settings file, such as "app" or "daily-notes". A missing one is empty.
+        """The values of one settings file, such as "app" or "daily-notes". A missing file has none.
 
-        A broken one is as it last was, and is refused if this device never saw it whole.
+        For a broken file, they are those of its last good copy. Without one, it raises
+        `ConfigError`.
         """
         if name not in self._files:
             self._files[name] = self._load(name)
@@ -58,7 +61,7 @@ class ObsidianSettings:
         return value.strip() if isinstance(value, str) and value.strip() else default
 
     def hint(self, name: str, key: str) -> str:
-        """A setting that only refines an answer, and so is not worth a refusal."""
+        """Like `text`, but empty if the file is broken: for a setting that only refines an answer."""
         try:
             return self.text(name, key)
         except ConfigError:
@@ -158,7 +161,7 @@ class ObsidianSettings:
         return None
 
     def _keep(self, kept: Path | None, data: bytes | None) -> None:
-        """A full or read-only device must not stop a search."""
+        """Save or delete the backup. Errors are ignored: a full device must not stop a search."""
         if not kept or not _devices[self._root].makes_folders:
             return
         with suppress(OSError):
