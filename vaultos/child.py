@@ -1,4 +1,4 @@
-"""Python in a process of its own, for work that can hang, crash or hold on to memory."""
+"""Running Python in a child process, for work that can hang, crash or hold on to memory."""
 
 import asyncio
 import os
@@ -13,8 +13,16 @@ from vaultos.errors import VaultosError
 _LONGEST_REASON = 400
 
 
+class ChildFailed(VaultosError):
+    """The child exited with an error. The message is the last line that it wrote to stderr."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 async def run_python(name: str, arguments: Sequence[str], data: bytes) -> bytes:
-    """What it prints, given `data`. Cancelling kills it. Its last words are the error's."""
+    """Run Python with `data` as its stdin, and return its stdout. Cancelling kills the child."""
     command, env = (sys.executable, "-P", *arguments), os.environ | NO_TELEMETRY
     process = await asyncio.create_subprocess_exec(
         *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=env
@@ -28,5 +36,6 @@ async def run_python(name: str, arguments: Sequence[str], data: bytes) -> bytes:
             await process.wait()
     if process.returncode:
         reason = errors.decode(errors="replace").strip().rpartition("\n")[2][:_LONGEST_REASON]
-        raise VaultosError(reason or f"{name} ended with status {process.returncode}.")
+        status = process.returncode
+        raise ChildFailed(reason or f"{name} ended with status {status}.", status)
     return output

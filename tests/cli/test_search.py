@@ -180,6 +180,7 @@ def test_the_quick_way_prints_the_same_and_imports_little(vault, config, cli, mo
     imported = {line.rpartition("|")[2].strip() for line in quick[0].stderr.splitlines()}
     assert "vaultos.cli.quick" in imported
     assert not imported & {"typer", "rich", "dataclasses", "filelock", "vaultos.vault.vault"}
+    assert not imported & {"pydantic", "tomllib", "webencodings"}
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ PASTED = "gsk_Ab1Cd2Ef3Gh4Ij5Kl6Mn7Op8Qr9"
         ("lab/m", '[providers.lab]\nbase_url = "http://host:port"', "http:// or https://"),
         ("lab/m", f'[providers.lab]\nbase_url = "http://me:{PASTED}@host"', "no password"),
         ("lab/m", LAB + 'api = "gemini"', "one of chat, responses, anthropic"),
-        ("lab/m", LAB + 'context_window = "8k"', "a number"),
+        ("lab/m", LAB + 'context_window = "8k"', "a whole number"),
         ("lab/m", LAB + "context_windows = 8000", "Did you mean 'context_window'"),
         ("lab/m", LAB + "prices = { input = 3 }", "output = 15"),
         ("lab/m", LAB + f'api_key = "{PASTED}"', "key_env"),

@@ -18,25 +18,35 @@ from vaultos.config.redaction import REDACTED
 from vaultos.doctor.checks import Finding, Patient, failure, many, ok, warning
 from vaultos.errors import VaultosError
 from vaultos.fields import Fields, bare_key, fold_key
+from vaultos.providers.settings import ModelTable, ProviderTable
+from vaultos.schema import Table
+from vaultos.speech.settings import SynthesisSettings, TranscriptionSettings
+from vaultos.tools.mcp.settings import ServerSettings
+from vaultos.tools.shell.settings import ShellSettings
+from vaultos.tools.web.settings import SearchSettings, WebSettings
 
 LOW_BYTES, FULL_BYTES = 500 * 2**20, 20 * 2**20
 
 _PLUGINS = ("enabled", "disabled")
-_MODEL = "api context_window max_tokens effort prices images timeout"
+
+
+def _keys(table: type[Table], *others: str) -> str:
+    return " ".join([*table.model_fields, *others])
+
+
 # Each table's keys. A table without a row may hold any, or is checked where it is read.
 KNOWN = {
     "": "vault device model linked_folders approval_seconds providers profiles gateways mcp "
     "plugins toolsets shell web speech embeddings rerank index",
-    "providers/*": f"{_MODEL} base_url key_env region project models",
-    "providers/*/models/*": _MODEL,
+    "providers/*": _keys(ProviderTable, "models"),
+    "providers/*/models/*": _keys(ModelTable),
     "profiles/*": "tools providers approval deliver delegate_depth *_key_env",
-    "mcp/*": "command args env cwd url headers transport timeout connect_timeout "
-    "description enabled include exclude trust",
-    "shell": "backend timeout max_timeout image options host port folder identity_file known_hosts",
-    "web": "timeout max_megabytes allow_private search",
-    "web/search": "service base_url key_env",
-    "speech": "enabled base_url key_env model language timeout output",
-    "speech/output": "enabled base_url key_env model voice speed timeout",
+    "mcp/*": _keys(ServerSettings, "description", "enabled"),
+    "shell": _keys(ShellSettings),
+    "web": _keys(WebSettings, "allow_private", "search"),
+    "web/search": _keys(SearchSettings),
+    "speech": _keys(TranscriptionSettings, "enabled", "output"),
+    "speech/output": _keys(SynthesisSettings, "enabled"),
     "embeddings": "kind model multilingual query_prefix passage_prefix threads device "
     "base_url key_env local",
     "rerank": "model device",

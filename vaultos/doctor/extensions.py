@@ -14,10 +14,11 @@ from vaultos.errors import MissingExtra
 from vaultos.fields import Fields
 from vaultos.plugins.loader import enabled_names, load_plugins
 from vaultos.speech.synthesis import speaking_settings
+from vaultos.tools.mcp.settings import ServerSettings
 from vaultos.tools.registry import profile_toolsets
 from vaultos.tools.shell import backends
 from vaultos.tools.shell.backends import Workspace
-from vaultos.tools.shell.tools import BACKENDS
+from vaultos.tools.shell.settings import shell_settings
 
 # Each extra, and a module that comes with it.
 EXTRAS = {
@@ -58,11 +59,12 @@ def shell(patient: Patient) -> Iterator[Finding]:
         for profile in patient.profiles
         if any(each.name == "shell" for each in profile_toolsets(profile, config, extra))
     ]
-    name = config.settings.table("shell").choice("backend", BACKENDS, "bubblewrap")
+    settings = shell_settings(config)
+    name = settings.backend
     if not users:
         yield ok("No profile may run commands.")
         return
-    backend = backends.choose(name, config, patient.vault.root)
+    backend = backends.choose(settings, config, patient.vault.root)
     said = f"{', '.join(users)} may run commands in {backend.place}."
     if name == "ssh" and not patient.online:
         yield ok(f"{said} Only --online tries it.")
@@ -108,10 +110,10 @@ def _mcp_server(patient: Patient, name: str, table: Fields) -> Iterator[Finding]
 
     if not table.flag("enabled", True):
         return
-    config, command = patient.config, os.path.expanduser(table.text("command"))
-    Connection(name, table, config)
-    named = re.findall(r"\$\{(\w+)\}", f"{table.get('env')} {table.get('headers')}")
-    path = table.table("env").text("PATH")
+    config, settings = patient.config, ServerSettings.read(table)
+    Connection(name, settings, config)
+    named = re.findall(r"\$\{(\w+)\}", f"{settings.env} {settings.headers}")
+    command, path = os.path.expanduser(settings.command), table.table("env").text("PATH")
     is_elsewhere = "${" in path or (table.text("cwd") and os.path.dirname(command))
     if missing := [variable for variable in named if not config.secret(variable)]:
         yield failure(f"It needs {', '.join(missing)}.", f"Add it to {config.env_path}.")

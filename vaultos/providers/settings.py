@@ -5,23 +5,64 @@ import ipaddress
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal, get_args
+from typing import Literal
 from urllib.parse import urlsplit
+
+from pydantic import Field
 
 from vaultos.config import Config
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
 from vaultos.providers.spend import FREE, ListPrice, Price
+from vaultos.schema import Table
 
 _SMALLEST_WINDOW = 1024
 # Some keys are valid names too, but a long one in mixed case is a key, and must not be shown.
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[A-Za-z_][A-Za-z0-9_]{0,23}|[a-z_]+[0-9]{0,2}")
-_KEYS = (
-    *("api", "base_url", "key_env", "region", "project", "models"),
-    *("context_window", "max_tokens", "effort", "prices", "images", "timeout"),
-)
 
 Api = Literal["chat", "responses", "anthropic"]
+
+
+_PRICE = "dollars a million tokens, as in prices = { input = 3, output = 15 }"
+
+
+class PricesTable(Table):
+    """The `prices` of a provider or a model, in dollars for a million tokens."""
+
+    input: float = Field(ge=0, description=_PRICE)
+    output: float = Field(ge=0, description=_PRICE)
+    cache_read: float | None = Field(None, ge=0)
+    cache_write: float | None = Field(None, ge=0)
+
+    def price(self, api: Api) -> Price:
+        usual_write = self.input * 1.25 if api == "anthropic" else self.input
+        return Price(
+            self.input,
+            self.output,
+            self.input if self.cache_read is None else self.cache_read,
+            usual_write if self.cache_write is None else self.cache_write,
+        )
+
+
+class ModelTable(Table):
+    """[providers.NAME.models.ID]: what one model has in place of its provider's settings."""
+
+    api: Api | None = None
+    context_window: int | None = Field(None, ge=_SMALLEST_WINDOW)
+    max_tokens: int | None = Field(None, ge=1)
+    effort: str = ""
+    prices: PricesTable | None = None
+    images: bool = True
+    timeout: float | None = Field(None, ge=0.01)
+
+
+class ProviderTable(ModelTable):
+    """[providers.NAME]: where the provider is, and the defaults for its models."""
+
+    base_url: str = ""
+    key_env: list[str] | None = None
+    region: str = ""
+    project: str = ""
 
 
 @dataclass(frozen=True)
@@ -101,21 +142,11 @@ def read_settings(config: Config, name: str, other_providers: Iterable[str] = ()
             f"No provider is called '{provider}'. {hint} "
             f"To add it, give [providers.{provider}] a base_url in {config.path}."
         )
-    table = tables.get(provider) or Fields({}, f"{config.path} [providers.{provider}]")
-    own = table.tables("models").get(model_id) or Fields({}, table.where)
-
-    def having(key: str) -> Fields:
-        return table if own.get(key) is None else own
-
-    _refuse_misspellings(table)
-    _refuse_misspellings(own)
-    row = SERVICES.get(provider, Service())
-    service = _read_service(table, row)
-    if not service.cloud:
-        service = replace(service, api=having("api").choice("api", get_args(Api), service.api))
-    if service.cloud == "vertex" and not table.text("project"):
-        raise ConfigError(f'{table.where} needs your Google Cloud project: project = "ID".')
-    price: Price | ListPrice | None = _read_price(having("prices"), service.api)
+    table = _read_table(
+        tables.get(provider) or Fields({}, f"{config.path} [providers.{provider}]"), model_id
+    )
+    service = _read_service(table, SERVICES.get(provider, Service()))
+    price: Price | ListPrice | None = table.prices.price(service.api) if table.prices else None
     # A server here that wants a key, or bears a paid service's name, may well be a proxy for one.
     on_this_machine = is_loopback(service.base_url) and not (service.key_env or service.seller)
     if price is None and (service.local or on_this_machine):
@@ -127,16 +158,14 @@ def read_settings(config: Config, name: str, other_providers: Iterable[str] = ()
         id=model_id,
         service=service,
         keys=_read_keys(config, provider, service),
-        context_window=having("context_window").integer(
-            "context_window", service.context_window, _SMALLEST_WINDOW
-        ),
-        max_tokens=having("max_tokens").integer("max_tokens", 0, 1) or None,
-        effort=having("effort").text("effort").lower(),
+        context_window=table.context_window or service.context_window,
+        max_tokens=table.max_tokens,
+        effort=table.effort.lower(),
         price=price,
-        images=having("images").flag("images", True),
-        timeout=having("timeout").number("timeout", 0.01) or (600 if price is FREE else 300),
-        region=table.text("region"),
-        project=table.text("project"),
+        images=table.images,
+        timeout=table.timeout or (600 if price is FREE else 300),
+        region=table.region,
+        project=table.project,
         where=table.where,
     )
 
@@ -149,22 +178,34 @@ def is_loopback(url: str) -> bool:
         return host == "localhost"
 
 
+def _read_table(provider: Fields, model_id: str) -> ProviderTable:
+    """The provider's table, overridden by that of the model."""
+    model = provider.tables("models").get(model_id) or Fields({}, provider.where)
+    _refuse_misspellings(provider)
+    _refuse_misspellings(model)
+    for key in ("key", "api_key"):
+        if provider.get(key) is not None:
+            raise ConfigError(
+                f"{provider.where}: a key does not belong here. Put NAME=your-key in the .env file "
+                f"beside it, and replace '{key}' with key_env = \"NAME\"."
+            )
+    own = ModelTable.read(model)
+    overrides = {key: getattr(own, key) for key in own.model_fields_set}
+    return ProviderTable.read(provider).model_copy(update=overrides)
+
+
 def _refuse_misspellings(table: Fields) -> None:
+    known = [*ProviderTable.model_fields, "models"]
     for key in table.values:
         folded = key.lower().replace("-", "_")
-        near = difflib.get_close_matches(folded, _KEYS, n=1, cutoff=0.8)
+        near = difflib.get_close_matches(folded, known, n=1, cutoff=0.8)
         if near and near[0] != folded:
             raise ConfigError(f"{table.where}: '{key}' is not a setting. Did you mean '{near[0]}'?")
 
 
-def _read_service(table: Fields, row: Service) -> Service:
-    for key in ("key", "api_key"):
-        if table.get(key) is not None:
-            raise ConfigError(
-                f"{table.where}: a key does not belong here. Put NAME=your-key in the .env file "
-                f"beside it, and replace '{key}' with key_env = \"NAME\"."
-            )
-    url = table.text("base_url", row.base_url).rstrip("/")
+def _read_service(table: ProviderTable, row: Service) -> Service:
+    """The built-in row, overridden by the table."""
+    url = (table.base_url or row.base_url).rstrip("/")
     if not url and not row.cloud:
         raise ConfigError(f'{table.where} needs a base_url, such as "https://example.com/v1".')
     if url and not _is_web_address(url):
@@ -172,7 +213,7 @@ def _read_service(table: Fields, row: Service) -> Service:
             f"{table.where}: 'base_url' must be an http:// or https:// address with no password "
             'or query, such as "http://127.0.0.1:8080/v1".'
         )
-    key_env = table.texts("key_env")
+    key_env = table.key_env
     if key_env is None:
         # A service's key is for that service. Another address gets it only when asked by name.
         moved = row.base_url and urlsplit(url)[:2] != urlsplit(row.base_url)[:2]
@@ -182,7 +223,10 @@ def _read_service(table: Fields, row: Service) -> Service:
             f"{table.where}: 'key_env' takes the names of variables, such as LAB_KEY. "
             "The keys themselves go in the environment or in the .env file."
         )
-    return replace(row, base_url=url, key_env=tuple(key_env))
+    if row.cloud == "vertex" and not table.project:
+        raise ConfigError(f'{table.where} needs your Google Cloud project: project = "ID".')
+    api = row.api if row.cloud else table.api or row.api
+    return replace(row, base_url=url, key_env=tuple(key_env), api=api)
 
 
 def _is_web_address(url: str) -> bool:
@@ -209,19 +253,6 @@ def _read_keys(config: Config, provider: str, service: Service) -> tuple[Key, ..
                 f"{key.variable} holds a space or a character that no key has. Copy the key again."
             )
     return keys or (Key(),)
-
-
-def _read_price(table: Fields, api: Api) -> Price | None:
-    if table.get("prices") is None:
-        return None
-    prices = table.table("prices")
-    fresh, output = prices.number("input"), prices.number("output")
-    if fresh is None or output is None:
-        table.refuse("prices", "dollars a million tokens, as in { input = 3, output = 15 }")
-    read, write = prices.number("cache_read"), prices.number("cache_write")
-    if write is None:
-        write = fresh * 1.25 if api == "anthropic" else fresh
-    return Price(fresh, output, fresh if read is None else read, write)
 
 
 SERVICES = {

@@ -1,13 +1,16 @@
-"""Piper on this device, in a process of its own that reads words and prints a WAV file."""
+"""Text to speech with Piper, in a child process that reads text and prints a WAV file."""
 
 import io
 import re
 import sys
 import wave
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vaultos.child import run_python
-from vaultos.fields import Fields
+
+if TYPE_CHECKING:  # the child process needs no pydantic
+    from vaultos.speech.settings import SynthesisSettings
 
 DEFAULT_VOICE = "en_US-ljspeech-medium"
 
@@ -16,11 +19,12 @@ _NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
 _HUB_SECONDS = 15
 
 
-async def speak(settings: Fields, text: str, speed: float) -> bytes:
-    voice = settings.text("voice", DEFAULT_VOICE)
+async def speak(settings: "SynthesisSettings", text: str) -> bytes:
+    """The text as a WAV file."""
+    voice = settings.voice or DEFAULT_VOICE
     if not (_NAME.fullmatch(voice) or voice.endswith(".onnx")):
         settings.refuse("voice", f"a name such as {DEFAULT_VOICE}, or an .onnx file")
-    arguments = ("-m", __name__, voice, str(speed))
+    arguments = ("-m", __name__, voice, str(settings.speed))
     return await run_python("Piper", arguments, text.encode(errors="replace"))
 
 
@@ -51,7 +55,7 @@ def _main(name: str, speed: str) -> None:
         file.setparams((1, 2, voice.config.sample_rate, 0, "NONE", ""))
         for sentence in voice.synthesize(sys.stdin.buffer.read().decode(), pace):
             file.writeframes(sentence.audio_int16_bytes)
-            file.writeframes(bytes(2 * (voice.config.sample_rate // 5)))  # a breath
+            file.writeframes(bytes(2 * (voice.config.sample_rate // 5)))  # 0.2 s between sentences
     sys.stdout.buffer.write(sound.getvalue())
 
 

@@ -7,14 +7,16 @@ import httpx2
 
 from vaultos.config import Config
 from vaultos.errors import ConfigError, VaultosError
-from vaultos.fields import Fields
+from vaultos.speech.settings import SpeechSettings, SynthesisSettings, TranscriptionSettings
 
 # Endpoints tell the format by the extension, and know fewer than there are.
 _EXTENSIONS = {".opus": ".ogg", ".oga": ".ogg", "": ".ogg"}
 
 
-async def post(config: Config, settings: Fields, route: str, **body: Any) -> httpx2.Response:
-    base_url = settings.text("base_url").rstrip("/")
+async def _post(
+    config: Config, settings: SpeechSettings, route: str, **body: Any
+) -> httpx2.Response:
+    base_url = settings.base_url.rstrip("/")
     if not base_url.startswith(("http://", "https://")):
         settings.refuse("base_url", "an http:// or https:// address")
     headers = _key_headers(config, settings)
@@ -26,15 +28,17 @@ async def post(config: Config, settings: Fields, route: str, **body: Any) -> htt
         raise VaultosError(f"The endpoint in {settings.where} did not answer: {cause}") from error
 
 
-def gave_no(what: str, config: Config, settings: Fields, response: httpx2.Response) -> VaultosError:
+def _unusable_response(
+    what: str, config: Config, settings: SpeechSettings, response: httpx2.Response
+) -> VaultosError:
     said = " ".join(config.redact(response.text).split())[:200]
     return VaultosError(
         f"The endpoint in {settings.where} gave no {what} ({response.status_code}): {said}"
     )
 
 
-def _key_headers(config: Config, settings: Fields) -> dict[str, str]:
-    if not (variable := settings.text("key_env")):
+def _key_headers(config: Config, settings: SpeechSettings) -> dict[str, str]:
+    if not (variable := settings.key_env):
         return {}
     key = config.secret(variable)
     if not key or not (key.isascii() and key.isprintable()):
@@ -46,32 +50,34 @@ def _key_headers(config: Config, settings: Fields) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}"}
 
 
-async def transcribe(config: Config, settings: Fields, name: str, audio: bytes) -> str:
+async def transcribe(
+    config: Config, settings: TranscriptionSettings, name: str, audio: bytes
+) -> str:
     extension = PurePosixPath(name.lower()).suffix
     file = ("voice" + _EXTENSIONS.get(extension, extension), audio)
-    language = settings.text("language").lower()
-    form = {"model": settings.text("model", "whisper-1"), "language": language}
+    language = settings.language.lower()
+    form = {"model": settings.model or "whisper-1", "language": language}
     data = {key: value for key, value in form.items() if value}
     route = "/audio/transcriptions"
-    response = await post(config, settings, route, data=data, files={"file": file})
+    response = await _post(config, settings, route, data=data, files={"file": file})
     try:
         if response.is_success and isinstance(words := response.json()["text"], str):
             return words
     except (ValueError, KeyError, TypeError):
         pass
-    raise gave_no("transcript", config, settings, response)
+    raise _unusable_response("transcript", config, settings, response)
 
 
-async def speak(config: Config, settings: Fields, text: str, speed: float) -> bytes:
+async def speak(config: Config, settings: SynthesisSettings, text: str) -> bytes:
     body = {
-        "model": settings.text("model", "tts-1"),
-        "voice": settings.text("voice", "alloy"),
+        "model": settings.model or "tts-1",
+        "voice": settings.voice or "alloy",
         "input": text,
-        "speed": speed,
+        "speed": settings.speed,
         "response_format": "mp3",
     }
-    response = await post(config, settings, "/audio/speech", json=body)
+    response = await _post(config, settings, "/audio/speech", json=body)
     is_text = response.headers.get("content-type", "").startswith(("text/", "application/json"))
     if response.is_success and response.content and not is_text:
         return response.content
-    raise gave_no("audio", config, settings, response)
+    raise _unusable_response("audio", config, settings, response)

@@ -1,6 +1,7 @@
-"""Whisper on this device, in a process of its own that reads audio and prints the words.
+"""Speech to text with Whisper, in a child process that reads audio and prints the words.
 
-So the model takes no memory between recordings, can be stopped at once, and cannot crash `serve`.
+That way the model takes no memory between recordings, can be stopped at once, and cannot crash
+`serve`.
 """
 
 import asyncio
@@ -9,27 +10,29 @@ import json
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from vaultos.child import run_python
-from vaultos.errors import Unreadable, VaultosError
-from vaultos.fields import Fields
+from vaultos.child import ChildFailed, run_python
+from vaultos.errors import Unreadable
+
+if TYPE_CHECKING:  # the child process needs no pydantic
+    from vaultos.speech.settings import TranscriptionSettings
 
 DEFAULT_MODEL = "base"
 
-_DAMAGED = "The recording is damaged, or is no audio."
+_NOT_AUDIO_STATUS = 65  # the child's exit status: EX_DATAERR
 _one_at_a_time: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
 
-async def transcribe(settings: Fields, audio: bytes) -> str:
-    arguments = (settings.text("model", DEFAULT_MODEL), settings.text("language").lower())
+async def transcribe(settings: "TranscriptionSettings", audio: bytes) -> str:
+    arguments = (settings.model or DEFAULT_MODEL, settings.language.lower())
     async with _one_at_a_time.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
         try:
             output = await run_python("Whisper", ("-m", __name__, *arguments), audio)
-        except VaultosError as error:
-            if str(error) == _DAMAGED:
-                raise Unreadable(_DAMAGED) from error
+        except ChildFailed as error:
+            if error.status == _NOT_AUDIO_STATUS:
+                raise Unreadable("The recording is damaged, or is no audio.") from error
             raise
     return str(json.loads(output))
 
@@ -39,7 +42,7 @@ def _load(model: str) -> Any:
 
     if (folder := Path(model).expanduser()).is_dir():
         model = str(folder)
-    with suppress(Exception):  # once it is here, the hub is not asked again
+    with suppress(Exception):  # try the cache first, so that the hub is not contacted
         return WhisperModel(model, "cpu", compute_type="int8", local_files_only=True)
     try:
         return WhisperModel(model, "cpu", compute_type="int8")
@@ -54,7 +57,7 @@ def _main(model: str, language: str) -> None:
     try:
         samples = decode_audio(io.BytesIO(sys.stdin.buffer.read()))
     except Exception:
-        sys.exit(_DAMAGED)
+        sys.exit(_NOT_AUDIO_STATUS)
     # Without the filter for speech, Whisper makes up words for silence.
     segments, _ = _load(model).transcribe(samples, language=language or None, vad_filter=True)
     json.dump("".join(segment.text for segment in segments), sys.stdout)

@@ -65,6 +65,8 @@ def test_json_is_lossless_and_binary_files_are_named():
     changes = (Change("a.png", None, b"\xff\0"), Change("b.md", b"", b"x", "c.md", True, True))
     plan = Plan("Both", changes, ("careful",), True, ("Old",))
     assert Plan.from_json(plan.to_json()) == plan
+    odd = Plan("Move \udce9", (Change("\udce9.png", bytes(range(256)), b"", "a.png", base=b"?"),))
+    assert Plan.from_json(odd.to_json()) == odd
     assert plan.diff() == "Binary file: create a.png (2 bytes)\n"
     with pytest.raises(EditRefused, match="cannot be read"):
         Plan.from_json(plan.to_json()[:-9])

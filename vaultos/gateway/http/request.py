@@ -7,8 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from pydantic import BaseModel, Field, StrictBool
+
 from vaultos.errors import UsageError
 from vaultos.gateway.chat.images import MOST_IMAGES
+from vaultos.schema import read_request
 
 MOST_MESSAGES = 5000
 
@@ -21,6 +24,23 @@ _TASK_MARKS = ("<chat_history>", "<type>")
 _OTHER_TASKS = re.compile(
     r"[^\n]{0,40}a concise, 5-word-or-less title|Your task is to reflect the speaker's likely"
 )
+
+
+class _Body(BaseModel, defer_build=True):
+    """The fields of a Chat Completions request that vaultos uses. The rest are ignored."""
+
+    messages: list[Any] = Field(
+        min_length=1,
+        max_length=MOST_MESSAGES,
+        description=f"a list of 1 to {MOST_MESSAGES:,} messages",
+    )
+    n: int | None = Field(
+        None, ge=1, le=1, description="1: a turn can change notes, so it runs once"
+    )
+    model: str | None = None
+    user: object = None
+    stream: StrictBool | None = None
+    stream_options: dict[str, object] | None = None
 
 
 @dataclass(frozen=True)
@@ -71,24 +91,19 @@ def squeezed(text: str) -> str:
 
 
 def read_asking(body: Mapping[str, Any], headers: Mapping[str, str]) -> Asking:
-    messages = body.get("messages")
-    if not isinstance(messages, list) or not 0 < len(messages) <= MOST_MESSAGES:
-        raise UsageError(f"'messages' must be a list of 1 to {MOST_MESSAGES:,} messages.")
-    if body.get("n") not in (None, 1):
-        raise UsageError("'n' must be 1: a turn can change notes, so it runs once.")
-    system, greeting, exchanges = _sort(messages)
+    given = read_request(_Body, body)
+    system, greeting, exchanges = _sort(given.messages)
     if not exchanges or not (exchanges[-1].asked or exchanges[-1].images):
         raise UsageError("'messages' needs a last user message with text or an image.")
-    options = _field(body, "stream_options", dict) or {}
     return Asking(
-        model=_field(body, "model", str) or "",
+        model=given.model or "",
         system="\n\n".join(filter(None, system)),
         greeting="\n\n".join(filter(None, greeting)),
         exchanges=tuple(exchanges),
-        user=str(body.get("user") or headers.get("x-openwebui-user-id", "")),
+        user=str(given.user or headers.get("x-openwebui-user-id", "")),
         chat_id=next(filter(None, map(headers.get, _ID_HEADERS)), ""),
-        stream=bool(_field(body, "stream", bool)),
-        with_usage=bool(options.get("include_usage")),
+        stream=bool(given.stream),
+        with_usage=bool((given.stream_options or {}).get("include_usage")),
     )
 
 
@@ -151,10 +166,3 @@ def _without_reasoning(text: str) -> str:
             break
         text = rest
     return text
-
-
-def _field(body: Mapping[str, Any], name: str, kind: type) -> Any:
-    if (value := body.get(name)) is not None and not isinstance(value, kind):
-        expected = {str: "text", bool: "true or false", dict: "an object"}[kind]
-        raise UsageError(f"'{name}' must be {expected}.")
-    return value

@@ -3,8 +3,9 @@
 import asyncio
 from dataclasses import asdict
 from datetime import date
-from typing import get_args
+from typing import Annotated
 
+from pydantic import BeforeValidator, Field
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
@@ -15,26 +16,40 @@ from vaultos.gateway.hub import Hub
 from vaultos.index.results import public_fields
 from vaultos.index.types import Mode, SearchRequest
 from vaultos.profiles.profile import load_profile
+from vaultos.schema import Table
 
 MOST_HITS = 100
+
+# Not pydantic's own parser, which would take 20260331 for a Unix time.
+_ISO_DATE = BeforeValidator(date.fromisoformat)
+_A_DATE = "a date such as 2026-03-31"
+
+
+class Parameters(Table):
+    """A search, from the query string or a JSON body. `q` and `n` are short forms."""
+
+    profile: str = ""
+    q: str = ""
+    query: str = ""
+    n: int | None = Field(None, ge=1, le=MOST_HITS)
+    limit: int = Field(10, ge=1, le=MOST_HITS)
+    offset: int = Field(0, ge=0)
+    mode: Mode = "hybrid"
+    since: Annotated[date | None, _ISO_DATE] = Field(None, description=_A_DATE)
+    until: Annotated[date | None, _ISO_DATE] = Field(None, description=_A_DATE)
 
 
 async def search(hub: Hub, request: Request) -> Response:
     body = await json_object(request) if request.method == "POST" else {}
-    given = Fields({**request.query_params, **body}, "The request")
     try:
-        wanted, query = given.text("profile"), given.text("q") or given.text("query")
-        limit = given.integer("n", given.integer("limit", 10, 1), 1)
-        offset = given.integer("offset", 0, 0)
-        mode: Mode = given.choice("mode", get_args(Mode), "hybrid")
-        since, until = _day(given, "since"), _day(given, "until")
+        given = Parameters.read(Fields({**request.query_params, **body}, "The request"))
     except ConfigError as error:
         raise UsageError(str(error)) from error
-    if not query:
+    if not (query := given.q or given.query):
         raise UsageError("Give a query, as in /v1/search?q=green+tea.")
-    if limit > MOST_HITS:
-        raise UsageError(f"'n' can be {MOST_HITS} at most.")
-    name = request.user.profile(hub.vault, "search", wanted)
+    since, until = (day.isoformat() if day else "" for day in (given.since, given.until))
+    limit, mode, offset = given.n or given.limit, given.mode, given.offset
+    name = request.user.profile(hub.vault, "search", given.profile)
 
     def find() -> Response:
         config = hub.config
@@ -48,10 +63,3 @@ async def search(hub: Hub, request: Request) -> Response:
         )
 
     return await asyncio.to_thread(find)
-
-
-def _day(given: Fields, key: str) -> str:
-    try:
-        return date.fromisoformat(text).isoformat() if (text := given.text(key)) else ""
-    except ValueError:
-        given.refuse(key, "a date such as 2026-03-31")

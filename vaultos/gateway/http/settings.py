@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from pydantic import Field
+
 from vaultos.config import Config
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
@@ -11,13 +13,37 @@ from vaultos.gateway.http.errors import Refusal
 from vaultos.gateway.http.guard import SHORTEST_KEY, Rules, host_name, is_loopback
 from vaultos.gateway.hub import Hub
 from vaultos.profiles.profile import default_profile, profile_names
+from vaultos.schema import Table
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault
 
 USES = ("chat", "search", "capture", "mcp", "cockpit")
 
 _UNSANDBOXED = ("local", "ssh")
-_KEY_SETTINGS = ("key_env", "profile", "profiles", "may")
+
+
+class ServerTable(Table):
+    """Where the gateway listens, and which requests it takes."""
+
+    host: str = "127.0.0.1"
+    port: int = Field(8642, ge=0, le=65535)
+    hosts: list[str] = Field([])
+    origins: list[str] = Field([])
+    max_body_mb: int = Field(Rules.largest_body // 2**20, ge=1)
+    requests_per_minute: int = Field(Rules.per_minute, ge=1)
+
+
+class AccessTable(Table):
+    """A key and its limits. The gateway's own table has these settings too."""
+
+    key_env: str = ""
+    profile: str = ""
+    profiles: list[str] | None = None
+    may: list[str] | None = None
+
+
+class KeyTable(AccessTable, extra="forbid"):
+    """[gateways.NAME.keys.KEY]. Other settings are refused: a misspelt limit would be none."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,8 +75,9 @@ class Key:
 
 
 def address(settings: Fields) -> tuple[str, int]:
-    host = settings.text("host", "127.0.0.1").strip("[]").lower()
-    return "127.0.0.1" if host == "localhost" else host, settings.integer("port", 8642)
+    table = ServerTable.read(settings)
+    host = table.host.strip("[]").lower()
+    return "127.0.0.1" if host == "localhost" else host, table.port
 
 
 def check_shell(config: Config, host: str) -> None:
@@ -63,46 +90,39 @@ def check_shell(config: Config, host: str) -> None:
 
 
 def read_rules(settings: Fields) -> Rules:
-    host = address(settings)[0]
-    hosts = [host_name(name.rpartition("://")[2].strip("/")) for name in _texts(settings, "hosts")]
+    table, host = ServerTable.read(settings), address(settings)[0]
+    hosts = [host_name(name.lower().rpartition("://")[2].strip("/")) for name in table.hosts]
     if not all(hosts) or any("*" in name for name in hosts):
         settings.refuse("hosts", 'a list of names, such as ["notes.example.org"]')
-    origins = [origin.rstrip("/") for origin in _texts(settings, "origins")]
+    origins = [origin.lower().rstrip("/") for origin in table.origins]
     if not all("://" in origin and "*" not in origin for origin in origins):
         settings.refuse("origins", 'a list of origins, such as ["https://chat.example.org"]')
     return Rules(
         hosts=(host, *hosts),
         any_address=not is_loopback(host),
         origins=tuple(origins),
-        largest_body=settings.integer("max_body_mb", Rules.largest_body // 2**20, 1) * 2**20,
-        per_minute=settings.integer("requests_per_minute", Rules.per_minute, 1),
+        largest_body=table.max_body_mb * 2**20,
+        per_minute=table.requests_per_minute,
     )
 
 
 def read_keys(hub: Hub, settings: Fields) -> list[Key]:
     """The gateway's own, and each [gateways.NAME.keys.KEY], which has its limits unless set."""
-    tables = subtables(settings, "keys", _KEY_SETTINGS)
-    if settings.text("key_env") or not tables:
-        tables[""] = settings
+    gateway = AccessTable.read(settings)
+    tables: dict[str, AccessTable] = {
+        name: KeyTable.read(table) for name, table in settings.tables("keys").items()
+    }
+    if gateway.key_env or not tables:
+        tables[""] = gateway
     keys: list[Key] = []
     for name, table in tables.items():
-        secret = strong_secret(hub, table, "key_env", "" if name else "VAULTOS_API_KEY")
+        secret = strong_secret(hub, table.source, "key_env", "" if name else "VAULTOS_API_KEY")
         if any(secret == key.secret for key in keys):
             raise ConfigError(f"{table.where} has the same key as another. Give each its own.")
         own = _profiles(table)
-        uses = table if table.get("may") is not None else settings
-        keys.append(Key(name, secret, _profiles(settings) if own is None else own, _uses(uses)))
+        uses = gateway if table.may is None else table
+        keys.append(Key(name, secret, _profiles(gateway) if own is None else own, _uses(uses)))
     return keys
-
-
-def subtables(settings: Fields, key: str, known: tuple[str, ...]) -> dict[str, Fields]:
-    """A misspelt limit would mean no limit, so what is not `known` is refused."""
-    tables = settings.tables(key)
-    for table in tables.values():
-        for name in table.values:
-            if not any(Fields({name: True}, "").get(each) for each in known):
-                raise ConfigError(f"{table.where}: '{name}' is not one of {', '.join(known)}.")
-    return tables
 
 
 def strong_secret(hub: Hub, table: Fields, key: str, default: str = "") -> str:
@@ -115,20 +135,16 @@ def strong_secret(hub: Hub, table: Fields, key: str, default: str = "") -> str:
     return secret
 
 
-def _profiles(table: Fields) -> tuple[str, ...] | None:
-    for name in map(str.lower, table.values):  # misspelt, it would mean every profile
-        if name not in _KEY_SETTINGS and get_close_matches(name, ["profiles"], 1, 0.75):
+def _profiles(table: AccessTable) -> tuple[str, ...] | None:
+    for name in map(str.lower, table.source.values):  # misspelt, it would mean every profile
+        if name not in AccessTable.model_fields and get_close_matches(name, ["profiles"], 1, 0.75):
             raise ConfigError(f"{table.where}: '{name}' is no setting. Did you mean 'profiles'?")
-    own, others = table.text("profile"), table.texts("profiles")
+    own, others = table.profile, table.profiles
     return (*filter(None, [own]), *(others or ())) if own or others is not None else None
 
 
-def _uses(table: Fields) -> tuple[str, ...]:
-    uses = USES if table.get("may") is None else tuple(_texts(table, "may"))
+def _uses(table: AccessTable) -> tuple[str, ...]:
+    uses = USES if table.may is None else tuple(use.lower() for use in table.may)
     if not set(uses) <= set(USES):
         table.refuse("may", "a list of " + ", ".join(USES))
     return uses
-
-
-def _texts(table: Fields, key: str) -> list[str]:
-    return [text.lower() for text in table.texts(key) or ()]

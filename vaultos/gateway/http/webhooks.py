@@ -8,6 +8,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -17,18 +18,27 @@ from vaultos.fields import Fields
 from vaultos.gateway.adapter import Link
 from vaultos.gateway.http.errors import Refusal
 from vaultos.gateway.http.guard import SHORTEST_KEY, is_same
-from vaultos.gateway.http.settings import strong_secret, subtables
+from vaultos.gateway.http.settings import strong_secret
 from vaultos.gateway.hub import Hub
 from vaultos.jobs.runner import start_job
 from vaultos.jobs.runs import Run
 from vaultos.runtime.store import State
+from vaultos.schema import Table
 
 log = logging.getLogger(__name__)
 
 PREFIX = "/v1/webhooks/"
 FRESH_SECONDS = 300
 
-_SETTINGS = ("job", "profile", "secret_env", "signature", "read_only")
+
+class WebhookTable(Table, extra="forbid"):
+    """[gateways.NAME.webhooks.HOOK]. Other settings are refused: a misspelt limit would be none."""
+
+    job: str = ""  # by default, the one with the webhook's name
+    profile: str = ""
+    secret_env: str = ""
+    signature: Literal["standard", "github"] = "standard"
+    read_only: bool = True
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,15 +52,15 @@ class Hook:
 
 def read_hooks(hub: Hub, settings: Fields) -> dict[str, Hook]:
     hooks = {}
-    for name, table in subtables(settings, "webhooks", _SETTINGS).items():
-        signature = table.choice("signature", ("standard", "github"), "standard")
-        secret = strong_secret(hub, table, "secret_env")
+    for name, fields in settings.tables("webhooks").items():
+        table = WebhookTable.read(fields)
+        secret = strong_secret(hub, fields, "secret_env")
         hooks[name] = Hook(
-            job=table.text("job", name),
-            profile=table.text("profile") or settings.text("profile"),
-            secret=_decoded(secret, table) if signature == "standard" else secret.encode(),
-            signature=signature,
-            read_only=table.flag("read_only", True),
+            job=table.job or name,
+            profile=table.profile or settings.text("profile"),
+            secret=_decoded(secret, fields) if table.signature == "standard" else secret.encode(),
+            signature=table.signature,
+            read_only=table.read_only,
         )
     return hooks
 

@@ -27,7 +27,7 @@ from vaultos.agent.messages import Json
 from vaultos.config import Config
 from vaultos.config.redaction import REDACTED, is_credential
 from vaultos.errors import ConfigError, VaultosError
-from vaultos.fields import Fields
+from vaultos.tools.mcp.settings import ServerSettings
 
 Result = TypeVar("Result")
 
@@ -41,12 +41,10 @@ logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
 
 
 class Connection:
-    def __init__(self, name: str, settings: Fields, config: Config) -> None:
-        if bool(settings.text("command")) == bool(settings.text("url")):
+    def __init__(self, name: str, settings: ServerSettings, config: Config) -> None:
+        if bool(settings.command) == bool(settings.url):
             raise ConfigError(f"{settings.where}: set either 'command' or 'url'.")
         self.name, self.settings, self._config = name, settings, config
-        self._seconds = settings.number("timeout", minimum=0.1) or 120
-        self._connect_seconds = settings.number("connect_timeout", minimum=0.1) or 60
         self._secrets: set[str] = set()
         self._lock = asyncio.Lock()
         self._client: Client | None = None
@@ -90,7 +88,7 @@ class Connection:
         is_repeat: bool = False,
     ) -> Result:
         client = await self._connected()
-        seconds = self._connect_seconds if kind == "list" else self._seconds
+        seconds = self.settings.connect_timeout if kind == "list" else self.settings.timeout
         doubt = " It may have had its effect: check before repeating it." if kind == "write" else ""
         try:
             async with asyncio.timeout(seconds):
@@ -118,7 +116,9 @@ class Connection:
             try:
                 either: list[asyncio.Future[Any]] = [ready, task]
                 await asyncio.wait(
-                    either, timeout=self._connect_seconds, return_when=asyncio.FIRST_COMPLETED
+                    either,
+                    timeout=self.settings.connect_timeout,
+                    return_when=asyncio.FIRST_COMPLETED,
                 )
                 if ready.done():
                     self._client = ready.result()
@@ -131,7 +131,9 @@ class Connection:
             failure = failure.exceptions[0]
         if isinstance(failure, VaultosError):
             raise failure
-        cause = f"no answer within {self._connect_seconds:g} s" if failure is None else failure
+        cause = (
+            f"no answer within {self.settings.connect_timeout:g} s" if failure is None else failure
+        )
         raise self._error(
             f"could not be reached: {str(cause) or repr(cause)}. Check {self.settings.where}."
             f"\n{self._last_words}"
@@ -140,7 +142,7 @@ class Connection:
     async def _hold(self, ready: "asyncio.Future[Client]", stop: asyncio.Event) -> None:
         """The SDK must be left by the task that entered it, and calls come from many."""
         async with AsyncExitStack() as stack:
-            transport = await (self._http if self.settings.text("url") else self._stdio)(stack)
+            transport = await (self._http if self.settings.url else self._stdio)(stack)
             about = mcp_types.Implementation(name="vaultos", version=__version__)
             # A result that breaks its schema is still the only word on what the call did.
             client = Client(transport, client_info=about, cache=None, validate_tool_results=False)
@@ -166,11 +168,10 @@ class Connection:
 
     async def _stdio(self, stack: AsyncExitStack) -> Any:
         parameters = StdioServerParameters(
-            command=os.path.expanduser(self.settings.text("command")),
-            args=[os.path.expanduser(argument) for argument in self.settings.texts("args") or ()],
-            env=self._expanded("env"),
-            # Not the working folder, which may be a vault: npx and python run code from there.
-            cwd=os.path.expanduser(self.settings.text("cwd", "~")),
+            command=os.path.expanduser(self.settings.command),
+            args=[os.path.expanduser(argument) for argument in self.settings.args],
+            env=self._expanded(self.settings.env),
+            cwd=os.path.expanduser(self.settings.cwd),
         )
         errors = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
 
@@ -182,11 +183,11 @@ class Connection:
         return stdio_client(parameters, errlog=cast(TextIO, errors))
 
     async def _http(self, stack: AsyncExitStack) -> Any:
-        url, headers = self.settings.text("url"), self._expanded("headers")
+        url, headers = self.settings.url, self._expanded(self.settings.headers)
         if not all(value.isascii() and value.isprintable() for value in headers.values()):
             raise ConfigError(f"{self.settings.where}: each header must be one line of ASCII.")
-        if self.settings.choice("transport", ("http", "sse"), "http") == "sse":
-            return sse_client(url, headers, timeout=self._connect_seconds)
+        if self.settings.transport == "sse":
+            return sse_client(url, headers, timeout=self.settings.connect_timeout)
 
         async def note_status(response: httpx2.Response) -> None:
             if response.is_error:
@@ -194,13 +195,13 @@ class Connection:
 
         http = httpx2.AsyncClient(
             headers=headers,
-            timeout=max(self._seconds, self._connect_seconds) + 5,
+            timeout=max(self.settings.timeout, self.settings.connect_timeout) + 5,
             event_hooks={"response": [note_status]},
         )
         await stack.enter_async_context(http)
         return streamable_http_client(url, http_client=http, keep_open_on_network_error=True)
 
-    def _expanded(self, key: str) -> dict[str, str]:
+    def _expanded(self, table: dict[str, object]) -> dict[str, str]:
         """The table, with each ${NAME} taken from the environment or .env."""
 
         def secret(match: re.Match[str]) -> str:
@@ -212,11 +213,10 @@ class Connection:
                 self._secrets.add(value)
             return value
 
-        table = self.settings.table(key).values
         texts = {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in table.items()}
         return {name: _VARIABLE.sub(secret, text) for name, text in texts.items()}
 
     def _error(self, text: str) -> VaultosError:
-        if url := self.settings.text("url"):  # some services put a key in it
+        if url := self.settings.url:  # some services put a key in it
             text = text.replace(url, "its address")
         return VaultosError(self.redact(f"The MCP server '{self.name}' {text}".strip()))

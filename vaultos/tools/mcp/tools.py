@@ -14,6 +14,7 @@ from vaultos.agent.protocols import Approval
 from vaultos.config import Config
 from vaultos.errors import Forbidden, UsageError, VaultosError
 from vaultos.fields import Fields
+from vaultos.tools.mcp.settings import ServerSettings
 from vaultos.tools.tool import Output, Tool, ToolContext, Toolset
 from vaultos.vault.edits.draft import Draft
 
@@ -40,8 +41,9 @@ def toolsets(config: Config) -> list[Toolset]:
     ]
 
 
-async def _load(name: str, settings: Fields, context: ToolContext) -> Sequence[Tool]:
-    include, exclude = settings.texts("include"), settings.texts("exclude") or ()
+async def _load(name: str, table: Fields, context: ToolContext) -> Sequence[Tool]:
+    settings = ServerSettings.read(table)
+    include, exclude = settings.include, settings.exclude
     connection = await _connection(name, settings, context)
     return [
         _as_tool(connection, found)
@@ -50,13 +52,13 @@ async def _load(name: str, settings: Fields, context: ToolContext) -> Sequence[T
     ]
 
 
-async def _connection(name: str, settings: Fields, context: ToolContext) -> "Connection":
+async def _connection(name: str, settings: ServerSettings, context: ToolContext) -> "Connection":
     await asyncio.to_thread(import_module, "mcp")  # it takes a second, and others share the loop
     from vaultos.tools.mcp.connection import Connection
 
     connections: dict[str, Connection] = context.shared.state.setdefault("mcp", {})
     known = connections.get(name)
-    if known and known.settings.values == settings.values:
+    if known and known.settings.model_dump() == settings.model_dump():
         return known
     connections[name] = connection = Connection(name, settings, context.config)
     context.shared.cleanup.push_async_callback(connection.close)
@@ -124,7 +126,8 @@ async def _check_approved(
     context: ToolContext, connection: "Connection", name: str, arguments: Json, reason: str
 ) -> None:
     settings = connection.settings
-    is_trusted = settings.get("trust") is True or _matches(name, settings.texts("trust") or ())
+    trust = settings.trust
+    is_trusted = trust if isinstance(trust, bool) else _matches(name, trust)
     if is_trusted and context.profile.approval != "always":
         return
     title = f"Call {name} on the MCP server '{connection.name}'"

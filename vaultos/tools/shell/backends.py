@@ -20,7 +20,7 @@ import psutil
 
 from vaultos.config import Config
 from vaultos.errors import ConfigError, NotFound, Unreadable
-from vaultos.fields import Fields
+from vaultos.tools.shell.settings import ShellSettings
 from vaultos.vault import paths
 from vaultos.vault.paths import FileInfo
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
@@ -134,8 +134,8 @@ class Backend(Protocol):
     def launch(self, command: str, workspace: Workspace) -> Launch: ...
 
 
-def choose(name: str, config: Config, vault_root: Path) -> Backend:
-    settings = config.settings.table("shell")
+def choose(settings: ShellSettings, config: Config, vault_root: Path) -> Backend:
+    name = settings.backend
     if name == "bubblewrap":
         device = [config.folder, config.data_folder(vault_root), config.index_folder(vault_root)]
         return Bubblewrap(settings, [vault_root, Path.home(), *device])
@@ -151,7 +151,7 @@ class Bubblewrap:
     _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
     _FROM_ETC = ("/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/fonts")
 
-    def __init__(self, settings: Fields, private: Sequence[Path]) -> None:
+    def __init__(self, settings: ShellSettings, private: Sequence[Path]) -> None:
         self._program = _find("bwrap", "bubblewrap (Linux only)", settings)
         self._private = {folder.resolve() for folder in private if folder.is_dir()}
 
@@ -187,11 +187,11 @@ class Container:
     # Docker copies these from its client's settings, passwords included.
     _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy")
 
-    def __init__(self, settings: Fields, engine: str) -> None:
+    def __init__(self, settings: ShellSettings, engine: str) -> None:
         self._engine = engine
         self._program = _find(engine, engine, settings)
-        self._image = settings.text("image", "python:3-slim")
-        self._options = settings.texts("options") or []
+        self._image = settings.image
+        self._options = settings.options
 
     def launch(self, command: str, workspace: Workspace) -> Launch:
         name = f"vaultos-{uuid.uuid4().hex}"
@@ -228,21 +228,21 @@ class Ssh:
         *("ForwardAgent=no", "ForwardX11=no", "ClearAllForwardings=yes", "ControlPath=none"),
     )
 
-    def __init__(self, settings: Fields) -> None:
-        host = settings.text("host")
+    def __init__(self, settings: ShellSettings) -> None:
+        host = settings.host
         if not host:
             settings.refuse("host", "the machine to reach, such as agent@workshop")
         self.place = f"a shell on {host}, with all that this account can reach there"
-        self._folder = settings.text("folder").removeprefix("~/")
+        self._folder = settings.folder.removeprefix("~/")
         self._arguments = [_find("ssh", "OpenSSH", settings), "-T"]
         self._arguments += [f"-o{option}" for option in self._FIXED]
-        if port := settings.integer("port", 0):
+        if port := settings.port:
             self._arguments += ["-p", str(port)]
-        if identity := settings.text("identity_file"):
+        if identity := settings.identity_file:
             self._arguments += ["-i", os.path.expanduser(identity), "-oIdentitiesOnly=yes"]
-        if known_hosts := settings.text("known_hosts"):
+        if known_hosts := settings.known_hosts:
             self._arguments += [f'-oUserKnownHostsFile="{os.path.expanduser(known_hosts)}"']
-        self._arguments += [*(settings.texts("options") or ()), "--", host]
+        self._arguments += [*settings.options, "--", host]
 
     def launch(self, command: str, workspace: Workspace) -> Launch:
         if self._folder not in ("", "~"):
@@ -259,8 +259,8 @@ class Local:
         "a command can read and change every file of yours, private notes and keys included"
     )
 
-    def __init__(self, settings: Fields) -> None:
-        folder = settings.text("folder")
+    def __init__(self, settings: ShellSettings) -> None:
+        folder = settings.folder
         self._folder = Path(folder).expanduser() if folder else None
         if self._folder and not self._folder.is_dir():
             settings.refuse("folder", "a folder that exists")
@@ -280,7 +280,7 @@ def _inherited(*further: str) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
-def _find(program: str, package: str, settings: Fields) -> str:
+def _find(program: str, package: str, settings: ShellSettings) -> str:
     found = shutil.which(program)
     if not found:
         raise ConfigError(

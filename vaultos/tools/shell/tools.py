@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-BACKENDS = ("bubblewrap", "docker", "podman", "ssh", "local")
 MAX_COMMAND_BYTES = 100_000
 
 _IN_SANDBOX = "No network. /vault is a read-only copy of the notes; write in /scratch."
@@ -50,15 +49,14 @@ async def terminal(
 ) -> Output:
     """Run a command in a new shell, without input. `timeout` is in seconds."""
     from vaultos.tools.shell import backends
+    from vaultos.tools.shell.settings import shell_settings
 
     command = _checked(command)
     if isinstance(context.vault, Draft):
         return Output("This is a dry run, so the command was not run.")
-    settings = context.config.settings.table("shell")
-    usual = settings.number("timeout", minimum=0.1) or 120
-    seconds = min(timeout or usual, settings.number("max_timeout", minimum=0.1) or max(usual, 600))
-    name = settings.choice("backend", BACKENDS, "bubblewrap")
-    backend = backends.choose(name, context.config, context.vault.root)
+    settings = shell_settings(context.config)
+    name, seconds = settings.backend, settings.time_limit(timeout)
+    backend = backends.choose(settings, context.config, context.vault.root)
     await _check_approved(context, command, backend)
     if name == "local" and "shell" not in context.shared.state:
         log.warning("Commands run in %s.", backend.place)

@@ -13,8 +13,8 @@ from vaultos import __version__
 from vaultos.child import run_python
 from vaultos.config import Config
 from vaultos.errors import VaultosError
-from vaultos.fields import Fields
 from vaultos.tools import addresses
+from vaultos.tools.web.settings import WebSettings
 
 MAX_REDIRECTS = 10
 USER_AGENT = f"vaultos/{__version__}"
@@ -43,7 +43,7 @@ class Page:
 async def fetch_page(config: Config, url: str, whole: bool = False) -> Page:
     """The page's main text, or with `whole` its menus too. It asks nobody: the caller must
     know that the person wants this address fetched."""
-    settings = config.settings.table("web")
+    settings = WebSettings.read(config.settings.table("web"))
     target = addresses.parse(url)
     async with bounded(settings, target.host):
         target, content_type, body = await _download(target, settings)
@@ -52,15 +52,14 @@ async def fetch_page(config: Config, url: str, whole: bool = False) -> Page:
 
 
 @asynccontextmanager
-async def bounded(settings: Fields, subject: str) -> AsyncIterator[None]:
+async def bounded(settings: WebSettings, subject: str) -> AsyncIterator[None]:
     """Within [web] timeout, and with network failures as plain errors."""
-    seconds = settings.number("timeout", minimum=0.1) or 30
     try:
-        async with asyncio.timeout(seconds):
+        async with asyncio.timeout(settings.timeout):
             yield
     except TimeoutError as error:
         raise VaultosError(
-            f"{subject} took more than {seconds:g} s. "
+            f"{subject} took more than {settings.timeout:g} s. "
             f"Try later, or raise 'timeout' in {settings.where}."
         ) from error
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
@@ -68,9 +67,9 @@ async def bounded(settings: Fields, subject: str) -> AsyncIterator[None]:
         raise VaultosError(f"{subject} could not be read: {cause}") from error
 
 
-async def read_body(response: httpx2.Response, settings: Fields) -> bytes:
+async def read_body(response: httpx2.Response, settings: WebSettings) -> bytes:
     """At most [web] max_megabytes, packed or unpacked."""
-    megabytes = settings.number("max_megabytes", minimum=0.01) or 20
+    megabytes = settings.max_megabytes
     limit = megabytes * 2**20
     too_large = VaultosError(
         f"The download is larger than {megabytes:g} MB ('max_megabytes' in {settings.where})."
@@ -89,10 +88,10 @@ async def read_body(response: httpx2.Response, settings: Fields) -> bytes:
     return bytes(body)
 
 
-async def _download(url: httpx2.URL, settings: Fields) -> tuple[httpx2.URL, str, bytes]:
+async def _download(url: httpx2.URL, settings: WebSettings) -> tuple[httpx2.URL, str, bytes]:
     trust = httpx2.create_ssl_context()
     for _ in range(MAX_REDIRECTS + 1):
-        checked = await addresses.resolve(url, settings)
+        checked = await addresses.resolve(url, settings.source)
         # A bare transport has no proxy, cookies or .netrc. Each hop gets a new one, as a pool
         # would reuse a connection whose certificate was checked for another name.
         async with httpx2.AsyncHTTPTransport(verify=trust) as transport:

@@ -12,9 +12,9 @@ import httpx2
 
 from vaultos.config import Config
 from vaultos.errors import ConfigError, UsageError, VaultosError
-from vaultos.fields import Fields
 from vaultos.tools import addresses
 from vaultos.tools.web.fetch import USER_AGENT, bounded, read_body
+from vaultos.tools.web.settings import SearchSettings, WebSettings
 
 MAX_QUERY_LENGTH = 400  # Brave's limit
 
@@ -67,19 +67,17 @@ _SERVICES = {
 
 
 async def search(config: Config, query: str, count: int) -> list[Result]:
-    web = config.settings.table("web")
-    settings = web.table("search")
+    web = WebSettings.read(config.settings.table("web"))
+    settings = SearchSettings.read(web.source.table("search"))
     query = " ".join(query.split())
     if not 0 < len(query) <= MAX_QUERY_LENGTH:
         raise UsageError(f"Give a query of at most {MAX_QUERY_LENGTH} characters.")
-    if not settings.text("service"):
-        raise ConfigError(f"Set 'service' in {settings.where} to one of {', '.join(_SERVICES)}.")
-    name = settings.choice("service", _SERVICES, "searxng")
+    name = settings.service
     service = _SERVICES[name]
-    base_url = settings.text("base_url", service.base_url).rstrip("/").removesuffix("/search")
+    base_url = (settings.base_url or service.base_url).rstrip("/").removesuffix("/search")
     if not base_url.startswith(("http://", "https://")):
         settings.refuse("base_url", "the service's address, starting with http:// or https://")
-    key = _key(config, settings, settings.text("key_env", service.key_env))
+    key = _key(config, settings, settings.key_env or service.key_env)
     async with bounded(web, f"The search service {name}"), httpx2.AsyncClient(timeout=None) as http:
         request = service.request(base_url, key, query, count)
         request.headers.update({"Accept": "application/json", "User-Agent": USER_AGENT})
@@ -97,7 +95,7 @@ async def search(config: Config, query: str, count: int) -> list[Result]:
         ) from error
 
 
-def _key(config: Config, settings: Fields, variable: str) -> str:
+def _key(config: Config, settings: SearchSettings, variable: str) -> str:
     if not variable:
         return ""
     if not variable.isidentifier():
@@ -108,7 +106,7 @@ def _key(config: Config, settings: Fields, variable: str) -> str:
     return key
 
 
-def _advice(name: str, status: int, settings: Fields) -> str:
+def _advice(name: str, status: int, settings: SearchSettings) -> str:
     if name == "searxng" and status == 403:
         return "Add json to search.formats in its settings.yml."
     if status in (401, 403):

@@ -5,14 +5,13 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from enum import Enum
-from typing import Any, Literal
+from typing import ClassVar, Literal
 
 from vaultos.errors import EditRefused
 from vaultos.vault.syntax.merge import differences, split_lines
 
 _FORMAT = 1
 _CONTEXT_LINES = 3
-_CONTENTS = ("before", "after", "base")
 
 # What to tell the person of each kind of change that an undo makes.
 UNDONE = {
@@ -67,6 +66,8 @@ class Change:
     links_only: bool = False  # the person's own words, with links that follow a move
     base: bytes | None = None  # for a note made in passing: what it would hold without the edit
     mode: int = 0  # of a deleted file, for its return
+
+    __pydantic_config__: ClassVar = {"val_json_bytes": "base64"}  # for `Plan.from_json`
 
     @property
     def kind(self) -> Literal["create", "edit", "move", "delete"]:
@@ -146,17 +147,13 @@ class Plan:
 
     @classmethod
     def from_json(cls, text: str) -> "Plan":
+        from pydantic import TypeAdapter  # late: the index service needs none
+
         try:
             values = json.loads(text)
             if values["format"] != _FORMAT:
                 raise ValueError(f"it has format {values['format']}")
-            return cls(
-                values["summary"],
-                tuple(map(_decode, values["changes"])),
-                tuple(values["warnings"]),
-                values["exposes"],
-                tuple(values["vacates"]),
-            )
+            return TypeAdapter(cls).validate_python(values)
         except (ValueError, KeyError, TypeError) as error:
             raise EditRefused(f"The stored change cannot be read ({error}). Ask anew.") from error
 
@@ -206,12 +203,3 @@ def _marked(mark: str, lines: list[str]) -> Iterator[str]:
 
 def _encode(data: bytes) -> str:
     return base64.b64encode(data).decode()
-
-
-def _decode(values: dict[str, Any]) -> Change:
-    contents: dict[str, Any] = {
-        key: base64.b64decode(values[key], validate=True)
-        for key in _CONTENTS
-        if values[key] is not None
-    }
-    return Change(**(values | contents))
