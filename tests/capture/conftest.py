@@ -38,7 +38,7 @@ class Phone:
     async def send(self, text="", id=None, time=NOON, **more):
         message = Incoming(id or str(next(self._ids)), "me", Chat("me"), text, time, **more)
         about = (self.hub, "phone", Fields({}, "phone"), "personal")
-        return await capture(Capture(*about, message, self._fetch))
+        return (await capture(Capture(*about, message, self._fetch))).text
 
     async def _fetch(self, attachment):
         self.fetched.append(attachment.ref)

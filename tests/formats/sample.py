@@ -31,4 +31,5 @@ async def run_jobs(hub, now):
 async def receive(hub, text):
     """The text is its id too, so the same text is the same message again."""
     message = Incoming(text, "1", Chat("1"), text)
-    return await capture(Capture(hub, "phone", Fields({}, "phone"), "personal", message, None))
+    request = Capture(hub, "phone", Fields({}, "phone"), "personal", message, None)
+    return (await capture(request)).text

@@ -16,7 +16,7 @@ from vaultos.config import Config
 from vaultos.config.redaction import KEPT_OUT
 from vaultos.errors import ConfigError, MissingExtra, Unreadable, UsageError, VaultosError
 from vaultos.gateway.adapter import Undeliverable
-from vaultos.gateway.capture_request import Capture, Unfinished
+from vaultos.gateway.capture_request import Capture, Confirmation, Unfinished
 from vaultos.gateway.messages import Incoming
 from vaultos.gateway.people import People
 from vaultos.runtime.commands.command import code, paragraphs
@@ -36,11 +36,11 @@ MOST_CLIPS = 5  # of one message
 _ADDRESS = re.compile(r"https?://(?:[^\s<>()\[\]`\"]|\([^\s()]*\))+", re.IGNORECASE)
 
 
-async def capture(request: Capture) -> str:
+async def capture(request: Capture) -> Confirmation:
     hub, message = request.hub, request.message
     if not any(map(str.strip, (message.text, message.subject, message.quoted))):
         if message.edit_of and not message.attachments:
-            return "An edit cannot empty a capture. Remove it in the note."
+            return Confirmation("An edit cannot empty a capture. Remove it in the note.")
         if not message.attachments:
             raise UsageError("There is nothing to capture.")
     writer = await asyncio.to_thread(Writer, hub.vault, hub.config, hub.store, request.profile)
@@ -69,10 +69,10 @@ class _Intake:
         self._remarks: list[str] = []
         self._may_hear_later = False
 
-    async def run(self) -> str:
+    async def run(self) -> Confirmation:
         await self._update(self._take_words, write=False)
-        if (said := self._entry.done.get(self._request.key)) is not None:
-            return said
+        if self._request.key in self._entry.done:
+            return self._stored_confirmation()
         files = self._entry.pieces[self._id].files
         downloads = {
             id: asyncio.ensure_future(self._request.fetch(attachment))
@@ -101,7 +101,7 @@ class _Intake:
         if self._may_hear_later and self._request.can_repeat:
             raise Unfinished(paragraphs(self._confirmation(self._entry), "I will try again later."))
         await self._update(self._finish, write=False)
-        return self._entry.done[self._request.key]
+        return self._stored_confirmation()
 
     async def _update(
         self, change: Callable[[Entry], object] = lambda entry: None, write: bool = True
@@ -206,15 +206,22 @@ class _Intake:
     def _finish(self, entry: Entry) -> None:
         entry.done[self._request.key] = self._confirmation(entry)
 
+    def _stored_confirmation(self) -> Confirmation:
+        text = self._entry.done[self._request.key]
+        return Confirmation(text, is_receipt=text == self._receipt(self._entry))
+
+    def _receipt(self, entry: Entry) -> str:
+        """The sentence that says where the message was saved."""
+        is_update = self._message.edit_of and not entry.is_repeat
+        return f"{'Updated' if is_update else 'Saved'} in {self._where()}."
+
     def _confirmation(self, entry: Entry) -> str:
         key, is_edit = self._request.key, self._message.edit_of
-        said = f"Saved in {self._where()}."
+        said = self._receipt(entry)
         if is_edit and entry.written and not f"{entry.written.key}:".startswith(f"{key}:"):
             said = ""  # it changed nothing that is kept
         elif is_edit and entry.is_repeat:
             said += " I could not find its earlier wording unchanged, so this stands apart."
-        elif is_edit:
-            said = f"Updated in {self._where()}."
         unread = [f"Not saved: {line.strip('()')}." for line in self._message.unread.splitlines()]
         remarks = [*unread, *self._remarks, *dict.fromkeys(self._writer.warnings)]
         if said and not self._has_content(entry):

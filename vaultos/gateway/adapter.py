@@ -8,6 +8,7 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Protocol
 
 from vaultos.errors import ConfigError, VaultosError
@@ -20,6 +21,7 @@ from vaultos.runtime.store import State
 LARGEST_ATTACHMENT = 50 * 2**20
 
 _RECORD_SECONDS = 20  # between two records of a good poll
+_CONFIRMATIONS_KEPT = 500
 
 
 class RetryLater(VaultosError):
@@ -155,6 +157,17 @@ class Link:
     def allows(self, sender: str) -> bool:
         """For what is no message, such as an invitation to a room."""
         return self.receiver.allows(sender)
+
+    def record_sent(self, message: Outgoing, id: str) -> None:
+        """Note the platform's id for a message that it has taken, for `is_confirmation`."""
+        if message.purpose == "confirmation":
+            with suppress(VaultosError):  # raising would have the message sent again
+                ids = [*self.state.get("confirmations", []), id]
+                self.state.set("confirmations", ids[-_CONFIRMATIONS_KEPT:])
+
+    def is_confirmation(self, id: str) -> bool:
+        """Whether this id is of a recent confirmation of a capture. A reply need not quote one."""
+        return id in self.state.get("confirmations", [])
 
     def polled(self) -> None:
         """The platform has just answered, or the port is open. `status` shows the time."""

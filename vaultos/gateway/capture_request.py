@@ -1,8 +1,8 @@
 """A request to capture a message, and the functions that the gateway loads through `kinds`:
 
-`async def capture(request: Capture) -> str`
+`async def capture(request: Capture) -> Confirmation`
     Called for each message in `mode = "capture"` and for `/note`, in order for each chat, and for
-    each edit of such a message. It returns Markdown once the words are on disk, and only then is
+    each edit of such a message. It returns once the words are on disk, and only then is
     the sender told. After a crash it is called again with the same `key`, and must not write twice.
     If it raises, the sender is told, later messages go ahead, and it is tried again later (but not
     after a UsageError or Undeliverable). Blocking work belongs in a thread.
@@ -25,6 +25,14 @@ from vaultos.gateway.messages import Attachment, Incoming
 
 class Unfinished(VaultosError):
     """It is saved, and the message confirms that, but another try may add a recording's words."""
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """What the sender is told once a capture is on disk."""
+
+    text: str  # Markdown; empty if there is nothing to tell
+    is_receipt: bool = False  # it says where the capture was saved, and nothing more
 
 
 @dataclass(frozen=True)

@@ -87,19 +87,9 @@ class Outgoing:
     reply_to: str = ""  # the `Incoming.id` that this answers; it may be gone by now
     part: int = 0  # counts the parts of a long message
     buttons: tuple[Button, ...] = ()  # only if the adapter `has_buttons`
-
-    @property
-    def only_confirms(self) -> bool:
-        """Whether it says where a capture was saved, and nothing more."""
-        is_bare = self.text.endswith("`.") and "\n" not in self.text and not self.part
-        return self.purpose == "confirmation" and is_bare and not self.text.startswith("Not saved")
+    only_confirms: bool = False  # it says where a capture was saved, and nothing more
 
 
 def stand_in(what: str) -> str:
     """The line that stands for a part of a message that cannot be had."""
     return f"({what}, which vaultos cannot read)"
-
-
-def is_confirmation(text: str) -> bool:
-    """Whether a message of ours only confirms a capture. A reply to it need not quote it."""
-    return text.startswith(("Saved in ", "Updated in "))

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
+from typing import Literal
 
 from vaultos.agent import tokens
 from vaultos.agent.messages import Context
@@ -23,6 +24,10 @@ MOST_KEPT = 3
 _TOKENS = 2400  # for all of them
 
 
+# A receipt is a confirmation that says where a capture was saved, and nothing more.
+StoredPurpose = Purpose | Literal["receipt"]
+
+
 @dataclass(frozen=True)
 class Letter:
     seq: int
@@ -30,7 +35,7 @@ class Letter:
     key: str
     time: float
     text: str
-    purpose: Purpose
+    purpose: StoredPurpose
     reply_to: str
     buttons: tuple[Button, ...]
     parts_sent: int
@@ -45,7 +50,7 @@ class Outbox:
         chat: Chat,
         text: str,
         key: str,
-        purpose: Purpose = "reply",
+        purpose: StoredPurpose = "reply",
         reply_to: str = "",
         buttons: Sequence[Button] = (),
     ) -> bool:

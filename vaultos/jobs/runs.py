@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 Status = Literal["running", "ran", "missed", "failed"]
 
+# Entries of idle runs are recognised by this summary, so it is part of their format.
 NOTHING_FOUND = "Its query found nothing, so no model was called."
 
 ALWAYS_KEPT = 20  # of a job's latest entries

@@ -13,7 +13,7 @@ from vaultos.errors import UsageError, VaultosError
 from vaultos.memory.withholding import handed_on
 from vaultos.runtime.run import Run, Wiring
 from vaultos.tools.registry import select
-from vaultos.tools.tool import Output, Shared, ToolContext
+from vaultos.tools.tool import DelegateOutput, Shared, ToolContext
 from vaultos.vault import paths
 from vaultos.vault.settings import local_now
 
@@ -53,7 +53,7 @@ class Delegator:
 
     async def delegate(
         self, context: ToolContext, goal: str, toolsets: Sequence[str] | None, background: bool
-    ) -> Output:
+    ) -> DelegateOutput:
         if not goal.strip():
             raise UsageError("The goal is empty. Say what to do, and what to report.")
         wiring = self._child_wiring(context, toolsets)
@@ -62,7 +62,7 @@ class Delegator:
         task = asyncio.create_task(self._report_later(wiring, context, goal))
         self.team.working.add(task)
         task.add_done_callback(self.team.working.discard)
-        return Output("Started. Its report will come in a later message.")
+        return DelegateOutput("Started. Its report will come in a later message.")
 
     def _child_wiring(self, context: ToolContext, names: Sequence[str] | None) -> Wiring:
         may_delegate = self.depth < context.profile.ceiling.integer("delegate_depth", 1)
@@ -80,12 +80,12 @@ class Delegator:
             # The person may be typing by now, so what needs approval becomes a proposal.
             output = await self._work(wiring, replace(context, person=None), goal)
         except Exception as error:
-            output = Output(f"The delegate failed: {error}")
+            output = DelegateOutput(f"The delegate failed: {error}")
         text = tokens.clip(output.text, context.output_tokens)
         report = Context("delegate", text, f"Task: {goal[:200]}", output.sources, output.outside)
         self.team.report(UserMessage("", (report,)))
 
-    async def _work(self, wiring: Wiring, parent: ToolContext, goal: str) -> Output:
+    async def _work(self, wiring: Wiring, parent: ToolContext, goal: str) -> DelegateOutput:
         async with self.team.places[self.depth]:
             link = {"door": "delegate", "parent": f"[[{paths.without_md(self.parent)}]]"}
             title, now = parent.config.redact(goal), local_now(parent.vault)
@@ -112,16 +112,16 @@ class Delegator:
         await context.hooks.call(
             "subagent_stop", child_summary=run.text, child_status=status, **about
         )
-        lines = [
-            f"Transcript: [[{paths.without_md(path)}]]" if path else "",
-            "" if ending == "end" else f"It did not finish: {ending}",
-            run.text,
-        ]
-        return Output(
-            "\n".join(filter(None, lines)),
+        header = f"Transcript: [[{paths.without_md(path)}]]" if path else ""
+        failure = "" if ending == "end" else f"It did not finish: {ending}"
+        report = "\n".join(filter(None, [failure, run.text]))
+        return DelegateOutput(
+            "\n".join(filter(None, [header, report])),
             tuple(run.sources),
             outside=run.context.has_read_outside_text,
             is_error=ending != "end",
+            report=report,
+            transcript=path,
         )
 
     def _relay(self, event: Event) -> None:

@@ -1,18 +1,28 @@
 """A checklist for long tasks, and a question to the person."""
 
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from vaultos.agent.history import standing
-from vaultos.agent.messages import ToolResult
+from vaultos.agent.messages import ToolCall, ToolResult
 from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
-from vaultos.tools.tool import Output, ToolContext, Toolset, tool
+from vaultos.tools.tool import Output, ToolContext, Toolset, decode_nested_json, tool
+from vaultos.tools.toolbox import meaning_of
 
 MAX_STEPS = 50
 MAX_CHOICES = 8
 
 _EMPTY = "The list is empty."
 _STEP = re.compile(r"(?:[-*] |\d+[.)] )?(?:\[([ xX/-]?)\](?!\S))?(.*)")
+
+
+class Step(NamedTuple):
+    """One line of the checklist."""
+
+    mark: str  # in its box: a space, / (doing), x or -
+    text: str
 
 
 def toolsets(config: Config) -> list[Toolset]:
@@ -31,9 +41,19 @@ def todo(context: ToolContext, steps: list[str] | None = None) -> str:
         return next((r.text for r in results if r.name == "todo" and not r.is_error), _EMPTY)
     if len(steps) > MAX_STEPS:
         raise UsageError(f"The list holds at most {MAX_STEPS} steps. Join some.")
-    matches = (_STEP.fullmatch(" ".join(step.split())) for step in steps)
-    marked = [((m[1] or " ").lower(), m[2].strip()) for m in matches if m and m[2].strip()]
-    return "\n".join(f"[{mark}] {text}" for mark, text in marked) or _EMPTY
+    return "\n".join(f"[{step.mark}] {step.text}" for step in _parse_steps(steps)) or _EMPTY
+
+
+def checklist_of(call: ToolCall) -> list[Step] | None:
+    """The checklist that a successful call has set, or None if it is not a call that sets one."""
+    name, arguments = meaning_of(call)
+    steps = decode_nested_json(arguments.get("steps")) if name == todo.name else None
+    return _parse_steps(map(str, steps)) if isinstance(steps, list) else None
+
+
+def _parse_steps(lines: Iterable[str]) -> list[Step]:
+    matches = (_STEP.fullmatch(" ".join(line.split())) for line in lines)
+    return [Step((m[1] or " ").lower(), m[2].strip()) for m in matches if m and m[2].strip()]
 
 
 @tool()

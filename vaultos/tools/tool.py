@@ -45,6 +45,14 @@ class Output:
 
 
 @dataclass(frozen=True)
+class DelegateOutput(Output):
+    """The output of a delegate, with the two parts of its text also given apart."""
+
+    report: str = ""
+    transcript: str = ""  # the path of the delegate's transcript; empty if none is kept
+
+
+@dataclass(frozen=True)
 class Tool:
     spec: ToolSpec
     run: Callable[["ToolContext", Json], Awaitable[Output]]
@@ -108,7 +116,7 @@ def _validate(arguments_type: type[BaseModel], arguments: Json, schema: Json) ->
         if value is None and name not in schema.get("required", ()):
             continue  # some models send null for whatever they leave out
         wanted = schema["properties"].get(name, {}).get("type")
-        given[name] = _decoded(value) if wanted in ("array", "object") else value
+        given[name] = decode_nested_json(value) if wanted in ("array", "object") else value
     try:
         return arguments_type.model_validate(given)
     except ValidationError as error:
@@ -118,7 +126,7 @@ def _validate(arguments_type: type[BaseModel], arguments: Json, schema: Json) ->
         ) from error
 
 
-def _decoded(value: object) -> object:
+def decode_nested_json(value: object) -> object:
     """Small models often send a list or an object as JSON in a string."""
     try:
         return json.loads(value) if isinstance(value, str) else value
@@ -157,7 +165,7 @@ class Host(Protocol):
 
     async def delegate(
         self, context: "ToolContext", goal: str, toolsets: Sequence[str] | None, background: bool
-    ) -> Output: ...
+    ) -> DelegateOutput: ...
 
 
 @dataclass(frozen=True)

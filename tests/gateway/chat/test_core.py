@@ -15,6 +15,7 @@ from vaultos.config import Config
 from vaultos.errors import ConfigError, Forbidden, VaultosError
 from vaultos.gateway import kinds, people
 from vaultos.gateway.adapter import RetryLater, Undeliverable
+from vaultos.gateway.capture_request import Confirmation
 from vaultos.gateway.chat import inbox
 from vaultos.gateway.delivery import Delivery, Target
 from vaultos.gateway.messages import Attachment, Chat, Incoming
@@ -36,7 +37,7 @@ class Notebook:
         if request.message.text in self.failing:
             raise VaultosError("The disk is full.")
         self.texts.append(request.message.text)
-        return f"Saved {request.message.text}"
+        return Confirmation(f"Saved {request.message.text}")
 
 
 @pytest.fixture

@@ -2,11 +2,12 @@
 
 import asyncio
 import io
+import logging
 import shlex
 import sys
 import time
-from collections.abc import Callable
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
@@ -98,7 +99,12 @@ class Screen:
         animation = asyncio.create_task(self._animate())
         stray = _Stray(view.note, sys.stderr.fileno())
         try:
-            with redirect_stdout(stray), redirect_stderr(stray), suppress(EOFError):
+            with (
+                redirect_stdout(stray),
+                redirect_stderr(stray),
+                _each_warning_once(),
+                suppress(EOFError),
+            ):
                 await self.app.run_async(set_exception_handler=False)
         finally:
             animation.cancel()
@@ -252,21 +258,39 @@ def _prompt_for(question: Question) -> str:
     return "A number, or your answer: " if question.choices else "Your answer: "
 
 
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """Drop a logged warning that was shown before, as each turn may log the same ones."""
+    shown: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        if (message := record.getMessage()) in shown:
+            return False
+        shown.add(message)
+        return True
+
+    handlers = list(logging.getLogger("vaultos").handlers)
+    for handler in handlers:
+        handler.addFilter(is_new)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            handler.removeFilter(is_new)
+
+
 class _Stray(io.TextIOBase):
-    """Warnings, and what plugins print, from any thread. A warning is shown once."""
+    """Warnings, and what plugins print, from any thread."""
 
     def __init__(self, show: Callable[[str], None], descriptor: int) -> None:
         self._show, self._descriptor = show, descriptor
         self._loop = asyncio.get_running_loop()
         self._rest = ""
-        self._warned: set[str] = set()
 
     def write(self, text: str) -> int:
         lines, _, self._rest = (self._rest + text).rpartition("\n")
-        if lines.strip() and lines not in self._warned and not self._loop.is_closed():
+        if lines.strip() and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self._show, lines)
-        if lines.startswith("warning:"):
-            self._warned.add(lines)
         return len(text)
 
     def fileno(self) -> int:

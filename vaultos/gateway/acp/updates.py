@@ -1,12 +1,13 @@
 """Short ways to write the updates that are sent most."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from acp import schema
 
 from vaultos.runtime.session.events import Received
+from vaultos.tools.planning import Step
 from vaultos.vault import paths
 from vaultos.vault.syntax.active_content import inert
 from vaultos.vault.vault import Vault
@@ -33,11 +34,10 @@ def status(id: str, now: schema.ToolCallStatus) -> schema.ToolCallProgress:
     return schema.ToolCallProgress(tool_call_id=id, status=now)
 
 
-def plan(checklist: str) -> schema.AgentPlanUpdate:
-    """From the `todo` tool's result."""
+def plan(checklist: Sequence[Step]) -> schema.AgentPlanUpdate:
     entries = [
         schema.PlanEntry(content=inert(text), priority="medium", status=_STEPS.get(mark, "pending"))
-        for mark, text in re.findall(r"^\[(.)\] (.*)", checklist, re.MULTILINE)
+        for mark, text in checklist
     ]
     return schema.AgentPlanUpdate(entries=entries)
 

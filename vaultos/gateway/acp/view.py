@@ -24,6 +24,7 @@ from vaultos.runtime.session.events import (
 )
 from vaultos.runtime.session.questions import NO, YES, Answered, Asked, Question
 from vaultos.tools.approval.legible import legible
+from vaultos.tools.planning import checklist_of
 from vaultos.vault import paths
 from vaultos.vault.syntax.active_content import InertStream, inert
 from vaultos.vault.vault import Vault
@@ -218,8 +219,8 @@ class View:
                 locations=calls.locations_of(result.sources, self._vault) or None,
             )
         )
-        if result.name == "todo" and not result.is_error:
-            self.send(updates.plan(result.text))
+        if not result.is_error and (checklist := checklist_of(call)) is not None:
+            self.send(updates.plan(checklist))
 
     def _recalled(self, sources: list[str]) -> None:
         self._end_text()

@@ -8,7 +8,7 @@ from collections import deque
 from vaultos.errors import UsageError
 from vaultos.gateway import kinds
 from vaultos.gateway.adapter import Undeliverable
-from vaultos.gateway.capture_request import Capture, Unfinished
+from vaultos.gateway.capture_request import Capture, Confirmation, Unfinished
 from vaultos.gateway.chat.inbox import Item
 from vaultos.gateway.chat.queues import Line
 from vaultos.runtime.failures import explain
@@ -69,7 +69,8 @@ class Captures:
             request = Capture(
                 *about, item.message, line.fetch, placed.set, tries < len(UNFINISHED_PAUSES)
             )
-            line.finish([item], await kinds.load(kinds.CAPTURE)(request), "confirmation")
+            saved: Confirmation = await kinds.load(kinds.CAPTURE)(request)
+            line.finish([item], saved.text, "receipt" if saved.is_receipt else "confirmation")
         except Unfinished as said:
             line.tell(item, str(said), "unfinished", "confirmation")
             self._leave_unfinished(item, tries)

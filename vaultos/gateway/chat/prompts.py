@@ -17,7 +17,7 @@ from vaultos.tools.images import MAX_IMAGE_BYTES, is_image
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.attachments import attachment_path
-from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.edits.plan import Action, Change, Plan
 from vaultos.vault.journal import Journal, Turn
 
 ATTACHED = "See what I attached."  # stands for a message that has no words
@@ -80,8 +80,8 @@ def save_attachment(
             path = f"{profile.folder}/Attachments/{paths.name_of(path)}"
         path = checks.new_path(vault, path)
         checks.check_size(path, data)
-        return Plan(f"Attach {path}", (Change(path, None, data),))
+        return Plan(Action.ATTACH.summary(path), (Change(path, None, data),))
 
     turn = Turn(f"Attachment from {door}", "capture", profile.name)
     written = Journal(vault, hub.config).perform(plan, turn, key)
-    return written.summary.removeprefix("Attach ")
+    return Action.ATTACH.subject(written.summary)

@@ -12,8 +12,8 @@ from vaultos.gateway.adapter import LARGEST_ATTACHMENT, Adapter, Undeliverable
 from vaultos.gateway.chat.inbox import Inbox, Item
 from vaultos.gateway.delivery import gateway_settings
 from vaultos.gateway.failures import pause_after
-from vaultos.gateway.messages import Attachment, Button, Chat, Purpose
-from vaultos.gateway.outbox import Outbox
+from vaultos.gateway.messages import Attachment, Button, Chat
+from vaultos.gateway.outbox import Outbox, StoredPurpose
 from vaultos.gateway.people import People
 from vaultos.profiles.profile import default_profile
 from vaultos.runtime.failures import explain
@@ -67,7 +67,7 @@ class Line:
         chat: Chat,
         text: str,
         key: str,
-        purpose: Purpose = "reply",
+        purpose: StoredPurpose = "reply",
         reply_to: str = "",
         buttons: Sequence[Button] = (),
     ) -> None:
@@ -75,14 +75,16 @@ class Line:
             self.outbox.add(chat, self.redact(text), key, purpose, reply_to, buttons)
             self.posted.set()
 
-    def tell(self, item: Item, text: str, step: str, purpose: Purpose = "reply") -> None:
+    def tell(self, item: Item, text: str, step: str, purpose: StoredPurpose = "reply") -> None:
         """Say something about a message, once for each `step`."""
         message = item.message
         self.post(
             message.chat, text, f"{step}:{message.id}", purpose, message.edit_of or message.id
         )
 
-    def finish(self, items: Sequence[Item], text: str = "", purpose: Purpose = "reply") -> None:
+    def finish(
+        self, items: Sequence[Item], text: str = "", purpose: StoredPurpose = "reply"
+    ) -> None:
         """The reply is queued and the messages are struck off as one, so no crash parts them."""
         with self.hub.store.transaction():
             self.tell(items[-1], text, "done", purpose)

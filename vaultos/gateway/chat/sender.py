@@ -61,13 +61,15 @@ class Sender:
     async def _send(self, letter: Letter) -> None:
         line = self._line
         parts = split(inert(letter.text), line.adapter.limit)
+        is_receipt = letter.purpose == "receipt"
+        purpose = "confirmation" if letter.purpose == "receipt" else letter.purpose
         for number in range(letter.parts_sent, len(parts)):
             name = f"{line.name}\0{letter.chat}\0{letter.key}\0{number}"
             key = hashlib.sha256(name.encode()).hexdigest()[:32]
             if letter.key.startswith("question:") and not self._is_open(letter.key, key):
                 return
             buttons = letter.buttons if number == len(parts) - 1 else ()
-            about = (letter.purpose, letter.reply_to, number, buttons)
+            about = (purpose, letter.reply_to, number, buttons, is_receipt and len(parts) == 1)
             await self._send_part(Outgoing(letter.chat, parts[number], key, *about))
             if number < len(parts) - 1:
                 line.outbox.part_sent(letter, number + 1)

@@ -59,7 +59,7 @@ class Captures:
         message = Incoming(id[:32], sender, Chat(sender), text, attachments=tuple(files))
         wanted = Capture(link.hub, link.name, link.settings, profile, message, _data_of)
         async with self._running.setdefault(id, asyncio.Lock()):
-            said = await kinds.load(kinds.CAPTURE)(wanted)
+            said = (await kinds.load(kinds.CAPTURE)(wanted)).text
         if request.headers.get("accept", "").startswith("text/plain"):
             return PlainTextResponse(f"{said}\n")
         return JSONResponse({"id": message.id, "message": said})

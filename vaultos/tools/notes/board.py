@@ -13,7 +13,7 @@ from vaultos.config.files import passing_lock
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import Conflict, Forbidden, NotFound, UsageError, VaultosError
 from vaultos.tools.approval.gate import commit
-from vaultos.tools.tool import Output, ToolContext, Toolset, tool
+from vaultos.tools.tool import DelegateOutput, Output, ToolContext, Toolset, tool
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.draft import Draft
@@ -27,7 +27,7 @@ from vaultos.vault.syntax.tables import with_whole_links
 LONGEST_CARD = 2000
 
 _DONE_SHOWN = 10
-_TRANSCRIPT = re.compile(r"Transcript: \[\[(.+)\]\]\n?")
+# The delegate's model is asked to mark a failure, and may put Markdown around the mark.
 _GAVE_UP = re.compile(r"\W*blocked\W*:[\s*]*", re.IGNORECASE)
 _BRIEF = "If you cannot finish it, begin your report with BLOCKED: and say what is in the way."
 
@@ -101,7 +101,8 @@ async def work_card(context: ToolContext, card: str) -> Output:
             await _record_interruption(context, chosen)
             raise
         except Exception as error:
-            report = Output(f"The delegate failed: {error}", is_error=True)
+            failure = f"The delegate failed: {error}"
+            report = DelegateOutput(failure, is_error=True, report=failure)
         outcome = _Outcome.of(report)
         settled = await _settle(BoardNote(context), chosen, outcome)
     return replace(
@@ -121,13 +122,12 @@ class _Outcome:
     transcript: str = ""
 
     @classmethod
-    def of(cls, output: Output) -> "_Outcome":
-        link = _TRANSCRIPT.match(output.text)
-        report = output.text[link.end() if link else 0 :].strip()
+    def of(cls, output: DelegateOutput) -> "_Outcome":
+        report, transcript = output.report.strip(), paths.without_md(output.transcript)
         gave_up = _GAVE_UP.match(report)
         reason = report[gave_up.end() if gave_up else 0 :].partition("\n")[0]
         stage = BLOCKED if output.is_error or gave_up or not report else DONE
-        return cls(stage, reason or "the delegate gave no reason", report, link[1] if link else "")
+        return cls(stage, reason or "the delegate gave no reason", report, transcript)
 
 
 # The note that a profile's `board` names: reading it, changing it, and who works which card.

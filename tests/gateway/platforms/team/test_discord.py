@@ -65,6 +65,18 @@ async def test_a_reply_calls_the_bot_and_brings_what_it_answers(bench, api, mode
     assert "red sky in the morning" in model.requests[0].raw
 
 
+async def test_a_reply_to_a_confirmation_does_not_quote_it(bench, api):
+    bench.configure(mode="capture")
+    await bench.start()
+    first = await api.say("buy oolong")
+    await bench.hears("Saved in")
+    await bench.settled()
+    confirmation = api.sent(first["channel_id"])[-1]
+    await api.say("and sencha", type=19, referenced_message=confirmation)
+    await until(lambda: "and sencha" in bench.captured())
+    assert "Saved in" not in bench.captured()
+
+
 async def test_an_intent_that_is_not_switched_on_is_explained(bench):
     bench.configure("message_content = true")
     await bench.fails_with("Switch on Message Content Intent")

@@ -49,6 +49,17 @@ async def test_a_new_connection_loses_nothing(bench, api, monkeypatch, how):
     assert bench.captured().count("in the gap") == 1
 
 
+async def test_a_thread_under_a_confirmation_does_not_quote_it(bench, platform, api):
+    bench.configure(mode="capture")
+    await bench.start()
+    await api.say("buy oolong")
+    await bench.hears("Saved in")
+    await bench.settled()
+    await api.say("and sencha", thread_ts=api.sent(platform.direct)[-1]["ts"])
+    await until(lambda: "and sencha" in bench.captured())
+    assert "Saved in" not in bench.captured()
+
+
 async def test_a_socket_that_stays_away_shows(bench, api, monkeypatch):
     monkeypatch.setattr("vaultos.gateway.platforms.slack.api.PATIENCE_SECONDS", 0.2)
     monkeypatch.setattr(api, "_socket", Loopback.handle.__get__(api))

@@ -72,7 +72,7 @@ def test_markdown_for_discord(markdown, expected):
 def read(content="", **more):
     author = {"id": "1", "username": "ada"}
     message = {"id": "175928847299117063", "channel_id": "2", "type": 0, "author": author}
-    version = version_of({**message, "content": content, **more}, "9", False)
+    version = version_of({**message, "content": content, **more}, "9", False, lambda id: False)
     return version and version.message
 
 

@@ -201,6 +201,18 @@ async def test_a_blocked_bot_gives_up_and_says_why(capturing, api):
     assert "kept" in day(capturing)
 
 
+async def test_a_reply_quotes_our_message_unless_that_confirmed_a_capture(capturing, api):
+    api.say("first", date=NOON)
+    await capturing.hears("Saved in")
+    await capturing.settled()
+    confirmation = api.sent[-1]["message"]
+    api.say("second", date=NOON, reply_to_message=confirmation)
+    answer = confirmation | {"message_id": 900, "text": "Saved in 1912 by a trawler."}
+    api.say("third", date=NOON, reply_to_message=answer)
+    await until(lambda: "third" in day(capturing))
+    assert day(capturing).count("Saved in") == 1 and "> Saved in 1912" in day(capturing)
+
+
 async def test_ids_that_start_lower_and_a_new_bot_lose_nothing(capturing, api):
     api.say("first", date=NOON)
     await capturing.hears("Saved in")

@@ -10,7 +10,7 @@ PLACE = {"latitude": 51.5, "longitude": -0.1}
 
 @pytest.fixture
 def read(api):
-    reader = Reader(BOT)
+    reader = Reader(BOT, lambda id: False)
 
     def read(*arguments, **more):
         api.say(*arguments, **more)
@@ -105,4 +105,4 @@ def test_what_nobody_said_is_dropped(read, api):
     assert read(new_chat_title="Club") is None
     assert read("/ask x", chat=GROUP, sender_chat={"id": GROUP}) is None
     api.edit(api.say(location=PLACE), "")
-    assert Reader(BOT).incoming(api.history[-1]) is None
+    assert Reader(BOT, lambda id: False).incoming(api.history[-1]) is None

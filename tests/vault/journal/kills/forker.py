@@ -56,7 +56,7 @@ async def run_jobs(when):
 
 async def receive(text):
     message, settings = Incoming(text, "me", Chat("me"), text), Fields({}, "phone")
-    print(await capture(Capture(open_hub(), "phone", settings, "personal", message, None)))
+    print((await capture(Capture(open_hub(), "phone", settings, "personal", message, None))).text)
 
 
 def do(work):

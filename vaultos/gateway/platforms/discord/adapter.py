@@ -203,7 +203,7 @@ class Discord(Adapter):
 
     def _read(self, message: Json, is_group: bool) -> Version | None:
         with unless_malformed(self.link):
-            return version_of(message, self._bot, is_group)
+            return version_of(message, self._bot, is_group, self.link.is_confirmation)
         return None
 
     async def _missed(self, since: float) -> AsyncIterator[Version]:
@@ -255,9 +255,10 @@ class Discord(Adapter):
             is_plain_talk = message.purpose == "reply" and channel in self._private.values()
             if answered and is_first and not is_plain_talk:
                 body["message_reference"] = {"message_id": answered, "fail_if_not_exists": False}
-            await self._api.call(
+            sent = await self._api.call(
                 "POST", "/channels/{channel_id}/messages", body, channel_id=channel
             )
+            self.link.record_sent(message, sent["id"])
 
     async def fetch(self, attachment: Attachment) -> bytes:
         channel, id, file = attachment.ref.split("/")

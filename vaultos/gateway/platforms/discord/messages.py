@@ -1,12 +1,13 @@
 """Discord's messages: Markdown as it reads it, and what it sends as the core's Incoming."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 
 from markdown_it import MarkdownIt
 
-from vaultos.gateway.messages import Attachment, Chat, Incoming, is_confirmation
+from vaultos.gateway.messages import Attachment, Chat, Incoming
 from vaultos.gateway.platforms.blocks import words_in
 from vaultos.gateway.platforms.team import (
     Json,
@@ -58,7 +59,9 @@ def time_of(id: str) -> float:
     return ((int(id) >> 22) + _EPOCH) / 1000
 
 
-def version_of(message: Json, bot: str, is_group: bool) -> Version | None:
+def version_of(
+    message: Json, bot: str, is_group: bool, is_confirmation: Callable[[str], bool]
+) -> Version | None:
     """None for what is not a person's words to us."""
     author = message.get("author")
     if not author or author.get("bot") or author.get("system") or message.get("webhook_id"):
@@ -69,7 +72,7 @@ def version_of(message: Json, bot: str, is_group: bool) -> Version | None:
         return None
     text, answered = _text_of(message, bot), message.get("referenced_message") or {}
     quoted = _all_text_of(answered, bot)
-    if answered.get("author", {}).get("id") == bot and is_confirmation(quoted):
+    if answered.get("author", {}).get("id") == bot and is_confirmation(answered["id"]):
         quoted = ""
     forwarded = "\n".join(_all_text_of(each, bot) for each in _snapshots(message))
     attachments = tuple(_attachment(message, file) for file in files_of(message))

@@ -115,12 +115,13 @@ class Slack(Adapter):
         buttons = markup.actions(message.buttons)
         try:
             shown = [markup.rich(message.text), *buttons]
-            await self._api.post("chat.postMessage", blocks=shown, **values)
+            sent = await self._api.post("chat.postMessage", blocks=shown, **values)
         except Refused as refusal:
             if "blocks" not in refusal.code:
                 raise
             shown = [markup.plain(message.text), *buttons]
-            await self._api.post("chat.postMessage", blocks=shown, **values)
+            sent = await self._api.post("chat.postMessage", blocks=shown, **values)
+        self.link.record_sent(message, f"{place['channel']}:{sent['ts']}")
 
     async def fetch(self, attachment: Attachment) -> bytes:
         file = (await self._api.get("files.info", file=attachment.ref))["file"]

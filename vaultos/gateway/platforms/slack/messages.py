@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from vaultos.gateway.adapter import Link, Undeliverable
-from vaultos.gateway.messages import Attachment, Chat, Incoming, is_confirmation
+from vaultos.gateway.messages import Attachment, Chat, Incoming
 from vaultos.gateway.platforms import blocks
 from vaultos.gateway.platforms.slack.api import Api
 from vaultos.gateway.platforms.slack.markup import MENTION, to_markdown
@@ -84,6 +84,8 @@ class Reader:
 
     async def _opening(self, channel: str, thread: str, is_group: bool) -> str:
         """The first message of a thread, unless this conversation has had it."""
+        if self._link.is_confirmation(f"{channel}:{thread}"):
+            return ""
         with suppress(Undeliverable):
             found = await self._api.get(
                 "conversations.replies", channel=channel, ts=thread, limit=1
@@ -91,8 +93,7 @@ class Reader:
             first = found["messages"][0]
             has_had = is_group and self._is_for_us(first, True) and self._link.allows(first["user"])
             if not has_had and self._bot not in first.get("reply_users", ()):
-                text = await self._text(first)
-                return "" if first.get("user") == self._bot and is_confirmation(text) else text
+                return await self._text(first)
         return ""
 
     async def _text(self, message: Json) -> str:

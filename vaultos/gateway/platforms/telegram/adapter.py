@@ -3,13 +3,20 @@
 import logging
 import time
 from contextlib import suppress
+from typing import Any
 
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.gateway.adapter import Adapter, Link, RetryLater, Undeliverable
 from vaultos.gateway.messages import Attachment, Chat, Outgoing
 from vaultos.gateway.platforms.telegram.api import TOKEN, Api, Json, Refused
 from vaultos.gateway.platforms.telegram.markup import to_html
-from vaultos.gateway.platforms.telegram.updates import MENU, Reader, chat_of, message_number
+from vaultos.gateway.platforms.telegram.updates import (
+    MENU,
+    Reader,
+    chat_of,
+    full_id,
+    message_number,
+)
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +58,7 @@ class Telegram(Adapter):
 
     async def run(self) -> None:
         bot = await self._api.call("getMe")
-        reader = Reader(bot)
+        reader = Reader(bot, self.link.is_confirmation)
         if self.link.settings.flag("delete_webhook"):
             await self._api.call("deleteWebhook")
         with suppress(VaultosError):
@@ -152,21 +159,22 @@ class Telegram(Adapter):
             rows = [keys] if len(keys) <= 2 else [[key] for key in keys]
             values["reply_markup"] = {"inline_keyboard": rows}
         try:
-            await self._formatted("sendMessage", message.text, values)
+            sent = await self._formatted("sendMessage", message.text, values)
         except Refused as refusal:
             if "thread not found" not in refusal.description:
                 raise
-            await self._formatted("sendMessage", message.text, values | {"message_thread_id": None})
+            values["message_thread_id"] = None
+            sent = await self._formatted("sendMessage", message.text, values)
+        self.link.record_sent(message, full_id(sent))
 
-    async def _formatted(self, method: str, markdown: str, values: Json) -> None:
+    async def _formatted(self, method: str, markdown: str, values: Json) -> Any:
         if html := to_html(markdown):
             try:
-                await self._api.call(method, text=html, parse_mode="HTML", **values)
-                return
+                return await self._api.call(method, text=html, parse_mode="HTML", **values)
             except Refused as refusal:
                 if refusal.status != 400 or refusal.parameters:
                     raise
-        await self._api.call(method, text=markdown, **values)
+        return await self._api.call(method, text=markdown, **values)
 
     async def fetch(self, attachment: Attachment) -> bytes:
         return await self._api.download(attachment.ref, attachment.name)

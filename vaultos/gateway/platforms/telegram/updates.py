@@ -3,12 +3,12 @@
 import mimetypes
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from vaultos.gateway.messages import Attachment, Chat, Incoming, is_confirmation, stand_in
+from vaultos.gateway.messages import Attachment, Chat, Incoming, stand_in
 from vaultos.gateway.platforms.telegram import markup
 from vaultos.gateway.platforms.telegram.api import Json
 from vaultos.gateway.platforms.telegram.markup import Span, link, spans_of, to_markdown
@@ -52,7 +52,8 @@ _NOT_CONTENT = re.compile(
 
 
 class Reader:
-    def __init__(self, bot: Json) -> None:
+    def __init__(self, bot: Json, is_confirmation: Callable[[str], bool]) -> None:
+        self._is_confirmation = is_confirmation
         self._id, self._name = bot["id"], "@" + bot["username"].lower()
         self._albums: deque[str] = deque(maxlen=50)  # only the caption of one names the bot
 
@@ -130,10 +131,16 @@ class Reader:
 
     def _quoted(self, message: Json, answered: Json, elsewhere: Json) -> str:
         text, spans = _text_of(message.get("quote") or answered or elsewhere)
-        if self._is_own(answered) and is_confirmation(text):
+        if self._is_own(answered) and self._is_confirmation(full_id(answered)):
             return ""
         author = f"From {origin_of(elsewhere) or 'somebody'}" if elsewhere else ""
         return _lines(author, to_markdown(text, spans), *described(answered or elsewhere))
+
+
+def full_id(message: Json) -> str:
+    """An id that no other message has. Telegram numbers them anew for each chat and bot."""
+    sender, chat = (message.get(key, {}).get("id") for key in ("from", "chat"))
+    return f"{sender}:{chat}:{message.get('message_id')}"
 
 
 def chat_of(message: Json) -> Chat:
