@@ -2,7 +2,18 @@
 
     python -m benchmarks.crashes [--kills 500] [--seed 1]
 
-It exits with 1 at the first broken promise. docs/internals/benchmarks.md has the figures.
+About half of the processes die at a random call to the disk, and the others after a random delay.
+After half of the killed commands a line is typed into a note, and some restarts are killed too.
+It exits with 1 unless:
+
+- straight after a kill, each note is a whole version of itself;
+- after the next start, the notes equal those worked out without vaultos, byte for byte, with the
+  change made in full or not at all, and made if it was acknowledged;
+- a capture that is delivered again is there once, and a job's slot has one entry, one message and
+  at most one write;
+- the index is never rebuilt as damaged, and in the end gives the same hits as a fresh one.
+
+docs/internals/benchmarks.md has the figures.
 """
 
 import argparse

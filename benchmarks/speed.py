@@ -5,7 +5,10 @@
 
 SET is a retrieval set of about 5,000 documents (see sets.py). Vaults, vectors and a scratch HOME
 are kept in the work folder, so a second run embeds nothing.
-docs/internals/benchmarks.md has the method.
+
+The tenfold vault's notes each join halves of two documents, and its passages' vectors are noise
+around the queries' vectors. A query is timed by the caller, across the socket. Idle CPU time is
+that of the second half of a minute without requests. docs/internals/benchmarks.md has the figures.
 """
 
 import argparse
