@@ -55,6 +55,8 @@ class DiskFault(EditRefused):
 
 
 class MissingExtra(VaultosError):
+    """A feature needs an optional dependency that is not installed."""
+
     def __init__(self, purpose: str, extra: str) -> None:
         super().__init__(
             f"{purpose} needs the '{extra}' extra. "
@@ -69,12 +71,12 @@ def describe(error: BaseException) -> str:
 
 
 def _command_to_add(extra: str) -> str:
-    """pipx and uv each leave a file in the environment, which a plain `pip` would not reach."""
+    """The command that installs an extra. A plain `pip` would miss pipx's or uv's environment."""
     tools = {
         "pipx_metadata.json": "pipx install --force",
         "uv-receipt.toml": "uv tool install --reinstall",
     }
-    for mark, command in tools.items():
-        if os.path.exists(os.path.join(sys.prefix, mark)):
+    for marker_file, command in tools.items():
+        if os.path.exists(os.path.join(sys.prefix, marker_file)):
             return f'{command} ".[{extra}]" (add the extras that you have already, with commas)'
     return f'pip install ".[{extra}]"'

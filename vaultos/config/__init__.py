@@ -1,25 +1,30 @@
-"""What lives on the device: folders, config.toml and secrets. Every command imports this."""
+"""`Config`: the device's folders, config.toml and secrets. Every command imports this module."""
 
 import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vaultos.config.folders import holds_notes, likely_name, make_private_folder
+from vaultos.config.folders import holds_notes, make_private_folder, recorded_name
 from vaultos.errors import ConfigError, UsageError
 from vaultos.fields import Fields
 
 if TYPE_CHECKING:
     from vaultos.config.identity.vaults import Vaults
     from vaultos.config.redaction import Secrets
-# Unless this is set when it is imported, onnxruntime reports to its maker.
+
+# Unless this is set when it is imported, onnxruntime sends telemetry.
 NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1"}
 
 
 class Config:
-    """The device's settings. With `home` or VAULTOS_HOME, everything lives under that folder."""
+    """The device's settings, secrets and folders.
 
-    makes_folders = True  # False for a look that leaves no trace
+    An instance keeps config.toml and .env as it first read them, so make a new one to see edits.
+    With `home` or VAULTOS_HOME, everything lives under that folder.
+    """
+
+    makes_folders = True  # `doctor` turns this off, so as to change nothing
 
     def __init__(self, home: Path | None = None) -> None:
         if home is None and os.environ.get("VAULTOS_HOME"):
@@ -42,6 +47,7 @@ class Config:
 
     @cached_property
     def settings(self) -> Fields:
+        """The values of config.toml."""
         from vaultos.config.reading import read_toml  # late: a plain `search` needs no settings
 
         return Fields(read_toml(self.path), str(self.path))
@@ -54,7 +60,7 @@ class Config:
         return self.settings.text("device") or device_name(self._data, self.makes_folders)
 
     def keep_device_name(self) -> None:
-        """Note the host name now, before it can change."""
+        """Store the host name as the device's name now, before it can change."""
         from vaultos.config.identity.device import device_name
 
         device_name(self._data, self.makes_folders)
@@ -83,19 +89,23 @@ class Config:
         return self.secrets.redact(text)
 
     def index_folder(self, vault_root: Path) -> Path:
-        """For what can be rebuilt from the notes."""
-        return self._vault_folder(self._cache, vault_root, at_a_glance=True)
+        """The vault's folder on the device for what can be rebuilt from the notes."""
+        return self._vault_folder(self._cache, vault_root, quickly=True)
 
     def data_folder(self, vault_root: Path) -> Path:
-        """For what cannot be rebuilt, such as the undo journal."""
+        """The vault's folder on the device for what cannot be rebuilt, such as the undo journal."""
         return self._vault_folder(self._data, vault_root)
 
     def find_vault(self, given: Path | None = None, must_exist: bool = True) -> Path:
-        """--vault, else VAULTOS_VAULT, else the vault around us, else the configured one."""
+        """The vault's root.
+
+        It is `given`, else VAULTOS_VAULT, else the vault that holds the working folder, else
+        `vault` in config.toml.
+        """
         chosen = (
             given
             or os.environ.get("VAULTOS_VAULT")
-            or _vault_around(Path.cwd())
+            or _enclosing_vault(Path.cwd())
             or self.settings.text("vault")
         )
         if not chosen:
@@ -106,14 +116,14 @@ class Config:
         root = Path(chosen).expanduser().resolve()
         # A remembered path must not lead to the empty folder that Obsidian leaves behind.
         if must_exist and (not root.is_dir() or (not given and self.vault_moved_from(root))):
-            raise ConfigError(self._not_there(root, given))
+            raise ConfigError(self._missing_vault_message(root, given))
         return root
 
     def vault_moved_from(self, path: Path) -> Path | None:
         """Where the vault is now, if it has left this path and no other has come there."""
         return None if holds_notes(path) else self.vaults.moved_from(path)
 
-    def _not_there(self, root: Path, given: Path | None) -> str:
+    def _missing_vault_message(self, root: Path, given: Path | None) -> str:
         if not (moved := self.vaults.moved_from(root)):
             return (
                 f"The vault {root} is not a folder. Check the path, or mount it. "
@@ -139,23 +149,23 @@ class Config:
         return dict(read_variables(text, str(self.env_path)))
 
     def _in_dotenv(self, name: str) -> str:
-        """In any letter case, as on Windows."""
+        """The variable's value in .env. Its name may be in any letter case, as on Windows."""
         alike = (value for key, value in self._dotenv.items() if key.upper() == name.upper())
         return self._dotenv.get(name) or next(filter(None, alike), "")
 
-    def _vault_folder(self, base: Path, vault_root: Path, at_a_glance: bool = False) -> Path:
+    def _vault_folder(self, base: Path, vault_root: Path, quickly: bool = False) -> Path:
         root, real = vault_root.resolve(), (base / "vaults").resolve()
         if real.is_relative_to(root) and not any(p[0] == "." for p in real.relative_to(root).parts):
             raise ConfigError(
                 f"{base} lies inside the vault, where sync would copy it. "
                 "Set VAULTOS_HOME to a folder outside."
             )
-        name = likely_name(self._data, root) if at_a_glance else ""
+        name = recorded_name(self._data, root) if quickly else ""
         folder = base / "vaults" / (name or self.vaults.name_of(root))
         return make_private_folder(folder) if self.makes_folders else folder
 
 
-def _vault_around(folder: Path) -> Path | None:
+def _enclosing_vault(folder: Path) -> Path | None:
     for candidate in (folder, *folder.parents):
         if (candidate / ".obsidian").is_dir() or (candidate / "Agent" / "Settings.md").is_file():
             return candidate

@@ -1,4 +1,4 @@
-"""Changing config.toml and .env around the person's comments and layout."""
+"""Editing config.toml and .env, keeping the person's comments and layout."""
 
 import tomllib
 from collections.abc import Callable, Sequence
@@ -18,10 +18,13 @@ from vaultos.fields import Fields
 
 
 def set_setting(config: Config, keys: Sequence[str], value: object) -> None:
-    """`keys` is the tables and then the key. `config` itself keeps what it has already read."""
+    """Set a value in config.toml. `keys` is the tables and then the key.
+
+    `config` itself keeps what it has already read.
+    """
     make_private_folder(config.folder)
     with FileLock(config.folder / ".config.lock", mode=0o600):
-        settings: Fields = Config(config.home).settings  # names what is wrong with a broken file
+        settings: Fields = Config(config.home).settings  # raises if the file is broken
         for key in keys[:-1]:
             settings = settings.table(key)
         try:
@@ -31,16 +34,16 @@ def set_setting(config: Config, keys: Sequence[str], value: object) -> None:
 
 
 def add_secret(config: Config, name: str, value: str) -> None:
-    """As the last line of .env, which overrides any earlier one."""
+    """Append a variable to .env, where it overrides any earlier line."""
     quoted = value.replace("\\", "\\\\").replace("'", "\\'")
     make_private_folder(config.folder)
     with FileLock(config.folder / ".config.lock", mode=0o600):
-        Config(config.home).known_secrets()  # names what is wrong with a broken file
+        Config(config.home).known_secrets()  # raises if the file is broken
         _rewrite(config.env_path, lambda old: f"{old.rstrip()}\n{name}='{quoted}'\n".lstrip("\n"))
 
 
 def _rewrite(path: Path, change: Callable[[str], str]) -> None:
-    """The file keeps its encoding and its line ends."""
+    """Change the file's text, keeping its encoding and its line ends."""
     file = path.resolve()  # it may be a link into a folder of dotfiles
     data = file.read_bytes() if file.exists() else b""
     old = decode(data)
@@ -67,9 +70,10 @@ def _with_value(text: str, keys: Sequence[str], value: object) -> str:
     if old != value:
         table[key] = value
     text = tomlkit.dumps(document)
-    tomllib.loads(text)
+    tomllib.loads(text)  # never write what cannot be read back
     return text
 
 
 def _as_spelled(table: Any, key: str) -> str:
+    """The key as the table already spells it, if it has it."""
     return str(next((name for name in table if Fields({name: True}, "").get(key)), key))

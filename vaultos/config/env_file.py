@@ -1,4 +1,4 @@
-"""The .env file, as people write it for any shell. A warning never repeats a line's text."""
+"""Parsing .env, in the syntax of any common shell. A warning never quotes a line."""
 
 import logging
 import re

@@ -36,7 +36,7 @@ def write_durably(file: Path, data: bytes) -> None:
 
 
 def try_lock(file: Path) -> "BaseFileLock | None":
-    """The lock, held, or None if another has it. Give it back with `discard_lock`."""
+    """Take the lock without waiting; None if it is held. Release it with `discard_lock`."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(file, thread_local=False)
@@ -47,7 +47,10 @@ def try_lock(file: Path) -> "BaseFileLock | None":
 
 
 def discard_lock(lock: "BaseFileLock") -> None:
-    """Release it and leave no file. filelock starts again if it has locked a deleted one."""
+    """Release the lock and delete its file.
+
+    That is safe because filelock tries again when it finds that it has locked a deleted file.
+    """
     if lock.is_locked:
         with suppress(OSError):
             os.unlink(lock.lock_file)
@@ -55,7 +58,7 @@ def discard_lock(lock: "BaseFileLock") -> None:
 
 
 def sweep_locks(folder: Path) -> None:
-    """Remove what killed processes left in a folder that holds only locks."""
+    """Delete the lock files that killed processes left, in a folder that holds only locks."""
     for file in _abandoned(folder, "*"):
         with suppress(OSError):
             if lock := try_lock(file):
@@ -64,7 +67,7 @@ def sweep_locks(folder: Path) -> None:
 
 @contextmanager
 def passing_lock(file: Path, refusal: Exception) -> Iterator[None]:
-    """Hold a lock for one of many things, such as a conversation, or raise `refusal`."""
+    """Hold a lock whose file is deleted afterwards. Raises `refusal` if it is held already."""
     if not (lock := try_lock(file)):
         raise refusal
     try:
@@ -75,6 +78,7 @@ def passing_lock(file: Path, refusal: Exception) -> Iterator[None]:
 
 
 def _abandoned(folder: Path, pattern: str) -> list[Path]:
+    """The matching files that nothing has written to for a long time."""
     found = []
     for file in folder.glob(pattern):
         with suppress(OSError):

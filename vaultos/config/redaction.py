@@ -1,7 +1,7 @@
-"""Which values are secrets, and taking them out of text.
+"""Finding the device's secrets, and redacting them from text.
 
-Two kinds are held back: the credentials that vaultos uses, and whatever is unmistakably a key.
-A word is never one of them, even if it is somebody's password: people write it for its meaning.
+Two kinds are redacted: the credentials that vaultos uses, and whatever is unmistakably a key. An
+ordinary word stays even if it is a password, because notes use it as a word.
 """
 
 import os
@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 REDACTED = "[secret removed]"
 KEPT_OUT = f"A password or key was kept out. {REDACTED} stands in its place."
 
-# Keys that their form gives away, though no variable holds them.
+# Keys that are recognised by their form, even if no variable holds them.
 KEY_FORMS = re.compile(
     r"(?:(?<![\w+-])|(?<=\\[nt]))(?:"
     # An article's address can start as a key does, but goes on with a word: sk-hynix-earnings.
@@ -36,40 +36,41 @@ _LONGEST_WORD = 15  # an app password of Google's or Yahoo's is 16 small letters
 _PLACEHOLDER = re.compile(
     r"(?i)ollama|lm[ _-]?studio|llama\.cpp|none|empty|not[ _-](needed|required|used)|change.?me"
 )
-_ONE_SOUND = re.compile(r"sql|db$|^qb|sch|[cgpstz]h|ck|ng|[cs]z|([b-df-hj-np-tv-z])\1")
-_UNSPEAKABLE = re.compile(r"[b-df-hj-np-tv-xz]{5}|q[b-df-hj-np-tv-z]|[bcfjqvwz]x|x[bdgjkvz]")
+# Letters that are pronounced as one, and runs of letters that no word has.
+_DIGRAPH = re.compile(r"sql|db$|^qb|sch|[cgpstz]h|ck|ng|[cs]z|([b-df-hj-np-tv-z])\1")
+_UNPRONOUNCEABLE = re.compile(r"[b-df-hj-np-tv-xz]{5}|q[b-df-hj-np-tv-z]|[bcfjqvwz]x|x[bdgjkvz]")
 
 
 class Secrets:
-    """The secrets of a device: of its environment, its .env file and its settings."""
+    """The secrets in the device's environment and .env, and the means to redact them."""
 
     def __init__(self, dotenv: Mapping[str, str], settings: Mapping[str, object]) -> None:
         named = {name.upper() for name in _variables_named_in(settings)}
-        held = set()
-        self.words: dict[str, str] = {}  # our passwords that are mere words, by variable
+        credentials = set()
+        self.words: dict[str, str] = {}  # passwords that are ordinary words, by variable
         for source in (dotenv, os.environ):
             for name, given in source.items():
                 value, is_secret = given.strip(), _SECRET_NAME.search(name)
                 is_used = name.upper() in named or (is_secret and _DEFAULT_NAME.fullmatch(name))
                 if is_used or (is_secret and name in dotenv):  # also where the shell overrides it
                     if is_credential(value):
-                        held.add(value)
+                        credentials.add(value)
                     elif is_used and len(value) >= 4 and not _PLACEHOLDER.fullmatch(value):
                         self.words[name] = value
                 elif is_secret and _is_key(value):
-                    held.add(value)
-        self.values = sorted(held, key=lambda value: (-len(value), value))
+                    credentials.add(value)
+        self.values = sorted(credentials, key=lambda value: (-len(value), value))
 
     def redact(self, text: str) -> str:
         for value in self.values:
             text = text.replace(value, REDACTED)
         for name, word in self.words.items():
             if word in text:
-                text = _as_password(name, word).sub(rf"\1{REDACTED}", text)
+                text = _password_pattern(name, word).sub(rf"\1{REDACTED}", text)
         return KEY_FORMS.sub(REDACTED, text)
 
     def redact_log(self, text: str) -> str:
-        """A log is nobody's writing, and a server may echo a password, so words go too."""
+        """As `redact`, and also passwords that are ordinary words, since a server may echo one."""
         text = self.redact(text)
         for word in self.words.values():
             if len(word) >= _SHORTEST:
@@ -77,21 +78,21 @@ class Secrets:
         return text
 
     def redact_file(self, data: bytes) -> bytes:
-        """Only text is looked into."""
+        """As `redact`, for a file's bytes. Anything but UTF-8 text is left as it is."""
         try:
             return data if b"\0" in data else self.redact(data.decode()).encode()
         except UnicodeDecodeError:
             return data
 
     def count(self, text: str) -> int:
-        """How many stand in the text."""
+        """How many secrets the text holds."""
         return self.redact(text).count(REDACTED) - text.count(REDACTED)
 
 
 def is_credential(value: str) -> bool:
     """Whether a value that we log in with can be told from a person's words."""
     if len(value) < _SHORTEST:
-        return len(value) >= 6 and not all(map(_is_plain, _pieces(value)))
+        return len(value) >= 6 and not all(map(_is_ordinary, _pieces(value)))
     return not _is_word(value) and not _PLACEHOLDER.fullmatch(value)
 
 
@@ -107,7 +108,7 @@ def _is_key(value: str) -> bool:
 
 
 def _is_random(piece: str) -> bool:
-    """It keeps changing between cases, digits and signs, or is too long to be said."""
+    """Whether it looks generated: it keeps switching case, digits and signs, or cannot be said."""
     if not piece.isascii():
         return False
     runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+|.", piece)
@@ -117,40 +118,41 @@ def _is_random(piece: str) -> bool:
         return True
     letters = piece.lower()
     has_few_vowels = len(re.findall("[aeiouy]", letters)) < 0.3 * len(piece)
-    is_unspeakable = piece.isalpha() and _UNSPEAKABLE.search(_ONE_SOUND.sub("s", letters))
-    return bool((is_unspeakable and has_few_vowels) or re.search(r"(?i)[\da-f]{16}", piece))
+    is_unpronounceable = piece.isalpha() and _UNPRONOUNCEABLE.search(_DIGRAPH.sub("s", letters))
+    return bool((is_unpronounceable and has_few_vowels) or re.search(r"(?i)[\da-f]{16}", piece))
 
 
 def _pieces(value: str) -> list[str]:
     return re.split(r"[\s_.,:/\\~'’-]+", value.rstrip("!?"))
 
 
-def _is_plain(piece: str) -> bool:
-    """A word, a short number, or a name such as postgres16 or PostgreSQL."""
+def _is_ordinary(piece: str) -> bool:
+    """Whether it is a word, a short number, or a name such as postgres16 or PostgreSQL."""
     name = re.sub(r"\d{1,5}$", "", piece)
     return len(name) <= 2 or _is_word(name)
 
 
 def _is_word(text: str) -> bool:
-    """By its shape, since no dictionary has every language and every product's name."""
-    if not text.isascii():  # generators keep to ASCII
+    """Whether it is shaped like a word. No dictionary has every language and product name."""
+    if not text.isascii():  # generated passwords are ASCII
         return len(text) <= _LONGEST_WORD and not re.search(r"[ -@\[-`{-~]", text)
     if not text.isalpha() or len(text) > _LONGEST_WORD:
         return False
-    humps = re.findall(r"[a-z][A-Z]", text)
-    is_cased = not humps or (len(humps) == 1 and not re.search(r"[A-Z]{2}[a-z]", text))
+    switches = re.findall(r"[a-z][A-Z]", text)
+    is_cased = not switches or (len(switches) == 1 and not re.search(r"[A-Z]{2}[a-z]", text))
     spoken = re.sub(r"(?<=[a-z]{3})[A-Z]{2,4}$", "", text).lower()  # without the SQL of PostgreSQL
-    return is_cased and not _UNSPEAKABLE.search(_ONE_SOUND.sub("s", spoken))
+    return is_cased and not _UNPRONOUNCEABLE.search(_DIGRAPH.sub("s", spoken))
 
 
-def _as_password(name: str, word: str) -> re.Pattern[str]:
-    """Where a word stands as the password: after its variable's name, or in an address."""
+def _password_pattern(name: str, word: str) -> re.Pattern[str]:
+    """Matches the word where it is a password: after its variable's name, or in a URL."""
     assigned = rf"""\b{re.escape(name)}\\?["']? *[=:] *\\?["']?"""
     word = re.escape(word)
     return re.compile(rf"({assigned}|://[^\s:/]+:(?={word}@)){word}(?!\w)")
 
 
 def _variables_named_in(table: Mapping[str, object]) -> Iterator[str]:
+    """The variables that config.toml names as holding secrets."""
     for key, value in table.items():
         if key.lower() == "headers":
             yield from re.findall(r"\$\{(\w+)\}", str(value))

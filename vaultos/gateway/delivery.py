@@ -10,8 +10,8 @@ from urllib.parse import quote, unquote
 
 from vaultos.agent.messages import Context
 from vaultos.config import Config
-from vaultos.config.identity.records import Record
-from vaultos.config.identity.vaults import is_gone, whereabouts
+from vaultos.config.identity.locating import is_gone, whereabouts
+from vaultos.config.identity.records import VaultRecord
 from vaultos.errors import ConfigError, Forbidden, VaultosError
 from vaultos.fields import Fields
 from vaultos.gateway.kinds import SEND_ONLY
@@ -257,16 +257,16 @@ def _is_meant(config: Config, root: Path, table: Fields) -> bool:
     return named == root or config.vaults.was_at(root, named)
 
 
-def _left_to(config: Config, root: Path, name: str, table: Fields) -> Record | None:
+def _left_to(config: Config, root: Path, name: str, table: Fields) -> VaultRecord | None:
     """Even to one that is gone: without its pairings, the bot would turn its owner away."""
     vaults = config.vaults
-    users = [each for each in vaults.twins_of(root) if _has_used(vaults.folder_of(each), name)]
+    users = [each for each in vaults.family_of(root) if _has_used(vaults.folder_of(each), name)]
     if table.text("vault"):  # that settles it, unless the path was the twin's too
         users = [each for each in users if each.path == str(root)]
     return users[-1] if users and not _has_used(config.data_folder(root), name) else None
 
 
-def _remark(config: Config, root: Path, name: str, twin: Record) -> str:
+def _remark(config: Config, root: Path, name: str, twin: VaultRecord) -> str:
     if twin.path == str(root) or is_gone(twin, root):
         where = "which is gone" if is_gone(twin, root) else f"now {whereabouts(twin)}"
         return (

@@ -50,7 +50,7 @@ def fingerprint(vault: Vault, path: str) -> str:
         return ""
     id = folder_id(file) or FolderId(0, 0, 0)
     marks = _telling_marks(data) if paths.is_text(path) else ()
-    return str(Fingerprint(_hash(data), changed, id.inode, id.born, marks))
+    return str(Fingerprint(_hash(data), changed, id.inode, id.created_ns, marks))
 
 
 def fingerprint_of_text(text: str) -> str:
@@ -106,7 +106,7 @@ class Moves:
         with suppress(OSError, ValueError):
             status = os.stat(file := os.path.join(self._vault.root, path))
             if was.birth and status.st_ino == was.inode:
-                return bool((id := folder_id(Path(file))) and id.born == was.birth)
+                return bool((id := folder_id(Path(file))) and id.created_ns == was.birth)
         return False
 
     def _shares(self, path: str, was: Fingerprint) -> dict[str, float]:

@@ -10,8 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vaultos.config import Config
-from vaultos.config.folders import is_bare
-from vaultos.config.identity.records import MARK
+from vaultos.config.folders import MARKER_FILE, is_bare
 from vaultos.errors import Unreadable, VaultosError
 
 # For each vault, the folder that last held its notes. Any `Vault` in this process can ask.
@@ -44,7 +43,7 @@ def start_afresh(root: Path, config: Config) -> None:
     """Accept an empty folder as a new vault, unless the notes were on another drive."""
     notice(root, config)
     if is_away(root) and _last_seen.get(root, "").startswith(f"{root.stat().st_dev}:"):
-        config.vaults.begin_anew(root)
+        config.vaults.register_as_new(root)
         del _last_seen[root]
 
 
@@ -94,7 +93,7 @@ def _identity(root: Path) -> str:
 
 
 def _mark(root: Path, config: Config) -> Path:
-    return config.data_folder(root) / MARK
+    return config.data_folder(root) / MARKER_FILE
 
 
 def writing_mark(root: Path, config: Config) -> Path:

@@ -28,7 +28,7 @@ def finish_interrupted(vault: Vault, config: Config) -> None:
 
     If the change cannot be finished, that is logged and the caller goes on.
     """
-    config.vaults.revisit(vault.root)
+    config.vaults.refresh(vault.root)
     config.keep_device_name()
     check_usable(vault, config)
     try:

@@ -10,6 +10,7 @@ from vaultos.config.identity.folder_ids import folder_id
 
 
 def device_name(data: Path, writes: bool) -> str:
+    """The name that is stored in the data folder, else the host name, which `writes` stores."""
     name = socket.gethostname().partition(".")[0]
     with suppress(OSError):
         file = _name_file(make_private_folder(data) if writes else data)
@@ -23,10 +24,10 @@ def device_name(data: Path, writes: bool) -> str:
 
 
 def _name_file(data: Path) -> Path:
-    """Named for this machine and this very folder, so that a copy elsewhere does not read it."""
+    """Where the name is stored. It is tied to this machine and folder, so a copy ignores it."""
     machine = b""
     with suppress(OSError):
         machine = Path("/etc/machine-id").read_bytes()
     folder = folder_id(data)
-    key = machine + (b"%d %d" % (folder.inode, folder.born) if folder else b"")
+    key = machine + (b"%d %d" % (folder.inode, folder.created_ns) if folder else b"")
     return data / f"device-{hashlib.sha256(key).hexdigest()[:10]}"

@@ -1,4 +1,4 @@
-"""What the file system knows a folder by, which a rename keeps and a copy does not."""
+"""A folder's id in the file system, and the folders near a path, among which to look for it."""
 
 import os
 import sys
@@ -10,31 +10,39 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-_WORKING_FOLDER, _BIRTH_TIME = -100, 0x800  # Linux's AT_FDCWD and STATX_BTIME
+_AT_FDCWD, _STATX_BTIME = -100, 0x800  # from Linux's headers
 _MOST_NEARBY, _DEEPEST_NEARBY, _MOST_ENTRIES = 2000, 3, 2000
 
 
 class FolderId(NamedTuple):
-    """`born`, in nanoseconds, tells a reused inode. It is 0 if the file system keeps none."""
+    """A folder's id, which a rename keeps and a copy does not.
+
+    The creation time tells a new folder from a deleted one whose inode it was given.
+    """
 
     device: int
     inode: int
-    born: int
+    created_ns: int  # 0 if the file system does not keep it
 
     def matches(self, other: "FolderId | None") -> bool:
-        """A drive can get another device number each time that it is mounted."""
+        """Whether both are one folder's.
+
+        The device number counts only without creation times, as it can change at each mount.
+        """
         if not other or self.inode != other.inode:
             return False
-        return self.born == other.born if self.born and other.born else self.device == other.device
+        if self.created_ns and other.created_ns:
+            return self.created_ns == other.created_ns
+        return self.device == other.device
 
 
 def folder_id(folder: Path) -> FolderId | None:
-    """None if it is not there, or cannot be reached."""
+    """The folder's id; None if it is not there, or cannot be reached."""
     try:
         status = os.stat(folder)
     except OSError:
         return None
-    return FolderId(status.st_dev, status.st_ino, _birth(folder, status))
+    return FolderId(status.st_dev, status.st_ino, _creation_time(folder, status))
 
 
 def mount_point(folder: Path) -> Path:
@@ -42,7 +50,7 @@ def mount_point(folder: Path) -> Path:
 
 
 def nearby(path: Path) -> Iterator[Path]:
-    """The folders around this path, nearest first, as many as can be listed in a moment."""
+    """The folders around this path, nearest first, up to a number that is quick to list."""
     start = next((each for each in path.parents if os.path.isdir(each)), path)
     return islice(_walk([start, *start.parents[:1]]), _MOST_NEARBY)
 
@@ -59,7 +67,7 @@ def _walk(starts: list[Path]) -> Iterator[Path]:
 
 
 def _subfolders(parent: Path) -> list[Path]:
-    """Not hidden ones: a vault in the trash is gone."""
+    """The visible ones only, so that a vault in the trash counts as gone."""
     with suppress(OSError), os.scandir(parent) as entries:
         return [
             Path(entry.path)
@@ -69,7 +77,7 @@ def _subfolders(parent: Path) -> list[Path]:
     return []
 
 
-def _birth(folder: Path, status: os.stat_result) -> int:
+def _creation_time(folder: Path, status: os.stat_result) -> int:
     if sys.platform == "win32":
         return int(getattr(status, "st_birthtime_ns", status.st_ctime_ns))
     if sys.platform != "linux":
@@ -78,15 +86,15 @@ def _birth(folder: Path, status: os.stat_result) -> int:
     import struct
 
     statx, answer = _statx(), ctypes.create_string_buffer(256)
-    if not statx or statx(_WORKING_FOLDER, os.fsencode(folder), 0, _BIRTH_TIME, answer):
+    if not statx or statx(_AT_FDCWD, os.fsencode(folder), 0, _STATX_BTIME, answer):
         return 0
     given, seconds, nanoseconds = struct.unpack_from("=I76xqI", answer)
-    return int(seconds * 10**9 + nanoseconds) if given & _BIRTH_TIME else 0
+    return int(seconds * 10**9 + nanoseconds) if given & _STATX_BTIME else 0
 
 
 @cache
 def _statx() -> Callable[..., int] | None:
-    """Python's own `stat` gives no time of birth on Linux."""
+    """libc's `statx`, if it has one. Python's own `stat` gives no creation time on Linux."""
     import ctypes
 
     return getattr(ctypes.CDLL(None), "statx", None)

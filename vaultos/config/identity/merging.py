@@ -1,4 +1,4 @@
-"""Making one data folder of two, when a vault that began anew proves to be an older one."""
+"""Merging two data folders, when a vault that was taken for new proves to be an older one."""
 
 import os
 import sqlite3
@@ -11,8 +11,9 @@ from filelock import FileLock, Timeout
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import Conflict
 
-# Each can be run again after a kill. The newer folder's steps come after the older one's.
-_ROWS = {
+# By database. Each can be run again after a kill.
+# The newer folder's steps come after the older one's.
+_MERGE_SCRIPTS = {
     "journal.sqlite": """
         CREATE TEMP TABLE shift AS SELECT IFNULL(MAX(id), 0) AS n FROM main.steps;
         CREATE TEMP TABLE fresh AS SELECT id FROM newer.turns EXCEPT SELECT id FROM main.turns;
@@ -35,7 +36,10 @@ _ROWS = {
 
 
 def merge(newer: Path, older: Path) -> None:
-    """What cannot be added, since `older` has a file of that name, is kept in its `merged/`."""
+    """Move the rows and files of `newer` into `older`.
+
+    A file whose name `older` has already is kept in its `merged/` folder.
+    """
     if not newer.is_dir():
         return
     try:
@@ -43,12 +47,12 @@ def merge(newer: Path, older: Path) -> None:
     except Timeout as error:
         raise Conflict("`vaultos serve` runs for this vault. `vaultos stop` ends it.") from error
     make_private_folder(older)
-    for name, script in _ROWS.items():
+    for name, script in _MERGE_SCRIPTS.items():
         if (newer / name).exists():
             _add_rows(newer / name, older / name, script)
     for file in [*filter(Path.is_file, newer.rglob("*"))]:
         target = older / file.relative_to(newer)
-        if not target.exists() and not file.name.startswith(tuple(_ROWS)):
+        if not target.exists() and not file.name.startswith(tuple(_MERGE_SCRIPTS)):
             file.rename(make_private_folder(target.parent) / target.name)
     os.rename(newer, make_private_folder(older / "merged") / str(time.time_ns()))
 

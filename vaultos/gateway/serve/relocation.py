@@ -21,7 +21,7 @@ async def next_place(config: Config, root: Path) -> Path:
         await asyncio.sleep(pause)
         away = await asyncio.to_thread(is_away, root)
         if away or time.monotonic() - revisited > _REVISIT_SECONDS:
-            await asyncio.to_thread(vaults.revisit, root)
+            await asyncio.to_thread(vaults.refresh, root)
             revisited = time.monotonic()
         if away and (found := await asyncio.to_thread(vaults.moved_from, root, name)):
             return found
