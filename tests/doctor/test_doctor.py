@@ -163,7 +163,7 @@ def test_a_broken_foundation_is_told_once_and_the_rest_goes_on(doctor, vault):
 
 
 def test_a_check_that_crashes_stops_no_other(vault, monkeypatch, capsys):
-    checks = {"odd": lambda patient: [1 / 0], "extras": extensions.extras}
+    checks = {"odd": lambda setup: [1 / 0], "extras": extensions.extras}
     monkeypatch.setattr(examine, "CHECKS", checks)
     assert run(["doctor", "--vault", str(vault.root)]) == 1
     assert re.match(r"FAIL +odd +ZeroDiv.*\nok +extras.*1 failure,", capsys.readouterr().out, re.S)

@@ -47,7 +47,7 @@ def endless(bench):
     [("chat", ": keep-alive\n\n"), ("anthropic", 'event: ping\ndata: {"type": "ping"}\n\n')],
 )
 def test_keep_alives_do_not_hold_a_reply_open(bench, endless, monkeypatch, api, piece):
-    monkeypatch.setattr(endpoint, "TIMEOUTS_A_REPLY", 0.01)
+    monkeypatch.setattr(endpoint, "TIMEOUTS_PER_REPLY", 0.01)
     endless(piece, "timeout = 30", api)
     error = bench.fail()
     assert error.kind == "endless" and "cut off after 0.3 s" in str(error)

@@ -1,6 +1,6 @@
 import pytest
 
-from vaultos.providers.failures import ServiceError
+from vaultos.providers.failures import ProviderError
 
 
 @pytest.mark.parametrize(
@@ -27,17 +27,17 @@ from vaultos.providers.failures import ServiceError
     ],
 )
 def test_kinds(status, said, kind):
-    error = ServiceError(status, {"error": {"message": said}})
+    error = ProviderError(status, {"error": {"message": said}})
     assert error.kind == kind
     assert said in str(error)
 
 
 def test_a_status_inside_a_stream_s_error_counts():
     assert (
-        ServiceError(None, {"code": 402, "message": "Provider returned error"}).kind == "no_credit"
+        ProviderError(None, {"code": 402, "message": "Provider returned error"}).kind == "no_credit"
     )
 
 
 @pytest.mark.parametrize("value", ["soon", "-5", "nan", ""])
 def test_a_senseless_retry_after_is_ignored(value):
-    assert ServiceError(429, "", {"retry-after": value}).retry_after is None
+    assert ProviderError(429, "", {"retry-after": value}).retry_after is None

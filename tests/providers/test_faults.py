@@ -118,7 +118,7 @@ def test_a_dead_key_is_left_at_once_and_for_good(pool, server, fault):
 @pytest.mark.parametrize(("rest", "second"), [(120, "lab/spare"), (0, "lab/m")])
 def test_a_failed_model_rests_and_then_returns(pool, server, rest, second):
     server.script(Reply(fault="overloaded"), "One.", "Two.")
-    lab = pool(fallback=["lab/spare"], backoff=Backoff(delays=(), rest=rest))
+    lab = pool(fallback=["lab/spare"], backoff=Backoff(delays=(), cooldown=rest))
     assert (lab.ask().model, lab.ask().model) == ("lab/spare", second)
 
 

@@ -1,4 +1,4 @@
-"""What a check reports, and the device and vault that it sees, set up to leave no trace."""
+"""What checks share: the `Finding` that they report, and the `Setup` that they look at."""
 
 import logging
 import shutil
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from vaultos.config import Config
+from vaultos.config.folders import MARKER_FILE
 from vaultos.errors import VaultosError
 from vaultos.plugins.extensions import Extensions
 from vaultos.profiles.profile import Profile, load_profile, profile_names
@@ -21,11 +22,13 @@ Status = Literal["ok", "warning", "failure", "skipped"]
 
 _MOST_NAMED = 5
 
-_COPIED = ("vault-folder", "gateways.sqlite", "gateways.sqlite-wal")
+_COPIED_FILES = (MARKER_FILE, "gateways.sqlite", "gateways.sqlite-wal")
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of the report."""
+
     status: Status
     message: str
     fix: str = ""  # empty if the message itself says how to mend it
@@ -45,7 +48,10 @@ def failure(message: str, fix: str = "") -> Finding:
 
 
 def attempt(check: Callable[[], Iterable[Finding]], subject: str = "") -> list[Finding]:
-    """Its findings, with what it logged as warnings and what it raised as a failure."""
+    """Run a check, and return its findings.
+
+    What it logs becomes a warning, and what it raises a failure. `subject` starts each message.
+    """
     found: list[Finding] = []
     with _warnings_into(found):
         try:
@@ -61,13 +67,15 @@ def attempt(check: Callable[[], Iterable[Finding]], subject: str = "") -> list[F
     return [Finding(each.status, lead + each.message, each.fix) for each in found]
 
 
-def some_of(names: Iterable[str]) -> str:
+def first_few(names: Iterable[str]) -> str:
+    """The first few names, and how many more there are."""
     names = list(names)
     more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
     return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def many(count: int, thing: str) -> str:
+    """The count with its noun, as in `1 note` and `2 notes`."""
     return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
@@ -85,15 +93,14 @@ def _warnings_into(found: list[Finding]) -> Iterator[None]:
         log.handlers = before
 
 
-# The device and the vault under examination, set up so that looking leaves no trace.
+class ReadOnlyConfig(Config):
+    """A Config that creates no folder and records no vault."""
 
-
-class Untouched(Config):
     makes_folders = False
 
 
-class Rehearsal(Untouched):
-    """For code that writes as it starts: its data folder is a scratch copy."""
+class ScratchConfig(ReadOnlyConfig):
+    """A Config whose data folder is a scratch copy, for code that writes as it starts."""
 
     def __init__(self, scratch: Path) -> None:
         super().__init__()
@@ -103,7 +110,7 @@ class Rehearsal(Untouched):
         if not self._scratch.exists():
             real = super().data_folder(vault_root)
             self._scratch.mkdir()
-            for name in _COPIED:
+            for name in _COPIED_FILES:
                 with suppress(OSError):  # the device's own check names one that cannot be read
                     shutil.copyfile(real / name, self._scratch / name)
             with suppress(OSError):
@@ -111,10 +118,16 @@ class Rehearsal(Untouched):
         return self._scratch
 
 
-class Patient:
+class Setup:
+    """The device and the vault that are being checked, opened so that nothing changes.
+
+    `config` has a scratch copy of the data folder. `real_config` has the real one, only to be read.
+    `online` allows checks that use the network.
+    """
+
     def __init__(self, given: Path | None, online: bool, scratch: Path) -> None:
         self._given, self.online = given, online
-        self.device, self.config = Untouched(), Rehearsal(scratch)
+        self.real_config, self.config = ReadOnlyConfig(), ScratchConfig(scratch)
         self.extensions = Extensions()  # the check of the plugins fills it
 
     @cached_property
@@ -125,7 +138,7 @@ class Patient:
 
     @cached_property
     def profiles(self) -> list[Profile]:
-        """Those that load. The check of the profiles names the others."""
+        """The profiles that load. The `profiles` check reports the others."""
         self.config.settings.tables("profiles")  # a fault here is every profile's, so it is raised
         loaded = []
         for name in profile_names(self.vault):

@@ -15,7 +15,7 @@ from vaultos.config import Config
 from vaultos.config.env_file import read_lines
 from vaultos.config.reading import read_text
 from vaultos.config.redaction import REDACTED
-from vaultos.doctor.checks import Finding, Patient, failure, many, ok, warning
+from vaultos.doctor.checks import Finding, Setup, failure, many, ok, warning
 from vaultos.errors import VaultosError
 from vaultos.fields import Fields, bare_key, fold_key
 from vaultos.providers.settings import ModelTable, ProviderTable
@@ -35,7 +35,7 @@ def _keys(table: type[Table], *others: str) -> str:
 
 
 # Each table's keys. A table without a row may hold any, or is checked where it is read.
-KNOWN = {
+KNOWN_KEYS = {
     "": "vault device model linked_folders approval_seconds providers profiles gateways mcp "
     "plugins toolsets shell web speech embeddings rerank index",
     "providers/*": _keys(ProviderTable, "models"),
@@ -60,8 +60,9 @@ _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{0,23}|[a-z_]+\d{0,2}")
 _SHORTEST_HIDDEN = 6
 
 
-def folders(patient: Patient) -> Iterator[Finding]:
-    config, root = patient.device, patient.vault.root
+def folders(setup: Setup) -> Iterator[Finding]:
+    """Check that the device's folders are usable and private, and name orphaned data folders."""
+    config, root = setup.real_config, setup.vault.root
     data, index = config.data_folder(root), config.index_folder(root)
     found: list[Finding] = []
     for folder in (config.folder, data, index):
@@ -70,8 +71,8 @@ def folders(patient: Patient) -> Iterator[Finding]:
             found += usable(there)
             files = list(filter(Path.is_file, folder.glob("*")))
             if locked := [str(file) for file in files if not os.access(file, os.R_OK | os.W_OK)]:
-                found.append(failure(f"You cannot write {locked[0]}.", _own_it(folder)))
-        if there == folder and is_open(folder):
+                found.append(failure(f"You cannot write {locked[0]}.", _ownership_fix(folder)))
+        if there == folder and others_have_access(folder):
             fix = f"Run: chmod 700 {shlex.quote(str(folder))}"
             found.append(warning(f"Other users can look into {folder}.", fix))
     yield from found or [ok(f"'{config.device}' keeps its data in {data}.")]
@@ -85,27 +86,26 @@ def folders(patient: Patient) -> Iterator[Finding]:
 
 
 def usable(folder: Path) -> Iterator[Finding]:
+    """Check that the folder can be written to, and that its disk has room."""
     if not folder.is_dir() or not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
-        yield failure(f"You cannot write in {folder}.", _own_it(folder))
+        yield failure(f"You cannot write in {folder}.", _ownership_fix(folder))
     elif (free := shutil.disk_usage(folder).free) < LOW_BYTES:
         report = failure if free < FULL_BYTES else warning
         yield report(f"The disk of {folder} has {free // 2**20} MB free.", "Make room on it.")
 
 
-def is_open(path: Path, bits: int = 0o066) -> bool:
-    """Windows keeps its permissions elsewhere."""
+def others_have_access(path: Path, bits: int = 0o066) -> bool:
+    """Whether any of these permission bits is set. False on Windows, which does not use them."""
     return os.name == "posix" and path.exists() and bool(path.stat().st_mode & bits)
 
 
-def _own_it(folder: Path) -> str:
+def _ownership_fix(folder: Path) -> str:
     return f"Make {folder} and its files yours, on a drive that is not mounted read-only."
 
 
-# config.toml: whether it parses, and keys that nothing reads.
-
-
-def config_file(patient: Patient) -> Iterator[Finding]:
-    config = patient.config
+def config_file(setup: Setup) -> Iterator[Finding]:
+    """Check that config.toml parses, and that something reads each of its keys."""
+    config = setup.config
     values = config.settings.values
     yield ok(str(config.path) if config.path.exists() else f"No {config.path}: the defaults apply.")
     yield from unknown_keys(values)
@@ -114,7 +114,7 @@ def config_file(patient: Patient) -> Iterator[Finding]:
 
 
 def unknown_keys(table: Mapping[str, object], at: tuple[str, ...] = ()) -> Iterator[Finding]:
-    known = next((keys.split() for row, keys in KNOWN.items() if _is_at(row, at)), None)
+    known = next((keys.split() for row, keys in KNOWN_KEYS.items() if _is_at(row, at)), None)
     for key, value in table.items():
         spelling = fold_key if isinstance(value, dict) else bare_key  # as `Fields` reads them
         if known and not any(fnmatchcase(spelling(key), spelling(each)) for each in known):
@@ -124,7 +124,7 @@ def unknown_keys(table: Mapping[str, object], at: tuple[str, ...] = ()) -> Itera
 
 
 def misspelt(table: Mapping[str, object], known: Collection[str], where: str) -> Iterator[Finding]:
-    """For a table that may hold other keys than the known ones."""
+    """Warn of keys that are close to a known one, in a table that may hold others too."""
     for key in table:
         is_known = bare_key(key) in map(bare_key, known)
         if not is_known and get_close_matches(fold_key(key), known, 1, 0.8):
@@ -139,19 +139,16 @@ def _is_at(row: str, at: tuple[str, ...]) -> bool:
 def _unknown(key: str, where: str, known: Collection[str]) -> Finding:
     if near := get_close_matches(fold_key(key), known, 1, 0.7):
         fix = f"Did you mean '{near[0]}'?"
-    elif fold_key(key) in KNOWN[""].split():
+    elif fold_key(key) in KNOWN_KEYS[""].split():
         fix = "Move it to the top of the file, above every [table]."
     else:
         fix = f"Remove it. The settings there are: {', '.join(known)}."
     return warning(f"'{key}' in {where} is no setting, so it has no effect.", fix)
 
 
-# The device's secrets: where they stand, and keeping them out of the report.
-
-
-def secrets(patient: Patient) -> Iterator[Finding]:
-    """Lines are named by their number, since any of them may be a secret."""
-    config = patient.config
+def secrets(setup: Setup) -> Iterator[Finding]:
+    """Check .env, and look for secrets in config.toml. A line is named by number, never quoted."""
+    config = setup.config
     file, count = config.env_path, 0
     for number, name, value in read_lines(read_text(file)):
         if not name:
@@ -167,9 +164,9 @@ def secrets(patient: Patient) -> Iterator[Finding]:
                     "Keep one of them.",
                 )
     yield ok(f"{file} holds {many(count, 'value')}." if file.exists() else f"No {file}.")
-    if is_open(file) and is_open(config.folder, 0o011):
+    if others_have_access(file) and others_have_access(config.folder, 0o011):
         yield failure(f"Other users can read {file}.", f"Run: chmod 600 {shlex.quote(str(file))}")
-    for key, _ in _pasted(config.settings.values):
+    for key, _ in _pasted_secrets(config.settings.values):
         yield warning(
             f"'{key}' in {config.path} seems to hold a secret itself.",
             f"Put NAME=the-secret in {file}, and give NAME to the setting that ends in _env.",
@@ -177,10 +174,13 @@ def secrets(patient: Patient) -> Iterator[Finding]:
 
 
 def redactor(config: Config) -> Callable[[str], str]:
-    """Also hides secrets that were pasted into config.toml, and works if that cannot be read."""
+    """A function that redacts the report.
+
+    It also hides secrets that were pasted into config.toml, and works if that cannot be read.
+    """
     config, hidden = copy(config), []
     try:
-        pasted = (value for _, value in _pasted(config.settings.values))
+        pasted = (value for _, value in _pasted_secrets(config.settings.values))
         hidden = [value for value in pasted if len(value) >= _SHORTEST_HIDDEN]
     except VaultosError:
         config.settings = Fields({}, "")
@@ -195,10 +195,11 @@ def redactor(config: Config) -> Callable[[str], str]:
     return hide
 
 
-def _pasted(table: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+def _pasted_secrets(table: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    """Each key, with its value, that seems to hold a secret and not a variable's name."""
     for key, value in table.items():
         if isinstance(value, dict):
-            yield from _pasted(value)
+            yield from _pasted_secrets(value)
         for text in value if isinstance(value, list) else [value]:
             if not isinstance(text, str) or not text.strip() or "${" in text:
                 continue

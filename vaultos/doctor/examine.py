@@ -1,4 +1,4 @@
-"""Runs every check. To add one, add a row."""
+"""The list of checks, and running them all. To add a check, add a row."""
 
 import tempfile
 from collections.abc import Callable, Iterable
@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from vaultos.doctor import device, extensions, gateways, models, notes, search
-from vaultos.doctor.checks import Finding, Patient, attempt
+from vaultos.doctor.checks import Finding, Setup, attempt
 
 # The plugins come ahead of the profiles, models and gateways, to which they can add.
-CHECKS: dict[str, Callable[[Patient], Iterable[Finding]]] = {
+CHECKS: dict[str, Callable[[Setup], Iterable[Finding]]] = {
     "config": device.config_file,
     "secrets": device.secrets,
     "vault": notes.vault,
@@ -33,32 +33,35 @@ CHECKS: dict[str, Callable[[Patient], Iterable[Finding]]] = {
     "extras": extensions.extras,
     "gateways": gateways.gateways,
 }
-# Much else fails for the same reason if one of these does.
-_FOUNDATIONS = ("config", "secrets", "vault", "settings")
+# If one of these fails, a later check that fails with the same error is shown as skipped.
+_PREREQUISITES = ("config", "secrets", "vault", "settings")
 
 
 def examine(vault_path: Path | None, online: bool = False) -> list[Finding]:
+    """Run every check, and return the findings without secrets."""
     findings: list[Finding] = []
     causes: dict[str, str] = {}
     with tempfile.TemporaryDirectory(prefix="vaultos-doctor-", ignore_cleanup_errors=True) as temp:
-        patient = Patient(vault_path, online, Path(temp))
+        setup = Setup(vault_path, online, Path(temp))
         for name, check in CHECKS.items():
-            for found in attempt(partial(check, patient)):
+            for found in attempt(partial(check, setup)):
                 cause = next((causes[text] for text in causes if text in found.message), "")
                 if cause:
                     found = Finding("skipped", f"Not checked until '{cause}' is mended.")
-                elif found.status == "failure" and name in _FOUNDATIONS:
+                elif found.status == "failure" and name in _PREREQUISITES:
                     causes[found.message] = name
                 findings.append(replace(found, check=name))
-    hide = device.redactor(patient.device)
-    return [replace(f, message=hide(f.message), fix=hide(f.fix)) for f in _once(findings)]
+    hide = device.redactor(setup.real_config)
+    return [
+        replace(f, message=hide(f.message), fix=hide(f.fix)) for f in _without_repeats(findings)
+    ]
 
 
-def _once(findings: list[Finding]) -> Iterable[Finding]:
-    """Each check that loads a profile logs its warnings again."""
-    told: set[tuple[str, str]] = set()
+def _without_repeats(findings: list[Finding]) -> Iterable[Finding]:
+    """Each finding once. Every check that loads a profile logs its warnings again."""
+    seen: set[tuple[str, str]] = set()
     for finding in findings:
         key = finding.message, "" if finding.status == "warning" else finding.check
-        if key not in told:
-            told.add(key)
+        if key not in seen:
+            seen.add(key)
             yield finding

@@ -1,4 +1,4 @@
-"""What the device adds to the agent: plugins, the shell, MCP servers, services and extras."""
+"""Checks of what the device adds to the agent: plugins, the shell, MCP servers and extras."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
 
-from vaultos.doctor.checks import Finding, Patient, attempt, failure, ok
+from vaultos.doctor.checks import Finding, Setup, attempt, failure, ok
 from vaultos.errors import MissingExtra
 from vaultos.fields import Fields
 from vaultos.plugins.loader import enabled_names, load_plugins
@@ -36,27 +36,23 @@ EXTRAS = {
 _SHELL_SECONDS = 30
 
 
-def plugins(patient: Patient) -> Iterator[Finding]:
+def plugins(setup: Setup) -> Iterator[Finding]:
+    skipped: list[str] = []
+
     def load() -> list[Finding]:
-        patient.extensions = load_plugins(patient.config, patient.vault.root)
-        return []
+        setup.extensions = load_plugins(setup.config, setup.vault.root, skipped.append)
+        return [failure(each, "Mend it, or run `vaultos plugin disable NAME`.") for each in skipped]
 
-    names = enabled_names(patient.config)
+    names = enabled_names(setup.config)
     problems = attempt(load) if names else []
-    for problem in problems:
-        if problem.message.startswith("The plugin '") and " is skipped: " in problem.message:
-            yield failure(problem.message, "Mend it, or run `vaultos plugin disable NAME`.")
-        else:
-            yield problem
-    if not problems:
-        yield ok(f"Loaded: {', '.join(names)}." if names else "None is enabled.")
+    yield from problems or [ok(f"Loaded: {', '.join(names)}." if names else "None is enabled.")]
 
 
-def shell(patient: Patient) -> Iterator[Finding]:
-    config, extra = patient.config, patient.extensions.toolsets
+def shell(setup: Setup) -> Iterator[Finding]:
+    config, extra = setup.config, setup.extensions.toolsets
     users = [
         profile.name
-        for profile in patient.profiles
+        for profile in setup.profiles
         if any(each.name == "shell" for each in profile_toolsets(profile, config, extra))
     ]
     settings = shell_settings(config)
@@ -64,9 +60,9 @@ def shell(patient: Patient) -> Iterator[Finding]:
     if not users:
         yield ok("No profile may run commands.")
         return
-    backend = backends.choose(settings, config, patient.vault.root)
+    backend = backends.choose(settings, config, setup.vault.root)
     said = f"{', '.join(users)} may run commands in {backend.place}."
-    if name == "ssh" and not patient.online:
+    if name == "ssh" and not setup.online:
         yield ok(f"{said} Only --online tries it.")
         return
     with closing(Workspace()) as empty:
@@ -78,17 +74,17 @@ def shell(patient: Patient) -> Iterator[Finding]:
         yield failure(f"{name} cannot run a command: {why}", "Mend it, or change [shell] backend.")
 
 
-def mcp_servers(patient: Patient) -> Iterator[Finding]:
-    for name, table in patient.config.settings.tables("mcp").items():
-        yield from attempt(partial(_mcp_server, patient, name, table), name)
+def mcp_servers(setup: Setup) -> Iterator[Finding]:
+    for name, table in setup.config.settings.tables("mcp").items():
+        yield from attempt(partial(_mcp_server, setup, name, table), name)
 
 
-def services(patient: Patient) -> Iterator[Finding]:
-    """Speech and web search, where config.toml sets them up."""
-    config = patient.config
+def services(setup: Setup) -> Iterator[Finding]:
+    """Check speech and web search, where config.toml sets them up."""
+    config = setup.config
     speech = config.settings.table("speech")
     hears = speech.flag("enabled", True) and set(map(str.lower, speech.values)) - {"output"}
-    if hears and not speech.text("base_url") and not _has("voice"):
+    if hears and not speech.text("base_url") and not _is_installed("voice"):
         yield failure(str(MissingExtra("Transcribing on this device", "voice")))
     for table in (speech, speech.table("output"), config.settings.table("web").table("search")):
         variable = table.text("key_env")
@@ -98,19 +94,19 @@ def services(patient: Patient) -> Iterator[Finding]:
         speaking_settings(config)
 
 
-def extras(patient: Patient) -> Iterator[Finding]:
-    """One that the settings need fails in the check of those settings."""
-    present = list(filter(_has, EXTRAS))
+def extras(setup: Setup) -> Iterator[Finding]:
+    """List the installed extras. A missing one fails the check of the settings that need it."""
+    present = list(filter(_is_installed, EXTRAS))
     absent = [name for name in EXTRAS if name not in present]
     yield ok(f"Installed: {', '.join(present) or 'none'}. Not: {', '.join(absent) or 'none'}.")
 
 
-def _mcp_server(patient: Patient, name: str, table: Fields) -> Iterator[Finding]:
+def _mcp_server(setup: Setup, name: str, table: Fields) -> Iterator[Finding]:
     from vaultos.tools.mcp.connection import Connection
 
     if not table.flag("enabled", True):
         return
-    config, settings = patient.config, ServerSettings.read(table)
+    config, settings = setup.config, ServerSettings.read(table)
     Connection(name, settings, config)
     named = re.findall(r"\$\{(\w+)\}", f"{settings.env} {settings.headers}")
     command, path = os.path.expanduser(settings.command), table.table("env").text("PATH")
@@ -123,7 +119,7 @@ def _mcp_server(patient: Patient, name: str, table: Fields) -> Iterator[Finding]
         yield ok("It is set up. It was not started.")
 
 
-def _has(extra: str) -> bool:
+def _is_installed(extra: str) -> bool:
     try:
         return bool(find_spec(EXTRAS[extra]))
     except ImportError:

@@ -1,4 +1,4 @@
-"""Each gateway: made by its own constructor as `serve` would, never run, and its last poll."""
+"""Checks of the gateways. Each is constructed as `serve` would, but is never run."""
 
 import asyncio
 import time
@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import partial
 
 from vaultos.config import Config
-from vaultos.doctor.checks import Finding, Patient, attempt, many, ok, warning
+from vaultos.doctor.checks import Finding, Setup, attempt, many, ok, warning
 from vaultos.doctor.device import misspelt
 from vaultos.fields import Fields, fold_key
 from vaultos.gateway import kinds
@@ -24,8 +24,8 @@ from vaultos.index.connect import open_index
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.store import State, Store
 
-_PATIENCE_SECONDS = 600
-_COMMON = (
+_STUCK_SECONDS = 600
+_COMMON_KEYS = (
     *("kind", "allow", "mode", "profile", "profiles", "pairing", "approval_seconds"),
     *("vault", "enabled", "send_only", "owner", "memory_groups"),
 )
@@ -33,51 +33,53 @@ _COMMON = (
 
 @dataclass(frozen=True)
 class _Hub(Hub):
-    rehearsal: Config
+    """A Hub that uses the scratch data folder."""
+
+    scratch_config: Config
 
     @property
     def config(self) -> Config:
-        return self.rehearsal
+        return self.scratch_config
 
 
-class _Watched(Fields):
-    """Learns a kind's keys from what its constructor asks for."""
+class _RecordingFields(Fields):
+    """Fields that record which keys are asked for, to learn which ones a kind of gateway has."""
 
     def __init__(self, table: Fields) -> None:
         super().__init__(table.values, table.where)
-        self.asked = set(_COMMON)
+        self.asked = set(_COMMON_KEYS)
 
     def get(self, key: str) -> object:
         self.asked.add(fold_key(key))
         return super().get(key)
 
 
-def gateways(patient: Patient) -> Iterator[Finding]:
-    vault, config = patient.vault, patient.config
-    tables, serve = gateways_of(config, vault), Instance(patient.device, vault.root)
+def gateways(setup: Setup) -> Iterator[Finding]:
+    vault, config = setup.vault, setup.config
+    tables, serve = gateways_of(config, vault), Instance(setup.real_config, vault.root)
     runs = bool(serve.card())
-    yield from map(warning, left_to_twins(patient.device, vault.root))
+    yield from map(warning, left_to_twins(setup.real_config, vault.root))
     if not tables:
         yield ok("None is set up for this vault.")
     elif not runs:
         yield warning("`serve` is not running, so no gateway answers.", "Start `vaultos serve`.")
     index = open_index(vault, config, service=False)
     with closing(Store(config, vault.root)) as store, closing(index):
-        hub = _Hub(vault.root, config.home, index, patient.extensions, store, config)
+        hub = _Hub(vault.root, config.home, index, setup.extensions, store, config)
         for name, table in tables.items():
-            watched = _Watched(table)
-            found = attempt(partial(_made, Link(hub, name, watched)), name)
+            recording = _RecordingFields(table)
+            found = attempt(partial(_construct, Link(hub, name, recording)), name)
             yield from found
-            yield from misspelt(table.values, watched.asked, f"[gateways.{name}]")
+            yield from misspelt(table.values, recording.asked, f"[gateways.{name}]")
             if all(each.status != "failure" for each in found):
                 yield from attempt(partial(_health, store, name, runs, serve), name)
         for name, error in State(store, "errors").all().items():
             if name.startswith("task:"):
-                told = f"The {name[5:]} task failed at {_time(error['at'])}: {error['text']}"
-                yield warning(told, f"See {serve.log}.")
+                message = f"The {name[5:]} task failed at {_time(error['at'])}: {error['text']}"
+                yield warning(message, f"See {serve.log}.")
 
 
-def _made(link: Link) -> Iterator[Finding]:
+def _construct(link: Link) -> Iterator[Finding]:
     settings, hub = link.settings, link.hub
     kind = settings.text("kind").lower()
 
@@ -102,23 +104,26 @@ def _made(link: Link) -> Iterator[Finding]:
 
 
 def _health(store: Store, name: str, runs: bool, serve: Instance) -> Iterator[Finding]:
+    """Report the gateway's last poll, its last error, and messages that are stuck."""
     polled = State(store, "health").get(name, {}).get("polled", 0)
     error, outbox = State(store, "errors").get(name), Outbox(store, name)
     if error and error["at"] > polled:
-        told = f"It failed at {_time(error['at'])}: {error['text']}"
+        message = f"It failed at {_time(error['at'])}: {error['text']}"
         fix = f"See {serve.log}." if runs else "Start `vaultos serve` to try again."
-        yield Finding("failure" if runs else "warning", told, fix)
+        yield Finding("failure" if runs else "warning", message, fix)
     elif polled:
         yield ok(f"Its last good poll was at {_time(polled)}.")
     elif runs:
         yield warning("It has never connected.", f"If it is new, restart `serve`. See {serve.log}.")
     waiting = Inbox(store, name).waiting()
-    if stuck := sum(time.time() - item.received > _PATIENCE_SECONDS for item in waiting):
-        told = f"{many(stuck, 'message')} came a while ago, and must still be saved or answered."
-        yield warning(told, f"See {serve.log}." if runs else "Start `vaultos serve`.")
+    if stuck := sum(time.time() - item.received > _STUCK_SECONDS for item in waiting):
+        message = f"{many(stuck, 'message')} came a while ago, and must still be saved or answered."
+        yield warning(message, f"See {serve.log}." if runs else "Start `vaultos serve`.")
     if failed := outbox.count("failed"):
-        told = f"{many(failed, 'message')} could not be sent; the latest: {outbox.last_error()}"
-        yield warning(told, "Check that the chat still exists, and that the bot may write there.")
+        message = f"{many(failed, 'message')} could not be sent; the latest: {outbox.last_error()}"
+        yield warning(
+            message, "Check that the chat still exists, and that the bot may write there."
+        )
 
 
 def _time(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""Each profile's models and keys. Online, a service is asked only for its list of models."""
+"""Checks of each profile's models and keys. Online, a provider is only asked for its models."""
 
 import asyncio
 from collections.abc import Iterator
@@ -9,14 +9,14 @@ from typing import Any
 
 import httpx2
 
-from vaultos.doctor.checks import Finding, Patient, attempt, failure, ok, warning
+from vaultos.doctor.checks import Finding, Setup, attempt, failure, ok, warning
 from vaultos.profiles.profile import Profile, model_override
 from vaultos.providers.connection import tls_context
 from vaultos.providers.models import open_model
 from vaultos.providers.settings import (
     SERVICES,
-    Key,
-    Settings,
+    ApiKey,
+    ModelSettings,
     is_loopback,
     read_settings,
     split_name,
@@ -27,21 +27,21 @@ _SECONDS = 10
 _OLLAMA_DEFAULT = 4096
 
 
-def models(patient: Patient) -> Iterator[Finding]:
-    asked: set[tuple[str, tuple[Key, ...]]] = set()
-    for profile in patient.profiles:
+def models(setup: Setup) -> Iterator[Finding]:
+    asked: set[tuple[str, tuple[ApiKey, ...]]] = set()
+    for profile in setup.profiles:
         main = model_override() or profile.model
         if not main:
             yield warning(f"{profile.name} has no model, so it can only show passages.", SET_UP)
         for name in dict.fromkeys(filter(None, [main, *profile.fallback, profile.small_model])):
-            yield from attempt(partial(_model, patient, profile, name, asked), profile.name)
+            yield from attempt(partial(_model, setup, profile, name, asked), profile.name)
 
 
 def _model(
-    patient: Patient, profile: Profile, name: str, asked: set[tuple[str, tuple[Key, ...]]]
+    setup: Setup, profile: Profile, name: str, asked: set[tuple[str, tuple[ApiKey, ...]]]
 ) -> Iterator[Finding]:
     profile.check_model(name)
-    config, added = profile.with_own_keys(patient.config, [name]), patient.extensions.providers
+    config, added = profile.with_own_keys(setup.config, [name]), setup.extensions.providers
     asyncio.run(open_model(config, name, (), added).close())
     if split_name(name)[0] in map(str.lower, added):
         yield ok(f"{name} comes from a plugin.")
@@ -52,19 +52,20 @@ def _model(
     if (settings.name, settings.keys) in asked:
         return
     asked.add((settings.name, settings.keys))
-    if patient.online and settings.service.cloud:
+    if setup.online and settings.spec.cloud:
         yield Finding("skipped", f"{name} was not asked: it signs in through its cloud.")
-    elif patient.online:
+    elif setup.online:
         for key in settings.keys:
-            yield _listed(settings, key)
+            yield _check_listed(settings, key)
     if settings.provider == "ollama":
-        yield from _ollama_window(settings, patient.online)
+        yield from _ollama_window(settings, setup.online)
 
 
-def _listed(settings: Settings, key: Key) -> Finding:
-    service, provider = settings.service, settings.provider
-    url, listing = service.base_url, f"{service.base_url}/models"
-    if service.api == "anthropic":
+def _check_listed(settings: ModelSettings, key: ApiKey) -> Finding:
+    """Ask the provider for its list of models with that key, and look for this one."""
+    spec, provider = settings.spec, settings.provider
+    url, listing = spec.base_url, f"{spec.base_url}/models"
+    if spec.api == "anthropic":
         listing = url.removesuffix("/v1") + "/v1/models?limit=1000"
     check_address = f"Start its server, or check base_url in {settings.where}."
     try:
@@ -85,12 +86,15 @@ def _listed(settings: Settings, key: Key) -> Finding:
     return warning(f"{provider} does not list {settings.id}.", f"{pull}The nearest: {near}.")
 
 
-def _ollama_window(settings: Settings, online: bool) -> Iterator[Finding]:
-    """Ollama drops what does not fit without a word, and tells its window only once loaded."""
+def _ollama_window(settings: ModelSettings, online: bool) -> Iterator[Finding]:
+    """Check Ollama's context window, as it silently drops what does not fit.
+
+    It reports the window only of a model that is loaded.
+    """
     wanted, loaded = settings.context_window, []
     if online:
         with suppress(httpx2.HTTPError):
-            url = settings.service.base_url.removesuffix("/v1") + "/api/ps"
+            url = settings.spec.base_url.removesuffix("/v1") + "/api/ps"
             loaded = _rows(_get(settings, settings.keys[0], url), "models")
     own = (row for row in loaded if row.get("name") in (settings.id, f"{settings.id}:latest"))
     real = next(own, {}).get("context_length")
@@ -99,16 +103,16 @@ def _ollama_window(settings: Settings, online: bool) -> Iterator[Finding]:
         f"and put the same context_window in {settings.where}."
     )
     if isinstance(real, int):
-        told = f"Ollama gives {settings.id} {real:,} tokens, and vaultos counts on {wanted:,}."
-        yield failure(told, fix) if real < wanted else ok(told)
+        message = f"Ollama gives {settings.id} {real:,} tokens, and vaultos counts on {wanted:,}."
+        yield failure(message, fix) if real < wanted else ok(message)
     elif wanted == SERVICES["ollama"].context_window:
-        told = f"Ollama's default window is {_OLLAMA_DEFAULT:,} tokens on most computers"
-        yield warning(f"{told}, and it drops the rest of a prompt without saying so.", fix)
+        message = f"Ollama's default window is {_OLLAMA_DEFAULT:,} tokens on most computers"
+        yield warning(f"{message}, and it drops the rest of a prompt without saying so.", fix)
 
 
-def _get(settings: Settings, key: Key, url: str) -> httpx2.Response:
+def _get(settings: ModelSettings, key: ApiKey, url: str) -> httpx2.Response:
     headers = {"authorization": f"Bearer {key.value}"} if key.value else {}
-    if settings.service.api == "anthropic":
+    if settings.spec.api == "anthropic":
         headers = {"x-api-key": key.value, "anthropic-version": "2023-06-01"}
     # It follows no redirect, which the key would follow too.
     with httpx2.Client(verify=tls_context(), trust_env=not is_loopback(url)) as client:

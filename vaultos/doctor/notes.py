@@ -1,4 +1,4 @@
-"""The vault, and the notes in Agent/ that configure the agent."""
+"""Checks of the vault, and of the notes in Agent/ that configure the agent."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from vaultos.capture.rules import Rules
-from vaultos.doctor.checks import Finding, Patient, attempt, failure, many, ok, some_of, warning
+from vaultos.doctor.checks import Finding, Setup, attempt, failure, first_few, many, ok, warning
 from vaultos.doctor.device import misspelt, usable
 from vaultos.gateway.delivery import deliveries
 from vaultos.gateway.serve.process import Instance
@@ -30,27 +30,27 @@ _SETTINGS = (
 _OBSIDIAN_FILES = ("app", "daily-notes", "templates", "types")
 
 
-def vault(patient: Patient) -> Iterator[Finding]:
-    root, listing = patient.vault.root, patient.vault.scan()
+def vault(setup: Setup) -> Iterator[Finding]:
+    root, listing = setup.vault.root, setup.vault.scan()
     yield ok(f"{root} has {many(sum(map(paths.is_note, listing.files)), 'note')}.")
     yield from usable(root)
     if listing.unreadable:
-        named = some_of(f"{path} ({reason})" for path, reason in listing.unreadable.items())
+        named = first_few(f"{path} ({reason})" for path, reason in listing.unreadable.items())
         yield warning(
             f"These cannot be read: {named}.",
             "Download them, or check their names and permissions.",
         )
     holders = {PurePosixPath(paths.folder_of(path)) for path in listing.files}
     folders = {str(each) for folder in holders for each in (folder, *folder.parents)} - {"."}
-    if locked := sorted(f for f in folders if not os.access(patient.vault.locate(f), os.W_OK)):
+    if locked := sorted(f for f in folders if not os.access(setup.vault.locate(f), os.W_OK)):
         report = failure if any(paths.is_within(f, paths.AGENT) for f in locked) else warning
         yield report(
-            f"You cannot write in {some_of(locked)}.", "Check their owner and permissions."
+            f"You cannot write in {first_few(locked)}.", "Check their owner and permissions."
         )
 
 
-def settings(patient: Patient) -> Iterator[Finding]:
-    vault = patient.vault
+def settings(setup: Setup) -> Iterator[Finding]:
+    vault = setup.vault
     icloud.check_here(vault, paths.SETTINGS)
     if not vault.can_read(paths.SETTINGS):
         missing = paths.SETTINGS if has_agent_folder(vault) else "Agent/"
@@ -64,13 +64,13 @@ def settings(patient: Patient) -> Iterator[Finding]:
     yield from map(warning, rules.warnings)
 
 
-def profiles(patient: Patient) -> Iterator[Finding]:
-    vault, config = patient.vault, patient.config
+def profiles(setup: Setup) -> Iterator[Finding]:
+    vault, config = setup.vault, setup.config
 
     def one(name: str) -> Iterator[Finding]:
         profile = load_profile(vault, config, name)
         toolsets = many(
-            len(profile_toolsets(profile, config, patient.extensions.toolsets)), "toolset"
+            len(profile_toolsets(profile, config, setup.extensions.toolsets)), "toolset"
         )
         yield ok(f"{profile.name} loads, with {toolsets} and approval: {profile.approval}.")
 
@@ -85,19 +85,21 @@ def profiles(patient: Patient) -> Iterator[Finding]:
             )
 
 
-def skills(patient: Patient) -> Iterator[Finding]:
-    catalogs = [Catalog(patient.vault, name) for name in ("", *patient.vault.souls())]
+def skills(setup: Setup) -> Iterator[Finding]:
+    catalogs = [Catalog(setup.vault, name) for name in ("", *setup.vault.souls())]
     loaded = {skill.path: skill for catalog in catalogs for skill in catalog.every}
     yield ok(f"{many(len(loaded), 'skill')} can be loaded.")
     for catalog in catalogs:
         for reason in catalog.unreadable.values():
             yield failure(reason, "Mend the note, or move it out of Skills.")
     if odd := [skill.name for skill in loaded.values() if skill.problems]:
-        yield warning(f"These stray from the format: {some_of(odd)}.", "Run `vaultos skill check`.")
+        yield warning(
+            f"These stray from the format: {first_few(odd)}.", "Run `vaultos skill check`."
+        )
 
 
-def jobs(patient: Patient) -> Iterator[Finding]:
-    vault, config = patient.vault, patient.config
+def jobs(setup: Setup) -> Iterator[Finding]:
+    vault, config = setup.vault, setup.config
     rows = list_jobs(vault, config, deliveries(vault, config), runs=0)
     active = [row for row in rows if row["state"] == "active"]
     yield ok(f"{many(len(rows), 'job')}, {len(active)} active.")
@@ -107,61 +109,63 @@ def jobs(patient: Patient) -> Iterator[Finding]:
     own = [
         row for row in active if (row["device"] or config.device).lower() == config.device.lower()
     ]
-    if own and not Instance(patient.device, vault.root).card():
-        names = some_of(row["name"] for row in own)
+    if own and not Instance(setup.real_config, vault.root).card():
+        names = first_few(row["name"] for row in own)
         yield warning(f"Nothing runs these: {names}.", "Start `vaultos serve`.")
 
 
-def sync(patient: Patient) -> Iterator[Finding]:
-    found = [path for path, _, _ in lint.sync_conflicts(Graph(patient.vault))]
+def sync(setup: Setup) -> Iterator[Finding]:
+    found = [path for path, _, _ in lint.sync_conflicts(Graph(setup.vault))]
     fix = "Merge and delete each, or rename it if it is no copy. `vaultos lint` lists them all."
     yield (
-        warning(f"Conflict copies: {some_of(found)}.", fix) if found else ok("No conflict copies.")
+        warning(f"Conflict copies: {first_few(found)}.", fix)
+        if found
+        else ok("No conflict copies.")
     )
-    scope = strictest_scope(patient.vault)
-    hiding = Hiding(patient.vault.scoped(scope))
+    scope = strictest_scope(setup.vault)
+    hiding = Hiding(setup.vault.scoped(scope))
     doubtful = [
         path
-        for path in sorted(patient.vault.scan().files.keys() - set(found))
+        for path in sorted(setup.vault.scan().files.keys() - set(found))
         if paths.is_note(path) and not any(paths.is_within(path, entry) for entry in scope.deny)
         if hiding.copies_hidden(path) or scope.denies(path)
-        if not is_private_file(patient.vault, path)
+        if not is_private_file(setup.vault, path)
     ]
     if doubtful:
         yield warning(
-            f"These are hidden, being named like a hidden note's copy: {some_of(doubtful)}.",
+            f"These are hidden, being named like a hidden note's copy: {first_few(doubtful)}.",
             "If one is a note in its own right, rename it.",
         )
 
 
-def links(patient: Patient) -> Iterator[Finding]:
-    allowed = symlinks.allowed_folders(patient.config)
-    found = symlinks.outward_links(patient.vault)
+def links(setup: Setup) -> Iterator[Finding]:
+    allowed = symlinks.allowed_folders(setup.config)
+    found = symlinks.outward_links(setup.vault)
     if closed := {path: to for path, to in found.items() if not symlinks.is_allowed(to, allowed)}:
         wanted = list(dict.fromkeys([*allowed, *map(str, closed.values())]))
         yield warning(
             f"Your own searches follow these links out of the vault, but the agent may not: "
-            f"{some_of(closed)}.",
-            f"To let it, put this at the top of {patient.config.path}: "
+            f"{first_few(closed)}.",
+            f"To let it, put this at the top of {setup.config.path}: "
             f"{symlinks.SETTING} = {json.dumps(wanted, ensure_ascii=False)}",
         )
     elif found:
-        yield ok(f"The agent may follow {some_of(found)} out of the vault.")
+        yield ok(f"The agent may follow {first_few(found)} out of the vault.")
 
 
-def obsidian(patient: Patient) -> Iterator[Finding]:
-    """Reading a broken file of settings warns or refuses."""
+def obsidian(setup: Setup) -> Iterator[Finding]:
+    """Check Obsidian's settings by reading each file, which warns or raises if it is broken."""
 
     def one(name: str) -> Iterator[Finding]:
-        patient.vault.obsidian.file(name)
+        setup.vault.obsidian.file(name)
         yield from ()
 
     for name in _OBSIDIAN_FILES:
         yield from attempt(partial(one, name))
 
 
-def journal(patient: Patient) -> Iterator[Finding]:
-    if writing_mark(patient.vault.root, patient.device).exists():
+def journal(setup: Setup) -> Iterator[Finding]:
+    if writing_mark(setup.vault.root, setup.real_config).exists():
         yield warning(
             "A change was interrupted, or is being written just now.",
             "Run `vaultos history`. It finishes the change, or says what stands in its way.",

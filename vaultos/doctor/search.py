@@ -1,4 +1,4 @@
-"""The index and the embedding model. Nothing is built or downloaded."""
+"""Checks of the index and the embedding model. Nothing is built or downloaded."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from vaultos.doctor.checks import Finding, Patient, failure, many, ok, some_of, warning
+from vaultos.doctor.checks import Finding, Setup, failure, first_few, many, ok, warning
 from vaultos.errors import MissingExtra
 from vaultos.index.build.refresh import ON_PURPOSE
 from vaultos.index.build.store import FORMAT, Damaged, Slot, Store, storage_errors
@@ -17,8 +17,8 @@ from vaultos.index.vectors.embedders import ONNX_FILES, EmbedderError, choose_em
 _BUILD = "Run `vaultos index`."
 
 
-def index(patient: Patient) -> Iterator[Finding]:
-    slot = Slot(patient.device.index_folder(patient.vault.root), "keywords", FORMAT)
+def index(setup: Setup) -> Iterator[Finding]:
+    slot = Slot(setup.real_config.index_folder(setup.vault.root), "keywords", FORMAT)
     if not (folder := slot.current()):
         why = "is of another version, or damaged" if slot.made_by() else "is not built yet"
         yield warning(f"The index {why}, so the next search will be slow.", _BUILD)
@@ -32,22 +32,22 @@ def index(patient: Patient) -> Iterator[Finding]:
     except Damaged as damage:
         yield failure(f"The index is damaged: {damage}.", f"{_BUILD} It is rebuilt from the notes.")
         return
-    with closing(LocalIndex(patient.vault, patient.device)) as opened:
+    with closing(LocalIndex(setup.vault, setup.real_config)) as opened:
         state = opened.status()
     yield ok(f"{many(state.notes, 'note')}, last scanned {state.last_scan or 'in part'}.")
     if state.pending:
         yield warning(f"{many(state.pending, 'passage')} can be found by keyword only.", _BUILD)
     if left_out := sorted(path for path, why in state.skipped.items() if why not in ON_PURPOSE):
-        yield warning(f"Left out: {some_of(left_out)}.", "`vaultos status` says why.")
+        yield warning(f"Left out: {first_few(left_out)}.", "`vaultos status` says why.")
 
 
-def embeddings(patient: Patient) -> Iterator[Finding]:
-    embedder = choose_embedder(patient.config)
+def embeddings(setup: Setup) -> Iterator[Finding]:
+    embedder = choose_embedder(setup.config)
     model = embedder.model
     if embedder.kind == "openai":
         variable = embedder.settings.text("key_env")
-        if variable and not patient.config.secret(variable):
-            yield failure(f"{variable} is not set.", f"Add it to {patient.config.env_path}.")
+        if variable and not setup.config.secret(variable):
+            yield failure(f"{variable} is not set.", f"Add it to {setup.config.env_path}.")
         else:
             yield ok(f"{model} is set up. Its server was not asked, since that may cost money.")
     elif embedder.kind == "sentence-transformers":

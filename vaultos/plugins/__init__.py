@@ -1,1 +1,1 @@
-"""Code on the device that extends the agent."""
+"""Plugins: Python code on the device that adds tools, hooks, commands and providers."""

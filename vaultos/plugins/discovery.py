@@ -21,6 +21,8 @@ GROUPS = ("vaultos.plugins", "hermes_agent.plugins")
 
 @dataclass(frozen=True)
 class Plugin:
+    """A plugin that was found, in a folder or as an installed package's entry point."""
+
     name: str  # of its folder or entry point
     source: str  # that folder, or the entry point's target
     code: tuple[Path, ...]  # where its code comes from
@@ -29,7 +31,7 @@ class Plugin:
     version: str = ""
     description: str = ""
     requires_env: tuple[str, ...] = ()
-    fault: str = ""  # of its manifest
+    manifest_error: str = ""
 
     def problem(self, config: Config, vault_root: Path | None) -> str:
         """Why it cannot be loaded, as far as that shows without running it."""
@@ -39,7 +41,7 @@ class Plugin:
             )
         if missing := [name for name in self.requires_env if not config.secret(name)]:
             return f"It needs {', '.join(missing)}, in the environment or in {config.env_path}."
-        return self.fault
+        return self.manifest_error
 
 
 def folder(config: Config) -> Path:
@@ -47,7 +49,7 @@ def folder(config: Config) -> Path:
 
 
 def discover(config: Config) -> Iterator[Plugin]:
-    """Folders first: they win over an installed package of the same name, and are quick to find."""
+    """Every plugin. Folders come first, and win over an installed package of the same name."""
     seen = set()
     for source in (partial(_in_folder, folder(config)), _installed):
         for plugin in source():
@@ -57,7 +59,7 @@ def discover(config: Config) -> Iterator[Plugin]:
 
 
 def find(config: Config, name: str) -> Plugin:
-    """By its own name, or else by the one in its manifest."""
+    """The plugin with that name, else the one whose manifest has it."""
     known = []
     for plugin in discover(config):
         if plugin.name == name:
@@ -73,7 +75,7 @@ def find(config: Config, name: str) -> Plugin:
 
 
 def variable_names(required: object) -> tuple[str, ...]:
-    """Each is a name, or a map that holds one."""
+    """The names in a `requires_env`, whose items are names or maps with a `name`."""
     items = required if isinstance(required, Sequence) and not isinstance(required, str) else None
     names = (i.get("name") if isinstance(i, dict) else i for i in items or [required])
     return tuple(name for name in names if name and isinstance(name, str))
@@ -88,7 +90,7 @@ def _in_folder(plugins: Path) -> Iterator[Plugin]:
             about = [manifest.text(key) for key in ("name", "version", "description")]
             required = variable_names(manifest.get("requires_env"))
         except ConfigError as error:
-            yield found(fault=str(error))
+            yield found(manifest_error=str(error))
         else:
             yield found(about[0], about[1], " ".join(about[2].split()), required)
 
@@ -105,7 +107,7 @@ def _manifest(file: Path) -> Fields:
 
 
 def _import(entry: Path) -> Any:
-    """As a package, so that its relative imports work, under a name that shadows no other."""
+    """Import a plugin's folder as a package, under a name that shadows no other module."""
     name = f"vaultos_plugin_{hashlib.sha256(os.fsencode(entry)).hexdigest()[:12]}"
     if name not in sys.modules:
         spec = util.spec_from_file_location(name, entry)

@@ -1,4 +1,4 @@
-"""All that plugins, or a program that embeds the agent, add to it."""
+"""`Extensions`: what plugins, or a program that embeds the agent, add to it."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -11,6 +11,8 @@ from vaultos.tools.tool import ToolContext, Toolset
 
 @dataclass(frozen=True)
 class PluginCommand:
+    """A slash command that a plugin adds."""
+
     plugin: str
     run: Callable[[str], Awaitable[str]]  # from what follows the name to Markdown
     description: str = ""
@@ -19,6 +21,8 @@ class PluginCommand:
 
 @dataclass
 class Extensions:
+    """The hooks, tools, providers, commands and gateways that are added to the built-in ones."""
+
     hooks: Hooks = field(default_factory=Hooks)
     toolsets: list[Toolset] = field(default_factory=list)
     providers: dict[str, Callable[[str], Model]] = field(default_factory=dict)  # given a model id

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from vaultos.config import Config
@@ -17,17 +18,20 @@ def enabled_names(config: Config) -> list[str]:
     return [name for name in dict.fromkeys(table.texts("enabled") or ()) if name not in disabled]
 
 
-def load_plugins(config: Config, vault_root: Path) -> Extensions:
-    """In the order listed. One that fails is named in a warning, and adds nothing."""
+def load_plugins(
+    config: Config, vault_root: Path, on_failure: Callable[[str], object] = log.warning
+) -> Extensions:
+    """Load the enabled plugins in order. One that fails adds nothing, and `on_failure` is told."""
     extensions = Extensions()
     loaded: set[str] = set()
     for name in enabled_names(config):
-        from vaultos.plugins.registration import describe
+        from vaultos.plugins.guards import describe_with_line
 
         try:
             _load(name, config, vault_root.resolve(), extensions, loaded)
         except (Exception, SystemExit) as error:
-            log.warning("The plugin '%s' is skipped: %s", name, config.redact(describe(error)))
+            reason = config.redact(describe_with_line(error))
+            on_failure(f"The plugin '{name}' is skipped: {reason}")
     return extensions
 
 

@@ -1,26 +1,22 @@
-"""The `ctx` that a plugin's `register` is given. Names and keywords are Hermes Agent's."""
+"""`PluginContext`: the `ctx` of a plugin's `register`. Its names follow Hermes Agent's."""
 
 import json
 import logging
 import os
 import re
-import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from vaultos.agent.compaction import ModelCompactor
-from vaultos.agent.events import Emit
 from vaultos.agent.hooks import invoke
-from vaultos.agent.messages import AssistantMessage, Context, Json, Message, ToolSpec
-from vaultos.agent.protocols import Compactor, MemoryProvider, Model, ModelError, Request
+from vaultos.agent.messages import Json, ToolSpec
+from vaultos.agent.protocols import Compactor, MemoryProvider, Model
 from vaultos.config import Config
-from vaultos.errors import ConfigError, VaultosError
+from vaultos.errors import ConfigError
 from vaultos.plugins.discovery import Plugin, variable_names
 from vaultos.plugins.extensions import Extensions, PluginCommand
+from vaultos.plugins.guards import Guard, GuardedCompactor, GuardedMemory, GuardedModel
 from vaultos.providers.settings import SERVICES
 from vaultos.tools.registry import all_toolsets, select
 from vaultos.tools.tool import Output, Tool, ToolContext, Toolset
@@ -44,7 +40,10 @@ Function = Callable[..., Any]
 
 
 class PluginContext:
-    """What is registered waits here until `commit`, so a plugin that fails halfway adds nothing."""
+    """What a plugin registers its tools, hooks, commands and providers with.
+
+    Nothing takes effect until `commit`, so a plugin that fails halfway adds nothing.
+    """
 
     def __init__(self, plugin: Plugin, config: Config, extensions: Extensions) -> None:
         self.manifest = plugin
@@ -68,7 +67,7 @@ class PluginContext:
         emoji: str = "",
         override: bool = False,
     ) -> None:
-        """`handler(args, **keywords)` returns text, usually JSON."""
+        """Add a tool in Hermes's form. `handler(args, **keywords)` returns text, usually JSON."""
         required = variable_names(requires_env)
         if missing := [variable for variable in required if not self._config.secret(variable)]:
             self._warn(f"needs {', '.join(missing)} for its tool '{name}', which is left out")
@@ -80,11 +79,11 @@ class PluginContext:
         parameters = schema.get("parameters") or (schema if "properties" in schema else {})
         parameters = {"type": "object", "properties": {}, **parameters}
         spec = ToolSpec(name, str(schema.get("description") or description), parameters)
-        self.add_tool(Tool(spec, partial(_run_handler, _function(handler))), toolset)
+        self.add_tool(Tool(spec, partial(_run_handler, _checked_function(handler))), toolset)
 
     def add_tool(self, tool: Tool, toolset: str = "") -> None:
-        """One made with `@tool()`, which is given the vault under the profile's scope."""
-        name = _name(tool.name)
+        """Add a tool made with `@tool()`, which is given the vault under the profile's scope."""
+        name = _checked_name(tool.name)
         known = [t for toolset in (*self._core, *self._extensions.toolsets) for t in toolset.tools]
         known += [t for tools in self._tools.values() for t in tools]
         if name in (LIST_TOOLS, USE_TOOL, *(t.name for t in known)) or name.startswith("mcp__"):
@@ -105,43 +104,56 @@ class PluginContext:
         if hook_name not in HOOKS:
             self._warn(f"waits for the hook '{hook_name}', which vaultos never fires")
         hooks = self._extensions.hooks
-        self._pending.append(partial(hooks.add, hook_name, _function(callback), self.manifest.name))
+        self._pending.append(
+            partial(hooks.add, hook_name, _checked_function(callback), self.manifest.name)
+        )
 
     def register_command(
         self, name: str, handler: Function, description: str = "", args_hint: str = ""
     ) -> None:
-        """`handler(text)` returns Markdown, or None."""
-        name, handler = _name(name.strip().removeprefix("/").lower()), _function(handler)
+        """Add a slash command. `handler(text)` returns Markdown, or None."""
+        name, handler = (
+            _checked_name(name.strip().removeprefix("/").lower()),
+            _checked_function(handler),
+        )
 
         async def run(text: str) -> str:
             with self._guard.raising(f"/{name}"):
                 return str(await invoke(handler, text) or "")
 
         command = PluginCommand(self.manifest.name, run, str(description), str(args_hint or ""))
-        self._claim(self._extensions.commands, "command", name, command)
+        self._add_unique(self._extensions.commands, "command", name, command)
 
     def register_provider(self, name: str, factory: Callable[[str], Model]) -> None:
-        """`factory(id)` makes the model `name/id`."""
-        name, make = _name(name.lower()), partial(GuardedModel, self._guard, _function(factory))
+        """Add a provider. `factory(id)` makes the model `name/id`."""
+        name, make = (
+            _checked_name(name.lower()),
+            partial(GuardedModel, self._guard, _checked_function(factory)),
+        )
         if name in SERVICES:
             self._warn(f"cannot replace the provider '{name}'. Its own is left out: rename it")
         else:
-            self._claim(self._extensions.providers, "provider", name, make)
+            self._add_unique(self._extensions.providers, "provider", name, make)
 
     def register_memory_provider(self, factory: Callable[[ToolContext], MemoryProvider]) -> None:
-        """`factory(context)` is called for each turn."""
-        make = partial(GuardedMemory, self._guard, _function(factory))
+        """Add a source of memories. `factory(context)` is called for each turn."""
+        make = partial(GuardedMemory, self._guard, _checked_function(factory))
         self._pending.append(partial(self._extensions.memories.append, make))
 
     def register_compactor(self, factory: Callable[[Model], Compactor]) -> None:
         if self._extensions.compactor:
             self._warn("has a compactor, which is left out, because an earlier plugin has one")
             return
-        make = partial(GuardedCompactor, self._guard, _function(factory))
+        make = partial(GuardedCompactor, self._guard, _checked_function(factory))
         self._pending.append(partial(setattr, self._extensions, "compactor", make))
 
     def register_gateway(self, kind: str, factory: Function) -> None:
-        self._claim(self._extensions.gateways, "gateway", _name(kind.lower()), _function(factory))
+        self._add_unique(
+            self._extensions.gateways,
+            "gateway",
+            _checked_name(kind.lower()),
+            _checked_function(factory),
+        )
 
     def commit(self) -> None:
         about = self.manifest.description
@@ -151,12 +163,12 @@ class PluginContext:
         self._tools, self._pending = {}, []
 
     def __getattr__(self, name: str) -> Function:
-        """Hermes has registrars that vaultos lacks. The rest of such a plugin still works."""
+        """Ignore, with a warning, the `register_*` methods that only Hermes has."""
         if not name.startswith("register_"):
             raise AttributeError(f"vaultos gives plugins no ctx.{name}")
         return lambda *args, **keywords: self._warn(f"calls ctx.{name}, which vaultos ignores")
 
-    def _claim(self, table: dict[str, Any], kind: str, name: str, value: object) -> None:
+    def _add_unique(self, table: dict[str, Any], kind: str, name: str, value: object) -> None:
         if name in table:
             self._warn(f"cannot replace the {kind} '{name}', which an earlier plugin added")
         else:
@@ -167,7 +179,7 @@ class PluginContext:
 
 
 def export_secrets(config: Config, names: Iterable[str]) -> None:
-    """Plugins read os.environ, and the value may be in .env."""
+    """Copy these variables from .env into os.environ, where plugins look for them."""
     os.environ.update({name: config.secret(name) for name in names})
 
 
@@ -184,116 +196,13 @@ async def _run_handler(handler: Function, context: ToolContext, arguments: Json)
     return Output(text, outside=True, is_error=is_error)
 
 
-def _name(name: str) -> str:
+def _checked_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise ConfigError(f"'{name}' cannot be a name. Use up to 64 letters, digits, _ and -.")
     return name
 
 
-def _function(value: Function) -> Function:
+def _checked_function(value: Function) -> Function:
     if not callable(value):
         raise ConfigError(f"It registered a {type(value).__name__} where a function is needed.")
     return value
-
-
-# Stands between a plugin's code and the agent, so that its failures stay its own.
-
-
-class PluginFailed(VaultosError):
-    pass
-
-
-def describe(error: BaseException) -> str:
-    """With the line at fault, since no traceback is shown."""
-    if isinstance(error, VaultosError):
-        return str(error)
-    frames = [] if isinstance(error, SyntaxError) else traceback.extract_tb(error.__traceback__)
-    where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {error}{where}"
-
-
-@dataclass(frozen=True)
-class Guard:
-    plugin: str
-    config: Config
-
-    @contextmanager
-    def raising(self, part: str) -> Iterator[None]:
-        """Turns any failure into a VaultosError that names the plugin."""
-        try:
-            yield
-        except VaultosError:
-            raise
-        except (Exception, SystemExit) as error:
-            cause = self.config.redact(describe(error))
-            raise PluginFailed(f"The plugin '{self.plugin}' failed in {part}: {cause}") from error
-
-    @contextmanager
-    def skipping(self, part: str) -> Iterator[None]:
-        try:
-            with self.raising(part):
-                yield
-        except VaultosError as error:
-            log.warning("%s", error)
-
-
-class GuardedMemory:
-    """`prefetch` may give plain text, and `sync_turn` may be left out."""
-
-    def __init__(self, guard: Guard, make: Callable[..., Any], context: ToolContext) -> None:
-        self._guard = guard
-        self._memory: Any = None
-        with guard.skipping("its memory provider"):
-            self._memory = make(context)
-
-    async def prefetch(self, text: str, history: Sequence[Message], tokens: int) -> list[Context]:
-        if self._memory is not None:
-            with self._guard.skipping("prefetch"):
-                found = await invoke(self._memory.prefetch, text, history, tokens) or ()
-                items = [found] if isinstance(found, str) else found
-                return [i if isinstance(i, Context) else Context("memory", str(i)) for i in items]
-        return []
-
-    async def sync_turn(self, session: str, turn: Sequence[Message]) -> None:
-        if hasattr(self._memory, "sync_turn"):
-            with self._guard.skipping("sync_turn"):
-                await invoke(self._memory.sync_turn, session, turn)
-
-
-@dataclass(frozen=True)
-class GuardedCompactor:
-    """If it fails, the built-in one summarises."""
-
-    guard: Guard
-    make: Callable[[Model], Compactor]
-    model: Model
-
-    async def summarise(self, earlier: str, messages: Sequence[Message], tokens: int) -> str:
-        with self.guard.skipping("its compactor"):
-            summary = await invoke(self.make(self.model).summarise, earlier, messages, tokens)
-            return str(summary.strip())
-        return await ModelCompactor(self.model).summarise(earlier, messages, tokens)
-
-
-class GuardedModel:
-    """Its failures are a ModelError, so the fallback model takes over."""
-
-    def __init__(self, guard: Guard, make: Callable[[str], Model], model_id: str) -> None:
-        self._guard = guard
-        with guard.raising("its provider"):
-            self._model = make(model_id)
-            self.name, self.context_window = self._model.name, int(self._model.context_window)
-
-    async def reply(self, request: Request, emit: Emit) -> AssistantMessage:
-        try:
-            with self._guard.raising(self.name):
-                reply: object = await self._model.reply(request, emit)
-                if not isinstance(reply, AssistantMessage):
-                    raise TypeError("reply must return an AssistantMessage")
-                return reply
-        except PluginFailed as error:
-            raise ModelError("unreachable", str(error)) from error
-
-    async def close(self) -> None:
-        with self._guard.skipping("close"), suppress(AttributeError):
-            await self._model.close()

@@ -1,1 +1,1 @@
-"""Who the agent is."""
+"""Profiles: each is one agent, with its own SOUL.md, scope, models and memory."""

@@ -1,4 +1,4 @@
-"""A profile: what its SOUL.md asks for, held under the ceiling that the device sets."""
+"""Loading a profile from its SOUL.md, within the limits that config.toml sets for it."""
 
 import logging
 import os
@@ -38,14 +38,22 @@ _SYNONYMS = {
 }
 
 _PERSONAL = ("USER.md", "MEMORY.md", "Memory", "Sessions")
-_NOTICE = "Others read this chat. Here you have no memory or past conversations, and save none."
+_GROUP_NOTICE = (
+    "Others read this chat. Here you have no memory or past conversations, and save none."
+)
 
 
 @dataclass(frozen=True)
 class Profile:
+    """One agent's identity, scope, models and limits.
+
+    SOUL.md is a note that sync can change, so `ceiling`, which is on the device, caps what it may
+    ask for.
+    """
+
     name: str
     description: str
-    identity: str
+    identity: str  # the body of SOUL.md, for the prompt
     scope: Scope
     model: str  # empty if none is set
     fallback: tuple[str, ...]
@@ -62,6 +70,7 @@ class Profile:
         return paths.profile_folder(self.name)
 
     def check_model(self, model: str) -> None:
+        """Raise ConfigError if the ceiling does not allow the model's provider."""
         allowed = self.ceiling.names("providers")
         provider = model.partition("/")[0]
         if allowed is not None and provider.lower() not in map(str.lower, allowed):
@@ -82,10 +91,10 @@ class Profile:
         for model in models:
             if variables := self.own_keys(model):
                 name = model.partition("/")[0].strip().lower()
-                providers[name] = _with(providers.get(name, {}), "key_env", variables)
+                providers[name] = _with_key(providers.get(name, {}), "key_env", variables)
         own = copy(config)
         own.settings = Fields(
-            _with(config.settings.values, "providers", providers), config.settings.where
+            _with_key(config.settings.values, "providers", providers), config.settings.where
         )
         return own
 
@@ -95,7 +104,7 @@ def has_agent_folder(vault: Vault) -> bool:
 
 
 def profile_names(vault: Vault) -> list[str]:
-    return list((vault if has_agent_folder(vault) else _Starter()).souls())
+    return list((vault if has_agent_folder(vault) else _StarterProfiles()).souls())
 
 
 def default_profile(vault: Vault) -> str:
@@ -108,7 +117,7 @@ def load_profile(vault: Vault, config: Config, name: str | None = None) -> Profi
     settings = read_settings(vault)
     wanted = name or default_profile(vault)
     in_vault = has_agent_folder(vault)
-    source = vault if in_vault else _Starter()
+    source = vault if in_vault else _StarterProfiles()
     souls = source.souls()
     name = next((known for known in souls if paths.fold(known) == paths.fold(wanted)), None)
     if name is None:
@@ -145,17 +154,18 @@ def prompt_text(note: Note) -> str:
 
 
 def without_comment_marks(text: str) -> str:
-    """For text in which %% is only text: `prompt_text` would drop what lies between two."""
+    """Break up each %%, so that `prompt_text` does not take the text for a comment."""
     return re.sub("%(?=%)", "% ", text)
 
 
-def _with(table: Mapping[str, object], key: str, value: object) -> dict[str, object]:
+def _with_key(table: Mapping[str, object], key: str, value: object) -> dict[str, object]:
     """The table with that key set, however the table spelled it."""
     others = {k: v for k, v in table.items() if bare_key(k) != bare_key(key)}
     return {**others, key: value}
 
 
 def _approval(soul: Fields, ceiling: Fields) -> ApprovalMode:
+    """The stricter of the modes in SOUL.md and in the ceiling."""
     asked = soul.choice("approval", _STRICTEST_FIRST, "risky")
     loosest = ceiling.choice("approval", _STRICTEST_FIRST, "risky")
     if asked == "never" and loosest != "never":
@@ -168,7 +178,7 @@ def _approval(soul: Fields, ceiling: Fields) -> ApprovalMode:
 
 
 def _check_spelling(soul: Fields) -> None:
-    """A misspelt limit would otherwise mean no limit."""
+    """Refuse a property that is close to a limit's name: a misspelt limit would be no limit."""
     from difflib import get_close_matches
 
     for given in soul.values:
@@ -179,8 +189,8 @@ def _check_spelling(soul: Fields) -> None:
             raise ConfigError(f"{soul.where}: '{given}' is no setting. Did you mean '{meant}'?")
 
 
-class _Starter:
-    """The profiles that `init` would add."""
+class _StarterProfiles:
+    """Stands in for a vault without Agent/, with the profiles that `init` would add."""
 
     def souls(self) -> dict[str, str]:
         return {soul.parent.name: str(soul) for soul in sorted(STARTER.glob("Profiles/*/SOUL.md"))}
@@ -195,7 +205,7 @@ def model_override() -> str:
 
 
 def for_group(profile: Profile) -> Profile:
-    """Its scope denies its memory and transcripts, so no prompt, tool or recall reaches them."""
+    """The profile for a group chat: its scope denies its own memory and transcripts."""
     personal = (f"{profile.folder}/{name}" for name in _PERSONAL)
     scope = replace(profile.scope, deny=(*profile.scope.deny, *personal))
-    return replace(profile, scope=scope, identity=f"{profile.identity}\n\n{_NOTICE}".lstrip())
+    return replace(profile, scope=scope, identity=f"{profile.identity}\n\n{_GROUP_NOTICE}".lstrip())

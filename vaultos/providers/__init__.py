@@ -1,1 +1,6 @@
-"""Models: wire formats, services, retries, fallback and cost."""
+"""Calling language models: settings, wire formats, retries, fallback and cost.
+
+`models.open_model` is the entry point. A request goes down through `FallbackModel` (the next
+model), `RetryingModel` (another try, or the next key), `Endpoint` (one attempt) and `Connection`
+(HTTP). `chat`, `responses` and `claude` are the three wire formats.
+"""

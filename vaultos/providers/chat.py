@@ -1,4 +1,4 @@
-"""Chat Completions, as OpenAI defined it and as the many compatible servers bend it."""
+"""The Chat Completions wire format, with the deviations of the many compatible servers."""
 
 import json
 from dataclasses import dataclass, field
@@ -16,8 +16,8 @@ from vaultos.agent.messages import (
     Usage,
 )
 from vaultos.agent.protocols import Request
-from vaultos.providers.settings import Service, Settings
-from vaultos.providers.wire import Draft, Ending, OnDelta, data_url, parse_arguments
+from vaultos.providers.settings import ModelSettings, ProviderSpec
+from vaultos.providers.wire import Ending, OnDelta, RawReply, data_url, parse_arguments
 
 PATH = "/chat/completions"
 
@@ -34,42 +34,44 @@ _ENDINGS: dict[str, Ending] = {
 }
 
 
-def body(settings: Settings, request: Request) -> Json:
-    service = settings.service
+def body(settings: ModelSettings, request: Request) -> Json:
+    spec = settings.spec
     result: Json = {"model": settings.id, "stream": True}
-    if service.asks_for_usage:
+    if spec.asks_for_usage:
         result["stream_options"] = {"include_usage": True}
     if request.max_tokens:
-        result[service.limit_field] = request.max_tokens
+        result[spec.limit_field] = request.max_tokens
     if settings.effort:
         result["reasoning_effort"] = settings.effort
-    if service.cache_key_field and request.cache_key:
-        result[service.cache_key_field] = request.cache_key
-    if service.marks_claude_cache and settings.id.startswith("anthropic/"):
+    if spec.cache_key_field and request.cache_key:
+        result[spec.cache_key_field] = request.cache_key
+    if spec.marks_claude_cache and settings.id.startswith("anthropic/"):
         result["cache_control"] = {"type": "ephemeral"}
     if request.tools:
         result["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
-    result["messages"] = _messages(request, service)
+    result["messages"] = _messages(request, spec)
     return result
 
 
-def _messages(request: Request, service: Service) -> list[Json]:
+def _messages(request: Request, spec: ProviderSpec) -> list[Json]:
     result: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
     images: list[Image] = []  # a tool message holds only text, so these follow the step's last
 
     def add_user(text: str, shown: list[Image]) -> None:
         last = result[-1] if result else {"role": ""}
-        if last["role"] == "tool" and service.answers_tools_first:
+        if last["role"] == "tool" and spec.answers_tools_first:
             result.append({"role": "assistant", "content": "(paused)"})
         if last["role"] == "user" and isinstance(last["content"], str):
-            text = f"{result.pop()['content']}\n\n{text}"  # many chat templates insist on turns
+            text = (
+                f"{result.pop()['content']}\n\n{text}"  # many chat templates need alternating roles
+            )
         parts = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in shown]
         content = [{"type": "text", "text": text}, *parts] if parts else text
         result.append({"role": "user", "content": content})
 
     for message, following in zip(request.messages, [*request.messages[1:], None], strict=False):
         if isinstance(message, AssistantMessage):
-            result.append(_assistant(message, service))
+            result.append(_assistant(message, spec))
         elif isinstance(message, ToolResult):
             result.append(
                 {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
@@ -83,21 +85,21 @@ def _messages(request: Request, service: Service) -> list[Json]:
     return result
 
 
-def _assistant(message: AssistantMessage, service: Service) -> Json:
+def _assistant(message: AssistantMessage, spec: ProviderSpec) -> Json:
     result: Json = {"role": "assistant", "content": message.text}
     for part in message.parts:
         if isinstance(part, Reasoning) and "details" in part.data:
             result["reasoning_details"] = part.data["details"]
         elif isinstance(part, Reasoning) and part.data.get("field") == "reasoning_content":
             result["reasoning_content"] = part.text
-    if service.needs_reasoning:
+    if spec.needs_reasoning:
         result.setdefault("reasoning_content", "")
     for index, call in enumerate(message.calls):
         function = {"name": call.name, "arguments": call.arguments}
         sent: Json = {"id": call.id, "type": "function", "function": function}
         if "extra_content" in call.data:
             sent["extra_content"] = call.data["extra_content"]
-        elif service.needs_signature and index == 0:
+        elif spec.needs_signature and index == 0:
             sent["extra_content"] = _UNSIGNED
         result.setdefault("tool_calls", []).append(sent)
     return result
@@ -105,6 +107,8 @@ def _assistant(message: AssistantMessage, service: Service) -> Json:
 
 @dataclass
 class _Call:
+    """A tool call, as far as it has been streamed."""
+
     index: int | None
     id: str = ""
     name: str = ""
@@ -112,7 +116,9 @@ class _Call:
     data: Json = field(default_factory=dict)
 
 
-class _Reader:
+class _StreamReader:
+    """Assembles a reply from streamed chunks."""
+
     def __init__(self, emit: OnDelta) -> None:
         self._emit = emit
         self._text = self._reasoning = self._reason = ""
@@ -141,7 +147,7 @@ class _Reader:
             for piece in delta.get("tool_calls") or []:
                 self._add_to_call(piece)
 
-    def finish(self) -> Draft:
+    def finish(self) -> RawReply:
         parts: list[Part] = []
         if self._reasoning or self._reasoning_data:
             parts.append(Reasoning(self._reasoning, self._reasoning_data))
@@ -153,7 +159,7 @@ class _Reader:
         unsure = ending == "done" and self._reason != "tool_calls"
         if unsure and any(parse_arguments(c.arguments or "{}") is None for c in self._calls):
             ending = "cut"
-        return Draft(parts, "refusal" if self._refused else ending, self._usage)
+        return RawReply(parts, "refusal" if self._refused else ending, self._usage)
 
     def _think(self, text: str) -> None:
         self._reasoning += text
@@ -180,7 +186,7 @@ class _Reader:
             call.data["extra_content"] = piece["extra_content"]
 
     def _call_for(self, index: int | None, call_id: str, name: str) -> _Call:
-        """Servers leave out indexes or ids, or give every call the same one."""
+        """The call that a chunk belongs to. Servers omit indexes or ids, or repeat one for all."""
         call = next((c for c in reversed(self._calls) if index in (None, c.index)), None)
         if call and name and call.name:
             renamed = name != call.name or (call_id and call.id and call_id != call.id)
@@ -192,12 +198,12 @@ class _Reader:
         return call
 
 
-def reader(emit: OnDelta) -> _Reader:
-    return _Reader(emit)
+def reader(emit: OnDelta) -> _StreamReader:
+    return _StreamReader(emit)
 
 
 def _add_detail(details: list[Json], piece: Json) -> None:
-    """OpenRouter streams a signed block in pieces, and wants it back whole."""
+    """Join a piece to its reasoning block. OpenRouter streams them, and wants them back whole."""
     last = details[-1] if details else {}
     same = all(last.get(key) == piece.get(key) for key in ("type", "index"))
     if not details or not same or piece.get("type") == "reasoning.encrypted":

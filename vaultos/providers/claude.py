@@ -1,4 +1,4 @@
-"""Anthropic Messages, on Anthropic's own service, Bedrock, Vertex and compatible servers."""
+"""The Anthropic Messages wire format, for Anthropic, Bedrock, Vertex and compatible servers."""
 
 import json
 
@@ -16,8 +16,8 @@ from vaultos.agent.messages import (
     Usage,
 )
 from vaultos.agent.protocols import Request
-from vaultos.providers.settings import Settings
-from vaultos.providers.wire import Draft, Ending, OnDelta, encoded, parse_arguments
+from vaultos.providers.settings import ModelSettings
+from vaultos.providers.wire import Ending, OnDelta, RawReply, parse_arguments, to_base64
 
 PATH = "/v1/messages"
 
@@ -33,7 +33,7 @@ _ENDINGS: dict[str, Ending] = {
 }
 
 
-def body(settings: Settings, request: Request) -> Json:
+def body(settings: ModelSettings, request: Request) -> Json:
     result: Json = {"model": settings.id, "stream": True, "max_tokens": request.max_tokens}
     if settings.effort == "none":
         result["thinking"] = {"type": "disabled"}
@@ -46,7 +46,7 @@ def body(settings: Settings, request: Request) -> Json:
             for tool in request.tools
         ]
     if request.system.strip():
-        # A mark of its own, so that the next conversation reads the prompt from the cache too.
+        # Its own cache breakpoint, so that the next conversation finds the prompt cached too.
         result["system"] = [{"type": "text", "text": request.system, "cache_control": _CACHE}]
     turns: list[Json] = []
     for message in request.messages:
@@ -56,8 +56,8 @@ def body(settings: Settings, request: Request) -> Json:
             turns[-1]["content"] += _blocks(message)
         else:
             turns.append({"role": role, "content": _blocks(message)})
-    # A request that stands alone would pay to fill a cache that nobody reads.
-    if request.cache_key and settings.service.cloud:  # the clouds want the block itself marked
+    # A request without a cache key has no follow-up, so caching it would only cost more.
+    if request.cache_key and settings.spec.cloud:  # Bedrock and Vertex need it on the block
         turns[-1]["content"][-1]["cache_control"] = _CACHE
     elif request.cache_key:
         result["cache_control"] = _CACHE
@@ -90,11 +90,13 @@ def _block(part: Part) -> Json | None:
 
 
 def _image(image: Image) -> Json:
-    source = {"type": "base64", "media_type": image.media_type, "data": encoded(image)}
+    source = {"type": "base64", "media_type": image.media_type, "data": to_base64(image)}
     return {"type": "image", "source": source}
 
 
-class _Reader:
+class _StreamReader:
+    """Assembles a reply from streamed events."""
+
     def __init__(self, emit: OnDelta) -> None:
         self._emit = emit
         self._blocks: dict[int, Json] = {}
@@ -123,7 +125,7 @@ class _Reader:
             self._counts.update((key, count) for key, count in counts.items() if count)
             self._reason = event.get("delta", {}).get("stop_reason") or self._reason
 
-    def finish(self) -> Draft:
+    def finish(self) -> RawReply:
         parts = [part for block in self._blocks.values() if (part := _part(block))]
         ending = _ENDINGS.get(self._reason, "cut")
         calls = [part for part in parts if isinstance(part, ToolCall)]
@@ -134,11 +136,11 @@ class _Reader:
         written = self._counts.get("cache_creation_input_tokens", 0)
         total = self._counts.get("input_tokens", 0) + read + written
         usage = Usage(total, self._counts.get("output_tokens", 0), read, written, None)
-        return Draft(parts, ending, usage if self._counts else None)
+        return RawReply(parts, ending, usage if self._counts else None)
 
 
-def reader(emit: OnDelta) -> _Reader:
-    return _Reader(emit)
+def reader(emit: OnDelta) -> _StreamReader:
+    return _StreamReader(emit)
 
 
 def _part(block: Json) -> Part | None:

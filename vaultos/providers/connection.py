@@ -1,6 +1,7 @@
-"""The SDKs sign, send and decode; the JSON is shaped by our wire formats.
+"""The HTTP connection to a provider, through the OpenAI or Anthropic SDK.
 
-Requests use the clients' own `post`, since their typed methods walk the whole history each time.
+The SDK only signs, sends and decodes. Our wire formats build the JSON, and it goes through the
+client's plain `post`, since the typed methods walk the whole history each time.
 """
 
 import asyncio
@@ -21,29 +22,29 @@ from vaultos import __version__
 from vaultos.agent.messages import Json
 from vaultos.agent.protocols import ModelError
 from vaultos.errors import MissingExtra
-from vaultos.providers.failures import ServiceError
-from vaultos.providers.settings import Key, Settings, is_loopback
+from vaultos.providers.failures import ProviderError
+from vaultos.providers.settings import ApiKey, ModelSettings, is_loopback
 from vaultos.providers.wire import well_formed
 
 _CONNECT_SECONDS = 10
 _PLAIN_HEADERS = ("host", "accept", "accept-encoding", "content-type", "content-length")
 
-_NEEDS = {"bedrock": "botocore", "vertex": "google.auth"}
+_CLOUD_MODULES = {"bedrock": "botocore", "vertex": "google.auth"}
 
 _loading = Lock()
 
 
 class Connection:
-    """To one service with one key. It belongs to the event loop that made it."""
+    """A client for one provider and one key. It belongs to the event loop that made it."""
 
-    def __init__(self, settings: Settings, key: Key) -> None:
+    def __init__(self, settings: ModelSettings, key: ApiKey) -> None:
         self.loop = asyncio.get_running_loop()
         self._settings, self._key = settings, key
-        self._sdk = load_sdk(settings.service.api)
+        self._sdk = load_sdk(settings.spec.api)
         self._client: Any = None
 
     async def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
-        """Closing the generator closes the stream, which stops the model."""
+        """Send a request, and yield the reply's events. Closing the generator stops the model."""
         import httpx2
 
         sdk, stream = self._sdk, None
@@ -57,18 +58,18 @@ class Connection:
                     yield event
         except sdk.APIStatusError as error:
             status = None if stream else error.status_code
-            raise ServiceError(status, error.body, error.response.headers) from None
+            raise ProviderError(status, error.body, error.response.headers) from None
         except (sdk.APIConnectionError, httpx2.RequestError) as error:
             reason = str(error.__cause__ or error)
             if isinstance(error, sdk.APITimeoutError | httpx2.TimeoutException):
                 reason = "timed out"
             raise ModelError("cut" if stream else "unreachable", reason) from None
         except sdk.APIError as error:
-            raise ServiceError(None, error.body or error.message) from None
+            raise ProviderError(None, error.body or error.message) from None
         except Exception as error:
             if stream and not isinstance(error, ModelError):
                 raise ModelError("cut", f"its stream could not be read ({error})") from None
-            if self._settings.service.cloud and (failure := sign_in_failure(error)):
+            if self._settings.spec.cloud and (failure := sign_in_failure(error)):
                 raise failure from None
             raise
 
@@ -88,39 +89,39 @@ class Connection:
     def _open(self) -> Any:
         import httpx2
 
-        service = self._settings.service
+        spec = self._settings.spec
         timeout = httpx2.Timeout(self._settings.timeout, connect=_CONNECT_SECONDS)
         http = httpx2.AsyncClient(
             timeout=timeout,
             verify=tls_context(),
             follow_redirects=False,  # the key would follow too
-            trust_env=not is_loopback(service.base_url),  # no proxy for a model on this machine
-            event_hooks={"request": [] if service.cloud else [self._set_headers]},
+            trust_env=not is_loopback(spec.base_url),  # no proxy for a model on this machine
+            event_hooks={"request": [] if spec.cloud else [self._set_headers]},
         )
         options: Json = {"http_client": http, "timeout": timeout, "max_retries": 0}
         key = self._key.value or "unused"  # given none, an SDK looks for one in the environment
-        if service.api != "anthropic":
-            return self._sdk.AsyncOpenAI(api_key=key, base_url=service.base_url, **options)
+        if spec.api != "anthropic":
+            return self._sdk.AsyncOpenAI(api_key=key, base_url=spec.base_url, **options)
         options["open_telemetry"] = False
-        if service.cloud:
+        if spec.cloud:
             return cloud_client(self._sdk, self._settings, self._key, options)
-        url = service.base_url.removesuffix("/v1")
+        url = spec.base_url.removesuffix("/v1")
         return self._sdk.AsyncAnthropic(api_key=key, base_url=url, **options)
 
     async def _set_headers(self, request: Any) -> None:
-        """Only these go out, whatever the SDK has gathered from its environment variables."""
+        """Set the headers, dropping any that the SDK took from its environment variables."""
         for name in list(request.headers):
             if name not in (*_PLAIN_HEADERS, "anthropic-version"):
                 del request.headers[name]
         request.headers["user-agent"] = f"vaultos/{__version__}"
-        if self._key.value and self._settings.service.api == "anthropic":
+        if self._key.value and self._settings.spec.api == "anthropic":
             request.headers["x-api-key"] = self._key.value
         elif self._key.value:
             request.headers["authorization"] = f"Bearer {self._key.value}"
 
 
 async def _unstreamed(response: Any) -> Json | None:
-    """Some servers answer in one piece. A wrong address often answers with a web page."""
+    """The whole reply, if the server did not stream it. Raises if it is an error or a web page."""
     if not response.headers.get("content-type", "").startswith(("application/json", "text/html")):
         return None
     content = await response.aread()
@@ -132,25 +133,26 @@ async def _unstreamed(response: Any) -> Json | None:
     if isinstance(whole, dict) and whole.get("choices"):
         return whole
     if isinstance(whole, dict) and whole.get("error"):
-        raise ServiceError(None, whole["error"])
+        raise ProviderError(None, whole["error"])
     raise ModelError("bad_request", "the address did not answer as a model does; check base_url")
 
 
 def require_extra(cloud: str) -> None:
-    module = _NEEDS[cloud]
+    """Raise MissingExtra unless that cloud's library is installed."""
+    module = _CLOUD_MODULES[cloud]
     if not (find_spec(module.partition(".")[0]) and find_spec(module)):
         raise MissingExtra(f"Claude on {cloud.title()}", cloud)
 
 
-def cloud_client(sdk: Any, settings: Settings, key: Key, options: dict[str, Any]) -> Any:
-    """With no key, the client finds the cloud's credentials as that cloud's own tools do."""
+def cloud_client(sdk: Any, settings: ModelSettings, key: ApiKey, options: dict[str, Any]) -> Any:
+    """A client for Bedrock or Vertex. Without a key, it uses the cloud's usual credentials."""
     ambient = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
     options = {
         **options,
-        "base_url": settings.service.base_url or None,
+        "base_url": settings.spec.base_url or None,
         "default_headers": {line.partition(":")[0].strip(): sdk.omit for line in ambient},
     }
-    if settings.service.cloud == "bedrock":
+    if settings.spec.cloud == "bedrock":
         region = settings.region or None
         return sdk.AsyncAnthropicBedrock(api_key=key.value or None, aws_region=region, **options)
     return sdk.AsyncAnthropicVertex(
@@ -162,7 +164,7 @@ def cloud_client(sdk: Any, settings: Settings, key: Key, options: dict[str, Any]
 
 
 def sign_in_failure(error: Exception) -> ModelError | None:
-    """These clients raise plain errors, or their cloud library's, when they cannot sign in."""
+    """The error as a `bad_key`, if it is of a kind that a cloud's client raises at sign-in."""
     library = type(error).__module__.partition(".")[0]
     if library in ("botocore", "google") or type(error) in (RuntimeError, ValueError):
         return ModelError("bad_key", str(error))
@@ -170,6 +172,7 @@ def sign_in_failure(error: Exception) -> ModelError | None:
 
 
 def load_sdk(api: str) -> Any:
+    """Import the SDK for that wire format. It takes long, so call it on a thread."""
     with _loading:
         return _imported("anthropic" if api == "anthropic" else "openai")
 
@@ -191,14 +194,14 @@ def _imported(name: str) -> Any:
 
 @cache
 def tls_context() -> ssl.SSLContext:
-    """One for every connection, since reading the certificates blocks the event loop."""
+    """The TLS context that all connections share, since loading certificates is slow."""
     import httpx2
 
     return httpx2.create_ssl_context()
 
 
 def load_transport() -> None:
-    """What httpx2 would import during its first request. Not for a thread with an event loop."""
+    """Import what httpx2 would during its first request. Call it on a thread with no event loop."""
     import anyio
     import httpx2
 

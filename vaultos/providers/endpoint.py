@@ -1,4 +1,4 @@
-"""One model at one service: a single attempt at a reply, and the verdict on it."""
+"""`Endpoint`: one attempt at a reply from one model, and the checks on what comes back."""
 
 import asyncio
 import secrets
@@ -12,45 +12,55 @@ from vaultos.agent.messages import AssistantMessage, Json, Part, Stop, Text, Too
 from vaultos.agent.protocols import ModelError, Request
 from vaultos.providers import chat, claude, responses
 from vaultos.providers.connection import Connection, load_sdk
-from vaultos.providers.failures import ServiceError
-from vaultos.providers.settings import Key, Settings
+from vaultos.providers.failures import ProviderError
+from vaultos.providers.settings import ApiKey, ModelSettings
 from vaultos.providers.spend import ListPrice
-from vaultos.providers.wire import Delta, Draft, Reader, Refused, Wire, sendable, well_formed
+from vaultos.providers.wire import (
+    Delta,
+    RawReply,
+    Rejections,
+    StreamReader,
+    WireFormat,
+    prepare_history,
+    well_formed,
+)
 
-_WIRES: dict[str, Wire] = {"chat": chat, "responses": responses, "anthropic": claude}
+_WIRE_FORMATS: dict[str, WireFormat] = {"chat": chat, "responses": responses, "anthropic": claude}
 _LONGEST_REPLY = 32_000
 _SMALL_WINDOW = 32_000
 _MOST_PAUSES = 5
 # No model's reply comes near these. A server that loops, or only sends keep-alives, does.
-TIMEOUTS_A_REPLY = 6
+TIMEOUTS_PER_REPLY = 6
 MOST_EVENTS = 300_000
 MOST_CHARACTERS = 2_000_000
 _MALFORMED = (LookupError, TypeError, AttributeError)
 
 
 class Endpoint:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self._connections: dict[Key, Connection] = {}
-        self._refused = Refused()
-        self._wasted = 0.0  # dollars for replies that were thrown away; the next one carries them
+    """One model at one provider. It remembers what the provider has rejected, and leaves it out."""
 
-    async def attempt(self, request: Request, key: Key, emit: Emit) -> AssistantMessage:
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings = settings
+        self._connections: dict[ApiKey, Connection] = {}
+        self._rejections = Rejections()
+        self._discarded_cost = 0.0  # dollars for unusable replies, added to the next good one
+
+    async def attempt(self, request: Request, key: ApiKey, emit: Emit) -> AssistantMessage:
         while True:
             try:
-                draft = await self._draft(request, key, emit)
+                raw = await self._raw_reply(request, key, emit)
                 break
-            except ServiceError as error:
-                if not self._learn_from(error, request, emit):
+            except ProviderError as error:
+                if not self._work_around(error, request, emit):
                     raise
-        usage = draft.usage or Usage()
+        usage = raw.usage or Usage()
         try:
-            parts, stop = _judge(draft)
+            parts, stop = _accept(raw)
         except ModelError:
-            self._wasted += usage.cost_usd or 0
+            self._discarded_cost += usage.cost_usd or 0
             raise
-        usage, self._wasted = usage + Usage(cost_usd=self._wasted), 0.0
-        return AssistantMessage(_tidy(parts), self.settings.name, stop, usage)
+        usage, self._discarded_cost = usage + Usage(cost_usd=self._discarded_cost), 0.0
+        return AssistantMessage(_repair(parts), self.settings.name, stop, usage)
 
     async def close(self) -> None:
         connections, self._connections = self._connections, {}
@@ -58,59 +68,61 @@ class Endpoint:
             if connection.loop is asyncio.get_running_loop():
                 await connection.close()
 
-    def _learn_from(self, error: ServiceError, request: Request, emit: Emit) -> bool:
-        """True if leaving something out may answer the complaint."""
+    def _work_around(self, error: ProviderError, request: Request, emit: Emit) -> bool:
+        """Note what the error objects to. True if the request is worth sending again without it."""
         name = self.settings.name
         if error.window and error.window < self.settings.context_window:
             self.settings = replace(self.settings, context_window=error.window)
-        if error.about_reasoning and self._refused.add_signatures(request.messages, name):
+        if error.about_reasoning and self._rejections.add_signatures(request.messages, name):
             emit(Retrying(f"{name} refused its earlier reasoning. Trying again without it."))
             return True
-        if error.about_images and self._refused.add_images(request.messages):
+        if error.about_images and self._rejections.add_images(request.messages):
             emit(Notice(f"{name} refused an image, so it answers without seeing any."))
             return True
         return False
 
-    async def _draft(self, request: Request, key: Key, emit: Emit) -> Draft:
-        """A paused reply is sent back as it is, and the model goes on with it."""
+    async def _raw_reply(self, request: Request, key: ApiKey, emit: Emit) -> RawReply:
+        """The model's reply. One that it pauses is sent back as it is, for it to continue."""
         connection = await self._connection(key)
         parts: list[Part] = []
         spent = Usage()
         for _ in range(_MOST_PAUSES):
             so_far = [AssistantMessage(tuple(parts), self.settings.name)] if parts else []
-            messages = sendable([*request.messages, *so_far], self.settings, self._refused)
+            messages = prepare_history(
+                [*request.messages, *so_far], self.settings, self._rejections
+            )
             sent = replace(request, messages=messages)
             sent = replace(sent, max_tokens=self._reply_limit(sent))
-            draft = await self._exchange(connection, sent, emit)
-            parts += draft.parts
-            spent += self._priced(draft, sent)
-            if draft.ending != "pause":
+            raw = await self._exchange(connection, sent, emit)
+            parts += raw.parts
+            spent += self._priced(raw, sent)
+            if raw.ending != "pause":
                 break
-        return Draft(parts, draft.ending, spent)
+        return RawReply(parts, raw.ending, spent)
 
-    async def _connection(self, key: Key) -> Connection:
+    async def _connection(self, key: ApiKey) -> Connection:
         loop = asyncio.get_running_loop()
         if key not in self._connections:
-            await asyncio.to_thread(load_sdk, self.settings.service.api)
+            await asyncio.to_thread(load_sdk, self.settings.spec.api)
             if isinstance(self.settings.price, ListPrice):
                 loop.run_in_executor(None, self.settings.price.load)  # while the model thinks
         if key not in self._connections or self._connections[key].loop is not loop:
             self._connections[key] = Connection(self.settings, key)
         return self._connections[key]
 
-    async def _exchange(self, connection: Connection, request: Request, emit: Emit) -> Draft:
-        wire = _WIRES[self.settings.service.api]
+    async def _exchange(self, connection: Connection, request: Request, emit: Emit) -> RawReply:
+        wire = _WIRE_FORMATS[self.settings.spec.api]
         deltas: list[Delta] = []  # emitted below, so that a listener's error stays its own
         reader = wire.reader(deltas.append)
         events = connection.events(wire.PATH, wire.body(self.settings, request))
-        seconds = TIMEOUTS_A_REPLY * self.settings.timeout
+        seconds = TIMEOUTS_PER_REPLY * self.settings.timeout
         try:
             async with asyncio.timeout(seconds) as limit, aclosing(events):
                 await _read(events, reader, deltas, emit)
         except TimeoutError:
             if not limit.expired():
                 raise
-            cause = f"it was cut off after {seconds:g} s, {TIMEOUTS_A_REPLY} times its timeout"
+            cause = f"it was cut off after {seconds:g} s, {TIMEOUTS_PER_REPLY} times its timeout"
             raise ModelError("endless", cause) from None
         try:
             return reader.finish()
@@ -118,18 +130,18 @@ class Endpoint:
             raise ModelError("cut", f"it sent a malformed reply ({error!r})") from None
 
     def _reply_limit(self, request: Request) -> int | None:
-        """Large models know their own limits; in a small window the reply must leave room."""
+        """The `max_tokens` to send: none to a large model, and what fits in a small window."""
         settings, window = self.settings, self.settings.context_window
         limit = min(filter(None, (request.max_tokens, settings.max_tokens)), default=None)
-        if limit is None and window >= _SMALL_WINDOW and settings.service.api != "anthropic":
+        if limit is None and window >= _SMALL_WINDOW and settings.spec.api != "anthropic":
             return None
         room = max(window - tokens.count_request(request), window // 16)
         return min(limit or min(window // 4, _LONGEST_REPLY), room)
 
-    def _priced(self, draft: Draft, request: Request) -> Usage:
-        usage, price = draft.usage, self.settings.price
+    def _priced(self, raw: RawReply, request: Request) -> Usage:
+        usage, price = raw.usage, self.settings.price
         if usage is None:
-            written = tokens.count_message(AssistantMessage(tuple(draft.parts)))
+            written = tokens.count_message(AssistantMessage(tuple(raw.parts)))
             usage = Usage(tokens.count_request(request), written, cost_usd=None)
         if price and usage.cost_usd is None:
             return replace(usage, cost_usd=price.of(usage))
@@ -137,7 +149,7 @@ class Endpoint:
 
 
 async def _read(
-    events: AsyncIterator[Json], reader: Reader, deltas: list[Delta], emit: Emit
+    events: AsyncIterator[Json], reader: StreamReader, deltas: list[Delta], emit: Emit
 ) -> None:
     count = characters = 0
     async for event in events:
@@ -155,10 +167,13 @@ async def _read(
             raise ModelError("endless", f"it was cut off after {MOST_EVENTS:,} events")
 
 
-def _judge(draft: Draft) -> tuple[list[Part], Stop]:
-    """Calls come only from a reply that ended well."""
-    texts: list[Part] = [p for p in draft.parts if isinstance(p, Text) and p.text.strip()]
-    match draft.ending:
+def _accept(raw: RawReply) -> tuple[list[Part], Stop]:
+    """The parts to keep and the reason for stopping, or a ModelError if the reply is unusable.
+
+    Tool calls are kept only from a reply that is complete.
+    """
+    texts: list[Part] = [p for p in raw.parts if isinstance(p, Text) and p.text.strip()]
+    match raw.ending:
         case "cut" | "pause":
             raise ModelError("cut", "")
         case "overflow":
@@ -166,16 +181,16 @@ def _judge(draft: Draft) -> tuple[list[Part], Stop]:
         case "refusal" if not texts:
             raise ModelError("refusal", "")
         case "length" | "refusal":
-            return texts, draft.ending
-    if any(isinstance(part, ToolCall) for part in draft.parts):
-        return draft.parts, "calls"
+            return texts, raw.ending
+    if any(isinstance(part, ToolCall) for part in raw.parts):
+        return raw.parts, "calls"
     if not texts:
         raise ModelError("empty", "")
-    return draft.parts, "end"
+    return raw.parts, "end"
 
 
-def _tidy(parts: list[Part]) -> tuple[Part, ...]:
-    """Some servers give calls no id, or the same one, and some split an emoji in two."""
+def _repair(parts: list[Part]) -> tuple[Part, ...]:
+    """Give each call a unique id, and join emoji that the stream split in two."""
     result: list[Part] = []
     seen = {""}
     for part in parts:

@@ -1,4 +1,7 @@
-"""The one classifier: whatever a service says has gone wrong becomes a ModelError of some kind."""
+"""Classifying a provider's error response as a ModelError of some kind.
+
+Providers share no error codes, so this has to match their wording.
+"""
 
 import json
 import re
@@ -11,33 +14,33 @@ from vaultos.agent.protocols import Failure, ModelError
 _LONGEST_MESSAGE = 400
 
 
-def _words(*patterns: str) -> re.Pattern[str]:
+def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
-_OVERFLOW = _words(
+_OVERFLOW = _any_of(
     r"context_length_exceeded|exceed_context_size|request_too_large|too many (input )?tokens",
     r"(prompt|input) is too long|maximum (context|prompt|model) length|reduce the length",
     r"(exceed|greater than|larger than|overflow).{0,40}context[ _](window|length|size|limit)",
     r"context (window|length|size).{0,30}(exceeded|of only)|input token count.{0,30}exceeds",
 )
-_NO_CREDIT = _words(
+_NO_CREDIT = _any_of(
     r"insufficient[ _](quota|balance|credits|funds)|credit balance|billing_(error|hard_limit)",
     r"(more|available|any) credits|(spend|spending|API usage) limit",
 )
-_BAD_KEY = _words(
+_BAD_KEY = _any_of(
     r"authentication_error|(invalid|incorrect|valid)[ _]api[ _]key|api.key.(not |in)valid"
 )
-_REFUSAL = _words(r"content[ _](filter|policy|management)|moderation|flagged|invalid_prompt")
-_RATE_LIMIT = _words(r"rate[ _]limit|resource_exhausted|throttl|too many requests")
-_INVALID = _words(r"invalid_request|not_found|permission_error|validationException")
-_GARBLED_CALL = _words(r"tool_use_failed|malformed_function_call")
-_SIGNATURE = _words(
+_REFUSAL = _any_of(r"content[ _](filter|policy|management)|moderation|flagged|invalid_prompt")
+_RATE_LIMIT = _any_of(r"rate[ _]limit|resource_exhausted|throttl|too many requests")
+_INVALID = _any_of(r"invalid_request|not_found|permission_error|validationException")
+_GARBLED_CALL = _any_of(r"tool_use_failed|malformed_function_call")
+_SIGNATURE = _any_of(
     r"signature|encrypted[ _]content|`(redacted_)?thinking`|thinking block|'reasoning'",
     r"reasoning_(content|details)",
 )
-_IMAGES = _words(r"\bimage|multi-?modal|\bvision")
-_WINDOW = _words(
+_IMAGES = _any_of(r"\bimage|multi-?modal|\bvision")
+_WINDOW = _any_of(
     r"maximum (?:context|prompt|model) length (?:is|of) (\d+)",
     r"> (\d+) maximum",
     r'"n_ctx": (\d+)',
@@ -45,8 +48,8 @@ _WINDOW = _words(
 )
 
 
-class ServiceError(ModelError):
-    """An error in the service's own words, with what they tell of a remedy."""
+class ProviderError(ModelError):
+    """An error response from a provider, with what its text suggests as a remedy."""
 
     def __init__(self, status: int | None, body: object, headers: Mapping[str, str] = {}) -> None:
         """`status` is None for an error that came inside a stream."""
@@ -54,7 +57,7 @@ class ServiceError(ModelError):
         text = text[:8000]
         kind = _kind(status or _status_within(body), text)
         said = _message(body).strip()[:8000] or "no reason given"
-        super().__init__(kind, f"{said} (HTTP {status})" if status else said, _wait(headers))
+        super().__init__(kind, f"{said} (HTTP {status})" if status else said, _retry_after(headers))
         self.status_code = status
         self.about_reasoning = kind == "bad_request" and bool(_SIGNATURE.search(text))
         self.about_images = (kind == "bad_request" or status == 500) and bool(_IMAGES.search(text))
@@ -63,13 +66,13 @@ class ServiceError(ModelError):
 
 
 def shorten(message: str) -> str:
-    """Fit for one line of a terminal, whatever a server sent."""
+    """The message as one short line of printable text."""
     line = "".join(filter(str.isprintable, " ".join(message.split())))
     return line if len(line) <= _LONGEST_MESSAGE else line[:_LONGEST_MESSAGE] + "…"
 
 
 def _kind(status: int | None, text: str) -> Failure:
-    # Words come before most statuses: one service's empty account is a 429, another's a 400.
+    # The text outranks most statuses: no credit is a 429 at one provider and a 400 at another.
     if status == 402 or _NO_CREDIT.search(text):
         return "no_credit"
     if status == 429 or (status is None and _RATE_LIMIT.search(text)):
@@ -106,7 +109,7 @@ def _message(body: object) -> str:
     return re.sub(r"<[^<>]*>", " ", text) if text.lstrip().startswith("<") else text
 
 
-def _wait(headers: Mapping[str, str]) -> float | None:
+def _retry_after(headers: Mapping[str, str]) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
             if (seconds := float(headers[name]) * unit) >= 0:

@@ -1,4 +1,8 @@
-"""From a name such as anthropic/claude-sonnet-5-6 to a Model that retries and falls back."""
+"""Opening a model by name, such as anthropic/claude-sonnet-5-6, with retries and fallback.
+
+When a reply fails, the same key is tried again after a wait, then the next key, then the next
+model.
+"""
 
 import asyncio
 import random
@@ -15,11 +19,11 @@ from vaultos.config.redaction import REDACTED
 from vaultos.errors import ConfigError
 from vaultos.providers.connection import load_sdk, load_transport, require_extra
 from vaultos.providers.endpoint import Endpoint
-from vaultos.providers.failures import ServiceError, shorten
+from vaultos.providers.failures import ProviderError, shorten
 from vaultos.providers.settings import (
     SERVICES,
-    Key,
-    Settings,
+    ApiKey,
+    ModelSettings,
     configured_providers,
     is_loopback,
     read_settings,
@@ -28,12 +32,12 @@ from vaultos.providers.settings import (
 
 Factory = Callable[[str], Model]
 
-_PASSING: set[Failure] = {"rate_limit", "overloaded", "unreachable", "cut", "empty"}
-_OF_THE_KEY: set[Failure] = {"rate_limit", "bad_key", "no_credit"}
-_OF_THE_REQUEST: set[Failure] = {"refusal", "bad_request"}
+_TRANSIENT: set[Failure] = {"rate_limit", "overloaded", "unreachable", "cut", "empty"}
+_KEY_FAILURES: set[Failure] = {"rate_limit", "bad_key", "no_credit"}
+_REQUEST_FAILURES: set[Failure] = {"refusal", "bad_request"}
 
 # What happened, and the way out.
-_WORDS: dict[Failure, tuple[str, str]] = {
+_MESSAGES: dict[Failure, tuple[str, str]] = {
     "rate_limit": ("is rate limited", "Try again later, or set a fallback model."),
     "overloaded": ("is overloaded or failing", "Try again later, or set a fallback model."),
     "unreachable": ("cannot be reached", "Check the network, and that {address} is running."),
@@ -48,14 +52,13 @@ _WORDS: dict[Failure, tuple[str, str]] = {
 }
 
 
-# When a reply fails: wait and try again, then the next key, then the fallback model.
-
-
 @dataclass(frozen=True)
 class Backoff:
+    """How long to wait between tries."""
+
     delays: tuple[float, ...] = (0.5, 2, 5)  # seconds before each further try
-    longest: float = 30  # the cap on a service's Retry-After
-    rest: float = 120  # how long a model that failed gives way to its fallback
+    longest: float = 30  # the cap on a provider's Retry-After
+    cooldown: float = 120  # seconds for which a failed model is tried after its fallbacks
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
 
     def delay(self, tries: int, retry_after: float | None) -> float:
@@ -71,7 +74,7 @@ def open_model(
     extra_providers: Mapping[str, Factory] | None = None,
     backoff: Backoff | None = None,
 ) -> Model:
-    """Checks every name and key now. No SDK is imported until the first reply."""
+    """The named model with its fallbacks. Names and keys are checked now; SDKs are loaded later."""
     backoff = backoff or Backoff()
     factories = {provider.lower(): make for provider, make in (extra_providers or {}).items()}
     models: list[Model] = []
@@ -80,16 +83,16 @@ def open_model(
             models.append(factories[provider](model_id))
         else:
             settings = read_settings(config, f"{provider}/{model_id}", factories)
-            if settings.service.cloud:
-                require_extra(settings.service.cloud)
-            models.append(ServiceModel(settings, backoff))
+            if settings.spec.cloud:
+                require_extra(settings.spec.cloud)
+            models.append(RetryingModel(settings, backoff))
     return FallbackModel(models, backoff) if len(models) > 1 else models[0]
 
 
 def preload(config: Config, name: str) -> None:
     """Imports what the first reply will need. Run it on a thread while waiting for other work."""
     with suppress(Exception):  # opening the model, or its first reply, reports it
-        load_sdk(read_settings(config, name).service.api)
+        load_sdk(read_settings(config, name).spec.api)
         load_transport()
 
 
@@ -108,10 +111,10 @@ def suggest_models(config: Config) -> list[str]:
     return usable
 
 
-class ServiceModel:
-    """One model with its pool of keys. A key is used until it fails, which keeps caches warm."""
+class RetryingModel:
+    """One model with retries over its keys. A key is used until it fails, to keep caches warm."""
 
-    def __init__(self, settings: Settings, backoff: Backoff) -> None:
+    def __init__(self, settings: ModelSettings, backoff: Backoff) -> None:
         self.name = settings.name
         self._endpoint = Endpoint(settings)
         self._backoff = backoff
@@ -129,19 +132,19 @@ class ServiceModel:
                 return await self._endpoint.attempt(request, key, emit)
             except ModelError as error:
                 kind, retry_after, problem = error.kind, error.retry_after, self._problem(error)
-                status = getattr(error, "status_code", None)
-            if kind in _PASSING and tries < self._patience(kind, retry_after):
+                status = error.status_code if isinstance(error, ProviderError) else None
+            if kind in _TRANSIENT and tries < self._most_retries(kind, retry_after):
                 delay = self._backoff.delay(tries, retry_after)
                 emit(Retrying(f"{problem} Trying again in {delay:.1f} s."))
                 await self._backoff.sleep(delay)
                 tries += 1
-            elif kind in _OF_THE_KEY and len(keys) > 1:
+            elif kind in _KEY_FAILURES and len(keys) > 1:
                 keys, tries = keys[1:], 0
                 self._keys.sort(key=lambda other: other == key)
                 emit(Retrying(f"{problem} Changing from {key.variable} to {keys[0].variable}."))
             else:
-                # The cause tells hooks the status. It is made anew, as the first may quote the key.
-                cause = ServiceError(status, problem) if status else None
+                # Hooks read the status from the cause. The original one may quote the key.
+                cause = ProviderError(status, problem) if status else None
                 raise ModelError(
                     kind, f"{problem} {self._advice(kind, key)}", retry_after
                 ) from cause
@@ -149,9 +152,9 @@ class ServiceModel:
     async def close(self) -> None:
         await self._endpoint.close()
 
-    def _patience(self, kind: Failure, retry_after: float | None) -> int:
-        """One more try is enough for a stopped local server, or a wait far past the cap."""
-        stopped = kind == "unreachable" and is_loopback(self._endpoint.settings.service.base_url)
+    def _most_retries(self, kind: Failure, retry_after: float | None) -> int:
+        """Only one for a local server that is not running, or a Retry-After far past the cap."""
+        stopped = kind == "unreachable" and is_loopback(self._endpoint.settings.spec.base_url)
         hopeless = stopped or (retry_after or 0) > 2 * self._backoff.longest
         return len(self._backoff.delays[:1] if hopeless else self._backoff.delays)
 
@@ -160,26 +163,26 @@ class ServiceModel:
         for key in self._keys:
             said = said.replace(key.value, REDACTED) if key.value else said
         detail = f": {shorten(said).rstrip('.')}" if said else ""
-        return f"{self.name} {_WORDS[error.kind][0]}{detail}."
+        return f"{self.name} {_MESSAGES[error.kind][0]}{detail}."
 
-    def _advice(self, kind: Failure, key: Key) -> str:
+    def _advice(self, kind: Failure, key: ApiKey) -> str:
         settings = self._endpoint.settings
-        cloud = settings.service.cloud and f"your cloud sign-in, and the region in {settings.where}"
-        return _WORDS[kind][1].format(
-            address=settings.service.base_url or settings.provider,
+        cloud = settings.spec.cloud and f"your cloud sign-in, and the region in {settings.where}"
+        return _MESSAGES[kind][1].format(
+            address=settings.spec.base_url or settings.provider,
             key=key.variable or cloud or f"that key_env names a key in {settings.where}",
             where=settings.where,
         )
 
 
 class FallbackModel:
-    """The first of several models that answers. Each reply names the one that wrote it."""
+    """Several models, tried in order until one answers. Each reply names the one that wrote it."""
 
     def __init__(self, models: Sequence[Model], backoff: Backoff) -> None:
         self.name = models[0].name
         self._models = models
-        self._rest = backoff.rest
-        self._resting_until: dict[str, float] = {}
+        self._cooldown = backoff.cooldown
+        self._cooling_until: dict[str, float] = {}
 
     @property
     def context_window(self) -> int:
@@ -196,8 +199,8 @@ class FallbackModel:
             except ModelError as error:
                 if error.kind == "overflow":
                     raise
-                if error.kind not in _OF_THE_REQUEST:
-                    self._resting_until[model.name] = time.monotonic() + self._rest
+                if error.kind not in _REQUEST_FAILURES:
+                    self._cooling_until[model.name] = time.monotonic() + self._cooldown
                 errors.append(error)
         first, message = errors[0], "\n".join(map(str, errors))
         raise ModelError(first.kind, message, first.retry_after) from first.__cause__
@@ -208,4 +211,4 @@ class FallbackModel:
 
     def _in_order(self) -> list[Model]:
         now = time.monotonic()
-        return sorted(self._models, key=lambda model: self._resting_until.get(model.name, 0) > now)
+        return sorted(self._models, key=lambda model: self._cooling_until.get(model.name, 0) > now)

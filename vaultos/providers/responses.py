@@ -1,4 +1,4 @@
-"""OpenAI Responses. Nothing is stored at the service, so each request holds the whole history."""
+"""The OpenAI Responses wire format. The provider stores nothing, so each request is complete."""
 
 from collections.abc import Iterator
 
@@ -15,23 +15,23 @@ from vaultos.agent.messages import (
     Usage,
 )
 from vaultos.agent.protocols import Request
-from vaultos.providers.failures import ServiceError
-from vaultos.providers.settings import Settings
-from vaultos.providers.wire import Draft, Ending, OnDelta, data_url
+from vaultos.providers.failures import ProviderError
+from vaultos.providers.settings import ModelSettings
+from vaultos.providers.wire import Ending, OnDelta, RawReply, data_url
 
 PATH = "/responses"
 
 _INCOMPLETE: dict[str, Ending] = {"max_output_tokens": "length", "content_filter": "refusal"}
 
 
-def body(settings: Settings, request: Request) -> Json:
+def body(settings: ModelSettings, request: Request) -> Json:
     result: Json = {"model": settings.id, "stream": True, "store": False}
     if request.max_tokens:
         result["max_output_tokens"] = max(request.max_tokens, 16)
     if settings.effort:
         result["reasoning"] = {"effort": settings.effort}
-    if settings.service.cache_key_field and request.cache_key:
-        result[settings.service.cache_key_field] = request.cache_key
+    if settings.spec.cache_key_field and request.cache_key:
+        result[settings.spec.cache_key_field] = request.cache_key
     if request.tools:
         # Strict mode would make every optional argument a required one.
         result["tools"] = [{"type": "function", **vars(t), "strict": False} for t in request.tools]
@@ -77,7 +77,9 @@ def _item(part: Part, tied: bool) -> Json | None:
     }
 
 
-class _Reader:
+class _StreamReader:
+    """Assembles a reply from streamed events."""
+
     def __init__(self, emit: OnDelta) -> None:
         self._emit = emit
         self._items: list[Json] = []
@@ -96,11 +98,11 @@ class _Reader:
             case "completed" | "incomplete" as status:
                 self._response = {"status": status, **event["response"]}
             case "failed":
-                raise ServiceError(None, event["response"].get("error"))
+                raise ProviderError(None, event["response"].get("error"))
             case "error":
-                raise ServiceError(None, event)
+                raise ProviderError(None, event)
 
-    def finish(self) -> Draft:
+    def finish(self) -> RawReply:
         items = self._items or self._response.get("output") or []
         parts = [part for item in items if (part := _part(item))]
         if self._text and not any(isinstance(part, Text) for part in parts):
@@ -113,11 +115,11 @@ class _Reader:
         if any(piece.get("refusal") for item in items for piece in item.get("content") or []):
             ending = "refusal"
         counts = self._response.get("usage")
-        return Draft(parts, ending, _usage(counts) if counts else None)
+        return RawReply(parts, ending, _usage(counts) if counts else None)
 
 
-def reader(emit: OnDelta) -> _Reader:
-    return _Reader(emit)
+def reader(emit: OnDelta) -> _StreamReader:
+    return _StreamReader(emit)
 
 
 def _part(item: Json) -> Part | None:

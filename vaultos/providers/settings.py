@@ -1,4 +1,4 @@
-"""A model's name, its service's row and config.toml, read into all that is needed to call it."""
+"""A model's settings, from its name, its provider's built-in spec and config.toml."""
 
 import difflib
 import ipaddress
@@ -66,51 +66,54 @@ class ProviderTable(ModelTable):
 
 
 @dataclass(frozen=True)
-class Key:
+class ApiKey:
+    """A key, and the variable that it came from."""
+
     variable: str = ""
     value: str = field(default="", repr=False)
 
 
-# The services known by name. One that speaks a known format is a row here, and no more.
-
-
 @dataclass(frozen=True)
-class Service:
+class ProviderSpec:
+    """Where a provider is, which wire format it speaks, and how it deviates from that."""
+
     base_url: str = ""  # empty if each account has its own
     key_env: tuple[str, ...] = ()
     api: Api = "chat"
     context_window: int = 32_768
     suggestion: str = ""  # the model that `init` offers
-    seller: str = ""  # its name in the price list
+    price_list_name: str = ""  # its id in genai-prices
     local: bool = False
     cloud: Literal["", "bedrock", "vertex"] = ""  # signs in with that cloud's own credentials
 
-    # Where Chat Completions services differ.
+    # Where Chat Completions providers differ.
     limit_field: str = "max_tokens"
     cache_key_field: str = ""
     asks_for_usage: bool = True
     short_call_ids: bool = False  # nine letters or digits
     answers_tools_first: bool = False  # a user's message may not follow a tool's
     needs_reasoning: bool = False  # on every earlier call, if only an empty one
-    needs_signature: bool = False  # likewise
+    needs_signature: bool = False  # a thought signature, on every earlier call
     marks_claude_cache: bool = False
 
 
 @dataclass(frozen=True)
-class Settings:
+class ModelSettings:
+    """All that is needed to call one model."""
+
     provider: str
     id: str
-    service: Service
-    keys: tuple[Key, ...]  # one empty key if the service needs none
+    spec: ProviderSpec
+    keys: tuple[ApiKey, ...]  # one empty key if the provider needs none
     context_window: int
     max_tokens: int | None
     effort: str
     price: Price | ListPrice | None
     images: bool
-    timeout: float  # seconds of silence
+    timeout: float  # seconds without an event
     region: str
     project: str
-    where: str  # the table to edit
+    where: str  # its table in config.toml, for messages
 
     @property
     def name(self) -> str:
@@ -118,6 +121,7 @@ class Settings:
 
 
 def split_name(name: str) -> tuple[str, str]:
+    """The provider, in lower case, and the model's id."""
     provider, _, model_id = (part.strip() for part in name.partition("/"))
     if not provider or not model_id:
         raise ConfigError(
@@ -131,7 +135,8 @@ def configured_providers(config: Config) -> dict[str, Fields]:
     return {name.lower(): table for name, table in config.settings.tables("providers").items()}
 
 
-def read_settings(config: Config, name: str, other_providers: Iterable[str] = ()) -> Settings:
+def read_settings(config: Config, name: str, other_providers: Iterable[str] = ()) -> ModelSettings:
+    """The settings of the model provider/id. `other_providers` are only named in errors."""
     provider, model_id = split_name(name)
     tables = configured_providers(config)
     if provider not in tables and provider not in SERVICES:
@@ -145,20 +150,20 @@ def read_settings(config: Config, name: str, other_providers: Iterable[str] = ()
     table = _read_table(
         tables.get(provider) or Fields({}, f"{config.path} [providers.{provider}]"), model_id
     )
-    service = _read_service(table, SERVICES.get(provider, Service()))
-    price: Price | ListPrice | None = table.prices.price(service.api) if table.prices else None
-    # A server here that wants a key, or bears a paid service's name, may well be a proxy for one.
-    on_this_machine = is_loopback(service.base_url) and not (service.key_env or service.seller)
-    if price is None and (service.local or on_this_machine):
+    spec = _read_spec(table, SERVICES.get(provider, ProviderSpec()))
+    price: Price | ListPrice | None = table.prices.price(spec.api) if table.prices else None
+    # A server here that wants a key, or bears a paid provider's name, may well be a proxy for one.
+    on_this_machine = is_loopback(spec.base_url) and not (spec.key_env or spec.price_list_name)
+    if price is None and (spec.local or on_this_machine):
         price = FREE
-    elif price is None and service.seller:
-        price = ListPrice(service.seller, model_id)
-    return Settings(
+    elif price is None and spec.price_list_name:
+        price = ListPrice(spec.price_list_name, model_id)
+    return ModelSettings(
         provider=provider,
         id=model_id,
-        service=service,
-        keys=_read_keys(config, provider, service),
-        context_window=table.context_window or service.context_window,
+        spec=spec,
+        keys=_read_keys(config, provider, spec),
+        context_window=table.context_window or spec.context_window,
         max_tokens=table.max_tokens,
         effort=table.effort.lower(),
         price=price,
@@ -203,7 +208,7 @@ def _refuse_misspellings(table: Fields) -> None:
             raise ConfigError(f"{table.where}: '{key}' is not a setting. Did you mean '{near[0]}'?")
 
 
-def _read_service(table: ProviderTable, row: Service) -> Service:
+def _read_spec(table: ProviderTable, row: ProviderSpec) -> ProviderSpec:
     """The built-in row, overridden by the table."""
     url = (table.base_url or row.base_url).rstrip("/")
     if not url and not row.cloud:
@@ -215,7 +220,7 @@ def _read_service(table: ProviderTable, row: Service) -> Service:
         )
     key_env = table.key_env
     if key_env is None:
-        # A service's key is for that service. Another address gets it only when asked by name.
+        # A provider's key is for that provider. Another address gets it only when asked by name.
         moved = row.base_url and urlsplit(url)[:2] != urlsplit(row.base_url)[:2]
         key_env = [] if moved else list(row.key_env)
     if not all(_VARIABLE.fullmatch(name) for name in key_env):
@@ -240,101 +245,106 @@ def _is_web_address(url: str) -> bool:
         return False
 
 
-def _read_keys(config: Config, provider: str, service: Service) -> tuple[Key, ...]:
-    keys = tuple(Key(name, value) for name in service.key_env if (value := config.secret(name)))
-    if service.key_env and not keys:
+def _read_keys(config: Config, provider: str, spec: ProviderSpec) -> tuple[ApiKey, ...]:
+    keys = tuple(ApiKey(name, value) for name in spec.key_env if (value := config.secret(name)))
+    if spec.key_env and not keys:
         raise ConfigError(
-            f"The provider '{provider}' needs a key. Set {service.key_env[0]} in the environment, "
-            f"or add the line {service.key_env[0]}=your-key to {config.env_path}."
+            f"The provider '{provider}' needs a key. Set {spec.key_env[0]} in the environment, "
+            f"or add the line {spec.key_env[0]}=your-key to {config.env_path}."
         )
     for key in keys:
         if not all("!" <= character <= "~" for character in key.value):
             raise ConfigError(
                 f"{key.variable} holds a space or a character that no key has. Copy the key again."
             )
-    return keys or (Key(),)
+    return keys or (ApiKey(),)
 
 
+# The providers known by name. Adding one that speaks a known wire format takes only a row here.
 SERVICES = {
-    "anthropic": Service(
+    "anthropic": ProviderSpec(
         "https://api.anthropic.com",
         ("ANTHROPIC_API_KEY",),
         api="anthropic",
         context_window=200_000,
         suggestion="claude-sonnet-5-6",
-        seller="anthropic",
+        price_list_name="anthropic",
     ),
-    "openai": Service(
+    "openai": ProviderSpec(
         "https://api.openai.com/v1",
         ("OPENAI_API_KEY",),
         api="responses",
         context_window=128_000,
         suggestion="gpt-6.2-sol",
-        seller="openai",
+        price_list_name="openai",
         limit_field="max_completion_tokens",
         cache_key_field="prompt_cache_key",
     ),
-    "openrouter": Service(
+    "openrouter": ProviderSpec(
         "https://openrouter.ai/api/v1",
         ("OPENROUTER_API_KEY",),
         context_window=128_000,
         suggestion="openrouter/auto",
-        seller="openrouter",
+        price_list_name="openrouter",
         marks_claude_cache=True,
     ),
-    "gemini": Service(
+    "gemini": ProviderSpec(
         "https://generativelanguage.googleapis.com/v1beta/openai",
         ("GEMINI_API_KEY",),
         context_window=200_000,
         suggestion="gemini-flash-latest",
-        seller="google",
+        price_list_name="google",
         needs_signature=True,
     ),
-    "groq": Service(
+    "groq": ProviderSpec(
         "https://api.groq.com/openai/v1",
         ("GROQ_API_KEY",),
         context_window=128_000,
         suggestion="openai/gpt-oss-120b",
-        seller="groq",
+        price_list_name="groq",
         limit_field="max_completion_tokens",
     ),
-    "deepseek": Service(
+    "deepseek": ProviderSpec(
         "https://api.deepseek.com",
         ("DEEPSEEK_API_KEY",),
         context_window=128_000,
         suggestion="deepseek-v4-pro",
-        seller="deepseek",
+        price_list_name="deepseek",
         needs_reasoning=True,
     ),
-    "mistral": Service(
+    "mistral": ProviderSpec(
         "https://api.mistral.ai/v1",
         ("MISTRAL_API_KEY",),
         context_window=128_000,
         suggestion="mistral-large-latest",
-        seller="mistral",
+        price_list_name="mistral",
         asks_for_usage=False,
         short_call_ids=True,
         answers_tools_first=True,
     ),
-    "xai": Service(
+    "xai": ProviderSpec(
         "https://api.x.ai/v1",
         ("XAI_API_KEY",),
         context_window=128_000,
         suggestion="grok-4.7",
-        seller="x-ai",
+        price_list_name="x-ai",
     ),
-    "azure": Service(
+    "azure": ProviderSpec(
         key_env=("AZURE_OPENAI_API_KEY",),
-        seller="azure",
+        price_list_name="azure",
         api="responses",
         context_window=128_000,
         limit_field="max_completion_tokens",
     ),
-    "bedrock": Service(api="anthropic", context_window=200_000, seller="aws", cloud="bedrock"),
-    "vertex": Service(api="anthropic", context_window=200_000, seller="google", cloud="vertex"),
+    "bedrock": ProviderSpec(
+        api="anthropic", context_window=200_000, price_list_name="aws", cloud="bedrock"
+    ),
+    "vertex": ProviderSpec(
+        api="anthropic", context_window=200_000, price_list_name="google", cloud="vertex"
+    ),
     # These two may drop the start of a long prompt in silence. The next two say when it overflows.
-    "ollama": Service("http://127.0.0.1:11434/v1", context_window=8192, local=True),
-    "lmstudio": Service("http://127.0.0.1:1234/v1", context_window=8192, local=True),
-    "llamacpp": Service("http://127.0.0.1:8080/v1", context_window=16_384, local=True),
-    "vllm": Service("http://127.0.0.1:8000/v1", context_window=16_384, local=True),
+    "ollama": ProviderSpec("http://127.0.0.1:11434/v1", context_window=8192, local=True),
+    "lmstudio": ProviderSpec("http://127.0.0.1:1234/v1", context_window=8192, local=True),
+    "llamacpp": ProviderSpec("http://127.0.0.1:8080/v1", context_window=16_384, local=True),
+    "vllm": ProviderSpec("http://127.0.0.1:8000/v1", context_window=16_384, local=True),
 }

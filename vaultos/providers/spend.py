@@ -1,4 +1,4 @@
-"""What tokens cost, and what each profile has used: a file a day on the device, a line a reply."""
+"""The prices of tokens, and the record of what each profile has spent."""
 
 import importlib
 import json
@@ -17,19 +17,22 @@ from vaultos.config.folders import make_private_folder
 
 
 @dataclass
-class _Day:
-    """A day's file as far as it has been read."""
+class _DayTotals:
+    """The sums of a day's file, up to the `size` that has been read."""
 
     size: int = 0
     sums: dict[tuple[str, str, bool], Usage] = field(default_factory=dict)  # profile, model, priced
 
 
 class Spend:
-    """Any number of processes may record and read at once. A day is a date, or its ISO text."""
+    """The usage of every reply, on the device: a file for each day, and a line for each reply.
+
+    Any number of processes may record and read at once. A day is a date, or its ISO text.
+    """
 
     def __init__(self, config: Config, vault_root: Path) -> None:
         self._folder = config.data_folder(vault_root) / "spend"
-        self._days: dict[str, _Day] = {}
+        self._days: dict[str, _DayTotals] = {}
         self._reading = Lock()
 
     def record(self, profile: str, model: str, usage: Usage, day: date | str) -> None:
@@ -42,7 +45,7 @@ class Spend:
                 file.write(line.encode())
 
     def total(self, day: date | str, profile: str | None = None) -> Usage:
-        """Its cost is None if any reply's was unknown."""
+        """The day's usage. Its cost is None if any reply's was unknown."""
         return sum(self.by_model(day, profile).values(), Usage())
 
     def known_cost(self, day: date | str, profile: str | None = None) -> float:
@@ -61,16 +64,16 @@ class Spend:
     def _sums(self, day: date | str, profile: str | None) -> list[tuple[str, Usage]]:
         path = self._path(day)
         with self._reading:
-            state = self._days.setdefault(path.name, _Day())
+            state = self._days.setdefault(path.name, _DayTotals())
             size = path.stat().st_size if path.exists() else 0
             if size < state.size:
-                state = self._days[path.name] = _Day()
+                state = self._days[path.name] = _DayTotals()
             if size > state.size:
-                self._read_on(path, state)
+                self._read_new_lines(path, state)
             sums = list(state.sums.items())
         return [(model, usage) for (who, model, _), usage in sums if profile in (None, who)]
 
-    def _read_on(self, path: Path, state: _Day) -> None:
+    def _read_new_lines(self, path: Path, state: _DayTotals) -> None:
         with FileLock(self._folder / ".lock", mode=0o600), path.open("rb") as file:
             file.seek(state.size)
             data = file.read()
@@ -84,7 +87,7 @@ class Spend:
 
 @dataclass(frozen=True)
 class Price:
-    """For a million tokens."""
+    """A model's prices, in dollars for a million tokens."""
 
     input: float
     output: float
@@ -103,9 +106,9 @@ class Price:
 
 @dataclass(frozen=True)
 class ListPrice:
-    """From the copy of the list that is installed. Nothing is fetched."""
+    """A model's price in the installed copy of genai-prices. Nothing is fetched."""
 
-    seller: str
+    price_list_name: str
     model_id: str
 
     def load(self) -> None:
@@ -121,7 +124,7 @@ class ListPrice:
             cache_write_tokens=usage.cache_write_tokens,
         )
         try:
-            found = genai_prices.calc_price(counts, self.model_id, provider_id=self.seller)
+            found = genai_prices.calc_price(counts, self.model_id, provider_id=self.price_list_name)
         except (LookupError, ValueError):  # not listed, or counts that do not add up
             return None
         return float(found.total_price) or None  # the list has entries with no prices

@@ -1,4 +1,4 @@
-"""What the three wire formats have in common, and making any history fit for any service."""
+"""What the three wire formats share, and repairing a history so that any provider accepts it."""
 
 import base64
 import hashlib
@@ -24,7 +24,7 @@ from vaultos.agent.messages import (
     UserMessage,
 )
 from vaultos.agent.protocols import Request
-from vaultos.providers.settings import Settings
+from vaultos.providers.settings import ModelSettings
 
 Delta = TextDelta | ReasoningDelta
 OnDelta = Callable[[Delta], None]
@@ -37,43 +37,45 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A reply as it came, before it is judged."""
+class RawReply:
+    """A reply as the provider sent it, which may be incomplete or empty."""
 
     parts: list[Part]
     ending: Ending
-    usage: Usage | None  # with a cost only if the service named one
+    usage: Usage | None  # with a cost only if the provider named one
 
 
-class Reader(Protocol):
+class StreamReader(Protocol):
+    """Assembles a reply from the events of its stream."""
+
     def feed(self, event: Json) -> None: ...
 
-    def finish(self) -> Draft: ...
+    def finish(self) -> RawReply: ...
 
 
-class Wire(Protocol):
-    """Each format is a module with these names."""
+class WireFormat(Protocol):
+    """A wire format. Each is a module with these names."""
 
     PATH: str
 
-    def body(self, settings: Settings, request: Request) -> Json:
-        """`request` holds sendable messages, and the reply's limit if one is to be sent."""
+    def body(self, settings: ModelSettings, request: Request) -> Json:
+        """The request's JSON. Its messages have been through `prepare_history`."""
 
-    def reader(self, emit: OnDelta) -> Reader: ...
-
-
-# Any history, made fit for any service. A message's form depends only on those before it.
+    def reader(self, emit: OnDelta) -> StreamReader: ...
 
 
 @dataclass
-class Refused:
-    """What a service has refused. It stays out of later requests, so that they share a prefix."""
+class Rejections:
+    """The reasoning and images that a provider has rejected.
+
+    They stay out of all later requests, so that those share a prefix for the cache.
+    """
 
     signatures: set[str] = field(default_factory=set)
     images: set[tuple[str, int]] = field(default_factory=set)  # path and size
 
     def add_signatures(self, messages: Sequence[Message], model: str) -> bool:
-        """True if any is new."""
+        """Add the signed reasoning of that model's messages. True if any is new."""
         before = len(self.signatures)
         for message in messages:
             if isinstance(message, AssistantMessage) and message.model == model:
@@ -88,16 +90,23 @@ class Refused:
         return len(self.images) > before
 
 
-def sendable(messages: Sequence[Message], settings: Settings, refused: Refused) -> list[Message]:
-    id_form = _SHORT_ID if settings.service.short_call_ids else _ID
+def prepare_history(
+    messages: Sequence[Message], settings: ModelSettings, rejections: Rejections
+) -> list[Message]:
+    """The messages as this model's provider accepts them.
+
+    Other models' reasoning, results without a call and images that it cannot take are left out, and
+    call ids are made valid. A message's form depends only on those before it, so the cache holds.
+    """
+    id_form = _SHORT_ID if settings.spec.short_call_ids else _ID
     result: list[Message] = []
     used: set[str] = set()
     waiting: list[tuple[str, str]] = []  # each open call's id, as recorded and as sent
     for message in messages:
         if isinstance(message, AssistantMessage):
             signed = message.model == settings.name
-            if signed and refused.signatures:
-                signed = refused.signatures.isdisjoint(_signatures(message))
+            if signed and rejections.signatures:
+                signed = rejections.signatures.isdisjoint(_signatures(message))
             parts, waiting = _parts(message, signed), []
             for index, part in enumerate(parts):
                 if isinstance(part, ToolCall):
@@ -115,7 +124,7 @@ def sendable(messages: Sequence[Message], settings: Settings, refused: Refused) 
             waiting.remove(pair)
             if pair[1] != message.call_id:
                 message = replace(message, call_id=pair[1])
-        result.append(_with_content(message, settings, refused))
+        result.append(_with_content(message, settings, rejections))
     return result
 
 
@@ -127,7 +136,7 @@ def well_formed(text: str) -> str:
 
 
 def parse_arguments(text: str) -> Json | None:
-    """None unless it is a JSON object that can be sent again, which NaN and 1e999 cannot."""
+    """A call's arguments, if they are a JSON object that can be sent again: no NaN or 1e999."""
 
     def finite(number: str) -> float:
         if not math.isfinite(float(number)):
@@ -141,12 +150,12 @@ def parse_arguments(text: str) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
-def encoded(image: Image) -> str:
+def to_base64(image: Image) -> str:
     return base64.b64encode(image.content).decode()
 
 
 def data_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{encoded(image)}"
+    return f"data:{image.media_type};base64,{to_base64(image)}"
 
 
 def _signatures(message: AssistantMessage) -> list[str]:
@@ -163,7 +172,7 @@ def _parts(message: AssistantMessage, signed: bool) -> list[Part]:
             for part in parts
             if not isinstance(part, Reasoning)
         ]
-    # Services refuse reasoning that led to nothing.
+    # Providers refuse reasoning that led to nothing.
     return parts if any(not isinstance(part, Reasoning) for part in parts) else []
 
 
@@ -180,7 +189,7 @@ def _call(call: ToolCall, id_form: re.Pattern[str], used: set[str]) -> ToolCall:
 
 
 def _with_content(
-    message: UserMessage | ToolResult, settings: Settings, refused: Refused
+    message: UserMessage | ToolResult, settings: ModelSettings, rejections: Rejections
 ) -> Message:
     shown = [
         image
@@ -188,7 +197,7 @@ def _with_content(
         if settings.images
         and image.content
         and image.media_type in _IMAGE_TYPES
-        and (image.path, len(image.content)) not in refused.images
+        and (image.path, len(image.content)) not in rejections.images
     ]
     if len(shown) < len(message.images):
         left_out = [f"[Image not shown: {i.path}]" for i in message.images if i not in shown]

@@ -14,7 +14,7 @@ def is_enabled(config: Config) -> bool:
 
 
 async def transcribe(config: Config, name: str, audio: bytes) -> str:
-    """The words, as plain text; empty if none were heard. Every failure is a VaultosError."""
+    """The recording's words; empty if none were heard. Every failure is a VaultosError."""
     # Late, because every capture imports this package, and httpx2 is slow to import.
     from vaultos.speech import remote, whisper
     from vaultos.speech.settings import TranscriptionSettings

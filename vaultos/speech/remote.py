@@ -1,4 +1,4 @@
-"""Endpoints that speak OpenAI's /audio/transcriptions and /audio/speech."""
+"""Transcription and synthesis by a server with OpenAI's /audio routes."""
 
 from pathlib import PurePosixPath
 from typing import Any

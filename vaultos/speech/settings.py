@@ -20,9 +20,13 @@ class SpeechSettings(Table):
 
 
 class TranscriptionSettings(SpeechSettings):
+    """The [speech] table."""
+
     language: str = ""
 
 
 class SynthesisSettings(SpeechSettings):
+    """The [speech.output] table."""
+
     voice: str = ""
     speed: float = Field(1.0, ge=0.25)

@@ -32,7 +32,7 @@ def speaking_settings(config: Config) -> SynthesisSettings:
 
 
 async def speak(config: Config, text: str) -> Audio:
-    """`text` is plain words. Every failure is a VaultosError."""
+    """Say plain text, without secrets. Every failure is a VaultosError."""
     settings, text = speaking_settings(config), " ".join(config.redact(text).split())
     if not any(map(str.isalnum, text)) or len(text) > MAX_CHARACTERS:
         raise UsageError(f"Give some words to say, in {MAX_CHARACTERS:,} characters at most.")

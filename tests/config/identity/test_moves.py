@@ -12,7 +12,7 @@ from tests.index.service.helpers import without_a_model
 from tests.steps import at_step
 from tests.vault.drive import Drive
 from vaultos.cli.app import run
-from vaultos.doctor.checks import Patient
+from vaultos.doctor.checks import Setup
 from vaultos.doctor.device import folders
 from vaultos.index.service import control
 from vaultos.vault.edits.move import move
@@ -285,7 +285,7 @@ def test_a_backup_that_cannot_be_proven_is_adopted(make_vault, config, command, 
 
 
 def advice(vault):
-    found = folders(Patient(vault.root, False, Path(tempfile.mkdtemp(dir=vault.root.parent))))
+    found = folders(Setup(vault.root, False, Path(tempfile.mkdtemp(dir=vault.root.parent))))
     return " ".join(finding.fix for finding in found)
 
 
