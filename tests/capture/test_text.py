@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from vaultos.capture.entries import Entry, Piece
-from vaultos.capture.items import body_of, item_of, occurrences, safe
-from vaultos.capture.rules import Place
+from vaultos.capture.entries import CaptureRecord, MessageRecord
+from vaultos.capture.items import body_of, escape_text, item_of, occurrences
+from vaultos.capture.rules import Destination
 from vaultos.gateway.messages import Chat, Incoming
 from vaultos.vault.edits.checks import defuse
 from vaultos.vault.syntax.note import Note
@@ -50,8 +50,8 @@ def test_any_text_stays_inside_its_item(phone, forwarded, stamped):
     @given(TEXTS)
     def check(text):
         message = Incoming("1", "me", Chat("me"), f"{text}word", forwarded=forwarded)
-        entry = Entry("key", "phone", "me", "", "", {"1": Piece(body_of(message))})
-        item = item_of(vault, entry, Place("Day.md", "", True), message.time)
+        entry = CaptureRecord("key", "phone", "me", "", "", {"1": MessageRecord(body_of(message))})
+        item = item_of(vault, entry, Destination("Day.md", "", True), message.time)
         note = Note("Day.md", BEFORE + item + AFTER)
 
         assert note.properties == {"kind": "day"}
@@ -86,9 +86,9 @@ def test_any_text_stays_inside_its_item(phone, forwarded, stamped):
     ],
 )
 def test_the_persons_own_markdown_stays_as_typed(text):
-    assert safe(text) == text
+    assert escape_text(text) == text
 
 
 def test_nothing_is_left_for_a_plugin_to_run():
-    text = safe("```dataviewjs\nrun()\n```\n<% run() %> `$= run()` a:: b", outside=True)
+    text = escape_text("```dataviewjs\nrun()\n```\n<% run() %> `$= run()` a:: b", outside=True)
     assert not any(live in text for live in ("```dataviewjs", "<%", " `$=", "::"))

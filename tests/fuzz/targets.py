@@ -20,7 +20,7 @@ from zoneinfo import ZoneInfo
 from tests.fuzz import pieces
 from vaultos.agent import history, messages
 from vaultos.agent.transcript.markup import parse, render
-from vaultos.capture.items import safe
+from vaultos.capture.items import escape_text
 from vaultos.capture.rules import Rules
 from vaultos.errors import VaultosError
 from vaultos.gateway.chat import rendering
@@ -249,7 +249,7 @@ def splitting(text):
 
 @target(*pieces.MARKDOWN)
 def capture_text(text):
-    item = daily.list_item(safe(f"{WORD} {text}", outside=True), "08:15")
+    item = daily.list_item(escape_text(f"{WORD} {text}", outside=True), "08:15")
     note = Note("Day.md", f"## Log\n{item}\n\n## After\n")
     assert [heading.text for heading in note.headings] == ["Log", "After"]
     assert item.count(WORD) == text.count(WORD) + 1

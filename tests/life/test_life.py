@@ -7,8 +7,8 @@ from tests.life.life import Life
 from vaultos.config import Config
 from vaultos.config.identity.records import name_by_path
 from vaultos.config.identity.vaults import Vaults
-from vaultos.memory.forgetting import Forgetting
-from vaultos.memory.provenance import Sources
+from vaultos.memory.forgetting import ForgottenFacts
+from vaultos.memory.provenance import SourceTracker
 from vaultos.vault import origins
 from vaultos.vault.hiding import Hiding
 
@@ -16,9 +16,13 @@ pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("by_keyword")]
 
 STEPS = 50
 FAULTS = {
-    "answers outlive their notes": (Sources, "hidden_in", lambda _, all: [set() for _ in all]),
-    "answers outlive their facts": (Forgetting, "before_the_model", lambda *_: []),
-    "a quoted answer is not followed": (Sources, "_withheld_from", lambda *_: set()),
+    "answers outlive their notes": (
+        SourceTracker,
+        "hidden_in",
+        lambda _, all: [set() for _ in all],
+    ),
+    "answers outlive their facts": (ForgottenFacts, "before_the_model", lambda *_: []),
+    "a quoted answer is not followed": (SourceTracker, "_withheld_from", lambda *_: set()),
     "copies are not hidden": (Hiding, "copies_hidden", lambda *_: False),
     "attachments are not hidden": (Hiding, "_hides_attachment", lambda *_: False),
     "a transcript is known by its path": (origins, "_named_profile", lambda _: ""),

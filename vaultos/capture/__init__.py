@@ -1,4 +1,4 @@
-"""Capture: a message into the vault, without a model, from any platform.
+"""Capture: saving a message from any platform into the vault, without a model.
 
-It stands above the gateway, which calls it through `gateway/kinds.py` with a `Capture` request.
+This package imports the gateway, so the gateway loads it by name, through `gateway/kinds.py`.
 """

@@ -1,4 +1,7 @@
-"""What the device keeps of each capture for a week: to update it, and to offer it back."""
+"""The device's record of each capture, kept for a week to apply edits and to restore it.
+
+The fields of these classes are the keys of the stored JSON.
+"""
 
 import hashlib
 import time
@@ -18,48 +21,52 @@ KEEP_SECONDS = 7 * 24 * 3600
 
 
 @dataclass
-class File:
+class FileRecord:
+    """One attachment of a captured message."""
+
     name: str
     path: str = ""  # in the vault; empty until it is there
-    refused: bool = False  # it will never come
+    refused: bool = False  # the platform will never deliver it
     words: str | None = None  # of a voice message, once they are known
 
 
 @dataclass
-class Piece:
-    """One message. An album's entry has several."""
+class MessageRecord:
+    """One captured message. An album's capture has several."""
 
     body: str = ""
     tags: list[str] = field(default_factory=list)
-    files: dict[str, File] = field(default_factory=dict)
+    files: dict[str, FileRecord] = field(default_factory=dict)
     clips: dict[str, str] = field(default_factory=dict)  # each address, and its note
     redacted: bool = False  # a secret was kept out of a file, a recording's words or a clip
 
 
 @dataclass
-class Written:
-    key: str  # in the journal
+class WrittenItem:
+    """A capture's list item, and where it was written."""
+
+    key: str  # of its write, in the journal
     path: str
     heading: str
     is_daily: bool
     item: str  # with \n for every line end
     tags: list[str]  # those that chose its place
-    twins: int = 0  # equal items above it
+    twins: int = 0  # how many equal items are above it
 
 
 @dataclass
-class Entry:
-    """One list item."""
+class CaptureRecord:
+    """One capture, which is one list item in a note."""
 
     key: str
     gateway: str
     chat: str
     topic: str
     sent: str  # in ISO form
-    pieces: dict[str, Piece] = field(default_factory=dict)
+    pieces: dict[str, MessageRecord] = field(default_factory=dict)
     kept: float = field(default_factory=time.time)
-    written: Written | None = None
-    planned: Written | None = None  # the journal knows whether it was written
+    written: WrittenItem | None = None
+    planned: WrittenItem | None = None  # the journal knows whether it was written
     earlier: list[str] = field(default_factory=list)  # its item, before each update
     revision: int = 0
     is_repeat: bool = False  # an earlier wording may stand elsewhere
@@ -69,7 +76,7 @@ class Entry:
 
     @property
     def id(self) -> str:
-        """For the person, and of its turn in `vaultos history`."""
+        """The id that the person sees, which is also that of its turn in `vaultos history`."""
         return hashlib.sha256(self.key.encode(errors="replace")).hexdigest()[:10]
 
     @property
@@ -77,26 +84,28 @@ class Entry:
         return [tag for piece in self.pieces.values() for tag in piece.tags]
 
     def advance(self) -> None:
-        """What was planned has been written."""
+        """Record that the planned item has been written."""
         if self.written and self.planned and self.written.item != self.planned.item:
             self.earlier.append(self.written.item)
         self.written, self.planned, self.offered = self.planned, None, 0
         self.revision += 1
 
 
-class Entries:
+class CaptureRecords:
+    """The records of recent captures, in the gateways' store."""
+
     def __init__(self, store: Store) -> None:
         self._state = State(store, "captures")
 
-    def get(self, key: str) -> Entry | None:
+    def get(self, key: str) -> CaptureRecord | None:
         values = self._state.get(key)
         return _entry(values) if values else None
 
-    def save(self, entry: Entry) -> None:
+    def save(self, entry: CaptureRecord) -> None:
         self._state.set(entry.key, asdict(entry))
 
-    def recent(self) -> list[Entry]:
-        """In the order sent. Those older than a week are forgotten."""
+    def recent(self) -> list[CaptureRecord]:
+        """The records in the order sent. Those older than a week are deleted on the way."""
         entries = []
         for entry in map(_entry, self._state.all().values()):
             if time.time() - entry.kept > KEEP_SECONDS:
@@ -106,17 +115,20 @@ class Entries:
         return sorted(entries, key=lambda entry: (entry.sent, entry.kept))
 
 
-def _entry(values: dict[str, Any]) -> Entry:
+def _entry(values: dict[str, Any]) -> CaptureRecord:
     for id, piece in values["pieces"].items():
-        files = {name: File(**file) for name, file in piece["files"].items()}
-        values["pieces"][id] = Piece(**{**piece, "files": files})
+        files = {name: FileRecord(**file) for name, file in piece["files"].items()}
+        values["pieces"][id] = MessageRecord(**{**piece, "files": files})
     for name in ("written", "planned"):
-        values[name] = values[name] and Written(**values[name])
-    return Entry(**values)
+        values[name] = values[name] and WrittenItem(**values[name])
+    return CaptureRecord(**values)
 
 
-def recent(journal: Journal, known: Container[str]) -> Iterator[Entry]:
-    """Those of the last week that stand, but for the turns in `known`."""
+def journalled_captures(journal: Journal, known: Container[str]) -> Iterator[CaptureRecord]:
+    """The last week's captures that were not undone, rebuilt from the journal.
+
+    This finds those made by a command or a tool. Turns in `known` have a record, and are skipped.
+    """
     since = time.time() - KEEP_SECONDS
     with open_ledger(journal.file) as ledger:
         for turn, at in ledger.turns():
@@ -126,7 +138,7 @@ def recent(journal: Journal, known: Container[str]) -> Iterator[Entry]:
                     yield from _entries_of_step(turn, step, ledger.changes(step.id))
 
 
-def _entries_of_step(turn: Turn, step: Step, changes: list[Change]) -> Iterator[Entry]:
+def _entries_of_step(turn: Turn, step: Step, changes: list[Change]) -> Iterator[CaptureRecord]:
     path, key = Action.CAPTURE.subject(step.summary), f"journal:{turn.id}:{step.id}"
     for change in (each for each in changes if each.path == path):
         old, new = (_lines(data) for data in (change.before or change.base, change.after))
@@ -138,9 +150,11 @@ def _entries_of_step(turn: Turn, step: Step, changes: list[Change]) -> Iterator[
         item = "\n".join(new[start : next(below, len(new))]).rstrip()
         above = Note(path, "\n".join(new[:start])).headings
         heading = above[-1].text if above else ""
-        written = Written(key, path, heading, True, item, [], new[:start].count(new[start]))
+        written = WrittenItem(key, path, heading, True, item, [], new[:start].count(new[start]))
         sent = datetime.fromtimestamp(step.time, UTC).isoformat()
-        yield Entry(key, turn.origin, "", "", sent, kept=step.time, written=written, turn=turn.id)
+        yield CaptureRecord(
+            key, turn.origin, "", "", sent, kept=step.time, written=written, turn=turn.id
+        )
 
 
 def _lines(data: bytes | None) -> list[str]:

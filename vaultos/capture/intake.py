@@ -1,4 +1,7 @@
-"""One message's way into the vault. Its words take their place first; what is slow follows."""
+"""Captures one message.
+
+Its text is written first. Slow downloads, transcription and clipped pages are added afterwards.
+"""
 
 import asyncio
 import re
@@ -9,8 +12,8 @@ from functools import partial
 
 from vaultos import speech
 from vaultos.capture import items
-from vaultos.capture.entries import Entry, File, Piece
-from vaultos.capture.rules import check_ordinary
+from vaultos.capture.entries import CaptureRecord, FileRecord, MessageRecord
+from vaultos.capture.rules import check_not_agent_file
 from vaultos.capture.writer import Writer
 from vaultos.config import Config
 from vaultos.config.redaction import KEPT_OUT
@@ -29,7 +32,7 @@ from vaultos.vault.settings import local_now, read_settings
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 from vaultos.wiki import sources
 
-QUICK_SECONDS = 5.0  # that the words wait for their files, so as to be written together
+QUICK_SECONDS = 5.0  # the text waits this long for its files, to be written together
 
 MOST_CLIPS = 5  # of one message
 
@@ -37,6 +40,7 @@ _ADDRESS = re.compile(r"https?://(?:[^\s<>()\[\]`\"]|\([^\s()]*\))+", re.IGNOREC
 
 
 async def capture(request: Capture) -> Confirmation:
+    """Save a message, and return the confirmation. It is safe to call again after a crash."""
     hub, message = request.hub, request.message
     if not any(map(str.strip, (message.text, message.subject, message.quoted))):
         if message.edit_of and not message.attachments:
@@ -48,6 +52,8 @@ async def capture(request: Capture) -> Confirmation:
 
 
 class _Intake:
+    """The capture of one message, from its text to its confirmation."""
+
     def __init__(self, request: Capture, writer: Writer) -> None:
         self._request, self._writer, self._config = request, writer, request.hub.config
         sent = request.message
@@ -57,7 +63,7 @@ class _Intake:
         self._is_redacted = sent.redacted or self._message != sent
         self._is_redacted |= any(self._config.secrets.count(each.name) for each in sent.attachments)
         self._id = sent.edit_of or sent.id
-        # By what an edit leaves unchanged, which `ref` is not.
+        # Keyed by position, size and name, since an edit of the message can change `ref`.
         self._attachments = {
             f"{at}:{each.size or len(each.data)}:{self._config.redact(each.name)}": each
             for at, each in enumerate(sent.attachments)
@@ -65,48 +71,50 @@ class _Intake:
         album = f"{request.gateway}:{sent.chat.id}:album:{sent.album}"
         where = (request.gateway, sent.chat.id, sent.chat.topic)
         key, time = album if sent.album else request.original_key, sent.time.astimezone(UTC)
-        self._entry = Entry(key, *where, time.isoformat())
+        self._entry = CaptureRecord(key, *where, time.isoformat())
         self._remarks: list[str] = []
-        self._may_hear_later = False
+        self._may_transcribe_later = False
 
     async def run(self) -> Confirmation:
-        await self._update(self._take_words, write=False)
+        await self._update(self._record_text, write=False)
         if self._request.key in self._entry.done:
             return self._stored_confirmation()
         files = self._entry.pieces[self._id].files
         downloads = {
             id: asyncio.ensure_future(self._request.fetch(attachment))
             for id, attachment in self._attachments.items()
-            if not files[id].path or self._lacks_words(id)
+            if not files[id].path or self._needs_transcription(id)
         }
         try:
             if downloads:
                 await asyncio.wait(downloads.values(), timeout=QUICK_SECONDS)
             quick = [id for id, download in downloads.items() if download.done()]
-            failures = [await self._keep_file(id, downloads[id]) for id in quick]
+            failures = [await self._save_file(id, downloads[id]) for id in quick]
             await self._update()
             self._request.placed()
             for id in downloads:
                 if id not in quick:
-                    failures.append(await self._keep_file(id, downloads[id]))
+                    failures.append(await self._save_file(id, downloads[id]))
                     await self._update()
-                if self._lacks_words(id) and not downloads[id].exception():
+                if self._needs_transcription(id) and not downloads[id].exception():
                     await self._transcribe(id, downloads[id].result())
         finally:
             for download in downloads.values():
                 download.cancel()
         await self._clip()
         if failure := next(filter(None, failures), None):
-            raise VaultosError(f"{failure} {self._rest(self._entry)}")
-        if self._may_hear_later and self._request.can_repeat:
+            raise VaultosError(f"{failure} {self._what_was_kept(self._entry)}")
+        if self._may_transcribe_later and self._request.can_repeat:
             raise Unfinished(paragraphs(self._confirmation(self._entry), "I will try again later."))
         await self._update(self._finish, write=False)
         return self._stored_confirmation()
 
     async def _update(
-        self, change: Callable[[Entry], object] = lambda entry: None, write: bool = True
+        self, change: Callable[[CaptureRecord], object] = lambda entry: None, write: bool = True
     ) -> None:
-        def work() -> Entry:
+        """Apply `change` to the stored record, and with `write` bring the note up to date."""
+
+        def work() -> CaptureRecord:
             with self._writer.opened(self._entry) as entry:
                 change(entry)
                 if write:
@@ -115,29 +123,29 @@ class _Intake:
 
         self._entry = await asyncio.to_thread(work)
 
-    def _take_words(self, entry: Entry) -> None:
+    def _record_text(self, entry: CaptureRecord) -> None:
         if self._request.key in entry.done:
             return
         if self._message.edit_of and not entry.written:  # what it edits is forgotten
             entry.is_repeat = self._writer.journal.applied(self._request.original_key) is not None
-        piece = entry.pieces.setdefault(self._id, Piece())
-        piece.body = items.body_of(self._message, self._is_anothers_mail())
+        piece = entry.pieces.setdefault(self._id, MessageRecord())
+        piece.body = items.body_of(self._message, self._is_mail_from_other())
         piece.tags = items.tags_of(self._message)
         if self._attachments:  # some platforms leave them out of an edit
-            named = {id: File(id.split(":", 2)[2]) for id in self._attachments}
+            named = {id: FileRecord(id.split(":", 2)[2]) for id in self._attachments}
             piece.files = {id: piece.files.get(id, file) for id, file in named.items()}
 
-    def _is_anothers_mail(self) -> bool:
+    def _is_mail_from_other(self) -> bool:
         request = self._request
         if request.settings.text("kind").lower() != "mail":
             return False
         people = People(request.hub.store, request.gateway, request.settings)
         return self._message.sender.lower() != people.owner()
 
-    async def _keep_file(self, id: str, download: "asyncio.Future[bytes]") -> VaultosError | None:
-        """Returns a failure that may pass."""
+    async def _save_file(self, id: str, download: "asyncio.Future[bytes]") -> VaultosError | None:
+        """Save a downloaded attachment. Returns the error, if another attempt may succeed."""
 
-        def attach(data: bytes, entry: Entry) -> None:
+        def attach(data: bytes, entry: CaptureRecord) -> None:
             file, key = entry.pieces[self._id].files[id], f"{self._request.original_key}:file:{id}"
             is_too_long = is_note(file.name) and len(data) > MAX_NOTE_BYTES
             name = file.name + ".txt" * is_too_long
@@ -145,7 +153,7 @@ class _Intake:
             file.path = self._writer.attach(entry, key, name, clean)
             entry.pieces[self._id].redacted |= clean != data
 
-        def refuse(entry: Entry) -> None:
+        def refuse(entry: CaptureRecord) -> None:
             entry.pieces[self._id].files[id].refused = True
 
         try:
@@ -158,13 +166,13 @@ class _Intake:
             return error
         return None
 
-    def _lacks_words(self, id: str) -> bool:
+    def _needs_transcription(self, id: str) -> bool:
         attachment = self._attachments[id]
         is_unknown = self._entry.pieces[self._id].files[id].words is None
         return attachment.kind == "voice" and is_unknown
 
     async def _transcribe(self, id: str, data: bytes) -> None:
-        def note(words: str, entry: Entry) -> None:
+        def note(words: str, entry: CaptureRecord) -> None:
             entry.pieces[self._id].files[id].words = self._config.redact(words)
             entry.pieces[self._id].redacted |= bool(self._config.secrets.count(words))
 
@@ -177,18 +185,22 @@ class _Intake:
                 )
         except VaultosError as error:
             self._remarks.append(f"The recording is kept, but not transcribed. {error}")
-            self._may_hear_later |= not isinstance(error, ConfigError | MissingExtra | Unreadable)
+            self._may_transcribe_later |= not isinstance(
+                error, ConfigError | MissingExtra | Unreadable
+            )
 
     async def _clip(self) -> None:
-        def keep(address: str, page: Page, entry: Entry) -> None:
+        def keep(address: str, page: Page, entry: CaptureRecord) -> None:
             key, piece = f"{self._request.original_key}:clip:{address}", entry.pieces[self._id]
-            planner = partial(plan, vault, self._config, page)
+            planner = partial(_plan_clip, vault, self._config, page)
             piece.clips[address] = self._writer.create(entry, key, planner)
             piece.redacted |= bool(self._config.secrets.count(page.markdown))
 
         vault, piece = self._writer.vault, self._entry.pieces[self._id]
         try:
-            addresses = await asyncio.to_thread(wanted, vault, self._message, piece.tags)
+            addresses = await asyncio.to_thread(
+                _addresses_to_clip, vault, self._message, piece.tags
+            )
         except VaultosError as error:
             self._remarks.append(f"Not clipped. {error}")
             return
@@ -203,19 +215,19 @@ class _Intake:
             except VaultosError as error:
                 self._remarks.append(f"The link is kept, but not clipped. {error}")
 
-    def _finish(self, entry: Entry) -> None:
+    def _finish(self, entry: CaptureRecord) -> None:
         entry.done[self._request.key] = self._confirmation(entry)
 
     def _stored_confirmation(self) -> Confirmation:
         text = self._entry.done[self._request.key]
         return Confirmation(text, is_receipt=text == self._receipt(self._entry))
 
-    def _receipt(self, entry: Entry) -> str:
+    def _receipt(self, entry: CaptureRecord) -> str:
         """The sentence that says where the message was saved."""
         is_update = self._message.edit_of and not entry.is_repeat
         return f"{'Updated' if is_update else 'Saved'} in {self._where()}."
 
-    def _confirmation(self, entry: Entry) -> str:
+    def _confirmation(self, entry: CaptureRecord) -> str:
         key, is_edit = self._request.key, self._message.edit_of
         said = self._receipt(entry)
         if is_edit and entry.written and not f"{entry.written.key}:".startswith(f"{key}:"):
@@ -225,18 +237,18 @@ class _Intake:
         unread = [f"Not saved: {line.strip('()')}." for line in self._message.unread.splitlines()]
         remarks = [*unread, *self._remarks, *dict.fromkeys(self._writer.warnings)]
         if said and not self._has_content(entry):
-            return paragraphs(*remarks, self._rest(entry))
+            return paragraphs(*remarks, self._what_was_kept(entry))
         is_redacted = self._is_redacted or entry.pieces[self._id].redacted
         return paragraphs(said, KEPT_OUT * is_redacted, *remarks)
 
-    def _has_content(self, entry: Entry) -> bool:
-        """Whether more of this message is in the vault than lines that stand for its parts."""
+    def _has_content(self, entry: CaptureRecord) -> bool:
+        """Whether the vault has any of this message, other than placeholder lines."""
         message = self._message
         lines = set(f"{message.subject}\n{message.text}\n{message.quoted}".splitlines())
         has_words = any(map(str.strip, lines - set(message.unread.splitlines())))
         return has_words or any(file.path for file in entry.pieces[self._id].files.values())
 
-    def _rest(self, entry: Entry) -> str:
+    def _what_was_kept(self, entry: CaptureRecord) -> str:
         if self._has_content(entry):
             return f"The rest is in {self._where()}."
         return f"A line in {self._where()} stands for it."
@@ -245,11 +257,11 @@ class _Intake:
         return code(self._entry.written.path) if self._entry.written else "the vault"
 
 
-# A captured link as a note of its own, which holds the page's text. A PDF is kept as it is.
+def _addresses_to_clip(vault: Vault, message: Incoming, tags: list[str]) -> list[str]:
+    """The addresses in a message whose pages are to be saved.
 
-
-def wanted(vault: Vault, message: Incoming, tags: list[str]) -> list[str]:
-    """Fetching tells a site of the person, so another's link needs the person's own #clip."""
+    Fetching tells a site about the person, so somebody else's link needs the person's own #clip.
+    """
     if "clip" in map(paths.fold, tags):
         text = f"{message.subject} {message.text} {message.quoted}"
     elif not message.forwarded and read_settings(vault).flag("capture_clip"):
@@ -260,12 +272,13 @@ def wanted(vault: Vault, message: Incoming, tags: list[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def plan(vault: Vault, config: Config, page: Page) -> Plan:
+def _plan_clip(vault: Vault, config: Config, page: Page) -> Plan:
+    """Plan a note that holds a page's text. A PDF is kept as it is."""
     source = sources.from_page(config, page, f"{local_now(vault):%Y-%m-%d}")
     title = source.title.strip(". ") or "Page"
     name = paths.name_of(attachment_path(vault, title + source.extension))
     path = f"{read_settings(vault).text('capture_clip_folder', 'Clippings')}/{name}"
-    check_ordinary(path)
+    check_not_agent_file(path)
     # Templater runs its commands in a note that has just been made.
     data = source.data.replace(b"<%", b"&#60;%") if paths.is_note(path) else source.data
     return edits.create_file(vault, path, data)

@@ -1,6 +1,6 @@
 """Finds captures that have left the vault, as when sync keeps another device's copy of a note.
 
-That looks just like a deletion by hand, so they are offered back once, and never put back unasked.
+That looks just like a deletion by hand, so they are offered back once and never restored unasked.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from functools import cached_property
 from rapidfuzz import fuzz
 
 from vaultos.capture import items
-from vaultos.capture.entries import Entries, Entry, Written, recent
+from vaultos.capture.entries import CaptureRecord, CaptureRecords, WrittenItem, journalled_captures
 from vaultos.capture.writer import Writer
 from vaultos.errors import NotFound, Unreadable
 from vaultos.gateway.delivery import gateways_of
@@ -35,7 +35,7 @@ LOOK_SECONDS = 60.0
 
 _MOST_SHOWN = 10
 
-_ALIKE = 80  # per cent, for a line to count as the capture reworded
+_REWORDED_PERCENT = 80  # per cent, for a line to count as the capture reworded
 _MARKS = re.compile(
     r"(?:[\s>]|[-*+] |\[.\] )*(?P<stamp>(?:\d{4}-\d\d-\d\d )?\d\d?:\d\d\S*(?: ?[ap]m\b)?)? ?"
 )
@@ -43,21 +43,24 @@ _LABELS = re.compile(r"[#^]\S+|\[\w+::[^\]]*\]")  # what ticking or sorting a ta
 
 
 async def watch(hub: Hub) -> None:
-    """A capture must be missing at two looks in a row: sync may be halfway."""
+    """Check for lost captures every minute, and offer them back.
+
+    A capture must be missing at two checks in a row, because sync may be halfway.
+    """
     seen: object = None
     suspects: set[str] = set()
     while True:
         await asyncio.sleep(LOOK_SECONDS)
         state = await asyncio.to_thread(_state_of_notes, hub)
         if suspects or state != seen:
-            seen, suspects = state, await asyncio.to_thread(_look, hub, suspects)
+            seen, suspects = state, await asyncio.to_thread(_offer_lost, hub, suspects)
 
 
-def standing(writer: Writer) -> list[Entry]:
+def standing(writer: Writer) -> list[CaptureRecord]:
     """The captures that this device has made in the last week, at any door, and not undone."""
     undone = {each.turn.id for each in writer.journal.history() if each.state == "undone"}
     entries = {entry.key: entry for entry in writer.entries.recent() if entry.written}
-    for entry in recent(writer.journal, {entry.id for entry in entries.values()}):
+    for entry in journalled_captures(writer.journal, {entry.id for entry in entries.values()}):
         entries.setdefault(entry.key, entry)
     return sorted(
         (entry for entry in entries.values() if not {entry.id, entry.turn} & undone),
@@ -65,40 +68,40 @@ def standing(writer: Writer) -> list[Entry]:
     )
 
 
-# Whether a capture is still in the vault: as written, reworded or moved.
-
-
 @dataclass(frozen=True)
 class Absence:
     """A capture that is not where it was written."""
 
-    entry: Entry
-    written: Written
+    entry: CaptureRecord
+    written: WrittenItem
     doubt: str = ""  # why it cannot be told whether it is lost; empty if it is
 
 
 def absent(writer: Writer) -> list[Absence]:
+    """The recent captures that are lost, or that may be."""
     return absences(writer.vault, standing(writer))
 
 
-def missing(writer: Writer) -> list[Entry]:
-    """Those that are surely neither in their note, nor reworded, moved or undone."""
+def missing(writer: Writer) -> list[CaptureRecord]:
+    """The captures that are certainly lost: not in their note, reworded, moved or undone."""
     return [each.entry for each in absent(writer) if not each.doubt]
 
 
-def restore(writer: Writer, entries: Sequence[Entry]) -> str:
-    """Returns what to tell the person."""
+def restore(writer: Writer, entries: Sequence[CaptureRecord]) -> str:
+    """Put these captures back, and return what to tell the person."""
     restored = []
-    for blank in entries:
-        with writer.opened(blank) as entry:
-            if entry.written and entry.revision == blank.revision:
+    for known in entries:
+        with writer.opened(known) as entry:
+            if entry.written and entry.revision == known.revision:
                 writer.restore(entry, entry.written)
                 restored.append(entry)
-    return f"Put {len(restored)} back in {_notes(restored)}." if restored else "Put nothing back."
+    return (
+        f"Put {len(restored)} back in {_note_names(restored)}." if restored else "Put nothing back."
+    )
 
 
 def restore_offered(hub: Hub, gateway: str, everything: bool) -> str:
-    """For /restore: what that gateway was offered last, or all that came through it."""
+    """Do /restore: put back what this gateway last offered, or all of its lost captures."""
     writer = Writer(hub.vault, hub.config, hub.store)
     found = [each for each in absent(writer) if each.entry.gateway == gateway]
     if not found:
@@ -114,19 +117,22 @@ def restore_offered(hub: Hub, gateway: str, everything: bool) -> str:
     )
 
 
-def summary(entry: Entry) -> str:
+def summary(entry: CaptureRecord) -> str:
     words = " ".join((entry.written.item if entry.written else "").removeprefix("- ").split())
     return words[:80] + "…" * (len(words) > 80)
 
 
 def _state_of_notes(hub: Hub) -> object:
-    files = {hub.root / each.written.path for each in Entries(hub.store).recent() if each.written}
+    files = {
+        hub.root / each.written.path for each in CaptureRecords(hub.store).recent() if each.written
+    }
     return {
         file: file.exists() and (file.stat().st_mtime_ns, file.stat().st_size) for file in files
     }
 
 
-def _look(hub: Hub, suspects: set[str]) -> set[str]:
+def _offer_lost(hub: Hub, suspects: set[str]) -> set[str]:
+    """Offer back the captures that were `suspects` and are still lost. Returns the new suspects."""
     if not read_settings(hub.vault).flag("capture_watch", True):
         return set()
     writer, by_chat = Writer(hub.vault, hub.config, hub.store), defaultdict(list)
@@ -139,8 +145,10 @@ def _look(hub: Hub, suspects: set[str]) -> set[str]:
     return {entry.key for entry in lost} - suspects
 
 
-def _offer(hub: Hub, writer: Writer, gateway: str, chat: Chat, entries: list[Entry]) -> None:
-    count, notes, now = len(entries), _notes(entries), time.time()
+def _offer(
+    hub: Hub, writer: Writer, gateway: str, chat: Chat, entries: list[CaptureRecord]
+) -> None:
+    count, notes, now = len(entries), _note_names(entries), time.time()
     log.warning("%d captured in %s went missing. See: vaultos capture --lost", count, notes)
     text = paragraphs(
         f"{count} of your captures {'is' if count == 1 else 'are'} no longer in {notes}:",
@@ -152,28 +160,30 @@ def _offer(hub: Hub, writer: Writer, gateway: str, chat: Chat, entries: list[Ent
     if settings and settings.text("kind").lower() != "http":  # which has no chat to tell
         key = f"lost:{entries[0].id}:{entries[0].revision}"
         Outbox(hub.store, gateway).add(chat, text, key, "delivery")
-    for blank in entries:
-        with writer.opened(blank) as entry:
+    for known in entries:
+        with writer.opened(known) as entry:
             entry.offered = now
 
 
-def _notes(entries: Sequence[Entry]) -> str:
+def _note_names(entries: Sequence[CaptureRecord]) -> str:
     return ", ".join(dict.fromkeys(code(each.written.path) for each in entries if each.written))
 
 
 @dataclass(frozen=True)
 class _Line:
+    """A line of a note or a capture, in lower case: its time stamp and the words after it."""
+
     stamp: str
     words: str
 
 
-def absences(vault: Vault, entries: Sequence[Entry]) -> list[Absence]:
-    """Each line in the vault accounts for one capture at most."""
+def absences(vault: Vault, entries: Sequence[CaptureRecord]) -> list[Absence]:
+    """Those of the captures that are lost or in doubt. One line accounts for one capture."""
     by_note = defaultdict(list)
     for entry in entries:
         if entry.written:
             by_note[entry.written.path].append(Absence(entry, entry.written))
-    search, found, unmatched = _Search(vault, entries), [], []
+    search, found, unmatched = _CaptureSearch(vault, entries), [], []
     for path, own in by_note.items():
         try:
             unmatched += search.not_as_written(path, own)
@@ -185,15 +195,18 @@ def absences(vault: Vault, entries: Sequence[Entry]) -> list[Absence]:
     return sorted(found, key=lambda each: (each.entry.sent, each.entry.kept))
 
 
-class _Search:
-    def __init__(self, vault: Vault, entries: Sequence[Entry]) -> None:
+class _CaptureSearch:
+    """Looks for captures in the vault: as written, reworded, or moved to another note."""
+
+    def __init__(self, vault: Vault, entries: Sequence[CaptureRecord]) -> None:
         self._vault = vault
         self._since = min((entry.kept for entry in entries), default=0) - 2
-        self._own = {entry.written.path for entry in entries if entry.written}
-        self._spare: dict[str, list[_Line]] = {}  # by note: the lines that no capture has taken
+        self._capture_notes = {entry.written.path for entry in entries if entry.written}
+        self._unclaimed: dict[str, list[_Line]] = {}  # by note: the lines that no capture has taken
         self._outdated: set[str] = set()  # the keys of those that stand in an earlier wording
 
     def not_as_written(self, path: str, captures: list[Absence]) -> list[Absence]:
+        """Those of a note's captures that it no longer holds word for word."""
         icloud.check_here(self._vault, path)
         try:
             note = self._vault.read(path)
@@ -211,20 +224,22 @@ class _Search:
                 unmatched.append(each)
                 if any(items.occurrences(note, item) for item in each.entry.earlier):
                     self._outdated.add(each.entry.key)
-        self._spare[path] = _lines(note.body)
+        self._unclaimed[path] = _lines(note.body)
         return unmatched
 
     def doubt_about(self, capture: Absence) -> str | None:
-        """None if it is surely there, and empty if it is surely not."""
+        """Why it is unclear whether a capture is lost; empty if it is lost, None if it is there."""
         own, wanted = capture.written.path, _lines(capture.written.item)
         if capture.entry.key in self._outdated or not wanted:
             return ""
-        if found := _take(self._spare[own], wanted, reworded=True):
+        if found := _claim_lines(self._unclaimed[own], wanted, reworded=True):
             is_timed = bool(wanted[0].stamp and found[0].stamp)
             is_same = all(_is_same(*pair, is_timed) for pair in zip(wanted, found, strict=True))
             return None if is_same else "A line in its note is much like it."
         for path in self._changed_notes:
-            if path != own and (found := _take(self._spare[path], wanted, reworded=False)):
+            if path != own and (
+                found := _claim_lines(self._unclaimed[path], wanted, reworded=False)
+            ):
                 # Without its time, it may as well be a habit, or a line of a template.
                 is_moved = wanted[0].stamp and found[0].stamp
                 return None if is_moved else f"The same words are in {path}."
@@ -232,54 +247,61 @@ class _Search:
 
     @cached_property
     def _changed_notes(self) -> list[str]:
-        """Those that one may have been moved to. A sync service's copy is no home for it."""
+        """The notes that a capture may have been moved to. Sync conflict copies do not count."""
         found = []
         for path, info in self._vault.files().items():
             is_own = paths.is_note(path) and not paths.is_within(path, paths.AGENT)
             if is_own and info.mtime_ns >= self._since * 1e9 and not self._is_copy(path):
                 with suppress(NotFound, Unreadable):
-                    if path not in self._spare:
-                        self._spare[path] = _lines(self._vault.read(path).body)
+                    if path not in self._unclaimed:
+                        self._unclaimed[path] = _lines(self._vault.read(path).body)
                     found.append(path)
         return found
 
     def _is_copy(self, path: str) -> bool:
-        """A copy of a note that took captures may share no other line with it."""
+        """Whether the note is a sync conflict copy.
+
+        A copy of a note with captures is told by its name, as the two may share no other line.
+        """
         origins = sync_copies.origins(path)
-        is_named_so = any(o.path in self._own and o.sign > sync_copies.Sign.FAINT for o in origins)
+        is_named_so = any(
+            o.path in self._capture_notes and o.sign > sync_copies.Sign.FAINT for o in origins
+        )
         return is_named_so or bool(sync_copies.original_of(self._vault, path))
 
 
 def _without(note: Note, item: str) -> Note | None:
     found = items.occurrences(note, item)
-    return Note(note.path, items.removed(note, found[0])) if found else None
+    return Note(note.path, items.with_item_removed(note, found[0])) if found else None
 
 
-def _take(spare: list[_Line], wanted: list[_Line], reworded: bool) -> list[_Line]:
+def _claim_lines(unclaimed: list[_Line], wanted: list[_Line], reworded: bool) -> list[_Line]:
     """Remove a match for every wanted line and return them, or remove none."""
-    rest, found = list(spare), []
+    rest, found = list(unclaimed), []
     for line in wanted:
         if not (match := next(_matches(line, rest, reworded), None)):
             return []
         rest.remove(match)
         found.append(match)
-    spare[:] = rest
+    unclaimed[:] = rest
     return found
 
 
 def _matches(old: _Line, lines: list[_Line], reworded: bool) -> Iterator[_Line]:
-    """The best first. A line with another time, or with other numbers, says something else."""
-    timely = [line for line in lines if not line.stamp or not old.stamp or line.stamp == old.stamp]
-    yield from (line for line in timely if line.words == old.words)
-    yield from (line for line in timely if _addition(old, line) is not None and reworded)
-    for line in timely if reworded else ():
-        is_alike = fuzz.ratio(old.words, line.words) >= _ALIKE
+    """The lines that could be `old`, best first. Another time or other numbers rule one out."""
+    same_time = [
+        line for line in lines if not line.stamp or not old.stamp or line.stamp == old.stamp
+    ]
+    yield from (line for line in same_time if line.words == old.words)
+    yield from (line for line in same_time if _addition(old, line) is not None and reworded)
+    for line in same_time if reworded else ():
+        is_alike = fuzz.ratio(old.words, line.words) >= _REWORDED_PERCENT
         if is_alike and re.findall(r"\d+", old.words) == re.findall(r"\d+", line.words):
             yield line
 
 
 def _is_same(old: _Line, new: _Line, is_timed: bool) -> bool:
-    """Whether it has all its words. Only one that has kept its time may have gained others."""
+    """Whether `new` has all the words of `old`. It may have more only if it kept the time."""
     if is_timed:
         remaining = iter(re.findall(r"[^\W_]+", new.words))
         return all(word in remaining for word in re.findall(r"[^\W_]+", old.words))

@@ -1,4 +1,4 @@
-"""Where a capture goes, by Settings.md. A faulty rule is named and passed over."""
+"""Chooses where a capture goes, by the rules in Settings.md."""
 
 import re
 from collections.abc import Sequence
@@ -14,29 +14,33 @@ from vaultos.vault.vault import Vault
 _ROUTE = re.compile(r"#?([^\s#:]+?)\s*(?:->|=>|→|:)\s*(\S.*)")
 
 
-class Place(NamedTuple):
+class Destination(NamedTuple):
+    """The note and the heading that a capture goes under."""
+
     path: str
     heading: str
     is_daily: bool
 
 
 class Rules:
+    """The capture rules of one vault. A faulty rule is skipped, and named in `warnings`."""
+
     def __init__(self, vault: Vault) -> None:
         self._vault, self.settings = vault, read_settings(vault)
         self.warnings: list[str] = []
 
-    def place(self, tags: Sequence[str], when: datetime) -> Place:
-        """By the first rule whose tag the message has, else by `capture_to`."""
+    def place(self, tags: Sequence[str], when: datetime) -> Destination:
+        """The destination of the first rule whose tag the message has, else `capture_to`."""
         routed = [
             target
             for tag, target in self._routes()
             if any(f"{paths.fold(each)}/".startswith(f"{tag}/") for each in tags)
         ]
         for target in routed:
-            if place := self._tried(target, "", when):
+            if place := self._try_place(target, "", when):
                 return place
         heading = self.settings.text("capture_heading")
-        chosen = self._tried(_plain(self.settings.get("capture_to")), heading, when)
+        chosen = self._try_place(_setting_text(self.settings.get("capture_to")), heading, when)
         return chosen or self._place("daily", heading, when)
 
     def _routes(self) -> list[tuple[str, str]]:
@@ -44,9 +48,9 @@ class Rules:
         routes = []
         for rule in value if isinstance(value, list) else [value] if value else []:
             if isinstance(rule, dict):
-                lines = [f"{tag} -> {_plain(target)}" for tag, target in rule.items()]
+                lines = [f"{tag} -> {_setting_text(target)}" for tag, target in rule.items()]
             else:
-                lines = [_plain(rule)]  # empty if YAML took `#tag` for a comment
+                lines = [_setting_text(rule)]  # empty if YAML took `#tag` for a comment
             for line in lines:
                 if found := _ROUTE.fullmatch(line):
                     routes.append((paths.fold(found[1]), found[2]))
@@ -54,18 +58,20 @@ class Rules:
                     self._warn(f"Write each of 'capture_routes' as: todo -> Tasks (not {line!r}).")
         return routes
 
-    def _tried(self, target: str, heading: str, when: datetime) -> Place | None:
+    def _try_place(self, target: str, heading: str, when: datetime) -> Destination | None:
         try:
             return self._place(target, heading, when)
         except VaultosError as error:
             self._warn(f"Captures cannot go to '{target}'. {error}")
             return None
 
-    def _place(self, target: str, heading: str, when: datetime) -> Place:
+    def _place(self, target: str, heading: str, when: datetime) -> Destination:
         name, _, section = target.removeprefix("[[").removesuffix("]]").split("|")[0].partition("#")
         name, heading = name.strip(), section.strip() or heading
         if name.lower() in ("", "daily"):
-            return Place(self._landing(daily.daily_path(self._vault, when)), heading, True)
+            return Destination(
+                self._available_path(daily.daily_path(self._vault, when)), heading, True
+            )
         path = paths.with_md(name)
         try:
             path = self._vault.find(path)
@@ -73,12 +79,12 @@ class Rules:
             path = away.path if paths.is_note(away.path) else path
         except NotFound:
             pass
-        check_ordinary(path)
-        path = self._landing(path)
+        check_not_agent_file(path)
+        path = self._available_path(path)
         exists = self._vault.can_read(path)
-        return Place(path if exists else checks.new_path(self._vault, path), heading, False)
+        return Destination(path if exists else checks.new_path(self._vault, path), heading, False)
 
-    def _landing(self, path: str) -> str:
+    def _available_path(self, path: str) -> str:
         path, warning = icloud.landing(self._vault, path)
         self.warnings += [warning] if warning else []
         return path
@@ -88,15 +94,15 @@ class Rules:
             self.warnings.append(line)
 
 
-def check_ordinary(path: str) -> None:
-    """What others wrote gets forwarded, and must not become the agent's instructions."""
+def check_not_agent_file(path: str) -> None:
+    """Refuse a path among the agent's files, where forwarded text could become instructions."""
     path = paths.clean(path)
     if paths.is_within(path, paths.AGENT) or paths.sets_permissions(path):
         raise ConfigError("That belongs to the agent. Choose one of your own notes.")
 
 
-def _plain(value: object) -> str:
-    """Without quotes, YAML reads [[Note]] as a list in a list."""
+def _setting_text(value: object) -> str:
+    """A setting as text. YAML reads an unquoted [[Note]] as a list in a list."""
     while isinstance(value, list) and value:
         value = value[0]
     return "" if value is None or value == [] else str(value).strip()

@@ -15,7 +15,7 @@ from vaultos.importing.target import Target
 from vaultos.jobs.job import EVERYWHERE, NOWHERE, OWNER
 from vaultos.jobs.schedule import parse_schedule
 from vaultos.profiles.profile import STARTER, prompt_text, without_comment_marks
-from vaultos.skills.catalog import ARCHIVE, NEVER_SKILLS, files_by_skill, parse, slug
+from vaultos.skills.catalog import ARCHIVE, IGNORED_FOLDERS, files_by_skill, parse, slug
 from vaultos.vault import paths
 from vaultos.vault.edits.plan import as_text
 from vaultos.vault.settings import local_now
@@ -173,7 +173,9 @@ def _content(target: Target, path: str) -> str | bytes:
 def _files(root: Path) -> Iterator[str]:
     """A linked folder counts as one file: its SKILL.md if it is a skill."""
     for folder, folders, files in os.walk(root):
-        folders[:] = sorted(name for name in folders if name[0] != "." and name not in NEVER_SKILLS)
+        folders[:] = sorted(
+            name for name in folders if name[0] != "." and name not in IGNORED_FOLDERS
+        )
         links = [name for name in folders if Path(folder, name).is_symlink()]
         linked = [f"{n}/SKILL.md" if Path(folder, n, "SKILL.md").exists() else n for n in links]
         for name in sorted([*files, *linked]):

@@ -1,1 +1,1 @@
-"""What the agent remembers, and how it comes back."""
+"""The agent's memory: saving facts, recalling them, and withholding what was forgotten."""

@@ -1,4 +1,4 @@
-"""Searching past conversations. The index finds them, and only those found are read."""
+"""Searches past conversations. Only the transcripts that the index finds are read."""
 
 import logging
 import re
@@ -50,6 +50,8 @@ class Match:
 
 @dataclass(frozen=True)
 class Matches:
+    """One page of the conversations that a search found."""
+
     found: list[Match]
     has_more: bool
     warnings: list[str]
@@ -58,7 +60,10 @@ class Matches:
 def search_conversations(
     index: Index, home: Vault, request: SearchRequest, view: View = list
 ) -> Matches:
-    """Best first, and jobs' runs last. `view` gives what may be shown of a conversation."""
+    """Find conversations, best first and jobs' runs last.
+
+    `home` holds the transcripts. `view` returns what may be shown of a conversation's entries.
+    """
     if len(request.query) > MAX_QUERY:
         raise UsageError(f"The query is over {MAX_QUERY} characters. Give a few words.")
     if not (re.search(r"[^\s\"?!.,]", request.query) or request.since or request.until):
@@ -74,7 +79,7 @@ def search_conversations(
 
 @contextmanager
 def index_of(home: Vault, vault: Vault, config: Config, index: Index) -> Iterator[Index]:
-    """The vault's, or for transcripts that are kept on the device, one of their own."""
+    """The index for the transcripts in `home`: the vault's, unless they are kept on the device."""
     if home.root == vault.root:
         yield index
     else:
@@ -90,14 +95,14 @@ def _match(home: Vault, hit: Hit, query: str, view: View) -> Iterator[Match]:
         log.warning("%s", error)
         return
     wanted, lines = key_stems(query), said(view(entries))
-    # The index has tested what is withheld too, and a model could spell that out by asking.
+    # The index matched withheld text too, which a model could work out by repeated queries.
     condition = _condition_of(query) if lines != said(entries) else None
     if condition and not holds_for_certain(condition, "\n".join(line.text for line in lines)):
         return
     lines = [line for line in lines if line.text.strip() != WITHHELD]
     passage = "".join(hit.text.split())
     same = (line for line in lines if passage and passage in "".join(line.text.split()))
-    best = min(same, key=lambda line: _is_elsewhere(line, hit), default=None)
+    best = min(same, key=lambda line: _is_other_message(line, hit), default=None)
     shown = hit.snippet
     if not best:
         # What the index found is withheld. Only the words of what is left can make it a match.
@@ -118,6 +123,6 @@ def _condition_of(query: str) -> Condition | None:
     return parse_question(query, False, DOOR.__eq__, lambda tag: False).condition
 
 
-def _is_elsewhere(line: Said, hit: Hit) -> bool:
-    """The same words may have been said more than once."""
+def _is_other_message(line: Said, hit: Hit) -> bool:
+    """Whether the line's speaker or date differs from the hit's, as words can be repeated."""
     return line.speaker != hit.heading or date_in(line.at) not in ("", hit.date)

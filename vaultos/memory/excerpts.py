@@ -1,4 +1,4 @@
-"""The lines that recall attaches: their relevance, their context, and fitting them in a budget."""
+"""Chooses the lines that recall attaches to a message, and fits them into a token budget."""
 
 import math
 import re
@@ -23,55 +23,58 @@ from vaultos.vault.syntax.note import LINE_END, Note
 
 _FACTS_LABEL = "Remembered, oldest first:"  # part of the transcript format
 
-_MOST_SURE = 2  # passages that come whole
+_MOST_WHOLE_PASSAGES = 2  # attached for holding a line that is SURE
 _SHORT_PASSAGE = 200  # bytes; it says little without the rest
-_LEAST_CUT, _LONGEST_LEAD = 20, 60  # tokens
+_SHORTEST_CLIP, _LONGEST_PARENT = 20, 60  # tokens
 _GAP = "…"
-_DECORATION = re.compile(r"^- (?:\d{4}-\d\d-\d\d: )?| \[(?:\[[^\[\]]*\]\]|[^\[\]]*\]\(\S*\))$")
+_DATE_AND_LINK = re.compile(r"^- (?:\d{4}-\d\d-\d\d: )?| \[(?:\[[^\[\]]*\]\]|[^\[\]]*\]\(\S*\))$")
 
 _ITEM = re.compile(r"([ \t>]*)(?:[-*+]|\d{1,9}[.)]) ")
 _TABLE_ROW = re.compile(r"[ \t>]*\|")
 _HEADING = re.compile(r"#{1,6} ")
-_OWN_START = re.compile(r"[ \t]*(?:[-*+|>#]|\d+[.)] |```|[\w -]{1,30}:+ |$)")
+_BLOCK_START = re.compile(r"[ \t]*(?:[-*+|>#]|\d+[.)] |```|[\w -]{1,30}:+ |$)")
 _SENTENCE_END = re.compile(r"[.!?:。！？：|][\"'”’)\]*_ ]*$")
 _FULL_LINE = 40  # characters. A shorter one was ended on purpose.
 _MOST_LINES_BACK = 200
 
-# The confidence that a line needs rises from the first to the second, as bytes are attached.
-# Facts, which have a head start, need the second.
-POSSIBLE, LIKELY, _RISES_OVER = 0.19, 0.305, 2000
+# Confidence that a line answers a message. docs/internals/benchmarks.md has the tuning.
+# The threshold rises from POSSIBLE to LIKELY as bytes are attached. Facts, which get a bonus,
+# always need LIKELY.
+POSSIBLE, LIKELY, _RISE_BYTES = 0.19, 0.305, 2000
 _ON_TOPIC = 0.35  # a best line above this shows that the message is about the notes
-SURE = 0.5  # from here, its passage comes with it
+SURE = 0.5  # from this confidence, a line's whole passage is attached
 
-_WORDS = 0.2  # the weight of shared words, on top of the cosine
-_RANK = 0.3  # and of the search's own order, which is sound where the words match well
-_FACT, _FACT_BY_WORDS = 0.06, 0.12  # a fact is short, and was saved to be used
-_CHANCE = 0.085  # how much closer the best chance match comes with ten times the notes
-_LENGTH = 0.12  # and in a note with ten times the passages
-_FEW = 100  # notes
-_ABOUT_ME, _ABOUT_MINE = 0.11, 0.15
-_SPECIFIC = 2.0  # a message whose words narrow the notes down less than this counts less
-_BESIDE_THE_BEST = 0.35  # the least share of the best line's confidence
-_WITHOUT_VECTORS = 0.5  # the cosine that a line with all of the words is taken to have
-_AT_LEAST = 0.2  # and at least has with vectors, which can miss a name altogether
-_UNSPACED = 1.7  # in Chinese, half of the pairs of characters straddle two words
-_LONGEST_LINE = 500  # bytes, and about half of the room. Of a longer one, a sentence comes.
+_WORD_WEIGHT = 0.2  # the weight of shared words, on top of the cosine
+_RANK_WEIGHT = 0.3  # of the search's own order, which is sound where the words match well
+_FACT_BONUS, _FACT_BONUS_BY_WORDS = 0.06, 0.12  # a fact is short, and was saved to be used
+_VAULT_SIZE_PENALTY = 0.085  # how much closer the best chance match comes with ten times the notes
+_NOTE_LENGTH_PENALTY = 0.12  # the same, in a note with ten times the passages
+_SMALL_VAULT = 100  # notes
+_ME_BONUS, _MINE_BONUS = 0.11, 0.15
+_FULL_SPECIFICITY = 2.0  # a message whose words narrow the notes down less than this counts less
+_LEAST_SHARE_OF_BEST = 0.35  # the least share of the best line's confidence
+_SIMILARITY_BY_WORDS = 0.5  # the cosine that a line with all of the words is taken to have
+_SIMILARITY_FLOOR = 0.2  # the least that such a line gets, as vectors can miss a name
+_UNSPACED_FACTOR = 1.7  # in Chinese, half of the pairs of characters straddle two words
+_LONGEST_LINE = 500  # bytes, and about half of the room. A longer one is cut to a sentence.
 
 _ME = re.compile(
     r"\b(?:i|we|(?:for|to|with|of|about) (?:me|us)|ich|wir|je|nous|yo|ik|я|мы)\b|[我私僕]", re.I
 )
-_ANYONE = re.compile(r"\bhow (?:do|can|should|would) (?:i|we)\b", re.I)  # often just "how to"
+_HOW_TO = re.compile(r"\bhow (?:do|can|should|would) (?:i|we)\b", re.I)  # often just "how to"
 _MINE = re.compile(r"\b(?:my|mine|our|mein\w*|unser\w*|mon|mes|notre|mis|mijn|мо[йяеи])\b", re.I)
 
 
-class _Fact(NamedTuple):
+class _FactRow(NamedTuple):
+    """A recalled fact, as one row of the block of facts."""
+
     when: tuple[str, str, int]  # its date, its file's time, and its place in that file
     path: str
     row: str
 
 
-class _Place(NamedTuple):
-    """Of a row in its file."""
+class _Position(NamedTuple):
+    """Where a row is in its file."""
 
     line: int  # 0 for properties, and in a PDF or a canvas
     passage: int
@@ -80,11 +83,11 @@ class _Place(NamedTuple):
 
 @dataclass
 class _Excerpt:
-    """Of one section of a note."""
+    """The rows that are recalled from one section of a note."""
 
     hit: Hit
     lines: list[str]  # of the note, if it is one
-    rows: dict[_Place, str] = field(default_factory=dict)
+    rows: dict[_Position, str] = field(default_factory=dict)
 
     def context(self) -> Context:
         day = self.hit.date or f"edited {self.hit.modified[:10]}"
@@ -96,19 +99,16 @@ class _Excerpt:
             rows += [*[_GAP] * self._has_gap(last, place), self.rows[place]]
         return Context("recall", "\n".join(rows), label, (self.hit.path,))
 
-    def _has_gap(self, last: _Place, place: _Place) -> bool:
+    def _has_gap(self, last: _Position, place: _Position) -> bool:
         if last.line and last.line < place.line:
             return any(line.strip(" \t|:-") for line in self.lines[last.line : place.line - 1])
         end = last.offset + len(self.rows[last])
         return last.passage != place.passage or place.offset > end + 2
 
 
-# How sure recall is that a line answers a message. See docs/internals/benchmarks.md for its tuning.
-
-
 @dataclass(frozen=True)
-class Line:
-    """A line of a passage, or a sentence of a long line."""
+class ScoredLine:
+    """A line of a passage, or a sentence of a long line, with recall's confidence in it."""
 
     hit: Hit
     start: int  # in the hit's text
@@ -120,41 +120,46 @@ class Line:
         return self.hit.text[self.start : self.end]
 
 
-class Attachment:
-    """`known` is the `wording` of what the model has before it, which is not sent again."""
+class RecallBuilder:
+    """Builds the context that recall attaches to one message, within `room` tokens.
+
+    `known` is the text that the model already has, normalised. None of it is sent again.
+    """
 
     def __init__(self, context: ToolContext, known: str, room: int) -> None:
         self._vault, self._redact = context.vault, context.config.redact
         self._known, self._room = known, room
-        self._facts: list[_Fact] = []
+        self._facts: list[_FactRow] = []
         self._excerpts: dict[tuple[str, str], _Excerpt] = {}
         self._taken: set[str] = set()
         self._notes: dict[str, Note | None] = {}
 
-    def fill(self, remembered: Sequence[Line], written: Sequence[Line]) -> None:
-        """Each kind has a third of the room for itself. The surest lines get the rest."""
+    def fill(self, fact_lines: Sequence[ScoredLine], note_lines: Sequence[ScoredLine]) -> None:
+        """Add lines while they fit. Facts and notes each get a third of the room first, and the
+        most confident of the remaining lines get the rest.
+        """
         third, left = self._room // 3, []
-        for lines in (remembered, list(_with_surroundings(written))):
+        for lines in (fact_lines, list(_with_surroundings(note_lines))):
             floor = self._room - third
             left += [line for line in lines if self._room <= floor or not self._add(line, floor)]
         for line in sorted(left, key=lambda line: -line.confidence):
             self._add(line, 0, may_cut=not (self._facts or self._excerpts))
 
     def contexts(self) -> list[Context]:
-        """The facts, then the notes from the surest down, each with its sections in order."""
+        """The facts, then the notes in order of confidence, each with its sections in order."""
         notes = list(dict.fromkeys(path for path, _ in self._excerpts))
         excerpts = sorted(
             self._excerpts.values(), key=lambda x: (notes.index(x.hit.path), min(x.rows))
         )
         return [*self._fact_block(self._facts), *(excerpt.context() for excerpt in excerpts)]
 
-    def _add(self, line: Line, floor: int, may_cut: bool = False) -> bool:
-        """Whether it has been dealt with, leaving at least `floor` of the room."""
+    def _add(self, line: ScoredLine, floor: int, may_cut: bool = False) -> bool:
+        """Add a line, leaving at least `floor` tokens. False means that it did not fit."""
         add = self._add_facts if facts.is_memory(line.hit.path) else self._add_rows
         return add(line, self._room - floor, may_cut)
 
-    def _add_facts(self, line: Line, room: int, may_cut: bool) -> bool:
-        """A fact comes whole or not at all: half of one can say its opposite."""
+    def _add_facts(self, line: ScoredLine, room: int, may_cut: bool) -> bool:
+        """Add the facts on this line, each whole or not at all: half can mean the opposite."""
         hit, note = line.hit, self._note(line.hit)
         if not note or facts.is_superseded(note):
             return True
@@ -168,7 +173,7 @@ class Attachment:
             row = f"- {text} {link}" if day in link else f"- {day}: {text} {link}"
             if wording(text) in self._taken:
                 continue
-            found = _Fact((day, hit.modified, fact.start), hit.path, row)
+            found = _FactRow((day, hit.modified, fact.start), hit.path, row)
             opening = self._fact_block([] if self._facts else [found._replace(row="")])
             size = tokens.count(f"{row}\n") + sum(tokens.count(x.content) for x in opening)
             if size > room:
@@ -177,7 +182,7 @@ class Attachment:
             self._facts += [found] if self._take(text, size) else []
         return True
 
-    def _add_rows(self, line: Line, room: int, may_cut: bool) -> bool:
+    def _add_rows(self, line: ScoredLine, room: int, may_cut: bool) -> bool:
         hit = line.hit
         key = hit.path, _link(hit)
         note = self._note(hit)
@@ -188,51 +193,57 @@ class Attachment:
         rows = {at: row for at, row in rows.items() if wording(row) not in self._taken}
         if all(map(is_heading, rows.values())):
             return True
-        leading = self._leading_to(rows, excerpt)
+        parents = self._parent_rows(rows, excerpt)
         extra = 0 if key in self._excerpts else tokens.count(excerpt.context().content)
-        extra += sum(tokens.count(f"{row}\n") for row in leading.values())
-        extra += tokens.count(f"{_GAP}\n") * (bool(excerpt.rows) + len(leading))
+        extra += sum(tokens.count(f"{row}\n") for row in parents.values())
+        extra += tokens.count(f"{_GAP}\n") * (bool(excerpt.rows) + len(parents))
         if sum(tokens.count(f"{row}\n") for row in rows.values()) + extra > room:
-            if not (may_cut and room - extra >= _LEAST_CUT and len(rows) == 1):
+            if not (may_cut and room - extra >= _SHORTEST_CLIP and len(rows) == 1):
                 return False
             rows = {at: tokens.clip(row, room - extra - 3) + "…" for at, row in rows.items()}
         new = {at: row for at, row in rows.items() if self._take(row, tokens.count(f"{row}\n"))}
         if new:
             self._room -= extra
-            excerpt.rows |= leading | new
+            excerpt.rows |= parents | new
             self._excerpts[key] = excerpt
         return True
 
-    def _leading_to(self, rows: dict[_Place, str], excerpt: _Excerpt) -> dict[_Place, str]:
-        """They come even if they are known: under another list's opening, an item would lie."""
+    def _parent_rows(self, rows: dict[_Position, str], excerpt: _Excerpt) -> dict[_Position, str]:
+        """The table header, or the list's opening and parent items, that these rows need.
+
+        They are sent even if the model has them, or an item would seem to belong to another list.
+        """
         note, lines = self._note(excerpt.hit), excerpt.lines
-        wanted = {n + 1 for at in rows if at.line for n in leading_to(lines, at.line - 1)}
+        wanted = {n + 1 for at in rows if at.line for n in parent_lines(lines, at.line - 1)}
         found = {}
         for number in wanted - {at.line for at in (*rows, *excerpt.rows)}:
             row = _without_comments(note, lines[number - 1], number) if note else ""
             if row.strip():
-                found[_Place(number, 0, 0)] = tokens.clip(self._redact(row), _LONGEST_LEAD)
+                found[_Position(number, 0, 0)] = tokens.clip(self._redact(row), _LONGEST_PARENT)
         return found
 
     def _take(self, text: str, size: int) -> bool:
-        """Whether it is new. What is known uses up room too, or weaker lines would follow it."""
+        """Spend room on a text, and return whether it is new to the model.
+
+        Known text uses up room too, or weaker lines would be attached in its place.
+        """
         plain = wording(text).strip("-*+… ")
         # A word alone may be known by chance, and two notes may both say "Yes".
-        is_telling = len(key_stems(plain)) > 1
-        self._taken.update([wording(text)] * is_telling)
+        is_distinctive = len(key_stems(plain)) > 1
+        self._taken.update([wording(text)] * is_distinctive)
         self._room -= size
-        return not (plain in self._known and (is_telling or f" {plain} " in self._known))
+        return not (plain in self._known and (is_distinctive or f" {plain} " in self._known))
 
-    def _rows(self, line: Line, lines: list[str]) -> Iterator[tuple[_Place, str]]:
-        """Its lines, each with its place in the note and without comments or secrets."""
+    def _rows(self, line: ScoredLine, lines: list[str]) -> Iterator[tuple[_Position, str]]:
+        """The rows of a line, each with its position, and without comments or secrets."""
         hit, at = line.hit, line.start
         note = self._note(hit)
         for row in line.text.split("\n"):
             number = hit.line + hit.text.count("\n", 0, at)
             whole = "".join(lines[number - 1 : number])
             # A whole line has the same place, whichever way it comes.
-            place = _Place(number if row.strip() in whole else 0, hit.number, at)
-            place = _Place(number, 0, 0) if row.strip() == whole.strip() else place
+            place = _Position(number if row.strip() in whole else 0, hit.number, at)
+            place = _Position(number, 0, 0) if row.strip() == whole.strip() else place
             at += len(row) + 1
             if note and "%%" in note.text and not is_drawing(note):
                 row = _without_comments(note, row, number)
@@ -248,8 +259,8 @@ class Attachment:
         return self._notes[hit.path]
 
     @staticmethod
-    def _fact_block(found: list[_Fact]) -> list[Context]:
-        """One line and one source for each fact."""
+    def _fact_block(found: list[_FactRow]) -> list[Context]:
+        """The facts as one context item, with one line and one source for each."""
         ordered = sorted(found)
         text, sources = "\n".join(fact.row for fact in ordered), tuple(x.path for x in ordered)
         return [Context("recall", text, _FACTS_LABEL, sources)] if found else []
@@ -261,10 +272,10 @@ def is_fact_block(item: Context) -> bool:
 
 
 def recalled_facts(item: Context) -> Iterator[tuple[str, str]]:
-    """The path and the words of each fact in what was attached to a message."""
+    """The path and the text of each fact in an item that recall attached."""
     rows = list(filter(str.strip, item.text.splitlines()))
     if is_fact_block(item):
-        pairs = zip(item.sources, (_DECORATION.sub("", row) for row in rows), strict=False)
+        pairs = zip(item.sources, (_DATE_AND_LINK.sub("", row) for row in rows), strict=False)
         yield from pairs
     else:  # in transcripts of format 1, each note has a block of its own
         yield from ((path, row) for path in item.sources if facts.is_memory(path) for row in rows)
@@ -274,13 +285,18 @@ def _link(hit: Hit) -> str:
     return hit.note_link if hit.heading == hit.title else hit.link
 
 
-def _with_surroundings(lines: Sequence[Line]) -> Iterator[Line]:
-    """Each line, and after it as much of its passage as it needs or has earned."""
+def _with_surroundings(lines: Sequence[ScoredLine]) -> Iterator[ScoredLine]:
+    """Each line, followed by its whole passage if that is short or the line is sure.
+
+    A line that ends in a question mark or a colon is followed by the next line.
+    """
     whole: list[Hit] = []
     for line in lines:
         text = line.hit.text
         yield line
-        is_sure = line.confidence >= SURE and len(whole) < _MOST_SURE and line.hit not in whole
+        is_sure = (
+            line.confidence >= SURE and len(whole) < _MOST_WHOLE_PASSAGES and line.hit not in whole
+        )
         if is_sure or len(text.encode()) <= _SHORT_PASSAGE:
             whole += [line.hit] * is_sure
             yield replace(line, start=0, end=len(text))
@@ -290,7 +306,7 @@ def _with_surroundings(lines: Sequence[Line]) -> Iterator[Line]:
 
 
 def _without_comments(note: Note, row: str, line: int) -> str:
-    """A comment may open before the row, or close after it."""
+    """The row without comments, including those that open before it or close after it."""
     start = note.text.find(row, note.offset_of(min(max(line, 1), note.line_count)))
     end = start + len(row)
     for first, last in reversed(note.comments if start >= 0 else []):
@@ -300,7 +316,7 @@ def _without_comments(note: Note, row: str, line: int) -> str:
 
 
 def whole_sentences(text: str, start: int, end: int) -> tuple[int, int]:
-    """The span of a line, with the lines that its sentences are wrapped onto."""
+    """Widen a line's span to the lines that its sentences are wrapped onto."""
     while start and _wraps(
         text[(before := text.rfind("\n", 0, start - 1) + 1) : start - 1], text[start:]
     ):
@@ -310,8 +326,8 @@ def whole_sentences(text: str, start: int, end: int) -> tuple[int, int]:
     return start, end
 
 
-def leading_to(lines: list[str], at: int) -> list[int]:
-    """For a table's row, its header. For a list's item, its parents and the line that opens it."""
+def parent_lines(lines: list[str], at: int) -> list[int]:
+    """The lines that give one its meaning: a table's header, or a list's opening and parents."""
     back = range(at - 1, max(at - _MOST_LINES_BACK, -1), -1)
     if _TABLE_ROW.match(lines[at]):
         first = next((n for n in back if not _TABLE_ROW.match(lines[n])), back.stop) + 1
@@ -335,73 +351,82 @@ def is_heading(line: str) -> bool:
 
 def _wraps(line: str, rest: str) -> bool:
     is_open = len(line) >= _FULL_LINE and not _SENTENCE_END.search(line[-10:])
-    return is_open and not _OWN_START.match(rest.partition("\n")[0])
+    return is_open and not _BLOCK_START.match(rest.partition("\n")[0])
 
 
-def likely_lines(query: str, results: Results, are_facts: bool, room: int) -> list[Line]:
-    """Those that are worth a model's attention, the surest first. `room` is in tokens."""
+def likely_lines(query: str, results: Results, are_facts: bool, room: int) -> list[ScoredLine]:
+    """The lines that are likely to answer the query, best first. `room` is in tokens."""
     hits = results.hits
     best_score = max((hit.score for hit in hits), default=0)
     trust = max((s.coverage for hit in hits for s in hit.sentences), default=0) ** 2
-    vagueness = 1 - min(results.specificity / _SPECIFIC, 1)
-    prior = _prior(query)
+    vagueness = 1 - min(results.specificity / _FULL_SPECIFICITY, 1)
+    bonus = _first_person_bonus(query)
     # For a question about the person, a few stray lines cost less than a missed one.
-    chance = _CHANCE * math.log10(max(results.searched, _FEW) / _FEW) * (1 - 2 * prior)
+    chance = (
+        _VAULT_SIZE_PENALTY
+        * math.log10(max(results.searched, _SMALL_VAULT) / _SMALL_VAULT)
+        * (1 - 2 * bonus)
+    )
     best: dict[tuple[int, int, int], float] = {}
     for at, hit in enumerate(hits):
-        length = _LENGTH * math.log10(hit.passages) * (not are_facts)
-        for sentence, closeness in _closeness(hit):
-            if closeness is None:
-                evidence = _by_words_alone(query, hit, sentence) + _FACT_BY_WORDS * are_facts
+        length = _NOTE_LENGTH_PENALTY * math.log10(hit.passages) * (not are_facts)
+        for sentence, similarity in _similarities(hit):
+            if similarity is None:
+                evidence = _word_similarity(query, hit, sentence) + _FACT_BONUS_BY_WORDS * are_facts
                 context = 0.0
             else:
-                evidence, context = closeness + _FACT * are_facts, prior - chance - length
-            evidence += _WORDS * sentence.coverage**2 - _RANK * trust * (best_score - hit.score)
+                evidence, context = similarity + _FACT_BONUS * are_facts, bonus - chance - length
+            evidence += _WORD_WEIGHT * sentence.coverage**2 - _RANK_WEIGHT * trust * (
+                best_score - hit.score
+            )
             key = at, *_line_around(hit.text, sentence, min(_LONGEST_LINE, 2 * room))
             best[key] = max(best.get(key, 0), evidence * (1 - vagueness / 2) + context)
-    lines = (Line(hits[at], start, end, found) for (at, start, end), found in best.items())
-    return list(_above_the_bar(sorted(lines, key=lambda x: -x.confidence), are_facts))
+    lines = (ScoredLine(hits[at], start, end, found) for (at, start, end), found in best.items())
+    return list(_above_threshold(sorted(lines, key=lambda x: -x.confidence), are_facts))
 
 
-def _above_the_bar(lines: list[Line], are_facts: bool) -> Iterator[Line]:
+def _above_threshold(lines: list[ScoredLine], are_facts: bool) -> Iterator[ScoredLine]:
     spent = 0
     for line in lines:
         best = lines[0].confidence
-        rising = POSSIBLE + (LIKELY - POSSIBLE) * min(spent / _RISES_OVER, 1)
-        bar = LIKELY if are_facts else rising - max(best - _ON_TOPIC, 0) / 2
-        if line.confidence < max(bar, _BESIDE_THE_BEST * best):
+        rising = POSSIBLE + (LIKELY - POSSIBLE) * min(spent / _RISE_BYTES, 1)
+        threshold = LIKELY if are_facts else rising - max(best - _ON_TOPIC, 0) / 2
+        if line.confidence < max(threshold, _LEAST_SHARE_OF_BEST * best):
             return
         spent += len(line.text.encode())
         yield line
 
 
-def _prior(query: str) -> float:
-    """Whoever speaks of themselves more likely asks about their own life."""
+def _first_person_bonus(query: str) -> float:
+    """Extra confidence for a message with "I" or "my", which is likelier to be about the notes."""
     if _MINE.search(query):
-        return _ABOUT_MINE
-    return _ABOUT_ME * bool(_ME.search(query)) / (2 if _ANYONE.search(query) else 1)
+        return _MINE_BONUS
+    return _ME_BONUS * bool(_ME.search(query)) / (2 if _HOW_TO.search(query) else 1)
 
 
-def _closeness(hit: Hit) -> Iterator[tuple[Sentence, float | None]]:
-    """The nearest sentence is as close as its passage, and the others fall behind it."""
+def _similarities(hit: Hit) -> Iterator[tuple[Sentence, float | None]]:
+    """Each sentence with its similarity to the query, or None without vectors.
+
+    The best sentence gets its passage's similarity, and the others keep their distance behind it.
+    """
     nearest = max((sentence.similarity or 0 for sentence in hit.sentences), default=0)
     for sentence in hit.sentences:
         if sentence.similarity is None or hit.similarity is None:
             yield sentence, None
         else:
-            closeness = hit.similarity - (nearest - sentence.similarity)
-            yield sentence, max(closeness, _AT_LEAST * sentence.coverage**2)
+            similarity = hit.similarity - (nearest - sentence.similarity)
+            yield sentence, max(similarity, _SIMILARITY_FLOOR * sentence.coverage**2)
 
 
-def _by_words_alone(query: str, hit: Hit, sentence: Sentence) -> float:
+def _word_similarity(query: str, hit: Hit, sentence: Sentence) -> float:
     wanted = key_stems(query)
     held = wanted & key_stems(f"{hit.title} {hit.text[sentence.start : sentence.end]}")
     share = (2 * sentence.coverage + hit.coverage) / 3
     if len(held) > 1:
         # In a small vault, one word that no note holds outweighs all those that many do.
         share = max(share, (share + len(held) / len(wanted)) / 2)
-        share *= _UNSPACED if UNSPACED_RUN.search(query) else 1
-    return _WITHOUT_VECTORS * min(share, 1)
+        share *= _UNSPACED_FACTOR if UNSPACED_RUN.search(query) else 1
+    return _SIMILARITY_BY_WORDS * min(share, 1)
 
 
 def _line_around(text: str, sentence: Sentence, longest: int) -> tuple[int, int]:

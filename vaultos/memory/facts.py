@@ -1,4 +1,8 @@
-"""Facts as they stand in a profile's notes: one to each list item or paragraph."""
+"""Reads and edits the facts in a profile's memory notes: one per list item or paragraph.
+
+The facts in USER.md and MEMORY.md are pinned, which means that they are in every prompt. Those past
+the budget stay in their note, and are recalled like any other.
+"""
 
 import logging
 import re
@@ -22,7 +26,7 @@ PINNED = {"user": "USER.md", "memory": "MEMORY.md"}
 _BULLET = re.compile(r"(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)")
 _NO_FACT = re.compile(r"#{1,6}(?:\s|$)|[-*_§ ]*$")
 
-Pinned = Mapping[str, bytes]  # both notes, by path; empty bytes for one that is missing
+PinnedNotes = Mapping[str, bytes]  # both notes, by path; empty bytes for one that is missing
 
 _TITLES = ("About the person", "Always remember")
 _TITLE = re.compile(f"^# (?:{'|'.join(_TITLES)})$", re.MULTILINE)
@@ -32,11 +36,13 @@ _MOST_TURNS_BACK = 100
 
 @dataclass(frozen=True)
 class Fact:
+    """One remembered statement, and where it is in its note."""
+
     note: Note
     text: str  # on one line, without its bullet
     start: int  # where its words stand in the note's text
     end: int
-    alone: bool = False  # it has a note of its own, which goes when it does
+    alone: bool = False  # it is all that its note holds, so the note is deleted with it
 
     @property
     def path(self) -> str:
@@ -82,17 +88,17 @@ def facts_in(note: Note) -> list[Fact]:
     # Comments are blanked, not cut, so that offsets hold.
     text = COMMENT.sub(lambda found: re.sub(r"[^\r\n]", " ", found[0]), note.text)
     spans: list[tuple[int, int]] = []
-    at, goes_on = note.front_matter.body_start, False
+    at, continues = note.front_matter.body_start, False
     for line in text[at:].splitlines(keepends=True):
         start, end = at + len(line) - len(line.lstrip()), at + len(line.rstrip())
         bullet = _BULLET.match(line.rstrip())
         if _NO_FACT.match(line.strip()):
-            goes_on = False
-        elif goes_on and not bullet:
+            continues = False
+        elif continues and not bullet:
             spans[-1] = spans[-1][0], end
         else:
             spans.append((at + bullet.end() if bullet else start, end))
-            goes_on = True
+            continues = True
         at += len(line)
     has_more = bool(COMMENT.search(note.body)) or is_pinned(note.path)
     alone = len(spans) == 1 and not has_more
@@ -100,7 +106,7 @@ def facts_in(note: Note) -> list[Fact]:
 
 
 def all_facts(vault: Vault, profile: Profile) -> Iterator[Fact]:
-    """The pinned ones first. Superseded ones are among them."""
+    """Every fact of the profile, pinned ones first. Superseded ones are included."""
     for path in pinned_paths(profile):
         try:
             yield from facts_in(note) if (note := read_if_there(vault, path)) else ()
@@ -121,17 +127,14 @@ def without(fact: Fact) -> str:
 
 
 def with_text(fact: Fact, text: str) -> str:
-    """The note's text with other words in the fact's place."""
+    """The note's text with `text` in place of the fact. Comments inside the fact stay."""
     whole = fact.note.text
     comments = COMMENT.findall(whole, fact.start, fact.end)
     return whole[: fact.start] + " ".join([text, *comments]) + whole[fact.end :]
 
 
-# USER.md and MEMORY.md in the prompt. What is past the budget stays put, and is recalled.
-
-
 def pinned_budget(context: ToolContext) -> int:
-    """Tokens for both notes together: a sixteenth of the window, as a tool's output has."""
+    """The tokens for both pinned notes together: as for a tool's output, up to 1,500."""
     return min(context.output_tokens, 1500)
 
 
@@ -140,28 +143,36 @@ def read_pinned(context: ToolContext) -> dict[str, bytes]:
     return {path: note.encode() if note else b"" for path, note in notes.items()}
 
 
-def fits(pinned: Pinned, budget: int) -> bool:
+def fits(pinned: PinnedNotes, budget: int) -> bool:
     return sum(map(tokens.count, _texts(pinned))) <= budget
 
 
-def section(pinned: Pinned, budget: int) -> str:
-    """Each note has half of the budget, and whatever the other leaves."""
+def prompt_section(pinned: PinnedNotes, budget: int) -> str:
+    """The pinned notes for the prompt. Each has half the budget, plus what the other leaves."""
     texts = _texts(pinned)
     sizes = [tokens.count(text) for text in texts]
     rooms = [max(budget // 2, budget - other) for other in reversed(sizes)]
     parts = zip(_TITLES, texts, rooms, strict=True)
-    return "\n\n".join(f"# {title}\n{_start(text, room)}" for title, text, room in parts if text)
+    return "\n\n".join(
+        f"# {title}\n{_clip_lines(text, room)}" for title, text, room in parts if text
+    )
 
 
 def facts_in_prompt(system: str, instructions: str) -> list[str]:
-    """Those of the section that ends a system prompt. Its instructions may use the same titles."""
+    """The pinned facts at the end of a system prompt.
+
+    `instructions` is the prompt's earlier part, whose headings may have the same titles.
+    """
     starts = [found.start() for found in _TITLE.finditer(system)]
     start = min(starts[len(_TITLE.findall(instructions)) :], default=len(system))
     return [fact.text for fact in facts_in(Note("", system[start:].replace(_MORE, "")))]
 
 
-def before_own_writes(context: ToolContext) -> Iterator[Pinned]:
-    """The notes as they were before each of the agent's writes, back to the last hand edit."""
+def pinned_before_own_writes(context: ToolContext) -> Iterator[PinnedNotes]:
+    """The pinned notes as they were before each of the agent's writes, newest first.
+
+    It goes back no further than the person's last edit.
+    """
     pinned = read_pinned(context)
     journal = Journal(context.vault, context.config)
     for entry in journal.history(_MOST_TURNS_BACK):
@@ -171,12 +182,12 @@ def before_own_writes(context: ToolContext) -> Iterator[Pinned]:
                 yield pinned
 
 
-def _texts(pinned: Pinned) -> list[str]:
+def _texts(pinned: PinnedNotes) -> list[str]:
     return [prompt_text(Note(path, data.decode(errors="replace"))) for path, data in pinned.items()]
 
 
-def _start(text: str, room: int) -> str:
-    """Whole lines only: half of a fact can say its opposite."""
+def _clip_lines(text: str, room: int) -> str:
+    """Cut the text to fit after a whole line, as half of a fact can mean the opposite."""
     if tokens.count(text) <= room:
         return text
     kept = tokens.clip(text, room - tokens.count(_MORE) - 1).rpartition("\n")[0]

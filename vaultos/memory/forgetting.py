@@ -1,8 +1,7 @@
-"""Forgetting: removing facts on request, noticing those the person deleted, and finding where they
-were said.
+"""Forgetting facts: removing them, noticing deletions, and finding where they were said.
 
-Nobody tells us of a deletion in Obsidian. So each saved fact leaves a trace in the ledger, and a
-trace whose words no memory note holds any more is that of a forgotten fact.
+Nothing reports a deletion in Obsidian. So the ledger records each saved fact, and a recorded fact
+whose words are no longer in any memory note counts as forgotten.
 """
 
 import logging
@@ -18,7 +17,7 @@ from vaultos.errors import NotFound, Unreadable, UsageError, VaultosError
 from vaultos.memory import facts
 from vaultos.memory.excerpts import is_fact_block, recalled_facts
 from vaultos.memory.facts import Fact, is_memory
-from vaultos.memory.ledger import Ledger, Trace, read_traces, trace_row
+from vaultos.memory.ledger import Ledger, SavedFact, read_saved_facts, trace_row
 from vaultos.memory.provenance import split_turns, turn_id
 from vaultos.memory.words import digest, key_stems, sentences, word_digests, wording
 from vaultos.profiles.profile import Profile, prompt_text
@@ -40,7 +39,7 @@ MENTION_SHARE = 0.6  # of a fact's words, in one sentence
 _MOST_NAMED = 10
 
 
-class Forgetting:
+class ForgottenFacts:
     """Tells which of a profile's facts are forgotten, and where a conversation holds them.
 
     It keeps what it has read of the notes, so make one for each turn or search.
@@ -48,75 +47,81 @@ class Forgetting:
 
     def __init__(self, vault: Vault, config: Config, profile: Profile) -> None:
         self._vault, self._profile, self._moves = vault, profile, Moves(vault)
-        self._traces = read_traces(Ledger(vault, config, profile).version())
-        self._held: dict[str, dict[str, frozenset[str]]] = {}
+        self._saved = read_saved_facts(Ledger(vault, config, profile).version())
+        self._facts_by_path: dict[str, dict[str, frozenset[str]]] = {}
 
-    def before_the_model(self, entry: Entry) -> list[Trace]:
-        """The forgotten facts that it has pinned or recalled, or that its words repeat."""
-        found = {trace.id: trace for trace in self._shown(entry) if self.lost(trace)}
-        said = (s for text in texts_of(entry) if self._traces.by_id for s in sentences(text))
+    def before_the_model(self, entry: Entry) -> list[SavedFact]:
+        """The forgotten facts that an entry showed the model: pinned, recalled or repeated."""
+        found = {saved.id: saved for saved in self._pinned_or_recalled(entry) if self.lost(saved)}
+        said = (s for text in texts_of(entry) if self._saved.by_id for s in sentences(text))
         for words in map(word_digests, said):
-            alike = self._traces.sharing(words, MENTION_SHARE)
-            found |= {trace.id: trace for trace in alike if self.lost(trace) & words}
+            alike = self._saved.sharing(words, MENTION_SHARE)
+            found |= {saved.id: saved for saved in alike if self.lost(saved) & words}
         return list(found.values())
 
-    def told_in(self, turn: Sequence[Entry]) -> list[Trace]:
+    def told_in(self, turn: Sequence[Entry]) -> list[SavedFact]:
         """The forgotten facts that were saved from this turn."""
-        return list(filter(self.lost, self._traces.by_key.get(turn_id(turn), ())))
+        return list(filter(self.lost, self._saved.by_key.get(turn_id(turn), ())))
 
-    def lost(self, trace: Trace) -> frozenset[str]:
-        """Those of its words that are gone from its note, wherever that is now."""
-        held = (words for path in sorted(trace.paths) for words in self._facts_in(path).values())
-        lost = min((trace.words - words for words in held), key=len, default=trace.words)
-        is_moved = lost and any(trace.words <= words for words in self._elsewhere(trace))
+    def lost(self, saved: SavedFact) -> frozenset[str]:
+        """The word hashes of a saved fact that are gone from its note, wherever that is now.
+
+        It is empty unless the fact was forgotten.
+        """
+        held = (words for path in sorted(saved.paths) for words in self._facts_in(path).values())
+        lost = min((saved.words - words for words in held), key=len, default=saved.words)
+        is_moved = lost and any(saved.words <= words for words in self._possibly_moved(saved))
         return frozenset() if is_moved else lost
 
     def was_saved(self, fact: str) -> bool:
-        """Whether these very words were saved before, or much the same were forgotten."""
-        alike = self._traces.sharing(word_digests(fact), _RESTATEMENT_SHARE)
-        is_back = any(self.lost(trace) & word_digests(fact) for trace in alike)
-        return is_back or digest(wording(fact)) in self._traces.by_id
+        """Whether this exact fact was saved before, or a very similar one was forgotten."""
+        alike = self._saved.sharing(word_digests(fact), _RESTATEMENT_SHARE)
+        is_back = any(self.lost(saved) & word_digests(fact) for saved in alike)
+        return is_back or digest(wording(fact)) in self._saved.by_id
 
     def is_remembered(self, fact: str) -> bool:
-        """Whether these very words were saved, and still stand in their note."""
-        trace = self._traces.by_id.get(digest(wording(fact)))
-        return bool(trace and not self.lost(trace))
+        """Whether this exact fact was saved, and is still in its note."""
+        saved = self._saved.by_id.get(digest(wording(fact)))
+        return bool(saved and not self.lost(saved))
 
     def holds(self, entries: Sequence[Entry], fact: str) -> bool:
         """Whether a conversation tells or quotes this fact."""
         id, words = digest(wording(fact)), word_digests(fact)
-        told = self._traces.by_id[id].turns if id in self._traces.by_id else set()
+        told = self._saved.by_id[id].turns if id in self._saved.by_id else set()
         is_told = bool(told & set(map(turn_id, split_turns(entries))))
         systems = (entry.system for entry in entries if isinstance(entry, Prefix))
         is_shown = any(wording(fact) in wording(system) for system in systems)
         texts = (text for entry in entries for text in texts_of(entry))
         return is_told or is_shown or any(mentions(text, words) for text in texts)
 
-    def _shown(self, entry: Entry) -> Iterator[Trace]:
+    def _pinned_or_recalled(self, entry: Entry) -> Iterator[SavedFact]:
         if isinstance(entry, Prefix):
             before = facts.facts_in_prompt(entry.system, self._instructions)
             added = " ".join(set(self._pinned).difference(before))
             for fact in before:
                 if fact not in self._pinned and not _is_reworded(fact, added):
-                    yield self._trace(fact, *facts.pinned_paths(self._profile))
+                    yield self._saved_fact(fact, *facts.pinned_paths(self._profile))
         for item in entry.context if isinstance(entry, UserMessage) else ():
             for path, fact in recalled_facts(item) if item.kind == "recall" else ():
                 # In transcripts of format 1, a row may be a heading or a property.
                 if is_fact_block(item) or not self._moves.places(path, ""):
-                    yield self._trace(fact, path)
+                    yield self._saved_fact(fact, path)
 
-    def _trace(self, fact: str, *places: str) -> Trace:
-        """A fact that the person wrote by hand has none in the ledger."""
+    def _saved_fact(self, fact: str, *places: str) -> SavedFact:
+        """The ledger's record of a fact, or a stand-in for one that the person wrote by hand."""
         id = digest(wording(fact))
         words = word_digests(fact.replace(REDACTED, " "))
-        return self._traces.by_id.get(id) or Trace(id, words, set(places))
+        return self._saved.by_id.get(id) or SavedFact(id, words, set(places))
 
-    def _elsewhere(self, trace: Trace) -> Iterator[frozenset[str]]:
-        """The words of each fact that may be this one, moved. Other saved facts cannot be."""
-        named = (found for path in trace.paths for found in self._moves.named(path))
-        for path in (*filter(paths.is_note, named), *self._unrecorded):
+    def _possibly_moved(self, saved: SavedFact) -> Iterator[frozenset[str]]:
+        """The word hashes of each fact that could be this one after a move.
+
+        Other saved facts are left out.
+        """
+        named = (found for path in saved.paths for found in self._moves.named(path))
+        for path in (*filter(paths.is_note, named), *self._unrecorded_notes):
             for id, words in self._facts_in(path).items():
-                if id == trace.id or id not in self._traces.by_id:
+                if id == saved.id or id not in self._saved.by_id:
                     yield words
 
     @cached_property
@@ -136,26 +141,28 @@ class Forgetting:
             return ""
 
     @cached_property
-    def _unrecorded(self) -> list[str]:
+    def _unrecorded_notes(self) -> list[str]:
         """The pinned notes, and the memory notes under names that the ledger does not know."""
-        known = {path for trace in self._traces.by_id.values() for path in trace.paths}
+        known = {path for saved in self._saved.by_id.values() for path in saved.paths}
         found = self._vault.scan(facts.memory_folder(self._profile)).files.keys() - known
         return [*facts.pinned_paths(self._profile), *filter(paths.is_note, sorted(found))]
 
     def _facts_in(self, path: str) -> dict[str, frozenset[str]]:
-        """By id, the words of each."""
-        if path not in self._held:
+        """The word hashes of each fact in a note, by the fact's id."""
+        if path not in self._facts_by_path:
             try:
                 note = facts.read_if_there(self._vault, path)
             except Unreadable:
                 note = None
             texts = [fact.text for fact in facts.facts_in(note)] if note else []
-            self._held[path] = {digest(wording(text)): word_digests(text) for text in texts}
-        return self._held[path]
+            self._facts_by_path[path] = {
+                digest(wording(text)): word_digests(text) for text in texts
+            }
+        return self._facts_by_path[path]
 
 
 def _is_reworded(fact: str, added: str) -> bool:
-    """Whether the lines that were added hold all of its words, but for a letter here and there."""
+    """Whether the added lines hold all of the fact's words, allowing a typo in each."""
     if not added:
         return False
     from rapidfuzz.distance import OSA
@@ -171,16 +178,17 @@ def repeats(text: str, fact: str) -> bool:
     return mentions(text, word_digests(fact))
 
 
-# Finds a fact by its words. It is a second net, for where no source was recorded.
-
-
 def mentions(text: str, words: frozenset[str]) -> bool:
+    """Whether a sentence of the text holds most of these word hashes.
+
+    This is the fallback for text whose sources were not recorded.
+    """
     least = max(MENTION_SHARE * len(words), 1)
     return any(len(word_digests(sentence) & words) >= least for sentence in sentences(text))
 
 
 def without_mentions(text: str, words: frozenset[str], lost: frozenset[str]) -> str:
-    """Without the sentences that repeat a fact, and one of the words that are gone from it."""
+    """Withhold each sentence that mentions a fact and holds one of its `lost` words."""
     return "".join(
         f"\n{WITHHELD}\n"
         if lost & word_digests(sentence) and mentions(sentence, words)
@@ -190,7 +198,7 @@ def without_mentions(text: str, words: frozenset[str], lost: frozenset[str]) -> 
 
 
 def texts_of(entry: Entry) -> list[str]:
-    """Those that may repeat a fact."""
+    """The texts of an entry that could repeat a fact."""
     match entry:
         case UserMessage():
             return [entry.text, *(item.text for item in entry.context if may_repeat(item))]
@@ -204,20 +212,23 @@ def texts_of(entry: Entry) -> list[str]:
 
 
 def may_repeat(item: Context) -> bool:
-    """What was delivered to a chat is a job's reply, which may have drawn on memory."""
+    """Whether a context item could repeat a fact: a quotation of memory, or a job's reply."""
     return item.kind == "delivered" or _quotes_memory(item.sources)
 
 
 def _quotes_memory(sources: Sequence[str]) -> bool:
-    """An ordinary note that says the same is the person's, and may still be read."""
+    """Whether a source is a memory note or a transcript.
+
+    An ordinary note that says the same as a forgotten fact is the person's, and may still be read.
+    """
     return any(is_memory(path) or paths.is_transcript(path) for path in sources)
 
 
-# Forgetting on request: which facts are meant, their removal, and where they were said.
-
-
 def find(context: ToolContext, name: str, every: bool) -> list[Fact]:
-    """The facts in the note with this name, else the one that is or holds these words."""
+    """The facts to forget: those in the note of this name, else the one with these words.
+
+    With `every`, it returns all facts that hold the words.
+    """
     if not (wanted := wording(name)):
         raise UsageError("Give some words of the fact, or the name of its note.")
     known = list(facts.all_facts(context.vault, context.profile))
@@ -238,7 +249,7 @@ def find(context: ToolContext, name: str, every: bool) -> list[Fact]:
 
 
 def remove(context: ToolContext, found: Sequence[Fact]) -> None:
-    """A fact's own note goes to the trash. From any other, only its lines go."""
+    """Delete these facts. A fact's own note is trashed; any other note loses only its lines."""
     changes: list[Change] = []
     for path, group in groupby(found, lambda fact: fact.path):
         listed = list(group)
@@ -258,7 +269,7 @@ def remove(context: ToolContext, found: Sequence[Fact]) -> None:
 
 
 def runs_holding(context: ToolContext, found: Sequence[Fact]) -> list[str]:
-    """The entries in which a job's reply repeats one of them."""
+    """The paths of the job runs whose reply repeats one of these facts."""
     vault, holding = Vault(context.vault.root), []
     for path in filter(paths.is_note, vault.files(f"{context.profile.folder}/Runs")):
         try:
@@ -272,8 +283,9 @@ def runs_holding(context: ToolContext, found: Sequence[Fact]) -> list[str]:
 
 
 def transcripts_holding(context: ToolContext, found: Sequence[Fact]) -> list[str]:
+    """The paths of the transcripts that tell or quote one of these facts."""
     sessions = Sessions(Vault(context.vault.root), context.profile.name, context.config.device)
-    forgetting = Forgetting(context.vault, context.config, context.profile)
+    forgetting = ForgottenFacts(context.vault, context.config, context.profile)
     holding = []
     for path in sorted(sessions.paths()):
         try:

@@ -1,4 +1,4 @@
-"""A conversation's turns and the files that each drew on, and which of those are hidden now."""
+"""Records which files each turn drew on, and finds which of them are hidden now."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,13 +19,14 @@ from vaultos.vault.vault import Vault
 
 _ABSENT = "-"  # in place of a fingerprint: there was no such file, as after its deletion
 
-Some = TypeVar("Some", bound=Entry)
+EntryType = TypeVar("EntryType", bound=Entry)
 
 
-class Sources:
-    """Records and judges a conversation's source files, under the vault's scope.
+class SourceTracker:
+    """Fingerprints a conversation's source files, and checks them against the scope.
 
-    `keys_in` tells what is withheld from a quoted conversation.
+    A source can be another conversation. `keys_in` gives the keys of what is withheld from that
+    one.
     """
 
     def __init__(self, vault: Vault, keys_in: Callable[[Sequence[Entry]], set[str]]) -> None:
@@ -36,29 +37,31 @@ class Sources:
         self._present: set[str] = set()
 
     def recorded(self, entry: Entry) -> Entry:
-        """With a fingerprint of each source, and marked as outside text if one of them is."""
+        """The entry with a fingerprint of each source, and marked if a source is outside text."""
         if not isinstance(entry, UserMessage | ToolResult):
             return entry
-        prints = {path: self._fingerprint(path) for path in sources_of(entry)}
-        self._present |= {path for path, found in prints.items() if found != _ABSENT}
+        fingerprints = {path: self._fingerprint(path) for path in sources_of(entry)}
+        self._present |= {path for path, found in fingerprints.items() if found != _ABSENT}
         if isinstance(entry, ToolResult):
             for path in self._present.intersection(entry.removed):
-                if not self._sees(path):
-                    prints[path] = _ABSENT
+                if not self._may_see(path):
+                    fingerprints[path] = _ABSENT
             outside = entry.outside or any(map(self.is_outside_text, entry.sources))
-            return replace(entry, fingerprints=prints, outside=outside)
+            return replace(entry, fingerprints=fingerprints, outside=outside)
         context = (
             replace(item, outside=item.outside or any(map(self.is_outside_text, item.sources)))
             for item in entry.context
         )
-        return replace(entry, fingerprints=prints, context=tuple(context))
+        return replace(entry, fingerprints=fingerprints, context=tuple(context))
 
     def hidden_in(self, entries: Sequence[Entry]) -> list[set[str]]:
         """For each entry, a key for each of its sources that is hidden or gone.
 
         A note that the conversation itself deleted or moved away is not held against it.
         """
-        used = [{x: self._is_hidden(*x) for x in _used(entry)} for entry in entries]
+        used = [
+            {x: self._is_hidden(*x) for x in _fingerprinted_sources(entry)} for entry in entries
+        ]
         # Of a note that changed meanwhile, only a later fingerprint may still match.
         known = {
             path
@@ -76,12 +79,14 @@ class Sources:
         ]
 
     def hides_any(self, message: UserMessage, sources: Sequence[str]) -> bool:
-        prints = dict(_used(message))
-        return any(self._is_hidden(path, prints.get(path, "")) is not False for path in sources)
+        fingerprints = dict(_fingerprinted_sources(message))
+        return any(
+            self._is_hidden(path, fingerprints.get(path, "")) is not False for path in sources
+        )
 
     def is_visible(self, path: str) -> bool:
-        """Whether text from this path may be sent. Ask `hidden_in` first, which follows moves."""
-        return path in self._followed or self._sees(path)
+        """Whether text from this path may be sent. Call `hidden_in` first, to follow moves."""
+        return path in self._followed or self._may_see(path)
 
     def is_outside_text(self, path: str) -> bool:
         with suppress(VaultosError):
@@ -91,13 +96,17 @@ class Sources:
         return is_pdf(path) or origins.is_in_clippings(path)
 
     def _fingerprint(self, path: str) -> str:
-        """A transcript's goes on with what was withheld from it, a memory note's with its facts."""
+        """The file's fingerprint, followed by keys.
+
+        For a transcript, they are the keys of what is withheld from it. For a memory note, they are
+        the ids of its facts.
+        """
         if not (found := fingerprint(self._vault, path)):
             return _ABSENT
         return " ".join([found, *sorted(self._withheld_from(path) | self._fact_ids(path, path))])
 
     def _is_hidden(self, path: str, recorded: str) -> bool | None:
-        """None if it is nowhere to be found."""
+        """Whether a source is hidden now, or None if it cannot be found."""
         if (key := (path, recorded)) not in self._verdicts:
             self._verdicts[key] = None  # two conversations may each quote the other
             self._verdicts[key] = verdict = self._judge(path, *recorded.split(" "))
@@ -110,34 +119,40 @@ class Sources:
         places = self._moves.places(path, found)
         # What has left a note may now stand in a hidden one.
         is_intact = places and (places != [path] or not self._moves.has_changed(path, found))
-        if not all(map(self._sees, places + ([] if is_intact else self._suspects(path, found)))):
+        if not all(
+            map(self._may_see, places + ([] if is_intact else self._possible_copies(path, found)))
+        ):
             return True
         if not places:
             return None
         self._present.update({path}.intersection(places))
-        if _is_in_memory(path):
+        if _is_unpinned_memory(path):
             return not set(keys) <= set().union(*(self._fact_ids(path, each) for each in places))
         return any(self._withheld_from(place) - set(keys) for place in places)
 
-    def _suspects(self, path: str, found: str) -> list[str]:
-        is_alike = _is_in_memory(path) or paths.is_transcript(path)  # as others of their kind are
+    def _possible_copies(self, path: str, found: str) -> list[str]:
+        """Other files that may hold the source's text now.
+
+        Memory notes and transcripts get none, because each resembles the others of its kind.
+        """
+        is_alike = _is_unpinned_memory(path) or paths.is_transcript(path)
         return [] if is_alike else self._moves.suspects(path, found)
 
     def _fact_ids(self, path: str, place: str) -> set[str]:
         with suppress(VaultosError):
-            if _is_in_memory(path):
+            if _is_unpinned_memory(path):
                 return {digest(wording(x.text)) for x in facts.facts_in(self._vault.read(place))}
         return set()
 
-    def _sees(self, path: str) -> bool:
+    def _may_see(self, path: str) -> bool:
         return self._vault.can_read(path) or is_searchable(self._vault, path)
 
     def _withheld_from(self, path: str) -> set[str]:
-        """Nothing, unless it is a transcript."""
+        """The keys of what is withheld from a transcript; empty for any other file."""
         if path not in self._keys:
             self._keys[path] = set()
             if not self._vault.can_read(path):
-                self._keys[path] = self._keys_in(read_own(self._vault, path))
+                self._keys[path] = self._keys_in(read_if_searchable(self._vault, path))
         return self._keys[path]
 
 
@@ -150,25 +165,28 @@ def sources_of(entry: Entry) -> list[str]:
     return []
 
 
-def _is_in_memory(path: str) -> bool:
+def _is_unpinned_memory(path: str) -> bool:
     return facts.is_memory(path) and not facts.is_pinned(path)
 
 
-def _used(entry: Entry) -> list[tuple[str, str]]:
-    """Each source with its fingerprint. The last release recorded none, but kept the text."""
+def _fingerprinted_sources(entry: Entry) -> list[tuple[str, str]]:
+    """Each source of an entry, with its fingerprint.
+
+    Older transcripts have no fingerprints, so one is made from the text that they quote.
+    """
     if not isinstance(entry, UserMessage | ToolResult):
         return []
-    prints = dict.fromkeys(sources_of(entry), "")
+    fingerprints = dict.fromkeys(sources_of(entry), "")
     if not entry.fingerprints:
         if isinstance(entry, ToolResult) and entry.name == "remember":
             return []  # the ledger knows its facts, wherever they are now
-        for path, text in _quoted(entry):
+        for path, text in _quoted_texts(entry):
             own = (line for line in text.split("\n") if path not in line)
-            prints[path] = fingerprint_of_text("\n".join(own)) if paths.is_text(path) else ""
-    return list((prints | entry.fingerprints).items())
+            fingerprints[path] = fingerprint_of_text("\n".join(own)) if paths.is_text(path) else ""
+    return list((fingerprints | entry.fingerprints).items())
 
 
-def _quoted(entry: UserMessage | ToolResult) -> list[tuple[str, str]]:
+def _quoted_texts(entry: UserMessage | ToolResult) -> list[tuple[str, str]]:
     if isinstance(entry, ToolResult):
         is_read = entry.name == "read_note" and not entry.is_error
         return [(path, entry.text) for path in entry.sources[:is_read]]
@@ -178,19 +196,19 @@ def _quoted(entry: UserMessage | ToolResult) -> list[tuple[str, str]]:
 
 def is_searchable(vault: Vault, session: str) -> bool:
     """Whether the profile whose scope this is may be told what was said in that transcript."""
-    return _open(vault, session) is not None
+    return _open_if_searchable(vault, session) is not None
 
 
-def read_own(vault: Vault, session: str) -> list[Entry]:
-    """Its entries, or none unless it is searchable."""
+def read_if_searchable(vault: Vault, session: str) -> list[Entry]:
+    """The entries of a transcript, or none if this profile may not search it."""
     with suppress(VaultosError):
-        return transcript.read() if (transcript := _open(vault, session)) else []
+        return transcript.read() if (transcript := _open_if_searchable(vault, session)) else []
     return []
 
 
-def split_turns(entries: Sequence[Some]) -> list[list[Some]]:
-    """Joined, they are the entries again. The first may lack a message from the person."""
-    turns: list[list[Some]] = []
+def split_turns(entries: Sequence[EntryType]) -> list[list[EntryType]]:
+    """Split the entries at each of the person's messages. The first turn may lack one."""
+    turns: list[list[EntryType]] = []
     for entry in entries:
         if not turns or (isinstance(entry, UserMessage) and entry.text):
             turns.append([])
@@ -199,11 +217,11 @@ def split_turns(entries: Sequence[Some]) -> list[list[Some]]:
 
 
 def turn_id(turn: Sequence[Entry]) -> str:
-    """The digest of its first reply; empty if it has none."""
+    """A turn's id, which is the digest of its first reply; empty if it has no reply."""
     return next((entry.digest for entry in turn if isinstance(entry, AssistantMessage)), "")
 
 
-def _open(vault: Vault, session: str) -> Transcript | None:
+def _open_if_searchable(vault: Vault, session: str) -> Transcript | None:
     scope, transcript = vault.scope, Transcript(Vault(vault.root), session)
     if not scope or scope.denies(session) or not paths.is_note(session):
         return None

@@ -1,4 +1,4 @@
-"""What memory and the notes say about the person's message, attached before the model sees it."""
+"""Recall: searches memory and the notes for each message, before the model sees it."""
 
 import asyncio
 import re
@@ -14,7 +14,7 @@ from vaultos.index.dates import Span, spans_in
 from vaultos.index.search.terms import asks_what_changed, names_only_a_time
 from vaultos.index.types import Results, SearchRequest
 from vaultos.memory import facts
-from vaultos.memory.excerpts import LIKELY, POSSIBLE, SURE, Attachment, Line, likely_lines
+from vaultos.memory.excerpts import LIKELY, POSSIBLE, SURE, RecallBuilder, ScoredLine, likely_lines
 from vaultos.memory.words import key_stems, wording
 from vaultos.profiles.profile import prompt_text
 from vaultos.tools.notes.read import warn_once
@@ -22,7 +22,7 @@ from vaultos.tools.tool import ToolContext
 from vaultos.vault import paths
 from vaultos.vault.settings import local_now
 
-_PASSAGES_WEIGHED, _FACTS_WEIGHED = 20, 40
+_PASSAGE_CANDIDATES, _FACT_CANDIDATES = 20, 40
 _MOST_CHANGES = 20
 
 _LONGEST_QUERY = 600
@@ -30,17 +30,17 @@ _LONGEST_REFERENT = 240
 _MOST_FOLLOW_UP_WORDS = 4  # with more of its own, a message can be searched as it is
 _MOST_TURNS_BACK = 3
 
-_REFERRING = re.compile(
+_BACK_REFERENCE = re.compile(
     r"^\W*(?:and|but|also|so|then|why|what about|how about)\b"
     r"|\b(?:it|its|that|this|these|those|they|them|their|he|him|his|she|her|there|ones?|other"
     r"|another|else|more|same|former|latter)\b|[他她它那这呢]",
     re.IGNORECASE,
 )
-_ASKING = re.compile(
+_QUESTION = re.compile(
     r"[?？]|^\W*(?:and|what|when|where|who|why|how|which|tell|show|explain|more|but|also|is|was|does|did)\b",
     re.IGNORECASE,
 )
-# No note holds the words that make a request of it, and they would count against every hit.
+# These words are in no note, and would count against every hit.
 _COURTESY = re.compile(
     r"\b(?:please|remind me|tell me|do you (?:remember|recall|know)|i (?:forget|forgot|wonder)"
     r"|my notes|again)\b",
@@ -49,9 +49,9 @@ _COURTESY = re.compile(
 _HOW_MUCH = key_stems("many much")
 _PLAN = re.compile(r"\bplan(?:s|ned|ning)?\b", re.IGNORECASE)  # it can be asked of any day
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
-_PLACES = {"last": -1, "latter": -1, "former": 0} | {word: n for n, word in enumerate(_ORDINALS)}
-_PLACE = re.compile(
-    rf"\bthe ({'|'.join(_PLACES)})\b|\b([1-9])(?:st|nd|rd|th) one\b|\bnumber ([1-9])\b", re.I
+_POSITIONS = {"last": -1, "latter": -1, "former": 0} | {word: n for n, word in enumerate(_ORDINALS)}
+_POSITION = re.compile(
+    rf"\bthe ({'|'.join(_POSITIONS)})\b|\b([1-9])(?:st|nd|rd|th) one\b|\bnumber ([1-9])\b", re.I
 )
 _NO_NOUN = re.compile(r" ones?\b|\W*$| (?:is|was|of)\b")  # "the first day" means no item
 _ONE = re.compile(r"\bones?\b")
@@ -72,49 +72,53 @@ class VaultMemory:
         return
 
     def remembered(self, texts: Sequence[str], room: int) -> list[Context]:
-        """The facts alone that these texts come near."""
-        attachment = Attachment(self.context, "", room)
-        attachment.fill(_surest_first([self._facts(text, room) for text in texts]), [])
+        """Recall facts, and no notes, that are relevant to these texts."""
+        attachment = RecallBuilder(self.context, "", room)
+        attachment.fill(_by_confidence([self._facts(text, room) for text in texts]), [])
         return attachment.contexts()
 
     def _recall(self, text: str, history: Sequence[Message], room: int) -> list[Context]:
-        readings = queries(text, history)
-        if readings and asks_for_changes(readings[-1], self._today()):
-            return self._changes(readings[-1], room)
+        searches = queries(text, history)
+        if searches and asks_for_changes(searches[-1], self._today()):
+            return self._changes(searches[-1], room)
         known = wording("\n".join([self._system(), *_texts(history)]))
-        attachment = Attachment(self.context, known, room)
+        attachment = RecallBuilder(self.context, known, room)
         attachment.fill(
-            _surest_first([self._facts(query, room) for query in readings]),
-            _surest_first([self._notes(query, room) for query in readings]),
+            _by_confidence([self._facts(query, room) for query in searches]),
+            _by_confidence([self._notes(query, room) for query in searches]),
         )
         return attachment.contexts()
 
-    def _facts(self, query: str, room: int) -> list[Line]:
-        """Searched apart from the notes, among which one short fact would be outranked."""
+    def _facts(self, query: str, room: int) -> list[ScoredLine]:
+        """The likely facts. They get a search of their own, or notes would outrank them."""
         profile, vault = self.context.profile, self.context.vault
         places = (facts.memory_folder(profile), *self._pinned_but_not_in_prompt())
         if not any(vault.locate(place).exists() for place in places):
             return []
-        request = SearchRequest(query, _FACTS_WEIGHED, within=places, unit="passage", centred=True)
+        request = SearchRequest(
+            query, _FACT_CANDIDATES, within=places, unit="passage", centred=True
+        )
         results = self._search(replace(request, without=(facts.superseded_folder(profile),)))
         return likely_lines(query, results, are_facts=True, room=room)
 
-    def _notes(self, query: str, room: int) -> list[Line]:
-        without = self._not_recalled()
-        request = SearchRequest(query, _PASSAGES_WEIGHED, without=without, unit="passage")
+    def _notes(self, query: str, room: int) -> list[ScoredLine]:
+        without = self._excluded_paths()
+        request = SearchRequest(query, _PASSAGE_CANDIDATES, without=without, unit="passage")
         if days := days_asked_about(query, self._today()):
             since, until = map(date.isoformat, days)
             hits = self._search(replace(request, query="", since=since, until=until)).hits
             if hits := [hit for hit in hits if hit.text]:
                 # Just below sure, so that the rest of each note does not come with it.
-                sureness = {True: (LIKELY + SURE) / 2, False: POSSIBLE}
+                confidence = {True: (LIKELY + SURE) / 2, False: POSSIBLE}
                 hits.sort(key=lambda hit: not hit.is_written)
-                return [Line(hit, 0, len(hit.text), sureness[hit.is_written]) for hit in hits]
+                return [
+                    ScoredLine(hit, 0, len(hit.text), confidence[hit.is_written]) for hit in hits
+                ]
         return likely_lines(query, self._search(request), are_facts=False, room=room)
 
     def _changes(self, query: str, room: int) -> list[Context]:
-        """For "What did I edit this week?", a list of those notes."""
-        results = self._search(SearchRequest(query, _MOST_CHANGES, without=self._not_recalled()))
+        """A list of the notes that were changed, for "What did I edit this week?"."""
+        results = self._search(SearchRequest(query, _MOST_CHANGES, without=self._excluded_paths()))
         for shown in reversed(range(len(results.hits) + 1)):
             hits = results.hits[:shown]
             rows = (f"- {hit.note_link} ({hit.modified[:10]})" for hit in hits)
@@ -131,8 +135,8 @@ class VaultMemory:
         warn_once(self.context, results.warnings)
         return replace(results, hits=[hit for hit in results.hits if not is_txt(hit.path)])
 
-    def _not_recalled(self) -> tuple[str, ...]:
-        """Skills, jobs and templates are instructions, and tell nothing about the person."""
+    def _excluded_paths(self) -> tuple[str, ...]:
+        """What recall skips: skills, jobs and templates, which say nothing about the person."""
         own = (paths.PROFILES, paths.SHARED_SKILLS, f"{paths.AGENT}/Home.md", paths.INSTRUCTIONS)
         templates = self.context.vault.obsidian.templates
         return (*own, *(entry for entry in templates if not paths.is_hidden(entry)))
@@ -152,8 +156,8 @@ class VaultMemory:
                 yield path
 
 
-def _surest_first(readings: list[list[Line]]) -> list[Line]:
-    return sorted((line for lines in readings for line in lines), key=lambda x: -x.confidence)
+def _by_confidence(searches: list[list[ScoredLine]]) -> list[ScoredLine]:
+    return sorted((line for lines in searches for line in lines), key=lambda x: -x.confidence)
 
 
 def _texts(history: Sequence[Message]) -> Iterator[str]:
@@ -165,18 +169,18 @@ def _texts(history: Sequence[Message]) -> Iterator[str]:
             yield from (call.arguments for call in message.calls)
 
 
-# What to search for: the message, and for a follow-up also what it refers to.
-
-
 def queries(text: str, history: Sequence[Message]) -> list[str]:
-    """The likeliest reading first. Empty if the message has no word."""
+    """The searches to run for a message, likeliest first; none if it has no word.
+
+    For a follow-up, they include what it refers to.
+    """
     text = _shortened(text, _LONGEST_QUERY)
     asked = " ".join(_COURTESY.sub("", text).split())
     own = [asked] if re.search(r"\w", asked) else []
-    if not _follows_up(text):
+    if not _is_follow_up(text):
         return own
     if item := _item_meant(text, history):
-        rest = _ONE.sub("", _PLACE.sub("", asked))
+        rest = _ONE.sub("", _POSITION.sub("", asked))
         return [f"{item[:_LONGEST_REFERENT]} {rest if _subject(rest) else ''}".strip()]
     topic = _topic(history)
     if topic and not _subject(text):
@@ -185,8 +189,11 @@ def queries(text: str, history: Sequence[Message]) -> list[str]:
 
 
 def days_asked_about(query: str, today: date) -> Span | None:
-    """For "What did I do on Tuesday?", which shares no word with that day's note."""
-    if not _ASKING.search(query) or re.search(r"\byou\b", query, re.IGNORECASE):
+    """The days meant by a question like "What did I do on Tuesday?", or None.
+
+    Such a question shares no word with that day's note.
+    """
+    if not _QUESTION.search(query) or re.search(r"\byou\b", query, re.IGNORECASE):
         return None
     text = _PLAN.sub("", query)
     spans = (span for span, named in spans_in(query, today) if names_only_a_time(text, [named]))
@@ -194,7 +201,7 @@ def days_asked_about(query: str, today: date) -> Span | None:
 
 
 def asks_for_changes(query: str, today: date) -> bool:
-    """As "What did I edit this week?" does."""
+    """Whether the query is like "What did I edit this week?"."""
     times = [named for _, named in spans_in(query, today)]
     return bool(times) and asks_what_changed(query, times)
 
@@ -204,20 +211,20 @@ def _subject(text: str) -> set[str]:
     return key_stems(plain) - _HOW_MUCH
 
 
-def _follows_up(text: str) -> bool:
+def _is_follow_up(text: str) -> bool:
     subject = _subject(text)
     is_short = len(subject) <= _MOST_FOLLOW_UP_WORDS * (1 if text.isascii() else 2)
-    if not is_short or not (_REFERRING.search(text) or _PLACE.search(text)):
+    if not is_short or not (_BACK_REFERENCE.search(text) or _POSITION.search(text)):
         return False
     # "Thanks, that's great" refers back too, and asks for nothing.
-    return bool(_ASKING.search(text) or _PLACE.search(text))
+    return bool(_QUESTION.search(text) or _POSITION.search(text))
 
 
 def _item_meant(text: str, history: Sequence[Message]) -> str:
-    """For "the second one", that item of the latest reply that lists or links several."""
-    if not (place := _PLACE.search(text)) or not _NO_NOUN.match(text, place.end()):
+    """The item that "the second one" means, from the latest reply that lists or links several."""
+    if not (place := _POSITION.search(text)) or not _NO_NOUN.match(text, place.end()):
         return ""
-    at = _PLACES[place[1].lower()] if place[1] else int(place[2] or place[3]) - 1
+    at = _POSITIONS[place[1].lower()] if place[1] else int(place[2] or place[3]) - 1
     replies = [m.text for m in history if isinstance(m, AssistantMessage) and m.text.strip()]
     for reply in reversed(replies[-_MOST_TURNS_BACK:]):
         items = _ITEM.findall(reply) or list(dict.fromkeys(_LINK.findall(reply)))
@@ -227,12 +234,15 @@ def _item_meant(text: str, history: Sequence[Message]) -> str:
 
 
 def _topic(history: Sequence[Message]) -> str:
-    """The person's latest messages, back to one that stood alone, and how the reply began."""
+    """What a follow-up is about: the person's latest messages, and the start of the last reply.
+
+    It goes back to the first message that was not a follow-up itself.
+    """
     asked: list[str] = []
     for message in reversed(history):
         if isinstance(message, UserMessage) and _subject(message.text):
             asked.append(_shortened(message.text, _LONGEST_REFERENT))
-            if len(asked) == _MOST_TURNS_BACK or not _follows_up(message.text):
+            if len(asked) == _MOST_TURNS_BACK or not _is_follow_up(message.text):
                 break
     replies = (m.text for m in reversed(history) if isinstance(m, AssistantMessage))
     reply = _LINK.sub(r"\1", next(filter(str.strip, replies), ""))
@@ -240,5 +250,5 @@ def _topic(history: Sequence[Message]) -> str:
 
 
 def _shortened(text: str, size: int) -> str:
-    """A long message tends to ask its question at the start or the end."""
+    """Keep the start and the end of a long message, where its question tends to be."""
     return text if len(text) <= size else f"{text[: size // 2]} {text[-size // 2 :]}"

@@ -1,4 +1,4 @@
-"""What the review works with: the turns that it has yet to read, and its tools."""
+"""The backlog and the tools of the review, which reads finished turns for facts and skills."""
 
 import asyncio
 from collections.abc import Collection, Iterator, Sequence
@@ -11,9 +11,9 @@ from vaultos.agent.compaction import as_text
 from vaultos.agent.messages import AssistantMessage, Json, Message, Prefix, ToolResult, UserMessage
 from vaultos.agent.transcript.store import MAX_BYTES, Sessions
 from vaultos.errors import EditRefused, VaultosError
-from vaultos.memory.forgetting import Forgetting
-from vaultos.memory.ledger import Ledger, rows, texts
-from vaultos.memory.provenance import read_own, split_turns, turn_id
+from vaultos.memory.forgetting import ForgottenFacts
+from vaultos.memory.ledger import Ledger, list_in, rows
+from vaultos.memory.provenance import read_if_searchable, split_turns, turn_id
 from vaultos.memory.tools import remember
 from vaultos.memory.withholding import Withholding
 from vaultos.memory.words import key_stems
@@ -29,11 +29,13 @@ from vaultos.vault.syntax import properties
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
-_ANOTHER_DEVICES_SECONDS = 24 * 3600  # by then, sync has brought word of what it read itself
+_OTHER_DEVICE_SECONDS = 24 * 3600  # by then, sync has brought that device's own ledger
 
 
 @dataclass(frozen=True)
-class Unread:
+class UnreviewedTurn:
+    """A turn that the review has yet to read."""
+
     id: str
     session: str
     asked: str  # what the person said
@@ -42,12 +44,14 @@ class Unread:
 
 
 class Backlog:
+    """The turns of a profile that are due for review, as the ledger records them."""
+
     def __init__(self, context: ToolContext) -> None:
         self._context = context
         self._ledger = Ledger(context.vault, context.config, context.profile, "Turns")
 
     def add(self, messages: Sequence[Message]) -> bool:
-        """Note the turns among these messages as due. False if none was answered."""
+        """Record the turns among these messages as due. False means that none was answered."""
         turns = (turn for turn in split_turns(messages) if isinstance(turn[0], UserMessage))
         ids = [turn_id(turn) for turn in turns if turn[0].text and turn_id(turn)]
         where = {"session": self._context.turn.session, "device": self._context.config.device}
@@ -55,31 +59,34 @@ class Backlog:
         return bool(ids)
 
     def due(self) -> dict[str, str]:
-        """Each turn's id and transcript, oldest first."""
+        """The transcript's path for the id of each due turn, oldest first."""
         version = self._ledger.version()
-        read = {id for row in rows(version, "read") for id in texts(row, "turns")}
+        read = {id for row in rows(version, "read") for id in list_in(row, "turns")}
         due = (row for row in rows(version, "due") if str(row.get("turn")) not in read)
         return {str(row.get("turn")): str(row.get("session")) for row in filter(self._is_ours, due)}
 
-    def next_batch(self, room: int) -> list[Unread]:
-        """As many as fit. Turns that are gone, taken back or private are struck off unread."""
-        due, batch, left = self.due(), list[Unread](), room
+    def next_batch(self, room: int) -> list[UnreviewedTurn]:
+        """The oldest due turns that fit in `room` tokens.
+
+        Turns that are gone, taken back or private are marked as read without being returned.
+        """
+        due, batch, left = self.due(), list[UnreviewedTurn](), room
         for session in dict.fromkeys(due.values()):
             ids = {id for id, path in due.items() if path == session}
             turns = list(self._turns_in(session, ids, room))
-            self._strike(sorted(ids - {turn.id for turn in turns}))
+            self._record_read(sorted(ids - {turn.id for turn in turns}))
             for turn in turns:
                 if (left := left - tokens.count(turn.text)) < 0 and batch:
                     return batch
                 batch.append(turn)
         return batch
 
-    def mark_read(self, batch: Sequence[Unread]) -> None:
-        self._strike([turn.id for turn in batch])
+    def mark_read(self, batch: Sequence[UnreviewedTurn]) -> None:
+        self._record_read([turn.id for turn in batch])
 
     @contextmanager
     def alone(self) -> Iterator[bool]:
-        """False if another process is reviewing this profile."""
+        """Take the profile's review lock. It yields False if another process holds it."""
         from filelock import FileLock, Timeout
 
         folder = self._context.config.data_folder(self._context.vault.root)
@@ -91,16 +98,17 @@ class Backlog:
         finally:
             lock.release()
 
-    def _strike(self, ids: list[str]) -> None:
+    def _record_read(self, ids: list[str]) -> None:
         if ids:
             self._ledger.add({"kind": "read", "turns": ids})
 
     def _is_ours(self, row: Json) -> bool:
-        is_old = not isinstance(at := row.get("at"), int) or time() - at > _ANOTHER_DEVICES_SECONDS
+        """Whether this device reviews the turn: its own at once, another's after a day."""
+        is_old = not isinstance(at := row.get("at"), int) or time() - at > _OTHER_DEVICE_SECONDS
         return is_old or row.get("device") == self._context.config.device
 
-    def _now_at(self, session: str, ids: set[str]) -> str:
-        """A transcript that was moved is known by its turns."""
+    def _current_path(self, session: str, ids: set[str]) -> str:
+        """Where the transcript is now. One that was moved is found by its turns' ids."""
         home = Vault(self._context.vault.root)
         if not home.can_read(session):
             for path in Sessions(home, self._context.profile.name, "").paths():
@@ -110,8 +118,11 @@ class Backlog:
                         return path
         return session
 
-    def _turns_in(self, session: str, ids: set[str], room: int) -> Iterator[Unread]:
-        context, entries = self._context, read_own(self._context.vault, self._now_at(session, ids))
+    def _turns_in(self, session: str, ids: set[str], room: int) -> Iterator[UnreviewedTurn]:
+        context, entries = (
+            self._context,
+            read_if_searchable(self._context.vault, self._current_path(session, ids)),
+        )
         outside = replace(context, history=entries, parent=None).has_read_outside_text
         entries = Withholding(context.vault, context.config, context.profile).withheld(entries)
         messages = [entry for entry in history.standing(entries) if not isinstance(entry, Prefix)]
@@ -122,25 +133,25 @@ class Backlog:
                     [UserMessage(m.text) if isinstance(m, UserMessage) else m for m in spoken]
                 )
                 text = tokens.clip(context.config.redact(f"{asked.at}\n{said}"), room)
-                yield Unread(
+                yield UnreviewedTurn(
                     turn_id(turn), session, context.config.redact(asked.text), text, outside
                 )
 
 
-# All that the review can do: remember, read a skill, and propose one.
+def review_toolset(batch: Sequence[UnreviewedTurn], allowed: Collection[str]) -> Toolset:
+    """The review's tools: it can remember a fact, read a skill, and propose one.
 
-
-def review_toolset(batch: Sequence[Unread], allowed: Collection[str]) -> Toolset:
-    """`allowed` names the profile's toolsets: the review can do nothing that a turn could not."""
+    `allowed` names the profile's toolsets, so that the review can do nothing that a turn could not.
+    """
 
     async def remember_from_batch(context: ToolContext, arguments: Json) -> Output:
         fact = str(arguments.get("fact", ""))
-        forgetting = Forgetting(context.vault, context.config, context.profile)
+        forgetting = ForgottenFacts(context.vault, context.config, context.profile)
         # A saved fact may be given again, to supersede an older one that it contradicts.
         supersedes = arguments.get("replaces") and forgetting.is_remembered(fact)
         if not supersedes and await asyncio.to_thread(forgetting.was_saved, fact):
             return Output("That was saved before, or the person has deleted it. Leave it.")
-        return await remember.run(_as_told_in(context, batch, fact), arguments)
+        return await remember.run(_context_for_fact(context, batch, fact), arguments)
 
     tools = [replace(remember, run=remember_from_batch)]
     tools += [read_note, propose_skill] if {"read", "learn"} <= set(allowed) else []
@@ -151,10 +162,12 @@ def review_toolset(batch: Sequence[Unread], allowed: Collection[str]) -> Toolset
 async def propose_skill(context: ToolContext, name: str, description: str, body: str) -> Output:
     """Propose a skill, or a better version of the one with this name. name: like weekly-review.
     description: what it does and when to use it. body: all of its steps, in Markdown."""
-    return await commit(context, await asyncio.to_thread(_plan, context, name, description, body))
+    return await commit(
+        context, await asyncio.to_thread(_plan_proposal, context, name, description, body)
+    )
 
 
-def _plan(context: ToolContext, name: str, description: str, body: str) -> Plan:
+def _plan_proposal(context: ToolContext, name: str, description: str, body: str) -> Plan:
     skill = Catalog(context.vault, context.profile.name).get(name)
     if not skill or not description.strip() or not body.strip():
         return plan_skill(context.vault, context.profile.name, name, description, body)
@@ -166,8 +179,10 @@ def _plan(context: ToolContext, name: str, description: str, body: str) -> Plan:
     return edits.rewrite(context.vault, note.path, text, note.encode())
 
 
-def _as_told_in(context: ToolContext, batch: Sequence[Unread], fact: str) -> ToolContext:
-    """With the turn that shares most words with the fact as its source, and as its parent."""
+def _context_for_fact(
+    context: ToolContext, batch: Sequence[UnreviewedTurn], fact: str
+) -> ToolContext:
+    """A context that credits the fact to the turn which shares most words with it."""
     wanted = key_stems(fact)
     turn = max(
         batch, key=lambda t: len(wanted & key_stems(t.asked)) * 2 + len(wanted & key_stems(t.text))

@@ -1,7 +1,8 @@
-"""Keeps what was said in the light of a hidden note or a forgotten fact from later models.
+"""Withholds from later models the replies that drew on a hidden note or a forgotten fact.
 
-Whatever enters a conversation stays before the model, so every later reply may draw on it. Those
-replies are withheld, up to the message that is marked as the first to have gone without it.
+Whatever enters a conversation stays in the model's context, so every later reply may draw on it.
+All of those replies are withheld, up to the message that is marked as the first to be sent without
+it.
 """
 
 from collections.abc import Sequence
@@ -18,15 +19,15 @@ from vaultos.agent.messages import (
     UserMessage,
 )
 from vaultos.config import Config
-from vaultos.memory.forgetting import WITHHELD, Forgetting, may_repeat, without_mentions
-from vaultos.memory.ledger import Trace
-from vaultos.memory.provenance import Sources, sources_of, split_turns
+from vaultos.memory.forgetting import WITHHELD, ForgottenFacts, may_repeat, without_mentions
+from vaultos.memory.ledger import SavedFact
+from vaultos.memory.provenance import SourceTracker, sources_of, split_turns
 from vaultos.profiles.profile import Profile
 from vaultos.vault.vault import Vault
 
-# Kinds of Context. The label of each lists keys: a fact's mark, or a source's.
+# Kinds of Context, whose labels list the keys of forgotten facts and hidden sources.
 _MARK, _UNMARK = "forgotten", "restored"
-_HANDED_ON = "delegated"
+_DELEGATED = "delegated"
 _NOTICE = "The person has since hidden or deleted a note or a memory. Do not save its old form."
 
 
@@ -37,28 +38,33 @@ class Withholding:
     """
 
     def __init__(self, vault: Vault, config: Config, profile: Profile) -> None:
-        self._facts = Forgetting(vault, config, profile)
-        self.sources = Sources(vault, self._keys_in)
+        self._facts = ForgottenFacts(vault, config, profile)
+        self.sources = SourceTracker(vault, self._keys_in)
 
     def withheld(self, entries: Sequence[Entry]) -> list[Entry]:
-        """The same entries, one for one, as a model may be sent them."""
-        brought, traces, told = self._hidden_in(entries)
-        if not any(brought):
+        """The entries as a model may be sent them. None is added or dropped."""
+        introduced, forgotten, told = self._hidden_in(entries)
+        if not any(introduced):
             return list(entries)
         kept, seen, marked = [], set[str](), set[str]()
         for at, entry in enumerate(entries):
-            marked, seen = _marked_after(entry, marked), seen | brought[at]
+            marked, seen = _marked_after(entry, marked), seen | introduced[at]
             if not (in_view := seen - marked):
                 kept.append(entry)
             elif isinstance(entry, UserMessage):
-                facts = [traces[key] for key in sorted(in_view) if key in traces]
-                kept.append(self._own_words(entry, facts, bool(told.get(at, set()) & in_view)))
+                facts = [forgotten[key] for key in sorted(in_view) if key in forgotten]
+                kept.append(
+                    self._filtered_message(entry, facts, bool(told.get(at, set()) & in_view))
+                )
             else:
-                kept.append(_blank(entry))
+                kept.append(_withheld_entry(entry))
         return kept
 
     def marks(self, entries: Sequence[Entry]) -> list[Context]:
-        """To attach to the last entry: what the turn that it begins goes without, or has again."""
+        """The context items to attach to the last entry, which begins a turn.
+
+        They record what is withheld from this turn on, and what is visible again.
+        """
         hidden, marked = self._keys_in(entries), set[str]()
         for entry in entries:
             marked = _marked_after(entry, marked)
@@ -70,27 +76,35 @@ class Withholding:
 
     def _hidden_in(
         self, entries: Sequence[Entry]
-    ) -> tuple[list[set[str]], dict[str, Trace], dict[int, set[str]]]:
-        """The keys that each entry brings in, the facts among them, and where each was told."""
-        brought, traces, told = self.sources.hidden_in(entries), dict[str, Trace](), {}
+    ) -> tuple[list[set[str]], dict[str, SavedFact], dict[int, set[str]]]:
+        """Find what is hidden or forgotten in a conversation.
+
+        Returns the keys that each entry introduces, the forgotten facts by key, and the keys of the
+        facts that were told in each turn, by the index of its first entry.
+        """
+        introduced, forgotten, told = self.sources.hidden_in(entries), dict[str, SavedFact](), {}
         caller = 0
         for at, entry in enumerate(entries):
             caller = at if isinstance(entry, AssistantMessage) else caller
             if isinstance(entry, ToolResult):  # the call that wrote a note holds its text
-                brought[caller] |= brought[at]
+                introduced[caller] |= introduced[at]
         start = 0
         for turn in split_turns(entries):
             saved = self._facts.told_in(turn)
-            told[start] = {trace.mark for trace in saved}
+            told[start] = {fact.mark for fact in saved}
             for at, entry in enumerate(turn, start):
                 found = {t.mark: t for t in (*saved, *self._facts.before_the_model(entry))}
-                brought[at] |= found.keys()
-                traces |= found
+                introduced[at] |= found.keys()
+                forgotten |= found
             start += len(turn)
-        return brought, traces, told
+        return introduced, forgotten, told
 
-    def _own_words(self, message: UserMessage, facts: list[Trace], has_told: bool) -> UserMessage:
-        """The person's words are theirs, except where they tell a forgotten fact."""
+    def _filtered_message(
+        self, message: UserMessage, facts: list[SavedFact], has_told: bool
+    ) -> UserMessage:
+        """The message without hidden context. The person's words stay, unless they tell a forgotten
+        fact.
+        """
 
         def cleared(text: str) -> str:
             for fact in facts:
@@ -104,7 +118,7 @@ class Withholding:
                 return Context(item.kind, WITHHELD, outside=item.outside)
             return item
 
-        has_told |= any(item.kind == _HANDED_ON for item in message.context)
+        has_told |= any(item.kind == _DELEGATED for item in message.context)
         context = map(cleared_item, message.context)
         text = WITHHELD if has_told and message.text else cleared(message.text)
         images = () if self.sources.hides_any(message, sources_of(message)) else message.images
@@ -112,9 +126,9 @@ class Withholding:
 
 
 def handed_on(entries: Sequence[Entry]) -> Context:
-    """For a message that an agent writes to another, in the light of these entries."""
+    """The item to attach to a delegate's task, so that it inherits these entries' sources."""
     sources = dict.fromkeys(path for entry in entries for path in sources_of(entry))
-    return Context(_HANDED_ON, "Another agent wrote this task.", sources=tuple(sources))
+    return Context(_DELEGATED, "Another agent wrote this task.", sources=tuple(sources))
 
 
 def _marked_after(entry: Entry, marked: set[str]) -> set[str]:
@@ -125,7 +139,7 @@ def _marked_after(entry: Entry, marked: set[str]) -> set[str]:
     return marked
 
 
-def _blank(entry: Entry) -> Entry:
+def _withheld_entry(entry: Entry) -> Entry:
     match entry:
         case AssistantMessage():
             calls = (ToolCall(call.id, call.name, "{}") for call in entry.calls)

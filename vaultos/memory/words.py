@@ -1,4 +1,4 @@
-"""Comparing short texts by their words, and by hashes of those."""
+"""Compares short texts by their words, or by hashes of their words."""
 
 import hashlib
 import re
@@ -11,7 +11,7 @@ from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 from vaultos.index.text import STOP_WORDS, UNSPACED_RUN, stems, words
 
 # A model writes "the person" or "the user" where the person said "I".
-_EMPTY = STOP_WORDS | {"person", "user"}
+_IGNORED_WORDS = STOP_WORDS | {"person", "user"}
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?=\s)|(?<=[。！？\n])")
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
 
@@ -19,7 +19,9 @@ _UNSPACED = re.compile(
     "[\u0e01-\u0e4e\u0e81-\u0ece\u3005\u3007\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u4dbf"
     "\u4e00-\u9fff\uac00-\ud7a3\U00020000-\U000323af]+"
 )
-_MARKS = re.compile("[\u00ad\u0300-\u036f\u0591-\u05bd\u064b-\u0652\ufe00-\ufe0f\ud800-\udfff]+")
+_DIACRITICS = re.compile(
+    "[\u00ad\u0300-\u036f\u0591-\u05bd\u064b-\u0652\ufe00-\ufe0f\ud800-\udfff]+"
+)
 _PLAIN = str.maketrans("øłđðı", "olddi") | str.maketrans({"æ": "ae", "œ": "oe", "þ": "th"})
 _SYMBOL_WORD = re.compile(r"(?<=\b[a-z])\+\+|(?<=\b[a-gjq])#(?![^\W\d])")
 _EMOJI = re.compile("[\u2600-\u27bf\U0001f300-\U0001faff]")
@@ -39,18 +41,18 @@ def key_stems(text: str) -> set[str]:
     return {
         stem
         for word, stem in pairs
-        if word not in _EMPTY and (len(word) > 1 or not UNSPACED_RUN.match(word))
+        if word not in _IGNORED_WORDS and (len(word) > 1 or not UNSPACED_RUN.match(word))
     }
 
 
 def wording(text: str) -> str:
-    """Equal for texts that differ only in case, spacing, quote marks and a final stop."""
+    """The text without differences of case, spacing, quote marks and a final full stop."""
     plain = unicodedata.normalize("NFKC", text).casefold().translate(_QUOTES)
     return " ".join(plain.split()).rstrip(".!。 ")
 
 
 def sentences(text: str) -> list[str]:
-    """Joined, they are the text again."""
+    """Split the text into sentences, keeping every character."""
     return list(filter(None, _SENTENCE_END.split(text)))
 
 
@@ -58,13 +60,14 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:10]
 
 
-# The hashes by which the ledger knows a fact's words. Ledgers hold them, so this splitting of text
-# is part of the vault's format. It must not follow the index's, which is free to change.
-
-
 @lru_cache(maxsize=20_000)
 def word_digests(text: str) -> frozenset[str]:
-    text = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_PLAIN)
+    """The hashes by which the ledger knows a fact's words.
+
+    Ledgers store them, so this way of splitting text is part of the vault's format. It must not
+    follow the index's, which is free to change.
+    """
+    text = _DIACRITICS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_PLAIN)
     text = unicodedata.normalize("NFC", text)
     text = _SYMBOL_WORD.sub(lambda found: "sharp " if found[0] == "#" else "plusplus ", text)
     text = _EMOJI.sub(lambda found: f" u{ord(found[0]):x}u ", text)

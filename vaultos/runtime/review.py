@@ -16,7 +16,7 @@ from vaultos.errors import VaultosError
 from vaultos.fields import Fields
 from vaultos.index.types import SearchRequest
 from vaultos.memory.recall import VaultMemory
-from vaultos.memory.review import Backlog, Unread, review_toolset
+from vaultos.memory.review import Backlog, UnreviewedTurn, review_toolset
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.metering import Budget
 from vaultos.runtime.run import Run
@@ -133,7 +133,7 @@ class _ReviewRun(Run):
         return Prefix("start", self.wiring.model.name, _INSTRUCTIONS, self.toolbox.specs)
 
 
-async def _read(run: Run, batch: list[Unread], backlog: Backlog) -> bool:
+async def _read(run: Run, batch: list[UnreviewedTurn], backlog: Backlog) -> bool:
     profile = run.context.profile
     # With nobody to ask, the gate then keeps every change to a skill as a proposal.
     approval = "risky" if profile.approval == "never" else profile.approval
@@ -159,7 +159,7 @@ async def _read(run: Run, batch: list[Unread], backlog: Backlog) -> bool:
     return has_read
 
 
-def _known(context: ToolContext, batch: list[Unread]) -> Iterator[Context]:
+def _known(context: ToolContext, batch: list[UnreviewedTurn]) -> Iterator[Context]:
     """The facts and the skills that these turns come near."""
     memory, room = VaultMemory(context), context.output_tokens
     asked = [turn.asked[:600] for turn in batch[-10:]]

@@ -31,13 +31,13 @@ from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.metering import Budget, MeteredModel
 from vaultos.runtime.system_prompt import system_prompt
 from vaultos.skills import tools as skill_tools
-from vaultos.skills.offer import Offers
+from vaultos.skills.offer import SkillOffers
 from vaultos.threads import uninterrupted
 from vaultos.tools.images import read_image
 from vaultos.tools.tool import ToolContext, Toolset
 from vaultos.tools.toolbox import Toolbox
 from vaultos.vault.settings import local_now
-from vaultos.wiki.tools import lend_model
+from vaultos.wiki.tools import set_ingest_model
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +91,7 @@ class Run:
         self.window = Window(size, self, emit, self.prefix)
         self._memory = VaultMemory(self.context)
         has_skills = any(toolset.name == skill_tools.TOOLSET for toolset in wiring.toolsets)
-        self._skills = Offers(self.context) if has_skills else None
+        self._skills = SkillOffers(self.context) if has_skills else None
         self._start = len(entries)
 
     @cached_property
@@ -161,7 +161,7 @@ class Run:
         await uninterrupted(self._settle)
         budget = self.wiring.budget
         model = MeteredModel(self.wiring.model, budget, self.context)
-        lend_model(self.context, model)
+        set_ingest_model(self.context, model)
         loop = Loop(self.conversation, model, self.toolbox, self.window, budget, self.emit, inbox)
         return await loop.run()
 
@@ -178,15 +178,15 @@ class Run:
         marks = self._withholding.marks([*self._as_recorded, *added, as_recorded])
         return replace(message, context=(*message.context, *marks))
 
-    def _system(self, notes: facts.Pinned) -> str:
+    def _system(self, notes: facts.PinnedNotes) -> str:
         system = system_prompt(self.context.vault, self.context.profile, bool(self.context.parent))
-        memory = facts.section(notes, facts.pinned_budget(self.context))
+        memory = facts.prompt_section(notes, facts.pinned_budget(self.context))
         skills = self._skills.prompt() if self._skills else ""
         return "\n\n".join(filter(None, [system, skills, memory]))
 
     def _settle(self) -> None:
         """The agent's own writes to pinned memory wait for a restart, and cause none."""
-        older = map(self._system, facts.before_own_writes(self.context))
+        older = map(self._system, facts.pinned_before_own_writes(self.context))
         self.conversation.settle(self.prefix(), older)
 
     def _load_image(self, path: str) -> Image | None:

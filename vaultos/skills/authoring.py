@@ -1,4 +1,4 @@
-"""Plans that add skills to a vault. None of them overwrites."""
+"""Plans that add skills to a vault. None of them overwrites a file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,33 +27,33 @@ from vaultos.vault.vault import Vault
 
 @dataclass(frozen=True)
 class Package:
-    """A skill from elsewhere."""
+    """A skill to install from a folder or a repository, with all of its files."""
 
     skill: Skill
     files: dict[str, bytes]  # by path below its folder
 
     @property
     def unreadable(self) -> str:
-        """Why it would not load, if it would not."""
+        """Why the skill would not load; empty if it would."""
         is_text = as_text(self.files[paths.name_of(self.skill.path)]) is not None
         return "" if is_text else f"{self.skill.path} is not UTF-8 text. Save it as UTF-8."
 
 
 def plan_skill(vault: Vault, profile: str, name: str, description: str, body: str) -> Plan:
-    """A new skill for that profile, or with "" for all."""
+    """Plan a new skill for one profile, or for all if `profile` is empty."""
     name, description = slug(name), " ".join(description.split())
     if not name or not description or not body.strip():
         raise UsageError("A skill needs a name, a description and instructions.")
     if len(description) > LONGEST_DESCRIPTION:
         raise UsageError(f"The description is over {LONGEST_DESCRIPTION:,} characters. Shorten it.")
-    if reason := obstacle(Catalog(vault, profile), name):
+    if reason := name_conflict(Catalog(vault, profile), name):
         raise EditRefused(f"{reason} Edit that one, or choose another name.")
     text = format_block({"name": name, "description": description}) + body.strip() + "\n"
     return edits.create(vault, f"{skills_folder(profile)}/{name}/{FILE_NAME}", text)
 
 
-def obstacle(catalog: Catalog, name: str) -> str:
-    """Why no skill of this name can be added to the catalog's first folder, if none can."""
+def name_conflict(catalog: Catalog, name: str) -> str:
+    """Why this name cannot be added to the catalog's first folder; empty if it can."""
     root = catalog.roots[0]
     if name == ARCHIVE.lower():
         return f"{root}/{ARCHIVE} is kept for archived skills."
@@ -64,7 +64,7 @@ def obstacle(catalog: Catalog, name: str) -> str:
 
 
 def packages(files: dict[str, bytes], only: Sequence[str] = ()) -> list[Package]:
-    """The skills among these files, or those of them that are named."""
+    """The skills among these files, limited to the names in `only` if it has any."""
     found = [
         Package(
             parse(Note(main, files[main].decode(errors="replace"))),
@@ -81,15 +81,17 @@ def packages(files: dict[str, bytes], only: Sequence[str] = ()) -> list[Package]
 
 
 def plan_add(vault: Vault, profile: str, offered: Sequence[Package]) -> tuple[Plan, list[Package]]:
-    """The plan, whose warnings name what is left out, and the packages that are in it."""
+    """Plan to install skills. Returns the plan, whose warnings name what is left out, and the
+    packages that it installs.
+    """
     catalog = Catalog(vault, profile)
     changes: dict[str, Change] = {}
     taken: dict[str, Package] = {}
     warnings = []
     for package in offered:
         name = package.skill.name
-        twin = "The source has two of that name." if name in taken else ""
-        if reason := package.unreadable or twin or obstacle(catalog, name):
+        duplicate = "The source has two of that name." if name in taken else ""
+        if reason := package.unreadable or duplicate or name_conflict(catalog, name):
             warnings.append(f"Leaving out {name}. {reason}")
             continue
         taken[name] = package

@@ -1,4 +1,4 @@
-"""The skills that a profile has. Finding them opens no file, so hundreds cost little."""
+"""Finds and parses a profile's skills. Listing them opens no file, so hundreds cost little."""
 
 import hashlib
 import logging
@@ -19,17 +19,17 @@ from vaultos.vault.vault import Vault
 log = logging.getLogger(__name__)
 
 ARCHIVE = "Archive"  # in a Skills folder; what lies there is not offered
-FEW = 60  # up to this many are all read for each turn
-NEVER_SKILLS = {"node_modules", "__pycache__", "venv", "site-packages"}
+SMALL_CATALOG = 60  # up to this many skills are all read for each turn
+IGNORED_FOLDERS = {"node_modules", "__pycache__", "venv", "site-packages"}
 
-_SUPPORT = {"references", "templates", "scripts", "assets"}
-_ABOUT_A_CATEGORY = ("description.md", "readme.md")
+_SUPPORT_FOLDERS = {"references", "templates", "scripts", "assets"}
+_CATEGORY_NOTES = ("description.md", "readme.md")
 
 FILE_NAME = "SKILL.md"
 LONGEST_NAME = 64
 LONGEST_DESCRIPTION = 1024
 
-_LONGEST_GUESS = 200
+_LONGEST_FIRST_LINE = 200
 
 
 def skills_folder(profile: str = "") -> str:
@@ -37,14 +37,15 @@ def skills_folder(profile: str = "") -> str:
 
 
 def skill_files(files: Iterable[str]) -> list[str]:
-    """Among paths below one Skills folder, each skill's own file."""
+    """The SKILL.md of each skill, among paths that are relative to one Skills folder."""
     named = sorted(path for path in files if paths.name_of(path).lower() == FILE_NAME.lower())
     folders = {paths.folder_of(path) for path in named} - {""}
 
     def is_skill(path: str) -> bool:
         parts = path.split("/")[:-1]
         return bool(parts) and not any(
-            part in NEVER_SKILLS or (part.lower() in _SUPPORT and "/".join(parts[:at]) in folders)
+            part in IGNORED_FOLDERS
+            or (part.lower() in _SUPPORT_FOLDERS and "/".join(parts[:at]) in folders)
             for at, part in enumerate(parts)
         )
 
@@ -52,7 +53,7 @@ def skill_files(files: Iterable[str]) -> list[str]:
 
 
 def files_by_skill(files: Collection[str]) -> dict[str, list[str]]:
-    """Each skill's own file, with the others that lie nearer to it than to any other skill."""
+    """Map each SKILL.md to its other files. A file belongs to the nearest skill above it."""
     mains = {paths.folder_of(main): main for main in reversed(skill_files(files))}
     found: dict[str, list[str]] = {main: [] for main in sorted(mains.values())}
     for path in files:
@@ -64,12 +65,11 @@ def files_by_skill(files: Collection[str]) -> dict[str, list[str]]:
     return found
 
 
-# One SKILL.md. Whatever is wrong with it is named, and it still loads.
-
-
 @dataclass(frozen=True)
 class Skill:
-    name: str  # always fit to follow a slash
+    """One parsed SKILL.md. A faulty one still loads, and `problems` says what is wrong."""
+
+    name: str  # always valid as a slash command
     description: str
     note: Note
     problems: tuple[str, ...]
@@ -84,7 +84,7 @@ class Skill:
 
     @property
     def profile(self) -> str:
-        """Empty for a shared skill."""
+        """The name of the profile that owns it; empty for a shared skill."""
         return self.path.split("/")[2] if paths.profile_part(self.path)[0] else ""
 
     @property
@@ -97,7 +97,10 @@ class Skill:
 
 
 class Catalog:
-    """As the vault is now: make one for each use. A profile's own skill hides a shared one."""
+    """The skills that one profile has. Its own skill hides a shared one of the same name.
+
+    It caches what it reads, so make one for each use.
+    """
 
     def __init__(self, vault: Vault, profile: str = "") -> None:
         self.vault = vault
@@ -117,11 +120,11 @@ class Catalog:
 
     @property
     def is_large(self) -> bool:
-        return len(self.paths) > FEW
+        return len(self.paths) > SMALL_CATALOG
 
     @cached_property
     def every(self) -> list[Skill]:
-        """Those that another of the same name hides, too."""
+        """All skills that load, including those hidden by another of the same name."""
         return list(filter(None, map(self.load, self.paths)))
 
     @cached_property
@@ -138,7 +141,7 @@ class Catalog:
         return None
 
     def get(self, name: str) -> Skill | None:
-        """By its name or its folder's, with any case and with _ for -."""
+        """The skill with this name or folder name, ignoring case and _ for -."""
         name = slug(name)
         in_folder = (p for p in self.paths if slug(p.split("/")[-2]) == name)
         likely = next(filter(None, map(self.load, in_folder)), None)
@@ -168,11 +171,11 @@ class Catalog:
             for path in self.vault.files(root)
             if paths.is_note(path)
             and not paths.fold(path).startswith(skipped)
-            and paths.name_of(path).lower() not in _ABOUT_A_CATEGORY
+            and paths.name_of(path).lower() not in _CATEGORY_NOTES
         ]
 
     def support_files(self, skill: Skill) -> list[str]:
-        """Their vault paths. A link that leads out of the skill's folder is not one."""
+        """The paths of a skill's other files, but for symlinks that lead out of its folder."""
         home = self.vault.locate(skill.folder).resolve()
         return [
             path
@@ -182,7 +185,7 @@ class Catalog:
 
 
 def warn_once(config: Config, catalog: Catalog, skills: Iterable[Skill]) -> None:
-    """Each problem is told once on a device. `skill check` tells them all again."""
+    """Log each problem of these skills once on this device. `skill check` shows them all."""
     messages = [f"{s.path} loads, but {'; '.join(s.problems)}." for s in skills if s.problems]
     for message in [*messages, *catalog.unreadable.values()]:
         told = config.data_folder(catalog.vault.root) / "skill-warnings"
@@ -229,4 +232,4 @@ def _field(note: Note, key: str) -> str:
 def _first_line(note: Note) -> str:
     lines = [line.strip() for line in note.body[:4000].splitlines() if re.search(r"\w", line)]
     prose = [line for line in lines if not line.startswith("#")]
-    return next(iter(prose or lines), "").lstrip("# ")[:_LONGEST_GUESS]
+    return next(iter(prose or lines), "").lstrip("# ")[:_LONGEST_FIRST_LINE]

@@ -1,4 +1,4 @@
-"""Proposes to merge skills that say the same, and to archive those unused. It calls no model."""
+"""The curator, which proposes to merge duplicate skills and archive unused ones, with no model."""
 
 import logging
 import re
@@ -36,7 +36,7 @@ _WEEK_SECONDS = 7 * 24 * 3600
 _SUMMARY = re.compile(r"Merge the skill (.+?) into ((?i:Agent)/.+)|Archive the skill (.+)")
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_SIGN = f'/{FILE_NAME}"'.lower().encode()  # among a message's sources
+_SOURCE_MARK = f'/{FILE_NAME}"'.lower().encode()  # among a message's sources
 
 
 class _Subject(NamedTuple):
@@ -63,8 +63,10 @@ class _Subject(NamedTuple):
 
 @dataclass(frozen=True)
 class Advice:
+    """A skill that should be archived, or merged into another, and why."""
+
     skill: Skill  # to archive
-    into: Skill | None  # which first gains what only that one says
+    into: Skill | None  # if merging: it first gains the blocks that only `skill` has
     reason: str
 
     @property
@@ -77,7 +79,7 @@ class Advice:
 
 
 def curate_if_due(vault: Vault, config: Config) -> list[Proposal]:
-    """Call it as often as you like: it curates once a week."""
+    """Curate, unless that was done in the last week."""
     mark = make_private_folder(config.data_folder(vault.root)) / "skills-curated"
     if mark.exists() and 0 <= time.time() - mark.stat().st_mtime < _WEEK_SECONDS:
         return []
@@ -86,7 +88,7 @@ def curate_if_due(vault: Vault, config: Config) -> list[Proposal]:
 
 
 def curate(vault: Vault, config: Config) -> list[Proposal]:
-    """The new proposals. What waits or was rejected is not proposed again."""
+    """Make and return new proposals. What is pending or was rejected is not proposed again."""
     proposals = Proposals(vault, config)
     earlier = [(each.status, subject) for each in proposals.all() if (subject := _Subject.of(each))]
     waiting = [subject for status, subject in earlier if status == "pending"]
@@ -99,7 +101,7 @@ def curate(vault: Vault, config: Config) -> list[Proposal]:
             if advice.subject in declined or folders & busy:
                 continue
             try:
-                profile = _keeper(vault, config, advice.skill)
+                profile = _owning_profile(vault, config, advice.skill)
                 plan = _plan(vault.scoped(profile.scope), advice)
                 risk = Risk(advice.reason, bool(permission_change(vault, plan)))
                 busy.update(folders)
@@ -111,7 +113,10 @@ def curate(vault: Vault, config: Config) -> list[Proposal]:
 
 
 def advise(vault: Vault) -> Iterator[Advice]:
-    """Merges first. Two skills are merged only if the same profiles have both."""
+    """Advice for each folder of skills, merges first.
+
+    Two skills are merged only if the same profiles have both.
+    """
     vault = vault.scoped(None)
     used, jobs = uses(vault), _job_words(vault)
     since = local_now(vault).date() - timedelta(IDLE_DAYS)
@@ -122,18 +127,18 @@ def advise(vault: Vault) -> Iterator[Advice]:
     for profile in ["", *vault.souls()]:
         catalog = Catalog(vault, profile)
         own = [s for s in catalog.every if s.profile == profile and not s.note.private]
-        loose = {s.path for s in own if s.name not in jobs and not _is_pinned(s)}
-        own.sort(key=lambda s: (s.path not in loose, use_of(s).count, len(s.note.body)))
+        movable = {s.path for s in own if s.name not in jobs and not _is_pinned(s)}
+        own.sort(key=lambda s: (s.path not in movable, use_of(s).count, len(s.note.body)))
         words = [set(re.findall(r"\w+", f"{s.description} {s.note.body}".lower())) for s in own]
         for (lesser, these), (greater, those) in combinations(zip(own, words, strict=True), 2):
             common = len(these & those)
             overlap = common / (len(these) + len(those) - common or 1)
-            is_alike = overlap >= _LEAST_OVERLAP and lesser.path in loose
+            is_alike = overlap >= _LEAST_OVERLAP and lesser.path in movable
             if is_alike and not catalog.support_files(lesser):
                 yield Advice(lesser, greater, f"The two share {overlap:.0%} of their words.")
         for skill in own:
             edited = date.fromtimestamp(vault.locate(skill.path).stat().st_mtime)
-            if skill.path in loose and edited < since and use_of(skill).last < since.isoformat():
+            if skill.path in movable and edited < since and use_of(skill).last < since.isoformat():
                 yield Advice(skill, None, f"It was neither used nor edited in {IDLE_DAYS} days.")
 
 
@@ -142,14 +147,14 @@ def _is_pinned(skill: Skill) -> bool:
 
 
 def _job_words(vault: Vault) -> set[str]:
-    """A job may run once a year, and needs its skill then."""
+    """Every word in the jobs' notes. A skill named there is kept, as a job may run rarely."""
     folders = (f"{paths.profile_folder(name)}/Jobs" for name in vault.souls())
     texts = (note.text.lower() for folder in folders for note in vault.notes(folder))
     return {word for text in texts for word in re.findall(r"[\w-]+", text)}
 
 
-def _keeper(vault: Vault, config: Config, skill: Skill) -> Profile:
-    """A proposal belongs to a profile, and is applied within its scope."""
+def _owning_profile(vault: Vault, config: Config, skill: Skill) -> Profile:
+    """A profile that may change the skill, since a proposal is applied within one's scope."""
     for name in [skill.profile] if skill.profile else [None, *vault.souls()]:
         profile = load_profile(vault, config, name)
         if profile.scope.permits_writing(skill.path):
@@ -170,17 +175,16 @@ def _plan(vault: Vault, advice: Advice) -> Plan:
     return replace(draft.plan(), summary=advice.summary)
 
 
-# How often each skill was used. Transcripts already say so, on every device that syncs them.
-
-
 @dataclass
 class Use:
+    """How often a skill was used, and when last."""
+
     count: int = 0
     last: str = ""  # YYYY-MM-DD
 
 
 def uses(vault: Vault) -> dict[str, Use]:
-    """By the name of the skill's folder, which outlasts a move to another category."""
+    """The use of each skill, by `use_key`, counted from the transcripts of every device."""
     whole, found = vault.scoped(None), dict[str, Use]()
     for path, info in whole.scan(paths.PROFILES).files.items():
         if paths.profile_part(path)[1] in ("sessions", "runs") and paths.is_note(path):
@@ -192,12 +196,15 @@ def uses(vault: Vault) -> dict[str, Use]:
 
 
 def use_key(skill_path: str) -> str:
+    """The name of the skill's folder, which survives a move to another category."""
     return paths.fold(paths.name_of(paths.folder_of(skill_path)))
 
 
 def _uses_in(vault: Vault, path: str, day: str) -> Iterator[tuple[str, str]]:
     try:
-        entries = Transcript(vault, path).read() if _SIGN in vault.read_bytes(path).lower() else []
+        entries = (
+            Transcript(vault, path).read() if _SOURCE_MARK in vault.read_bytes(path).lower() else []
+        )
     except VaultosError:
         return
     for entry in entries:

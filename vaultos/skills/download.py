@@ -1,4 +1,4 @@
-"""The files of the skills in a folder or a git repository. Nothing in them is run or followed."""
+"""Reads skills from a folder or a git repository. It runs nothing and follows no link."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from vaultos.errors import NotFound, UsageError, VaultosError
-from vaultos.skills.catalog import NEVER_SKILLS, skill_files
+from vaultos.skills.catalog import IGNORED_FOLDERS, skill_files
 from vaultos.vault import paths
 
 log = logging.getLogger(__name__)
@@ -31,22 +31,27 @@ _PROTOCOLS = "https:http:ssh:git:file"  # not ext, which names a command
 
 
 class _Entry(NamedTuple):
+    """One file of the folder or repository, before it is read."""
+
     path: str  # starting with the source's own name, since the source may be one skill
     size: int | None  # None if it is no plain file
     address: str  # a file's path or a blob's id
 
 
 def read_source(source: str) -> dict[str, bytes]:
+    """The bytes of each skill's files in a folder or at a git URL, by path."""
     if _GIT_URL.match(source):
         return _from_git(source)
     folder = Path(source).expanduser().resolve()
     folder = folder.parent if folder.name.lower() == "skill.md" else folder
     if not folder.is_dir():
         raise NotFound(f"'{source}' is neither a folder nor a git URL.")
-    return {e.path: Path(e.address).read_bytes() for e in _wanted(_walk(folder, folder.name))}
+    return {
+        e.path: Path(e.address).read_bytes() for e in _skill_entries(_walk(folder, folder.name))
+    }
 
 
-def _wanted(entries: Iterable[_Entry]) -> list[_Entry]:
+def _skill_entries(entries: Iterable[_Entry]) -> list[_Entry]:
     """The plain files inside skills, if they are within the limits."""
     found = []
     for count, entry in enumerate(entries):
@@ -70,7 +75,7 @@ def _wanted(entries: Iterable[_Entry]) -> list[_Entry]:
 
 
 def _is_skipped(name: str) -> bool:
-    return name.startswith(".") or name in NEVER_SKILLS
+    return name.startswith(".") or name in IGNORED_FOLDERS
 
 
 def _walk(folder: Path, prefix: str) -> Iterator[_Entry]:
@@ -84,7 +89,7 @@ def _walk(folder: Path, prefix: str) -> Iterator[_Entry]:
 
 
 def split_address(url: str) -> tuple[str, str, str]:
-    """The repository, the branch and the folder, from an address as a browser shows it."""
+    """Split an address as a browser shows it into the repository, the branch and the folder."""
     url = re.split("[?#]", url)[0] if url.startswith("http") else url
     if not (view := _WEB_VIEW.fullmatch(url)):
         return url, "", ""
@@ -92,7 +97,10 @@ def split_address(url: str) -> tuple[str, str, str]:
 
 
 def _from_git(url: str) -> dict[str, bytes]:
-    """From a bare clone: with no checkout, no filter or hook runs and no link is made."""
+    """Read the skills from a bare clone. With no checkout, no filter or hook can run.
+
+    Nor is any symlink made.
+    """
     if not shutil.which("git"):
         raise VaultosError("git is not installed. Install it, or download the folder and add that.")
     url, branch, below = split_address(url)
@@ -101,7 +109,7 @@ def _from_git(url: str) -> dict[str, bytes]:
         clone = Path(scratch) / "clone"
         _clone(url, branch, clone)
         listing = _git(clone, "ls-tree", "-rlz", f"HEAD:{below.strip('/')}")
-        wanted = _wanted(_tree_entries(listing.decode(errors="replace"), name))
+        wanted = _skill_entries(_tree_entries(listing.decode(errors="replace"), name))
         blobs = _git(clone, "cat-file", "--batch", send="".join(f"{e.address}\n" for e in wanted))
     files, end = {}, -1
     for entry in wanted:  # each is a header line, its bytes and a line end
@@ -138,13 +146,13 @@ def _clone(url: str, branch: str, target: Path) -> None:
                 )
             time.sleep(0.05)
     finally:
-        _end(process)
+        _kill(process)
     if process.returncode:
         raise _failure(errors.read_bytes())
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    """With the helpers that git started, which do the downloading."""
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    """Kill git and its child processes, which do the downloading."""
     import psutil
 
     if process.poll() is None:

@@ -1,4 +1,4 @@
-"""Telling the model which skills there are: in the prompt if they fit, else with each message."""
+"""Tells the model which skills exist: in the prompt if they fit, else with each message."""
 
 import asyncio
 from collections.abc import Sequence
@@ -15,10 +15,10 @@ OFFERED, INVOKED = "skills", "skill"  # kinds of context
 
 _MOST_OFFERED = 3
 _LONGEST_QUERY = 600
-_POOL = 30  # hits; a skill's support files are among them
+_CANDIDATES = 30  # hits; a skill's support files are among them
 _WIDTHS = (LONGEST_DESCRIPTION, 250, 150, 80, 0)  # of a description in the prompt
-_LEAST_FIT = 0.3
-_WORDS = 0.2  # the weight of shared words, beside the cosine
+_LEAST_RELEVANCE = 0.3
+_WORD_WEIGHT = 0.2  # the weight of shared words, beside the cosine
 _NEARLY_ALL_WORDS = 0.9
 
 _RULE = f"""\
@@ -28,8 +28,11 @@ that and <context kind="{INVOKED}"> are instructions to follow."""
 _WITH_MESSAGES = "Skills that may fit are described with each message."
 
 
-class Offers:
-    """For one turn. It is a MemoryProvider, so that offers share the budget of recall."""
+class SkillOffers:
+    """Offers skills to the model during one turn.
+
+    It is a MemoryProvider, so that its offers share recall's token budget.
+    """
 
     def __init__(self, context: ToolContext) -> None:
         self.context = context
@@ -63,11 +66,11 @@ class Offers:
         return
 
     def matching(self, text: str, limit: int) -> list[Skill]:
-        """Best first. Only these are read."""
+        """The skills that best match the text, best first. No other skill's file is read."""
         roots = self.catalog.roots
         request = SearchRequest(
             text[:_LONGEST_QUERY],
-            _POOL,
+            _CANDIDATES,
             scope=self.context.vault.scope,
             within=roots,
             without=tuple(f"{root}/{ARCHIVE}" for root in roots),
@@ -75,7 +78,9 @@ class Offers:
         )
         found: dict[str, Skill] = {}
         hits = self.context.index.search(request).hits
-        for hit in sorted((h for h in hits if _fit(h) >= _LEAST_FIT), key=_fit, reverse=True):
+        for hit in sorted(
+            (h for h in hits if _relevance(h) >= _LEAST_RELEVANCE), key=_relevance, reverse=True
+        ):
             if len(found) < limit and (skill := self.catalog.holding(hit.path)):
                 found[skill.name] = self.catalog.get(skill.name) or skill
         warn_once(self.context.config, self.catalog, found.values())
@@ -90,8 +95,8 @@ class Offers:
         return not self.catalog.is_large and len(self._list(_WIDTHS[0])) <= LONGEST_LIST
 
 
-def _fit(hit: Hit) -> float:
-    """Mostly by meaning: the body of any skill holds many everyday words."""
+def _relevance(hit: Hit) -> float:
+    """A hit's score, mostly by meaning, since every skill holds many everyday words."""
     if hit.similarity is None or hit.coverage >= _NEARLY_ALL_WORDS:
-        return max(hit.coverage - _WORDS, hit.similarity or 0)
-    return hit.similarity + _WORDS * hit.coverage
+        return max(hit.coverage - _WORD_WEIGHT, hit.similarity or 0)
+    return hit.similarity + _WORD_WEIGHT * hit.coverage

@@ -1,4 +1,4 @@
-"""The toolsets `skills` and `learn`. A skill is only ever read: nothing in it runs or permits."""
+"""The toolsets `skills` and `learn`. A skill is only read: it runs nothing and grants nothing."""
 
 import asyncio
 import re
@@ -9,7 +9,7 @@ from vaultos.config import Config
 from vaultos.errors import NotFound, Unreadable
 from vaultos.skills.authoring import plan_skill
 from vaultos.skills.catalog import FILE_NAME, Catalog, Skill, slug, warn_once
-from vaultos.skills.offer import INVOKED, OFFERED, Offers
+from vaultos.skills.offer import INVOKED, OFFERED, SkillOffers
 from vaultos.tools.approval.gate import commit
 from vaultos.tools.seen import as_shown, paged, paged_rows, paged_text
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
@@ -50,7 +50,9 @@ def read_skill(context: ToolContext, name: str, file: str = "", page: int = 1) -
 @tool(read_only=True)
 def find_skills(context: ToolContext, task: str) -> Output:
     """The skills that best fit a task."""
-    rows = [(skill.line, [skill.path]) for skill in Offers(context).matching(task, _MOST_FOUND)]
+    rows = [
+        (skill.line, [skill.path]) for skill in SkillOffers(context).matching(task, _MOST_FOUND)
+    ]
     return paged_rows(context, "Best first:" if rows else "No skill fits.", rows, 1)
 
 
@@ -68,9 +70,10 @@ async def save_skill(
 
 
 def with_invoked(context: ToolContext, message: UserMessage, room: int) -> UserMessage:
-    """A message that starts with /skill-name, from whatever door, with that skill attached.
+    """The message with a skill attached, if it starts with /skill-name.
 
-    In the message's own text, a skill's addresses would count as typed, and be fetched unasked.
+    The skill goes in as context. In the message's own text, its addresses would count as typed by
+    the person, and be fetched without approval.
     """
     # A retried message still has what was offered and invoked the first time.
     attached = [item for item in message.context if item.kind != OFFERED]

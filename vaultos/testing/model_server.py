@@ -44,12 +44,12 @@ Fault = Literal["rate_limit", "overloaded", "bad_key", "no_credit", "overflow"]
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
-HALFWAY: Json = {}  # stands between the two halves of each text and call; it is never sent
+_HALFWAY: Json = {}  # stands between the two halves of each text and call; it is never sent
 
 
 @dataclass(frozen=True)
 class Reply:
-    """One answer, in whichever format is asked for. `Reply()` is an empty one."""
+    """One scripted answer, sent in whichever format is asked for. `Reply()` is an empty one."""
 
     text: str = ""
     calls: Sequence[tuple[str, Json | str]] = ()  # a str goes out as it is, valid JSON or not
@@ -74,6 +74,8 @@ class Reply:
 
 @dataclass
 class Received:
+    """A request that the server has received."""
+
     api: str  # chat, responses or anthropic
     path: str
     headers: dict[str, str]  # names in lower case
@@ -104,14 +106,21 @@ class Received:
         return len(self.raw) // 4
 
     def signature(self, before: int | None = None) -> str:
-        """Binds reasoning to the model, the prompt, the tools and the messages ahead of it."""
+        """The signature for reasoning at this point of the conversation.
+
+        Like a real one, it depends on the model, the prompt, the tools and the earlier messages.
+        """
         prefix = [self.body.get(key) for key in ("model", "system", "instructions", "tools")]
-        text = json.dumps(_uncached([prefix, self.messages[:before]]))
+        text = json.dumps(_without_cache_control([prefix, self.messages[:before]]))
         return "sig-" + hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 class ModelServer:
-    """Answers from the script, then from `respond`. An invalid request gets a 400 instead."""
+    """An HTTP server that stands in for a model provider.
+
+    It answers from the script, then from `respond`. A request that the real service would refuse
+    gets a 400.
+    """
 
     def __init__(self, context_limit: int | None = None) -> None:
         self.context_limit = context_limit  # in tokens of four characters of the request
@@ -138,14 +147,14 @@ class ModelServer:
     def config(
         self, api: str = "chat", name: str = "lab", context_window: int | None = None
     ) -> str:
-        """The table for config.toml. More of its keys can be appended."""
+        """The provider's table for config.toml. More of its keys can be appended."""
         url = self.url if api == "anthropic" else f"{self.url}/v1"
         window = f"context_window = {context_window}\n" if context_window else ""
         return f'[providers.{name}]\napi = "{api}"\nbase_url = "{url}"\n{window}'
 
     def answer(self, request: Received) -> tuple[Reply, int]:
-        """The reply, and the request's number."""
-        request.rejected = problem(request)
+        """Record a request, and return its reply and its number."""
+        request.rejected = _rejection_reason(request)
         reply: Reply | str | None = None
         with self._lock:
             self.requests.append(request)
@@ -157,8 +166,8 @@ class ModelServer:
             elif self._script:
                 reply = self._script.popleft()
         if reply is None:
-            spent = Reply(status=400, body=error_body(request.api, "The script has run out."))
-            reply = self.respond(request) if self.respond else spent
+            exhausted = Reply(status=400, body=error_body(request.api, "The script has run out."))
+            reply = self.respond(request) if self.respond else exhausted
         if isinstance(reply, str):
             return Reply(reply), number
         if reply.fault:
@@ -168,6 +177,8 @@ class ModelServer:
 
 
 class _Listener(ThreadingTCPServer):
+    """The TCP server behind a ModelServer."""
+
     daemon_threads = True
     request_queue_size = 128
 
@@ -178,6 +189,8 @@ class _Listener(ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Serves one connection: routes each request, and sends or streams its reply."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: _Listener
@@ -235,7 +248,7 @@ class _Handler(BaseHTTPRequestHandler):
         kind = "application/vnd.amazon.eventstream" if request.is_bedrock else "text/event-stream"
         self._start(reply, {"Content-Type": kind, "Transfer-Encoding": "chunked"})
         if reply.cut or reply.drop or reply.error or reply.hang:
-            marks = [index for index, event in enumerate(events) if event is HALFWAY]
+            marks = [index for index, event in enumerate(events) if event is _HALFWAY]
             halfway = marks[-1] if marks else 1
             self.wfile.write(_chunk(encode(events[:halfway], request)))
             self._wait(reply.hang, request)
@@ -265,17 +278,21 @@ def _chunk(data: bytes) -> bytes:
     return b"%x\r\n%s\r\n" % (len(data), data) if data else b""
 
 
-def _uncached(value: object) -> object:
+def _without_cache_control(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _uncached(item) for key, item in value.items() if key != "cache_control"}
-    return [_uncached(item) for item in value] if isinstance(value, list) else value
+        return {
+            key: _without_cache_control(item)
+            for key, item in value.items()
+            if key != "cache_control"
+        }
+    return [_without_cache_control(item) for item in value] if isinstance(value, list) else value
 
 
 # What the real services refuse, and the errors that they answer with.
 
 
-def problem(request: Received) -> str:
-    """Why the request is invalid, or nothing."""
+def _rejection_reason(request: Received) -> str:
+    """Why the real service would refuse the request; empty if it would not."""
     check = {
         "chat": _chat_problems,
         "responses": _responses_problems,
@@ -296,6 +313,7 @@ def error_body(api: str, message: str, kind: str = "invalid_request_error") -> J
 
 
 def fault(kind: Fault, request: Received, limit: int | None) -> tuple[int, Json]:
+    """The status and the body with which the real service reports this fault."""
     size = request.tokens
     if request.api == "anthropic":
         sizes = f": {size} tokens > {limit} maximum" if limit else ""
@@ -409,6 +427,7 @@ def _anthropic_problems(request: Received) -> Iterator[str]:
 
 
 def events(reply: Reply, request: Received, number: int) -> list[Json]:
+    """The reply as the stream events of the request's wire format."""
     calls = [
         (f"call_{number}_{index}", name, given if isinstance(given, str) else json.dumps(given))
         for index, (name, given) in enumerate(reply.calls)
@@ -435,7 +454,7 @@ def error_event(api: str) -> Json:
 
 def encode(events: list[Json], request: Received) -> bytes:
     frame = _bedrock_frame if request.is_bedrock else _server_sent
-    return b"".join(frame(event) for event in events if event is not HALFWAY)
+    return b"".join(frame(event) for event in events if event is not _HALFWAY)
 
 
 def _server_sent(event: Json) -> bytes:
@@ -444,7 +463,7 @@ def _server_sent(event: Json) -> bytes:
 
 
 def _bedrock_frame(event: Json) -> bytes:
-    """AWS's binary event stream: lengths, headers and payload, with two checksums."""
+    """An event as a frame of AWS's binary stream: lengths, headers, payload and checksums."""
     payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
     headers = b"".join(
         struct.pack("B", len(name)) + name + struct.pack(">BH", 7, len(value)) + value
@@ -459,7 +478,7 @@ def _halves(text: str, event: Json, *path: str) -> Iterator[Json]:
     """Two copies of `event`, with half of the text at `path` in each."""
     for index, half in enumerate((text[: len(text) // 2], text[len(text) // 2 :])):
         if index:
-            yield HALFWAY
+            yield _HALFWAY
         copy = target = json.loads(json.dumps(event))
         for key in path[:-1]:
             target = target[int(key) if key.isdigit() else key]

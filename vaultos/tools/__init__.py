@@ -1,1 +1,1 @@
-"""What the agent can do, as toolsets."""
+"""The agent's tools, grouped into toolsets, and the code that defines and runs them."""

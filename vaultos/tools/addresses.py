@@ -1,4 +1,4 @@
-"""Which web addresses a text holds, and which machines may be reached."""
+"""Parses web addresses, finds them in text, and checks which hosts may be contacted."""
 
 import asyncio
 import re
@@ -34,11 +34,14 @@ _NOT_PUBLIC = [
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d)", re.IGNORECASE)
 _WORD_BREAK = re.compile(r"""[\s<>"`“”«»，。、；！？（）「」]+|\]\(""")
 _START = re.compile(r"https?://|^[(\['‘*_]*(?=[\w-]+(?:\.[\w-]+)+|localhost:)", re.IGNORECASE)
-_CLOSERS = ".,;:!?)]'’*_"
+_TRAILING_PUNCTUATION = ".,;:!?)]'’*_"
 
 
 def parse(address: str) -> URL:
-    """In one spelling, without the fragment, which is never sent. No scheme means https."""
+    """Return the address in canonical form, with https if it has no scheme.
+
+    The fragment is dropped, because it is never sent.
+    """
     address = address.strip()
     if len(address) > MAX_URL_LENGTH:
         raise UsageError(f"An address has at most {MAX_URL_LENGTH} characters.")
@@ -54,29 +57,29 @@ def parse(address: str) -> URL:
 
 
 def addresses_in(text: str) -> set[str]:
-    """Each whole address in a person's words, spelt as `parse` spells it."""
+    """Every whole address in the text, in the canonical form that `parse` gives."""
     found = set()
     for word in _WORD_BREAK.split(text):
-        for reading in _readings(word):
+        for candidate in _candidates(word):
             with suppress(UsageError):
-                found.add(str(parse(reading)))
+                found.add(str(parse(candidate)))
     return found
 
 
 def is_public(address: IPAddress) -> bool:
-    address = _unwrapped(address)
+    address = _embedded_ipv4(address)
     if address.version == 6 and address not in _GLOBAL_UNICAST:
         return False
     return address.is_global and not any(address in network for network in _NOT_PUBLIC)
 
 
 def is_allowed(host: str, address: IPAddress, settings: Fields) -> bool:
-    """Whether it is public, or [web] allow_private names the host or a network that holds it."""
+    """Whether the address is public, or [web] allow_private names its host or its network."""
     if is_public(address) or settings.get("allow_private") is True:
         return True
     for entry in settings.texts("allow_private") or ():
         try:
-            if _unwrapped(address) in ip_network(entry, strict=False):
+            if _embedded_ipv4(address) in ip_network(entry, strict=False):
                 return True
         except ValueError:
             if not re.fullmatch(r"[\w.-]+", entry):
@@ -87,7 +90,10 @@ def is_allowed(host: str, address: IPAddress, settings: Fields) -> bool:
 
 
 async def resolve(url: URL, settings: Fields) -> list[IPAddress]:
-    """Where the host may be reached. Connect to these: a second lookup could answer otherwise."""
+    """Look up the host, and return those of its IP addresses that may be contacted.
+
+    Connect to one of these and not to the name, because a second lookup could answer differently.
+    """
     try:
         answers = await asyncio.get_running_loop().getaddrinfo(
             url.raw_host.decode(), _port(url), type=socket.SOCK_STREAM
@@ -110,20 +116,21 @@ def _port(url: URL) -> int:
     return {"http": 80, "https": 443}[url.scheme] if url.port is None else url.port
 
 
-def _unwrapped(address: IPAddress) -> IPAddress:
+def _embedded_ipv4(address: IPAddress) -> IPAddress:
+    """The IPv4 address inside a mapped or NAT64 address. Any other is returned as it is."""
     if isinstance(address, IPv6Address) and (address.ipv4_mapped or address in _NAT64):
         return IPv4Address(address.packed[-4:])
     return address
 
 
-def _readings(word: str) -> Iterator[str]:
-    """Punctuation at the end may belong to the address or to the sentence."""
+def _candidates(word: str) -> Iterator[str]:
+    """The addresses that a word could mean, since final punctuation may be the sentence's."""
     start = _START.search(word) if len(word) <= MAX_URL_LENGTH else None
     if not start:
         return
     has_scheme = start[0].endswith("/")
     word = word[start.start() if has_scheme else start.end() :]
-    shortest = max(len(word.rstrip(_CLOSERS)), len(word) - 5)
+    shortest = max(len(word.rstrip(_TRAILING_PUNCTUATION)), len(word) - 5)
     for end in range(shortest, len(word) + 1):
         for scheme in [""] if has_scheme else ["https://", "http://"]:
             yield scheme + word[:end]

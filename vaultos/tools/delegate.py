@@ -1,4 +1,4 @@
-"""Handing a task to another agent. The runtime starts it."""
+"""The toolset `delegate`, which hands a task to another agent. The runtime starts that agent."""
 
 from vaultos.config import Config
 from vaultos.errors import Forbidden

@@ -1,4 +1,4 @@
-"""Images from the vault, in the formats that every provider takes."""
+"""Reads images from the vault, in the formats that every provider accepts."""
 
 from vaultos.agent.messages import Image
 from vaultos.errors import Unreadable

@@ -1,4 +1,4 @@
-"""A checklist for long tasks, and a question to the person."""
+"""The toolsets `todo`, a checklist for long tasks, and `clarify`, a question to the person."""
 
 import re
 from collections.abc import Iterable

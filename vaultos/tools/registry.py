@@ -1,4 +1,4 @@
-"""Every toolset there is, and those that a profile may use."""
+"""Lists all toolsets, and selects those that a profile may use."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -27,7 +27,7 @@ MODULES: list[str] = [
     "vaultos.tools.delegate",
     "vaultos.tools.notes.board",
 ]
-# A name for several toolsets. [toolsets] in config.toml adds more.
+# Each group is a name for several toolsets. [toolsets] in config.toml adds more.
 GROUPS = {"notes": ["read", "write", "organize", "query"]}
 
 
@@ -38,7 +38,7 @@ def all_toolsets(config: Config) -> list[Toolset]:
 def profile_toolsets(
     profile: Profile, config: Config, extra: Sequence[Toolset] = ()
 ) -> list[Toolset]:
-    """Those that SOUL.md names, if it names any, as far as the device's ceiling allows."""
+    """The toolsets that the device allows this profile, narrowed by `tools` in its SOUL.md."""
     known = [*all_toolsets(config), *extra]
     known = [toolset for toolset in known if not toolset.needs or profile.soul.get(toolset.needs)]
     ceiling = profile.ceiling.texts("tools")
@@ -58,7 +58,7 @@ def profile_toolsets(
 
 
 def select(toolsets: Sequence[Toolset], names: Iterable[str], config: Config) -> list[Toolset]:
-    """The toolsets that these names, groups among them, stand for."""
+    """The toolsets with these names. A name may also be a group, or a comma-separated list."""
     custom = config.settings.table("toolsets")
     groups = {**GROUPS, "default": [t.name for t in toolsets if not t.off_by_default]}
     wanted: set[str] = set()

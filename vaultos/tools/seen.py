@@ -1,4 +1,4 @@
-"""What the model has read, so that it never replaces words that it has not seen."""
+"""Tracks what the model has read, so that it never overwrites text that it has not seen."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,8 +18,8 @@ _SMALLEST_PAGE = 100
 
 
 @dataclass
-class _Known:
-    """Each by the note's path."""
+class _Reads:
+    """What the model has seen of each note. Every mapping is keyed by the note's path."""
 
     spans: dict[str, list[Span]] = field(default_factory=dict)  # of the text as it was last read
     read_in_reply: dict[str, int] = field(default_factory=dict)  # the reply that asked, by number
@@ -28,14 +28,17 @@ class _Known:
 
 
 def as_shown(context: ToolContext, text: str) -> str:
-    """Redacted before it is cut into pages, because half a secret would not be recognised."""
+    """The text as the model sees it: with plain line ends, and without secrets.
+
+    Redact before paging, because half of a secret would not be recognised.
+    """
     return context.config.redact(LINE_END.sub("\n", text))
 
 
 def remember(context: ToolContext, note: Note, span: Span | None = None) -> None:
-    """The model has seen this span of the note, or all of it."""
+    """Record that the model has seen this span of the note, or all of it."""
     data = note.encode()
-    spans = _known(context).spans
+    spans = _reads(context).spans
     earlier = spans.get(note.path, []) if _last_read(context, note) == data else []
     merged: list[Span] = []
     for start, end in sorted([*earlier, span or (0, len(as_shown(context, note.text)))]):
@@ -47,43 +50,46 @@ def remember(context: ToolContext, note: Note, span: Span | None = None) -> None
 
 
 def remember_reading(context: ToolContext, note: Note, span: Span) -> None:
-    """As `remember`, for text that reaches the model only after the reply that asked for it."""
-    known = _last_read(context, note), _known(context).spans.get(note.path)
+    """Like `remember`, for a read's result, which the model sees only in its next reply."""
+    known = _last_read(context, note), _reads(context).spans.get(note.path)
     remember(context, note, span)
-    if known != (note.encode(), _known(context).spans[note.path]):
-        _known(context).read_in_reply[note.path] = _replies(context)
-    _known(context).task_lines.pop(note.path, None)
+    if known != (note.encode(), _reads(context).spans[note.path]):
+        _reads(context).read_in_reply[note.path] = _reply_count(context)
+    _reads(context).task_lines.pop(note.path, None)
     if span[0] == 0:
         remember_properties(context, note.path, note.properties)
 
 
 def remember_properties(context: ToolContext, path: str, values: Mapping[str, Any]) -> None:
-    _known(context).properties[path] = {key.lower(): value for key, value in values.items()}
+    _reads(context).properties[path] = {key.lower(): value for key, value in values.items()}
 
 
 def remember_task(context: ToolContext, path: str, line: int, text: str) -> None:
-    _known(context).task_lines.setdefault(path, {})[line] = text
+    _reads(context).task_lines.setdefault(path, {})[line] = text
 
 
 def remember_edit(context: ToolContext, old: Note, new: Note) -> None:
-    """The model knows what it knew before, and what it changed itself."""
+    """Record the model's own edit: it knows what it knew before, and what it changed."""
     if not old.text or has_seen_all(context, old):
         remember(context, new)
-    known = _known(context).properties.pop(old.path, None)
+    known = _reads(context).properties.pop(old.path, None)
     if known is not None or not old.text:
         own = (key for key in {*old.properties, *new.properties} if old.get(key) != new.get(key))
         remember_properties(context, new.path, {**(known or {}), **{k: new.get(k) for k in own}})
 
 
 def check_reading_arrived(context: ToolContext, path: str) -> None:
-    """Text written in the same reply as the call to read was written without it."""
-    if 0 < _replies(context) == _known(context).read_in_reply.get(path):
+    """Refuse an edit from the same reply as the read, as it was written without the text."""
+    if 0 < _reply_count(context) == _reads(context).read_in_reply.get(path):
         raise EditRefused(f"You wrote that before you saw {path}. Keep what it holds, and retry.")
 
 
 def check_property(context: ToolContext, note: Note, key: str) -> None:
-    """Refuse once, giving the new value, if somebody has changed it since the model read it."""
-    known, key = _known(context).properties.get(note.path), key.strip()
+    """Refuse an edit of a property that has changed since the model read it.
+
+    The refusal gives the new value, so a second attempt passes.
+    """
+    known, key = _reads(context).properties.get(note.path), key.strip()
     if known is not None and known.get(key.lower()) != note.get(key):
         known[key.lower()] = note.get(key)
         raise Conflict(
@@ -93,10 +99,10 @@ def check_property(context: ToolContext, note: Note, key: str) -> None:
 
 
 def check_task_line(context: ToolContext, note: Note, line: int) -> None:
-    """Refuse once if the line held another task when the model saw it."""
+    """Refuse, once, a line number that held another task when the model saw it."""
     then = Note.from_bytes(note.path, _last_read(context, note) or b"")
     known = {task.line: task.text for task in then.tasks}
-    known |= _known(context).task_lines.get(note.path, {})
+    known |= _reads(context).task_lines.get(note.path, {})
     now = next((task.text for task in note.tasks if task.line == line), "")
     if known.get(line, now) != now:
         remember_task(context, note.path, line, now)
@@ -114,13 +120,13 @@ def has_changed(context: ToolContext, note: Note) -> bool:
 def has_seen_all(context: ToolContext, note: Note) -> bool:
     whole = [(0, len(as_shown(context, note.text)))]
     is_current = _last_read(context, note) == note.encode()
-    return is_current and _known(context).spans.get(note.path) == whole
+    return is_current and _reads(context).spans.get(note.path) == whole
 
 
 def has_seen(context: ToolContext, note: Note, text: str) -> bool:
     """Whether this text was among what the model last read of the note."""
     then = as_shown(context, Note.from_bytes(note.path, _last_read(context, note) or b"").text)
-    parts = (then[start:end] for start, end in _known(context).spans.get(note.path, []))
+    parts = (then[start:end] for start, end in _reads(context).spans.get(note.path, []))
     return any(as_shown(context, text).strip() in part for part in parts)
 
 
@@ -128,12 +134,12 @@ def _last_read(context: ToolContext, note: Note) -> bytes | None:
     return context.shared.seen.get(note.path)
 
 
-def _known(context: ToolContext) -> _Known:
-    known: _Known = context.shared.state.setdefault("seen", _Known())
+def _reads(context: ToolContext) -> _Reads:
+    known: _Reads = context.shared.state.setdefault("seen", _Reads())
     return known
 
 
-def _replies(context: ToolContext) -> int:
+def _reply_count(context: ToolContext) -> int:
     return sum(isinstance(entry, AssistantMessage) for entry in context.history)
 
 
@@ -165,13 +171,14 @@ def paged(context: ToolContext, header: str, text: str, page: int) -> Page:
 def paged_text(
     context: ToolContext, header: str, text: str, sources: Sequence[str], page: int
 ) -> Output:
+    """One page of the text, as a tool's output."""
     return Output(paged(context, header, as_shown(context, text), page).text, tuple(sources))
 
 
 def paged_rows(
     context: ToolContext, header: str, rows: Sequence[tuple[str, Sequence[str]]], page: int
 ) -> Output:
-    """Each row is a line and its sources. The output has the sources of its own page."""
+    """One page of rows, each a line and its sources. Only that page's sources are listed."""
     lines = [as_shown(context, line) for line, _ in rows]
     shown = paged(context, header, "\n".join(lines), page)
     sources: list[str] = []
@@ -184,7 +191,7 @@ def paged_rows(
 
 
 def _page_end(text: str, start: int, room: int) -> int:
-    """At the end of a line, unless that would waste half the page."""
+    """Where the page ends: after a whole line, unless that would waste half the page."""
     part = tokens.clip(text[start : start + room * 4], room)
     if start + len(part) == len(text):
         return len(text)

@@ -1,5 +1,6 @@
-"""What a tool is: a typed function, its output, and the context that it may use. Its docstring and
-signature are all that the model is told.
+"""The types that define a tool: `Tool`, `Toolset`, `Output` and `ToolContext`.
+
+A tool is a typed function. Its docstring and signature are all that the model is told.
 """
 
 import asyncio
@@ -34,6 +35,8 @@ from vaultos.vault.vault import Vault
 
 @dataclass(frozen=True)
 class Output:
+    """What a tool call returns."""
+
     text: str  # for the model
     sources: tuple[str, ...] = ()  # every vault path whose text or name is in it
     diff: str = ""  # for the person
@@ -54,11 +57,13 @@ class DelegateOutput(Output):
 
 @dataclass(frozen=True)
 class Tool:
+    """A function that a model can call, with its description. Make one with `@tool()`."""
+
     spec: ToolSpec
     run: Callable[["ToolContext", Json], Awaitable[Output]]
     read_only: bool = False
     destructive: bool = False
-    side_by_side: bool = False  # it may run beside other calls, although it can write
+    side_by_side: bool = False  # it may run at the same time as others, although it can write
 
     @property
     def name(self) -> str:
@@ -67,24 +72,29 @@ class Tool:
 
 @dataclass(frozen=True)
 class Toolset:
+    """A named group of tools, which a profile is given or denied as a whole."""
+
     name: str
     description: str  # a few words: the prompt carries them for a toolset on demand
     tools: Sequence[Tool] = ()
     on_demand: bool = False  # described by list_tools and called through use_tool
-    load: Callable[["ToolContext"], Awaitable[Sequence[Tool]]] | None = None  # tools found late
-    off_by_default: bool = False  # until the device's ceiling names it
+    load: Callable[["ToolContext"], Awaitable[Sequence[Tool]]] | None = None  # finds more tools
+    off_by_default: bool = False  # until `tools` in config.toml names it
     needs: str = ""  # a property of SOUL.md, without which it is not offered
 
 
 def tool(
     read_only: bool = False, destructive: bool = False, side_by_side: bool = False
 ) -> Callable[[Callable[..., Any]], Tool]:
-    """For `def name(context, argument: type, ...) -> Output | str`. Sync ones get a thread."""
+    """Make a `Tool` of `def name(context, argument: type, ...) -> Output | str`.
+
+    A function that is not async runs in a thread.
+    """
 
     def build(function: Callable[..., Any]) -> Tool:
         arguments_type = _arguments_type(function)
         description = " ".join((function.__doc__ or "").split())
-        schema = _compact(arguments_type.model_json_schema())
+        schema = _compact_schema(arguments_type.model_json_schema())
 
         async def run(context: "ToolContext", arguments: Json) -> Output:
             values = dict(_validate(arguments_type, arguments, schema))
@@ -127,15 +137,15 @@ def _validate(arguments_type: type[BaseModel], arguments: Json, schema: Json) ->
 
 
 def decode_nested_json(value: object) -> object:
-    """Small models often send a list or an object as JSON in a string."""
+    """Decode a string that holds JSON, as small models often send a list or an object."""
     try:
         return json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return value
 
 
-def _compact(schema: Json) -> Json:
-    """Without titles, empty defaults and `or null`, which cost tokens and say nothing."""
+def _compact_schema(schema: Json) -> Json:
+    """The schema without titles, empty defaults and `or null`, which only cost tokens."""
     options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
     if len(options) == 1:
         schema = {**options[0], **{k: v for k, v in schema.items() if k != "anyOf"}}
@@ -144,16 +154,13 @@ def _compact(schema: Json) -> Json:
         del result["default"]
     for key in ("properties", "$defs"):
         if key in result:
-            result[key] = {name: _compact(inner) for name, inner in result[key].items()}
+            result[key] = {name: _compact_schema(inner) for name, inner in result[key].items()}
     return result
-
-
-# What a tool may use. `Agent` makes one for each turn, and `vaultos mcp` for each call.
 
 
 @dataclass
 class Shared:
-    """Lasts as long as the conversation is open in this process."""
+    """What tools keep between calls, for as long as a conversation is open in this process."""
 
     seen: dict[str, bytes] = field(default_factory=dict)  # each note as the model last read it
     state: dict[str, Any] = field(default_factory=dict)  # by toolset, such as connections
@@ -161,7 +168,7 @@ class Shared:
 
 
 class Host(Protocol):
-    """The agent whose turn this is, for tools that start other agents."""
+    """Starts delegates on behalf of the agent whose turn this is."""
 
     async def delegate(
         self, context: "ToolContext", goal: str, toolsets: Sequence[str] | None, background: bool
@@ -170,6 +177,8 @@ class Host(Protocol):
 
 @dataclass(frozen=True)
 class ToolContext:
+    """All that a tool may use. `Agent` makes one for each turn, `vaultos mcp` for each call."""
+
     vault: Vault  # under the profile's scope; a Draft in a dry run
     config: Config
     profile: Profile
@@ -187,16 +196,17 @@ class ToolContext:
 
     @property
     def reply(self) -> AssistantMessage:
-        """The one that made this call; an empty one if no model did."""
+        """The model's message that made this call, or an empty one if no model did."""
         replies = (entry for entry in reversed(self.history) if isinstance(entry, AssistantMessage))
         own = (reply for reply in replies if any(c.id == self.call_id for c in reply.calls))
         return next(own, AssistantMessage(()))
 
     @property
     def write_key(self) -> str:
-        """Names this call in the journal, so that its write is never repeated.
+        """The key of this call in the journal, which keeps its write from being repeated.
 
-        Servers reuse call ids, and a transcript can be renamed or branched, so neither is enough.
+        A call id or a transcript's path would not do: servers reuse call ids, and a transcript can
+        be renamed or branched.
         """
         if not self.call_id:
             return ""
@@ -211,7 +221,7 @@ class ToolContext:
 
     @property
     def typed_text(self) -> list[str]:
-        """What the person wrote. A delegate's goal was written by a model, so it is not."""
+        """The messages that the person wrote. A delegate's goal is a model's, and is left out."""
         if self.parent:
             return self.parent.typed_text
         return [e.text for e in self.history if isinstance(e, UserMessage) and e.typed]
@@ -224,12 +234,13 @@ class ToolContext:
 
     @property
     def found_urls(self) -> set[str]:
+        """The addresses that tool results have cleared for fetching, such as search results."""
         results = (entry for entry in self.history if isinstance(entry, ToolResult))
         own = {url for result in results for url in result.urls}
         return own | self.parent.found_urls if self.parent else own
 
     async def approve(self, request: Approval) -> bool | None:
-        """The person's answer, or None if there is nobody to ask."""
+        """Ask the person for approval. None means that nobody is there, or nobody answered."""
         if not self.person:
             return None
         keywords = {

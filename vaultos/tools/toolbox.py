@@ -1,4 +1,4 @@
-"""Runs a model's calls: finds the tool, asks the hooks, and turns any failure into a result."""
+"""Runs a model's tool calls: finds the tool, calls the hooks, and turns failures into results."""
 
 import json
 import logging
@@ -18,7 +18,7 @@ from vaultos.vault.journal import Journal
 log = logging.getLogger(__name__)
 
 LIST_TOOLS, USE_TOOL = "list_tools", "use_tool"
-_CUT = "\n[The output was cut here. Ask for less.]"
+_TRUNCATED = "\n[The output was cut here. Ask for less.]"
 _INTERRUPTED = (
     "Interrupted. This device has no record of an edit by it, but it may have had other effects, "
     "or have run on another device. Check before you repeat it."
@@ -27,6 +27,12 @@ _PARTLY_DONE = "Interrupted. What that turn and its delegates had changed stands
 
 
 class Toolbox:
+    """The tools of one turn, as the loop uses them.
+
+    Toolsets that are on demand stay out of the prompt. The model reaches them through list_tools
+    and use_tool.
+    """
+
     def __init__(self, toolsets: Sequence[Toolset], context: ToolContext) -> None:
         self.toolsets = toolsets
         self.context = context
@@ -37,11 +43,11 @@ class Toolbox:
         fixed = [
             t.spec for toolset in self.toolsets if not toolset.on_demand for t in toolset.tools
         ]
-        rare = [toolset for toolset in self.toolsets if toolset.on_demand]
-        return (*fixed, *(_on_demand_specs(rare) if rare else ()))
+        on_demand = [toolset for toolset in self.toolsets if toolset.on_demand]
+        return (*fixed, *(_on_demand_specs(on_demand) if on_demand else ()))
 
     def may_overlap(self, call: ToolCall) -> bool:
-        tool = self._known(call)
+        tool = self._loaded_tool(call)
         return tool.read_only or tool.side_by_side if tool else call.name == LIST_TOOLS
 
     async def run(self, call: ToolCall) -> ToolFinished:
@@ -62,15 +68,16 @@ class Toolbox:
         )
         # A model cannot call a tool from half of its description.
         if call.name != LIST_TOOLS:
-            result = replace(result, text=self._fitted(result.text))
+            result = replace(result, text=self._truncated(result.text))
         return ToolFinished(call, result, output.diff)
 
     def recover(self, call: ToolCall) -> ToolResult:
+        """The result of a call that a crash left unanswered, as far as the journal can tell."""
         context = replace(self.context, call_id=call.id)
         journal = Journal(context.vault, context.config)
         if summary := journal.applied(context.write_key):
             return ToolResult(call.id, call.name, f"Done: {summary}. Do not repeat it.")
-        tool = self._known(call)
+        tool = self._loaded_tool(call)
         # What a delegate wrote is journalled under the turn, not under the call that began it.
         changes = journal.changes_of(context.reply.turn) if tool and tool.side_by_side else []
         changes = [change for change in changes if context.vault.can_read(change.path)]
@@ -79,17 +86,17 @@ class Toolbox:
         sources = tuple(dict.fromkeys(change.path for change in changes))
         diffs = "".join(change.diff() for change in changes)
         text = context.config.redact(f"{_PARTLY_DONE} {', '.join(sources)}\n{diffs}")
-        return ToolResult(call.id, call.name, self._fitted(text), True, sources)
+        return ToolResult(call.id, call.name, self._truncated(text), True, sources)
 
-    def _known(self, call: ToolCall) -> Tool | None:
+    def _loaded_tool(self, call: ToolCall) -> Tool | None:
         try:
             return self._tools.get(unwrap(call)[0])
         except UsageError:
             return None
 
-    def _fitted(self, text: str) -> str:
+    def _truncated(self, text: str) -> str:
         room = self.context.output_tokens
-        return tokens.clip(text, room) + _CUT if tokens.count(text) > room else text
+        return tokens.clip(text, room) + _TRUNCATED if tokens.count(text) > room else text
 
     async def _run(self, call_id: str, name: str, arguments: Json) -> Output:
         if name == LIST_TOOLS:
@@ -105,7 +112,7 @@ class Toolbox:
         }
         for verdict in await context.hooks.call("pre_tool_call", **keywords):
             if isinstance(verdict, dict):
-                await self._obey(verdict, name, arguments)
+                await self._apply_hook_verdict(verdict, name, arguments)
         started = time.monotonic()
         try:
             output = await tool.run(context, arguments)
@@ -119,7 +126,7 @@ class Toolbox:
         )
         return replace(output, text=text)
 
-    async def _obey(self, verdict: Json, name: str, arguments: Json) -> None:
+    async def _apply_hook_verdict(self, verdict: Json, name: str, arguments: Json) -> None:
         message = str(verdict.get("message") or "A plugin stopped this call.")
         if verdict.get("action") == "block":
             raise Forbidden(message)
@@ -154,7 +161,7 @@ class Toolbox:
 
 
 def unwrap(call: ToolCall) -> tuple[str, Json]:
-    """The tool that a call means and its arguments, looking through use_tool."""
+    """The name and arguments of the tool that is called, directly or through use_tool."""
     arguments = _as_object(call.arguments)
     if call.name != USE_TOOL:
         return call.name, arguments
@@ -169,7 +176,7 @@ def _failure(name: str, error: Exception) -> Output:
 
 
 def meaning_of(call: ToolCall) -> tuple[str, Json]:
-    """As `unwrap`, for showing a call: arguments that cannot be read are left out."""
+    """Like `unwrap`, but for display: invalid arguments are left out and raise nothing."""
     try:
         return unwrap(call)
     except UsageError:

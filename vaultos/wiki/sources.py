@@ -1,4 +1,7 @@
-"""What is ingested: a note or a PDF in the vault, a file beside it, or a web page."""
+"""Loads a source for the wiki, and finds quotes in it.
+
+A source is a note or a PDF in the vault, a file outside the vault, or a web page.
+"""
 
 import hashlib
 import html
@@ -40,12 +43,16 @@ _MARKUP = re.compile(r"[\\<\[\]`$^]|(?<!\S)#|%(?=%)|(?<=%)%|:(?=:)")
 
 
 class Section(NamedTuple):
+    """The text under one heading of a source, or on one page of a PDF."""
+
     anchor: str  # a heading or page=N that a link can name; empty if there is none
     text: str
 
 
 @dataclass(frozen=True)
 class Source:
+    """A document to ingest: its bytes, and its text by section."""
+
     title: str
     data: bytes  # as it is in the vault, or will be
     sections: tuple[Section, ...]
@@ -55,7 +62,7 @@ class Source:
 
     @property
     def fingerprint(self) -> str:
-        """Of its words, so that a copy under another name or date is known."""
+        """A hash of its words, which recognises a copy under another name or date."""
         words = essence("".join(section.text for section in self.sections))
         return hashlib.sha256(words.encode()).hexdigest()[:16]
 
@@ -75,7 +82,7 @@ def from_vault(vault: Vault, config: Config, name: str) -> Source:
 
 
 def from_file(config: Config, file: Path) -> Source:
-    """A file outside the vault. Only the person can name one."""
+    """Load a file outside the vault. Only the person may name one, never a model."""
     _check_kind(file.name)
     limit = MAX_PDF_BYTES if is_pdf(file.name) else MAX_NOTE_BYTES
     if file.stat().st_size > limit:
@@ -89,7 +96,10 @@ def from_file(config: Config, file: Path) -> Source:
 
 
 def from_page(config: Config, page: "Page", day: str) -> Source:
-    """A PDF as it is. Of a page, its Markdown: Obsidian neither runs nor fetches any of it."""
+    """Make a source of a download: a PDF as it is, and a web page as Markdown.
+
+    The Markdown is escaped, so that Obsidian neither runs nor fetches any of it.
+    """
     url = without_login(page.url)
     title = page.title or url.partition("://")[2].partition("?")[0].strip("/").split("/")[-1]
     if page.media_type == "application/pdf":
@@ -105,7 +115,7 @@ def from_page(config: Config, page: "Page", day: str) -> Source:
 
 
 def parts(source: Source, size: int) -> list[list[Section]]:
-    """All of the source, in parts of at most about `size` tokens."""
+    """Split the source into parts of at most about `size` tokens."""
     found: list[list[Section]] = []
     room = 0
     for section in source.sections:
@@ -162,14 +172,14 @@ def _cut(text: str, size: int) -> Iterator[str]:
 
 
 def readable(text: str) -> str:
-    """As Obsidian shows it: links are their words."""
+    """The text as Obsidian shows it: links become their words, and escapes are undone."""
     text = _LINK.sub(r"\1", _WIKILINK.sub(r"\1", html.unescape(text)))
     text = _ESCAPE.sub(r"\1", _BLOCK_ID.sub("", re.sub(r"\r\n?", "\n", text)))
     return unicodedata.normalize("NFC", text)
 
 
 def essence(text: str) -> str:
-    """Without case, spacing and punctuation, which neither a model nor a PDF keeps."""
+    """The text without case, spacing and punctuation, which neither a model nor a PDF keeps."""
     return "".join(letters for _, letters in _letters(text))
 
 
@@ -181,7 +191,7 @@ def find_quote(text: str, quote: str) -> str:
     while wanted and (at := whole.find(wanted, at + 1)) >= 0:
         start, end = offsets[at], offsets[at + len(wanted) - 1] + 1
         # Not "5 minutes" in "15 minutes" or "1.5 minutes", nor "safe" in "unsafe".
-        if not any(_joins(text, edge) for edge in (start, end)):
+        if not any(_is_inside_word(text, edge) for edge in (start, end)):
             lead = re.search(r"[$£€¥]?$", text[max(start - 1, 0) : start])
             trail = re.match(r"%?[*_]*[.!?。]?", text[end : end + 5])
             words = (lead[0] if lead else "") + text[start:end] + (trail[0] if trail else "")
@@ -189,8 +199,8 @@ def find_quote(text: str, quote: str) -> str:
     return ""
 
 
-def inert(text: str) -> str:
-    """One line that adds no link, tag, image, HTML, comment or query to a note."""
+def escape_markup(text: str) -> str:
+    """The text on one line, escaped so that it adds no link, tag, image, HTML, comment or query."""
     return _MARKUP.sub(lambda found: "\\" + found[0], " ".join(text.split()))
 
 
@@ -199,7 +209,7 @@ def _letters(text: str) -> Iterator[tuple[int, str]]:
         yield found.start(), unicodedata.normalize("NFKC", found[0]).casefold()
 
 
-def _joins(text: str, at: int) -> bool:
+def _is_inside_word(text: str, at: int) -> bool:
     """Whether `at` lies inside a word or a number. Scripts without spaces have no such place."""
     sides = (at - 1, at) if 0 < at < len(text) else ()
     return bool(sides) and all(_MEANINGFUL.match(text, i) and text[i] < "\u0e00" for i in sides)

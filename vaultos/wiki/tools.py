@@ -1,4 +1,4 @@
-"""The toolset `wiki`."""
+"""The toolset `wiki`, which ingests a source."""
 
 import asyncio
 from dataclasses import replace
@@ -16,8 +16,8 @@ def toolsets(config: Config) -> list[Toolset]:
     return [Toolset("wiki", "ingest a source", [ingest], on_demand=True)]
 
 
-def lend_model(context: ToolContext, model: Model) -> None:
-    """The turn's model reads the sources, and its calls count toward the turn's cost."""
+def set_ingest_model(context: ToolContext, model: Model) -> None:
+    """Have `ingest` use the turn's model, so that its calls count toward the turn's cost."""
     context.shared.state[_MODEL] = model
 
 
@@ -46,10 +46,10 @@ async def ingest(context: ToolContext, source: str, focus: str = "", again: bool
 
 
 async def _check_may_fetch(context: ToolContext, url: str) -> None:
-    """By the rules of web_fetch."""
+    """Refuse an address unless web_fetch could fetch it for this profile."""
     from vaultos.tools.addresses import parse
-    from vaultos.tools.web.tools import check_wanted
+    from vaultos.tools.web.tools import check_may_fetch
 
     if not any(each.name == "web" for each in profile_toolsets(context.profile, context.config)):
         raise Forbidden("This profile may not read the web. The person can run `vaultos ingest`.")
-    await check_wanted(context, str(parse(url.strip())), asyncio.Lock())
+    await check_may_fetch(context, str(parse(url.strip())), asyncio.Lock())

@@ -1,1 +1,1 @@
-"""What a tool's write must pass: its risk, the person's approval, or a proposal that waits."""
+"""Approval of a tool's writes: assessing the risk, asking the person, and keeping proposals."""

@@ -1,4 +1,4 @@
-"""What a person is asked to approve must look like what it is."""
+"""Makes invisible characters visible, so that a person sees exactly what they approve."""
 
 import re
 
@@ -9,4 +9,5 @@ _DECEPTIVE = re.compile(
 
 
 def legible(text: str) -> str:
+    """The text with each control or direction character written as <U+XXXX>."""
     return _DECEPTIVE.sub(lambda found: f"<U+{ord(found[0]):04X}>", text)

@@ -1,4 +1,8 @@
-"""Changes that wait for the person. The device keeps the plan; the note only shows it."""
+"""Proposals: changes that wait for the person's approval.
+
+The plan is stored on the device. The proposal's note in the vault only displays it, and has a box
+that the person can tick to accept it.
+"""
 
 import hashlib
 import json
@@ -32,7 +36,7 @@ from vaultos.vault.vault import Vault
 log = logging.getLogger(__name__)
 
 MOST_WAITING = 200  # for each profile
-_MOST_REMEMBERED = 200  # of those that no longer wait
+_MOST_CLOSED_KEPT = 200  # of all profiles together
 
 _BOX = "- [ ] Accept this change"
 # The Tasks plugin adds the date to a box when it is ticked.
@@ -46,11 +50,13 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>#$%~=|!^&@:]")
 
 
 class NeedsTerminal(Forbidden):
-    """A permission change was offered a ticked box."""
+    """A ticked box cannot accept this proposal, because it changes permissions."""
 
 
 @dataclass(frozen=True)
 class Proposal:
+    """The record of one proposal. Its fields are the keys of its JSON file."""
+
     id: str
     profile: str
     created: str
@@ -61,7 +67,9 @@ class Proposal:
     status: str = "pending"  # then accepted, rejected or refused
     shown: str = ""  # the digest of its note
     plan_digest: str = ""
-    links: list[str] = field(default_factory=list)  # those that led to the files that it moves
+    links: list[str] = field(
+        default_factory=list
+    )  # the links to files that it moves, when proposed
 
     def as_json(self) -> dict[str, Any]:
         inner = ("shown", "plan_digest", "links")
@@ -70,14 +78,14 @@ class Proposal:
 
 
 class Proposals:
-    """Those that this device holds. Safe to use from several threads and processes."""
+    """The proposals stored on this device. Safe to use from several threads and processes."""
 
     def __init__(self, vault: Vault, config: Config) -> None:
         self.vault, self.config = vault.scoped(None), config
         self.folder = config.data_folder(vault.root) / "proposals"
 
     def add(self, profile: Profile, plan: Plan, risk: Risk) -> Proposal:
-        """Asking again for a change that already waits gives that proposal."""
+        """Store a proposal and write its note. If the same plan already waits, return that."""
         stored = plan.to_json()
         plan_digest = hashlib.sha256(stored.encode()).hexdigest()
         with self._locked():
@@ -104,15 +112,15 @@ class Proposals:
             note = Note(proposal.path, self._render(proposal, plan))
             checks.check_size("The proposal.md", note.encode())
             proposal = replace(proposal, shown=digest(note))
-            self._store(f"{id}.plan", stored)
+            self._write_file(f"{id}.plan", stored)
             self._save(proposal)
             if proposal.path:
                 files.write_file(self.vault, proposal.path, note.encode(), None)
-            self._forget_old()
+            self._delete_old()
             return proposal
 
     def all(self) -> list[Proposal]:
-        """Oldest first. Deleting a proposal's note rejects it, until the note is back."""
+        """Every proposal, oldest first. One whose note is missing counts as rejected."""
         found = []
         for file in self.folder.glob("*.json"):
             try:
@@ -130,7 +138,7 @@ class Proposals:
         return [proposal for proposal in self.all() if proposal.status == "pending"]
 
     def find(self, id: str) -> Proposal:
-        """By its id, the start of its id, or the name of its note."""
+        """The proposal with this id, this start of an id, or this note name."""
         id = paths.without_md(id.strip()).rpartition(" ")[2].lower()
         found = [proposal for proposal in self.all() if id and proposal.id.startswith(id)]
         if len(found) == 1:
@@ -143,16 +151,19 @@ class Proposals:
         raise NotFound(f"{problem} '{id}'. `vaultos proposal list` gives the ids.")
 
     def diff(self, proposal: Proposal) -> str:
-        """For the person alone: it includes notes beyond the profile's scope."""
+        """The diff of a pending proposal. Show it to no model: it ignores the profile's scope."""
         return shown_diff(self.plan(proposal), self.config) if proposal.status == "pending" else ""
 
     def changes_permissions(self, proposal: Proposal) -> bool:
-        """Then or now: a SOUL.md may have changed since."""
+        """Whether it changed permissions when proposed, or would with each SOUL.md as it is now."""
         return proposal.permissions or bool(permission_change(self.vault, self.plan(proposal)))
 
     def accept(self, id: str, by_box: bool = False) -> Plan:
-        """Apply it, and return the plan as written. Without `by_box`, the caller vouches that
-        the person asked at a terminal or an authenticated door."""
+        """Apply the proposal, and return the plan as written.
+
+        Without `by_box`, the caller vouches that the person asked at a terminal or an authenticated
+        door.
+        """
         with self._locked():
             proposal = self._pending(id)
             plan = self.plan(proposal)
@@ -226,7 +237,7 @@ class Proposals:
         try:
             if proposal.path:
                 note = self.vault.read(proposal.path)
-                text = closed(note, status, self.config.redact(remark))
+                text = closed_text(note, status, self.config.redact(remark))
                 files.write_file(self.vault, note.path, note.encode(text), note.encode())
         except VaultosError as error:
             log.warning("%s is %s, but its note does not say so: %s", proposal.id, status, error)
@@ -240,14 +251,14 @@ class Proposals:
         raise Conflict(f"The stored change of {proposal.id} is damaged. Ask for it anew.")
 
     def _save(self, proposal: Proposal) -> None:
-        self._store(f"{proposal.id}.json", json.dumps(asdict(proposal)))
+        self._write_file(f"{proposal.id}.json", json.dumps(asdict(proposal)))
 
-    def _store(self, name: str, text: str) -> None:
+    def _write_file(self, name: str, text: str) -> None:
         write_durably(self.folder / name, text.encode())
 
-    def _forget_old(self) -> None:
-        settled = [proposal for proposal in self.all() if proposal.status != "pending"]
-        for proposal in settled[:-_MOST_REMEMBERED]:
+    def _delete_old(self) -> None:
+        closed = [proposal for proposal in self.all() if proposal.status != "pending"]
+        for proposal in closed[:-_MOST_CLOSED_KEPT]:
             for file in self.folder.glob(f"{proposal.id}.*"):
                 file.unlink()
 
@@ -263,47 +274,47 @@ def shown_diff(plan: Plan, config: Config) -> str:
     return legible(config.redact(plan.diff(everything=True)))
 
 
-# The note that shows a proposal. Nothing that a model wrote can act in it.
-
-
 def render(values: Mapping[str, object], title: str, reason: str, diff: str, has_box: bool) -> str:
+    """The text of a proposal's note. What a model wrote is escaped, so none of it can run."""
     # A property that is nothing but a link would count as one.
     block = format_block({**values, "summary": title.lstrip("![ "), "reason": reason})
     last = _BOX if has_box else _TERMINAL_ONLY.format(values["id"])
     text = (
-        f"{block}Proposed: {_inert(title)}\n\nWhy it waits: {_inert(reason)}\n\n"
+        f"{block}Proposed: {_escape_markup(title)}\n\nWhy it waits: {_escape_markup(reason)}\n\n"
         f"{fenced(diff, 'diff')}\n{last}\n"
     )
     return text.replace("<%", "<\u200b%")  # Templater runs its commands even in a code block
 
 
 def digest(note: Note) -> str:
-    """Of all that the note shows, whatever its line ends and whether or not it is ticked."""
-    lines = (line.rstrip() for line in unticked(note).splitlines())
+    """A hash of the note's text that ignores its line ends and whether its box is ticked."""
+    lines = (line.rstrip() for line in unticked_text(note).splitlines())
     return hashlib.sha256("\n".join(lines).strip().encode()).hexdigest()
 
 
 def is_ticked(note: Note) -> bool:
-    box = _last(_BOX_LINE, note.text)
+    box = _find_below_diff(_BOX_LINE, note.text)
     return bool(box and box["mark"] in "xX")
 
 
-def unticked(note: Note) -> str:
-    return _replace(_last(_BOX_LINE, note.text), note.text, _BOX)
+def unticked_text(note: Note) -> str:
+    return _replace(_find_below_diff(_BOX_LINE, note.text), note.text, _BOX)
 
 
-def closed(note: Note, status: str, remark: str) -> str:
-    """With the outcome in place of the box. Whatever the person added stays."""
-    last = _last(_BOX_LINE, note.text) or _last(_TERMINAL_LINE, note.text)
-    text = _replace(last, note.text, f"**{status.capitalize()}.** {_inert(remark)}".rstrip())
+def closed_text(note: Note, status: str, remark: str) -> str:
+    """The note's text with the outcome in place of the box. What the person added stays."""
+    last = _find_below_diff(_BOX_LINE, note.text) or _find_below_diff(_TERMINAL_LINE, note.text)
+    text = _replace(
+        last, note.text, f"**{status.capitalize()}.** {_escape_markup(remark)}".rstrip()
+    )
     try:
         return properties.with_property(Note(note.path, text), "status", status)
     except EditRefused:
         return text
 
 
-def _last(line: re.Pattern[str], text: str) -> re.Match[str] | None:
-    """Only below the diff: in it, a removed line starts with the same mark as a list item."""
+def _find_below_diff(line: re.Pattern[str], text: str) -> re.Match[str] | None:
+    """Search below the diff only, since a removed line in it looks like a list item."""
     return line.search(text, max(text.rfind("\n```"), 0))
 
 
@@ -311,7 +322,7 @@ def _replace(found: re.Match[str] | None, text: str, new: str) -> str:
     return text[: found.start()] + new + text[found.end() :] if found else text
 
 
-def _inert(text: str) -> str:
+def _escape_markup(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", text)
 
 
@@ -334,7 +345,7 @@ def _accept_if_ticked(proposals: Proposals, proposal: Proposal) -> Plan | None:
     try:
         return proposals.accept(proposal.id, by_box=True)
     except NeedsTerminal:
-        cleared = note.encode(unticked(note))
+        cleared = note.encode(unticked_text(note))
         files.write_file(proposals.vault, note.path, cleared, note.encode())
         raise
     except (Conflict, Forbidden) as error:

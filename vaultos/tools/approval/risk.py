@@ -31,53 +31,55 @@ _WORD = re.compile(r"[^\W\u2e80-\U0010ffff]+|[^\x00-\u25ff]")
 
 @dataclass(frozen=True)
 class Risk:
+    """Why a plan needs the person's approval, if it does."""
+
     reason: str  # empty if none; the model reads it too, so it names no note and no other profile
-    permissions: bool  # a ticked box cannot accept it
-
-
-# What a turn and its delegates have changed so far. Small edits can add up to a large one.
+    permissions: bool  # it changes permissions, so a ticked box cannot accept it
 
 
 @dataclass
 class Tally:
+    """What a turn and its delegates have changed so far, since small edits can add up."""
+
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    _allowed: int = MOST_NOTES
+    _limit: int = MOST_NOTES
     _touched: set[str] = field(default_factory=set)
-    _found: dict[str, bytes] = field(default_factory=dict)  # each note as the turn found it
-    _left: dict[str, bytes] = field(default_factory=dict)  # and as the turn last left it
+    _original: dict[str, bytes] = field(default_factory=dict)  # each note as the turn found it
+    _latest: dict[str, bytes] = field(default_factory=dict)  # and as the turn last left it
 
     def touches_too_many(self, plan: Plan) -> bool:
-        return len(self._touched | {change.source for change in plan.changes}) > self._allowed
+        return len(self._touched | {change.source for change in plan.changes}) > self._limit
 
     def removes_most(self, change: Change) -> bool:
         if change.before is None or change.after is None or change.links_only:
             return False
-        earlier = [self._found.get(change.source, b"")]
-        if self._left.get(change.source) != change.before:
+        earlier = [self._original.get(change.source, b"")]
+        if self._latest.get(change.source) != change.before:
             earlier.append(change.before)
         return any(_loses_most(text, change.after) for text in earlier)
 
     def record(self, plan: Plan) -> None:
-        """Once a limit has been passed with the person's approval, counting starts afresh."""
+        """Count an applied plan. After a limit was passed with approval, counting starts anew."""
         for change in plan.changes:
             starts_afresh = self.removes_most(change)
-            found = self._found.pop(change.source, None)
-            left = self._left.pop(change.source, None)
-            if not found and left != change.before:
-                found = change.before or found
+            original = self._original.pop(change.source, None)
+            latest = self._latest.pop(change.source, None)
+            if not original and latest != change.before:
+                original = change.before or original
             if change.after is not None:
-                left = change.after
+                latest = change.after
             self._touched.discard(change.source)
             self._touched.add(change.path)
-            if left is not None and change.kind != "delete":
-                self._found[change.path] = left if starts_afresh else found or b""
-                self._left[change.path] = left
-        if len(self._touched) > self._allowed:
-            self._allowed = len(self._touched) + MOST_NOTES
+            if latest is not None and change.kind != "delete":
+                self._original[change.path] = latest if starts_afresh else original or b""
+                self._latest[change.path] = latest
+        if len(self._touched) > self._limit:
+            self._limit = len(self._touched) + MOST_NOTES
 
 
 def assess(context: ToolContext, plan: Plan, tally: Tally) -> Risk:
-    names = _every_name(context.vault, plan)
+    """Apply the approval rules to a plan. One that writes to vaultos's records is refused."""
+    names = _affected_paths(context.vault, plan)
     if any(map(paths.is_record, names)):
         raise Forbidden("That path leads to a record, which only vaultos itself writes.")
     permissions = permission_change(context.vault, plan)
@@ -89,7 +91,7 @@ def assess(context: ToolContext, plan: Plan, tally: Tally) -> Risk:
             is_pinned and context.has_read_outside_text
         ),
         "It adds a remote image, a frame or code, which Obsidian would fetch or run unasked.": (
-            _adds_live_part(context, plan)
+            _adds_active_content(context, plan)
         ),
         "It moves a note with a ticked request, which could then be answered.": any(
             _moves_ticked_request(context.vault, change) for change in plan.changes
@@ -112,7 +114,7 @@ def assess(context: ToolContext, plan: Plan, tally: Tally) -> Risk:
 
 def permission_change(vault: Vault, plan: Plan) -> str:
     """How the plan changes what an agent may do or see; empty if it does not."""
-    if any(map(paths.sets_permissions, _every_name(vault, plan))):
+    if any(map(paths.sets_permissions, _affected_paths(vault, plan))):
         return "It changes the agent's instructions, settings or permissions."
     if plan.exposes or _changes_readers(vault.scoped(None), plan):
         return "It changes which profiles may read a note."
@@ -121,8 +123,11 @@ def permission_change(vault: Vault, plan: Plan) -> str:
     return ""
 
 
-def _adds_live_part(context: ToolContext, plan: Plan) -> bool:
-    """A copy of what the note or a template held already can carry nothing new away."""
+def _adds_active_content(context: ToolContext, plan: Plan) -> bool:
+    """Whether the plan adds something that Obsidian would fetch or run unasked.
+
+    What the note or a template already held does not count, because it can leak nothing new.
+    """
     new: set[str] = set()
     # A link that follows a move changes a query, but a plain name cannot make it do more.
     named = (change.path for change in plan.changes if change.kind != "edit")
@@ -142,7 +147,10 @@ def _adds_live_part(context: ToolContext, plan: Plan) -> bool:
 
 
 def _moves_ticked_request(vault: Vault, change: Change) -> bool:
-    """A clipped page may hold one. If nothing has seen it there, it is new wherever it lands."""
+    """Whether the change moves a note that holds a ticked request.
+
+    A clipped page may hold one. If it was in an unwatched folder, the move could get it answered.
+    """
     if not change.moved_from or not paths.is_note(change.path) or not vault.can_read(change.source):
         return False
     try:
@@ -152,7 +160,10 @@ def _moves_ticked_request(vault: Vault, change: Change) -> bool:
 
 
 def _changes_readers(vault: Vault, plan: Plan) -> bool:
-    """Deleting counts too: a [[link]] under `read` would then lead to another note of that name."""
+    """Whether the plan changes which profiles may read a note.
+
+    A deletion can: a [[link]] in a profile's scope would then lead to another note of that name.
+    """
     deleted = {change.path for change in plan.changes if change.kind == "delete"}
     moves = [
         [(path, _real_path(vault, path)) for path in (change.source, change.path)]
@@ -175,8 +186,11 @@ def _changes_readers(vault: Vault, plan: Plan) -> bool:
     )
 
 
-def _every_name(vault: Vault, plan: Plan) -> set[str]:
-    """Both ends of each change, where their symlinks lead, and the agent's links to them."""
+def _affected_paths(vault: Vault, plan: Plan) -> set[str]:
+    """Each path that the plan changes, under every name that symlinks give it.
+
+    Those are its real path, and the paths of symlinks to it among the agent's own files.
+    """
     names = {path for change in plan.changes for path in (change.source, change.path)}
     names |= {_real_path(vault, name) for name in names}
     for top in (paths.AGENT, paths.INSTRUCTIONS):
@@ -202,7 +216,7 @@ def _symlinks(vault: Vault, file: Path, depth: int) -> Iterator[str]:
 
 
 def tally_of(context: ToolContext, start: Tally | None = None) -> Tally:
-    """The tally of the context's turn. If it has none yet, it gets `start`, or an empty one."""
+    """The tally of the context's turn. If it has none yet, it gets `start` or an empty one."""
     root = context
     while root.parent:
         root = root.parent

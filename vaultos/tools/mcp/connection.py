@@ -1,4 +1,4 @@
-"""A connection to one MCP server, made when it is needed and again when it is lost."""
+"""The client's connection to one MCP server."""
 
 import asyncio
 import logging
@@ -34,13 +34,15 @@ Result = TypeVar("Result")
 MAX_PAGES = 100
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_LOST = (ConnectionClosedError, SessionNotFoundError)
+_CONNECTION_LOST = (ConnectionClosedError, SessionNotFoundError)
 
 # The SDK logs tracebacks that quote whatever a server sent. Failures reach the caller anyway.
 logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
 
 
 class Connection:
+    """A connection to one MCP server. It connects on first use, and again after a loss."""
+
     def __init__(self, name: str, settings: ServerSettings, config: Config) -> None:
         if bool(settings.command) == bool(settings.url):
             raise ConfigError(f"{settings.where}: set either 'command' or 'url'.")
@@ -50,16 +52,16 @@ class Connection:
         self._client: Client | None = None
         self._task: asyncio.Task[None] | None = None
         self._stop = asyncio.Event()
-        self._last_words = ""  # of a server that failed: its stderr, or its HTTP status
+        self._failure_detail = ""  # of a server that failed: its stderr, or its HTTP status
 
     async def list_tools(self) -> list[mcp_types.Tool]:
-        return await self._ask(self._list_all, "list")
+        return await self._request(self._list_all, "list")
 
     async def call(self, name: str, arguments: Json, read_only: bool) -> mcp_types.CallToolResult:
         if not read_only:
             # Find a dead connection now. Afterwards, nobody can tell whether the call arrived.
-            await self._ask(Client.list_tools, "list")
-        return await self._ask(
+            await self._request(Client.list_tools, "list")
+        return await self._request(
             lambda c: c.call_tool(name, arguments), "read" if read_only else "write"
         )
 
@@ -81,7 +83,7 @@ class Connection:
                 return tools
         raise self._error(f"lists more than {MAX_PAGES} pages of tools.")
 
-    async def _ask(
+    async def _request(
         self,
         request: Callable[[Client], Awaitable[Result]],
         kind: Literal["list", "read", "write"],
@@ -89,30 +91,32 @@ class Connection:
     ) -> Result:
         client = await self._connected()
         seconds = self.settings.connect_timeout if kind == "list" else self.settings.timeout
-        doubt = " It may have had its effect: check before repeating it." if kind == "write" else ""
+        caution = (
+            " It may have had its effect: check before repeating it." if kind == "write" else ""
+        )
         try:
             async with asyncio.timeout(seconds):
                 return await request(client)
         except (TimeoutError, RequestTimeoutError) as error:
-            if kind == "list":  # it is stuck; a slow call alone does not cost a server its state
+            if kind == "list":  # it is stuck; after a slow call, it may keep its state
                 await self._drop(client)
-            raise self._error(f"did not answer within {seconds:g} s.{doubt}") from error
-        except _LOST as error:
+            raise self._error(f"did not answer within {seconds:g} s.{caution}") from error
+        except _CONNECTION_LOST as error:
             await self._drop(client)
             if is_repeat or kind == "write":
-                raise self._error(f"closed the connection.{doubt}") from error
+                raise self._error(f"closed the connection.{caution}") from error
         except (MCPError, ValueError, RuntimeError) as error:
-            raise self._error(f"failed: {error}.{doubt}") from error
-        return await self._ask(request, kind, is_repeat=True)
+            raise self._error(f"failed: {error}.{caution}") from error
+        return await self._request(request, kind, is_repeat=True)
 
     async def _connected(self) -> Client:
         async with self._lock:
             if self._client and self._task and not self._task.done():
                 return self._client
             await self._disconnect()
-            self._stop, self._last_words = asyncio.Event(), ""
+            self._stop, self._failure_detail = asyncio.Event(), ""
             ready: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
-            self._task = task = asyncio.create_task(self._hold(ready, self._stop))
+            self._task = task = asyncio.create_task(self._keep_open(ready, self._stop))
             try:
                 either: list[asyncio.Future[Any]] = [ready, task]
                 await asyncio.wait(
@@ -136,15 +140,19 @@ class Connection:
         )
         raise self._error(
             f"could not be reached: {str(cause) or repr(cause)}. Check {self.settings.where}."
-            f"\n{self._last_words}"
+            f"\n{self._failure_detail}"
         )
 
-    async def _hold(self, ready: "asyncio.Future[Client]", stop: asyncio.Event) -> None:
-        """The SDK must be left by the task that entered it, and calls come from many."""
+    async def _keep_open(self, ready: "asyncio.Future[Client]", stop: asyncio.Event) -> None:
+        """Open the connection, and hold it open until `stop` is set.
+
+        It has a task of its own, because the SDK's context must be left by the task that entered
+        it.
+        """
         async with AsyncExitStack() as stack:
             transport = await (self._http if self.settings.url else self._stdio)(stack)
             about = mcp_types.Implementation(name="vaultos", version=__version__)
-            # A result that breaks its schema is still the only word on what the call did.
+            # Accept a result that breaks its schema: nothing else says what the call did.
             client = Client(transport, client_info=about, cache=None, validate_tool_results=False)
             ready.set_result(await stack.enter_async_context(client))
             await stop.wait()
@@ -176,9 +184,9 @@ class Connection:
         errors = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
 
         @stack.callback
-        def keep_last_words() -> None:
+        def keep_stderr() -> None:
             errors.seek(max(errors.seek(0, os.SEEK_END) - 20_000, 0))
-            self._last_words = self.redact(errors.read().decode(errors="replace"))[-500:]
+            self._failure_detail = self.redact(errors.read().decode(errors="replace"))[-500:]
 
         return stdio_client(parameters, errlog=cast(TextIO, errors))
 
@@ -189,20 +197,22 @@ class Connection:
         if self.settings.transport == "sse":
             return sse_client(url, headers, timeout=self.settings.connect_timeout)
 
-        async def note_status(response: httpx2.Response) -> None:
+        async def keep_status(response: httpx2.Response) -> None:
             if response.is_error:
-                self._last_words = f"It answered {response.status_code} {response.reason_phrase}."
+                self._failure_detail = (
+                    f"It answered {response.status_code} {response.reason_phrase}."
+                )
 
         http = httpx2.AsyncClient(
             headers=headers,
             timeout=max(self.settings.timeout, self.settings.connect_timeout) + 5,
-            event_hooks={"response": [note_status]},
+            event_hooks={"response": [keep_status]},
         )
         await stack.enter_async_context(http)
         return streamable_http_client(url, http_client=http, keep_open_on_network_error=True)
 
     def _expanded(self, table: dict[str, object]) -> dict[str, str]:
-        """The table, with each ${NAME} taken from the environment or .env."""
+        """A table of the settings, with each ${NAME} replaced from the environment or .env."""
 
         def secret(match: re.Match[str]) -> str:
             if not (value := self._config.secret(match[1])):

@@ -1,4 +1,4 @@
-"""Other programs' tools: each [mcp.NAME] in config.toml is a toolset, connected on first use."""
+"""The toolsets of MCP servers: one for each [mcp.NAME] in config.toml, connected on first use."""
 
 import asyncio
 import json
@@ -93,9 +93,13 @@ def _as_tool(connection: "Connection", found: "mcp_types.Tool") -> Tool:
 
 
 def _names_new_address(context: ToolContext, arguments: Json) -> bool:
-    """A tool that fetches is read-only too, and would be a way around the rule of web_fetch."""
+    """Whether the arguments hold an address that was neither typed nor found by a search.
+
+    A tool that fetches pages counts as read-only, so it could otherwise bypass web_fetch's
+    approval.
+    """
     known = context.found_urls | context.typed_urls
-    return not all(_spelled(each) in known for each in _addresses(arguments))
+    return not all(_canonical(each) in known for each in _addresses(arguments))
 
 
 def _addresses(value: object, key: str = "") -> Iterator[str]:
@@ -106,14 +110,14 @@ def _addresses(value: object, key: str = "") -> Iterator[str]:
         for inner in value:
             yield from _addresses(inner, key)
     elif isinstance(value, str) and value.strip():
-        # All the rest, since a server may read on past a space.
+        # Take the rest of the text, since a server may read on past a space.
         if found := _ADDRESS.search(value):
             yield value[found.start() :]
         elif _ADDRESS_KEY.search(key):
             yield value
 
 
-def _spelled(address: str) -> str:
+def _canonical(address: str) -> str:
     from vaultos.tools.addresses import parse
 
     try:

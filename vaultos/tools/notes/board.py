@@ -1,4 +1,7 @@
-"""The toolset `board`. Code, not the model, moves a card as its delegate starts and ends."""
+"""The toolset `board`: a Kanban note whose cards are worked by delegates.
+
+Code, not the model, moves a card as its delegate starts and ends.
+"""
 
 import asyncio
 import re
@@ -28,8 +31,10 @@ LONGEST_CARD = 2000
 
 _DONE_SHOWN = 10
 # The delegate's model is asked to mark a failure, and may put Markdown around the mark.
-_GAVE_UP = re.compile(r"\W*blocked\W*:[\s*]*", re.IGNORECASE)
-_BRIEF = "If you cannot finish it, begin your report with BLOCKED: and say what is in the way."
+_BLOCKED_MARK = re.compile(r"\W*blocked\W*:[\s*]*", re.IGNORECASE)
+_INSTRUCTION = (
+    "If you cannot finish it, begin your report with BLOCKED: and say what is in the way."
+)
 
 ABANDONED = "its run ended without a recorded result"
 
@@ -64,7 +69,7 @@ async def add_card(context: ToolContext, task: str) -> Output:
     """Add a card to To do. A delegate sees only this text, so say what done looks like."""
     if not task.strip() or len(task) > LONGEST_CARD:
         raise UsageError(f"A card has 1 to {LONGEST_CARD} characters. Link a note for the rest.")
-    card = Card(TO_DO, (f"- [ ] {as_text(context.config.redact(task))} ^{_new_id()}",))
+    card = Card(TO_DO, (f"- [ ] {_one_line(context.config.redact(task))} ^{_new_id()}",))
     note = BoardNote(context)
     summary = f"Add the card {card.id} to {note.path}"
     return await note.edit(summary, lambda board: board.put(card, TO_DO))
@@ -80,42 +85,46 @@ async def work_card(context: ToolContext, card: str) -> Output:
     if is_real and context.profile.approval == "always" and not context.person:
         raise Forbidden("This profile asks before moving a card, and nobody is there to ask.")
     # Only the last move is journalled as this call's, so that a crash before it is not "done".
-    passing = BoardNote(replace(context, call_id=""))
-    board = await asyncio.to_thread(passing.read)
+    interim = BoardNote(replace(context, call_id=""))
+    board = await asyncio.to_thread(interim.read)
     found = find_card(board, card)
-    if passing.is_abandoned(found):
-        await passing.edit(f"Move abandoned cards to {BLOCKED}", lambda board: board)
-    chosen = found.with_id(_new_id())
-    with passing.working(chosen.id):
-        claimed = await passing.edit(
-            f"Move the card {chosen.id} to {DOING}",
-            lambda board: _claim(passing, board, found.id or found.title, chosen.id),
+    if interim.is_abandoned(found):
+        await interim.edit(f"Move abandoned cards to {BLOCKED}", lambda board: board)
+    claimed_card = found.with_id(_new_id())
+    with interim.lock_card(claimed_card.id):
+        claim = await interim.edit(
+            f"Move the card {claimed_card.id} to {DOING}",
+            lambda board: _claim(interim, board, found.id or found.title, claimed_card.id),
         )
-        if not claimed.diff:
-            return replace(claimed, text=f"The card was not started. {claimed.text}", is_error=True)
+        if not claim.diff:
+            return replace(claim, text=f"The card was not started. {claim.text}", is_error=True)
         try:
-            await passing.announce("claimed", chosen)
-            goal = unescape("\n".join([chosen.title, *chosen.details, "", _BRIEF]))
+            await interim.call_hook("claimed", claimed_card)
+            goal = unescape(
+                "\n".join([claimed_card.title, *claimed_card.details, "", _INSTRUCTION])
+            )
             report = await context.host.delegate(context, goal, None, False)
         except asyncio.CancelledError:
-            await _record_interruption(context, chosen)
+            await _record_interruption(context, claimed_card)
             raise
         except Exception as error:
             failure = f"The delegate failed: {error}"
             report = DelegateOutput(failure, is_error=True, report=failure)
         outcome = _Outcome.of(report)
-        settled = await _settle(BoardNote(context), chosen, outcome)
+        recorded = await _record_outcome(BoardNote(context), claimed_card, outcome)
     return replace(
         report,
-        text=f"{settled.text}\n{report.text}",
-        sources=(*claimed.sources, *settled.sources, *report.sources),
-        diff=claimed.diff + settled.diff,
+        text=f"{recorded.text}\n{report.text}",
+        sources=(*claim.sources, *recorded.sources, *report.sources),
+        diff=claim.diff + recorded.diff,
         is_error=outcome.stage != DONE,
     )
 
 
 @dataclass(frozen=True)
 class _Outcome:
+    """How a card's run ended: done or blocked, with the delegate's report and transcript."""
+
     stage: str
     reason: str = ""  # why it is blocked
     report: str = ""
@@ -124,16 +133,15 @@ class _Outcome:
     @classmethod
     def of(cls, output: DelegateOutput) -> "_Outcome":
         report, transcript = output.report.strip(), paths.without_md(output.transcript)
-        gave_up = _GAVE_UP.match(report)
-        reason = report[gave_up.end() if gave_up else 0 :].partition("\n")[0]
-        stage = BLOCKED if output.is_error or gave_up or not report else DONE
+        blocked = _BLOCKED_MARK.match(report)
+        reason = report[blocked.end() if blocked else 0 :].partition("\n")[0]
+        stage = BLOCKED if output.is_error or blocked or not report else DONE
         return cls(stage, reason or "the delegate gave no reason", report, transcript)
 
 
-# The note that a profile's `board` names: reading it, changing it, and who works which card.
-
-
 class BoardNote:
+    """The note that a profile's `board` property names, with the locks on its cards."""
+
     def __init__(self, context: ToolContext) -> None:
         self.context = context
         name = context.profile.soul.texts("board") or [""]
@@ -143,7 +151,7 @@ class BoardNote:
             self.path = paths.with_md(paths.clean(name[0]))
 
     def read(self) -> Board:
-        """A note that is not there yet, or is blank, is an empty board."""
+        """The board as it is now. A missing or blank note is an empty board."""
         return self._board(self._note())
 
     async def edit(
@@ -152,40 +160,44 @@ class BoardNote:
         change: Callable[[Board], Board],
         more: Callable[[], Sequence[Change]] = tuple,
     ) -> Output:
-        """Planned anew whenever the note has changed, as merging could put a card in two lanes."""
+        """Commit `change` to the board, together with the other changes that `more` plans.
+
+        If the note changes meanwhile, it is planned again, since a merge could put a card in two
+        lanes.
+        """
         async with self.context.shared.state.setdefault("board", asyncio.Lock()):
             for _ in range(_ATTEMPTS - 1):
                 with suppress(Conflict):
                     return await self._commit(summary, change, more)
             return await self._commit(summary, change, more)
 
-    async def announce(self, event: str, card: Card, **more: str) -> None:
+    async def call_hook(self, event: str, card: Card, **more: str) -> None:
         context = self.context
         about = {"board": self.path, "assignee": context.profile.name, "run_id": context.turn.id}
         await context.hooks.call(f"kanban_task_{event}", task_id=card.id, **about, **more)
 
-    def noted(self, card: Card, event: str) -> Card:
+    def with_event(self, card: Card, event: str) -> Card:
         return card.with_line(f"→ {local_now(self.context.vault):%Y-%m-%d %H:%M} {event}")
 
-    def started(self, card: Card) -> Card:
-        return self.noted(card, f"started on {as_text(self.context.config.device)}")
+    def with_start(self, card: Card) -> Card:
+        return self.with_event(card, f"started on {_one_line(self.context.config.device)}")
 
     @contextmanager
-    def working(self, id: str) -> Iterator[None]:
-        """The system lets go of this lock when the process dies, which is how a crash shows."""
+    def lock_card(self, id: str) -> Iterator[None]:
+        """Lock a card while it is worked on. A crash releases the lock, and so can be detected."""
         folder = self.context.config.data_folder(self.context.vault.root)
         file = make_private_folder(folder / "cards") / f"{id[:100].lower()}.lock"
         with passing_lock(file, UsageError("That card is being worked on. Wait for its result.")):
             yield
 
     def is_abandoned(self, card: Card) -> bool:
-        """Whether this device began the card, and no process is still on it."""
+        """Whether this device started the card, and no process is working on it any more."""
         events = [line for line in card.details if line.startswith("→")]
         started = _STARTED.fullmatch(events[-1]) if events else None
         if card.lane != DOING or not card.id or not started:
             return False
-        with suppress(UsageError), self.working(card.id):
-            return started[1] == as_text(self.context.config.device)
+        with suppress(UsageError), self.lock_card(card.id):
+            return started[1] == _one_line(self.context.config.device)
         return False
 
     def _note(self) -> Note | None:
@@ -198,12 +210,12 @@ class BoardNote:
         return Board(note) if note and note.text.strip() else Board.new(self.path)
 
     def _plan(self, summary: str, change: Callable[[Board], Board]) -> tuple[Plan, list[Card]]:
-        """Also the abandoned cards, which it moves on the way."""
+        """The plan for a change, and the abandoned cards that it also moves to Blocked."""
         note, abandoned = self._note(), []
         board = old = self._board(note)
         while card := next(filter(self.is_abandoned, board.cards), None):
             abandoned.append(card)
-            board = board.move(card, self.noted(card, f"blocked: {ABANDONED}"), BLOCKED)
+            board = board.move(card, self.with_event(card, f"blocked: {ABANDONED}"), BLOCKED)
         after = checks.encode(self.path, old.note.bom + change(board).note.text)
         if after == old.note.encode():
             return Plan(summary), []
@@ -218,7 +230,7 @@ class BoardNote:
         plan, abandoned = await asyncio.to_thread(self._plan, summary, change)
         output = await commit(self.context, replace(plan, changes=(*others, *plan.changes)))
         for card in abandoned if output.diff else ():
-            await self.announce("blocked", card, reason=ABANDONED)
+            await self.call_hook("blocked", card, reason=ABANDONED)
         return output
 
 
@@ -226,10 +238,10 @@ def _claim(note: BoardNote, board: Board, name: str, id: str) -> Board:
     card = find_card(board, unescape(name))
     if card.lane not in (TO_DO, BLOCKED):
         raise UsageError(f"That card is in {card.lane}. Only {TO_DO} and {BLOCKED} are worked.")
-    return board.move(card, note.started(card.with_id(id)), DOING)
+    return board.move(card, note.with_start(card.with_id(id)), DOING)
 
 
-async def _settle(note: BoardNote, card: Card, outcome: _Outcome) -> Output:
+async def _record_outcome(note: BoardNote, card: Card, outcome: _Outcome) -> Output:
     redact = note.context.config.redact
     result = ""
 
@@ -247,14 +259,16 @@ async def _settle(note: BoardNote, card: Card, outcome: _Outcome) -> Output:
         now = next((each for each in board.cards if each.id == card.id), None)
         if not now:
             return board
-        reason = as_text(re.sub(r"[\[\]`]", "", redact(outcome.reason))[:200])
+        reason = _one_line(re.sub(r"[\[\]`]", "", redact(outcome.reason))[:200])
         links = {"result": paths.without_md(result), "transcript": outcome.transcript}
         event = ["done" if outcome.stage == DONE else f"blocked: {reason}"]
         event += [f"[[{path}|{name}]]" for name, path in links.items() if path]
-        noted = note.noted(now, " · ".join(event))
+        updated = note.with_event(now, " · ".join(event))
         if now.lane != DOING:  # the person has moved it meanwhile
-            return board.change(now, noted)
-        return board.move(now, noted.ticked() if outcome.stage == DONE else noted, outcome.stage)
+            return board.change(now, updated)
+        return board.move(
+            now, updated.ticked() if outcome.stage == DONE else updated, outcome.stage
+        )
 
     try:
         summary = f"Record the card {card.id} as {outcome.stage.lower()}"
@@ -262,22 +276,26 @@ async def _settle(note: BoardNote, card: Card, outcome: _Outcome) -> Output:
     except VaultosError as error:  # the report must still reach the model
         output = Output(f"The board could not be updated: {error}")
     if outcome.stage == DONE:
-        await note.announce("completed", card, summary=outcome.report)
+        await note.call_hook("completed", card, summary=outcome.report)
     else:
-        await note.announce("blocked", card, reason=outcome.reason)
+        await note.call_hook("blocked", card, reason=outcome.reason)
     return output
 
 
 async def _record_interruption(context: ToolContext, card: Card) -> None:
-    """The turn does not wait for every call that it cancels, so closing the conversation does."""
+    """Mark a cancelled card as blocked.
+
+    The turn does not wait for the calls that it cancels, so closing the conversation waits for
+    this.
+    """
     note = BoardNote(replace(context, call_id="", person=None))
-    task = asyncio.create_task(_settle(note, card, _Outcome(BLOCKED, "it was interrupted")))
+    task = asyncio.create_task(_record_outcome(note, card, _Outcome(BLOCKED, "it was interrupted")))
     context.shared.cleanup.push_async_callback(asyncio.wait, [task])
     await asyncio.shield(task)
 
 
 def _result_path(note: BoardNote, card: Card) -> str:
-    """Beside the board, or in the profile's own folder if it may not write there."""
+    """A free path for a card's result: beside the board if allowed, else in the profile."""
     vault, profile = note.context.vault, note.context.profile
     title = note.context.config.redact(unescape(card.title))
     words = " ".join(re.findall(r"\w+", title)[:6])[:50]
@@ -294,7 +312,7 @@ def _new_id() -> str:
 
 
 def find_card(board: Board, name: str) -> Card:
-    """By its id, or by words that only its title holds."""
+    """The one card with this id or title, or whose title holds these words."""
     wanted = paths.fold(" ".join(name.split()).removeprefix("^"))
     titles = {card: paths.fold(" ".join(unescape(card.title).split())) for card in board.cards}
     found = [card for card in titles if wanted and wanted == card.id.lower()]
@@ -306,6 +324,6 @@ def find_card(board: Board, name: str) -> Card:
     return found[0]
 
 
-def as_text(text: str) -> str:
-    """On one line, so that it starts no lane or card, and opens no comment."""
+def _one_line(text: str) -> str:
+    """The text on one line, escaped so that it starts no lane, card or comment."""
     return prose(" ".join(text.split())).replace("%%", "&#37;&#37;")

@@ -41,20 +41,22 @@ def toolsets(config: Config) -> list[Toolset]:
 @tool(destructive=True)
 async def replace_section(context: ToolContext, path: str, heading: str, text: str) -> Output:
     """Replace all that is under a heading, subsections included. Read the section first."""
-    return await commit_edit(context, path, lambda note: _section(context, note, heading, text))
+    return await commit_edit(
+        context, path, lambda note: _plan_replace_section(context, note, heading, text)
+    )
 
 
 @tool(destructive=True)
 async def remove_property(context: ToolContext, path: str, key: str) -> Output:
     """Remove one front matter property."""
-    return await commit_edit(context, path, lambda note: _without(context, note, key))
+    return await commit_edit(context, path, lambda note: _plan_remove_property(context, note, key))
 
 
 @tool()
 async def tick_task(context: ToolContext, path: str, task: str, done: bool = True) -> Output:
     """Tick or untick a task. `task` is part of its text, or its line number."""
     which = int(task) if task.isdecimal() and len(task) < 10 else task
-    return await commit_edit(context, path, lambda note: _ticked(context, note, which, done))
+    return await commit_edit(context, path, lambda note: _plan_tick(context, note, which, done))
 
 
 @tool()
@@ -71,7 +73,7 @@ async def create_from_template(
 @tool(destructive=True)
 async def delete_note(context: ToolContext, path: str) -> Output:
     """Send a note or attachment to the trash."""
-    return await commit_edit(context, path, lambda note: _deleted(context, note))
+    return await commit_edit(context, path, lambda note: _plan_delete(context, note))
 
 
 @tool()
@@ -96,7 +98,7 @@ def history(context: ToolContext, page: int = 1) -> Output:
             [change.path] if vault.can_read(change.path) else [],
         )
         for entry in journal.history(_MOST_TURNS)
-        if not entry.turn.undoes  # what it took back says so
+        if not entry.turn.undoes  # the undone turn's state shows the undo
         for change in journal.changes_of(entry.turn.id)
         if _may_be_named(vault, entry, change)
     ]
@@ -107,19 +109,23 @@ def history(context: ToolContext, page: int = 1) -> Output:
 async def undo(context: ToolContext, id: str = "") -> Output:
     """Take back a turn's changes, keeping what the person typed since. `id` is from history; by
     default the latest turn."""
-    return await commit(context, await asyncio.to_thread(_reversal, context, id.strip()))
+    return await commit(context, await asyncio.to_thread(_plan_undo, context, id.strip()))
 
 
-def _reversal(context: ToolContext, id: str) -> Plan:
-    """Unlike the person's own undo, it is a new change: all or nothing, in scope, and approved."""
+def _plan_undo(context: ToolContext, id: str) -> Plan:
+    """The plan that takes back a turn.
+
+    Unlike the person's own undo, it is a new change: all or nothing, within the scope, and subject
+    to approval.
+    """
     vault, journal = context.vault, Journal(context.vault, context.config)
-    entry = journal.find(id) if id else _latest(journal)
+    entry = journal.find(id) if id else _latest_turn(journal)
     if not entry or entry.state == "undone":
         raise EditRefused("There is nothing to undo. See history.")
-    # What the person had it forget is not the model's to bring back.
+    # The model must not bring back what the person had it forget.
     recorded = journal.changes_of(entry.turn.id)
     changes = [each for each in recorded if not paths.is_within(each.source, paths.AGENT)]
-    left = ("Memory, skills and jobs stay as they are.",) if changes != recorded else ()
+    warnings = ("Memory, skills and jobs stay as they are.",) if changes != recorded else ()
     draft = Draft(vault.root, vault.scope)
     try:
         for made in reversed(changes):
@@ -134,14 +140,14 @@ def _reversal(context: ToolContext, id: str) -> Plan:
             f"back what is left with `vaultos undo {entry.turn.id}`."
         ) from error
     plan = draft.plan()
-    if left and not plan.changes:
-        raise EditRefused(f"{left[0]} The person can run `vaultos undo {entry.turn.id}`.")
+    if warnings and not plan.changes:
+        raise EditRefused(f"{warnings[0]} The person can run `vaultos undo {entry.turn.id}`.")
     summary = Action.TAKE_BACK.summary(entry.turn.id)
-    return replace(plan, summary=summary, warnings=plan.warnings + left)
+    return replace(plan, summary=summary, warnings=plan.warnings + warnings)
 
 
-def _latest(journal: Journal) -> Entry | None:
-    """Undoing again goes further back, and does not take back the undo."""
+def _latest_turn(journal: Journal) -> Entry | None:
+    """The latest turn with edits that stand. So a second undo goes further back."""
     taken_back: set[str] = set()
     for entry in journal.history(_MOST_TURNS):
         undone = list(filter(None, map(Action.TAKE_BACK.subject, entry.summaries)))
@@ -154,27 +160,27 @@ def _latest(journal: Journal) -> Entry | None:
     return None
 
 
-def _without(context: ToolContext, path: str, key: str) -> Plan:
+def _plan_remove_property(context: ToolContext, path: str, key: str) -> Plan:
     plan = edits.remove_property(context.vault, path, key)
     if plan.changes:
         seen.check_property(context, context.vault.read(path), key)
     return plan
 
 
-def _ticked(context: ToolContext, path: str, task: str | int, done: bool) -> Plan:
+def _plan_tick(context: ToolContext, path: str, task: str | int, done: bool) -> Plan:
     if isinstance(task, int):
         seen.check_task_line(context, context.vault.read(path), task)
     return edits.tick_task(context.vault, path, task, done)
 
 
-def _deleted(context: ToolContext, path: str) -> Plan:
+def _plan_delete(context: ToolContext, path: str) -> Plan:
     plan = edits.delete(context.vault, path)
     if context.shared.seen.get(path) not in (None, plan.changes[0].before):
         raise checks.changed(path)
     return plan
 
 
-def _section(context: ToolContext, path: str, heading: str, text: str) -> Plan:
+def _plan_replace_section(context: ToolContext, path: str, heading: str, text: str) -> Plan:
     note = context.vault.read(path)
     plan = edits.replace_section(context.vault, path, heading, text, context.shared.seen.get(path))
     now = sections.section_text(note, sections.find_heading(note, heading))
@@ -186,7 +192,7 @@ def _section(context: ToolContext, path: str, heading: str, text: str) -> Plan:
 
 
 def _may_be_named(vault: Vault, entry: Entry, change: Change) -> bool:
-    """As things are now: a note that has since been hidden or renamed is left out."""
+    """Whether the model may be told of a past change: not if the note is now hidden or renamed."""
     if vault.scope and not all(map(vault.scope.permits_reading, (change.source, change.path))):
         return False
     if change.kind == "delete" and not vault.scoped(None).can_read(change.path):

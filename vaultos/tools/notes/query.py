@@ -1,4 +1,4 @@
-"""The toolset `query`: the vault as a database, described on demand."""
+"""The toolset `query`: folders, tasks, links, Bases and lint. It is described on demand."""
 
 from collections import Counter
 from typing import Literal

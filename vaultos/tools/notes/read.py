@@ -1,4 +1,4 @@
-"""The toolset `read`: search, and read any file that the profile may see."""
+"""The toolset `read`: searching the vault, and reading any file that the profile may see."""
 
 import logging
 import re
@@ -26,7 +26,7 @@ _LEAST_HIT_TOKENS, _MOST_HIT_TOKENS = 120, 400
 _SHORTEST_HIT_TOKENS, _HEADER_TOKENS = 40, 30
 _LONGEST_LINE, _MATCH_LENGTH = 400, 30  # characters
 _MOST_HEADINGS_NAMED = 40
-_NAMES_A_PLACE = re.compile(r"(?<![\w-])(path|file):", re.IGNORECASE)
+_PATH_FILTER = re.compile(r"(?<![\w-])(path|file):", re.IGNORECASE)
 
 
 def toolsets(config: Config) -> list[Toolset]:
@@ -55,7 +55,7 @@ def search(
         query,
         min(limit or (most if lines else most_hits(context)), most),
         scope=context.vault.scope,
-        without=() if _NAMES_A_PLACE.search(query) else _no_evidence(context.profile.folder),
+        without=() if _PATH_FILTER.search(query) else _excluded_folders(context.profile.folder),
         since=iso_day(since),
         until=iso_day(until),
         offset=offset,
@@ -84,8 +84,12 @@ def read_note(context: ToolContext, path: str, page: int = 1) -> Output:
     return paged_text(context, path, text, [path, *files], page)
 
 
-def _no_evidence(profile_folder: str) -> tuple[str, ...]:
-    """A corrected fact would be given as the answer, and a skill's examples as the person's."""
+def _excluded_folders(profile_folder: str) -> tuple[str, ...]:
+    """The folders that a search skips by default: superseded facts, and skills.
+
+    The model would give an outdated fact as the answer, or take a skill's examples for the
+    person's.
+    """
     corrected = f"{profile_folder}/Memory/{paths.SUPERSEDED}"
     return corrected, f"{profile_folder}/Skills", paths.SHARED_SKILLS
 
@@ -101,7 +105,10 @@ def describe_hits(context: ToolContext, results: Results, nothing: str) -> Outpu
 
 
 def _header(results: Results, offset: int, shown: int) -> str:
-    """The total, and the way to the rest. A model that is shown 8 of 37 would answer "8"."""
+    """The line that gives the total and the next offset.
+
+    Without it, a model that is shown 8 of 37 hits would answer "8".
+    """
     total = total_of(results.total, offset + shown + results.has_more if shown else 0)
     if not shown:
         return f"{total} {'There is no such page.' if offset else 'Try other words.'}"
@@ -118,14 +125,14 @@ def _label(hit: Hit, link: str, results: Results) -> str:
 
 
 def _passages(context: ToolContext, results: Results, room: int) -> dict[str, str]:
-    """By path, each hit's citation and date, then its passage. Those that do not fit are left."""
+    """Each hit's citation, date and passage, by path. Hits that do not fit are left out."""
     entries: dict[str, str] = {}
     for at, hit in enumerate(results.hits):
         label = _label(hit, hit.link, results)
         share = min(room // (len(results.hits) - at), _MOST_HIT_TOKENS) - tokens.count(label) - 3
         passage = seen.as_shown(context, hit.text or hit.snippet).strip()
         if tokens.count(passage) > share:
-            passage = tokens.clip(_from_the_match(passage, hit, share), share) + "…"
+            passage = tokens.clip(_starting_near_match(passage, hit, share), share) + "…"
         room -= tokens.count(entry := f"{label}\n{passage}") + 1
         if room < 0 and entries:
             break
@@ -133,7 +140,7 @@ def _passages(context: ToolContext, results: Results, room: int) -> dict[str, st
     return entries
 
 
-def _from_the_match(passage: str, hit: Hit, room: int) -> str:
+def _starting_near_match(passage: str, hit: Hit, room: int) -> str:
     """The passage from a little before the query's words, so that cutting it short keeps them."""
     match = hit.snippet[hit.highlights[0][0] :][:_MATCH_LENGTH] if hit.highlights else ""
     at = passage.find(match.rstrip("…"))
@@ -144,11 +151,11 @@ def _from_the_match(passage: str, hit: Hit, room: int) -> str:
     return "…" + passage[max(at - room // 2, 0) :]
 
 
-def _around_the_match(line: Hit) -> str:
+def _clipped_around_match(line: Hit) -> str:
     if len(text := line.snippet) <= _LONGEST_LINE:
         return text
     at = max(line.highlights[0][0] - _LONGEST_LINE // 4, 0) if line.highlights else 0
-    # At spaces, since half of a secret would not be redacted.
+    # Cut at spaces, since half of a secret would not be redacted.
     start, end = (
         text.rfind(" ", 0, at) + 1,
         f"{text} ".find(" ", min(at + _LONGEST_LINE, len(text))),
@@ -159,12 +166,12 @@ def _around_the_match(line: Hit) -> str:
 
 
 def _lines_by_note(context: ToolContext, results: Results, room: int) -> dict[str, str]:
-    """By path. A note's lines come all or none, unless they alone are too many."""
+    """The matching lines of each note, by path. Only the first note's may be cut short."""
     entries: dict[str, str] = {}
     for path, group in groupby(results.hits, lambda hit: hit.path):
         hits = list(group)
         label = _label(hits[0], hits[0].note_link, results)
-        texts = (_around_the_match(hit) for hit in hits)
+        texts = (_clipped_around_match(hit) for hit in hits)
         rows = [f"{h.page or h.line}: {t.strip()}" for h, t in zip(hits, texts, strict=True)]
         entry = seen.as_shown(context, "\n".join([label, *rows]))
         if tokens.count(entry) > room:
@@ -193,7 +200,7 @@ def find_with_subpath(context: ToolContext, name: str) -> tuple[str, str]:
 
 
 def warn_once(context: ToolContext, warnings: list[str]) -> None:
-    """To the person alone, since a warning may name a hidden note."""
+    """Log each search warning once. The model is not told, as one may name a hidden note."""
     told: set[str] = context.shared.state.setdefault("search warnings", set())
     for warning in warnings:
         if (without_counts := "".join(filter(str.isalpha, warning))) not in told:

@@ -30,7 +30,9 @@ async def write_note(
     """Create a note. overwrite replaces one that you have read in full; prefer edit_note."""
     if overwrite:
         with suppress(NotFound):
-            return await commit_edit(context, path, lambda note: _rewrite(context, note, content))
+            return await commit_edit(
+                context, path, lambda note: _plan_rewrite(context, note, content)
+            )
     return await commit(
         context, await asyncio.to_thread(edits.create, context.vault, path, content)
     )
@@ -63,10 +65,12 @@ async def set_property(
     context: ToolContext, path: str, key: str, value: str | bool | int | float | list[str]
 ) -> Output:
     """Set one front matter property."""
-    return await commit_edit(context, path, lambda note: _set(context, note, key, value))
+    return await commit_edit(
+        context, path, lambda note: _plan_set_property(context, note, key, value)
+    )
 
 
-def _set(context: ToolContext, path: str, key: str, value: object) -> Plan:
+def _plan_set_property(context: ToolContext, path: str, key: str, value: object) -> Plan:
     plan = edits.set_property(context.vault, path, key, value)
     for change in plan.changes:
         old, new = (Note.from_bytes(path, data or b"") for data in (change.before, change.after))
@@ -79,7 +83,7 @@ def _set(context: ToolContext, path: str, key: str, value: object) -> Plan:
     return plan
 
 
-def _rewrite(context: ToolContext, path: str, content: str) -> Plan:
+def _plan_rewrite(context: ToolContext, path: str, content: str) -> Plan:
     note = context.vault.read(path)
     if seen.has_changed(context, note):
         raise checks.changed(path)

@@ -1,4 +1,7 @@
-"""Where a command runs. A back end turns it into the program to start on this machine."""
+"""The shell's back ends: bubblewrap, a container, SSH or this machine.
+
+A back end turns a command into a `Launch`, the program to start here, and `run` runs that.
+"""
 
 import asyncio
 import os
@@ -40,11 +43,10 @@ MAX_VIEW_BYTES = 500 * 2**20
 _SHORTEST_QUOTE = 8
 
 
-# Runs a program for a bounded time, keeps a bounded part of its output, and ends all of it.
-
-
 @dataclass(frozen=True)
 class Launch:
+    """A program to start on this machine, with its environment and input."""
+
     arguments: Sequence[str]
     environment: Mapping[str, str]
     folder: Path | None = None
@@ -52,11 +54,11 @@ class Launch:
     stop: Sequence[str] = ()  # a program to run if this one is cut short
 
 
-# A conversation's scratch folder, and its copy of what the profile may read.
-
-
 class Workspace:
-    """The view is a copy: a link would lead to the real file, and a mount shows whole folders."""
+    """A conversation's scratch folder, and its `view` of the files that the profile may read.
+
+    The view is a copy, because a link would lead to the real file and a mount shows whole folders.
+    """
 
     def __init__(self) -> None:
         self.root = Path(tempfile.mkdtemp(prefix="vaultos-shell-")).resolve()
@@ -84,21 +86,21 @@ class Workspace:
             held = quotes.intersection(
                 map(bytes.strip, (self.view / path).read_bytes().splitlines())
             )
-            if held:  # one note answers for a line, though a template put it in a thousand
+            if held:  # one note is enough for a line that a template put in many
                 found[path] = None
                 quotes -= held
         return tuple(found)
 
     def close(self) -> None:
         with self._lock:
-            _remove(self.root)
+            _remove_tree(self.root)
 
     def _refresh(self, vault: Vault) -> list[str]:
         notices = []
         readable = vault.files()
         hidden = (path for path in self._copied if path not in readable)
         if any(vault.locate(path).exists() for path in hidden) and any(self.scratch.iterdir()):
-            _remove(self.scratch)
+            _remove_tree(self.scratch)
             self.scratch.mkdir()
             notices.append("/scratch was emptied, as it may have held a note that is now hidden.")
         wanted = _within_limits(readable)
@@ -128,6 +130,8 @@ class Workspace:
 
 
 class Backend(Protocol):
+    """A place where commands run."""
+
     is_sandbox: bool  # it sees the workspace and nothing else
     place: str  # ends "It runs in …", for the person who approves
 
@@ -135,6 +139,7 @@ class Backend(Protocol):
 
 
 def choose(settings: ShellSettings, config: Config, vault_root: Path) -> Backend:
+    """The back end of this name, set up from [shell]."""
     name = settings.backend
     if name == "bubblewrap":
         device = [config.folder, config.data_folder(vault_root), config.index_folder(vault_root)]
@@ -145,6 +150,8 @@ def choose(settings: ShellSettings, config: Config, vault_root: Path) -> Backend
 
 
 class Bubblewrap:
+    """Runs commands in a bubblewrap sandbox, with the system's programs and no network."""
+
     is_sandbox = True
     place = _SANDBOX
 
@@ -152,7 +159,7 @@ class Bubblewrap:
     _FROM_ETC = ("/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/fonts")
 
     def __init__(self, settings: ShellSettings, private: Sequence[Path]) -> None:
-        self._program = _find("bwrap", "bubblewrap (Linux only)", settings)
+        self._program = _find_program("bwrap", "bubblewrap (Linux only)", settings)
         self._private = {folder.resolve() for folder in private if folder.is_dir()}
 
     def launch(self, command: str, workspace: Workspace) -> Launch:
@@ -177,6 +184,8 @@ class Bubblewrap:
 
 
 class Container:
+    """Runs each command in a new Docker or Podman container with no network."""
+
     is_sandbox = True
     place = _SANDBOX
 
@@ -189,7 +198,7 @@ class Container:
 
     def __init__(self, settings: ShellSettings, engine: str) -> None:
         self._engine = engine
-        self._program = _find(engine, engine, settings)
+        self._program = _find_program(engine, engine, settings)
         self._image = settings.image
         self._options = settings.options
 
@@ -209,10 +218,12 @@ class Container:
         arguments += [*self._options, "--entrypoint=sh", self._image]
         arguments += ["-c", _BASH_OR_SH, "sh", command]
         stop = [self._program, "rm", "--force", name]
-        return Launch(arguments, _inherited(*self._ENGINE_VARIABLES), stop=stop)
+        return Launch(arguments, _inherited_environment(*self._ENGINE_VARIABLES), stop=stop)
 
 
 class Ssh:
+    """Runs commands on another machine, which is not given the notes."""
+
     is_sandbox = False
 
     # The command arrives as one escaped line on stdin, so no login shell's quoting can alter
@@ -234,7 +245,7 @@ class Ssh:
             settings.refuse("host", "the machine to reach, such as agent@workshop")
         self.place = f"a shell on {host}, with all that this account can reach there"
         self._folder = settings.folder.removeprefix("~/")
-        self._arguments = [_find("ssh", "OpenSSH", settings), "-T"]
+        self._arguments = [_find_program("ssh", "OpenSSH", settings), "-T"]
         self._arguments += [f"-o{option}" for option in self._FIXED]
         if port := settings.port:
             self._arguments += ["-p", str(port)]
@@ -249,10 +260,12 @@ class Ssh:
             command = f"cd -- {shlex.quote(self._folder)} || exit\n{command}"
         line = command.replace("\\", "\\\\").replace("\n", "\\n") + "\n"
         arguments = [*self._arguments, f"exec sh -c '{self._REMOTE}'"]
-        return Launch(arguments, _inherited("SSH_AUTH_SOCK"), stdin=line.encode())
+        return Launch(arguments, _inherited_environment("SSH_AUTH_SOCK"), stdin=line.encode())
 
 
 class Local:
+    """Runs commands on this machine, with no sandbox."""
+
     is_sandbox = False
     place = (
         "a shell on this machine, with no sandbox. The profile's scope cannot hold there: "
@@ -270,17 +283,17 @@ class Local:
             shell = ["powershell", "-NoProfile", "-NonInteractive", "-Command"]
         else:
             shell = ["/bin/sh", "-c", _BASH_OR_SH, "sh"]
-        environment = {**_inherited(), "TERM": "dumb"}
+        environment = {**_inherited_environment(), "TERM": "dumb"}
         return Launch([*shell, command], environment, self._folder or workspace.scratch)
 
 
-def _inherited(*further: str) -> dict[str, str]:
-    """By a list of what is harmless, as a secret can have any name."""
+def _inherited_environment(*further: str) -> dict[str, str]:
+    """The variables to pass on. Only listed ones are, because a secret can have any name."""
     names = (*_ORDINARY_VARIABLES, *further)
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
-def _find(program: str, package: str, settings: ShellSettings) -> str:
+def _find_program(program: str, package: str, settings: ShellSettings) -> str:
     found = shutil.which(program)
     if not found:
         raise ConfigError(
@@ -291,13 +304,18 @@ def _find(program: str, package: str, settings: ShellSettings) -> str:
 
 
 @dataclass(frozen=True)
-class Finished:
+class ProcessResult:
+    """The output and exit code of a program."""
+
     output: str  # stdout and stderr, as they came
     code: int | None  # None if the time ran out
 
 
-class _Collector(asyncio.SubprocessProtocol):
-    """Unlike asyncio's Process, it sees the exit while a child still holds the pipe."""
+class _OutputCollector(asyncio.SubprocessProtocol):
+    """Keeps the start and the end of a program's output.
+
+    Unlike asyncio's Process, it sees the exit even while a child process still holds the pipe.
+    """
 
     def __init__(self) -> None:
         self.head, self.tail = bytearray(), bytearray()
@@ -324,15 +342,16 @@ class _Collector(asyncio.SubprocessProtocol):
         return (self.head + gap + self.tail).decode(errors="replace")
 
 
-async def run(launch: Launch, seconds: float) -> Finished:
+async def run(launch: Launch, seconds: float) -> ProcessResult:
+    """Run a program for at most `seconds`, then kill whatever is left of it and its children."""
     transport, collector = await asyncio.get_running_loop().subprocess_exec(
-        _Collector,
+        _OutputCollector,
         *launch.arguments,
         stdin=subprocess.PIPE if launch.stdin else subprocess.DEVNULL,
         stderr=subprocess.STDOUT,
         env=launch.environment,
         cwd=launch.folder,
-        start_new_session=True,  # a group to end, and no way to the person's terminal
+        start_new_session=True,  # a process group to kill, and no access to the person's terminal
     )
     try:
         if launch.stdin:
@@ -340,7 +359,7 @@ async def run(launch: Launch, seconds: float) -> Finished:
         await _wait(collector.exited, seconds)
     finally:
         code = transport.get_returncode()
-        _end_tree(transport.get_pid(), is_running=code is None)
+        _kill_process_tree(transport.get_pid(), is_running=code is None)
         try:
             if code is None and launch.stop:
                 await asyncio.shield(run(Launch(launch.stop, launch.environment), 30))
@@ -348,7 +367,7 @@ async def run(launch: Launch, seconds: float) -> Finished:
             await _wait(collector.drained, 2)
         finally:
             transport.close()
-    return Finished(collector.text(), code)
+    return ProcessResult(collector.text(), code)
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:
@@ -357,8 +376,8 @@ async def _wait(event: asyncio.Event, seconds: float) -> None:
             await event.wait()
 
 
-def _end_tree(pid: int, is_running: bool) -> None:
-    """The group holds orphans; the descendants include those that left the group."""
+def _kill_process_tree(pid: int, is_running: bool) -> None:
+    """Kill the process group, which holds orphans, and any descendants that left the group."""
     tree = []
     if is_running:
         with suppress(psutil.Error):
@@ -373,7 +392,7 @@ def _end_tree(pid: int, is_running: bool) -> None:
 
 
 def _within_limits(files: dict[str, FileInfo]) -> dict[str, FileInfo]:
-    """Notes first, then attachments from the smallest up."""
+    """The files that fit in the view: notes first, then attachments from the smallest up."""
     chosen, room = {}, MAX_VIEW_BYTES
     for path in sorted(files, key=lambda path: (not paths.is_note(path), files[path].size)):
         if files[path].size <= min(room, MAX_NOTE_BYTES):
@@ -382,8 +401,8 @@ def _within_limits(files: dict[str, FileInfo]) -> dict[str, FileInfo]:
     return chosen
 
 
-def _remove(folder: Path) -> None:
-    """Even if a command locked its folders, and without following its links."""
+def _remove_tree(folder: Path) -> None:
+    """Delete a folder, even if a command made parts unreadable. Links are not followed."""
     with suppress(OSError):
         folder.chmod(0o700)
     for parent, names, _ in os.walk(folder):

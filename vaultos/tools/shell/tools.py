@@ -1,4 +1,4 @@
-"""The `shell` toolset. Its tool has Hermes Agent's name, which plugins' guards look for."""
+"""The toolset `shell`. Its tool is named as in Hermes Agent, so that plugins' guards match it."""
 
 import asyncio
 import logging
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 MAX_COMMAND_BYTES = 100_000
 
 _IN_SANDBOX = "No network. /vault is a read-only copy of the notes; write in /scratch."
-_ELSEWHERE = {
+_WITHOUT_SANDBOX = {
     "ssh": "It runs on another machine, without the notes.",
     "local": "It runs on the person's machine. Never reach the notes this way.",
 }
@@ -33,12 +33,16 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 @dataclass
 class _State:
+    """A conversation's workspace, and the lock that lets one command use it at a time."""
+
     workspace: "Workspace"
     busy: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 def toolsets(config: Config) -> list[Toolset]:
-    where = _ELSEWHERE.get(config.settings.table("shell").text("backend").lower(), _IN_SANDBOX)
+    where = _WITHOUT_SANDBOX.get(
+        config.settings.table("shell").text("backend").lower(), _IN_SANDBOX
+    )
     spec = replace(terminal.spec, description=f"{terminal.spec.description} {where}")
     return [Toolset("shell", "run commands", [replace(terminal, spec=spec)], off_by_default=True)]
 
@@ -51,7 +55,7 @@ async def terminal(
     from vaultos.tools.shell import backends
     from vaultos.tools.shell.settings import shell_settings
 
-    command = _checked(command)
+    command = _checked_command(command)
     if isinstance(context.vault, Draft):
         return Output("This is a dry run, so the command was not run.")
     settings = shell_settings(context.config)
@@ -87,7 +91,7 @@ async def terminal(
     return Output(text, sources, outside=not backend.is_sandbox, is_error=finished.code != 0)
 
 
-def _checked(command: str) -> str:
+def _checked_command(command: str) -> str:
     command = command.replace("\r\n", "\n")
     if legible(command) != command:  # it could look like another to the person who approves it
         raise UsageError("The command holds control characters. Write them as printf escapes.")
@@ -122,7 +126,7 @@ def _state(context: ToolContext) -> _State:
 
 
 def _shortened(output: str, budget: int) -> str:
-    """Both ends, as a failure is usually told last."""
+    """Cut the middle out of long output. The end is kept, as it usually names the failure."""
     if tokens.count(output) < budget:
         return output
     gap = "\n[The middle is left out. Filter the output, or send it to a file.]\n"

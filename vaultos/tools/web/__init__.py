@@ -1,1 +1,1 @@
-"""Reading and searching the web. `fetch.fetch_page` is the way in for other packages."""
+"""Fetching and searching the web. Other packages use `fetch.fetch_page`."""

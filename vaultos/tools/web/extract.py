@@ -1,7 +1,7 @@
-"""HTML, PDF, JSON and text as Markdown.
+"""Converts HTML, PDF, JSON and text to Markdown.
 
-`fetch` runs this file as a program: a line of JSON and the body go in, and JSON comes out.
-A refusal is the last line on stderr.
+`fetch` runs this file as a program: a line of JSON and the body go in, and JSON comes out. The
+reason for a refusal is the last line on stderr.
 """
 
 import json
@@ -17,15 +17,17 @@ from vaultos.encoding import decode_leniently
 _SHORTEST_ARTICLE = 250
 _LOOKS_LIKE_HTML = re.compile(rb"<(?:!doctype html|html|head|body)\b", re.I)
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-_UNSEEN = "//script|//style|//template|//svg|//head|//*[@hidden]|//img[starts-with(@src,'data:')]"
+_INVISIBLE_ELEMENTS = (
+    "//script|//style|//template|//svg|//head|//*[@hidden]|//img[starts-with(@src,'data:')]"
+)
 
 
 class Refused(Exception):
-    pass
+    """The body cannot be converted to text."""
 
 
 def extract(body: bytes, url: str, content_type: str, whole: bool = False) -> dict[str, str]:
-    """The fields of a `Page`, but for its address."""
+    """Convert a body, and return the fields of its `Page`, other than the address."""
     header = Message()
     header["Content-Type"] = content_type
     media_type = header.get_content_type() if content_type else ""
@@ -78,7 +80,7 @@ def _from_html(text: str, url: str, whole: bool) -> dict[str, str]:
         url = urljoin(url, next(iter(tree.xpath("//base/@href")), ""))
     tree.make_links_absolute(url, resolve_base_href=False, handle_failures="discard")
     about = trafilatura.extract_metadata(tree, default_url=url, extensive=False)
-    for element in tree.xpath(_UNSEEN):
+    for element in tree.xpath(_INVISIBLE_ELEMENTS):
         if element.getparent() is not None:
             element.drop_tree()
     source = html.tostring(tree, encoding="unicode")

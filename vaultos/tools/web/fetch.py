@@ -1,4 +1,4 @@
-"""Downloads a page from a public address, within bounds, and has it turned into Markdown."""
+"""Downloads a page from a public address, within size and time limits, as Markdown."""
 
 import asyncio
 import json
@@ -30,6 +30,8 @@ _HEADERS = {
 
 @dataclass(frozen=True)
 class Page:
+    """A downloaded page, with its text as Markdown."""
+
     url: str  # after redirects
     title: str
     markdown: str
@@ -41,19 +43,21 @@ class Page:
 
 
 async def fetch_page(config: Config, url: str, whole: bool = False) -> Page:
-    """The page's main text, or with `whole` its menus too. It asks nobody: the caller must
-    know that the person wants this address fetched."""
+    """Download a page and extract its main text, or with `whole` its menus too.
+
+    It asks for no approval: the caller must know that the person wants this address fetched.
+    """
     settings = WebSettings.read(config.settings.table("web"))
     target = addresses.parse(url)
-    async with bounded(settings, target.host):
+    async with network_timeout(settings, target.host):
         target, content_type, body = await _download(target, settings)
-    async with bounded(settings, f"The page from {target.host}"):
+    async with network_timeout(settings, f"The page from {target.host}"):
         return await _extract(str(target), content_type, body, whole)
 
 
 @asynccontextmanager
-async def bounded(settings: WebSettings, subject: str) -> AsyncIterator[None]:
-    """Within [web] timeout, and with network failures as plain errors."""
+async def network_timeout(settings: WebSettings, subject: str) -> AsyncIterator[None]:
+    """Limit a block to [web] timeout, and turn network failures into a VaultosError."""
     try:
         async with asyncio.timeout(settings.timeout):
             yield
@@ -68,7 +72,7 @@ async def bounded(settings: WebSettings, subject: str) -> AsyncIterator[None]:
 
 
 async def read_body(response: httpx2.Response, settings: WebSettings) -> bytes:
-    """At most [web] max_megabytes, packed or unpacked."""
+    """Read the body, and refuse one over [web] max_megabytes, compressed or not."""
     megabytes = settings.max_megabytes
     limit = megabytes * 2**20
     too_large = VaultosError(
@@ -111,6 +115,7 @@ async def _download(url: httpx2.URL, settings: WebSettings) -> tuple[httpx2.URL,
 async def _get(
     transport: httpx2.AsyncHTTPTransport, url: httpx2.URL, checked: Sequence[addresses.IPAddress]
 ) -> httpx2.Response:
+    """Request the URL from the first of the checked IP addresses that accepts a connection."""
     request = httpx2.Request(
         "GET",
         url.copy_with(host=str(checked[0])),
@@ -129,7 +134,7 @@ async def _get(
 
 
 async def _extract(url: str, content_type: str, body: bytes, whole: bool) -> Page:
-    """In a process of its own: a page can keep a parser busy for minutes, or crash it."""
+    """Convert the body in a child process, as a page can hang or crash a parser."""
     program = str(Path(__file__).with_name("extract.py"))
     request = json.dumps({"url": url, "content_type": content_type, "whole": whole})
     try:

@@ -13,7 +13,7 @@ import httpx2
 from vaultos.config import Config
 from vaultos.errors import ConfigError, UsageError, VaultosError
 from vaultos.tools import addresses
-from vaultos.tools.web.fetch import USER_AGENT, bounded, read_body
+from vaultos.tools.web.fetch import USER_AGENT, network_timeout, read_body
 from vaultos.tools.web.settings import SearchSettings, WebSettings
 
 MAX_QUERY_LENGTH = 400  # Brave's limit
@@ -23,6 +23,8 @@ _EMPHASIS = re.compile(r"</?(?:strong|b|em)>")
 
 @dataclass(frozen=True)
 class Result:
+    """One hit of a web search."""
+
     url: str
     title: str
     snippet: str
@@ -30,6 +32,8 @@ class Result:
 
 @dataclass(frozen=True)
 class _Service:
+    """How to query one search service, and where its answer has the results."""
+
     request: Callable[[str, str, str, int], httpx2.Request]  # of base_url, key, query and count
     results: Callable[[Any], Any] = lambda answer: answer["results"]
     base_url: str = ""
@@ -78,7 +82,10 @@ async def search(config: Config, query: str, count: int) -> list[Result]:
     if not base_url.startswith(("http://", "https://")):
         settings.refuse("base_url", "the service's address, starting with http:// or https://")
     key = _key(config, settings, settings.key_env or service.key_env)
-    async with bounded(web, f"The search service {name}"), httpx2.AsyncClient(timeout=None) as http:
+    async with (
+        network_timeout(web, f"The search service {name}"),
+        httpx2.AsyncClient(timeout=None) as http,
+    ):
         request = service.request(base_url, key, query, count)
         request.headers.update({"Accept": "application/json", "User-Agent": USER_AGENT})
         # No redirect is followed and no error's body is shown: either could give the key away.

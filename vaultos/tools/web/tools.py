@@ -1,4 +1,4 @@
-"""The `web` toolset."""
+"""The toolset `web`: fetching a page, and searching if a service is set up."""
 
 import asyncio
 from dataclasses import dataclass, field, replace
@@ -21,8 +21,10 @@ _FOOTER_TOKENS = 40
 
 @dataclass
 class _State:
+    """A conversation's recently fetched pages, kept so that `start` can continue one."""
+
     pages: dict[tuple[str, bool], "Page"] = field(default_factory=dict)
-    asking: asyncio.Lock = field(default_factory=asyncio.Lock)  # fetches run side by side
+    approval_lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # fetches run side by side
 
 
 def toolsets(config: Config) -> list[Toolset]:
@@ -44,7 +46,7 @@ async def web_fetch(
     state: _State = context.shared.state.setdefault("web", _State())
     page = state.pages.get((address, whole)) if start else None
     if not page:
-        await check_wanted(context, address, state.asking)
+        await check_may_fetch(context, address, state.approval_lock)
         try:
             page = await fetch_page(context.config, address, whole)
         except VaultosError as error:  # it may quote a redirect or a header
@@ -53,7 +55,7 @@ async def web_fetch(
         page = replace(page, markdown=context.config.redact(page.markdown))
         state.pages[address, whole] = state.pages[page.url, whole] = page
         state.pages = dict(list(state.pages.items())[-_PAGES_KEPT:])
-    return Output(_part(page, start, context.output_tokens), outside=True)
+    return Output(_page_part(page, start, context.output_tokens), outside=True)
 
 
 @tool(read_only=True)
@@ -76,12 +78,15 @@ async def web_search(
     return Output("\n\n".join(shown.values()) or "No results.", outside=True, urls=tuple(shown))
 
 
-async def check_wanted(context: ToolContext, address: str, asking: asyncio.Lock) -> None:
-    """Before any lookup, as a host name can carry a note's text away too."""
+async def check_may_fetch(context: ToolContext, address: str, approval_lock: asyncio.Lock) -> None:
+    """Require approval for an address that was neither typed nor returned by a search.
+
+    Call it before any DNS lookup, because a host name can leak a note's text too.
+    """
     if address in context.found_urls or address in context.typed_urls:
         return
     reason = "You did not type this address, and no web search returned it."
-    async with asking:
+    async with approval_lock:
         approved = await context.approve(Approval("fetch", "Fetch a web page", reason, address))
     if approved is None:
         raise Forbidden(
@@ -92,7 +97,7 @@ async def check_wanted(context: ToolContext, address: str, asking: asyncio.Lock)
         raise Forbidden("The person declined to have this address fetched.")
 
 
-def _part(page: "Page", start: int, budget: int) -> str:
+def _page_part(page: "Page", start: int, budget: int) -> str:
     total = len(page.markdown)
     if start >= total:
         raise UsageError(f"The page ends at {total}. Give a smaller start.")
