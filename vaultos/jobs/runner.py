@@ -23,6 +23,7 @@ from vaultos.runtime.answer import Answer
 from vaultos.runtime.failures import explain
 from vaultos.runtime.session.message import Message
 from vaultos.runtime.session.session import Session
+from vaultos.threads import uninterrupted
 
 MOST_WAITING = 100  # runs that `start_job` has begun and that are not over
 OUTSIDE_TOKENS = 8000
@@ -91,11 +92,11 @@ async def perform(
                 turn.release()
         except asyncio.CancelledError:
             with suppress(VaultosError):  # the next `serve` does it otherwise
-                claimed.settle(Outcome("failed", STOPPED))
+                await uninterrupted(claimed.settle, Outcome("failed", STOPPED))
             raise
         except Exception as error:
             outcome = Outcome("failed", explain(error))
-        return claimed.settle(outcome), outcome
+        return await uninterrupted(claimed.settle, outcome), outcome
     finally:
         claimed.release()
 
@@ -111,8 +112,9 @@ async def _outcome(hub: Hub, job: Job, context: list[Context], read_only: bool) 
             agent = await asyncio.to_thread(JobAgent, hub, job, read_only)
             prompt = await asyncio.to_thread(agent.open_run, context)
             outcome = _judge((await Session(agent).ask(Message(prompt)))[-1])
+            outside = await asyncio.to_thread(agent.has_read_outside_text)
             outcome = replace(
-                outcome, outside=agent.has_read_outside_text(), sources=agent.sources()
+                outcome, outside=outside, sources=await asyncio.to_thread(agent.sources)
             )
     except Exception as error:
         late = f"It was stopped at its time_limit of {job.time_limit}."

@@ -20,6 +20,7 @@ from vaultos.jobs.runner import perform
 from vaultos.jobs.runs import NOTHING_FOUND, Runs
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.failures import explain
+from vaultos.threads import uninterrupted
 from vaultos.vault import paths, sync_copies
 from vaultos.vault.mount import is_away
 from vaultos.vault.vault import Vault
@@ -121,7 +122,7 @@ class Scheduler:
             if job.watch:
                 self._note_writes(start, outcome.written)
             if outcome.summary == NOTHING_FOUND:
-                Runs(self._hub.vault, job).join_idle(run.path)
+                await uninterrupted(Runs(self._hub.vault, job).join_idle, run.path)
         except Exception as error:
             log.warning("The run of '%s' is not recorded yet: %s", job.name, explain(error))
         finally:

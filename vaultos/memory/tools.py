@@ -42,7 +42,7 @@ async def remember(
     """Save one lasting fact, as a full sentence. replaces: the words of a saved fact that it
     corrects. pin: only for what every conversation needs."""
     saved = await asyncio.to_thread(
-        Saving(context, fact, _turns(context)).plan, replaces, pin or ""
+        lambda: Saving(context, fact, _turns(context)).plan(replaces, pin or "")
     )
     output = await commit(context, saved.plan)
     if saved.plan.changes and not output.diff:  # declined, proposed, or done before a crash

@@ -12,6 +12,7 @@ from vaultos.agent.transcript.store import Sessions
 from vaultos.errors import UsageError, VaultosError
 from vaultos.memory.withholding import handed_on
 from vaultos.runtime.run import Run, Wiring
+from vaultos.threads import uninterrupted
 from vaultos.tools.registry import select
 from vaultos.tools.tool import DelegateOutput, Shared, ToolContext
 from vaultos.vault import paths
@@ -87,13 +88,8 @@ class Delegator:
 
     async def _work(self, wiring: Wiring, parent: ToolContext, goal: str) -> DelegateOutput:
         async with self.team.places[self.depth]:
-            link = {"door": "delegate", "parent": f"[[{paths.without_md(self.parent)}]]"}
-            title, now = parent.config.redact(goal), local_now(parent.vault)
-            transcript = self.sessions.create(title, now, link) if self.sessions else None
-            path = transcript.path if transcript else ""
-            host = replace(self, wiring=wiring, parent=path, depth=self.depth + 1)
-            context = replace(parent, parent=parent, shared=Shared(), host=host, call_id="")
-            run = Run(wiring, context, [], transcript, self._relay)
+            run, path = await uninterrupted(self._prepare, wiring, parent, goal)
+            context = run.context
             notices = (_AFTER_OUTSIDE,) if parent.has_read_outside_text else ()
             task = UserMessage(goal, (*notices, handed_on(parent.history)), typed=False)
             about = {"parent_session_id": self.parent, "child_session_id": path}
@@ -123,6 +119,16 @@ class Delegator:
             report=report,
             transcript=path,
         )
+
+    def _prepare(self, wiring: Wiring, parent: ToolContext, goal: str) -> tuple[Run, str]:
+        """The delegate's turn, and the path of its new transcript."""
+        link = {"door": "delegate", "parent": f"[[{paths.without_md(self.parent)}]]"}
+        title, now = parent.config.redact(goal), local_now(parent.vault)
+        transcript = self.sessions.create(title, now, link) if self.sessions else None
+        path = transcript.path if transcript else ""
+        host = replace(self, wiring=wiring, parent=path, depth=self.depth + 1)
+        context = replace(parent, parent=parent, shared=Shared(), host=host, call_id="")
+        return Run(wiring, context, [], transcript, self._relay), path
 
     def _relay(self, event: Event) -> None:
         """The person sees what a delegate changes, and none of its talk."""

@@ -57,7 +57,9 @@ async def ingest(
 ) -> Report:
     wiki = await asyncio.to_thread(_open, context, source)
     fingerprint = source.fingerprint
-    log = [entry for entry in earlier(wiki) if wiki.vault.can_read(entry.path)]
+    log = await asyncio.to_thread(
+        lambda: [each for each in earlier(wiki) if wiki.vault.can_read(each.path)]
+    )
     same = next((entry for entry in log if entry.fingerprint == fingerprint), None)
     if same and not again:
         text = f"Already ingested on {same.day}, as {same.path}. Nothing was changed."

@@ -106,11 +106,14 @@ class Reader:
             raise VaultosError(f"{self.model.name} did not record claims. Try another model.")
         self.refused += owed
 
-    async def _ask(self, message: UserMessage) -> AssistantMessage:
+    def _check_budget(self) -> None:
         context, most = self.context, self.context.profile.daily_budget_usd
         spend, day = Spend(context.config, context.vault.root), local_now(context.vault).date()
         if most is not None and spend.known_cost(day, context.profile.name) >= most:
             raise VaultosError("The profile's daily_budget_usd is spent. Raise it, or wait a day.")
+
+    async def _ask(self, message: UserMessage) -> AssistantMessage:
+        await asyncio.to_thread(self._check_budget)
         reply = await self.model.reply(Request(_SYSTEM, [message], [RECORD]), ignore)
         if reply.stop == "refusal":
             raise VaultosError(f"{self.model.name} declined to read the source.")

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 from uuid import uuid4
 
@@ -12,6 +13,7 @@ from acp import schema
 from vaultos.agent import events
 from vaultos.agent.messages import ToolCall, ToolResult
 from vaultos.agent.protocols import Approval
+from vaultos.errors import VaultosError
 from vaultos.gateway.acp import calls, updates
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.session.events import (
@@ -47,6 +49,7 @@ class View:
         self._said, self._thought = InertStream(), InertStream()
 
     def send(self, update: Any) -> None:
+        """Queue an update, or a function that reads the vault to make one."""
         self._updates.put_nowait(update)
 
     async def flush(self) -> None:
@@ -203,7 +206,7 @@ class View:
     def _start(self, call: ToolCall) -> str:
         self._end_text()
         id, self._last = uuid4().hex, ""
-        self.send(calls.start_of(id, call, self._vault))
+        self.send(partial(calls.start_of, id, call, self._vault))
         return id
 
     def _finish(self, call: ToolCall, result: ToolResult, diff: str) -> None:
@@ -212,7 +215,7 @@ class View:
         id = running[1] if running else self._start(call)  # a delegate's change has no start
         content = calls.diff_content(diff, self._vault) or [calls.verbatim(result.text)]
         self.send(
-            schema.ToolCallProgress(
+            lambda: schema.ToolCallProgress(
                 tool_call_id=id,
                 status="failed" if result.is_error else "completed",
                 content=content,
@@ -225,14 +228,13 @@ class View:
     def _recalled(self, sources: list[str]) -> None:
         self._end_text()
         names = ", ".join(paths.title_of(path) for path in sources)
-        title, files = f"recall {names or 'from memory'}", calls.locations_of(sources, self._vault)
         self.send(
-            schema.ToolCallStart(
+            lambda: schema.ToolCallStart(
                 tool_call_id=uuid4().hex,
-                title=legible(title),
+                title=legible(f"recall {names or 'from memory'}"),
                 kind="search",
                 status="completed",
-                locations=files,
+                locations=calls.locations_of(sources, self._vault),
             )
         )
         self._last = ""
@@ -240,6 +242,7 @@ class View:
     async def _send_all(self) -> None:
         while True:
             update = await self._updates.get()
-            with suppress(ConnectionError, ValueError):
+            with suppress(VaultosError, OSError, ValueError):
+                update = await asyncio.to_thread(update) if callable(update) else update
                 await self._editor.session_update(self._id, update)
             self._updates.task_done()

@@ -65,11 +65,13 @@ class Captures:
     async def _capture(self, item: Item, placed: asyncio.Event) -> None:
         line, tries = self._line, item.progress.get("tries", 0)
         try:
-            about = (line.hub, line.name, line.settings, line.profile)
+            profile = await asyncio.to_thread(lambda: line.profile)
+            about = (line.hub, line.name, line.settings, profile)
             request = Capture(
                 *about, item.message, line.fetch, placed.set, tries < len(UNFINISHED_PAUSES)
             )
-            saved: Confirmation = await kinds.load(kinds.CAPTURE)(request)
+            capture = await asyncio.to_thread(kinds.load, kinds.CAPTURE)
+            saved: Confirmation = await capture(request)
             line.finish([item], saved.text, "receipt" if saved.is_receipt else "confirmation")
         except Unfinished as said:
             line.tell(item, str(said), "unfinished", "confirmation")

@@ -109,7 +109,7 @@ class Core:
         route, text = "capture" if line.captures else "chat", message.text
         if name in ("note", "ask") and (rest.strip() or message.attachments or message.quoted):
             route, text = "capture" if name == "note" else "chat", rest
-        elif name and await asyncio.to_thread(self._is_command, name, message.chat):
+        elif name != "" and await asyncio.to_thread(self._is_command, name, message.chat):
             route = "chat"
         elif message.album and message.album == album:
             route = album_route

@@ -45,7 +45,8 @@ class Captures:
         link, (pairs, files) = self._link, await _read(request)
         query = [pair for pair in request.query_params.multi_items() if pair[0] != "name"]
         given = _checked([*query, *pairs])
-        profile = request.user.profile(link.hub.vault, "capture", given["profile"].strip())
+        named = given["profile"].strip()
+        profile = await asyncio.to_thread(request.user.profile, link.hub.vault, "capture", named)
         text = paragraphs(*(given[name] for name in _WORDS))
         if len(text) > LONGEST_TEXT:
             raise UsageError(f"The text is over {LONGEST_TEXT:,} characters. Send it as a file.")
@@ -58,8 +59,9 @@ class Captures:
         sender = request.user.name or "key"
         message = Incoming(id[:32], sender, Chat(sender), text, attachments=tuple(files))
         wanted = Capture(link.hub, link.name, link.settings, profile, message, _data_of)
+        capture = await asyncio.to_thread(kinds.load, kinds.CAPTURE)
         async with self._running.setdefault(id, asyncio.Lock()):
-            said = (await kinds.load(kinds.CAPTURE)(wanted)).text
+            said = (await capture(wanted)).text
         if request.headers.get("accept", "").startswith("text/plain"):
             return PlainTextResponse(f"{said}\n")
         return JSONResponse({"id": message.id, "message": said})

@@ -49,10 +49,9 @@ async def search(hub: Hub, request: Request) -> Response:
         raise UsageError("Give a query, as in /v1/search?q=green+tea.")
     since, until = (day.isoformat() if day else "" for day in (given.since, given.until))
     limit, mode, offset = given.n or given.limit, given.mode, given.offset
-    name = request.user.profile(hub.vault, "search", given.profile)
 
     def find() -> Response:
-        config = hub.config
+        config, name = hub.config, request.user.profile(hub.vault, "search", given.profile)
         scope = load_profile(hub.vault, config, name).scope
         found = hub.index.search(
             SearchRequest(query, limit, mode, scope, since=since, until=until, offset=offset)

@@ -32,7 +32,8 @@ async def commit(context: ToolContext, plan: Plan) -> Output:
             return Output(f"Done: {summary}.")
         plan = await asyncio.to_thread(_prepare, context, plan)
         if not plan.changes:
-            return _output(context, plan, f"Nothing changed: {plan.summary}.")
+            text = f"Nothing changed: {plan.summary}."
+            return await asyncio.to_thread(_output, context, plan, text)
         risk = await asyncio.to_thread(assess, context, plan, tally)
         if risk.permissions:  # two harmless edits could merge into a wider permission
             plan = replace(plan, changes=tuple(replace(c, exact=True) for c in plan.changes))
@@ -42,7 +43,7 @@ async def commit(context: ToolContext, plan: Plan) -> Output:
                 return await asyncio.to_thread(_propose, context, plan, risk)
             if not approved:
                 text = f"The person declined: {plan.summary}. Do not try it another way."
-                return replace(_output(context, plan, text), is_error=True)
+                return replace(await asyncio.to_thread(_output, context, plan, text), is_error=True)
         return await asyncio.to_thread(_apply, context, plan, risk, tally)
 
 
