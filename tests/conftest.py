@@ -15,7 +15,6 @@ import pytest
 import trustme
 from hypothesis import HealthCheck, settings
 
-from tests.event_loop import free_event_loop  # noqa: F401
 from tests.warm import vaultos_command
 from tests.warm_server import warm_server
 from vaultos.cli import app

@@ -54,4 +54,4 @@ def free_event_loop(tmp_path):
     watched.update(folder=f"{tmp_path}{os.sep}", found=set())
     yield
     watched["folder"] = ""
-    assert not watched["found"], "This blocks the event loop: run it in a thread."
+    assert not watched["found"], f"This blocks the event loop. Use a thread: {watched['found']}"

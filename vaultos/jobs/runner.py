@@ -84,7 +84,9 @@ async def perform(
     hub, job = claimed.hub, claimed.job
     try:
         try:
-            while not (turn := try_lock(hub, job.path)):  # a job never runs beside itself
+            while not (
+                turn := await uninterrupted(try_lock, hub, job.path)
+            ):  # a job never runs beside itself
                 await asyncio.sleep(0.2)
             try:
                 outcome = await _outcome(hub, job, list(context), read_only)

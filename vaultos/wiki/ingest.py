@@ -43,7 +43,7 @@ async def fetch(context: ToolContext, url: str) -> Source:
     from vaultos.tools.web.fetch import fetch_page
 
     page = await fetch_page(context.config, url.strip())
-    day = f"{local_now(context.vault):%Y-%m-%d}"
+    day = f"{await asyncio.to_thread(local_now, context.vault):%Y-%m-%d}"
     return await asyncio.to_thread(sources.from_page, context.config, page, day)
 
 

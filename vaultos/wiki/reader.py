@@ -90,12 +90,14 @@ class Reader:
         task = "Record the claims." + f" The person cares about: {self._focus}" * bool(self._focus)
         feedback, owed, is_answered = "", 0, False
         for _ in range(_TRIES):
-            attached = (*self._pages(related), Context("source", text, label, outside=True))
+            pages = await asyncio.to_thread(lambda: list(self._pages(related)))
+            attached = (*pages, Context("source", text, label, outside=True))
             reply = await self._ask(UserMessage(task + feedback, attached))
             if (sent := _claims_in(reply)) is None:
                 feedback = "\nCall record_claims with a list, and keep it short enough to finish."
                 continue
-            problems = list(filter(None, (self._take(each, part) for each in sent)))
+            taken = [await asyncio.to_thread(self._take, each, part) for each in sent]
+            problems = list(filter(None, taken))
             owed = max(owed - len(sent) + len(problems), len(problems))
             is_answered = True
             if not problems:
