@@ -77,7 +77,7 @@ class Writer:
         return Action.ATTACH.subject(summary) or Action.CREATE.subject(summary)
 
     def place(self, entry: CaptureRecord) -> Destination:
-        """Where the capture belongs. Once written, it moves only if an edit changes its hashtags."""
+        """Where the capture belongs. It moves only if an edit changes its hashtags."""
         if (old := entry.written) and old.tags == entry.tags:
             return Destination(old.path, old.heading, old.is_daily)
         rules = Rules(self.vault)

@@ -20,7 +20,7 @@ from vaultos.jobs.job import (
 )
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.approval.gate import commit
-from vaultos.tools.seen import paged_rows
+from vaultos.tools.paging import paged_rows
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.settings import read_settings

@@ -11,7 +11,7 @@ from vaultos.skills.authoring import plan_skill
 from vaultos.skills.catalog import FILE_NAME, Catalog, Skill, slug, warn_once
 from vaultos.skills.offer import INVOKED, OFFERED, SkillOffers
 from vaultos.tools.approval.gate import commit
-from vaultos.tools.seen import as_shown, paged, paged_rows, paged_text
+from vaultos.tools.paging import as_shown, paged, paged_rows, paged_text
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault import paths
 

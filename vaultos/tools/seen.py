@@ -1,20 +1,17 @@
 """Tracks what the model has read, so that it never overwrites text that it has not seen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-from vaultos.agent import tokens
 from vaultos.agent.messages import AssistantMessage
-from vaultos.errors import Conflict, EditRefused, UsageError
-from vaultos.tools.tool import Output, ToolContext
+from vaultos.errors import Conflict, EditRefused
+from vaultos.tools.paging import as_shown
+from vaultos.tools.tool import ToolContext
 from vaultos.vault.syntax import yaml12
-from vaultos.vault.syntax.note import LINE_END, Note
+from vaultos.vault.syntax.note import Note
 
 Span = tuple[int, int]  # offsets into the text as shown
-
-_FOOTER_TOKENS = 30
-_SMALLEST_PAGE = 100
 
 
 @dataclass
@@ -25,14 +22,6 @@ class _Reads:
     read_in_reply: dict[str, int] = field(default_factory=dict)  # the reply that asked, by number
     properties: dict[str, dict[str, Any]] = field(default_factory=dict)
     task_lines: dict[str, dict[int, str]] = field(default_factory=dict)
-
-
-def as_shown(context: ToolContext, text: str) -> str:
-    """The text as the model sees it: with plain line ends, and without secrets.
-
-    Redact before paging, because half of a secret would not be recognised.
-    """
-    return context.config.redact(LINE_END.sub("\n", text))
 
 
 def remember(context: ToolContext, note: Note, span: Span | None = None) -> None:
@@ -141,58 +130,3 @@ def _reads(context: ToolContext) -> _Reads:
 
 def _reply_count(context: ToolContext) -> int:
     return sum(isinstance(entry, AssistantMessage) for entry in context.history)
-
-
-class Page(NamedTuple):
-    """One page of a long text."""
-
-    text: str  # with its header and footer
-    start: int  # offsets into the whole text
-    end: int
-    has_more: bool
-
-
-def paged(context: ToolContext, header: str, text: str, page: int) -> Page:
-    """Cut the text into pages that fit a tool's output, and return this one, counted from 1."""
-    room = max(context.output_tokens - tokens.count(header) - _FOOTER_TOKENS, _SMALLEST_PAGE)
-    starts = [0]
-    while (end := _page_end(text, starts[-1], room)) < len(text):
-        starts.append(end)
-    if not 1 <= page <= len(starts):
-        raise UsageError(f"There is no page {page}. Give one from 1 to {len(starts)}.")
-    start, end = starts[page - 1], [*starts, len(text)][page]
-    footer = ""
-    if len(starts) > 1:
-        onward = f" Call again with page={page + 1} for more." if end < len(text) else ""
-        footer = f"\n[Page {page} of {len(starts)}.{onward}]"
-    return Page(f"{header}\n{text[start:end]}{footer}", start, end, end < len(text))
-
-
-def paged_text(
-    context: ToolContext, header: str, text: str, sources: Sequence[str], page: int
-) -> Output:
-    """One page of the text, as a tool's output."""
-    return Output(paged(context, header, as_shown(context, text), page).text, tuple(sources))
-
-
-def paged_rows(
-    context: ToolContext, header: str, rows: Sequence[tuple[str, Sequence[str]]], page: int
-) -> Output:
-    """One page of rows, each a line and its sources. Only that page's sources are listed."""
-    lines = [as_shown(context, line) for line, _ in rows]
-    shown = paged(context, header, "\n".join(lines), page)
-    sources: list[str] = []
-    at = 0
-    for line, (_, named) in zip(lines, rows, strict=True):
-        if shown.start < at + len(line) and at < shown.end:
-            sources += named
-        at += len(line) + 1
-    return Output(shown.text.rstrip(), tuple(sources))
-
-
-def _page_end(text: str, start: int, room: int) -> int:
-    """Where the page ends: after a whole line, unless that would waste half the page."""
-    part = tokens.clip(text[start : start + room * 4], room)
-    if start + len(part) == len(text):
-        return len(text)
-    return start + (part.rfind("\n", len(part) // 2) + 1 or len(part))

@@ -8,7 +8,7 @@ from vaultos.config.redaction import KEPT_OUT, REDACTED
 from vaultos.errors import EditRefused, VaultosError
 from vaultos.tools import seen
 from vaultos.tools.approval.gate import commit, commit_edit
-from vaultos.tools.seen import paged_rows
+from vaultos.tools.paging import paged_rows
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault import edits, paths
 from vaultos.vault.edits import checks, daily

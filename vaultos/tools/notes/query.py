@@ -7,7 +7,7 @@ from vaultos.config import Config
 from vaultos.errors import NotFound
 from vaultos.tools import seen
 from vaultos.tools.notes.read import describe_hits, most_hits
-from vaultos.tools.seen import paged_rows, paged_text
+from vaultos.tools.paging import paged_rows, paged_text
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault import info, paths
 from vaultos.vault.bases import evaluate_base

@@ -13,7 +13,7 @@ from vaultos.index.results import total_of
 from vaultos.index.types import Hit, Results, SearchRequest
 from vaultos.tools import seen
 from vaultos.tools.images import is_image, read_image
-from vaultos.tools.seen import paged, paged_text
+from vaultos.tools.paging import as_shown, paged, paged_text
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault import paths
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
@@ -130,7 +130,7 @@ def _passages(context: ToolContext, results: Results, room: int) -> dict[str, st
     for at, hit in enumerate(results.hits):
         label = _label(hit, hit.link, results)
         share = min(room // (len(results.hits) - at), _MOST_HIT_TOKENS) - tokens.count(label) - 3
-        passage = seen.as_shown(context, hit.text or hit.snippet).strip()
+        passage = as_shown(context, hit.text or hit.snippet).strip()
         if tokens.count(passage) > share:
             passage = tokens.clip(_starting_near_match(passage, hit, share), share) + "…"
         room -= tokens.count(entry := f"{label}\n{passage}") + 1
@@ -173,7 +173,7 @@ def _lines_by_note(context: ToolContext, results: Results, room: int) -> dict[st
         label = _label(hits[0], hits[0].note_link, results)
         texts = (_clipped_around_match(hit) for hit in hits)
         rows = [f"{h.page or h.line}: {t.strip()}" for h, t in zip(hits, texts, strict=True)]
-        entry = seen.as_shown(context, "\n".join([label, *rows]))
+        entry = as_shown(context, "\n".join([label, *rows]))
         if tokens.count(entry) > room:
             if not entries:
                 kept = tokens.clip(entry, room - _HEADER_TOKENS).rpartition("\n")[0] or label
@@ -224,8 +224,8 @@ def _read_text(context: ToolContext, note: Note, subpath: str, page: int) -> Out
         text = f"{note.path} has no '{subpath}'. Its headings: {known or 'none'}"
         return Output(text, (note.path,), is_error=True)
     header = f"{note.path}#{subpath}" if subpath else note.path
-    shown = paged(context, header, seen.as_shown(context, note.lines(*lines)), page)
-    before = len(seen.as_shown(context, note.text[: note.offset_of(lines[0])]))
+    shown = paged(context, header, as_shown(context, note.lines(*lines)), page)
+    before = len(as_shown(context, note.text[: note.offset_of(lines[0])]))
     seen.remember_reading(context, note, (before + shown.start, before + shown.end))
     return Output(shown.text if note.text else f"{note.path} is empty.", (note.path,))
 
