@@ -83,8 +83,10 @@ class Saving:
                 remarks.append("Pinned memory is full, so it is recalled when it is relevant.")
             path = same.path if same else self._new_path(self.text, "")
             changes = self._confirm(same) if same else [self._create(path, self.text, {})]
-        verb = "Already remembered" if same and path == same.path else "Remember"
-        plan = Plan(f"{verb} in {path}", tuple(changes))
+        if same and path == same.path:
+            plan = Plan(f"Already remembered in {path}", tuple(changes))
+        else:
+            plan = Plan(f"Remember in {path}", tuple(changes), done=f"Remembered in {path}")
         traces = [trace_row(self.text, path, self._turns)]
         if old:
             plan, kept_in = self._supersede(old, path, plan)
@@ -177,6 +179,7 @@ class Saving:
         )
         marks = {"superseded": self._today, "superseded_by": f"[[{link}]]"}
         summary = f"{plan.summary}, in place of the old fact"
+        done = plan.done and f"{plan.done}, in place of the old fact"
         if not old.alone:
             path = self._new_path(old.text, f"{paths.SUPERSEDED}/")
             marks["source"] = f"[[{paths.without_md(old.path)}]]"
@@ -184,7 +187,7 @@ class Saving:
             if old.path not in changes:
                 changes[old.path] = self._edit(old.note, facts.without(old))
             history = self._create(path, old.text, marks)
-            return Plan(summary, (history, *changes.values())), path
+            return Plan(summary, (history, *changes.values()), done=done), path
         path = self._free(f"{facts.superseded_folder(self._context.profile)}/{old.note.title}")
         moving = move(self._vault, old.path, path)
         moves = {change.path: change for change in moving.changes}
@@ -195,7 +198,7 @@ class Saving:
             moves[path], before=old.note.encode(), after=note.encode(), links_only=False
         )
         changes = moves | {change.path: change for change in plan.changes}
-        return replace(moving, summary=summary, changes=tuple(changes.values())), path
+        return replace(moving, summary=summary, done=done, changes=tuple(changes.values())), path
 
     def _create(self, path: str, text: str, more: dict[str, str]) -> Change:
         block = frontmatter.format_block({"created": self._today, "source": self._source, **more})

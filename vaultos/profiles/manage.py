@@ -55,7 +55,8 @@ def plan_new(vault: Vault, name: str, like: Profile | None = None, description: 
     warnings = []
     if like and like.ceiling.values:
         warnings.append(f"The limits and keys under [profiles.{like.name}] are not the copy's.")
-    return Plan(f"Create {folder}/SOUL.md", tuple(changes), tuple(warnings))
+    soul = f"{folder}/SOUL.md"
+    return Plan(f"Create {soul}", tuple(changes), tuple(warnings), done=f"Created {soul}")
 
 
 def plan_use(vault: Vault, profile: Profile) -> Plan:

@@ -187,5 +187,5 @@ def _not_found(name: str, near: str = "") -> NotFound:
 
 
 def _hides_itself(data: bytes) -> bool:
-    """Whether its content hides it: it is private, or a transcript, which may quote hidden notes."""
+    """Whether it is private, or is a transcript, which may quote notes that are hidden now."""
     return is_private(data) or is_transcript(data)

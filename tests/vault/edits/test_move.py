@@ -202,3 +202,12 @@ def test_settings_that_cannot_follow_are_named(make_desk):
         assert "daily-notes.json still names" in move(desk.vault, path, "New").warnings[0]
     for path in ("Tea", "Days/1"):
         assert not move(desk.vault, path, "New/").warnings
+
+
+def test_the_confirmation_leaves_the_names_as_they_are(make_desk):
+    desk = make_desk({"Plan, and update budget.md": "", "N.md": "[[Plan, and update budget]]"})
+    plan = desk.do(move, "Plan, and update budget", "Budget")
+    assert plan.confirmation == (
+        "Moved Plan, and update budget.md to Budget.md, and updated the links in 1 note"
+    )
+    assert "Moved" not in plan.to_json()

@@ -45,7 +45,8 @@ def create_file(vault: Vault, path: str, data: bytes) -> Plan:
         for change in Relinker(vault, {}, [path]).changes()
         if not change.beyond_scope or paths.sets_permissions(change.path)
     )
-    return Plan(Action.CREATE.summary(path), (Change(path, None, data), *lengthened))
+    changes = (Change(path, None, data), *lengthened)
+    return Plan(Action.CREATE.summary(path), changes, done=f"Created {path}")
 
 
 def create_from_template(
@@ -81,7 +82,7 @@ def replace_text(vault: Vault, path: str, old: str, new: str, everywhere: bool =
         if start >= at:
             pieces += [note.text[at:start], restyle(note.text[start:end], new, note.newline)]
             at = end
-    return _edit(vault, note, "".join(pieces) + note.text[at:], f"Edit {note.path}")
+    return _edit(vault, note, "".join(pieces) + note.text[at:], ("Edit", "Edited"), note.path)
 
 
 def append(vault: Vault, path: str, text: str, heading: str = "") -> Plan:
@@ -90,8 +91,8 @@ def append(vault: Vault, path: str, text: str, heading: str = "") -> Plan:
     if not text.strip():
         raise EditRefused("There is no text to append.")
     section = sections.find_heading(note, heading) if heading.strip() else None
-    summary = f"Append to {note.path}" + (f" under {section.text}" if section else "")
-    return _edit(vault, note, sections.appended(note, text, section), summary)
+    place = f"to {note.path}" + (f" under {section.text}" if section else "")
+    return _edit(vault, note, sections.appended(note, text, section), ("Append", "Appended"), place)
 
 
 def replace_section(
@@ -101,7 +102,8 @@ def replace_section(
     note = open_note(vault, path)
     section = sections.find_heading(note, heading)
     result = sections.with_section(note, section, text)
-    plan = _edit(vault, note, result, f"Replace the section {section.text} of {note.path}")
+    subject = f"the section {section.text} of {note.path}"
+    plan = _edit(vault, note, result, ("Replace", "Replaced"), subject)
     if plan.changes and seen is not None:
         then = Note(note.path, seen.decode(errors="replace"))
         known = (sections.section_text(then, h).split() for h in then.find_headings(heading))
@@ -117,7 +119,7 @@ def rewrite(vault: Vault, path: str, content: str, seen: bytes) -> Plan:
     """Replace a whole note, which must still hold the bytes that the caller last saw."""
     note = open_note(vault, path, any_text=True)
     text = restyle(note.text, content.removeprefix(BOM), note.newline)
-    plan = _edit(vault, note, text, f"Rewrite {note.path}")
+    plan = _edit(vault, note, text, ("Rewrite", "Rewrote"), note.path)
     if plan.changes and note.encode() != seen:
         raise checks.changed(note.path)
     return replace(plan, changes=tuple(replace(change, exact=True) for change in plan.changes))
@@ -128,13 +130,13 @@ def set_property(vault: Vault, path: str, key: str, value: object) -> Plan:
     note, key = open_note(vault, path), key.strip()
     value = properties.typed(key, value, vault.obsidian.property_type(key), note.get(key))
     text = properties.with_property(note, key, value)
-    return _edit(vault, note, text, f"Set {key} in {note.path}")
+    return _edit(vault, note, text, ("Set", "Set"), f"{key} in {note.path}")
 
 
 def remove_property(vault: Vault, path: str, key: str) -> Plan:
     note = open_note(vault, path)
     text = properties.without_property(note, key)
-    return _edit(vault, note, text, f"Remove {key} from {note.path}")
+    return _edit(vault, note, text, ("Remove", "Removed"), f"{key} from {note.path}")
 
 
 def tick_task(vault: Vault, path: str, task: str | int, done: bool = True) -> Plan:
@@ -147,8 +149,9 @@ def tick_task(vault: Vault, path: str, task: str | int, done: bool = True) -> Pl
         raise EditRefused("That task is a request to an agent. Only the person can tick it.")
     at = note.text.index("[", note.offset_of(found.line)) + 1
     status = found.status if found in as_asked else "x" if done else " "
-    summary = f"{'Tick' if done else 'Untick'} '{found.text[:60]}' in {note.path}"
-    plan = _edit(vault, note, note.text[:at] + status + note.text[at + 1 :], summary)
+    text = note.text[:at] + status + note.text[at + 1 :]
+    verb = ("Tick", "Ticked") if done else ("Untick", "Unticked")
+    plan = _edit(vault, note, text, verb, f"'{found.text[:60]}' in {note.path}")
     if done and plan.changes and "🔁" in found.text:
         return replace(plan, warnings=("The task recurs, and its next occurrence was not added.",))
     return plan
@@ -159,9 +162,8 @@ def delete(vault: Vault, path: str) -> Plan:
     path = vault.find(path)
     checks.check_may_write(vault, path)
     checks.check_not_linked(vault, path)
-    return Plan(
-        f"Delete {path}", (Change(path, vault.read_bytes(path, checks.MAX_FILE_BYTES), None),)
-    )
+    change = Change(path, vault.read_bytes(path, checks.MAX_FILE_BYTES), None)
+    return Plan(f"Delete {path}", (change,), done=f"Deleted {path}")
 
 
 def open_note(vault: Vault, path: str, any_text: bool = False) -> Note:
@@ -194,10 +196,12 @@ def _note_path(vault: Vault, path: str) -> str:
     return path if is_canvas(path) or paths.is_base(path) else paths.with_md(path)
 
 
-def _edit(vault: Vault, note: Note, text: str, summary: str) -> Plan:
+def _edit(vault: Vault, note: Note, text: str, verb: tuple[str, str], subject: str) -> Plan:
+    """A plan that gives the note this text. `verb` is the imperative and the past tense."""
     if text == note.text:
         return Plan(f"{note.path} is already as asked")
-    return Plan(summary, (Change(note.path, note.encode(), _checked(vault, note, text)),))
+    change = Change(note.path, note.encode(), _checked(vault, note, text))
+    return Plan(f"{verb[0]} {subject}", (change,), done=f"{verb[1]} {subject}")
 
 
 def _checked(vault: Vault, note: Note, text: str) -> bytes:

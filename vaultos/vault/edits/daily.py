@@ -92,7 +92,8 @@ def capture(
     else:
         change = Change(note.path, note.encode(), after)
     changes = (*attached, *creation.changes[1:], change)
-    return Plan(Action.CAPTURE.summary(note.path), changes, creation.warnings)
+    summary = Action.CAPTURE.summary(note.path)
+    return Plan(summary, changes, creation.warnings, done=f"Captured in {note.path}")
 
 
 def _destination(vault: Vault, when: datetime) -> tuple[str, Plan]:

@@ -60,14 +60,15 @@ def move(vault: Vault, path: str, to: str) -> Plan:
     relinker = Relinker(vault, moves, folder=(source, target) if inside else None)
     changes = tuple(relinker.changes())
     exposures = list(_exposures(vault.scoped(None), source, moves))
-    summary = f"Move {source} to {target}"
+    summary, done = f"Move {source} to {target}", f"Moved {source} to {target}"
     if edited := sum(not change.moved_from and not change.beyond_scope for change in changes):
-        summary += f", and update the links in {edited} {'note' if edited == 1 else 'notes'}"
+        links = f"the links in {edited} {'note' if edited == 1 else 'notes'}"
+        summary, done = f"{summary}, and update {links}", f"{done}, and updated {links}"
     vacated = {folder for file in inside for folder in _folders(file, source)}
     warnings = (*exposures, *relinker.warnings, *_left_behind(vault, source))
     if any(map(paths.is_note, away)):
         warnings += ("Any links in notes that iCloud has not downloaded were left as they are.",)
-    return Plan(summary, changes, warnings, bool(exposures), tuple(sorted(vacated)))
+    return Plan(summary, changes, warnings, bool(exposures), tuple(sorted(vacated)), done)
 
 
 def _folder_contents(vault: Vault, path: str) -> list[str]:

@@ -1,9 +1,9 @@
-"""A plan is what an edit would do, as bytes. It can be shown, stored, and applied later."""
+"""`Plan`: what an edit would do, as bytes. It can be shown, stored, and applied later."""
 
 import base64
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
 from typing import ClassVar, Literal
 
@@ -19,17 +19,6 @@ UNDONE = {
     "create": "Brought back",
     "delete": "Removed",
     "move": "Moved back to",
-}
-# The verbs that start a plan's summary, and how each reads once the plan is carried out.
-_PAST = {
-    **{verb: verb + "d" for verb in ("Capture", "Create", "Delete", "Move", "Pause", "Remove")},
-    **{verb: verb + "d" for verb in ("Rename", "Replace", "Resume", "Save", "Update")},
-    **{verb: verb + "ed" for verb in ("Add", "Append", "Attach", "Edit", "Ingest", "Remember")},
-    "Tick": "Ticked",
-    "Untick": "Unticked",
-    "Set": "Set",
-    "Pin": "Pinned",
-    "Forget": "Forgot",
 }
 
 
@@ -55,7 +44,10 @@ class Action(Enum):
 
 @dataclass(frozen=True)
 class Change:
-    """None stands for no file. A move that leaves the bytes alone has None on both sides."""
+    """One file's bytes before and after an edit.
+
+    None stands for no file. A move that leaves the bytes alone has None on both sides.
+    """
 
     path: str
     before: bytes | None
@@ -63,9 +55,9 @@ class Change:
     moved_from: str = ""
     beyond_scope: bool = False  # the profile may not change this file, or know of it
     exact: bool = False  # applies to `before` alone, and is never merged
-    links_only: bool = False  # the person's own words, with links that follow a move
-    base: bytes | None = None  # for a note made in passing: what it would hold without the edit
-    mode: int = 0  # of a deleted file, for its return
+    links_only: bool = False  # only links change, to follow a move; the rest is the person's text
+    base: bytes | None = None  # for a note created on demand: its bytes without the edit
+    mode: int = 0  # the permissions of a deleted file, for restoring it
 
     __pydantic_config__: ClassVar = {"val_json_bytes": "base64"}  # for `Plan.from_json`
 
@@ -108,13 +100,17 @@ class Change:
 
 @dataclass(frozen=True)
 class Plan:
-    """The summary and the warnings name nothing that the planner's scope hides."""
+    """The changes that one edit would make to a vault. Making a plan writes nothing.
+
+    Its summary and warnings name nothing that the planner's scope hides.
+    """
 
     summary: str
     changes: tuple[Change, ...] = ()
     warnings: tuple[str, ...] = ()
     exposes: bool = False  # it takes a note out from under a deny entry or a profile's folder
     vacates: tuple[str, ...] = ()  # folders to remove, if the changes leave them empty
+    done: str = field(default="", compare=False)  # the summary in the past tense; it is not stored
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "changes", tuple(self.changes))
@@ -127,11 +123,9 @@ class Plan:
     @property
     def confirmation(self) -> str:
         """What to tell the person once it is applied. The summary alone reads as an order."""
-        verb, space, rest = self.summary.partition(" ")
-        if verb not in _PAST:
+        if not self.done:
             return self.summary
-        rest = rest.replace(", and update ", ", and updated ")
-        return _PAST[verb] + space + rest if self.changes else "Nothing needed changing"
+        return self.done if self.changes else "Nothing needed changing"
 
     @property
     def visible(self) -> tuple[Change, ...]:
@@ -143,7 +137,8 @@ class Plan:
         return diff_of(self.changes if everything else self.visible)
 
     def to_json(self) -> str:
-        return json.dumps({"format": _FORMAT, **asdict(self)}, default=_encode, sort_keys=True)
+        values = {name: value for name, value in asdict(self).items() if name != "done"}
+        return json.dumps({"format": _FORMAT, **values}, default=_encode, sort_keys=True)
 
     @classmethod
     def from_json(cls, text: str) -> "Plan":
@@ -163,7 +158,7 @@ def diff_of(changes: Iterable[Change]) -> str:
 
 
 def as_text(data: bytes) -> str | None:
-    """None for what is not UTF-8 text."""
+    """The bytes as text, or None if they are binary or not UTF-8."""
     try:
         return None if b"\0" in data else data.decode("utf-8")
     except UnicodeDecodeError:

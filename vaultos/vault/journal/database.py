@@ -172,7 +172,7 @@ class Ledger:
         return changes
 
     def shed(self, step: int) -> list[tuple[Change, bytes]]:
-        """The step's attachments whose bytes were dropped, with the SHA-256 of any that it created."""
+        """The step's attachments whose bytes were dropped, with the SHA-256 of each new one."""
         query = f"SELECT path, beyond_scope, base FROM changes WHERE step = ? AND {_SHED}"
         return [
             (Change(path, None, None, beyond_scope=bool(beyond)), zlib.decompress(digest))

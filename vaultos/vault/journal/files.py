@@ -224,7 +224,7 @@ def _await_save(file: Path) -> None:
 
 
 def _swap_when_closed(temporary: Path, file: Path, path: str, expected: bytes) -> None:
-    """Replace the file, with retries: Windows refuses while a scanner or sync client has it open."""
+    """Replace the file, retrying: Windows refuses while a scanner or sync client has it open."""
     for tries_left in reversed(range(PATIENCE)):
         if file.read_bytes() != expected:
             raise changed(path)

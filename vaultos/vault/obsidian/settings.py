@@ -61,7 +61,7 @@ class ObsidianSettings:
         return value.strip() if isinstance(value, str) and value.strip() else default
 
     def hint(self, name: str, key: str) -> str:
-        """Like `text`, but empty if the file is broken: for a setting that only refines an answer."""
+        """Like `text`, but empty if the file is broken. Use it where a setting is optional."""
         try:
             return self.text(name, key)
         except ConfigError:
