@@ -27,7 +27,7 @@ class _Overlay:
 class Draft(Vault):
     """A `Vault` that applies plans in memory, and reads them back as if they were written.
 
-    Make one with `DraftVault(vault.root, vault.scope)`. Its `scoped` views share its changes.
+    Make one with `Draft(vault.root, vault.scope)`. Its `scoped` views share its changes.
     """
 
     def __init__(self, root: Path | str, scope: Scope | None = None) -> None:
