@@ -55,8 +55,8 @@ def plan_new(vault: Vault, name: str, like: Profile | None = None, description: 
     warnings = []
     if like and like.ceiling.values:
         warnings.append(f"The limits and keys under [profiles.{like.name}] are not the copy's.")
-    soul = f"{folder}/SOUL.md"
-    return Plan(f"Create {soul}", tuple(changes), tuple(warnings), done=f"Created {soul}")
+    path = f"{folder}/SOUL.md"
+    return Plan(f"Create {path}", tuple(changes), tuple(warnings), done=f"Created {path}")
 
 
 def plan_use(vault: Vault, profile: Profile) -> Plan:
