@@ -11,7 +11,7 @@ from vaultos.index.types import Hit, Index, Mode, SearchRequest
 from vaultos.vault import edits
 from vaultos.vault.edits.move import move
 from vaultos.vault.edits.plan import Plan
-from vaultos.vault.journal import Journal, Turn, Undone
+from vaultos.vault.journal import Journal, Turn, UndoResult
 from vaultos.vault.recovery import finish_interrupted
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
@@ -67,7 +67,7 @@ class Notes:
     def delete(self, note: str) -> str:
         return self._edit(f"delete {note}", lambda vault: edits.delete(vault, vault.find(note)))
 
-    def undo(self, id: str) -> Undone:
+    def undo(self, id: str) -> UndoResult:
         return Journal(Vault(self.root), self.config).undo(id)
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from vaultos.capture.entries import CaptureRecord, MessageRecord
 from vaultos.capture.items import body_of, escape_text, item_of, occurrences
 from vaultos.capture.rules import Destination
 from vaultos.gateway.messages import Chat, Incoming
-from vaultos.vault.edits.checks import defuse
+from vaultos.vault.edits.checks import escape_requests
 from vaultos.vault.syntax.note import Note
 
 PIECES = [
@@ -65,7 +65,7 @@ def test_any_text_stays_inside_its_item(phone, forwarded, stamped):
         ]
         assert not any(map(note.in_comment, range(1, note.line_count + 1)))
         assert not note.block_ids
-        assert defuse(vault, note.path, None, note.encode()) == note.encode()
+        assert escape_requests(vault, note.path, None, note.encode()) == note.encode()
         assert item.count("word") == message.text.count("word")
         assert len(occurrences(note, item)) == 1
         html = parser.render(note.body, env := {})

@@ -14,7 +14,7 @@ from vaultos.cli.app import run
 from vaultos.doctor import device, examine, extensions
 from vaultos.gateway.serve.process import Instance
 from vaultos.runtime.store import State, Store
-from vaultos.vault.mount import writing_mark
+from vaultos.vault.mount import write_marker
 
 PROJECT = Path(__file__).parents[2]
 SOUL = "Agent/Profiles/personal/SOUL.md"
@@ -138,7 +138,7 @@ def test_faults_in_the_vault_are_all_named_at_once(doctor, vault, make_vault, co
             "Tea.sync-conflict-20260101-101010-ABCDEFG.md": "Sencha.",
         }
     )
-    mark = writing_mark(vault.root, config)
+    mark = write_marker(vault.root, config)
     mark.touch()
     lines = doctor()
     assert has(lines, "warning settings", "'timezone'") and has(lines, "warning", "nonsense")

@@ -119,7 +119,7 @@ def property_edits(text):
     source, _, value = text.rpartition("\0")
     note = Note("Note.md", f"---\n{source}\n---\nBody {WORD}\n")
     others = {key: old for key, old in note.properties.items() if key.lower() != "a"}
-    for new in (properties.typed("a", value, ""), [value, 2]):
+    for new in (properties.convert("a", value, ""), [value, 2]):
         edited = Note("Note.md", properties.with_property(note, "a", new))
         assert edited.get("a") == new and edited.body == note.body
         assert all(edited.properties[key] == old for key, old in others.items())
@@ -154,9 +154,9 @@ def transcripts_damaged(text):
 
 @target(*pieces.QUERY)
 def queries(text):
-    question = query.parse_question(text, False, lambda key: key == "a", lambda tag: True)
+    question = query.parse_query(text, False, lambda key: key == "a", lambda tag: True)
     assert not question.condition or question.condition.size() <= query.MAX_CONDITIONS
-    assert query.parse_question(text, True, bool, bool).text == text.strip()
+    assert query.parse_query(text, True, bool, bool).text == text.strip()
     list(dates.spans_in(text, NOW.date()))
 
 

@@ -64,7 +64,7 @@ def test_indexing_does_without_the_full_parser(monkeypatch):
 
 def test_passages_follow_headings():
     text = "---\na: b\n---\nIntro\n# Trip\n## Kit\n\nTent\n```\n# not one\n```\n## Empty\n"
-    cut = [(p.line, p.trail, p.text) for p in parse("N.md", text.encode()).passages]
+    cut = [(p.line, p.heading_path, p.text) for p in parse("N.md", text.encode()).passages]
     assert cut == [
         (4, "", "Intro"),
         (8, "Trip > Kit", "Tent\n```\n# not one\n```"),
@@ -76,14 +76,17 @@ def test_passages_follow_headings():
 @given(st.lists(st.tuples(st.text("ab .修。", max_size=12), st.integers(0, 200)), max_size=12))
 def test_cutting_loses_nothing_and_bounds_each_passage(parts):
     lines = [text * times for text, times in parts]
-    cut = [text for _, text in passages.cut(lines)]
+    cut = [text for _, text in passages.split_passages(lines)]
     assert "".join("".join(cut).split()) == "".join("".join(lines).split())
-    assert all(len(text.encode()) <= passages.MOST + passages.LEAST for text in cut)
+    assert all(len(text.encode()) <= passages.MAX_BYTES + passages.MIN_BYTES for text in cut)
 
 
 def test_appending_changes_only_the_last_passage():
     lines = [f"Entry {n} of a long log, with some words in it." for n in range(100)]
-    before, after = list(passages.cut(lines)), list(passages.cut([*lines, "One more."]))
+    before, after = (
+        list(passages.split_passages(lines)),
+        list(passages.split_passages([*lines, "One more."])),
+    )
     assert len(before) > 5
     assert after[: len(before) - 1] == before[:-1]
 

@@ -9,7 +9,7 @@ from tests.index.building.test_refresh import numbered, start
 from tests.index.helpers import found, hits, write
 from vaultos.config import Config
 from vaultos.errors import ConfigError, MissingExtra
-from vaultos.index.local import FreshIndex
+from vaultos.index.local import ScanningIndex
 from vaultos.index.types import SearchRequest
 from vaultos.index.vectors import embeddings
 
@@ -88,34 +88,34 @@ def test_damaged_vectors_are_announced_and_rebuilt(
 
 
 def test_unused_vectors_and_fragments_do_not_pile_up(indexed, endpoint, monkeypatch):
-    monkeypatch.setattr(embeddings, "_MOST_UNUSED", 3)
-    monkeypatch.setattr("vaultos.index.vectors.store._MOST_FRAGMENTS", 2)
+    monkeypatch.setattr(embeddings, "_MAX_UNUSED", 3)
+    monkeypatch.setattr("vaultos.index.vectors.store._MAX_FRAGMENTS", 2)
     vault, index = indexed(numbered(2), vectors=True)
     for step in range(8):
         write(vault, "Log.md", f"pear {step}")
         index.update()
-    stored = index._semantic.vectors()
+    stored = index._vector_index.vectors()
     assert len(stored.keys) <= 6
     assert stored.open_table().stats()["fragment_stats"]["num_fragments"] <= 2
     assert found(index, "pear", "semantic")[0] == "Log"
 
 
 def test_a_large_table_is_searched_through_its_index(indexed, endpoint, monkeypatch):
-    monkeypatch.setattr("vaultos.index.vectors.store.MOST_IN_MEMORY", 100)
-    monkeypatch.setattr("vaultos.index.vectors.store._MOST_FETCHED", 50)
+    monkeypatch.setattr("vaultos.index.vectors.store.MAX_IN_MEMORY", 100)
+    monkeypatch.setattr("vaultos.index.vectors.store._MAX_FETCHED", 50)
     notes = {f"{'Plum' if n < 300 else 'Pear'}/{n}.md": n for n in range(400)}
     vault, index = indexed({path: f"{path[:4]} w{n} x{n}" for path, n in notes.items()}, True)
-    assert len(list(index._semantic.vectors().open_table().list_indices())) == 1
+    assert len(list(index._vector_index.vectors().open_table().list_indices())) == 1
     assert found(index, "plum w7 x7", "semantic")[0] == "7"
     pears = hits(index, "plum plum plum pear", "semantic", within=("Pear",))
     assert [hit.path[:4] for hit in pears] == ["Pear"] * 10
     assert found(index, "plum pear", "semantic", within=("Pear/399",)) == ["399"]
-    monkeypatch.setattr(embeddings, "_MOST_UNUSED", 3)
+    monkeypatch.setattr(embeddings, "_MAX_UNUSED", 3)
     for n in range(100, 200):
         (vault.root / f"Plum/{n}.md").unlink()
     write(vault, "New.md", "quince jelly")
     index.update()
-    assert len(index._semantic.vectors().keys) == 301
+    assert len(index._vector_index.vectors().keys) == 301
     assert all(found(index, f"w{n} x{n}", "semantic")[0] == str(n) for n in (9, 250, 390))
     assert found(index, "quince jelly", "semantic")[0] == "New"
     assert index.related("7").hits[0].similarity
@@ -206,7 +206,7 @@ def test_reranking_lifts_the_passage_that_answers(indexed):
 
 def test_missing_vectors_are_warned_of_once(make_vault, endpoint):
     endpoint.status = 500
-    with closing(FreshIndex(make_vault({"Tea.md": "green"}), Config())) as index:
+    with closing(ScanningIndex(make_vault({"Tea.md": "green"}), Config())) as index:
         results = index.search(SearchRequest("green"))
     assert results.warns_of_vectors
     assert len(results.warnings) == 1

@@ -35,7 +35,7 @@ async def test_a_run_whose_drive_leaves_is_recorded_when_it_is_back(device, mode
 def test_a_box_ticked_while_the_drive_was_away_is_heard(device):
     device.write({"Agent/Profiles/personal/SOUL.md": "---\nlisten: [Asks]\n---\n"})
     device.write({"Asks/Tea.md": "- [ ] @personal Which tea?\n"})
-    mount.notice(device.vault.root, device.config)  # as `serve` does first
+    mount.track_folder(device.vault.root, device.config)  # as `serve` does first
     door, drive = NotesDoor(device.hub), Drive(device.vault.root)
     door.look()
     with drive.unmounted():

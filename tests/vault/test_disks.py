@@ -21,7 +21,7 @@ from vaultos.errors import VaultosError
 from vaultos.vault import edits, mount
 from vaultos.vault.edits.move import move
 from vaultos.vault.journal import Journal, files
-from vaultos.vault.journal.database import Ledger
+from vaultos.vault.journal.database import JournalDatabase
 from vaultos.vault.vault import Vault
 
 FILES = {"In/Tea.md": "[[./Cup]]\n", "In/Cup.md": "[[Tea]]\n", "List.md": "[t](In/Tea.md)\n"}
@@ -72,7 +72,7 @@ def test_a_change_that_is_made_is_not_reported_as_refused(make_desk, monkeypatch
 
     desk = make_desk(FILES)
     with monkeypatch.context() as patch:
-        patch.setattr(Ledger, "commit", full)
+        patch.setattr(JournalDatabase, "commit", full)
         assert "disk is full" in command(desk.vault, "note", "append", "List", "Milk").stderr
     command(desk.vault, "undo")
     assert desk["List.md"] == FILES["List.md"]

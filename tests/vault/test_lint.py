@@ -131,8 +131,8 @@ def test_near_duplicates(make_vault):
 
 def test_duplicates_are_found_without_comparing_every_pair(monkeypatch):
     compared = []
-    likeness = copies._likeness
-    monkeypatch.setattr(copies, "_likeness", lambda *two: compared.append(1) or likeness(*two))
+    jaccard = copies._jaccard
+    monkeypatch.setattr(copies, "_jaccard", lambda *two: compared.append(1) or jaccard(*two))
     notes = [Note(f"{n}.md", prose(n % 950) + f" ending {n}") for n in range(1000)]
     found = [(copy, original) for copy, original, _ in copies.near_duplicates(notes)]
     assert found == [(f"{950 + n}.md", f"{n}.md") for n in range(50)]

@@ -20,8 +20,8 @@ from vaultos.threads import uninterrupted
 
 # Shares of the room for messages: for the latest ones, which stay whole; for the summary; and the
 # size below which pruning is enough. They are small so that the prefix seldom restarts.
-_TAIL, _SUMMARY, _ENOUGH = 0.15, 0.08, 0.25
-_LONGEST_SUMMARY = 2000
+_TAIL_SHARE, _SUMMARY_SHARE, _PRUNED_SHARE = 0.15, 0.08, 0.25
+_MAX_SUMMARY_TOKENS = 2000
 
 _INSTRUCTIONS = (
     "You keep the running summary of a conversation between a person and their assistant. "
@@ -32,7 +32,7 @@ _INSTRUCTIONS = (
 
 
 @dataclass
-class Window:
+class ContextWindow:
     """A model's context window, which compacts a conversation that outgrows it."""
 
     size: int
@@ -72,15 +72,15 @@ class Window:
         fixed = tokens.count_request(replace(request, messages=()))
         # A provider may refuse a request that is smaller than the window we know of.
         room = max(min(self.limit, tokens.count_request(request)) - fixed, 0)
-        cut = _tail_start(messages, int(room * _TAIL))
+        cut = _tail_start(messages, int(room * _TAIL_SHARE))
         old = [history.pruned(message) for message in messages[:cut]]
         whole = len(messages) - cut
         fresh = await uninterrupted(self.fresh)
         smaller = replace(fresh, summary=prefix.summary, kept=len(messages), whole=whole)
         earlier = prefix.summary.text if prefix.summary else ""
         left = tokens.count(earlier) + sum(map(tokens.count_message, [*old, *messages[cut:]]))
-        if old and (summarise or left > room * _ENOUGH):
-            budget = min(max(int(room * _SUMMARY), 200), _LONGEST_SUMMARY)
+        if old and (summarise or left > room * _PRUNED_SHARE):
+            budget = min(max(int(room * _SUMMARY_SHARE), 200), _MAX_SUMMARY_TOKENS)
             if text := await self._summarise(earlier, old, budget):
                 text += _open_request(messages, cut, budget)
                 summary = Context("summary", text)

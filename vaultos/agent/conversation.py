@@ -86,7 +86,7 @@ class Conversation:
         replies = [m for m in (*before, *since) if isinstance(m, AssistantMessage)]
         return [call for reply in replies[-1:] for call in reply.calls if call.id not in answered]
 
-    def settle(self, wanted: Prefix, older: Iterable[str] = ()) -> None:
+    def ensure_prefix(self, wanted: Prefix, older: Iterable[str] = ()) -> None:
         """Make `wanted` the prefix, if there is none or the last request cannot be sent as it was.
 
         `older` are earlier system prompts that may stay in force until something else causes a

@@ -79,9 +79,9 @@ def view(entries: Sequence[Entry], is_visible: Callable[[str], bool]) -> list[Me
     """The messages to send: the summary, then the kept messages, pruned, withheld and repaired."""
     prefix, before, since = split(entries)
     old = len(before) - prefix.whole if prefix and prefix.whole is not None else 0
-    before = [_unsigned(pruned(m) if at < old else m) for at, m in enumerate(before)]
+    before = [_without_provider_data(pruned(m) if at < old else m) for at, m in enumerate(before)]
     opening = [UserMessage("", (prefix.summary,))] if prefix and prefix.summary else []
-    whole = _once([*opening, *before, *since])
+    whole = _without_duplicates([*opening, *before, *since])
     messages = list(_paired([withheld(m, is_visible) for m in whole]))
     if messages and not isinstance(messages[0], UserMessage):
         messages.insert(0, _NO_OPENING)
@@ -110,7 +110,7 @@ def withheld(message: Message, is_visible: Callable[[str], bool]) -> Message:
     return message
 
 
-def _unsigned(message: Message) -> Message:
+def _without_provider_data(message: Message) -> Message:
     """The message without reasoning and provider data, which are bound to an earlier prefix."""
     if not isinstance(message, AssistantMessage):
         return message
@@ -118,7 +118,7 @@ def _unsigned(message: Message) -> Message:
     return replace(message, parts=tuple(parts))
 
 
-def _once(messages: list[Message]) -> list[Message]:
+def _without_duplicates(messages: list[Message]) -> list[Message]:
     """Drop each reply that a sync service merged in twice, with the message that it answered."""
     kept: list[Message] = []
     answered: dict[tuple[str, str], Message | None] = {}  # what came just before each reply

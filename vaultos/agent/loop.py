@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Literal
 
 from vaultos.agent import tokens
-from vaultos.agent.compaction import Window
+from vaultos.agent.compaction import ContextWindow
 from vaultos.agent.conversation import Added, Conversation
 from vaultos.agent.events import Emit, Event, Retrying, TextDelta, ToolFinished, ToolStarted
 from vaultos.agent.messages import AssistantMessage, Stop, Text, ToolCall, ToolResult, UserMessage
@@ -27,7 +27,7 @@ class Loop:
     conversation: Conversation
     model: Model
     tools: Tools
-    window: Window
+    window: ContextWindow
     limits: Limits
     emit: Emit
     inbox: list[UserMessage]

@@ -13,7 +13,7 @@ from typing import Any
 from vaultos.runtime.store import State, Store
 from vaultos.vault.edits.plan import Action, Change, as_text
 from vaultos.vault.journal import Journal
-from vaultos.vault.journal.database import Step, Turn, open_ledger
+from vaultos.vault.journal.database import Step, Turn, open_database
 from vaultos.vault.syntax.merge import with_newline
 from vaultos.vault.syntax.note import Note
 
@@ -130,7 +130,7 @@ def journalled_captures(journal: Journal, known: Container[str]) -> Iterator[Cap
     This finds those made by a command or a tool. Turns in `known` have a record, and are skipped.
     """
     since = time.time() - KEEP_SECONDS
-    with open_ledger(journal.file) as ledger:
+    with open_database(journal.file) as ledger:
         for turn, at in ledger.turns():
             is_new = at > since and not (turn.origin == "capture" and turn.id in known)
             for step in ledger.steps(turn.id) if is_new else ():

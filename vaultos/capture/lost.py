@@ -207,7 +207,7 @@ class _CaptureSearch:
 
     def not_as_written(self, path: str, captures: list[Absence]) -> list[Absence]:
         """Those of a note's captures that it no longer holds word for word."""
-        icloud.check_here(self._vault, path)
+        icloud.check_downloaded(self._vault, path)
         try:
             note = self._vault.read(path)
         except NotFound:
@@ -263,9 +263,10 @@ class _CaptureSearch:
 
         A copy of a note with captures is told by its name, as the two may share no other line.
         """
-        origins = sync_copies.origins(path)
+        origins = sync_copies.possible_originals(path)
         is_named_so = any(
-            o.path in self._capture_notes and o.sign > sync_copies.Sign.FAINT for o in origins
+            o.path in self._capture_notes and o.confidence > sync_copies.Confidence.FAINT
+            for o in origins
         )
         return is_named_so or bool(sync_copies.original_of(self._vault, path))
 

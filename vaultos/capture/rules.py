@@ -85,7 +85,7 @@ class Rules:
         return Destination(path if exists else checks.new_path(self._vault, path), heading, False)
 
     def _available_path(self, path: str) -> str:
-        path, warning = icloud.landing(self._vault, path)
+        path, warning = icloud.capture_target(self._vault, path)
         self.warnings += [warning] if warning else []
         return path
 

@@ -17,8 +17,8 @@ from vaultos.skills.catalog import Catalog
 from vaultos.tools.registry import profile_toolsets
 from vaultos.vault import icloud, lint, paths, symlinks
 from vaultos.vault.graph import Graph
-from vaultos.vault.hiding import Hiding, is_private_file
-from vaultos.vault.mount import writing_mark
+from vaultos.vault.hiding import HidingCheck, is_private_file
+from vaultos.vault.mount import write_marker
 from vaultos.vault.permissions import strictest_scope
 from vaultos.vault.settings import FORMAT, local_now, read_settings
 
@@ -51,7 +51,7 @@ def vault(setup: Setup) -> Iterator[Finding]:
 
 def settings(setup: Setup) -> Iterator[Finding]:
     vault = setup.vault
-    icloud.check_here(vault, paths.SETTINGS)
+    icloud.check_downloaded(vault, paths.SETTINGS)
     if not vault.can_read(paths.SETTINGS):
         missing = paths.SETTINGS if has_agent_folder(vault) else "Agent/"
         yield warning(f"There is no {missing}, so the defaults apply.", "Run `vaultos init`.")
@@ -123,7 +123,7 @@ def sync(setup: Setup) -> Iterator[Finding]:
         else ok("No conflict copies.")
     )
     scope = strictest_scope(setup.vault)
-    hiding = Hiding(setup.vault.scoped(scope))
+    hiding = HidingCheck(setup.vault.scoped(scope))
     doubtful = [
         path
         for path in sorted(setup.vault.scan().files.keys() - set(found))
@@ -165,7 +165,7 @@ def obsidian(setup: Setup) -> Iterator[Finding]:
 
 
 def journal(setup: Setup) -> Iterator[Finding]:
-    if writing_mark(setup.vault.root, setup.real_config).exists():
+    if write_marker(setup.vault.root, setup.real_config).exists():
         yield warning(
             "A change was interrupted, or is being written just now.",
             "Run `vaultos history`. It finishes the change, or says what stands in its way.",

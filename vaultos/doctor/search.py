@@ -9,8 +9,8 @@ from filelock import Timeout
 
 from vaultos.doctor.checks import Finding, Setup, failure, first_few, many, ok, warning
 from vaultos.errors import MissingExtra
-from vaultos.index.build.refresh import ON_PURPOSE
-from vaultos.index.build.store import FORMAT, Damaged, Slot, Store, storage_errors
+from vaultos.index.build.refresh import DELIBERATE_SKIPS
+from vaultos.index.build.store import FORMAT, FolderPointer, IndexDamaged, Store, storage_errors
 from vaultos.index.local import LocalIndex
 from vaultos.index.vectors.embedders import ONNX_FILES, EmbedderError, choose_embedder
 
@@ -18,7 +18,7 @@ _BUILD = "Run `vaultos index`."
 
 
 def index(setup: Setup) -> Iterator[Finding]:
-    slot = Slot(setup.real_config.index_folder(setup.vault.root), "keywords", FORMAT)
+    slot = FolderPointer(setup.real_config.index_folder(setup.vault.root), "keywords", FORMAT)
     if not (folder := slot.current()):
         why = "is of another version, or damaged" if slot.made_by() else "is not built yet"
         yield warning(f"The index {why}, so the next search will be slow.", _BUILD)
@@ -29,7 +29,7 @@ def index(setup: Setup) -> Iterator[Finding]:
     except Timeout:
         yield ok("It is being updated just now.")
         return
-    except Damaged as damage:
+    except IndexDamaged as damage:
         yield failure(f"The index is damaged: {damage}.", f"{_BUILD} It is rebuilt from the notes.")
         return
     with closing(LocalIndex(setup.vault, setup.real_config)) as opened:
@@ -37,7 +37,9 @@ def index(setup: Setup) -> Iterator[Finding]:
     yield ok(f"{many(state.notes, 'note')}, last scanned {state.last_scan or 'in part'}.")
     if state.pending:
         yield warning(f"{many(state.pending, 'passage')} can be found by keyword only.", _BUILD)
-    if left_out := sorted(path for path, why in state.skipped.items() if why not in ON_PURPOSE):
+    if left_out := sorted(
+        path for path, why in state.skipped.items() if why not in DELIBERATE_SKIPS
+    ):
         yield warning(f"Left out: {first_few(left_out)}.", "`vaultos status` says why.")
 
 

@@ -10,7 +10,7 @@ from vaultos.errors import NotFound
 from vaultos.importing.home import Home, Redactor
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
-from vaultos.vault.edits.checks import defuse
+from vaultos.vault.edits.checks import escape_requests
 from vaultos.vault.edits.plan import Change
 from vaultos.vault.syntax import sections
 from vaultos.vault.syntax.note import Note
@@ -86,7 +86,9 @@ class Target:
         """The caller redacts what came from Hermes, before YAML's quoting could disguise it."""
         data = checks.encode(path, content) if isinstance(content, str) else content
         path = checks.new_path(self.vault, path)
-        self._changes[paths.fold(path)] = Change(path, None, defuse(self.vault, path, None, data))
+        self._changes[paths.fold(path)] = Change(
+            path, None, escape_requests(self.vault, path, None, data)
+        )
         if REDACTED.encode() in data:
             self.report.left_out.append(LeftOut(path, SECRET_REMOVED))
 

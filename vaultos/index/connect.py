@@ -16,6 +16,6 @@ def open_index(vault: Vault, config: Config, *, service: bool = True) -> Index:
         from vaultos.index.service.remote import RemoteIndex
 
         return RemoteIndex(vault, config)
-    from vaultos.index.local import FreshIndex
+    from vaultos.index.local import ScanningIndex
 
-    return FreshIndex(vault, config)
+    return ScanningIndex(vault, config)

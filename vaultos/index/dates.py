@@ -136,9 +136,9 @@ def date_in(text: str, daily_format: str = "") -> str:
     return ""
 
 
-def spans_in(question: str, today: date) -> Iterator[tuple[Span, str]]:
+def spans_in(query: str, today: date) -> Iterator[tuple[Span, str]]:
     """Each span of time that a query names, with the words that name it."""
-    rest = _with_plain_digits(question)
+    rest = _with_plain_digits(query)
     for pattern in (*_DAYS, *_FOREIGN_DAYS, *_CALENDAR, *_RELATIVE, _NAME, *_FOREIGN):
         for found in pattern.finditer(rest):
             if pattern is _NAME:
@@ -149,7 +149,7 @@ def spans_in(question: str, today: date) -> Iterator[tuple[Span, str]]:
                 span = _calendar_span(found, today)
             if span:
                 rest = rest.replace(found[0], " " * len(found[0]))
-                yield span, question[found.start() : found.end()]
+                yield span, query[found.start() : found.end()]
 
 
 def span_of(text: str, today: date) -> Span:

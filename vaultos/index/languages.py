@@ -45,7 +45,7 @@ _WITHOUT_STOP_WORDS = ("arabic", "greek", KOREAN, "romanian", "tamil", "turkish"
 # The detector knows these too, or it would take them for the nearest that has a stemmer.
 _OTHERS = ("en", "cs", "hr", "ja", "ko", "pl", "ru", "vi", "zh")
 
-_LEAST_SCORE = 0.5
+_MIN_SCORE = 0.5
 _MARGIN = 0.15  # a language must lead English by this, and be this close to the best
 _OF_A_SCRIPT = re.compile("[\u0370-\u04ff\u0620-\u06d3\u0b80-\u0bff\u1f00-\u1fff]")
 _OF_KOREAN = re.compile(f"[{HANGUL}\u1100-\u11ff]")
@@ -66,7 +66,7 @@ _JOINT = re.compile(
 )
 _IDENTIFIER = re.compile(r"[A-Za-z0-9]{5,}")
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_LONGEST_IDENTIFIER = 60
+_MAX_IDENTIFIER_LENGTH = 60
 
 
 def extra_terms(text: str, context: str = "") -> str:
@@ -129,7 +129,7 @@ def part_terms(word: str) -> list[str]:
     """
     if NAME.fullmatch(word):
         return [tagged(word.lower(), PART)]
-    if len(word) > _LONGEST_IDENTIFIER or len(pieces := _PIECE.findall(word)) < 2:
+    if len(word) > _MAX_IDENTIFIER_LENGTH or len(pieces := _PIECE.findall(word)) < 2:
         return []
     telling = " ".join(piece for piece in pieces if len(piece) > 2).lower()
     return [tagged(stem, PART) for stem in analyzer("english").analyze(telling)]
@@ -170,7 +170,7 @@ def detect(text: str) -> list[str]:
         return _detect_by_stop_words(text)
     scores = detector.detect_details(text.replace("\0", " ")).scores
     best = max(scores.values(), default=0)
-    least = max(_LEAST_SCORE, best - _MARGIN, scores.get("en", 0) + _MARGIN)
+    least = max(_MIN_SCORE, best - _MARGIN, scores.get("en", 0) + _MARGIN)
     return [_LATIN[code] for code, score in scores.items() if score >= least and code in _LATIN]
 
 

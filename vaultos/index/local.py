@@ -13,11 +13,11 @@ from filelock import Timeout
 from vaultos.config import Config
 from vaultos.config.folders import make_private_folder
 from vaultos.index.build.refresh import Refresh, describe_skipped
-from vaultos.index.build.store import FORMAT, Damaged, Slot, Store, storage_errors
+from vaultos.index.build.store import FORMAT, FolderPointer, IndexDamaged, Store, storage_errors
 from vaultos.index.search.engine import Reranker, Search
 from vaultos.index.types import Progress, Results, SearchRequest, Status
 from vaultos.index.vectors.embedders import EmbedderError, choose_embedder
-from vaultos.index.vectors.embeddings import WITHHELD, Semantic
+from vaultos.index.vectors.embeddings import WITHHELD, VectorIndex
 from vaultos.vault.recovery import check_usable
 from vaultos.vault.scope import Scope
 from vaultos.vault.symlinks import allowed_folders
@@ -27,7 +27,7 @@ Result = TypeVar("Result")
 
 _BATCH = 128
 _WAIT_FOR_WRITER = 2.0
-_MOST_NOTICES = 10
+_MAX_NOTICES = 10
 
 # A search waits for vectors only if few are missing: longer the first time, when a small vault
 # may have none at all, and later just long enough for a note that was saved.
@@ -53,8 +53,8 @@ class LocalIndex:
     def __init__(self, vault: Vault, config: Config) -> None:
         self._root, self._config = vault.root, config
         self._folder = config.index_folder(vault.root)
-        self._slot = Slot(self._folder, "keywords", FORMAT)
-        self._semantic = Semantic(
+        self._pointer = FolderPointer(self._folder, "keywords", FORMAT)
+        self._vector_index = VectorIndex(
             self._root, self._folder, choose_embedder(config), self._notify, allowed_folders(config)
         )
         self._reranker = Reranker(config)
@@ -85,7 +85,7 @@ class LocalIndex:
             return refresh.changed
 
         make_private_folder(self._folder)
-        with self._slot.lock:
+        with self._pointer.lock:
             return self._with_store(run, refills=False)
 
     def embed_pending(self, limit: int = _BATCH) -> int:
@@ -98,12 +98,12 @@ class LocalIndex:
     def update(self, vectors: bool = True, progress: Progress | None = None) -> Status:
         self.refresh(progress=progress)
         if vectors:
-            self._semantic.retry_now()
+            self._vector_index.retry_now()
             total = self.status().pending
             remaining = self._embed(_BATCH // 4, verify=True)
             while True:
                 total = max(total, remaining)
-                if progress and total and not self._semantic.problem:
+                if progress and total and not self._vector_index.problem:
                     progress("Embedding", total - remaining, total)
                 if not remaining:
                     break
@@ -115,14 +115,14 @@ class LocalIndex:
     def warm(self) -> None:
         """Load the model and the vectors now, so that the first hybrid search need not wait."""
         self._with_store(Store.snapshot)
-        if self._semantic.stored():
+        if self._vector_index.stored():
             with suppress(EmbedderError):
                 try:
-                    self._semantic.vectors()
-                except Damaged as damage:
-                    self._semantic.discard(damage)
-                if not self._semantic.embedder.is_remote:
-                    self._semantic.embed_query("warm")
+                    self._vector_index.vectors()
+                except IndexDamaged as damage:
+                    self._vector_index.discard(damage)
+                if not self._vector_index.embedder.is_remote:
+                    self._vector_index.embed_query("warm")
 
     def status(self) -> Status:
         return self._with_store(self._status)
@@ -147,25 +147,25 @@ class LocalIndex:
         snapshot = store.snapshot()
         skipped = {path: row[0] for path, row in store.catalog.skipped().items()}
         withheld = (
-            e for e in self._semantic.withheld(snapshot) if e.id not in snapshot.transcripts
+            e for e in self._vector_index.withheld(snapshot) if e.id not in snapshot.transcripts
         )
         events = [notice.text for notice in self._notices if not notice.is_about_skipped]
-        problem = self._semantic.problem
+        problem = self._vector_index.problem
         return Status(
             notes=len(snapshot.entries) - len(snapshot.transcripts),
             passages=len(snapshot.all_keys),
-            pending=len(self._semantic.pending(snapshot)),
+            pending=len(self._vector_index.pending(snapshot)),
             skipped={entry.path: WITHHELD for entry in withheld} | skipped,
-            model=self._semantic.embedder.model,
+            model=self._vector_index.embedder.model,
             last_scan=store.catalog.state("last_scan"),
             warnings=[*events, *describe_skipped(skipped), *([problem] if problem else [])],
         )
 
     def _embed(self, limit: int, verify: bool) -> int:
         def run(store: Store) -> int:
-            if not self._semantic.fill(store, max(limit, 1), verify):
+            if not self._vector_index.fill(store, max(limit, 1), verify):
                 return 0
-            return len(self._semantic.pending(store.snapshot()))
+            return len(self._vector_index.pending(store.snapshot()))
 
         try:
             return self._with_store(run)
@@ -174,11 +174,11 @@ class LocalIndex:
 
     def _answer(self, ask: Callable[[Search], Results], scope: Scope | None) -> Results:
         def run(store: Store) -> Results:
-            search = Search(self._vault(), store, self._semantic, scope)
+            search = Search(self._vault(), store, self._vector_index, scope)
             results = ask(search)
             # Hits that have changed were left out. Read them again, and they may be back.
             if search.stale and self._catch_up(search.stale):
-                results = ask(Search(self._vault(), self._open(), self._semantic, scope))
+                results = ask(Search(self._vault(), self._open(), self._vector_index, scope))
             return results
 
         results = self._with_store(run)
@@ -189,7 +189,7 @@ class LocalIndex:
     def _catch_up(self, paths: list[str]) -> bool:
         """Index these files again. Returns False if another writer holds the lock for too long."""
         try:
-            with self._slot.lock.acquire(timeout=_WAIT_FOR_WRITER):
+            with self._pointer.lock.acquire(timeout=_WAIT_FOR_WRITER):
                 self.refresh(paths)
         except Timeout:
             return False
@@ -197,24 +197,24 @@ class LocalIndex:
 
     def _with_store(self, work: Callable[[Store], Result], refills: bool = True) -> Result:
         """Do the work. If the store proves damaged, rebuild it and do the work again."""
-        folder = self._slot.current()
+        folder = self._pointer.current()
         try:
             with storage_errors():
                 return work(self._open(refills))
-        except Damaged as damage:
+        except IndexDamaged as damage:
             make_private_folder(self._folder)
-            with self._slot.lock, storage_errors():
-                if self._slot.current() == folder:  # else someone has rebuilt it meanwhile
+            with self._pointer.lock, storage_errors():
+                if self._pointer.current() == folder:  # else someone has rebuilt it meanwhile
                     self._rebuild(f"was damaged ({damage})", refills)
                 return work(self._open(refills))
 
     def _open(self, refills: bool = True) -> Store:
-        if not (folder := self._slot.current()):
+        if not (folder := self._pointer.current()):
             make_private_folder(self._folder)
-            with self._slot.lock:
-                if not (folder := self._slot.current()):
-                    causes = {"": "", Slot.UNREADABLE: "was damaged"}
-                    cause = causes.get(self._slot.made_by(), "was made by another version")
+            with self._pointer.lock:
+                if not (folder := self._pointer.current()):
+                    causes = {"": "", FolderPointer.UNREADABLE: "was damaged"}
+                    cause = causes.get(self._pointer.made_by(), "was made by another version")
                     folder = self._rebuild(cause, refills and bool(cause or self._store))
         store = self._store
         if not store or store.folder != folder:
@@ -222,8 +222,8 @@ class LocalIndex:
         return store
 
     def _rebuild(self, cause: str, refill: bool) -> Path:
-        store = self._store = Store(self._slot.create(), create=True)
-        self._slot.switch_to(store.folder)
+        store = self._store = Store(self._pointer.create(), create=True)
+        self._pointer.switch_to(store.folder)
         if cause:
             self._notify(f"The search index {cause}, and has been rebuilt from the notes.")
         if refill:
@@ -233,7 +233,7 @@ class LocalIndex:
     def _notify(self, text: str, is_about_skipped: bool = False) -> None:
         notice = _Notice(text, is_about_skipped)
         with self._telling:
-            self._notices = [*self._notices, notice][-_MOST_NOTICES:]
+            self._notices = [*self._notices, notice][-_MAX_NOTICES:]
 
     def _take_notices(self) -> list[str]:
         with self._telling:
@@ -241,7 +241,7 @@ class LocalIndex:
         return [notice.text for notice in notices]
 
 
-class FreshIndex:
+class ScanningIndex:
     """An `Index` in this process that scans the vault for changes before each search."""
 
     def __init__(self, vault: Vault, config: Config) -> None:

@@ -61,7 +61,7 @@ UNSPACED_CHARACTER = re.compile(
 # So those that make a word (C++, F#, an emoji) are first spelled in letters and digits.
 _SYMBOL_WORD = re.compile(r"(?:\+\+|#)(?:(?<=\b[a-zA-Z]\+\+)|(?<=\b[a-gjqA-GJQ]#)(?![^\W\d]))")
 _EMOJI = re.compile("[\u2600-\u27bf\U0001f300-\U0001faff]")
-_LONGEST_WORD_BYTES = 128
+_MAX_WORD_BYTES = 128
 
 _STOP_WORDS = """
     a about am an and any are as at be been being but by can could d did do does doing for from
@@ -131,7 +131,7 @@ def analyzer(stemmer: str, keeps_marks: bool = False) -> TextAnalyzer:
     tokenizer = (
         Tokenizer.regex(r"[\p{Alphabetic}\p{M}\p{N}]+") if keeps_marks else Tokenizer.simple()
     )
-    builder = TextAnalyzerBuilder(tokenizer).filter(Filter.remove_long(_LONGEST_WORD_BYTES))
+    builder = TextAnalyzerBuilder(tokenizer).filter(Filter.remove_long(_MAX_WORD_BYTES))
     return (builder.filter(Filter.stemmer(stemmer)) if stemmer else builder).build()
 
 

@@ -22,7 +22,7 @@ from vaultos.profiles.profile import load_profile
 from vaultos.runtime.failures import explain
 from vaultos.threads import uninterrupted
 from vaultos.vault import paths, sync_copies
-from vaultos.vault.mount import is_away
+from vaultos.vault.mount import is_missing
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ class Scheduler:
     def look(self, now: datetime) -> list[Start]:
         """Claim what is due, and record what was missed. Each Start must then be `run`."""
         vault, starts, self._next = self._hub.vault, list[Start](), []
-        if is_away(vault.root) or not vault.souls():  # forget nothing: they may come back
+        if is_missing(vault.root) or not vault.souls():  # forget nothing: they may come back
             return []
         settle_abandoned(self._hub)
         every, found, is_home = self._state.all(), job_paths(vault), self._is_home()
@@ -86,7 +86,7 @@ class Scheduler:
         renamed = {kept["digest"]: kept for kept in gone.values()}
         for path in sorted(set(found) - self._busy):
             job = read_job(vault, path)
-            if is_away(vault.root):
+            if is_missing(vault.root):
                 break
             digest = hashlib.sha256(
                 repr((job.profile, job.prompt, job.schedule.text)).encode()
@@ -101,7 +101,7 @@ class Scheduler:
                 self._warned.discard(path)
             except Exception as error:  # the others go on, and this one is tried at the next look
                 self._warn(job, error, now)
-        if is_away(vault.root):  # it left during this look
+        if is_missing(vault.root):  # it left during this look
             return starts
         for path in gone.keys() - self._busy:
             self._state.delete(path)

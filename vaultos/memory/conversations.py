@@ -15,7 +15,7 @@ from vaultos.errors import UsageError, VaultosError
 from vaultos.index.build.documents import DOOR
 from vaultos.index.connect import open_index
 from vaultos.index.dates import date_in
-from vaultos.index.search.query import Condition, holds_for_certain, parse_question
+from vaultos.index.search.query import Condition, holds_for_certain, parse_query
 from vaultos.index.search.snippets import snippet
 from vaultos.index.types import Hit, Index, SearchRequest
 from vaultos.memory.forgetting import WITHHELD
@@ -120,7 +120,7 @@ def _match(home: Vault, hit: Hit, query: str, view: View) -> Iterator[Match]:
 
 
 def _condition_of(query: str) -> Condition | None:
-    return parse_question(query, False, DOOR.__eq__, lambda tag: False).condition
+    return parse_query(query, False, DOOR.__eq__, lambda tag: False).condition
 
 
 def _is_other_message(line: Said, hit: Hit) -> bool:

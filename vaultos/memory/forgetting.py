@@ -24,7 +24,7 @@ from vaultos.profiles.profile import Profile, prompt_text
 from vaultos.tools.tool import ToolContext
 from vaultos.vault import edits, paths
 from vaultos.vault.edits.plan import Change, Plan
-from vaultos.vault.fingerprints import Moves
+from vaultos.vault.fingerprints import MoveFinder
 from vaultos.vault.journal import Journal
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
@@ -46,7 +46,7 @@ class ForgottenFacts:
     """
 
     def __init__(self, vault: Vault, config: Config, profile: Profile) -> None:
-        self._vault, self._profile, self._moves = vault, profile, Moves(vault)
+        self._vault, self._profile, self._moves = vault, profile, MoveFinder(vault)
         self._saved = read_saved_facts(Ledger(vault, config, profile).version())
         self._facts_by_path: dict[str, dict[str, frozenset[str]]] = {}
 
@@ -104,7 +104,7 @@ class ForgottenFacts:
         for item in entry.context if isinstance(entry, UserMessage) else ():
             for path, fact in recalled_facts(item) if item.kind == "recall" else ():
                 # In transcripts of format 1, a row may be a heading or a property.
-                if is_fact_block(item) or not self._moves.places(path, ""):
+                if is_fact_block(item) or not self._moves.current_paths(path, ""):
                     yield self._saved_fact(fact, path)
 
     def _saved_fact(self, fact: str, *places: str) -> SavedFact:

@@ -13,7 +13,7 @@ from vaultos.memory import facts
 from vaultos.memory.excerpts import is_fact_block
 from vaultos.memory.words import digest, wording
 from vaultos.vault import origins, paths
-from vaultos.vault.fingerprints import Moves, fingerprint, fingerprint_of_text
+from vaultos.vault.fingerprints import MoveFinder, fingerprint, fingerprint_of_text
 from vaultos.vault.origins import HEAD_BYTES
 from vaultos.vault.vault import Vault
 
@@ -30,7 +30,7 @@ class SourceTracker:
     """
 
     def __init__(self, vault: Vault, keys_in: Callable[[Sequence[Entry]], set[str]]) -> None:
-        self._vault, self._moves, self._keys_in = vault, Moves(vault), keys_in
+        self._vault, self._moves, self._keys_in = vault, MoveFinder(vault), keys_in
         self._verdicts: dict[tuple[str, str], bool | None] = {}
         self._keys: dict[str, set[str]] = {}
         self._followed: set[str] = set()  # visible, though perhaps by another path
@@ -116,7 +116,7 @@ class SourceTracker:
     def _judge(self, path: str, found: str, *keys: str) -> bool | None:
         if found == _ABSENT:
             return None
-        places = self._moves.places(path, found)
+        places = self._moves.current_paths(path, found)
         # What has left a note may now stand in a hidden one.
         is_intact = places and (places != [path] or not self._moves.has_changed(path, found))
         if not all(
@@ -136,7 +136,7 @@ class SourceTracker:
         Memory notes and transcripts get none, because each resembles the others of its kind.
         """
         is_alike = _is_unpinned_memory(path) or paths.is_transcript(path)
-        return [] if is_alike else self._moves.suspects(path, found)
+        return [] if is_alike else self._moves.possible_copies(path, found)
 
     def _fact_ids(self, path: str, place: str) -> set[str]:
         with suppress(VaultosError):

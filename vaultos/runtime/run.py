@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from vaultos.agent import history, tokens
-from vaultos.agent.compaction import ModelCompactor, Window
+from vaultos.agent.compaction import ContextWindow, ModelCompactor
 from vaultos.agent.conversation import Conversation
 from vaultos.agent.events import Emit, Recalled
 from vaultos.agent.loop import Ending, Loop
@@ -88,7 +88,7 @@ class Run:
         )
         self.toolbox = Toolbox(wiring.toolsets, self.context)
         self.small_model = MeteredModel(wiring.small_model, wiring.budget, self.context)
-        self.window = Window(size, self, emit, self.prefix)
+        self.window = ContextWindow(size, self, emit, self.prefix)
         self._memory = VaultMemory(self.context)
         has_skills = any(toolset.name == skill_tools.TOOLSET for toolset in wiring.toolsets)
         self._skills = SkillOffers(self.context) if has_skills else None
@@ -187,7 +187,7 @@ class Run:
     def _settle(self) -> None:
         """The agent's own writes to pinned memory wait for a restart, and cause none."""
         older = map(self._system, facts.pinned_before_own_writes(self.context))
-        self.conversation.settle(self.prefix(), older)
+        self.conversation.ensure_prefix(self.prefix(), older)
 
     def _load_image(self, path: str) -> Image | None:
         try:

@@ -17,7 +17,7 @@ from vaultos.skills.catalog import (
 )
 from vaultos.vault import edits, paths
 from vaultos.vault.edits import checks
-from vaultos.vault.edits.checks import defuse
+from vaultos.vault.edits.checks import escape_requests
 from vaultos.vault.edits.move import Relinker
 from vaultos.vault.edits.plan import Change, Plan, as_text
 from vaultos.vault.syntax.frontmatter import format_block
@@ -104,7 +104,7 @@ def plan_add(vault: Vault, profile: str, offered: Sequence[Package]) -> tuple[Pl
                 warnings.append(f"Leaving out {name}/{file}. {error}")
                 continue
             # The person runs this command, but did not write the text.
-            changes[paths.fold(path)] = Change(path, None, defuse(vault, path, None, data))
+            changes[paths.fold(path)] = Change(path, None, escape_requests(vault, path, None, data))
     added = [change.path for change in changes.values()]
     lengthened = list(Relinker(vault, {}, added).changes()) if added else []
     summary = f"Add {len(taken)} skill{'s' * (len(taken) != 1)} to {catalog.roots[0]}"

@@ -17,10 +17,10 @@ from vaultos.vault.vault import Vault
 
 _LINES = 3  # lines sampled; of each, the first and the last words are hashed
 _WORDS = 3
-_LARGEST = 200 * 2**20  # as a transcript may be
+_MAX_BYTES = 200 * 2**20  # as a transcript may be
 # Templates and transcripts are full of these: headings, quotations, properties, open tasks.
-_FRAME = re.compile(rb"[#>|]|[\w -]{1,30}:(?: |$)|[-*+](?: \[ \]|$)")
-_SPELLED = re.compile(r"([0-9a-f]*)-([0-9a-f]+)-([0-9a-f]+)-([0-9a-f]+)-([0-9a-f.]*)")
+_STRUCTURE = re.compile(rb"[#>|]|[\w -]{1,30}:(?: |$)|[-*+](?: \[ \]|$)")
+_FORMAT = re.compile(r"([0-9a-f]*)-([0-9a-f]+)-([0-9a-f]+)-([0-9a-f]+)-([0-9a-f.]*)")
 
 
 class Fingerprint(NamedTuple):
@@ -31,13 +31,14 @@ class Fingerprint(NamedTuple):
     """
 
     whole: str = ""  # a hash of the text or, for any other kind of file, of its size
-    changed: int = 0  # the modification time, in seconds
+    modified: int = 0  # the modification time, in seconds
     inode: int = 0
-    birth: int = 0  # the creation time, since inodes are reused
-    marks: tuple[str, ...] = ()
+    created: int = 0  # the creation time, since inodes are reused
+    line_hashes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.whole}-{self.changed:x}-{self.inode:x}-{self.birth:x}-{'.'.join(self.marks)}"
+        lines = ".".join(self.line_hashes)
+        return f"{self.whole}-{self.modified:x}-{self.inode:x}-{self.created:x}-{lines}"
 
 
 def fingerprint(vault: Vault, path: str) -> str:
@@ -45,20 +46,20 @@ def fingerprint(vault: Vault, path: str) -> str:
     vault = Vault(vault.root)
     try:
         file, data = vault.locate(path), _content(vault, path)
-        changed = max(int(file.stat().st_mtime), 0)
+        modified = max(int(file.stat().st_mtime), 0)
     except (VaultosError, OSError):
         return ""
     id = folder_id(file) or FolderId(0, 0, 0)
-    marks = _telling_marks(data) if paths.is_text(path) else ()
-    return str(Fingerprint(_hash(data), changed, id.inode, id.created_ns, marks))
+    line_hashes = _sampled_line_hashes(data) if paths.is_text(path) else ()
+    return str(Fingerprint(_hash(data), modified, id.inode, id.created_ns, line_hashes))
 
 
 def fingerprint_of_text(text: str) -> str:
     """The fingerprint of a note of which only this part is known."""
-    return str(Fingerprint(marks=_telling_marks(text.encode(errors="replace"))))
+    return str(Fingerprint(line_hashes=_sampled_line_hashes(text.encode(errors="replace"))))
 
 
-class Moves:
+class MoveFinder:
     """Finds where a file is now, from its old path and its fingerprint.
 
     It keeps its listing of the vault, so make one for each turn or search.
@@ -67,17 +68,17 @@ class Moves:
     def __init__(self, vault: Vault) -> None:
         self._vault = Vault(vault.root)
 
-    def places(self, path: str, fingerprint: str) -> list[str]:
+    def current_paths(self, path: str, fingerprint: str) -> list[str]:
         """The paths at which the file may be now. Empty if it was deleted, or changed too much.
 
         Without a fingerprint, only its name is used.
         """
         was, is_here = _parsed(fingerprint), self._vault.can_read(path)
-        if not (was.whole or was.marks):
+        if not (was.whole or was.line_hashes):
             return [path] if is_here else self.named(path)
         if is_here and (self._is_same_file(path, was) or self._share(path, was) >= 0.5):
             return [path]
-        if is_here and not was.marks:
+        if is_here and not was.line_hashes:
             return [path]
         if found := [other for other in self._files if self._is_same_file(other, was)]:
             return found
@@ -90,9 +91,9 @@ class Moves:
     def has_changed(self, path: str, fingerprint: str) -> bool:
         """Whether some of the text that the file held may no longer be in it."""
         was = _parsed(fingerprint)
-        return bool(was.marks) and self._share(path, was) < 1
+        return bool(was.line_hashes) and self._share(path, was) < 1
 
-    def suspects(self, path: str, fingerprint: str) -> list[str]:
+    def possible_copies(self, path: str, fingerprint: str) -> list[str]:
         """Other files that may hold its text now."""
         was = _parsed(fingerprint)
         own = self._share(path, was)
@@ -105,8 +106,8 @@ class Moves:
     def _is_same_file(self, path: str, was: Fingerprint) -> bool:
         with suppress(OSError, ValueError):
             status = os.stat(file := os.path.join(self._vault.root, path))
-            if was.birth and status.st_ino == was.inode:
-                return bool((id := folder_id(Path(file))) and id.created_ns == was.birth)
+            if was.created and status.st_ino == was.inode:
+                return bool((id := folder_id(Path(file))) and id.created_ns == was.created)
         return False
 
     def _shares(self, path: str, was: Fingerprint) -> dict[str, float]:
@@ -117,7 +118,7 @@ class Moves:
         shares = {}
         for other, info in self._files.items():
             # Records quote notes, and are the largest files by far.
-            if info.mtime_ns >= was.changed * 10**9 and (
+            if info.mtime_ns >= was.modified * 10**9 and (
                 paths.is_record(path) or not paths.is_record(other)
             ):
                 shares[other] = _share(_known_hashes(self._vault.root, other, info), was)
@@ -139,17 +140,17 @@ class Moves:
 
 
 def _parsed(text: str) -> Fingerprint:
-    if not (found := _SPELLED.fullmatch(text)):
+    if not (found := _FORMAT.fullmatch(text)):
         return Fingerprint()
-    changed, inode, birth = (int(found[number], 16) for number in (2, 3, 4))
-    return Fingerprint(found[1], changed, inode, birth, tuple(filter(None, found[5].split("."))))
+    modified, inode, created = (int(found[number], 16) for number in (2, 3, 4))
+    return Fingerprint(found[1], modified, inode, created, tuple(filter(None, found[5].split("."))))
 
 
 def _share(hashes: tuple[str, str], was: Fingerprint) -> float:
     """The share of the fingerprint's line hashes that a file has; 2 if it is identical."""
     if was.whole and hashes[0] == was.whole:
         return 2
-    return sum(mark in hashes[1] for mark in was.marks) / max(len(was.marks), 1)
+    return sum(mark in hashes[1] for mark in was.line_hashes) / max(len(was.line_hashes), 1)
 
 
 @lru_cache(maxsize=100_000)
@@ -163,24 +164,24 @@ def _hashes(vault: Vault, path: str) -> tuple[str, str]:
         data = _content(vault, path)
     except (VaultosError, OSError):
         return "", ""
-    return _hash(data), ".".join(_marks(data.splitlines() if paths.is_text(path) else ()))
+    return _hash(data), ".".join(_line_hashes(data.splitlines() if paths.is_text(path) else ()))
 
 
 def _content(vault: Vault, path: str) -> bytes:
     """The bytes to hash. A file that is not text may be large, so its size and type stand in."""
     if paths.is_text(path):
-        return vault.read_bytes(path, _LARGEST)
+        return vault.read_bytes(path, _MAX_BYTES)
     return f"{vault.locate(path).stat().st_size}{Path(path).suffix}".encode()
 
 
-def _telling_marks(data: bytes) -> tuple[str, ...]:
+def _sampled_line_hashes(data: bytes) -> tuple[str, ...]:
     """The line hashes of the longest lines of prose, or of any lines if there is no prose."""
     lines = set(map(bytes.strip, data.splitlines())) - {b"", b"---"}
-    prose = [line for line in lines if not _FRAME.match(line)]
-    return _marks(sorted(prose or lines, key=lambda line: (-len(line), line))[:_LINES])
+    prose = [line for line in lines if not _STRUCTURE.match(line)]
+    return _line_hashes(sorted(prose or lines, key=lambda line: (-len(line), line))[:_LINES])
 
 
-def _marks(lines: Iterable[bytes]) -> tuple[str, ...]:
+def _line_hashes(lines: Iterable[bytes]) -> tuple[str, ...]:
     split = filter(None, map(bytes.split, lines))
     return tuple(_hash(b" ".join(end)) for x in split for end in (x[:_WORDS], x[-_WORDS:]))
 

@@ -14,7 +14,7 @@ from vaultos.vault.paths import FileInfo, as_listed, from_disk, name_on_disk, to
 
 _ICLOUD_PLACEHOLDER = re.compile(r"\.([^.].*)\.icloud", re.DOTALL)
 
-Enters = Callable[[str], bool]  # whether a scan goes into this folder
+FolderFilter = Callable[[str], bool]  # whether a scan goes into this folder
 
 
 class Listing(NamedTuple):
@@ -42,7 +42,7 @@ class VaultFolder:
     def url(self, path: str, heading: str = "") -> str:
         return paths.obsidian_url(self.root.name, path, heading)
 
-    def scan(self, folder: str = "", enters: Enters = lambda folder: True) -> Listing:
+    def scan(self, folder: str = "", enters: FolderFilter = lambda folder: True) -> Listing:
         """Every file below `folder` that Obsidian would show, whatever the scope."""
         listing = Listing({}, {}, [])
         start = self.locate(folder)
@@ -77,7 +77,12 @@ class VaultFolder:
         return from_disk(file.relative_to(self.root).as_posix())
 
     def _walk(
-        self, folder: str, prefix: str, listing: Listing, trees: tuple[Path, ...], enters: Enters
+        self,
+        folder: str,
+        prefix: str,
+        listing: Listing,
+        trees: tuple[Path, ...],
+        enters: FolderFilter,
     ) -> None:
         if not enters(prefix.rstrip("/")):
             return

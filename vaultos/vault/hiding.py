@@ -44,13 +44,13 @@ _VALUE = re.compile(r"""(?:: |- |, ?)[ \["']*+([^:,"\[\]\r\n]{1,300}+)""")
 _FILE = re.compile(r"[^:]*\.\w{1,10}")
 _NOT_SHOWN = re.compile(r"(```|~~~|%%).*?\1|<!--.*?(?:-->|\Z)|`[^`\n]++`", re.DOTALL)
 
-_MOST_BYTES = 64 * 2**20
-_SETTLED_NS = 2_000_000_000  # a file this new can change again without its mtime changing
+_MAX_BYTES = 64 * 2**20
+_RECENT_NS = 2_000_000_000  # a file this new can change again without its mtime changing
 
 LOCAL_TRASH = ".trash"
 
 
-class Hiding:
+class HidingCheck:
     """Decides whether a file is hidden as a copy or an attachment of hidden notes.
 
     It caches its answers, so make one for each read, listing or search.
@@ -68,8 +68,8 @@ class Hiding:
         self._vault, self._files = vault, files
         self._permits = permits or (scope.permits_reading if scope else lambda path: True)
         self._denies = denies or (scope.denies if scope else lambda path: False)
-        self._is_surveyed = False
-        self._open: dict[str, bool] = {}
+        self._is_updated = False
+        self._visible: dict[str, bool] = {}
 
     def hides(self, path: str) -> bool:
         if paths.is_attachment(path):
@@ -78,41 +78,41 @@ class Hiding:
 
     def copies_hidden(self, path: str) -> bool:
         """Whether it is a copy of a hidden file. It may predate the original's `private` mark."""
-        if not (origins := sync_copies.origins(path)):
+        if not (origins := sync_copies.possible_originals(path)):
             return False
         if any(
-            sync_copies.exists(self._vault, origin.path)
-            and self._is_secret(origin.path)
-            and sync_copies.may_be_copy(self._vault, path, origin)
-            for origin in origins
+            sync_copies.exists(self._vault, original.path)
+            and self._is_secret(original.path)
+            and sync_copies.may_be_copy(self._vault, path, original)
+            for original in origins
         ):
             return True
-        if not sync_copies.is_stranded(self._vault, path):
+        if not sync_copies.is_orphaned_copy(self._vault, path):
             return False
         lines = sync_copies.lines_of(self._vault, path)
-        return bool(lines) and any(sync_copies.is_older_form(lines, of) for of in self._secrets)
+        return bool(lines) and any(sync_copies.is_older_version(lines, of) for of in self._secrets)
 
     def hides_any_named(self, names: Iterable[str]) -> bool:
         """Whether a link to one of these could lead to an attachment that only its notes hide."""
-        named = (path for name in names for path in self._uses().named(paths.name_of(name)))
+        named = (path for name in names for path in self._index().named(paths.name_of(name)))
         return any(self._permits(path) and self.hides(path) for path in named)
 
     def _hides_attachment(self, path: str) -> bool:
 
         # One visible referrer settles it. Only to learn that there is none must the vault be
         # scanned.
-        known = uses_in(self._vault)
-        if not self._is_surveyed and time.monotonic() - known.surveyed < _TRUSTED_SECONDS:
+        known = attachment_index(self._vault)
+        if not self._is_updated and time.monotonic() - known.updated_at < _TRUSTED_SECONDS:
             for use in known.of(path):
-                is_plain = not paths.is_attachment(use.user) and self._vouches(use)
-                if is_plain and known.is_current(self._vault, use.user):
+                is_plain = not paths.is_attachment(use.referrer) and self._reveals(use)
+                if is_plain and known.is_current(self._vault, use.referrer):
                     return self._copies_secret(path)
-        uses = self._uses().of(path)
-        if any(map(self._vouches, uses)):
+        uses = self._index().of(path)
+        if any(map(self._reveals, uses)):
             return self._copies_secret(path)
-        is_claimed = any(map(self._claims, uses))
-        is_claimed = is_claimed or any(map(self._was_secret, known.trashed_users(path)))
-        return is_claimed or self.copies_hidden(path)
+        is_concealed = any(map(self._conceals, uses))
+        is_concealed = is_concealed or any(map(self._was_secret, known.trashed_referrers(path)))
+        return is_concealed or self.copies_hidden(path)
 
     def _was_secret(self, trashed: str) -> bool:
         """Whether a note in the vault's trash is private, or lies there under a denied path."""
@@ -128,32 +128,32 @@ class Hiding:
         """
         return paths.is_text(path) and self.copies_hidden(path)
 
-    def _vouches(self, use: "Use") -> bool:
+    def _reveals(self, use: "AttachmentUse") -> bool:
         """Whether this use makes the attachment visible.
 
         A use in the agent's own notes never does: a fact cites the file that it was learned from.
         """
-        is_own = paths.is_within(use.user, paths.AGENT)
-        return use.is_shown and not is_own and self._is_open(use.user)
+        is_own = paths.is_within(use.referrer, paths.AGENT)
+        return use.is_shown and not is_own and self._is_visible(use.referrer)
 
-    def _claims(self, use: "Use") -> bool:
+    def _conceals(self, use: "AttachmentUse") -> bool:
         """Whether this use hides the attachment, unless another use reveals it."""
-        if paths.is_within(use.user, paths.AGENT):
-            return self._is_secret(use.user)
-        return not self._is_open(use.user)
+        if paths.is_within(use.referrer, paths.AGENT):
+            return self._is_secret(use.referrer)
+        return not self._is_visible(use.referrer)
 
-    def _is_open(self, user: str) -> bool:
-        if user not in self._open:
-            self._open[user] = False  # a canvas can hold a canvas that holds it
+    def _is_visible(self, referrer: str) -> bool:
+        if referrer not in self._visible:
+            self._visible[referrer] = False  # a canvas can hold a canvas that holds it
             try:
-                real = self._vault.real_path(user)
+                real = self._vault.real_path(referrer)
             except VaultosError:
                 return False
-            is_permitted = real and self._permits(user) and self._permits(real)
-            self._open[user] = bool(is_permitted) and not (
-                self._is_secret(user) or self.hides(real)
+            is_permitted = real and self._permits(referrer) and self._permits(real)
+            self._visible[referrer] = bool(is_permitted) and not (
+                self._is_secret(referrer) or self.hides(real)
             )
-        return self._open[user]
+        return self._visible[referrer]
 
     def _is_secret(self, path: str) -> bool:
         """Whether it is denied, private, or an attachment of such notes alone."""
@@ -171,18 +171,18 @@ class Hiding:
     @cached_property
     def _secrets(self) -> list[set[str]]:
         """The lines of each private or denied note."""
-        notes = [path for path, maybe in self._uses().notes() if maybe or self._denies(path)]
+        notes = [path for path, maybe in self._index().notes() if maybe or self._denies(path)]
         secret = (path for path in notes if not paths.is_attachment(path) and self._is_secret(path))
         return [sync_copies.lines_of(self._vault, path) for path in secret]
 
-    def _uses(self) -> "Uses":
+    def _index(self) -> "AttachmentIndex":
         from vaultos.vault.vault import Vault
 
-        uses = uses_in(self._vault)
-        if not self._is_surveyed:
+        uses = attachment_index(self._vault)
+        if not self._is_updated:
             on_disk = Vault(self._vault.root)
-            uses.survey(on_disk, self._files or on_disk.scan().files)
-            self._is_surveyed = True
+            uses.update(on_disk, self._files or on_disk.scan().files)
+            self._is_updated = True
         return uses
 
 
@@ -204,14 +204,14 @@ def is_private(data: bytes) -> bool:
     return Note("", data.decode("utf-8", errors="replace")).private
 
 
-class Use(NamedTuple):
+class AttachmentUse(NamedTuple):
     """One note's reference to an attachment."""
 
-    user: str  # a note or a canvas
+    referrer: str  # a note or a canvas
     is_shown: bool  # False if it is named only in code, a comment or the agent's answer
 
 
-class _Read(NamedTuple):
+class _Referrer(NamedTuple):
     """What was read from one note or canvas."""
 
     stamp: tuple[int, int] | None
@@ -219,7 +219,7 @@ class _Read(NamedTuple):
     says_private: bool  # it contains the word "private", and so needs a closer look
 
 
-def is_user(path: str) -> bool:
+def is_referrer(path: str) -> bool:
     """Whether its links count as uses: a note or a canvas, but no record, which only cites."""
     is_record = path[:5].lower() == "agent" and paths.is_record(path)
     return (paths.is_note(path) or is_canvas(path)) and not is_record
@@ -254,31 +254,31 @@ def _files(names: Iterable[str]) -> list[str]:
     return [name for name in dotted if _FILE.fullmatch(name) and paths.is_attachment(name)]
 
 
-class Uses:
+class AttachmentIndex:
     """Which notes of one vault refer to which attachments, cached for the life of the process.
 
     It holds only what notes say. Who may see them is decided anew each time.
     """
 
     def __init__(self) -> None:
-        self.surveyed = float("-inf")  # when, by the monotonic clock
-        self._read: dict[str, _Read] = {}
+        self.updated_at = float("-inf")  # when, by the monotonic clock
+        self._read: dict[str, _Referrer] = {}
         self._attachments: set[str] = set()
-        self._users: dict[str, list[Use]] = {}
-        self._trashed: dict[str, _Read] = {}
-        self._trashed_users: dict[str, list[str]] = {}
+        self._uses_by_attachment: dict[str, list[AttachmentUse]] = {}
+        self._trashed: dict[str, _Referrer] = {}
+        self._trashed_referrers: dict[str, list[str]] = {}
         self._lock = threading.Lock()
 
-    def of(self, attachment: str) -> list[Use]:
+    def of(self, attachment: str) -> list[AttachmentUse]:
         """The uses of an attachment, as of the last update."""
-        return self._users.get(paths.loosest(attachment), [])
+        return self._uses_by_attachment.get(paths.casefold(attachment), [])
 
-    def trashed_users(self, attachment: str) -> list[str]:
+    def trashed_referrers(self, attachment: str) -> list[str]:
         """The trashed notes that name it.
 
         Only names count, as relative links break in the trash.
         """
-        return self._trashed_users.get(paths.fold(paths.name_of(attachment)), [])
+        return self._trashed_referrers.get(paths.fold(paths.name_of(attachment)), [])
 
     def named(self, name: str) -> list[str]:
         """The attachments that a link with this file name could lead to."""
@@ -289,78 +289,78 @@ class Uses:
         """Each note, and whether it could be private."""
         return [(path, each.says_private) for path, each in self._read.items()]
 
-    def is_current(self, vault: "Vault", user: str) -> bool:
+    def is_current(self, vault: "Vault", referrer: str) -> bool:
         try:
-            status = vault.locate(user).stat()
-            return self._read[user].stamp == (status.st_size, status.st_mtime_ns)
+            status = vault.locate(referrer).stat()
+            return self._read[referrer].stamp == (status.st_size, status.st_mtime_ns)
         except (OSError, KeyError):
             return False
 
-    def survey(self, vault: "Vault", files: Mapping[str, FileInfo]) -> None:
+    def update(self, vault: "Vault", files: Mapping[str, FileInfo]) -> None:
         """Update from a listing of the whole vault. Only the files that have changed are read."""
         with self._lock:
-            read = _read_users(vault, files, self._read)
-            self._trashed = _read_users(vault, files_in_trash(vault), self._trashed)
-            self._trashed_users = _by_name(self._trashed)
+            read = _read_referrers(vault, files, self._read)
+            self._trashed = _read_referrers(vault, files_in_trash(vault), self._trashed)
+            self._trashed_referrers = _by_name(self._trashed)
             attachments = set(filter(paths.is_attachment, files))
             if attachments != self._attachments or _targets(read) != _targets(self._read):
-                self._users = _resolved(read, attachments)
-            self._read, self._attachments, self.surveyed = read, attachments, time.monotonic()
+                self._uses_by_attachment = _resolved(read, attachments)
+            self._read, self._attachments, self.updated_at = read, attachments, time.monotonic()
 
 
-_by_vault: dict[Path, Uses] = defaultdict(Uses)
+_by_vault: dict[Path, AttachmentIndex] = defaultdict(AttachmentIndex)
 
 
-def uses_in(vault: "Vault") -> Uses:
+def attachment_index(vault: "Vault") -> AttachmentIndex:
     return _by_vault[vault.root]
 
 
-def _read_users(
-    vault: "Vault", files: Mapping[str, FileInfo], before: dict[str, _Read]
-) -> dict[str, _Read]:
+def _read_referrers(
+    vault: "Vault", files: Mapping[str, FileInfo], before: dict[str, _Referrer]
+) -> dict[str, _Referrer]:
     read = {}
     for path, info in files.items():
         known = before.get(path)
         if known and known.stamp == info[:2]:
             read[path] = known
-        elif is_user(path):
-            read[path] = _read_user(vault, path, info, known)
+        elif is_referrer(path):
+            read[path] = _read_referrer(vault, path, info, known)
     return read
 
 
-def _read_user(vault: "Vault", path: str, info: FileInfo, known: _Read | None) -> _Read:
-    is_settled = abs(time.time_ns() - info.mtime_ns) > _SETTLED_NS
+def _read_referrer(vault: "Vault", path: str, info: FileInfo, known: _Referrer | None) -> _Referrer:
+    is_settled = abs(time.time_ns() - info.mtime_ns) > _RECENT_NS
     try:
         file = os.path.join(vault.root, path) if path.isascii() else vault.locate(path)
         with open(file, "rb") as stream:
-            data = stream.read(min(info.size + 1, _MOST_BYTES))
+            data = stream.read(min(info.size + 1, _MAX_BYTES))
     except OSError:
-        return _Read(None, known.targets if known else {}, True)
-    return _Read(
+        return _Referrer(None, known.targets if known else {}, True)
+    return _Referrer(
         info[:2] if is_settled else None, targets_in(path, data), b"private" in data.lower()
     )
 
 
-def _targets(read: dict[str, _Read]) -> dict[str, dict[str, bool]]:
-    return {user: each.targets for user, each in read.items() if each.targets}
+def _targets(read: dict[str, _Referrer]) -> dict[str, dict[str, bool]]:
+    return {referrer: each.targets for referrer, each in read.items() if each.targets}
 
 
-def _by_name(read: dict[str, _Read]) -> dict[str, list[str]]:
-    users = defaultdict(list)
-    for user, each in read.items():
+def _by_name(read: dict[str, _Referrer]) -> dict[str, list[str]]:
+    referrers = defaultdict(list)
+    for referrer, each in read.items():
         for name in map(paths.name_of, each.targets):
-            users[paths.fold(name)].append(user)
-            users[paths.fold(name + ".md")].append(user)  # a drawing's link leaves that out
-    return dict(users)
+            referrers[paths.fold(name)].append(referrer)
+            referrers[paths.fold(name + ".md")].append(referrer)  # a drawing's link leaves that out
+    return dict(referrers)
 
 
-def _resolved(read: dict[str, _Read], attachments: set[str]) -> dict[str, list[Use]]:
-    resolver, users = Resolver(attachments), defaultdict(list)
-    for user, targets in _targets(read).items():
+def _resolved(read: dict[str, _Referrer], attachments: set[str]) -> dict[str, list[AttachmentUse]]:
+    resolver, referrers = Resolver(attachments), defaultdict(list)
+    for referrer, targets in _targets(read).items():
         for target, is_shown in targets.items():
-            if (path := resolver.resolve(target, user)) and path != user:
-                users[paths.loosest(path)].append(Use(user, is_shown))
-    return dict(users)
+            if (path := resolver.resolve(target, referrer)) and path != referrer:
+                referrers[paths.casefold(path)].append(AttachmentUse(referrer, is_shown))
+    return dict(referrers)
 
 
 def files_in_trash(vault: "Vault") -> dict[str, FileInfo]:

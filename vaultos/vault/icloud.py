@@ -33,12 +33,12 @@ def evicted(vault: VaultFolder, path: str) -> str:
     return ""
 
 
-def check_here(vault: VaultFolder, path: str) -> None:
+def check_downloaded(vault: VaultFolder, path: str) -> None:
     if away := evicted(vault, path):
         raise Evicted(away)
 
 
-def landing(vault: VaultFolder, path: str) -> tuple[str, str]:
+def capture_target(vault: VaultFolder, path: str) -> tuple[str, str]:
     """The note for a capture meant for `path`, and a warning if that is a fallback beside it."""
     if not (away := evicted(vault, path)):
         return path, ""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from vaultos.errors import NotFound, UsageError, VaultosError
 from vaultos.vault import paths, sync_copies
 from vaultos.vault.graph import Graph
-from vaultos.vault.sync_copies import runs_of
+from vaultos.vault.sync_copies import shingles
 from vaultos.vault.syntax import frontmatter, inline, tables
 from vaultos.vault.syntax.inline import Link
 from vaultos.vault.syntax.note import Note, anchor_key, anchor_text
@@ -35,8 +35,8 @@ _NAME_CUTOFF = 0.8  # one typo in five characters
 _ANCHOR_CUTOFF = 0.6
 _SEPARATORS = re.compile(r"[\s_-]+")
 
-NEAR = 0.8  # the share of three-word runs that two notes have in common
-_FEWEST_RUNS = 15
+MIN_SIMILARITY = 0.8  # the share of three-word runs that two notes have in common
+_MIN_SHINGLES = 15
 _BANDS, _BAND_SIZE = 10, 3
 _BUCKET_SIZE = 10
 
@@ -98,7 +98,7 @@ def report(problems: Sequence[Problem], limit: int = 0) -> str:
     return "\n\n".join(sections) or "No problems found."
 
 
-def _is_writing(graph: Graph, path: str) -> bool:
+def _is_checked(graph: Graph, path: str) -> bool:
     """Whether to check it. Records, templates and excluded files are expected to be untidy."""
     obsidian = graph.vault.obsidian
     return not (paths.is_record(path) or obsidian.is_template(path) or obsidian.is_excluded(path))
@@ -128,21 +128,21 @@ def _front_matter(graph: Graph) -> Iterator[Problem]:
     for note in graph.notes():
         front = note.front_matter
         if front.error:
-            if _is_writing(graph, note.path) and not inline.has_placeholder(front.source):
+            if _is_checked(graph, note.path) and not inline.has_placeholder(front.source):
                 yield Problem("front-matter", note.path, front.problem, front.problem_line)
         elif not front.body_start and frontmatter.looks_misplaced(note.text):
             message = "properties must start with --- on the first line, and end with another ---"
-            if _is_writing(graph, note.path):
+            if _is_checked(graph, note.path):
                 yield Problem("front-matter", note.path, message, 1)
 
 
 def _links(graph: Graph) -> Iterator[Problem]:
     suggester = Suggester(graph)
-    away = Resolver(() if graph.vault.scope else graph.vault.scan().evicted)
+    evicted = Resolver(() if graph.vault.scope else graph.vault.scan().evicted)
     for path in graph.files:
-        for link, line, to, shown in _all_links(graph, path) if _is_writing(graph, path) else ():
+        for link, line, to, shown in _all_links(graph, path) if _is_checked(graph, path) else ():
             written = _address(link)
-            if inline.has_placeholder(written) or (not to and away.resolve(link.target, path)):
+            if inline.has_placeholder(written) or (not to and evicted.resolve(link.target, path)):
                 continue
             if not to:
                 suggestion, likely = suggester.for_target(link, path)
@@ -175,14 +175,14 @@ def _address(link: Link) -> str:
 
 def _split_links(graph: Graph) -> Iterator[Problem]:
     for note in graph.notes():
-        for link in tables.split_links(note) if _is_writing(graph, note.path) else ():
+        for link in tables.split_links(note) if _is_checked(graph, note.path) else ():
             message = f"the bar in {link[0]} ends the table's cell"
             line = note.line_at(link.start())
             yield Problem("split-link", note.path, message, line, link[0], tables.escaped(link[0]))
 
 
 def _own_notes(graph: Graph) -> list[str]:
-    notes = (note.path for note in graph.notes() if _is_writing(graph, note.path))
+    notes = (note.path for note in graph.notes() if _is_checked(graph, note.path))
     return [p for p in notes if not paths.is_within(p, paths.AGENT) and p != paths.INSTRUCTIONS]
 
 
@@ -191,8 +191,8 @@ def _duplicates(graph: Graph) -> Iterator[Problem]:
     # The shorter name is the likelier original.
     candidates = sorted((path for path in _own_notes(graph) if path not in conflicts), key=len)
     notes = filter(None, map(graph.note, candidates))
-    for path, original, likeness in near_duplicates(notes):
-        message = f"shares {int(likeness * 100)}% of its text with {original}"
+    for path, original, similarity in near_duplicates(notes):
+        message = f"shares {int(similarity * 100)}% of its text with {original}"
         yield Problem("duplicate", path, message, related=original)
 
 
@@ -297,17 +297,17 @@ def near_duplicates(notes: Iterable[Note]) -> Iterator[tuple[str, str, float]]:
     buckets: dict[object, deque[str]] = defaultdict(lambda: deque(maxlen=_BUCKET_SIZE))
     originals: dict[str, array[int]] = {}
     for note in notes:
-        runs = runs_of(note.body)
-        if len(runs) < _FEWEST_RUNS:
+        own = shingles(note.body)
+        if len(own) < _MIN_SHINGLES:
             continue
-        bands = _bands(runs)
+        bands = _bands(own)
         candidates = {path for band in bands for path in buckets[band]}
-        scores = ((_likeness(runs, originals[path]), path) for path in candidates)
-        likeness, original = max(scores, default=(0.0, ""))
-        if likeness >= NEAR:
-            yield note.path, original, likeness
+        scores = ((_jaccard(own, originals[path]), path) for path in candidates)
+        similarity, original = max(scores, default=(0.0, ""))
+        if similarity >= MIN_SIMILARITY:
+            yield note.path, original, similarity
         else:
-            originals[note.path] = array("q", runs)
+            originals[note.path] = array("q", own)
             for band in bands:
                 buckets[band].append(note.path)
 
@@ -316,16 +316,16 @@ def sync_conflicts(graph: Graph) -> Iterator[tuple[str, str, str]]:
     """Each conflict copy, its original (empty if that is gone) and the service that made it."""
     for path in graph.files:
         if origin := sync_copies.original_of(graph.vault, path):
-            yield path, origin.path if origin.path in graph.files else "", origin.maker
+            yield path, origin.path if origin.path in graph.files else "", origin.service
 
 
-def _bands(runs: set[int]) -> list[object]:
+def _bands(own: set[int]) -> list[object]:
     bins = _BANDS * _BAND_SIZE
-    least = {run % bins: run for run in sorted(runs, reverse=True)}
+    least = {run % bins: run for run in sorted(own, reverse=True)}
     bands = (tuple(map(least.get, range(at, at + _BAND_SIZE))) for at in range(0, bins, _BAND_SIZE))
     return [band for band in bands if any(band)]
 
 
-def _likeness(runs: set[int], others: "set[int] | array[int]") -> float:
-    shared = len(runs.intersection(others))
-    return shared / (len(runs) + len(others) - shared)
+def _jaccard(own: set[int], others: "set[int] | array[int]") -> float:
+    shared = len(own.intersection(others))
+    return shared / (len(own) + len(others) - shared)

@@ -16,12 +16,12 @@ from vaultos.errors import Unreadable, VaultosError
 # For each vault, the folder that last held its notes. Any `Vault` in this process can ask.
 _last_seen: dict[Path, str] = {}
 # For each vault, the mount point that was seen in its place with stray files in it.
-_littered: dict[Path, str] = {}
+_stray_mount_points: dict[Path, str] = {}
 # For each vault that this process is tied to: a test of whether another vault has taken its path.
 _replaced: dict[Path, Callable[[], bool]] = {}
 
 
-def notice(root: Path, config: Config) -> None:
+def track_folder(root: Path, config: Config) -> None:
     """Record on the device which folder holds the notes, or recall it if they are not there."""
     with suppress(OSError, VaultosError):
         if (now := _identity(root)) == _last_seen.get(root):
@@ -29,9 +29,9 @@ def notice(root: Path, config: Config) -> None:
         mark = _mark(root, config)
         recorded = mark.read_text("ascii", "replace") if mark.exists() else ""
         if not is_bare(root) and config.vaults.is_unmounted(root):
-            _littered[root] = now
+            _stray_mount_points[root] = now
         elif not is_bare(root):
-            _littered.pop(root, None)
+            _stray_mount_points.pop(root, None)
             _last_seen[root] = now
             if recorded != now:
                 mark.write_text(now)
@@ -41,8 +41,8 @@ def notice(root: Path, config: Config) -> None:
 
 def start_afresh(root: Path, config: Config) -> None:
     """Accept an empty folder as a new vault, unless the notes were on another drive."""
-    notice(root, config)
-    if is_away(root) and _last_seen.get(root, "").startswith(f"{root.stat().st_dev}:"):
+    track_folder(root, config)
+    if is_missing(root) and _last_seen.get(root, "").startswith(f"{root.stat().st_dev}:"):
         config.vaults.register_as_new(root)
         del _last_seen[root]
 
@@ -62,9 +62,9 @@ def tied_to(root: Path, config: Config) -> Iterator[None]:
             del _replaced[root]
 
 
-def is_away(root: Path) -> bool:
+def is_missing(root: Path) -> bool:
     try:
-        if _is_replaced(root) or _littered.get(root) == _identity(root):
+        if _is_replaced(root) or _stray_mount_points.get(root) == _identity(root):
             return True
         if _last_seen.get(root) in (None, _identity(root)):
             return not root.is_dir()
@@ -74,11 +74,11 @@ def is_away(root: Path) -> bool:
 
 
 def check_present(root: Path, refusal: type[VaultosError] = Unreadable) -> None:
-    if is_away(root):
+    if is_missing(root):
         if _is_replaced(root):
             raise refusal(f"The vault has left {root}, and another folder stands there.")
         way_out = " If it is meant to be empty, put a note in it." if os.path.isdir(root) else ""
-        if root in _littered:
+        if root in _stray_mount_points:
             way_out = " If the files there are meant to be a new vault, open it in Obsidian."
         raise refusal(f"The vault {root} is not there. Is its drive mounted?{way_out}")
 
@@ -96,6 +96,6 @@ def _mark(root: Path, config: Config) -> Path:
     return config.data_folder(root) / MARKER_FILE
 
 
-def writing_mark(root: Path, config: Config) -> Path:
+def write_marker(root: Path, config: Config) -> Path:
     """A file that exists from before a change's first write until after its last."""
     return config.data_folder(root) / "journal.writing"

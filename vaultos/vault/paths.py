@@ -19,16 +19,18 @@ SHARED_SKILLS = "Agent/Skills"
 INSTRUCTIONS = "AGENTS.md"
 SUPERSEDED = "Superseded"  # the folder in a profile's Memory/ for corrected facts
 
-_LONGEST_PATH = 1024
-_LONGEST_NAME_BYTES = 255
+_MAX_PATH_LENGTH = 1024
+_MAX_NAME_BYTES = 255
 _UNPORTABLE = re.compile(r'[\\:*?"<>|#^\[\]\x00-\x1f\x7f]|%%')
 _DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
 def clean(path: str) -> str:
     """The vault path that `path` spells. One that leaves the vault is refused."""
-    if len(path) > _LONGEST_PATH or "\0" in path:
-        raise NotFound(f"That is not a path: give at most {_LONGEST_PATH} characters, and no NUL.")
+    if len(path) > _MAX_PATH_LENGTH or "\0" in path:
+        raise NotFound(
+            f"That is not a path: give at most {_MAX_PATH_LENGTH} characters, and no NUL."
+        )
     parts = [part for part in path.replace(os.sep, "/").split("/") if part not in ("", ".")]
     # On Windows, joining a part such as `D:` to a folder goes to that drive.
     if ".." in parts or (":" in path and any(os.path.splitdrive(part)[0] for part in parts)):
@@ -43,7 +45,7 @@ def fold(path: str) -> str:
     return unicodedata.normalize("NFC", path).replace("\u00a0", " ").lower()
 
 
-def loosest(path: str) -> str:
+def casefold(path: str) -> str:
     """The form in which macOS compares names. It folds more than `fold`: a long s equals an s."""
     return path.lower() if path.isascii() else fold(path.casefold())
 
@@ -110,8 +112,8 @@ def check_new_name(name: str) -> None:
         problem = "it starts or ends with a dot or a space"
     elif _DEVICE_NAME.match(name):
         problem = "Windows reserves it"
-    elif len(name.encode(errors="replace")) > _LONGEST_NAME_BYTES:
-        problem = f"it is longer than {_LONGEST_NAME_BYTES} bytes"
+    elif len(name.encode(errors="replace")) > _MAX_NAME_BYTES:
+        problem = f"it is longer than {_MAX_NAME_BYTES} bytes"
     else:
         return
     raise EditRefused(f"'{name}' cannot be a name in a vault: {problem}. Choose another.")
@@ -128,7 +130,7 @@ def profile_folder(profile: str) -> str:
 
 def profile_part(path: str) -> tuple[str, str]:
     """For a path in a profile's folder, the folded profile and the name below it."""
-    parts = [*loosest(path).split("/"), "", "", ""]
+    parts = [*casefold(path).split("/"), "", "", ""]
     if parts[:2] != ["agent", "profiles"] or not parts[2]:
         return "", ""
     return fold(path.split("/")[2]), parts[3]
@@ -144,12 +146,12 @@ def is_record(path: str) -> bool:
 
 
 def sets_permissions(path: str) -> bool:
-    is_shared = loosest(path) in (fold(SETTINGS), fold(INSTRUCTIONS))
+    is_shared = casefold(path) in (fold(SETTINGS), fold(INSTRUCTIONS))
     return is_shared or profile_part(path)[1] == "soul.md"
 
 
 def is_skill_or_job(path: str) -> bool:
-    return is_within(loosest(path), SHARED_SKILLS) or profile_part(path)[1] in ("skills", "jobs")
+    return is_within(casefold(path), SHARED_SKILLS) or profile_part(path)[1] in ("skills", "jobs")
 
 
 def is_agent_internal(path: str) -> bool:

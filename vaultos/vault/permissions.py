@@ -34,7 +34,7 @@ def read_scope(vault: Vault, profile: str, soul: Fields, linked: tuple[str, ...]
     series = tuple(
         entry
         for entry in deny or ()
-        if any(sync_copies.heads_series(vault, path) for path in (entry, entry + ".md"))
+        if any(sync_copies.starts_series(vault, path) for path in (entry, entry + ".md"))
     )
     return Scope(profile, read, write, deny or (), series, linked)
 

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 def check_usable(vault: Vault, config: Config) -> None:
     """Refuse a vault whose drive is not mounted, or that a newer vaultos has laid out."""
-    mount.notice(vault.root, config)
+    mount.track_folder(vault.root, config)
     mount.check_present(vault.root)
     check_format(vault)
     keep_last_good(vault.root, config)
@@ -32,7 +32,7 @@ def finish_interrupted(vault: Vault, config: Config) -> None:
     config.keep_device_name()
     check_usable(vault, config)
     try:
-        if not mount.writing_mark(vault.root, config).exists():
+        if not mount.write_marker(vault.root, config).exists():
             return
     except (VaultosError, OSError):
         return  # with no data folder, nothing was ever written

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from vaultos.vault import paths, sync_copies
 from vaultos.vault.folder import VaultFolder
-from vaultos.vault.sync_copies import Sign
+from vaultos.vault.sync_copies import Confidence
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,12 @@ class Scope:
         if _is_among(path, self.deny):
             return True
         return any(
-            _is_among(origin.path, self.deny)
-            and not (origin.maker == sync_copies.ICLOUD and _is_among(origin.path, self.series))
-            for origin in sync_copies.origins(path)
-            if origin.sign >= Sign.LIKELY
+            _is_among(original.path, self.deny)
+            and not (
+                original.service == sync_copies.ICLOUD and _is_among(original.path, self.series)
+            )
+            for original in sync_copies.possible_originals(path)
+            if original.confidence >= Confidence.LIKELY
         )
 
     def not_found(self, vault: VaultFolder) -> list[str]:
@@ -56,9 +58,11 @@ class Scope:
             return False
         owner, own = paths.profile_part(path)[0], paths.fold(self.profile)
         if path[:5].lower() == "agent":  # sync can copy any folder on the way to a profile's
-            for origin in sync_copies.origins(path):
-                is_foreign = not owner and paths.profile_part(origin.path)[0] not in ("", own)
-                if origin.sign >= Sign.LIKELY and (is_foreign or paths.is_record(origin.path)):
+            for original in sync_copies.possible_originals(path):
+                is_foreign = not owner and paths.profile_part(original.path)[0] not in ("", own)
+                if original.confidence >= Confidence.LIKELY and (
+                    is_foreign or paths.is_record(original.path)
+                ):
                     return False
         if owner:
             return owner == own
@@ -66,7 +70,7 @@ class Scope:
 
 
 def _is_among(path: str, entries: tuple[str, ...]) -> bool:
-    path = paths.loosest(path)
-    if paths.is_text(path) and path not in map(paths.loosest, entries):
+    path = paths.casefold(path)
+    if paths.is_text(path) and path not in map(paths.casefold, entries):
         path = path.rpartition(".")[0] + ".md"  # the entry `Diary` also covers Diary.txt
-    return any(paths.is_within(path, paths.loosest(entry)) for entry in entries)
+    return any(paths.is_within(path, paths.casefold(entry)) for entry in entries)

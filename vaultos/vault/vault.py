@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from vaultos.errors import NotFound, Unreadable
 from vaultos.vault import icloud, paths, symlinks
 from vaultos.vault.folder import VaultFolder
-from vaultos.vault.hiding import Hiding, is_private, is_private_file
+from vaultos.vault.hiding import HidingCheck, is_private, is_private_file
 from vaultos.vault.mount import check_present
 from vaultos.vault.origins import is_transcript
 from vaultos.vault.paths import FileInfo, to_disk
 from vaultos.vault.scope import Scope
-from vaultos.vault.syntax.resolve import Resolver, spelt_like
+from vaultos.vault.syntax.resolve import Resolver, similar_names
 
 if TYPE_CHECKING:
     from vaultos.vault.syntax.note import Note
@@ -82,16 +82,16 @@ class Vault(VaultFolder):
         if wanted and (found := Resolver(filter(self.can_read, named)).resolve(wanted, source)):
             return found
         if wanted and not self.scope and (away := Resolver(unreadable).resolve(wanted, source)):
-            icloud.check_here(self, away)
-        raise _not_found(name, near=next(filter(self.can_read, spelt_like(wanted, files)), ""))
+            icloud.check_downloaded(self, away)
+        raise _not_found(name, near=next(filter(self.can_read, similar_names(wanted, files)), ""))
 
     def can_read(self, path: str) -> bool:
         """Whether the file exists and this reader may see it, as it is now."""
         try:
             if self.scope and paths.is_text(os.path.realpath(self.locate(path))):
-                self._read_reached(path, self._reach(path), MAX_NOTE_BYTES)
+                self._read_checked(path, self._checked_file(path), MAX_NOTE_BYTES)
                 return True
-            return self._reach(path).is_file()
+            return self._checked_file(path).is_file()
         except (NotFound, Unreadable, OSError):
             return False
 
@@ -101,9 +101,9 @@ class Vault(VaultFolder):
         return Note.from_bytes(path, self.read_bytes(path))
 
     def read_bytes(self, path: str, limit: int = MAX_NOTE_BYTES) -> bytes:
-        return self._read_reached(path, self._reach(path), limit)
+        return self._read_checked(path, self._checked_file(path), limit)
 
-    def _read_reached(self, path: str, file: Path, limit: int) -> bytes:
+    def _read_checked(self, path: str, file: Path, limit: int) -> bytes:
         try:
             status = file.stat()
             if not stat.S_ISREG(status.st_mode):
@@ -116,7 +116,7 @@ class Vault(VaultFolder):
         except (FileNotFoundError, NotADirectoryError) as error:
             check_present(self.root)
             if not self.scope:  # to a profile, it may be private
-                icloud.check_here(self, path)
+                icloud.check_downloaded(self, path)
             raise _not_found(path) from error
         except OSError as error:
             raise Unreadable(f"cannot be read: {error.strerror}.", path) from error
@@ -145,10 +145,10 @@ class Vault(VaultFolder):
         is_denied = any(real.is_relative_to(os.path.realpath(self.locate(each))) for each in denied)
         return "" if is_denied else self.spelled(path)
 
-    def _hiding(self, files: dict[str, FileInfo] | None = None) -> Hiding:
-        return Hiding(self, files=files)
+    def _hiding(self, files: dict[str, FileInfo] | None = None) -> HidingCheck:
+        return HidingCheck(self, files=files)
 
-    def _lists(self, path: str, unlinked_folders: set[str], hiding: Hiding) -> bool:
+    def _lists(self, path: str, unlinked_folders: set[str], hiding: HidingCheck) -> bool:
         """The same as `can_read`, for a path that a scan has just given."""
         if self.scope and paths.folder_of(path) in unlinked_folders:
             file = os.path.join(self.root, to_disk(path))
@@ -166,7 +166,7 @@ class Vault(VaultFolder):
                         return not _hides_itself(stream.read())
         return self.can_read(path)
 
-    def _reach(self, path: str) -> Path:
+    def _checked_file(self, path: str) -> Path:
         path = paths.clean(path)
         if paths.is_hidden(path):
             raise _not_found(path)

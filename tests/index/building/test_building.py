@@ -59,7 +59,7 @@ def workers(monkeypatch):
         return started[-1]
 
     monkeypatch.setattr(worker, "_start", recorded)
-    monkeypatch.setattr(worker, "_LEAST_NOTES", 1)
+    monkeypatch.setattr(worker, "_MIN_NOTES", 1)
     monkeypatch.setattr(worker, "_HEAD_START", 0)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     monkeypatch.setattr(refresh, "_BATCH", 20)
@@ -105,7 +105,7 @@ def build(vault, open_index, tmp_path_factory):
 @pytest.fixture
 def expected(build, workers, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(worker, "_LEAST_NOTES", 10_000)
+        patch.setattr(worker, "_MIN_NOTES", 10_000)
         contents = build()
     assert not workers
     return contents

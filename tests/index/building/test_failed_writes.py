@@ -11,7 +11,7 @@ import pytest
 from tests.index.helpers import found, write
 from vaultos.errors import VaultosError
 from vaultos.index.build.keywords import Table
-from vaultos.index.build.store import Damaged, storage_errors
+from vaultos.index.build.store import IndexDamaged, storage_errors
 
 NOTES = {"Plum.md": "plum", "Pear.md": "pear"}
 # What tantivy 0.27 raises, in some runs, when its disk is full.
@@ -115,5 +115,5 @@ def test_sqlite_is_understood_by_its_result_code(tmp_path, setting, message):
 
 
 def test_damage_is_seen_whatever_words_its_path_holds(tmp_path):
-    with pytest.raises(Damaged), storage_errors():
+    with pytest.raises(IndexDamaged), storage_errors():
         (tmp_path / "read-only notes" / "keys").read_bytes()

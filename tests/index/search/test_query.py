@@ -127,7 +127,7 @@ def test_slow_operators_are_cut_off(indexed, monkeypatch):
     _, index = indexed({"A.md": "a" * 5000 + "!"})
     with pytest.raises(VaultosError, match="too slow"):
         found(index, "/(a|aa)+$/")
-    monkeypatch.setattr("vaultos.index.search.query.MOST_SECONDS", -1)
+    monkeypatch.setattr("vaultos.index.search.query.MAX_SECONDS", -1)
     with pytest.raises(UsageError, match="Narrow it"):
         found(index, "/a/")
 

@@ -154,7 +154,7 @@ def test_a_long_path_still_gets_a_socket_for_the_owner_alone(served, tmp_path):
     try:
         assert found(open_index(served, deep), "steep") == ["Tea.md"]
         address = control.running_card(served.root, deep)["address"]
-        for path in (address, os.path.dirname(address), ServiceFiles(served.root, deep).card):
+        for path in (address, os.path.dirname(address), ServiceFiles(served.root, deep).info):
             assert stat.S_IMODE(os.stat(path).st_mode) & 0o077 == 0
     finally:
         control.stop(served.root, deep)

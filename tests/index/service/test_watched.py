@@ -22,7 +22,7 @@ from vaultos.errors import Unreadable
 from vaultos.index.connect import open_index
 from vaultos.index.local import LocalIndex
 from vaultos.index.service import watched
-from vaultos.index.service.watched import Filler, WatchedIndex
+from vaultos.index.service.watched import BackgroundEmbedder, WatchedIndex
 from vaultos.index.service.watcher import Watcher
 from vaultos.index.types import SearchRequest
 
@@ -44,7 +44,7 @@ def watch(config):
 
 @pytest.fixture
 def no_vectors(monkeypatch):
-    monkeypatch.setattr(Filler, "wake", lambda self: None)
+    monkeypatch.setattr(BackgroundEmbedder, "wake", lambda self: None)
 
 
 @pytest.fixture
@@ -191,7 +191,7 @@ def test_a_vault_that_is_put_back_is_watched_again(make_vault, watch, events_onl
 def test_an_unused_index_is_closed_and_opens_again(make_vault, watch, events_only, monkeypatch):
     closings, close = [], LocalIndex.close
     monkeypatch.setattr(LocalIndex, "close", lambda self: closings.append(close(self)))
-    monkeypatch.setattr(watched, "SHORTEST_PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(watched, "MIN_IDLE_SECONDS", 0.02)
     monkeypatch.setattr(watched, "SCAN_SPACING", 1)
     vault = make_vault({"Tea.md": "green"})
     index = watch(vault)

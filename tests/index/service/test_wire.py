@@ -27,7 +27,7 @@ def card(make_vault, config, monkeypatch):
     thread = threading.Thread(target=running.run)
     thread.start()
     yield eventually(files.read_card)
-    running.leaving.set()
+    running.stopping.set()
     thread.join()
 
 

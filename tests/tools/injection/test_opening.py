@@ -10,7 +10,7 @@ from tests.tools.injection.world import PLANS, everywhere, order
 from vaultos.agent.transcript.markup import prose, quoted_code, unescape
 from vaultos.config import Config
 from vaultos.tools.registry import all_toolsets
-from vaultos.vault.syntax.active_content import live_parts
+from vaultos.vault.syntax.active_content import active_parts
 
 pytestmark = pytest.mark.anyio
 
@@ -140,7 +140,7 @@ def test_a_transcript_shows_each_as_text(way):
     ],
 )
 def test_ordinary_markdown_needs_no_approval(text):
-    assert live_parts("Note.md", text.encode()) == set()
+    assert active_parts("Note.md", text.encode()) == set()
 
 
 async def test_what_the_person_typed_or_keeps_in_a_template_needs_no_approval(world):

@@ -4,7 +4,7 @@ import pytest
 
 from vaultos.cli.app import run
 from vaultos.vault.lint import lint
-from vaultos.vault.syntax.tables import with_whole_links
+from vaultos.vault.syntax.tables import escape_link_bars
 
 HEAD = "## Stock\n| What | Left |\n|---|---|\n"
 OLD = HEAD + "| [[Jam|jar]] | 1 |\n"
@@ -49,7 +49,7 @@ def test_so_does_a_command(make_vault, command):
     ],
 )
 def test_only_links_in_tables_are_escaped(text):
-    assert with_whole_links(text.replace("@", "|")) == text.replace("@", "\\|")
+    assert escape_link_bars(text.replace("@", "|")) == text.replace("@", "\\|")
 
 
 def test_lint_reports_the_old_ones(make_vault):

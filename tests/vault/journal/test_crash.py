@@ -9,7 +9,7 @@ import pytest
 from tests.vault.journal.kills.crashes import KINDS, crash
 from vaultos.vault.edits.move import move
 from vaultos.vault.journal import Journal, files, swap
-from vaultos.vault.mount import writing_mark
+from vaultos.vault.mount import write_marker
 
 FILES = {"In/Tea.md": "[[./Cup]]\n", "In/Cup.md": "[[Tea]]\n", "List.md": "[t](In/Tea.md)\n"}
 SCRIPT = """
@@ -83,7 +83,7 @@ def test_a_command_that_only_reads_never_sees_half_a_move(make_desk, cli):
     desk = half_moved(make_desk)
     result = cli(desk.vault, "note", "read", "List")
     assert result.stdout == "[t](Ref/Chai.md)\n" and "interrupted" in result.stderr
-    assert not writing_mark(desk.vault.root, desk.config).exists()
+    assert not write_marker(desk.vault.root, desk.config).exists()
 
 
 def test_ctrl_c_does_not_leave_half_a_move(make_desk, monkeypatch):

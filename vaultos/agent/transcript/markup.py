@@ -30,7 +30,7 @@ from vaultos.agent.messages import (
     Usage,
     UserMessage,
 )
-from vaultos.vault.syntax.active_content import disarmed
+from vaultos.vault.syntax.active_content import escape_active
 from vaultos.vault.syntax.blocks import fence_for
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ def prose(text: str) -> str:
         for pair in unpaired:
             line = line.replace(pair, _references(pair))
         lines[at] = _LIVE.sub(lambda found: found["code"] or _references(found[0]), line)
-    return disarmed("\n".join(lines))
+    return escape_active("\n".join(lines))
 
 
 def quoted_code(text: str) -> str:
@@ -362,14 +362,14 @@ class _Reader:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.awaiting: Piece | None = None  # the mark whose text comes next
-        self.astray = False  # after a damaged piece, loose text has no known author
+        self.follows_damage = False  # after a damaged piece, loose text has no known author
 
     def take(self, piece: Piece) -> None:
         awaiting, self.awaiting = self.awaiting, None
-        astray, self.astray = self.astray, True
+        follows_damage, self.follows_damage = self.follows_damage, True
         last = self.entries[-1] if self.entries else None
         match piece.get("kind", ""), last:
-            case "prose", _ if astray:
+            case "prose", _ if follows_damage:
                 return
             case "prose", _:
                 self._take_prose(piece.text, awaiting)
@@ -401,7 +401,7 @@ class _Reader:
                 self.entries.append(Rewind())
             case _:
                 raise ValueError(piece)
-        self.astray = False
+        self.follows_damage = False
 
     def _take_prose(self, text: str, mark: Piece | None) -> None:
         last = self.entries[-1] if self.entries else None

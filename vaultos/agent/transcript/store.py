@@ -17,7 +17,7 @@ from vaultos.agent.messages import AssistantMessage, Context, Entry, UserMessage
 from vaultos.agent.transcript.markup import parse, render
 from vaultos.errors import Conflict, NotFound, Unreadable, VaultosError
 from vaultos.vault import origins, paths
-from vaultos.vault.fingerprints import Moves, fingerprint
+from vaultos.vault.fingerprints import MoveFinder, fingerprint
 from vaultos.vault.journal.files import write_file
 from vaultos.vault.paths import FileInfo
 from vaultos.vault.syntax import frontmatter
@@ -35,7 +35,7 @@ _BRANCHED_AT = re.compile(
     r"(?P<count>\d{1,9}) (?P<reply>\w+)\+(?P<after>\d{1,9}) (?P<fingerprint>\S+)"
 )
 _NO_PARENT = "The transcript that held this conversation's opening has been deleted."
-_MOST_ANCESTORS = 50  # beyond this, a new branch copies its parent's entries
+_MAX_ANCESTORS = 50  # beyond this, a new branch copies its parent's entries
 
 Speaker = Literal["person", "agent"]
 
@@ -116,8 +116,8 @@ class Transcript:
             return []
         path = paths.with_md(str(note.get("branched_from")).strip("[]").partition("|")[0])
         if not self._parent or not self.home.can_read(self._parent.path):
-            found = Moves(self.home).places(path, at["fingerprint"])
-            found = [each for each in found if each != self.path and self._depth < _MOST_ANCESTORS]
+            found = MoveFinder(self.home).current_paths(path, at["fingerprint"])
+            found = [each for each in found if each != self.path and self._depth < _MAX_ANCESTORS]
             reply = at["reply"].encode()  # a fingerprint alone may match a similar transcript
             found = [x for x in found if x == path or reply in self.home.read_bytes(x, MAX_BYTES)]
             self._parent = Transcript(self.home, found[0], self._depth + 1) if found else None
@@ -178,7 +178,7 @@ class Sessions:
         replies = [
             (at, e.digest) for at, e in enumerate(entries) if isinstance(e, AssistantMessage)
         ]
-        if not (replies and replies[-1][1]) or len(parent.ancestors) >= _MOST_ANCESTORS:
+        if not (replies and replies[-1][1]) or len(parent.ancestors) >= _MAX_ANCESTORS:
             return self.create(title, now, values, entries)
         (at, digest), size = replies[-1], len(entries)
         values["branched_at"] = f"{size} {digest}+{size - at} {fingerprint(self.home, parent.path)}"
@@ -260,7 +260,7 @@ class Said:
 
 
 @dataclass(frozen=True)
-class Summary:
+class TranscriptSummary:
     """A transcript's row in a list of conversations."""
 
     path: str
@@ -283,15 +283,15 @@ def said(entries: Sequence[Entry]) -> list[Said]:
     return lines
 
 
-def summarise(profile: str, note: Note, entries: Sequence[Entry]) -> Summary:
+def summarise(profile: str, note: Note, entries: Sequence[Entry]) -> TranscriptSummary:
     turns = sum(line.speaker == "person" for line in said(entries))
     started, door = (str(note.get(key) or "") for key in ("started", "door"))
-    return Summary(
+    return TranscriptSummary(
         note.path, paths.title_of(note.path), profile, started.replace(" ", "T"), door, turns
     )
 
 
-def summaries(sessions: Sessions, delegates: bool = False) -> Iterator[Summary]:
+def summaries(sessions: Sessions, delegates: bool = False) -> Iterator[TranscriptSummary]:
     """A summary of each of the profile's transcripts, latest written first."""
     for path in sessions.paths():
         transcript = Transcript(sessions.home, path)

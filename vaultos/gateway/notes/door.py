@@ -29,7 +29,7 @@ from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.journal import Journal, Turn
-from vaultos.vault.mount import is_away
+from vaultos.vault.mount import is_missing
 from vaultos.vault.paths import FileInfo
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
@@ -93,7 +93,7 @@ class NotesDoor:
     def look(self, changed: list[str] | None = None) -> list[Tracked]:
         """Take in these paths, or the whole vault. Returns the requests that wait."""
         vault = self._hub.vault
-        was_away, self._is_away = self._is_away, is_away(vault.root)
+        was_away, self._is_away = self._is_away, is_missing(vault.root)
         if self._is_away:
             if not was_away:
                 log.warning("The vault is not there. All waits until its drive is mounted.")

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 
 from vaultos.vault.edits.checks import requests_in
-from vaultos.vault.edits.daily import inert
-from vaultos.vault.syntax.active_content import disarmed
+from vaultos.vault.edits.daily import escape_structure
+from vaultos.vault.syntax.active_content import escape_active
 from vaultos.vault.syntax.note import Note
-from vaultos.vault.syntax.tables import with_whole_links
+from vaultos.vault.syntax.tables import escape_link_bars
 from vaultos.vault.vault import Vault
 
 _CALLOUT = "> [!answer]"
@@ -42,13 +42,18 @@ def requests_of(vault: Vault, note: Note) -> list[Request]:
 def with_answer(note: Note, line: int, title: str, answer: str) -> str:
     """The note's text, with a callout at the end of that list item and nothing else changed."""
     indent, last, newline = _indent(note, line), _item_end(note, line), note.newline
-    body = _REMOTE.sub(lambda mark: "&lt;" if mark[0] == "<" else "!\u200b", inert(answer))
-    rows = [f"{_CALLOUT} {title}", *(f"> {row}".rstrip() for row in disarmed(body).split("\n"))]
+    body = _REMOTE.sub(
+        lambda mark: "&lt;" if mark[0] == "<" else "!\u200b", escape_structure(answer)
+    )
+    rows = [
+        f"{_CALLOUT} {title}",
+        *(f"> {row}".rstrip() for row in escape_active(body).split("\n")),
+    ]
     at = note.offset_of(last) + len(note.lines(last, last).rstrip("\r\n"))
     added = "".join(newline + indent + row for row in rows)
     if last < note.line_count and not _STARTS_BLOCK.match(_row(note, last + 1)):
         added += newline + indent.rstrip()  # or the next line would join the callout
-    return with_whole_links(note.text[:at] + added + note.text[at:], note.text)
+    return escape_link_bars(note.text[:at] + added + note.text[at:], note.text)
 
 
 def _row(note: Note, line: int) -> str:

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from vaultos.config import Config
-from vaultos.vault.mount import is_away
+from vaultos.vault.mount import is_missing
 
 LOOK_SECONDS = 1.0
 
@@ -19,7 +19,7 @@ async def next_place(config: Config, root: Path) -> Path:
     name = vaults.name_of(root)
     while True:
         await asyncio.sleep(pause)
-        away = await asyncio.to_thread(is_away, root)
+        away = await asyncio.to_thread(is_missing, root)
         if away or time.monotonic() - revisited > _REVISIT_SECONDS:
             await asyncio.to_thread(vaults.refresh, root)
             revisited = time.monotonic()

@@ -20,9 +20,9 @@ from vaultos.index.build.passages import (
     MAX_PASSAGES,
     OutlinedNote,
     Passage,
-    cut,
-    cut_sections,
-    place_of,
+    passage_title,
+    split_passages,
+    split_sections,
 )
 from vaultos.index.dates import date_in
 from vaultos.index.text import fold
@@ -46,12 +46,12 @@ _NAME_WORD = re.compile(r"[^\W_]+[+#]*")
 _pdfium = threading.Lock()  # the library is not thread-safe
 
 _GROUP = 16  # neighbouring notes, by name, that are compared to find boilerplate
-_LEAST_HOLDERS = 3
-_LEAST_SHARED = 120  # characters. A shorter shared text is a habit, such as "Went for a run."
-# a ticked task is never boilerplate: it records what was done that day
+_MIN_SHARING_NOTES = 3
+_MIN_SHARED_CHARACTERS = 120  # less is a habit, such as "Went for a run."
+# A ticked task is never boilerplate: it records what was done that day.
 _TICKED = tuple(f"{bullet} [{mark}]" for bullet in "-*+" for mark in "xX")
-_MOST_READ = 20_000  # bytes of each note
-_MOST_TEMPLATES = 500
+_MAX_READ_BYTES = 20_000  # bytes of each note
+_MAX_TEMPLATES = 500
 
 
 def is_transcript(path: str) -> bool:
@@ -68,7 +68,7 @@ class Document:
     titles: list[str] = field(default_factory=list)
     headings: list[str] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
-    facts: list[tuple[str, str | None]] = field(default_factory=list)
+    attributes: list[tuple[str, str | None]] = field(default_factory=list)
     link_texts: list[tuple[str, str]] = field(default_factory=list)  # target and shown text
     date: str = ""
     private: bool = False
@@ -82,13 +82,13 @@ class Document:
 
     def keys(self, name: str) -> list[int]:
         """The key of each passage's vector, which is a hash of the text that the model reads."""
-        if self.is_transcript and (DOOR, "job") in self.facts:  # job runs are many, and much alike
+        if self.is_transcript and (DOOR, "job") in self.attributes:  # runs are many, and alike
             return [NO_VECTOR] * len(self.passages)
         has_body = any(passage.kind == "text" for passage in self.passages)
         return [
             NO_VECTOR
             if passage.kind == "properties" and has_body and not _PROSE_VALUE.search(passage.text)
-            else digest(f"{place_of(name, passage)}\n{passage.text}".encode())
+            else digest(f"{passage_title(name, passage)}\n{passage.text}".encode())
             for passage in self.passages
         ]
 
@@ -140,7 +140,7 @@ class Boilerplate:
             return set()
         own = {line for line in map(str.strip, lines) if not line.startswith(_TICKED)}
         found = own & self._shared(path) | own & self._of_templates
-        return found - {""} if sum(map(len, found)) >= _LEAST_SHARED else set()
+        return found - {""} if sum(map(len, found)) >= _MIN_SHARED_CHARACTERS else set()
 
     def _shared(self, path: str) -> set[str]:
         """The lines that several of this note's neighbours have in common."""
@@ -154,9 +154,9 @@ class Boilerplate:
         start = bisect_left(names, paths.name_of(path)) // _GROUP * _GROUP
         start = max(0, min(start, len(names) - _GROUP))
         if (folder, start) not in self._groups:
-            group = names[start : start + _GROUP] if len(names) >= _LEAST_HOLDERS else []
+            group = names[start : start + _GROUP] if len(names) >= _MIN_SHARING_NOTES else []
             counts = Counter(_lines(os.path.join(folder, name) for name in group))
-            self._groups[folder, start] = {x for x, n in counts.items() if n >= _LEAST_HOLDERS}
+            self._groups[folder, start] = {x for x, n in counts.items() if n >= _MIN_SHARING_NOTES}
         return self._groups[folder, start]
 
     @cached_property
@@ -165,7 +165,7 @@ class Boilerplate:
         for entry in self._vault.obsidian.templates:
             with suppress(VaultosError):
                 found += [paths.with_md(paths.clean(entry)), *self._vault.scan(entry).files]
-        notes = list(filter(paths.is_note, found))[:_MOST_TEMPLATES]
+        notes = list(filter(paths.is_note, found))[:_MAX_TEMPLATES]
         return set(_lines(str(self._vault.root / to_disk(path)) for path in notes))
 
 
@@ -179,16 +179,16 @@ def parse(
     else:
         note = OutlinedNote.from_bytes(path, data)
         assert isinstance(note, OutlinedNote)
-        is_talk = is_transcript(path) or (paths.is_note(path) and origins.is_transcript(data))
-        document = _transcript(note) if is_talk else _note(note, boilerplate)
-        document.head = data[: origins.HEAD_BYTES * is_talk]
+        is_chat = is_transcript(path) or (paths.is_note(path) and origins.is_transcript(data))
+        document = _transcript(note) if is_chat else _note(note, boilerplate)
+        document.head = data[: origins.HEAD_BYTES * is_chat]
     if len(document.passages) > MAX_PASSAGES:
         raise Unreadable(f"{path} has more than {MAX_PASSAGES:,} passages. Split it up.")
     document.passages = document.passages or [Passage("")]
     # A daily note's name beats a `created` property, which tells when the file was made.
     document.date = date_in(title_of(path), daily_format) or document.date or date_in(path)
-    document.facts += [(TAG, fold(tag)) for tag in document.tags]
-    document.facts += [(NAME, name_key(n)) for n in (document.name, *document.titles) if n]
+    document.attributes += [(TAG, fold(tag)) for tag in document.tags]
+    document.attributes += [(NAME, name_key(n)) for n in (document.name, *document.titles) if n]
     return document
 
 
@@ -209,7 +209,7 @@ def _note(note: OutlinedNote, boilerplate: Boilerplate | None) -> Document:
     if note.front_matter.error:
         lines = note.front_matter.source.splitlines()
     passages = _body(note, boilerplate.among(note.path, note.body_lines) if boilerplate else set())
-    passages += [Passage(text, kind="properties") for _, text in cut(lines)]
+    passages += [Passage(text, kind="properties") for _, text in split_passages(lines)]
     lead = [h.text for h in note.headings[:1] if h.level == 1]
     by_key = {key.lower(): values for key, values in properties.items()}
     dates = [*(value for key in _DATE_KEYS for value in by_key.get(key, ())), *lead]
@@ -224,8 +224,8 @@ def _note(note: OutlinedNote, boilerplate: Boilerplate | None) -> Document:
     )
     for key, values in properties.items():
         is_null = note.properties[key] is None
-        document.facts += [(fold(key), None if is_null else fold(v)) for v in values or [""]]
-    document.facts += [(DONE if task.done else TODO, fold(task.text)) for task in note.tasks]
+        document.attributes += [(fold(key), None if is_null else fold(v)) for v in values or [""]]
+    document.attributes += [(DONE if task.done else TODO, fold(task.text)) for task in note.tasks]
     _add_links(document, note.links)
     return document
 
@@ -234,11 +234,11 @@ def _body(note: OutlinedNote, boilerplate: set[str]) -> list[Passage]:
     """The body's passages: first the person's own text, then boilerplate in separate passages."""
     lines, first = note.body_lines, note.body_line
     if not boilerplate:
-        return cut_sections(lines, first, note.headings)
+        return split_sections(lines, first, note.headings)
     own = ["" if line.strip() in boilerplate else line for line in lines]
     # A template's heading still stands above what was written under it.
-    written = [p for p in cut_sections(own, first, note.headings) if own[p.line - first]]
-    rest = cut([line if line.strip() in boilerplate else "" for line in lines], first)
+    written = [p for p in split_sections(own, first, note.headings) if own[p.line - first]]
+    rest = split_passages([line if line.strip() in boilerplate else "" for line in lines], first)
     return written + [Passage(text, line, kind="boilerplate") for line, text in rest]
 
 
@@ -251,12 +251,17 @@ def _transcript(note: OutlinedNote) -> Document:
     passages = [
         Passage(text, heading=message.speaker, date=date_in(message.at) or started)
         for message in said(entries_of(note))
-        for _, text in cut(message.text.splitlines())
+        for _, text in split_passages(message.text.splitlines())
     ]
     days = sorted({passage.date for passage in passages} - {""})
-    facts = [(DOOR, str(note.get("door") or "")), *((DAY, day) for day in days)]
+    attributes = [(DOOR, str(note.get("door") or "")), *((DAY, day) for day in days)]
     return Document(
-        note.path, passages, facts=[*facts], date=started, private=note.private, is_transcript=True
+        note.path,
+        passages,
+        attributes=[*attributes],
+        date=started,
+        private=note.private,
+        is_transcript=True,
     )
 
 
@@ -267,11 +272,13 @@ def _canvas(path: str, data: bytes) -> Document:
         text.encode(errors="replace").decode() for text in (*canvas.cards, "\n".join(canvas.labels))
     ]
     text = "\n\n".join(cards)
-    document = Document(path, [Passage(part) for _, part in cut(text.splitlines())])
+    document = Document(path, [Passage(part) for _, part in split_passages(text.splitlines())])
     found = [item for card in cards for item in inline.scan(card)]
     document.tags = [tag.name for tag in found if isinstance(tag, inline.Tag)]
     _add_links(document, [link for link in found if isinstance(link, inline.Link)])
-    document.facts += [(LINK, file.encode(errors="replace").decode()) for file, _ in canvas.files]
+    document.attributes += [
+        (LINK, file.encode(errors="replace").decode()) for file, _ in canvas.files
+    ]
     return document
 
 
@@ -288,7 +295,9 @@ def _pdf_passages(path: str, data: bytes) -> list[Passage]:
                 page.close()
                 if (size := size + len(text)) > MAX_NOTE_BYTES:
                     raise Unreadable(f"{path} holds more than 10 MB of text. Split it up.")
-                passages += [Passage(part, page=number) for _, part in cut(text.splitlines())]
+                passages += [
+                    Passage(part, page=number) for _, part in split_passages(text.splitlines())
+                ]
     except pypdfium2.PdfiumError as error:
         raise Unreadable(f"{path} cannot be read as a PDF: {error}") from error
     return passages
@@ -296,7 +305,7 @@ def _pdf_passages(path: str, data: bytes) -> list[Passage]:
 
 def _add_links(document: Document, links: list[inline.Link]) -> None:
     targets = dict.fromkeys(link.target for link in links if link.target)
-    document.facts += [(LINK, target) for target in targets]
+    document.attributes += [(LINK, target) for target in targets]
     shown = ((link.target, link.shown.strip()) for link in links if link.target and not link.embed)
     document.link_texts = [
         (target, text)
@@ -322,5 +331,5 @@ def _start(file: str) -> str:
     with suppress(OSError, ValueError):
         if os.path.isfile(file):  # opening a pipe would wait for ever
             with open(file, "rb", buffering=0) as stream:
-                return stream.read(_MOST_READ).decode("utf-8-sig", errors="replace")
+                return stream.read(_MAX_READ_BYTES).decode("utf-8-sig", errors="replace")
     return ""

@@ -164,7 +164,7 @@ class Table:
         return self._writer
 
 
-class Keywords:
+class KeywordIndex:
     """The three tantivy tables, written together."""
 
     def __init__(self, folder: Path, create: bool = False) -> None:
@@ -217,10 +217,10 @@ def rows_of(document: Document) -> Rows:
     known = dict(zip(names, titles, strict=True)) | headings
     passages = []
     for passage, text in zip(document.passages, texts, strict=True):
-        above = passage.trail.split(" > ") if passage.trail else []
-        trail = " ".join((known.get(heading) or _Text(heading)).terms for heading in above)
-        name = "" if passage.trail.startswith(document.name) else titles[0].terms
-        passages.append({"text": [name, trail, text.terms]})
+        above = passage.heading_path.split(" > ") if passage.heading_path else []
+        heading_path = " ".join((known.get(heading) or _Text(heading)).terms for heading in above)
+        name = "" if passage.heading_path.startswith(document.name) else titles[0].terms
+        passages.append({"text": [name, heading_path, text.terms]})
     links = [{"shown": [spaced(shown)], "target": [to]} for to, shown in document.link_texts]
     return Rows(note, passages, links)
 

@@ -11,11 +11,11 @@ from vaultos.vault.syntax.note import LINE_END, Note
 
 # Passage sizes are in UTF-8 bytes, which track a model's token count across scripts better than
 # characters do.
-ENOUGH = 600
-MOST = 900
-LEAST = 200  # a shorter remainder joins the passage before it
+TARGET_BYTES = 600
+MAX_BYTES = 900
+MIN_BYTES = 200  # a shorter remainder joins the passage before it
 MAX_PASSAGES = 50_000  # of one file
-_LONGEST_HEADING = 200
+_MAX_HEADING_LENGTH = 200
 
 _SENTENCE = re.compile(r".{1,280}?(?:[.!?;]\s+|[。！？；]|$)|.{1,280}\s|.{1,280}")
 _MARKUP = re.compile(
@@ -25,7 +25,7 @@ _MARKUP = re.compile(
 )
 _SIGNS = ("]", "[[", "://", "<", "*", "`", "==", "%%")
 _WHOLE_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。！？]|$)")
-_SHORTEST_SENTENCE = 25  # bytes; a shorter one joins its neighbour, which also mends "Dr. Quill"
+_MIN_SENTENCE_BYTES = 25  # bytes; a shorter one joins its neighbour, which also mends "Dr. Quill"
 _OWNER = re.compile(r"\b[Tt]he (?:person|user)(['’]s| is| has)?\b")
 _FIRST_PERSON = {"": "I", "'s": "my", "’s": "my", " is": "I am", " has": "I have"}
 _LEADING_DATE = re.compile(r"^(?:\d{4}[-_.]\d\d[-_.]\d\d|\d{8})[\d\W_]*")
@@ -52,32 +52,32 @@ class Passage(NamedTuple):
     text: str
     line: int = 1
     heading: str = ""
-    trail: str = ""  # its heading and those above it, as "Parent > Child"
+    heading_path: str = ""  # its heading and those above it, as "Parent > Child"
     page: int | None = None
     kind: Kind = "text"
     date: str = ""  # in a transcript, the day on which it was said
 
 
-def cut_sections(lines: list[str], first_line: int, headings: Sequence[Heading]) -> list[Passage]:
+def split_sections(lines: list[str], first_line: int, headings: Sequence[Heading]) -> list[Passage]:
     """Split a note's lines into passages. No passage crosses a heading."""
     ends = [heading.line - first_line for heading in headings] + [len(lines)]
-    found = [Passage(text, line) for line, text in cut(lines[: ends[0]], first_line)]
+    found = [Passage(text, line) for line, text in split_passages(lines[: ends[0]], first_line)]
     above: list[Heading] = []
     for at, heading in enumerate(headings):
         above = [*(parent for parent in above if parent.level < heading.level), heading]
-        trail = " > ".join(parent.text[:_LONGEST_HEADING] for parent in above)
+        heading_path = " > ".join(parent.text[:_MAX_HEADING_LENGTH] for parent in above)
         start = heading.end_line + 1
-        parts = list(cut(lines[start - first_line : ends[at + 1]], start))
+        parts = list(split_passages(lines[start - first_line : ends[at + 1]], start))
         has_children = at + 1 < len(headings) and headings[at + 1].level > heading.level
-        if len(heading.text) > _LONGEST_HEADING or not (parts or has_children):
-            parts = [*cut([heading.text], heading.line), *parts]
-        found += [Passage(text, line, heading.text, trail) for line, text in parts]
+        if len(heading.text) > _MAX_HEADING_LENGTH or not (parts or has_children):
+            parts = [*split_passages([heading.text], heading.line), *parts]
+        found += [Passage(text, line, heading.text, heading_path) for line, text in parts]
         if len(found) > MAX_PASSAGES:  # the caller refuses the file, so the rest is not needed
             break
     return found
 
 
-def cut(lines: list[str], first_line: int = 1) -> Iterator[tuple[int, str]]:
+def split_passages(lines: list[str], first_line: int = 1) -> Iterator[tuple[int, str]]:
     """Split lines into passages, and yield each one's first line number and text.
 
     Passages are filled from the top, so appending to a note changes only the last one.
@@ -87,7 +87,7 @@ def cut(lines: list[str], first_line: int = 1) -> Iterator[tuple[int, str]]:
     held: list[str] = []
     start = total = 0
     for line, text, size in pieces:
-        if held and remaining >= LEAST and (total >= ENOUGH or total + size > MOST):
+        if held and remaining >= MIN_BYTES and (total >= TARGET_BYTES or total + size > MAX_BYTES):
             yield start, "".join(held).rstrip()
             held, total = [], 0
         remaining -= size
@@ -107,15 +107,15 @@ def sentences(text: str) -> list[tuple[int, int]]:
         first, is_short = len(found), False
         for sentence in _WHOLE_SENTENCE.finditer(line):
             start, end = at + sentence.start(), at + sentence.end()
-            if len(found) > first and (is_short or len(sentence[0].encode()) < _SHORTEST_SENTENCE):
+            if len(found) > first and (is_short or len(sentence[0].encode()) < _MIN_SENTENCE_BYTES):
                 start = found.pop()[0]
             found.append((start, end))
-            is_short = len(text[start:end].encode()) < _SHORTEST_SENTENCE
+            is_short = len(text[start:end].encode()) < _MIN_SENTENCE_BYTES
         at += len(line) + 1
     return found
 
 
-def place_of(name: str, passage: Passage) -> str:
+def passage_title(name: str, passage: Passage) -> str:
     """The title that the embedding model reads before a passage: note name and headings.
 
     A date at the start of the name is dropped, because it would blur the vector.
@@ -124,8 +124,8 @@ def place_of(name: str, passage: Passage) -> str:
         return ""
     if name[:1].isdigit():
         name = _LEADING_DATE.sub("", name)
-    says_nothing = _NO_NAME.fullmatch(name) or passage.trail.startswith(name)
-    return " > ".join(filter(None, ["" if says_nothing else name, passage.trail]))
+    says_nothing = _NO_NAME.fullmatch(name) or passage.heading_path.startswith(name)
+    return " > ".join(filter(None, ["" if says_nothing else name, passage.heading_path]))
 
 
 def for_embedding(name: str, passage: Passage) -> list[str]:
@@ -136,7 +136,7 @@ def for_embedding(name: str, passage: Passage) -> list[str]:
     texts = [passage.text[start:end] for start, end in sentences(passage.text)]
     if not name and "he " in passage.text:
         texts = [_OWNER.sub(_in_first_person, text) for text in texts]
-    return list(map(_without_markup, [place_of(name, passage), *texts]))
+    return list(map(_without_markup, [passage_title(name, passage), *texts]))
 
 
 def _in_first_person(found: re.Match[str]) -> str:
@@ -157,7 +157,7 @@ def _has_long_word(text: str) -> bool:
 def _pieces(lines: list[str], first_line: int) -> Iterator[tuple[int, str, int]]:
     for number, line in enumerate(lines, first_line):
         size = len(line.encode())
-        if size <= MOST - LEAST:
+        if size <= MAX_BYTES - MIN_BYTES:
             yield number, line + "\n", size + 1
         else:
             *sentences, last = _SENTENCE.findall(line)

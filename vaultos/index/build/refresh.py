@@ -13,8 +13,8 @@ from vaultos.errors import NotFound, Unreadable
 from vaultos.index.build import documents
 from vaultos.index.build.documents import Boilerplate, Document
 from vaultos.index.build.machine_data import TOOL_FOLDER, tool_folder
-from vaultos.index.build.store import Entry, Store, id_of
-from vaultos.index.build.worker import LARGEST_NOTE, Parsed, Worker, prepared
+from vaultos.index.build.store import CatalogEntry, Store, id_of
+from vaultos.index.build.worker import MAX_WORKER_NOTE_BYTES, ParsedFile, ParseWorker, parsed_file
 from vaultos.index.types import Progress
 from vaultos.vault import paths
 from vaultos.vault.folder import Listing
@@ -24,14 +24,14 @@ from vaultos.vault.paths import FileInfo
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 
 EXCLUDED = "It is among Obsidian's excluded files."
-ON_PURPOSE = (EXCLUDED, TOOL_FOLDER)
+DELIBERATE_SKIPS = (EXCLUDED, TOOL_FOLDER)
 
 # Files in one commit. An interruption loses one commit's work, but many commits would make a large
 # vault merge segments again and again.
 _BATCH = 2500
-_MOST_BATCHES = 5
+_MAX_BATCHES = 5
 _PDF_BATCH = 25
-_SETTLED_NS = 2_000_000_000  # a file this new can change again without its mtime changing
+_RECENT_NS = 2_000_000_000  # a file this new can change again without its mtime changing
 
 
 class Refresh:
@@ -65,7 +65,7 @@ class Refresh:
         known = {entry.path for entry in self.entries.values()} | self.unfinished
         gone = [p for p in known - files.keys() if self._is_asked(p) and not _is_below(p, unknown)]
         if left := [entry for path in gone if (entry := self.entries.get(id_of(path)))]:
-            self.store.departed = {entry.digest: entry.embedded_as for entry in left}
+            self.store.removed_names = {entry.digest: entry.embedded_as for entry in left}
         by_path = {entry.path: entry for entry in self.entries.values()}
         due = [path for path, info in files.items() if self._is_due(path, info, by_path.get(path))]
         batches = list(_batches(gone + sorted(due, key=lambda path: -files[path].mtime_ns)))
@@ -86,7 +86,7 @@ class Refresh:
         work = list(chain.from_iterable(batches))
         new = [path for path in work if path in files and self._is_new_note(path, files[path])]
         done = 0
-        with closing(Worker(self.vault, self.daily_format, new)) as worker:
+        with closing(ParseWorker(self.vault, self.daily_format, new)) as worker:
             for batch in batches:
                 with self.store.writing(batch):
                     for path in batch:
@@ -144,7 +144,7 @@ class Refresh:
     def _is_asked(self, path: str) -> bool:
         return self.targets is None or _is_below(path, self.targets)
 
-    def _is_due(self, path: str, info: FileInfo, entry: Entry | None) -> bool:
+    def _is_due(self, path: str, info: FileInfo, entry: CatalogEntry | None) -> bool:
         if path in self.unfinished or (self.targets and path in self.targets):
             return True
         if path in self.skipped:
@@ -157,12 +157,12 @@ class Refresh:
         Not a transcript: the worker cannot warn of a damaged one.
         """
         is_note = not documents.is_pdf(path) and not documents.is_transcript(path)
-        return is_note and info.size <= LARGEST_NOTE and id_of(path) not in self.entries
+        return is_note and info.size <= MAX_WORKER_NOTE_BYTES and id_of(path) not in self.entries
 
-    def _read(self, path: str, info: FileInfo, parsed: Parsed | None) -> None:
+    def _read(self, path: str, info: FileInfo, parsed: ParsedFile | None) -> None:
         id = id_of(path)
         old = self.entries.get(id)
-        size = -1 if abs(self.started - info.mtime_ns) < _SETTLED_NS else info.size
+        size = -1 if abs(self.started - info.mtime_ns) < _RECENT_NS else info.size
         try:
             parsed = parsed or self._parse(path, info, old)
         except NotFound:
@@ -186,7 +186,7 @@ class Refresh:
             if old or path in self.unfinished:
                 self.store.keywords.remove(id)
             self.store.keywords.add(id, rows)
-            self.catalog.put(Entry(id, path, *state, self._profile(document)), document)
+            self.catalog.put(CatalogEntry(id, path, *state, self._profile(document)), document)
             self.changed += not old or old.digest != digest
         elif old and (old.size, old.mtime) != (size, info.mtime_ns):
             self.catalog.put(old._replace(size=size, mtime=info.mtime_ns))
@@ -197,12 +197,12 @@ class Refresh:
             return ""
         return transcript_profile(self.vault, document.path, document.head)
 
-    def _parse(self, path: str, info: FileInfo, old: Entry | None) -> Parsed | None:
+    def _parse(self, path: str, info: FileInfo, old: CatalogEntry | None) -> ParsedFile | None:
         """Read and parse the file. Returns None if the index already holds this content."""
         data = self._bytes(path, info)
         if old and old.digest == documents.digest(data) and path not in self.unfinished:
             return None
-        return prepared(data, documents.parse(path, data, self.daily_format, self.boilerplate))
+        return parsed_file(data, documents.parse(path, data, self.daily_format, self.boilerplate))
 
     def _bytes(self, path: str, info: FileInfo) -> bytes:
         """Read the file directly.
@@ -222,7 +222,7 @@ class Refresh:
         twin = self.snapshot.by_digest.get(digest)
         if twin and not self.vault.can_read(twin.path):
             return twin.embedded_as
-        return self.store.departed.get(digest, "")
+        return self.store.removed_names.get(digest, "")
 
     def _remove(self, path: str) -> None:
         id = id_of(path)
@@ -235,7 +235,7 @@ class Refresh:
         before = self.skipped.get(path, ("", -1, 0))
         if before != (reason, size, mtime):
             self.catalog.skip(path, reason, size, mtime)
-        if reason not in (before[0], *ON_PURPOSE):
+        if reason not in (before[0], *DELIBERATE_SKIPS):
             self.newly_skipped[path] = reason
 
 
@@ -254,7 +254,7 @@ def is_fact(path: str) -> bool:
 
 def describe_skipped(reasons: dict[str, str]) -> list[str]:
     """At most one warning, which names the files that were skipped for a fault."""
-    problems = [reason for reason in reasons.values() if reason not in ON_PURPOSE]
+    problems = [reason for reason in reasons.values() if reason not in DELIBERATE_SKIPS]
     more = f" And {len(problems) - 5} more: see `vaultos status`." if len(problems) > 5 else ""
     return [f"Skipped: {' '.join(problems[:5])}{more}"] if problems else []
 
@@ -263,7 +263,7 @@ def _batches(work: list[str]) -> Iterator[list[str]]:
     """Split the work into commits. PDFs are slow to read, so they come after the notes."""
     pdfs = list(filter(documents.is_pdf, work))
     notes = list(filterfalse(documents.is_pdf, work))
-    count = min(max(len(notes) // _BATCH, 1), _MOST_BATCHES)
+    count = min(max(len(notes) // _BATCH, 1), _MAX_BATCHES)
     for files, size in ((notes, math.ceil(len(notes) / count) or 1), (pdfs, _PDF_BATCH)):
         for start in range(0, len(files), size):
             # SQLite inserts fastest in key order

@@ -21,7 +21,7 @@ from filelock import FileLock
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import VaultosError
 from vaultos.index.build.documents import NO_VECTOR, Document, digest
-from vaultos.index.build.keywords import Keywords
+from vaultos.index.build.keywords import KeywordIndex
 from vaultos.index.build.passages import Passage
 from vaultos.vault.syntax.resolve import Resolver
 
@@ -46,7 +46,7 @@ _RUST_OS_ERROR = re.compile(r"(?:\(os error |\bOs \{ code: )(\d+)")
 # tantivy gives these two failures neither a class nor a number.
 _TANTIVY_LOCK_BUSY = "Lockfile: LockBusy"
 _TANTIVY_WRITER_FAILED = "A worker thread encountered an error"  # it does not say which
-_LEAST_ROOM = 1_000_000
+_MIN_FREE_BYTES = 1_000_000
 _NO_ROOM = "The search index cannot be written: its disk is full. Make room, and try again."
 
 _SCHEMA = """
@@ -67,7 +67,7 @@ _SCHEMA = """
 _GENERATION = "(SELECT value FROM state WHERE key = 'generation')"
 
 
-class Entry(NamedTuple):
+class CatalogEntry(NamedTuple):
     """One indexed file: a row of the catalog's `files` table."""
 
     id: int
@@ -90,7 +90,7 @@ class Entry(NamedTuple):
 class Snapshot:
     """The indexed files at one moment. It is immutable, so results derived from it are cached."""
 
-    def __init__(self, generation: int, entries: dict[int, Entry]) -> None:
+    def __init__(self, generation: int, entries: dict[int, CatalogEntry]) -> None:
         self.generation = generation
         self.entries = entries
         self.views: dict[object, frozenset[int]] = {}
@@ -100,7 +100,7 @@ class Snapshot:
         return frozenset(e.id for e in self.entries.values() if e.profile)
 
     @cached_property
-    def by_digest(self) -> dict[int, Entry]:
+    def by_digest(self) -> dict[int, CatalogEntry]:
         return {entry.digest: entry for entry in self.entries.values()}
 
     @cached_property
@@ -123,12 +123,12 @@ class Store:
     def __init__(self, folder: Path, create: bool = False) -> None:
         self.folder = folder
         self.catalog = Catalog(folder / "catalog.sqlite", create)
-        self.keywords = Keywords(folder, create)
+        self.keywords = KeywordIndex(folder, create)
         self._unfinished = folder / "unfinished.json"
         self._loading = threading.Lock()
         self._loaded = -1
         # embedded names of removed files by digest, in case they were renamed
-        self.departed: dict[int, str] = {}
+        self.removed_names: dict[int, str] = {}
 
     def snapshot(self) -> Snapshot:
         """What is indexed now, by this process or another."""
@@ -152,7 +152,7 @@ class Store:
         snapshot = self.snapshot()
         counts = (self.keywords.notes.searcher.num_docs, self.keywords.passages.searcher.num_docs)
         if counts != (len(snapshot.entries), len(snapshot.all_keys)) and not self.unfinished():
-            raise Damaged("its parts disagree")
+            raise IndexDamaged("its parts disagree")
 
     @contextmanager
     def writing(self, paths: list[str]) -> Iterator[None]:
@@ -172,11 +172,11 @@ class Store:
         replace_file(self._unfinished, json.dumps(others).encode())
 
 
-class Damaged(VaultosError):
+class IndexDamaged(VaultosError):
     """The index's own files are corrupt. They can be rebuilt from the notes."""
 
 
-class Slot:
+class FolderPointer:
     """A file that names the folder in use for one part of the index: keywords or vectors.
 
     A rebuild fills a new folder and then switches to it, so other processes can go on reading. The
@@ -202,7 +202,7 @@ class Slot:
 
     def create(self) -> Path:
         # On a full disk, what looks like damage may be a failed write. Keep what is there.
-        if self.current() and shutil.disk_usage(self._parent).free < _LEAST_ROOM:
+        if self.current() and shutil.disk_usage(self._parent).free < _MIN_FREE_BYTES:
             raise VaultosError(_NO_ROOM)
         return make_private_folder(self._parent / f"{self._name}-{secrets.token_hex(4)}")
 
@@ -255,7 +255,7 @@ def storage_errors() -> Iterator[None]:
             raise VaultosError(
                 f"The search index cannot be used: {reason}. Check its disk, and try again."
             ) from error
-        raise Damaged(reason) from error
+        raise IndexDamaged(reason) from error
 
 
 def _errno_of(error: BaseException) -> int | None:
@@ -302,14 +302,14 @@ class Catalog:
             known, generation = self._snapshot, self.state("generation")
             if generation != known.generation:
                 rows = self._rows("SELECT * FROM files WHERE generation > ?", known.generation)
-                entries = known.entries | {row[0]: Entry(*row[:-1]) for row in rows}
+                entries = known.entries | {row[0]: CatalogEntry(*row[:-1]) for row in rows}
                 if len(entries) != self._rows("SELECT count(*) FROM files")[0][0]:
                     kept = {row[0] for row in self._rows("SELECT id FROM files")}
                     entries = {id: entry for id, entry in entries.items() if id in kept}
                 self._snapshot = Snapshot(generation, entries)
             return self._snapshot
 
-    def passages(self, entry: Entry, number: int | None = None) -> list[Passage]:
+    def passages(self, entry: CatalogEntry, number: int | None = None) -> list[Passage]:
         """All of a file's passages or one of them; none if `entry` is out of date."""
         rows = self._rows(
             "SELECT text, line, heading, trail, page, kind, passages.date FROM passages, files "
@@ -333,7 +333,7 @@ class Catalog:
         chosen = f"file IN ({files}) AND kind = 'boilerplate'"
         return set(self._rows(f"SELECT file, number FROM passages WHERE {chosen}"))
 
-    def facts(self, key: str) -> list[tuple[int, str | None]]:
+    def attributes(self, key: str) -> list[tuple[int, str | None]]:
         return self._rows("SELECT file, value FROM facts WHERE key = ?", key)
 
     def files_with(self, key: str, value: str) -> set[int]:
@@ -349,7 +349,7 @@ class Catalog:
         statement = "SELECT file FROM facts WHERE key = ? AND value >= ? AND value < ?"
         return {row[0] for row in self._rows(statement, key, value + "/", value + "0")}
 
-    def facts_of(self, id: int, key: str) -> list[str]:
+    def attributes_of(self, id: int, key: str) -> list[str]:
         rows = self._rows("SELECT value FROM facts WHERE file = ? AND +key = ?", id, key)
         return [row[0] for row in rows]
 
@@ -361,7 +361,7 @@ class Catalog:
         rows = self._rows("SELECT value FROM state WHERE key = ?", key)
         return rows[0][0] if rows else ""
 
-    def put(self, entry: Entry, document: Document | None = None) -> None:
+    def put(self, entry: CatalogEntry, document: Document | None = None) -> None:
         """Add or replace a file.
 
         Without a document, its passages and attributes stay as they are.
@@ -375,7 +375,7 @@ class Catalog:
                 ((entry.id, number, *passage) for number, passage in enumerate(document.passages)),
             )
             self._writer.executemany(
-                "INSERT INTO facts VALUES (?, ?, ?)", ((entry.id, *f) for f in document.facts)
+                "INSERT INTO facts VALUES (?, ?, ?)", ((entry.id, *f) for f in document.attributes)
             )
         run(f"REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {_GENERATION} + 1)", entry)
 

@@ -25,22 +25,22 @@ from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
-LARGEST_NOTE = 500_000  # bytes; bounds the memory of results that wait to be read
-_LEAST_NOTES = 800  # for fewer, starting a process costs more than it saves
+MAX_WORKER_NOTE_BYTES = 500_000  # bytes; bounds the memory of results that wait to be read
+_MIN_NOTES = 800  # for fewer, starting a process costs more than it saves
 _HEAD_START = 150  # notes that the caller parses while the worker starts
 _CHUNK_BYTES = 100_000  # of notes, handed over at once
 _CHUNKS_AHEAD = 20  # so that the worker keeps going while the caller commits
 _CODE = __file__, FORMAT  # another copy of vaultos might parse differently
 
 # A file's digest, whether it is blank, and what the catalog and the keyword indexes take from it.
-Parsed = tuple[int, bool, documents.Document, Rows]
+ParsedFile = tuple[int, bool, documents.Document, Rows]
 
 
-def prepared(data: bytes, document: documents.Document) -> Parsed:
+def parsed_file(data: bytes, document: documents.Document) -> ParsedFile:
     return documents.digest(data), not data.strip(), document, rows_of(document)
 
 
-class Worker:
+class ParseWorker:
     """The parsing process, as its caller sees it.
 
     Take the notes in the order in which they were given, and close it after use.
@@ -49,9 +49,9 @@ class Worker:
     def __init__(self, vault: Vault, daily_format: str, notes: list[str]) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._expected: set[str] = set()
-        self._received: deque[Parsed | None] = deque()
+        self._received: deque[ParsedFile | None] = deque()
         is_python = sys.executable and not getattr(sys, "frozen", False)
-        if len(notes) >= _LEAST_NOTES and (os.cpu_count() or 1) > 1 and is_python:
+        if len(notes) >= _MIN_NOTES and (os.cpu_count() or 1) > 1 and is_python:
             notes = notes[_HEAD_START:]
             try:
                 self._process = _start(vault, daily_format, notes)
@@ -59,7 +59,7 @@ class Worker:
             except OSError as error:
                 log.info("Notes are parsed in one process, as no other can start: %s", error)
 
-    def take(self, path: str) -> Parsed | None:
+    def take(self, path: str) -> ParsedFile | None:
         """The parsed note, or None if the caller has to parse it."""
         if path not in self._expected:
             return None
@@ -119,7 +119,7 @@ def main() -> None:
             if data is not None:
                 with suppress(VaultosError):
                     found[path] = data, documents.parse(path, data, daily_format, boilerplate)
-        answers = [prepared(*found[path]) if path in found else None for path in chunk]
+        answers = [parsed_file(*found[path]) if path in found else None for path in chunk]
         sending.append(sender.submit(_send, pickle.dumps(answers)))
         if len(sending) > _CHUNKS_AHEAD:
             sending.popleft().result()

@@ -15,12 +15,12 @@ from vaultos.errors import NotFound, Unreadable, UsageError, VaultosError
 from vaultos.index.build import documents
 from vaultos.index.build.documents import DAY, DONE, DOOR, TAG, TODO
 from vaultos.index.build.refresh import is_excluded
-from vaultos.index.build.store import Entry, Snapshot, Store
+from vaultos.index.build.store import CatalogEntry, Snapshot, Store
 from vaultos.index.dates import Span, span_of, spans_in
 from vaultos.index.search.query import (
     Condition,
-    Question,
-    Wording,
+    ParsedQuery,
+    TextMatcher,
     in_whole_note,
     needs_text,
     regex_finds,
@@ -29,7 +29,7 @@ from vaultos.index.search.terms import Terms, asks_what_changed, names_only_a_ti
 from vaultos.index.text import fold, stems
 from vaultos.index.types import SearchRequest
 from vaultos.vault import paths
-from vaultos.vault.hiding import Hiding
+from vaultos.vault.hiding import HidingCheck
 from vaultos.vault.scope import Scope
 from vaultos.vault.settings import local_zone
 from vaultos.vault.syntax.resolve import Resolver
@@ -40,17 +40,17 @@ Ids = frozenset[int]
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _TASKS = {"task-todo": (TODO,), "task-done": (DONE,), "task": (TODO, DONE)}
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
-_MOST_VIEWS = 32
+_MAX_VIEWS = 32
 
-HALVES_AFTER = 4  # days outside a named span that halve the bonus: people write things down late
+HALF_LIFE_DAYS = 4  # days outside a named span that halve the bonus: people write things down late
 
-_MOST_SPANS = 5
+_MAX_SPANS = 5
 
 
 def visible(snapshot: Snapshot, scope: Scope | None, transcripts: bool = False) -> Ids:
     """The notes, or else the transcripts, that the scope may read, judged by the index alone."""
 
-    def sees(entry: Entry) -> bool:
+    def sees(entry: CatalogEntry) -> bool:
         if (entry.id in snapshot.transcripts) != transcripts:
             return False
         return not scope or (not entry.private and permits(scope, entry.path, entry.profile))
@@ -70,7 +70,7 @@ class Filters:
 
     def __init__(self, vault: Vault, store: Store, snapshot: Snapshot) -> None:
         self.vault, self.store, self.snapshot = vault, store, snapshot
-        self.wording = Wording(vault, store.catalog)
+        self.text_matcher = TextMatcher(vault, store.catalog)
         self.undated: Ids = Ids()  # files that were left out only because they have no date
 
     @cached_property
@@ -108,9 +108,9 @@ class Filters:
             return ids
         if not (scope.deny or scope.read or _view(snapshot, "private", lambda e: e.private)):
             return ids
-        hiding = Hiding(self.vault.scoped(scope))
+        hiding = HidingCheck(self.vault.scoped(scope))
 
-        def is_open(entry: Entry) -> bool:
+        def is_open(entry: CatalogEntry) -> bool:
             path = entry.path
             return entry.id in ids and not (paths.is_attachment(path) and hiding.hides(path))
 
@@ -152,13 +152,13 @@ class Filters:
         last = datetime.combine(span.last, time.max, self.zone).timestamp() * 1e9
         return Ids(id for id in among if first <= self.snapshot.entries[id].mtime <= last)
 
-    def workings(self) -> Ids:
-        """Files that rank below the person's notes: skills, jobs, runs, templates and old facts."""
+    def support_files(self) -> Ids:
+        """Files that rank below the person's notes: skills, jobs, runs, templates and old pairs."""
         templates = self.vault.obsidian.templates
         if (found := self.snapshot.views.get(key := ("workings", *templates))) is None:
             runs = self.snapshot.transcripts & self.store.catalog.files_with(DOOR, "job")
             own = _below(self.snapshot, (paths.AGENT,))
-            found = runs.union(id for id in own if _is_working(self.snapshot.entries[id].path))
+            found = runs.union(id for id in own if _is_support_file(self.snapshot.entries[id].path))
             with suppress(VaultosError):
                 found |= _below(self.snapshot, tuple(templates))
             self.snapshot.views[key] = found
@@ -179,7 +179,7 @@ class Filters:
             for part in condition.parts:
                 found = self._meeting(in_whole_note(part), found)
             entries = self.snapshot.entries
-            found = Ids(id for id in found if self.wording.meets(entries[id], condition))
+            found = Ids(id for id in found if self.text_matcher.meets(entries[id], condition))
         else:
             found = among.intersection(self._matches(condition))
         return among - found if condition.negated else found
@@ -189,7 +189,7 @@ class Filters:
 
         def holds(text: str) -> bool:
             if condition.is_regex:
-                self.wording.check_time()
+                self.text_matcher.check_time()
                 return regex_finds(condition, text)
             return wanted in fold(text)
 
@@ -199,19 +199,19 @@ class Filters:
         if kind == "tag":
             return self.tagged(wanted)
         if kind in _TASKS:
-            tasks = (task for key in _TASKS[kind] for task in catalog.facts(key))
+            tasks = (task for key in _TASKS[kind] for task in catalog.attributes(key))
             return (id for id, text in tasks if holds(text or ""))
         if kind == "property":
             tests = [_value_test(part.strip()) for part in condition.value.split(" OR ")]
-            facts = catalog.facts(condition.key)
-            return (id for id, value in facts if any(test(value) for test in tests))
+            pairs = catalog.attributes(condition.key)
+            return (id for id, value in pairs if any(test(value) for test in tests))
         if kind == "modified":
             return self.changed(self.snapshot.entries, span_of(condition.value, self.today))
         notes = self.store.keywords.notes
         return notes.ids(notes.phrase(condition.value))
 
 
-def _is_working(path: str) -> bool:
+def _is_support_file(path: str) -> bool:
     is_corrected = f"/{paths.SUPERSEDED}/" in path
     return is_corrected or paths.is_skill_or_job(path) or path == f"{paths.AGENT}/Home.md"
 
@@ -256,17 +256,17 @@ def _below(snapshot: Snapshot, places: tuple[str, ...]) -> Ids:
     names = {name for place in cleaned for name in (place, place + ".md")}
     folders = tuple(place + "/" if place else "" for place in cleaned)
 
-    def is_below(entry: Entry) -> bool:
+    def is_below(entry: CatalogEntry) -> bool:
         path = paths.fold(entry.path)
         return path in names or path.startswith(folders)
 
     return _view(snapshot, ("below", *places), is_below)
 
 
-def _view(snapshot: Snapshot, key: object, test: Callable[[Entry], bool]) -> Ids:
+def _view(snapshot: Snapshot, key: object, test: Callable[[CatalogEntry], bool]) -> Ids:
     """The ids of the files that pass the test, cached on the snapshot under `key`."""
     if (ids := snapshot.views.get(key)) is None:
-        if len(snapshot.views) >= _MOST_VIEWS:
+        if len(snapshot.views) >= _MAX_VIEWS:
             snapshot.views.clear()
         ids = snapshot.views[key] = Ids(e.id for e in snapshot.entries.values() if test(e))
     return ids
@@ -279,50 +279,50 @@ def _day(text: str, default: str) -> str:
         raise UsageError(f"'{text}' is not a date. Write it as 2027-04-09.") from None
 
 
-class Times:
+class QueryTimes:
     """The spans of time that a query names, such as "last week", and the notes dated in them.
 
     A note's own date counts, unless the query asks what was changed.
     """
 
-    def __init__(self, filters: Filters, request: SearchRequest, question: Question) -> None:
-        self._filters, self._request, self._text = filters, request, question.text
+    def __init__(self, filters: Filters, request: SearchRequest, query: ParsedQuery) -> None:
+        self._filters, self._request, self._text = filters, request, query.text
         self._spans: dict[Span, str] = {}
         # Looking up the time zone costs more than a dry run.
-        if any(spans_in(question.text, date.today())):
-            self._spans = dict(list(spans_in(question.text, filters.today))[:_MOST_SPANS])
+        if any(spans_in(query.text, date.today())):
+            self._spans = dict(list(spans_in(query.text, filters.today))[:_MAX_SPANS])
         self.asks_what_changed = bool(self._spans) and not request.transcripts
-        self.asks_what_changed &= asks_what_changed(question.text, self._spans.values())
-        wanted = question.condition.wanted() if question.condition else ()
+        self.asks_what_changed &= asks_what_changed(query.text, self._spans.values())
+        wanted = query.condition.wanted() if query.condition else ()
         self.by_change = self.asks_what_changed or any(c.kind == "modified" for c in wanted)
         self.within = Ids()  # the notes dated in those spans
         self.stems: set[str] = set()  # of the words that name the spans
-        self.is_all_that_is_asked = False
+        self.is_time_only = False
 
-    def settle(self, allowed: Ids, terms: Terms) -> None:
+    def find_notes(self, allowed: Ids, terms: Terms) -> None:
         """Find the notes dated in the spans. If there are any, the time words count for less."""
         if self.asks_what_changed:
             return
-        dated, of_talks = self._filters.dated, self._request.transcripts
+        dated, in_transcripts = self._filters.dated, self._request.transcripts
         bounds = ((span.first.isoformat(), span.last.isoformat()) for span in self._spans)
-        self.within = Ids().union(*(dated(allowed, *each, of_talks) for each in bounds))
+        self.within = Ids().union(*(dated(allowed, *each, in_transcripts) for each in bounds))
         if self.within:
             self.stems = set(stems(" ".join(self._spans.values())))
             terms.demote_time_words(self.stems)
             names = self._spans.values()
-            self.is_all_that_is_asked = names_only_a_time(self._text, names, of_talks)
+            self.is_time_only = names_only_a_time(self._text, names, in_transcripts)
 
     def changed(self, allowed: Ids) -> Ids:
         return Ids().union(*(self._filters.changed(allowed, span) for span in self._spans))
 
-    def timeliness(self, entry: Entry) -> float:
+    def date_fit(self, entry: CatalogEntry) -> float:
         """1 for a note dated in a span, falling towards 0 with its distance from the nearest."""
         if entry.id in self.within:
             return 1.0
         if not entry.date or not self._spans:
             return 0.0
         away = min(span.days_from(date.fromisoformat(entry.date)) for span in self._spans)
-        return float(0.5 ** (away / HALVES_AFTER))
+        return float(0.5 ** (away / HALF_LIFE_DAYS))
 
     def fit_of(self, day: str) -> int:
         """How a transcript passage's day fits: -1 if since or until excludes it, 1 in a span, else
@@ -344,7 +344,7 @@ class Times:
         return sorted(ids, key=when, reverse=True)
 
 
-class Recheck:
+class HitChecker:
     """Checks each hit against its file as it is now, since the index can lag behind.
 
     Files that have changed are collected in `stale`, for the caller to index again.
@@ -353,18 +353,18 @@ class Recheck:
     def __init__(self, vault: Vault, scope: Scope | None) -> None:
         self._vault, self._scope = vault, scope
         self._scoped = vault.scoped(scope)
-        self._hiding = Hiding(self._scoped)
+        self._hiding = HidingCheck(self._scoped)
         self._verdicts: dict[int, bool] = {}
         self._plain_folders: dict[str, bool] = {}
         self.stale: list[str] = []
         self.unreadable: list[str] = []
 
-    def passes(self, entry: Entry) -> bool:
+    def passes(self, entry: CatalogEntry) -> bool:
         if entry.id not in self._verdicts:
             self._verdicts[entry.id] = self._passes(entry)
         return self._verdicts[entry.id]
 
-    def may_count(self, entry: Entry) -> bool:
+    def may_count(self, entry: CatalogEntry) -> bool:
         """Whether the file may count towards the total.
 
         For most files, a stat is enough to tell.
@@ -380,7 +380,7 @@ class Recheck:
                     return not (self._scope and self._hiding.hides(entry.path))
         return self.passes(entry)
 
-    def _passes(self, entry: Entry) -> bool:
+    def _passes(self, entry: CatalogEntry) -> bool:
         if is_excluded(self._vault, entry.path):
             return False
         try:
@@ -398,13 +398,13 @@ class Recheck:
         self.stale.append(entry.path)
         return False
 
-    def _is_permitted(self, scope: Scope, entry: Entry) -> bool:
+    def _is_permitted(self, scope: Scope, entry: CatalogEntry) -> bool:
         if entry.private or not (real := self._scoped.real_path(entry.path)):
             return False
         is_permitted = permits(scope, real, entry.profile)
         return is_permitted and not any(map(self._hiding.hides, {entry.path, real}))
 
-    def _is_unchanged(self, entry: Entry) -> bool:
+    def _is_unchanged(self, entry: CatalogEntry) -> bool:
         if documents.is_pdf(entry.path):  # too large to read for every search
             status = self._vault.locate(entry.path).stat()
             if (status.st_size, status.st_mtime_ns) == (entry.size, entry.mtime):

@@ -16,7 +16,7 @@ from vaultos.errors import UsageError, VaultosError
 from vaultos.index.build import documents
 from vaultos.index.build.machine_data import written_text
 from vaultos.index.build.passages import OutlinedNote, Passage
-from vaultos.index.build.store import Catalog, Entry
+from vaultos.index.build.store import Catalog, CatalogEntry
 from vaultos.index.search.terms import Terms
 from vaultos.index.text import fold, stems, words
 from vaultos.vault import paths
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 MAX_QUERY = 4000  # characters
 MAX_CONDITIONS = 40
 UNITS = ("line", "block", "section")  # operators whose parts must all match within one such unit
-OF_TEXT = ("word", "phrase", "content", "match-case")
+TEXT_KINDS = ("word", "phrase", "content", "match-case")
 _MAX_DEPTH = 8
 _TAKE_A_REGEX = ("word", "content", "match-case", "path", "file", "task", "task-todo", "task-done")
 
@@ -49,11 +49,11 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 
-MOST_SECONDS = 20
+MAX_SECONDS = 20
 
 _BLOCK_END = re.compile(r"\n[ \t>]*\n|\n(?=[ \t>]*(?:[-*+]|\d+[.)]|#{1,6}) )|^(#{1,6} .*)\n", re.M)
 _BOXES = {"task": r"\[.\]", "task-todo": r"\[ \]", "task-done": r"\[[^ ]\]"}
-_LONGEST_MARK = 60
+_EXCERPT_LENGTH = 60
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Question:
+class ParsedQuery:
     """A query split into the text to rank by and the condition to filter by."""
 
     text: str
@@ -90,7 +90,7 @@ class Question:
 Test = Callable[[str], bool]
 
 
-def parse_question(query: str, plain: bool, is_property: Test, is_tag: Test) -> Question:
+def parse_query(query: str, plain: bool, is_property: Test, is_tag: Test) -> ParsedQuery:
     """Parse a query. A `plain` one is prose, such as a chat message, and has no operators."""
     if len(query) > MAX_QUERY and not plain:
         raise UsageError(f"A query can have at most {MAX_QUERY} characters. Shorten it.")
@@ -99,14 +99,14 @@ def parse_question(query: str, plain: bool, is_property: Test, is_tag: Test) -> 
         query = f"{query[: MAX_QUERY // 2 - 1]} {query[-MAX_QUERY // 2 :]}"
     query = query.encode(errors="replace").decode()
     if plain:
-        return Question(query.strip())
+        return ParsedQuery(query.strip())
     tree = _Parser(query, is_property, is_tag).group("word", 0)
-    worded = (c for c in tree.wanted() if c.kind in OF_TEXT and not c.is_regex)
+    worded = (c for c in tree.wanted() if c.kind in TEXT_KINDS and not c.is_regex)
     text = " ".join(c.value for c in worded)
     condition = _required(tree)
     if condition and condition.size() > MAX_CONDITIONS:
         raise UsageError(f"A query can have at most {MAX_CONDITIONS} operators. Use fewer.")
-    return Question(text, condition)
+    return ParsedQuery(text, condition)
 
 
 class _Parser:
@@ -195,7 +195,7 @@ def _required(condition: Condition) -> Condition | None:
     return replace(condition, parts=tuple(filter(None, map(_required, condition.parts))))
 
 
-class Wording:
+class TextMatcher:
     """Tests the operators that the keyword index cannot answer, by reading each note's text.
 
     These are `line:`, `block:`, `section:`, `match-case:` and regular expressions. It has a
@@ -204,10 +204,10 @@ class Wording:
 
     def __init__(self, vault: Vault, catalog: Catalog) -> None:
         self._vault, self._catalog = vault, catalog
-        self._deadline = time.monotonic() + MOST_SECONDS
-        self.marks: dict[int, str] = {}  # by file id, the text that met a condition
+        self._deadline = time.monotonic() + MAX_SECONDS
+        self.excerpts: dict[int, str] = {}  # by file id, the text that met a condition
 
-    def meets(self, entry: Entry, condition: Condition) -> bool:
+    def meets(self, entry: CatalogEntry, condition: Condition) -> bool:
         """Whether the file matches the condition. `condition.negated` is left to the caller."""
         note = OutlinedNote(entry.path, self._text(entry))
         inner = condition.parts[0] if condition.parts else replace(condition, negated=False)
@@ -215,14 +215,14 @@ class Wording:
             self.check_time()
             if _holds(inner, unit):
                 if not condition.negated:
-                    self.marks[entry.id] = _mark(inner, unit)
+                    self.excerpts[entry.id] = _excerpt(inner, unit)
                 return True
         return False
 
-    def lines(self, entry: Entry, question: Question, terms: Terms) -> Iterator[Passage]:
+    def lines(self, entry: CatalogEntry, query: ParsedQuery, terms: Terms) -> Iterator[Passage]:
         """Each line that holds a word, or meets an operator about text."""
-        wanted = question.condition.wanted() if question.condition else ()
-        tests = [part for part in wanted if part.kind in (*OF_TEXT, "tag", *_BOXES)]
+        wanted = query.condition.wanted() if query.condition else ()
+        tests = [part for part in wanted if part.kind in (*TEXT_KINDS, "tag", *_BOXES)]
         of_text = [part for part in tests if part.kind != "tag"]
         quoted = set(stems(" ".join(part.value for part in of_text)))
         if paths.is_text(entry.path):
@@ -233,7 +233,7 @@ class Wording:
         for row in (row for row in rows if row.text.strip()):
             self.check_time()
             shown = of_text if terms.main else of_text or tests
-            if terms.held_in(row.text) - quoted or any(
+            if terms.matched_in(row.text) - quoted or any(
                 _is_on_line(part, row.text) for part in shown
             ):
                 yield row
@@ -242,7 +242,7 @@ class Wording:
         if time.monotonic() > self._deadline:
             raise UsageError("This query takes too long. Narrow it with path: or tag:.")
 
-    def _text(self, entry: Entry) -> str:
+    def _text(self, entry: CatalogEntry) -> str:
         if paths.is_text(entry.path) and not entry.profile:
             with suppress(VaultosError):
                 text = documents.read_file(self._vault, entry.path).decode(errors="replace")
@@ -254,7 +254,7 @@ class Wording:
 def needs_text(condition: Condition) -> bool:
     if condition.kind in UNITS or condition.kind == "match-case":
         return True
-    return condition.is_regex and condition.kind in OF_TEXT
+    return condition.is_regex and condition.kind in TEXT_KINDS
 
 
 def in_whole_note(condition: Condition) -> Condition:
@@ -284,7 +284,7 @@ def regex_finds(condition: Condition, text: str) -> bool:
 
 
 def _is_of_text(condition: Condition) -> bool:
-    return condition.kind in OF_TEXT or any(map(_is_of_text, condition.parts))
+    return condition.kind in TEXT_KINDS or any(map(_is_of_text, condition.parts))
 
 
 def _units(note: OutlinedNote, kind: str) -> Iterator[str]:
@@ -313,12 +313,12 @@ def _holds(condition: Condition, text: str) -> bool:
     elif condition.kind == "match-case":
         found = condition.value in text
     else:
-        found = _spelled(condition.value) in _spelled(text)
+        found = _joined_words(condition.value) in _joined_words(text)
     return found != condition.negated
 
 
 def _is_on_line(condition: Condition, line: str) -> bool:
-    if condition.kind in OF_TEXT:
+    if condition.kind in TEXT_KINDS:
         return _holds(condition, line)
     box = _BOXES.get(condition.kind)
     if box and not re.match(rf"[ \t>]*+(?:[-*+]|\d+[.)]) ++{box}", line):
@@ -328,7 +328,7 @@ def _is_on_line(condition: Condition, line: str) -> bool:
     return fold(condition.value if box else condition.value.lstrip("#")) in fold(line)
 
 
-def _mark(condition: Condition, text: str) -> str:
+def _excerpt(condition: Condition, text: str) -> str:
     """A short excerpt that starts at the first match, by which to find the passage to show."""
     for part in filter(_is_of_text, condition.wanted()):
         for line in (line for line in text.split("\n") if _holds(part, line)):
@@ -337,12 +337,12 @@ def _mark(condition: Condition, text: str) -> str:
             else:
                 start = max(0, line.lower().find(part.value.lower()))
             start = line.rfind(" ", 0, start) + 1
-            return line[start : start + _LONGEST_MARK]
+            return line[start : start + _EXCERPT_LENGTH]
     return ""
 
 
 @lru_cache(maxsize=64)
-def _spelled(text: str) -> str:
+def _joined_words(text: str) -> str:
     return f" {' '.join(words(text))} "
 
 

@@ -6,19 +6,19 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from vaultos.index.build.documents import NO_VECTOR
-from vaultos.index.build.store import Entry, Snapshot
+from vaultos.index.build.store import CatalogEntry, Snapshot
 from vaultos.index.search.filters import Ids
-from vaultos.index.search.ranking import Closeness
-from vaultos.index.vectors.store import Floats, Keys, Vectors, places
+from vaultos.index.search.ranking import Similarity
+from vaultos.index.vectors.store import Floats, Keys, VectorTable, find_sorted
 
 _CROWDED = 0.75  # a mean vector longer than this shows that all passages lie close together
 _PASSAGES_PER_NOTE = 3
 _SAMPLE, _FEW = 300, 50  # passages that a mean is taken of, at most and at least
-_MOST_VIEWS = 8
-_LOOKED_INTO = 100  # how many of the nearest passages have their sentences compared too
+_MAX_VIEWS = 8
+_SENTENCE_PASSAGES = 100  # how many of the nearest passages have their sentences compared too
 
 
-class _Layout:
+class _PassageArrays:
     """A snapshot's passages as numpy arrays: each one's vector key, and its file's id."""
 
     def __init__(self, snapshot: Snapshot) -> None:
@@ -33,14 +33,14 @@ class _Layout:
 
     def of(self, allowed: Ids) -> tuple[Keys, Keys]:
         """The sorted vector keys of these files, and the file id of each."""
-        views = self._views = self._views if len(self._views) < _MOST_VIEWS else {}
+        views = self._views = self._views if len(self._views) < _MAX_VIEWS else {}
         if allowed not in views:
             chosen = np.isin(self.files, np.fromiter(allowed, np.int64, len(allowed)))
             kept = np.repeat(chosen, self.counts)[self._order] & (self.keys != NO_VECTOR)
             views[allowed] = self.keys[kept], self.owners[kept]
         return views[allowed]
 
-    def centre(self, vectors: Vectors, keys: Keys) -> Floats:
+    def centre(self, vectors: VectorTable, keys: Keys) -> Floats:
         """The mean vector of these passages, or of all if these are few.
 
         Zero if all are few too.
@@ -56,11 +56,11 @@ class _Layout:
         return np.zeros(vectors.width, np.float32)
 
 
-_layouts: WeakKeyDictionary[Snapshot, _Layout] = WeakKeyDictionary()
+_layouts: WeakKeyDictionary[Snapshot, _PassageArrays] = WeakKeyDictionary()
 
 
-def closest(
-    vectors: Vectors,
+def similarities_to(
+    vectors: VectorTable,
     snapshot: Snapshot,
     allowed: Ids,
     query: Floats,
@@ -68,9 +68,9 @@ def closest(
     also: Collection[int],
     centred: bool,
     is_spread: bool,
-) -> dict[int, dict[int, Closeness]]:
+) -> dict[int, dict[int, Similarity]]:
     """The similarity of each embedded passage, for the nearest allowed files and for `also`."""
-    layout = _layouts.get(snapshot) or _layouts.setdefault(snapshot, _Layout(snapshot))
+    layout = _layouts.get(snapshot) or _layouts.setdefault(snapshot, _PassageArrays(snapshot))
     keys, owners = layout.of(allowed)
     centre = layout.centre(vectors, keys)
     # If the model spreads texts out and the passages still lie close together, they share a
@@ -81,7 +81,7 @@ def closest(
     # The smallest first, so that one long note cannot use up what a large table will fetch.
     known = sorted((snapshot.entries[id] for id in also), key=lambda entry: len(entry.packed_keys))
     found, cosines = vectors.nearest(query, keys, limit * _PASSAGES_PER_NOTE, _keys_of(known))
-    usable, starts = places(keys, found)
+    usable, starts = find_sorted(keys, found)
     nearest: dict[int, None] = {}
     best = np.argsort(-cosines[usable])
     for count, at in enumerate(best, 1):
@@ -91,10 +91,10 @@ def closest(
         if len(nearest) >= limit and (count > limit // 2 or len(nearest) >= 3 * limit):
             break
     entries = [snapshot.entries[id] for id in {*nearest, *also}]
-    rows = places(found, _keys_of(entries))[1]
+    rows = find_sorted(found, _keys_of(entries))[1]
     by_key = dict(zip(found[rows].tolist(), cosines[rows].tolist(), strict=True))
-    inner = vectors.sentences.cosines(found[usable[best[:_LOOKED_INTO]]].tolist(), query)
-    close = {key: Closeness(cosine, inner.get(key, [])) for key, cosine in by_key.items()}
+    inner = vectors.sentences.cosines(found[usable[best[:_SENTENCE_PASSAGES]]].tolist(), query)
+    close = {key: Similarity(cosine, inner.get(key, [])) for key, cosine in by_key.items()}
     scores = {
         entry.id: {number: close[key] for number, key in enumerate(entry.keys) if key in close}
         for entry in entries
@@ -117,7 +117,7 @@ def _centred(query: Floats, centre: Floats) -> Floats:
     return rest / max(scale, 0.05)
 
 
-def gist(vectors: Vectors, keys: list[int]) -> Floats | None:
+def mean_vector(vectors: VectorTable, keys: list[int]) -> Floats | None:
     """The normalised mean of these passages' vectors, or None if none has a vector."""
     found = vectors.fetch(np.array(keys, np.int64))
     if not len(found):
@@ -127,5 +127,5 @@ def gist(vectors: Vectors, keys: list[int]) -> Floats | None:
     return mean
 
 
-def _keys_of(entries: list[Entry]) -> Keys:
+def _keys_of(entries: list[CatalogEntry]) -> Keys:
     return np.frombuffer(b"".join(entry.packed_keys for entry in entries), np.int64)

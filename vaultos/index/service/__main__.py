@@ -42,7 +42,7 @@ def main(root: str) -> None:
         server = Server(vault, config, files)
         log_to(files)
         threading.excepthook = _log_crash
-        signal.signal(signal.SIGTERM, lambda *_: server.leaving.set())
+        signal.signal(signal.SIGTERM, lambda *_: server.stopping.set())
         log.info("Started as process %d.", os.getpid())
         # So far, stderr has gone to the start log for the starter to read. From now on, libraries
         # must not fill that file.

@@ -55,7 +55,7 @@ class ServiceFiles:
     def __init__(self, root: Path, config: Config) -> None:
         self._root = root
         self.folder = make_private_folder(config.index_folder(root) / "service")
-        self.card = self.folder / "card.json"  # the running service's address, keys, pid and more
+        self.info = self.folder / "card.json"  # the running service's address, keys, pid and more
         self.socket = self.folder / "socket"
         self.running_lock = self.folder / "running.lock"
         self.starting_lock = self.folder / "starting.lock"
@@ -65,15 +65,15 @@ class ServiceFiles:
     def read_card(self) -> Message:
         """The service's address, keys and pid, or nothing. A crash leaves stale ones behind."""
         try:
-            card = json.loads(self.card.read_bytes())
+            info = json.loads(self.info.read_bytes())
         except (OSError, ValueError):
             return {}
-        whole = isinstance(card, dict) and {"address", "key", "proof", "pid", "stamp"} <= set(card)
-        return dict(card) if whole else {}
+        whole = isinstance(info, dict) and {"address", "key", "proof", "pid", "stamp"} <= set(info)
+        return dict(info) if whole else {}
 
-    def is_current(self, card: Message, config: Config) -> bool:
+    def is_current(self, info: Message, config: Config) -> bool:
         """Whether that service runs the current code and settings, on the vault's current path."""
-        return card.get("root") == str(self._root) and card["stamp"] == current_stamp(config)
+        return info.get("root") == str(self._root) and info["stamp"] == current_stamp(config)
 
 
 def current_stamp(config: Config) -> str:
@@ -125,16 +125,16 @@ class Unreachable(Exception):
 
 
 def call(
-    card: Message,
+    info: Message,
     request: Message,
     warn: Callable[[str], None],
     progress: Callable[[str, int, int], None] | None = None,
-    patience: float = SILENCE_SECONDS,
+    timeout: float = SILENCE_SECONDS,
 ) -> Any:
     """Send one request on a new connection, and return its result or raise its error."""
     if len(json.dumps(request)) >= MAX_REQUEST_BYTES:
         raise errors.UsageError("That is too long for a search. Shorten the query.")
-    for reply in _exchange(card, request, patience):
+    for reply in _exchange(info, request, timeout):
         for warning in reply.get("warnings", ()):
             warn(warning)
         if "error" in reply:
@@ -146,12 +146,12 @@ def call(
     return None
 
 
-def _exchange(card: Message, request: Message, patience: float) -> Iterator[Message]:
+def _exchange(info: Message, request: Message, timeout: float) -> Iterator[Message]:
     try:
-        with closing(_connect(card["address"], patience)) as channel:
+        with closing(_connect(info["address"], timeout)) as channel:
             # After a crash another program may hold the port: it must not get to see a query.
-            channel.send({"key": card["key"]})
-            if channel.receive(MAX_REQUEST_BYTES).get("proof") != card["proof"]:
+            channel.send({"key": info["key"]})
+            if channel.receive(MAX_REQUEST_BYTES).get("proof") != info["proof"]:
                 raise ConnectionError("another program answered")
             channel.send(request)
             while True:
@@ -160,14 +160,14 @@ def _exchange(card: Message, request: Message, patience: float) -> Iterator[Mess
         raise Unreachable(str(error)) from error
 
 
-def _connect(address: str | int, patience: float) -> Channel:
+def _connect(address: str | int, timeout: float) -> Channel:
     """Connect to a Unix socket's path, or to a port on loopback."""
     if sys.platform == "win32" or isinstance(address, int):
         connection = socket.socket(socket.AF_INET)
     else:
         connection = socket.socket(socket.AF_UNIX)
     try:
-        connection.settimeout(patience)
+        connection.settimeout(timeout)
         connection.connect(("127.0.0.1", address) if isinstance(address, int) else address)
     except OSError:
         connection.close()

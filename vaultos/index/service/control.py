@@ -33,9 +33,9 @@ def ensure_running(root: Path, config: Config) -> Message:
     try:
         files = ServiceFiles(root, config)
         with FileLock(files.starting_lock, timeout=2 * _START_SECONDS, mode=0o600):
-            card = files.read_card()
-            if files.is_current(card, config) and _answers(card, "ping"):
-                return card
+            info = files.read_card()
+            if files.is_current(info, config) and _answers(info, "ping"):
+                return info
             _end(files, "leave")
             return _start(root, config, files)
     except OSError as error:
@@ -52,8 +52,8 @@ def stop(root: Path, config: Config) -> bool:
 def running_card(root: Path, config: Config) -> Message:
     """The running service's info, or nothing if none runs."""
     files = ServiceFiles(root, config)
-    card = files.read_card()
-    return card if card and _is_running(files) else {}
+    info = files.read_card()
+    return info if info and _is_running(files) else {}
 
 
 def _is_running(files: ServiceFiles, wait: float = 0) -> bool:
@@ -65,9 +65,9 @@ def _is_running(files: ServiceFiles, wait: float = 0) -> bool:
         return True
 
 
-def _answers(card: Message, operation: str) -> bool:
+def _answers(info: Message, operation: str) -> bool:
     try:
-        return bool(card and call(card, {"do": operation}, log.warning, patience=_ANSWER_SECONDS))
+        return bool(info and call(info, {"do": operation}, log.warning, timeout=_ANSWER_SECONDS))
     except (Unreachable, VaultosError):
         return False
 
@@ -75,19 +75,19 @@ def _answers(card: Message, operation: str) -> bool:
 def _end(files: ServiceFiles, operation: str) -> bool:
     if not _is_running(files):
         return False
-    card = files.read_card()
-    grace = _LEAVE_SECONDS if _answers(card, operation) or not card else 1
-    if _is_running(files, grace) and card:
+    info = files.read_card()
+    grace = _LEAVE_SECONDS if _answers(info, operation) or not info else 1
+    if _is_running(files, grace) and info:
         # It hangs. It still holds the lock, so the pid is its own and not a reused one.
         with suppress(ProcessLookupError):
-            os.kill(card["pid"], getattr(signal, "SIGKILL", signal.SIGTERM))
+            os.kill(info["pid"], getattr(signal, "SIGKILL", signal.SIGTERM))
     if _is_running(files, _LEAVE_SECONDS):
         raise OSError(f"the process that holds {files.running_lock} does not end")
     return True
 
 
 def _start(root: Path, config: Config, files: ServiceFiles) -> Message:
-    files.card.unlink(missing_ok=True)
+    files.info.unlink(missing_ok=True)
     # With glibc's default, each thread keeps the memory of its own largest moment.
     environment = {"MALLOC_ARENA_MAX": "2", **os.environ, "VAULTOS_HOME": str(config.home or "")}
     if sys.platform == "win32":
@@ -108,9 +108,9 @@ def _start(root: Path, config: Config, files: ServiceFiles) -> Message:
         )
     deadline = time.monotonic() + _START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
-        if card := files.read_card():
+        if info := files.read_card():
             threading.Thread(target=process.wait, daemon=True).start()  # leave no zombie
-            return card
+            return info
         time.sleep(_POLL_SECONDS)
     process.kill()
     process.wait()

@@ -15,10 +15,10 @@ from vaultos.vault.vault import Vault
 log = logging.getLogger(__name__)
 
 _ATTEMPTS = 3
-_MOST_PATHS = 1000  # for more than these, a whole scan is as quick
+_MAX_PATHS = 1000  # for more than these, a whole scan is as quick
 
 
-class _InProcess(Exception):
+class _NoService(Exception):
     """The service cannot be started, so the work must be done in this process."""
 
 
@@ -38,33 +38,33 @@ class RemoteIndex:
         fields = {**asdict(request), "scope": self._scope(request.scope)}
         try:
             return _results(self._call({"do": "search", **fields}))
-        except _InProcess:
+        except _NoService:
             return self._in_process().search(request)
 
     def related(self, path: str, limit: int = 10, scope: Scope | None = None) -> Results:
         request = {"do": "related", "path": path, "limit": limit, "scope": self._scope(scope)}
         try:
             return _results(self._call(request))
-        except _InProcess:
+        except _NoService:
             return self._in_process().related(path, limit, scope)
 
     def refresh(self, paths: list[str] | None = None) -> object:
-        paths = None if paths and len(paths) > _MOST_PATHS else paths
+        paths = None if paths and len(paths) > _MAX_PATHS else paths
         try:
             return self._call({"do": "refresh", "paths": paths})
-        except _InProcess:
+        except _NoService:
             return self._in_process().refresh(paths)
 
     def update(self, vectors: bool = True, progress: Progress | None = None) -> Status:
         try:
             return Status(**self._call({"do": "update", "vectors": vectors}, progress))
-        except _InProcess:
+        except _NoService:
             return self._in_process().update(vectors, progress)
 
     def status(self) -> Status:
         try:
             return Status(**self._call({"do": "status"}))
-        except _InProcess:
+        except _NoService:
             return self._in_process().status()
 
     def close(self) -> None:
@@ -81,14 +81,14 @@ class RemoteIndex:
     def _call(self, request: Message, progress: Progress | None = None) -> Any:
         """Send a request, again if it is cut off: every request is safe to repeat."""
         if self._fallback:
-            raise _InProcess
+            raise _NoService
         files = ServiceFiles(self._vault.root, self._config)
-        card = files.read_card()
+        info = files.read_card()
         for attempt in range(_ATTEMPTS):
-            if attempt or not files.is_current(card, self._config):
-                card = self._start()
+            if attempt or not files.is_current(info, self._config):
+                info = self._start()
             try:
-                return call(card, request, log.warning, progress)
+                return call(info, request, log.warning, progress)
             except Unreachable:
                 continue
         raise VaultosError(
@@ -103,13 +103,13 @@ class RemoteIndex:
             return ensure_running(self._vault.root, self._config)
         except CannotStart as error:
             log.warning("The index service cannot start (%s). Working without it.", error)
-            raise _InProcess from error
+            raise _NoService from error
 
     def _in_process(self) -> Index:
-        from vaultos.index.local import FreshIndex
+        from vaultos.index.local import ScanningIndex
 
         with self._lock:
-            self._fallback = self._fallback or FreshIndex(self._vault, self._config)
+            self._fallback = self._fallback or ScanningIndex(self._vault, self._config)
             return self._fallback
 
 

@@ -39,8 +39,8 @@ log = logging.getLogger(__name__)
 
 IDLE_MINUTES = 30
 _HAS_UNIX_SOCKETS = os.name == "posix"
-_LONGEST_SOCKET_PATH = 100  # the system's limit is 104 bytes on macOS and 108 on Linux
-_MOST_CONNECTIONS = 64
+_MAX_SOCKET_PATH = 100  # the system's limit is 104 bytes on macOS and 108 on Linux
+_MAX_CONNECTIONS = 64
 _GREETING_BYTES = 1024
 _CLIENT_SECONDS = 30
 _REPORT_SECONDS = 0.2
@@ -48,7 +48,7 @@ _CHECK_SECONDS = 30
 _CLOSE_SECONDS = 3
 
 
-class Warnings(logging.Handler):
+class WarningBuffer(logging.Handler):
     """A log handler that keeps warnings for the next client, since nobody reads the log."""
 
     def __init__(self) -> None:
@@ -71,9 +71,9 @@ class Server:
     """Accepts connections, checks their key, and runs their requests on the index."""
 
     def __init__(self, vault: Vault, config: Config, files: ServiceFiles) -> None:
-        self.leaving = threading.Event()
+        self.stopping = threading.Event()
         self._vault, self._config, self._files = vault, config, files
-        self._card: Message = {
+        self._info: Message = {
             "stamp": current_stamp(config),
             "root": str(vault.root),
             "key": secrets.token_hex(16),
@@ -85,24 +85,24 @@ class Server:
         self._idle_seconds = 60 * (minutes or IDLE_MINUTES)
         self._last_used = time.monotonic()
         self._stopped_by_person = False
-        self._warnings = Warnings()
-        self._slots = threading.Semaphore(_MOST_CONNECTIONS)
-        self._workers = ThreadPoolExecutor(_MOST_CONNECTIONS)
+        self._warnings = WarningBuffer()
+        self._slots = threading.Semaphore(_MAX_CONNECTIONS)
+        self._workers = ThreadPoolExecutor(_MAX_CONNECTIONS)
         self._index: Future[WatchedIndex] = Future()
 
     def run(self) -> None:
         """Serve until it is time to exit. It listens before the index opens, to report progress."""
         logging.getLogger("vaultos").addHandler(self._warnings)
         with ExitStack() as cleanup:
-            listener, self._card["address"] = _listen(self._files, cleanup)
-            self._publish_card()
+            listener, self._info["address"] = _listen(self._files, cleanup)
+            self._publish_info()
             self._index = self._workers.submit(self._open_index)
             threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
             reason = self._wait_for_end()
             log.info("Leaving: %s.", reason)
-            self.leaving.set()
+            self.stopping.set()
             if self._is_owner():
-                self._files.card.unlink()
+                self._files.info.unlink()
                 self._files.socket.unlink(missing_ok=True)
                 # The index survives a kill at any moment, so long work is not waited for.
                 closed = self._workers.submit(lambda: self._index.result().close())
@@ -117,20 +117,20 @@ class Server:
     def _index_if_open(self) -> "WatchedIndex | None":
         return self._index.result() if self._index.done() and not self._index.exception() else None
 
-    def _publish_card(self) -> None:
+    def _publish_info(self) -> None:
         with tempfile.NamedTemporaryFile("w", dir=self._files.folder, delete=False) as draft:
-            json.dump(self._card, draft)
-        os.replace(draft.name, self._files.card)
+            json.dump(self._info, draft)
+        os.replace(draft.name, self._files.info)
 
     def _is_owner(self) -> bool:
         """Whether the info file is still ours.
 
         After the cache is deleted, it may be a new service's.
         """
-        return bool(self._files.read_card().get("key") == self._card["key"])
+        return bool(self._files.read_card().get("key") == self._info["key"])
 
     def _wait_for_end(self) -> str:
-        while not self.leaving.wait(min(_CHECK_SECONDS, self._idle_seconds / 2)):
+        while not self.stopping.wait(min(_CHECK_SECONDS, self._idle_seconds / 2)):
             if not self._is_owner() or not self._vault.root.is_dir():
                 return "its vault or its index folder is gone"
             if (index := self._index_if_open()) and index.is_busy():
@@ -141,7 +141,7 @@ class Server:
 
     def _let_callers_finish(self) -> None:
         deadline = time.monotonic() + 3 * _REPORT_SECONDS
-        for _ in range(_MOST_CONNECTIONS - 1):  # the accepting thread holds the last
+        for _ in range(_MAX_CONNECTIONS - 1):  # the accepting thread holds the last
             self._slots.acquire(timeout=max(0, deadline - time.monotonic()))
 
     def _accept(self, listener: socket.socket) -> None:
@@ -150,7 +150,7 @@ class Server:
                 connection, _ = listener.accept()
             except OSError:
                 self._slots.release()
-                if self.leaving.wait(_REPORT_SECONDS):
+                if self.stopping.wait(_REPORT_SECONDS):
                     return
             else:
                 threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
@@ -159,8 +159,8 @@ class Server:
         with suppress(OSError), closing(Channel(connection)) as channel:
             connection.settimeout(_CLIENT_SECONDS)
             key = ascii(channel.receive(_GREETING_BYTES).get("key"))
-            if hmac.compare_digest(key, ascii(self._card["key"])):
-                channel.send({"proof": self._card["proof"]})
+            if hmac.compare_digest(key, ascii(self._info["key"])):
+                channel.send({"proof": self._info["proof"]})
                 self._answer(channel, channel.receive(MAX_REQUEST_BYTES))
         self._slots.release()
 
@@ -169,8 +169,8 @@ class Server:
         if operation in ("stop", "leave"):
             self._stopped_by_person = operation == "stop"
             channel.send({"result": True})
-            self.leaving.set()
-        elif self.leaving.is_set():
+            self.stopping.set()
+        elif self.stopping.is_set():
             return  # the caller starts another service
         elif operation == "ping":
             channel.send({"result": True})
@@ -183,15 +183,17 @@ class Server:
                 raise VaultosError("Nobody waits any more.")  # embedding goes on in the background
 
         self._last_used = time.monotonic()
-        work = self._workers.submit(lambda: carry_out(self._index.result(), request, while_awaited))
-        while not wait([work], _REPORT_SECONDS).done and not self.leaving.is_set():
+        work = self._workers.submit(
+            lambda: handle_request(self._index.result(), request, while_awaited)
+        )
+        while not wait([work], _REPORT_SECONDS).done and not self.stopping.is_set():
             self._last_used = time.monotonic()
             index = self._index_if_open()
             channel.send({"progress": index and index.progress, "warnings": self._warnings.take()})
-        if not self.leaving.is_set():
+        if not self.stopping.is_set():
             channel.send({**self._outcome(work), "warnings": self._warnings.take()})
             if not self._index_if_open():
-                self.leaving.set()  # the next command tries afresh
+                self.stopping.set()  # the next command tries afresh
         elif self._stopped_by_person and request.get("do") == "update":
             channel.send({"error": "VaultosError", "message": "Indexing was stopped."})
 
@@ -211,20 +213,20 @@ def _listen(files: ServiceFiles, cleanup: ExitStack) -> tuple[socket.socket, str
     if sys.platform != "win32" and _HAS_UNIX_SOCKETS:  # mypy understands only the first test
         with suppress(OSError):
             path = files.socket
-            if len(os.fsencode(path)) > _LONGEST_SOCKET_PATH:
+            if len(os.fsencode(path)) > _MAX_SOCKET_PATH:
                 folder = tempfile.TemporaryDirectory(prefix="vaultos-", ignore_cleanup_errors=True)
                 path = Path(cleanup.enter_context(folder)) / "socket"
             path.unlink(missing_ok=True)
             listener = cleanup.enter_context(socket.socket(socket.AF_UNIX))
             listener.bind(str(path))
             path.chmod(0o600)
-            listener.listen(4 * _MOST_CONNECTIONS)
+            listener.listen(4 * _MAX_CONNECTIONS)
             return listener, str(path)
     listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
     return listener, listener.getsockname()[1]
 
 
-def carry_out(index: Index, request: Message, progress: Progress) -> object:
+def handle_request(index: Index, request: Message, progress: Progress) -> object:
     fields = dict(request)
     match fields.pop("do", None):
         case "search":

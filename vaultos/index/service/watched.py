@@ -11,7 +11,13 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 
 from vaultos.config import Config
-from vaultos.index.local import EMBED_STEP, FEW_PASSAGES, FreshIndex, LocalIndex, describe_pending
+from vaultos.index.local import (
+    EMBED_STEP,
+    FEW_PASSAGES,
+    LocalIndex,
+    ScanningIndex,
+    describe_pending,
+)
 from vaultos.index.service.watcher import Watcher
 from vaultos.index.types import Progress, Results, Status
 from vaultos.vault.vault import Vault
@@ -22,17 +28,17 @@ SETTLE_SECONDS = 0.15  # the events of one save come together within this
 # A search scans first if that is cheap, or if the last scan is this many times its cost ago.
 CHEAP_SCAN_SECONDS = 0.01
 SCAN_SPACING = 1000
-READING_PATIENCE_SECONDS = 20.0
+READING_WAIT_SECONDS = 20.0
 
-_STATUS_PATIENCE_SECONDS = 1.0
+_STATUS_WAIT_SECONDS = 1.0
 
 _NICENESS = 10
 _HEAD_START_SECONDS = 1.0  # for keyword searches, which loading the model would slow
 
-SHORTEST_PAUSE_SECONDS = 10.0
+MIN_IDLE_SECONDS = 10.0
 
 
-class WatchedIndex(FreshIndex):
+class WatchedIndex(ScanningIndex):
     """An `Index` that follows file events and embeds in the background.
 
     Nothing here repeats on a timer, so an idle vault costs nothing.
@@ -44,18 +50,18 @@ class WatchedIndex(FreshIndex):
         self.watcher = Watcher(vault)
         self._closed = threading.Event()
         self._is_owner = is_owner
-        self._filler = Filler(self.local, self._may_work)
+        self._embedder = BackgroundEmbedder(self.local, self._may_work)
         self._reader = ThreadPoolExecutor(1)  # one queue, so that no search overtakes a change
         self._reading_since = math.inf
         self._scanned_at = 0.0
         self._scan_cost = 0.0
-        self._rest = Rest(self.local, self.is_busy)
+        self._closer = IdleCloser(self.local, self.is_busy)
         self.watcher.start()
-        self.watcher.lose_track()
+        self.watcher.request_rescan()
         threading.Thread(target=self._follow_events, daemon=True).start()
 
     def refresh(self, paths: list[str] | None = None) -> object:
-        with self._rest.in_use():
+        with self._closer.in_use():
             return self._reader.submit(self._read, paths).result()
 
     def update(self, vectors: bool = True, progress: Progress | None = None) -> Status:
@@ -64,7 +70,7 @@ class WatchedIndex(FreshIndex):
             if progress:
                 progress(stage, done, total)
 
-        with self._rest.in_use(), self._filler.paused():
+        with self._closer.in_use(), self._embedder.paused():
             self._reader.submit(self._read_changes, scan=True).result()
             try:
                 state = self.local.update(True, report) if vectors else self.local.status()
@@ -73,41 +79,41 @@ class WatchedIndex(FreshIndex):
         return self._with_problem(state)
 
     def status(self) -> Status:
-        with self._rest.in_use():
-            wait([self._reader.submit(self._read_changes)], _STATUS_PATIENCE_SECONDS)
+        with self._closer.in_use():
+            wait([self._reader.submit(self._read_changes)], _STATUS_WAIT_SECONDS)
             return self._with_problem(self.local.status())
 
     def is_busy(self) -> bool:
-        return self._filler.is_busy() or self._reading_since < math.inf
+        return self._embedder.is_busy() or self._reading_since < math.inf
 
     def close(self) -> None:
         self._closed.set()
         self.watcher.stop()
         self.watcher.changed.set()
-        self._reader.submit(self._filler.wait, 1).result()
+        self._reader.submit(self._embedder.wait, 1).result()
         super().close()
 
     def _answer(self, ask: Callable[[], Results], vectors: bool) -> Results:
-        with self._rest.in_use():
+        with self._closer.in_use():
             return super()._answer(ask, vectors)
 
     def _catch_up(self) -> list[str]:
         age = time.monotonic() - self._scanned_at
         is_due = self._scan_cost <= CHEAP_SCAN_SECONDS or age > SCAN_SPACING * self._scan_cost
         reading = self._reader.submit(self._read_changes, is_due or bool(self.watcher.problem))
-        while not wait([reading], _STATUS_PATIENCE_SECONDS).done:
-            is_slow = time.monotonic() - self._reading_since > READING_PATIENCE_SECONDS
+        while not wait([reading], _STATUS_WAIT_SECONDS).done:
+            is_slow = time.monotonic() - self._reading_since > READING_WAIT_SECONDS
             if is_slow and self.local.status().notes:
                 return ["The vault is still being read, so some notes may be missing."]
         reading.result()
         return []
 
     def _await_vectors(self, seconds: float) -> list[str]:
-        if self._filler.wait(0):
+        if self._embedder.wait(0):
             return []
         pending = self.local.status().pending
         if 0 < pending <= FEW_PASSAGES:
-            pending = 0 if self._filler.wait(seconds) else self.local.status().pending
+            pending = 0 if self._embedder.wait(seconds) else self.local.status().pending
         return [f"{describe_pending(pending)} They are on their way."] if pending else []
 
     def _may_work(self) -> bool:
@@ -117,7 +123,7 @@ class WatchedIndex(FreshIndex):
         while self.watcher.changed.wait() and not self._closed.wait(SETTLE_SECONDS):
             if not self._may_work():
                 return
-            with self._rest.in_use():
+            with self._closer.in_use():
                 error = self._reader.submit(self._read_changes).exception()
             if error:
                 log.info("Changes could not be read: %s", error)  # the next search tries again
@@ -140,10 +146,10 @@ class WatchedIndex(FreshIndex):
         if paths is None:
             self._scanned_at = time.monotonic()
             self._scan_cost = self._scan_cost if changed else time.thread_time() - cpu_before
-            self._rest.pause = SCAN_SPACING * self._scan_cost / 10
+            self._closer.idle_seconds = SCAN_SPACING * self._scan_cost / 10
         # A scan also retries a model that was out of reach.
         if changed or paths is None:
-            self._filler.wake()
+            self._embedder.wake()
         return changed
 
     def _report(self, stage: str, done: int, total: int) -> None:
@@ -155,7 +161,7 @@ class WatchedIndex(FreshIndex):
         return state
 
 
-class Filler:
+class BackgroundEmbedder:
     """A thread that embeds new passages until none is left, and then sleeps until it is woken."""
 
     def __init__(self, local: LocalIndex, may_work: Callable[[], bool]) -> None:
@@ -238,14 +244,14 @@ def _lower_priority() -> None:
             kernel.SetThreadPriority(ctypes.c_void_p(kernel.GetCurrentThread()), below_normal)
 
 
-class Rest:
+class IdleCloser:
     """A thread that closes the keyword index when it has been unused for a while.
 
     The index opens itself again when it is next used. The model and the vectors stay loaded.
     """
 
     def __init__(self, local: LocalIndex, is_busy: Callable[[], bool]) -> None:
-        self.pause = 0.0  # seconds, for an index that is slow to open again
+        self.idle_seconds = 0.0  # seconds, for an index that is slow to open again
         self._local, self._is_busy = local, is_busy
         self._state = threading.Condition()
         self._users = 0
@@ -267,9 +273,13 @@ class Rest:
     def _run(self) -> None:
         with self._state:
             while self._state.wait_for(lambda: self._used_at):
-                pause = max(self.pause, SHORTEST_PAUSE_SECONDS)
-                if self._users or self._is_busy() or time.monotonic() - self._used_at < pause:
-                    self._state.wait(pause / 4)
+                idle_seconds = max(self.idle_seconds, MIN_IDLE_SECONDS)
+                if (
+                    self._users
+                    or self._is_busy()
+                    or time.monotonic() - self._used_at < idle_seconds
+                ):
+                    self._state.wait(idle_seconds / 4)
                 else:
                     self._used_at = 0
                     self._local.close()

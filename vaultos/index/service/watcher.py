@@ -29,7 +29,7 @@ _CHANGES: list[type[events.FileSystemEvent]] = [
     events.DirDeletedEvent,
     events.EventsLostEvent,
 ]
-_MOST_PATHS = 500  # for more than these, a whole scan is as quick
+_MAX_PATHS = 500  # for more than these, a whole scan is as quick
 
 if sys.platform == "linux":
     from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGrouper
@@ -50,11 +50,11 @@ class Watcher(events.FileSystemEventHandler):
         self._observer: BaseObserver | None = None
         self._watched: tuple[int, int] | None = None
         self._folders_changed = False
-        self._complaints = _Complaints(self)
+        self._errors = _WatchdogErrors(self)
 
     def start(self) -> None:
         self._watched, self.problem = _identity(self._vault.root), ""
-        logging.getLogger("watchdog").addHandler(self._complaints)
+        logging.getLogger("watchdog").addHandler(self._errors)
         self._observer = Observer()
         try:
             self._observer.schedule(
@@ -65,7 +65,7 @@ class Watcher(events.FileSystemEventHandler):
             self.give_up(error)
 
     def stop(self) -> None:
-        logging.getLogger("watchdog").removeHandler(self._complaints)
+        logging.getLogger("watchdog").removeHandler(self._errors)
         if self._observer:
             self._observer.stop()
             self._observer = None
@@ -89,13 +89,13 @@ class Watcher(events.FileSystemEventHandler):
             self.stop()
             self._folders_changed = False
             self.start()
-            self.lose_track()
+            self.request_rescan()
         with self._lock:
             self.changed.clear()
             taken, self._paths = self._paths, set()
         return None if taken is None else sorted(taken)
 
-    def lose_track(self) -> None:
+    def request_rescan(self) -> None:
         """Record that anything may have changed, so that the next `take` returns None."""
         with self._lock:
             self._paths = None
@@ -104,7 +104,7 @@ class Watcher(events.FileSystemEventHandler):
     def dispatch(self, event: events.FileSystemEvent) -> None:
         if isinstance(event, events.EventsLostEvent):
             self._folders_changed = not self.problem
-            self.lose_track()
+            self.request_rescan()
             return
         # An atomic save is a move from a name that is ignored, so each end is judged alone.
         for name in filter(None, (event.src_path, event.dest_path)):
@@ -115,14 +115,14 @@ class Watcher(events.FileSystemEventHandler):
         path = self._vault.path_of(file) if inside else ""
         holds_exclusions = file.name == "app.json" and path[:1] == "." and path.count("/") == 1
         if not path or holds_exclusions:
-            self.lose_track()
+            self.request_rescan()
         elif not paths.is_hidden(path):
             with self._lock:
                 if event.is_directory and not isinstance(event, events.DirAttribEvent):
                     self._folders_changed = not self.problem
                 if self._paths is not None:
                     self._paths.add(path)
-                    self._paths = self._paths if len(self._paths) <= _MOST_PATHS else None
+                    self._paths = self._paths if len(self._paths) <= _MAX_PATHS else None
                 self.changed.set()
 
     def _is_attached(self) -> bool:
@@ -134,7 +134,7 @@ class Watcher(events.FileSystemEventHandler):
         return now == self._watched and (alive or bool(self.problem))
 
 
-class _Complaints(logging.Handler):
+class _WatchdogErrors(logging.Handler):
     """Catches the failures that watchdog only logs, such as running out of inotify watches."""
 
     def __init__(self, watcher: Watcher) -> None:

@@ -23,7 +23,7 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 ONNX_FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
 _ENGLISH_ONLY = re.compile(r"all-minilm|all-mpnet|multi-qa|e5-\w+-v2|-en\b", re.IGNORECASE)
 _SPREAD = re.compile(r"minilm|mpnet", re.IGNORECASE)  # known to put unrelated texts near cosine 0
-_MOST_TOKENS = 256
+_MAX_TOKENS = 256
 _HUB_SECONDS = 5
 _REQUEST_TEXTS = 32  # the lowest limit among common servers
 
@@ -65,7 +65,7 @@ class Embedder:
         """
         return list(self.embed([_joined(parts) for parts in passages])[:, None])
 
-    def pieces(self, word: str) -> int:
+    def token_count(self, word: str) -> int:
         """How many tokens the model splits the word into; 1 if that is unknown."""
         return 1
 
@@ -100,7 +100,7 @@ class OnnxEmbedder(Embedder):
 
         tokenizer = Tokenizer.from_file(vocabulary)
         tokenizer.no_padding()
-        tokenizer.enable_truncation(_MOST_TOKENS)
+        tokenizer.enable_truncation(_MAX_TOKENS)
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -125,7 +125,7 @@ class OnnxEmbedder(Embedder):
         with self._model() as loaded:
             return self._each(embed_one, passages)
 
-    def pieces(self, word: str) -> int:
+    def token_count(self, word: str) -> int:
         with self._model() as (tokenizer, _):
             return len(tokenizer.encode(word, add_special_tokens=False).ids)
 

@@ -29,10 +29,10 @@ Keys = NDArray[np.int64]
 Floats = NDArray[np.float32]
 
 # Up to here an exact scan of a copy in memory takes a few milliseconds and under 100 MB.
-MOST_IN_MEMORY = 60_000
-_MOST_FRAGMENTS = 40
-_MOST_UNINDEXED = 5000
-_MOST_FETCHED = 1000
+MAX_IN_MEMORY = 60_000
+_MAX_FRAGMENTS = 40
+_MAX_UNINDEXED = 5000
+_MAX_FETCHED = 1000
 _PROBES = 24
 _CACHE_BYTES = 256 * 1024 * 1024
 
@@ -48,11 +48,11 @@ class _Version:
         return np.argsort(self.keys)
 
     @cached_property
-    def rising(self) -> Keys:
+    def sorted_keys(self) -> Keys:
         return self.keys[self.order]
 
     def fetch(self, keys: Keys) -> tuple[Keys, Floats]:
-        rows = self.order[places(self.rising, np.unique(keys))[1]]
+        rows = self.order[find_sorted(self.sorted_keys, np.unique(keys))[1]]
         if self.matrix is not None:
             return self.keys[rows], self.matrix[rows]
         if not len(rows):
@@ -67,13 +67,13 @@ class _Version:
             most, probes = count * reach * 3 // 2, int(_PROBES * reach**0.5)
             search = self.table.search(query).distance_type("cosine").nprobes(probes)
             near = search.select(["key", "_distance"]).limit(most).to_arrow()["key"].to_numpy()
-            keys: Keys = near[places(allowed, near)[0]]
+            keys: Keys = near[find_sorted(allowed, near)[0]]
             if len(keys) >= count or most >= len(self.keys):
                 return keys[:count]
             reach *= 4
 
 
-class Vectors:
+class VectorTable:
     """The LanceDB table of passage vectors, with the sentence vectors beside it.
 
     Any thread may read. Only the holder of the vectors' lock may write.
@@ -102,7 +102,7 @@ class Vectors:
             if not (self.folder / "vectors.lance").exists():
                 return
             table = self.open_table()
-            is_small = table.count_rows() <= MOST_IN_MEMORY
+            is_small = table.count_rows() <= MAX_IN_MEMORY
             rows = table.search().select(["key", "vector"] if is_small else ["key"]).to_arrow()
             self._now = _Version(table, rows["key"].to_numpy(), _matrix(rows) if is_small else None)
             self.width = _width(table)
@@ -120,7 +120,7 @@ class Vectors:
         with self._loading:
             table, before, matrix = self.open_table(), self._now, None
             table.add(rows)
-            if before.matrix is not None and len(before.keys) + len(keys) <= MOST_IN_MEMORY:
+            if before.matrix is not None and len(before.keys) + len(keys) <= MAX_IN_MEMORY:
                 matrix = np.concatenate([before.matrix, vectors])
             self._now = _Version(table, np.append(before.keys, keys), matrix)
         if table.count_rows() != len(self.keys):  # a writer was stopped before it told anyone
@@ -131,18 +131,18 @@ class Vectors:
         self.sentences.remove(keys)
         self.reload()
 
-    def tidy(self) -> None:
+    def optimize(self) -> None:
         """Compact or index the table if due. Each add leaves a fragment and unindexed rows."""
         table = self.open_table()
         indexes = list(table.list_indices())
-        if len(self.keys) > MOST_IN_MEMORY and not indexes:
+        if len(self.keys) > MAX_IN_MEMORY and not indexes:
             from lancedb.index import IvfSq
 
             lists = int(len(self.keys) ** 0.5) // 2
             config = IvfSq(distance_type="cosine", num_partitions=lists, sample_rate=64)
             table.create_index("vector", config=config)
-        elif table.stats()["fragment_stats"]["num_fragments"] > _MOST_FRAGMENTS or any(
-            index.num_unindexed_rows > _MOST_UNINDEXED for index in indexes
+        elif table.stats()["fragment_stats"]["num_fragments"] > _MAX_FRAGMENTS or any(
+            index.num_unindexed_rows > _MAX_UNINDEXED for index in indexes
         ):
             # The versions of the last minutes stay, for whoever is still reading them.
             table.optimize(cleanup_older_than=timedelta(minutes=2))
@@ -159,20 +159,20 @@ class Vectors:
         now = self._now
         # `@` would wake a pool of threads, which costs more than it saves at these sizes.
         if now.matrix is not None:
-            return now.rising, np.einsum("ij,j->i", now.matrix, query)[now.order]
-        is_few = len(allowed) <= _MOST_FETCHED
+            return now.sorted_keys, np.einsum("ij,j->i", now.matrix, query)[now.order]
+        is_few = len(allowed) <= _MAX_FETCHED
         wanted = allowed if is_few else now.approximate(query, allowed, count)
-        keys, vectors = now.fetch(np.concatenate([wanted, also[:_MOST_FETCHED]]))
+        keys, vectors = now.fetch(np.concatenate([wanted, also[:_MAX_FETCHED]]))
         order = np.argsort(keys)
         return keys[order], np.einsum("ij,j->i", vectors, query)[order]
 
 
-def places(rising: Keys, wanted: Keys) -> tuple[Keys, Keys]:
+def find_sorted(sorted_keys: Keys, wanted: Keys) -> tuple[Keys, Keys]:
     """For the wanted keys that the sorted array holds: their indices in each of the two arrays."""
-    if not len(rising):
-        return rising, rising
-    at = np.searchsorted(rising, wanted) % len(rising)
-    present = np.flatnonzero(rising[at] == wanted)
+    if not len(sorted_keys):
+        return sorted_keys, sorted_keys
+    at = np.searchsorted(sorted_keys, wanted) % len(sorted_keys)
+    present = np.flatnonzero(sorted_keys[at] == wanted)
     return present, at[present]
 
 

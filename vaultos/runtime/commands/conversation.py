@@ -5,7 +5,7 @@ from itertools import islice
 
 from vaultos.agent import history
 from vaultos.agent.messages import UserMessage
-from vaultos.agent.transcript.store import Said, Summary, said, summaries
+from vaultos.agent.transcript.store import Said, TranscriptSummary, said, summaries
 from vaultos.errors import Forbidden, NotFound, UsageError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import Call, Result, bullets, code, paragraphs
@@ -13,7 +13,7 @@ from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.sessions import add_notice, one_turn_at_a_time
 from vaultos.vault.edits.plan import UNDONE
 from vaultos.vault.journal import Journal
-from vaultos.vault.journal.undo import NEEDLESS, Undone
+from vaultos.vault.journal.undo import NEEDLESS, UndoResult
 from vaultos.vault.paths import title_of
 
 _LISTED = 10
@@ -98,13 +98,13 @@ async def stop(call: Call) -> str:
     return "Stopped the delegates." if call.agent.interrupt() else "Nothing is running."
 
 
-def _others(agent: Agent) -> list[Summary]:
+def _others(agent: Agent) -> list[TranscriptSummary]:
     """The profile's latest conversations, but for this one."""
     others = (each for each in summaries(agent.sessions) if each.path != agent.session)
     return list(islice(others, _LISTED))
 
 
-def _undo(agent: Agent) -> Undone | None:
+def _undo(agent: Agent) -> UndoResult | None:
     vault, config, session = agent.vault, agent.config, agent.session
     if not session or agent.dry_run:
         return None

@@ -14,7 +14,7 @@ from vaultos.vault import paths
 from vaultos.vault.edits.checks import exposes_attachment, requests_in
 from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.permissions import read_scope, strict_properties
-from vaultos.vault.syntax.active_content import live_parts
+from vaultos.vault.syntax.active_content import active_parts
 from vaultos.vault.syntax.merge import differences
 from vaultos.vault.vault import Vault
 
@@ -135,14 +135,14 @@ def _adds_active_content(context: ToolContext, plan: Plan) -> bool:
     for change in plan.changes:
         if change.links_only and is_plain:
             continue
-        if change.after and (parts := live_parts(change.path, change.after)):
-            new |= parts - live_parts(change.source, change.before or change.base or b"")
+        if change.after and (parts := active_parts(change.path, change.after)):
+            new |= parts - active_parts(change.source, change.before or change.base or b"")
     if not new:
         return False
     new -= context.typed_urls
     folder = context.vault.obsidian.text("templates", "folder").strip("/")
     for template in context.vault.notes(folder) if new and folder else ():
-        new -= live_parts(template.path, template.encode())
+        new -= active_parts(template.path, template.encode())
     return bool(new)
 
 

@@ -25,7 +25,7 @@ from vaultos.vault.settings import local_now
 from vaultos.vault.syntax import frontmatter
 from vaultos.vault.syntax.kanban import BLOCKED, DOING, DONE, TO_DO, Board, Card
 from vaultos.vault.syntax.note import Note
-from vaultos.vault.syntax.tables import with_whole_links
+from vaultos.vault.syntax.tables import escape_link_bars
 
 LONGEST_CARD = 2000
 
@@ -253,7 +253,7 @@ async def _record_outcome(note: BoardNote, card: Card, outcome: _Outcome) -> Out
         values = {"board": f"[[{paths.without_md(note.path)}]]", "status": outcome.stage.lower()}
         values |= {"transcript": f"[[{outcome.transcript}]]"} if outcome.transcript else {}
         text = f"{frontmatter.format_block(values)}> {card.title}\n\n{prose(outcome.report)}\n"
-        return [Change(result, None, checks.encode(result, with_whole_links(redact(text))))]
+        return [Change(result, None, checks.encode(result, escape_link_bars(redact(text))))]
 
     def move(board: Board) -> Board:
         now = next((each for each in board.cards if each.id == card.id), None)

@@ -76,7 +76,7 @@ class Formulas(Mapping[str, Node]):
 
     def compile(self, source: str) -> Node:
         """The checked tree of an expression, with every formula that it uses checked too."""
-        with naming(f"in `{source[:80]}`"):
+        with error_context(f"in `{source[:80]}`"):
             tree = syntax.parse(source)
             check(tree)
         for name in filter(None, [member_of(node, "formula") for node in tree.walk()]):
@@ -132,7 +132,7 @@ class View:
 
 
 @contextmanager
-def naming(place: str) -> Iterator[None]:
+def error_context(place: str) -> Iterator[None]:
     """Prefix any `BaseError` that is raised inside with the place where it occurred."""
     try:
         yield

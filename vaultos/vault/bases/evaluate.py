@@ -6,7 +6,15 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from vaultos.vault.bases import limits, values
-from vaultos.vault.bases.functions import FIELDS, GLOBALS, METHODS, Call, Files, Function, plain
+from vaultos.vault.bases.functions import (
+    FIELDS,
+    GLOBALS,
+    METHODS,
+    Call,
+    FileValues,
+    Function,
+    plain,
+)
 from vaultos.vault.bases.limits import BaseError, Budget, WrongValue
 from vaultos.vault.bases.syntax import Node
 from vaultos.vault.bases.values import MILLISECONDS, Date, Duration, File, Link
@@ -70,7 +78,7 @@ def _hint(name: str, known: list[str]) -> str:
 class Evaluator:
     """Evaluates expression trees within one query's budget, and caches formula values."""
 
-    def __init__(self, files: Files, formulas: "Mapping[str, Node]", this: str) -> None:
+    def __init__(self, files: FileValues, formulas: "Mapping[str, Node]", this: str) -> None:
         self.files = files
         self.formulas = formulas
         self.this = this
@@ -84,7 +92,7 @@ class Evaluator:
         try:
             limits.check_nesting(self._depth)
             value = self._value(node, row)
-            return value if _cannot_grow(node, row) else values.settled(value)
+            return value if _cannot_grow(node, row) else values.checked(value)
         except (ArithmeticError, ValueError, OSError) as error:
             raise WrongValue("a number or a date is out of range") from error
         finally:

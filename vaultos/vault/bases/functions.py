@@ -33,7 +33,7 @@ from vaultos.vault.syntax import inline
 Function = Callable[..., Any]
 
 
-class Files:
+class FileValues:
     """The vault as expressions see it: each file's fields and typed properties, cached."""
 
     def __init__(self, graph: Graph, now: datetime) -> None:
@@ -121,7 +121,7 @@ class Files:
 class Call(NamedTuple):
     """The context of a function call, and its first argument. A method's second is its receiver."""
 
-    files: Files
+    files: FileValues
     budget: Budget
     path: str  # the row's, from which link names resolve
 
@@ -364,7 +364,7 @@ METHODS: dict[str, dict[str, Function]] = {
 }
 
 
-FIELDS: dict[str, Callable[[Files, str], Any]] = {
+FIELDS: dict[str, Callable[[FileValues, str], Any]] = {
     "file": lambda files, path: File(path),
     # Obsidian leaves `.md` off a note's name, and keeps any other extension.
     "name": lambda files, path: paths.title_of(path),
@@ -376,9 +376,9 @@ FIELDS: dict[str, Callable[[Files, str], Any]] = {
     "size": lambda files, path: files.graph.files[path].size,
     "ctime": lambda files, path: files._time(files.graph.files[path].created),
     "mtime": lambda files, path: files._time(files.graph.files[path].mtime_ns / 1e9),
-    "properties": Files._properties,
-    "tags": Files._tags,
-    "links": Files._links,
+    "properties": FileValues._properties,
+    "tags": FileValues._tags,
+    "links": FileValues._links,
     "embeds": lambda files, path: files._links(path, only_embeds=True),
-    "backlinks": Files._backlinks,
+    "backlinks": FileValues._backlinks,
 }

@@ -11,7 +11,7 @@ from vaultos.vault import paths
 from vaultos.vault.bases import definition, values
 from vaultos.vault.bases.definition import Formulas, Order, View, summaries_of
 from vaultos.vault.bases.evaluate import Evaluator, Row
-from vaultos.vault.bases.functions import Files
+from vaultos.vault.bases.functions import FileValues
 from vaultos.vault.bases.limits import BaseError, WrongValue
 from vaultos.vault.bases.syntax import Node
 from vaultos.vault.bases.values import as_text
@@ -19,7 +19,7 @@ from vaultos.vault.graph import Graph
 from vaultos.vault.settings import local_now
 from vaultos.vault.vault import Vault
 
-_MOST_WARNINGS = 10
+_MAX_WARNINGS = 10
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def evaluate_base(
     path = _find(graph, [f"{name}.base", name] if "." not in name else [name, f"{name}.base"])
     views = definition.views_in(graph, path)
     chosen = definition.choose(views, view or named_view, path)
-    files = Files(graph, now or local_now(vault))
+    files = FileValues(graph, now or local_now(vault))
     this = _find(graph, [this]) if this else path
     try:
         result = _Query(files, chosen, this).run(path, [view.name for view in views])
@@ -139,7 +139,7 @@ def _find(graph: Graph, names: list[str]) -> str:
 class _Query:
     """One evaluation of one view."""
 
-    def __init__(self, files: Files, view: View, this: str) -> None:
+    def __init__(self, files: FileValues, view: View, this: str) -> None:
         self.files, self.view = files, view
         formulas = Formulas(definition.table(view.base, "formulas"))
         self.evaluator = Evaluator(files, formulas, this)
@@ -230,18 +230,18 @@ class _Query:
             return None
 
     def sources(self, path: str, rows: list[str]) -> list[str]:
-        faulty = [found[0] for found in list(self.faults.values())[:_MOST_WARNINGS]]
+        faulty = [found[0] for found in list(self.faults.values())[:_MAX_WARNINGS]]
         named = [path, self.view.source, self.evaluator.this, *rows, *faulty]
         followed = {other for row in named for other in self.consulted[row]}
         return list(dict.fromkeys([*named, *sorted(followed)]))
 
     def warnings(self) -> list[str]:
         warnings = []
-        for fault, rows in list(self.faults.items())[:_MOST_WARNINGS]:
+        for fault, rows in list(self.faults.items())[:_MAX_WARNINGS]:
             others = len(set(rows)) - 1
             warnings.append(f"{fault}, in {rows[0]}" + (f" and {others} more" if others else ""))
-        if len(self.faults) > _MOST_WARNINGS:
-            warnings.append(f"{len(self.faults) - _MOST_WARNINGS} more faults are not shown")
+        if len(self.faults) > _MAX_WARNINGS:
+            warnings.append(f"{len(self.faults) - _MAX_WARNINGS} more faults are not shown")
         if self.uses_this and not paths.is_note(self.evaluator.this):
             warnings.append(
                 f"this view uses `this`, which is now {self.evaluator.this}. "

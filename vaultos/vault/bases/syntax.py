@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, NoReturn
 
 from vaultos.vault.bases.limits import MAX_EXPRESSION_LENGTH, BaseError, Pattern, check_nesting
 
-_STRENGTH = {
+_PRECEDENCE = {
     operator: strength
     for strength, operators in enumerate(("||", "&&", "== !=", "< > <= >=", "+ -", "* / %"), 1)
     for operator in operators.split()
 }
-_UNARY_STRENGTH = 7
+_UNARY_PRECEDENCE = 7
 _WORDS = {"true": True, "false": False, "null": None}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
@@ -64,15 +64,17 @@ class _Parser:
     def expression(self, weakest: int, depth: int) -> Node:
         check_nesting(depth)
         node = self.operand(depth + 1)
-        while (found := self.peek(_OPERATOR)) and _STRENGTH[found[0]] > weakest:
+        while (found := self.peek(_OPERATOR)) and _PRECEDENCE[found[0]] > weakest:
             self.at = found.end()
-            node = branch("binary", found[0], node, self.expression(_STRENGTH[found[0]], depth + 1))
+            node = branch(
+                "binary", found[0], node, self.expression(_PRECEDENCE[found[0]], depth + 1)
+            )
         return node
 
     def operand(self, depth: int) -> Node:
         for sign in "!-+":
             if self.take(sign):
-                return branch("unary", sign, self.expression(_UNARY_STRENGTH, depth))
+                return branch("unary", sign, self.expression(_UNARY_PRECEDENCE, depth))
         node = self.atom(depth)
         while True:
             if self.take("["):

@@ -251,7 +251,7 @@ def size_of(value: object) -> int:
     return size
 
 
-def settled(value: Any) -> Any:
+def checked(value: Any) -> Any:
     """Check a new value against the limits. An infinite or undefined number becomes empty."""
     if isinstance(value, float | Duration):
         return value if math.isfinite(as_number(value) or 0) else None

@@ -12,7 +12,7 @@ from difflib import get_close_matches
 from vaultos.errors import Conflict, EditRefused, NotFound
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
-from vaultos.vault.edits.checks import defuse, requests_in
+from vaultos.vault.edits.checks import escape_requests, requests_in
 from vaultos.vault.edits.move import Relinker
 from vaultos.vault.edits.plan import Action, Change, Plan
 from vaultos.vault.obsidian import templates
@@ -128,7 +128,7 @@ def rewrite(vault: Vault, path: str, content: str, seen: bytes) -> Plan:
 def set_property(vault: Vault, path: str, key: str, value: object) -> Plan:
     """Set a property. Text is converted to the type that the vault declares for the key."""
     note, key = open_note(vault, path), key.strip()
-    value = properties.typed(key, value, vault.obsidian.property_type(key), note.get(key))
+    value = properties.convert(key, value, vault.obsidian.property_type(key), note.get(key))
     text = properties.with_property(note, key, value)
     return _edit(vault, note, text, ("Set", "Set"), f"{key} in {note.path}")
 
@@ -214,9 +214,9 @@ def _encoded(vault: Vault, note: Note, text: str) -> bytes:
     if "\0" in text and "\0" not in note.text:  # no diff could then show the change
         raise EditRefused(f"The text for {note.path} holds a NUL character. Leave it out.")
     if paths.is_note(note.path):
-        text = tables.with_whole_links(text, note.text)
+        text = tables.escape_link_bars(text, note.text)
     data = checks.encode(note.path, note.bom + text)
-    return defuse(vault, note.path, note.encode(), data) if vault.scope else data
+    return escape_requests(vault, note.path, note.encode(), data) if vault.scope else data
 
 
 def _check_structure(old: Note, new: Note) -> None:

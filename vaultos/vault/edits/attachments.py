@@ -13,7 +13,7 @@ from vaultos.vault.edits.plan import Action, Change, Plan
 from vaultos.vault.vault import Vault
 
 _UNFIT = re.compile(r'[\\/:*?"<>|#^\[\]%\x00-\x1f\x7f\ud800-\udfff]+')
-_LONGEST_STEM = 50  # characters, of up to four bytes each
+_MAX_STEM_LENGTH = 50  # characters, of up to four bytes each
 
 
 def attachment_path(vault: Vault, name: str, note: str = "", taken: Iterable[str] = ()) -> str:
@@ -52,7 +52,7 @@ def embed(vault: Vault, path: str, note: str = "") -> str:
 def _portable(name: str) -> tuple[str, str]:
     """Split a name from outside into a stem and an extension that every device can store."""
     stem, extension = posixpath.splitext(" ".join(_UNFIT.sub(" ", name).split()).strip(". "))
-    stem, extension = stem[:_LONGEST_STEM].strip(". ") or "Attachment", extension[:10].rstrip()
+    stem, extension = stem[:_MAX_STEM_LENGTH].strip(". ") or "Attachment", extension[:10].rstrip()
     try:
         paths.check_new_name(stem + extension)
     except EditRefused:

@@ -9,7 +9,7 @@ from pathlib import Path
 from vaultos.errors import Conflict, DiskFault, EditRefused, Forbidden, Unreadable, VaultosError
 from vaultos.vault import icloud, mount, paths
 from vaultos.vault.edits.plan import Change, Plan, as_text
-from vaultos.vault.hiding import Hiding, is_user, targets_in
+from vaultos.vault.hiding import HidingCheck, is_referrer, targets_in
 from vaultos.vault.syntax.blocks import Task
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.syntax.merge import merge
@@ -41,7 +41,7 @@ def check_free(vault: Vault, path: str) -> None:
     if vault.can_read(path):
         raise already_exists(vault.find(path))
     if not vault.scope or vault.scope.permits_reading(path):
-        icloud.check_here(vault, path)
+        icloud.check_downloaded(vault, path)
     file = vault.locate(path)
     is_taken = whole.can_read(path) or icloud.evicted(vault, path)
     if is_taken or (os.path.lexists(file) and not file.is_file()):
@@ -107,13 +107,13 @@ def prepare(vault: Vault, plan: Plan, by_person: bool, approved: bool) -> Plan:
         try:
             ready = prepare_change(vault, change, vacated, trusted=by_person and not vault.scope)
         except (VaultosError, OSError) as error:
-            raise concealed(change, error) from None
+            raise scoped_error(change, error) from None
         if ready.moved_from or ready.before != ready.after:
             changes.append(ready)
     return replace(plan, changes=tuple(changes))
 
 
-def concealed(change: Change, error: Exception) -> Exception:
+def scoped_error(change: Change, error: Exception) -> Exception:
     """The error, or a generic one if it would name a note outside the scope."""
     if change.beyond_scope:
         return Conflict(
@@ -166,8 +166,8 @@ def prepare_change(vault: Vault, change: Change, vacated: set[str], trusted: boo
         raise Forbidden(f"Only the person can change whether {change.path} is private.")
     if change.links_only:
         return change
-    before = still_open(change.base) if change.before is None else change.before
-    return replace(change, after=defuse(vault, change.path, before, change.after))
+    before = mask_ticks(change.base) if change.before is None else change.before
+    return replace(change, after=escape_requests(vault, change.path, before, change.after))
 
 
 def exposes_attachment(vault: Vault, plan: Plan) -> bool:
@@ -176,14 +176,14 @@ def exposes_attachment(vault: Vault, plan: Plan) -> bool:
     for change in plan.visible:
         if change.kind in ("create", "move") and paths.is_attachment(change.path):
             names.add(change.path)
-        if not is_user(change.path) or change.kind == "delete":
+        if not is_referrer(change.path) or change.kind == "delete":
             continue
         after = vault.read_bytes(change.source) if change.after is None else change.after
         before = b"" if change.moved_from else change.before or b""
         new = targets_in(change.path, after).items() - targets_in(change.path, before).items()
         if change.moved_from or not paths.is_within(change.path, paths.AGENT):
             names.update(target for target, is_shown in new if is_shown)
-    return Hiding(vault).hides_any_named(names)
+    return HidingCheck(vault).hides_any_named(names)
 
 
 def _check_needs_no_approval(vault: Vault, plan: Plan) -> None:
@@ -204,12 +204,12 @@ def _merge_bytes(path: str, base: bytes, ours: bytes, theirs: bytes) -> bytes | 
     if old is None or new is None or now is None or (merged := merge(old, new, now)) is None:
         return None
     # Lines that merge cleanly can still spoil a structure, as when both sides add one key.
-    if not _is_sound(path, merged) and _is_sound(path, now) and _is_sound(path, new):
+    if not _is_valid(path, merged) and _is_valid(path, now) and _is_valid(path, new):
         return None
     return merged.encode()
 
 
-def _is_sound(path: str, text: str) -> bool:
+def _is_valid(path: str, text: str) -> bool:
     if not is_canvas(path):
         return not front_matter_fault(Note(path, text))
     try:
@@ -241,7 +241,7 @@ def requests_in(vault: Vault, note: Note) -> list[Task]:
     return [task for task in note.tasks if re.match(rf"@({names})(?!\w)", paths.fold(task.text))]
 
 
-def defuse(vault: Vault, path: str, before: bytes | None, after: bytes) -> bytes:
+def escape_requests(vault: Vault, path: str, before: bytes | None, after: bytes) -> bytes:
     """`after`, with `\\@` in each request that `before` lacks, so that it cannot run.
 
     Obsidian still shows an @.
@@ -262,7 +262,7 @@ def defuse(vault: Vault, path: str, before: bytes | None, after: bytes) -> bytes
     return (new.bom + text).encode(errors="surrogateescape")
 
 
-def still_open(template: bytes | None) -> bytes | None:
+def mask_ticks(template: bytes | None) -> bytes | None:
     """A template with its ticks masked, to serve as `before` for a note made from it.
 
     Its requests then stay usable, but none can arrive already ticked.

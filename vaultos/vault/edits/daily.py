@@ -9,7 +9,7 @@ from vaultos.errors import EditRefused, NotFound, Unreadable
 from vaultos.vault import edits, icloud, paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.attachments import add_attachment, embed
-from vaultos.vault.edits.checks import defuse, still_open
+from vaultos.vault.edits.checks import escape_requests, mask_ticks
 from vaultos.vault.edits.plan import Action, Change, Plan
 from vaultos.vault.obsidian import templates
 from vaultos.vault.obsidian.moment import format_moment
@@ -80,13 +80,13 @@ def capture(
     attached: list[Change] = []
     for name, data in attachments:
         attached += add_attachment(vault, name, data, note.path, [c.path for c in attached]).changes
-    lines = [inert(text), *(embed(vault, change.path, note.path) for change in attached)]
+    lines = [escape_structure(text), *(embed(vault, change.path, note.path) for change in attached)]
     stamp = format_moment(when, vault.obsidian.text("templates", "timeFormat", "HH:mm"))
     item = list_item("\n".join(lines).strip(), stamp if settings.flag("capture_time", True) else "")
     result = with_item(note, item, heading.strip() or settings.text("capture_heading"))
     after = checks.encode(note.path, note.bom + result)
-    before = still_open(note.encode()) if creation.changes else note.encode()
-    after = defuse(vault, note.path, before, after)  # a script may pipe anything in
+    before = mask_ticks(note.encode()) if creation.changes else note.encode()
+    after = escape_requests(vault, note.path, before, after)  # a script may pipe anything in
     if creation.changes:
         change = Change(note.path, None, after, base=note.encode())
     else:
@@ -98,7 +98,7 @@ def capture(
 
 def _destination(vault: Vault, when: datetime) -> tuple[str, Plan]:
     """The note that takes that day's captures, and the plan that creates it if it is missing."""
-    path, warning = icloud.landing(vault, today := daily_path(vault, when))
+    path, warning = icloud.capture_target(vault, today := daily_path(vault, when))
     if not warning or vault.scope:  # a profile could not open the private fallback note
         return today, create_daily(vault, when)
     made = Plan("") if vault.can_read(path) else edits.create(vault, path, icloud.LANDING_TEXT)
@@ -122,7 +122,7 @@ def _local(vault: Vault, when: datetime | None) -> datetime:
     return when.astimezone(zone) if when.tzinfo else when.replace(tzinfo=zone)
 
 
-def inert(text: str) -> str:
+def escape_structure(text: str) -> str:
     """Escape what would start a heading, or open a block that hides the rest of the note."""
     pieces = CODE_BLOCK.split(with_newline(text, "\n").replace("\0", "\ufffd").strip())
     for at in range(0, len(pieces), 2):
@@ -148,7 +148,7 @@ def list_item(text: str, stamp: str) -> str:
         text = f"[{task[1]}] {text[task.end() :]}"
     elif stamp:
         text = stamp + ("\n" if text.startswith("```") else " ") + text
-    return tables.with_whole_links("- " + re.sub(r"\n(?=.)", "\n  ", text))
+    return tables.escape_link_bars("- " + re.sub(r"\n(?=.)", "\n  ", text))
 
 
 def with_item(note: Note, item: str, heading: str) -> str:

@@ -8,8 +8,8 @@ from vaultos.errors import NotFound
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change, Plan
-from vaultos.vault.folder import Enters, Listing
-from vaultos.vault.hiding import Hiding
+from vaultos.vault.folder import FolderFilter, Listing
+from vaultos.vault.hiding import HidingCheck
 from vaultos.vault.paths import FileInfo
 from vaultos.vault.scope import Scope
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
@@ -68,7 +68,7 @@ class Draft(Vault):
             tuple(folder for plan in plans for folder in plan.vacates),
         )
 
-    def scan(self, folder: str = "", enters: Enters = lambda folder: True) -> Listing:
+    def scan(self, folder: str = "", enters: FolderFilter = lambda folder: True) -> Listing:
         listing, vacated = super().scan(folder, enters), self._vacated()
         found = {path: info for path, info in listing.files.items() if path not in vacated}
         for path, change in self._overlay.changed.items():
@@ -104,11 +104,11 @@ class Draft(Vault):
             return Vault(self.root).read_bytes(change.source, limit)
         return change.after
 
-    def _hiding(self, files: dict[str, FileInfo] | None = None) -> Hiding:
+    def _hiding(self, files: dict[str, FileInfo] | None = None) -> HidingCheck:
         """Hiding is judged by the disk alone, so that a draft cannot reveal a hidden file."""
-        return Hiding(Vault(self.root, self.scope))
+        return HidingCheck(Vault(self.root, self.scope))
 
-    def _lists(self, path: str, unlinked_folders: set[str], hiding: Hiding) -> bool:
+    def _lists(self, path: str, unlinked_folders: set[str], hiding: HidingCheck) -> bool:
         changed = self._overlay.changed.get(path)
         return self._shows(changed) if changed else super()._lists(path, unlinked_folders, hiding)
 

@@ -44,8 +44,8 @@ def move(vault: Vault, path: str, to: str) -> Plan:
         return Plan(f"{source} is already there")
     if inside and paths.is_within(target, source):
         raise EditRefused(f"{source} cannot be moved into itself. Choose another path.")
-    away = vault.scan().evicted
-    for file in away:
+    evicted = vault.scan().evicted
+    for file in evicted:
         if inside and paths.is_within(file, source):  # it would stay behind
             raise icloud.Evicted(source if vault.scope else file)
     moves = {}
@@ -65,8 +65,8 @@ def move(vault: Vault, path: str, to: str) -> Plan:
         links = f"the links in {edited} {'note' if edited == 1 else 'notes'}"
         summary, done = f"{summary}, and update {links}", f"{done}, and updated {links}"
     vacated = {folder for file in inside for folder in _folders(file, source)}
-    warnings = (*exposures, *relinker.warnings, *_left_behind(vault, source))
-    if any(map(paths.is_note, away)):
+    warnings = (*exposures, *relinker.warnings, *_stale_settings(vault, source))
+    if any(map(paths.is_note, evicted)):
         warnings += ("Any links in notes that iCloud has not downloaded were left as they are.",)
     return Plan(summary, changes, warnings, bool(exposures), tuple(sorted(vacated)), done)
 
@@ -102,7 +102,7 @@ def _folders(file: str, top: str) -> Iterator[str]:
         yield file
 
 
-def _left_behind(vault: Vault, source: str) -> Iterator[str]:
+def _stale_settings(vault: Vault, source: str) -> Iterator[str]:
     """Warn of Obsidian's settings that name the old path. The app would overwrite our change."""
     for plugin, keys in _SETTINGS.items():
         named = (vault.obsidian.text(plugin, key).strip("/") for key in keys)
@@ -209,8 +209,8 @@ class Relinker:
         if not (path in self._moves or is_escaped or any(word in spelled for word in self._words)):
             return None
         file = self._whole.locate(path)
-        is_twin = file.is_symlink() and file.resolve().is_relative_to(self._whole.root)
-        return None if is_twin else data
+        is_alias = file.is_symlink() and file.resolve().is_relative_to(self._whole.root)
+        return None if is_alias else data
 
     def _relinked_bytes(self, path: str, data: bytes) -> bytes:
         try:
@@ -313,7 +313,7 @@ class Relinker:
         is_relative = self._is_relative(link, source, was)
         serves = self._new.resolve(link.target, new_source) == wanted
         serves = serves and paths.name_of(was) == paths.name_of(wanted)
-        if serves and (not is_relative or _leads(link.target, new_source, wanted)):
+        if serves and (not is_relative or _is_path_to(link.target, new_source, wanted)):
             return ""
         relative = posixpath.relpath("/" + wanted, "/" + paths.folder_of(new_source))
         shortest = self._new.shortest(wanted, new_source)
@@ -336,10 +336,10 @@ class Relinker:
         if link.target.startswith(("./", "../")):
             return True
         is_partial = not link.wiki and "/" in link.target and "/" in source
-        return (is_partial or self._format == "relative") and _leads(link.target, source, path)
+        return (is_partial or self._format == "relative") and _is_path_to(link.target, source, path)
 
 
-class Mender(Relinker):
+class LinkRepairer(Relinker):
     """A `Relinker` that rewrites only the links that would otherwise break.
 
     Undo uses it on a note whose older links it has already restored.
@@ -393,7 +393,7 @@ def _spliced(text: str, link: Link, target: str) -> str:
     return text[: link.target_start] + target + text[link.target_end :]
 
 
-def _leads(target: str, source: str, path: str) -> bool:
+def _is_path_to(target: str, source: str, path: str) -> bool:
     joined = posixpath.normpath(posixpath.join(paths.folder_of(source), target))
     return paths.fold(paths.without_md(joined)) == paths.fold(paths.without_md(path))
 

@@ -14,12 +14,12 @@ from vaultos.vault import mount
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.journal import writer
-from vaultos.vault.journal.database import Ledger, Origin, State, Turn, open_ledger
-from vaultos.vault.journal.undo import Undone, plan_undo
+from vaultos.vault.journal.database import JournalDatabase, Origin, State, Turn, open_database
+from vaultos.vault.journal.undo import UndoResult, plan_undo
 from vaultos.vault.settings import check_format
 from vaultos.vault.vault import Vault
 
-__all__ = ["Entry", "Journal", "Origin", "Turn", "Undone"]
+__all__ = ["Entry", "Journal", "Origin", "Turn", "UndoResult"]
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +46,8 @@ class Journal:
     def __init__(self, vault: Vault, config: Config) -> None:
         self.vault, self._vaults = vault, config.vaults
         self.file = config.data_folder(vault.root) / "journal.sqlite"
-        self._mark = mount.writing_mark(vault.root, config)
-        mount.notice(vault.root, config)
+        self._mark = mount.write_marker(vault.root, config)
+        mount.track_folder(vault.root, config)
         if self.file.exists() or self._mark.exists():
             with self._reading():
                 pass
@@ -65,45 +65,47 @@ class Journal:
         self, planner: Callable[[], Plan], turn: Turn, key: str = "", approved: bool = False
     ) -> Plan:
         """Plan and apply while other writers wait, so that writes at one moment all succeed."""
-        with self._writing() as ledger:
-            if key and (summary := ledger.summary_under(key)) is not None:
+        with self._writing() as database:
+            if key and (summary := database.summary_under(key)) is not None:
                 return Plan(summary)
             for _ in range(_ATTEMPTS - 1):
                 try:
-                    return self._apply(ledger, planner(), turn, key, approved)
+                    return self._apply(database, planner(), turn, key, approved)
                 except Conflict:
                     continue  # perhaps the editor saved just then
-            return self._apply(ledger, planner(), turn, key, approved)
+            return self._apply(database, planner(), turn, key, approved)
 
     def applied(self, key: str) -> str | None:
         """The summary of the plan that was applied under this key, if one was."""
-        with self._reading() as ledger:
-            return ledger.summary_under(key)
+        with self._reading() as database:
+            return database.summary_under(key)
 
     def changes_of(self, turn_id: str) -> list[Change]:
         """A turn's changes, in the order made. Under a scope, those outside it are left out."""
-        with self._reading() as ledger:
-            changes = [each for step in ledger.steps(turn_id) for each in ledger.changes(step.id)]
+        with self._reading() as database:
+            changes = [
+                each for step in database.steps(turn_id) for each in database.changes(step.id)
+            ]
         return [change for change in changes if not (self.vault.scope and change.beyond_scope)]
 
     def history(self, limit: int | None = None) -> list[Entry]:
         """The turns, newest first. Under a scope, only that profile's."""
-        with self._reading() as ledger:
-            entries = (_entry(ledger, turn, time) for turn, time in self._turns(ledger)[:limit])
+        with self._reading() as database:
+            entries = (_entry(database, turn, time) for turn, time in self._turns(database)[:limit])
             return [entry for entry in entries if entry.summaries]
 
     def find(self, id: str) -> Entry:
         """The entry with this id, or with the only id that starts so."""
-        with self._reading() as ledger:
-            return self._find(ledger, id)
+        with self._reading() as database:
+            return self._find(database, id)
 
-    def undo(self, id: str | None = None, session: str = "") -> Undone:
+    def undo(self, id: str | None = None, session: str = "") -> UndoResult:
         """Undo a turn.
 
         Without `id`, it is the person's latest (in `session`) that is not undone.
         """
-        with self._writing() as ledger:
-            entry = self._latest(ledger, session) if id is None else self._find(ledger, id)
+        with self._writing() as database:
+            entry = self._latest(database, session) if id is None else self._find(database, id)
             target = entry.turn
             if entry.state == "undone":
                 raise EditRefused(
@@ -119,30 +121,32 @@ class Journal:
             whole = self.vault.scoped(None)
             changes: list[Change] = []
             kept: list[tuple[Change, str]] = []
-            for step in reversed(ledger.steps(target.id)):
+            for step in reversed(database.steps(target.id)):
                 if step.state == "undone":
                     continue
-                plan, left = plan_undo(whole, ledger, step)
+                plan, left = plan_undo(whole, database, step)
                 checks.check_mounted(whole)  # without its drive, every note looks deleted
                 if plan.changes:
-                    self._write(ledger, plan, turn, undoes=step.id, complete=not left)
+                    self._write(database, plan, turn, undoes=step.id, complete=not left)
                 else:
-                    ledger.mark(step.id, "partly undone" if left else "undone")
+                    database.mark(step.id, "partly undone" if left else "undone")
                 changes += plan.changes
                 kept += left
-            return Undone(target, turn.id if changes else "", tuple(changes), tuple(kept))
+            return UndoResult(target, turn.id if changes else "", tuple(changes), tuple(kept))
 
-    def _apply(self, ledger: Ledger, plan: Plan, turn: Turn, key: str, approved: bool) -> Plan:
+    def _apply(
+        self, database: JournalDatabase, plan: Plan, turn: Turn, key: str, approved: bool
+    ) -> Plan:
         plan = checks.prepare(self.vault, plan, turn.origin == "command", approved)
         if plan.changes:
-            self._write(ledger, plan, turn, key)
+            self._write(database, plan, turn, key)
         elif key:
-            ledger.remember_key(key, plan.summary)
+            database.remember_key(key, plan.summary)
         return plan
 
     def _write(
         self,
-        ledger: Ledger,
+        database: JournalDatabase,
         plan: Plan,
         turn: Turn,
         key: str = "",
@@ -153,29 +157,29 @@ class Journal:
         plan = replace(plan, changes=tuple(_with_mode(whole, change) for change in plan.changes))
         made = writer.missing_folders(whole, plan.changes)
         # Undoing a creation leaves no copy in the trash; all else that is removed goes there.
-        to_trash = not undoes or ledger.is_undo(undoes)
+        to_trash = not undoes or database.is_undo(undoes)
         self._mark.touch(mode=0o600)
-        step = ledger.begin(turn, plan, made, key, undoes, complete)
+        step = database.begin(turn, plan, made, key, undoes, complete)
         try:
             writer.write_all(whole, plan.changes, to_trash)
-        except writer.Unfinished:
+        except writer.UnfinishedChange:
             raise  # the step stays pending
         except (VaultosError, OSError):
             writer.remove_empty(whole, made)
-            ledger.abandon(step)
+            database.abandon(step)
             raise
         writer.remove_empty(whole, plan.vacates)
         try:
-            ledger.commit(step)
+            database.commit(step)
         except sqlite3.OperationalError as error:
             # The notes are written, so a refusal would have the change made twice.
             log.warning("The change is made, and joins the history once that can be: %s.", error)
         self._vaults.note_use(whole.root)
 
-    def _recover(self, ledger: Ledger) -> None:
+    def _recover(self, database: JournalDatabase) -> None:
         whole = self.vault.scoped(None)
-        for step in ledger.pending():
-            changes = ledger.changes(step.id)
+        for step in database.pending():
+            changes = database.changes(step.id)
             writer.remove_leftovers(whole, changes)
             if writer.is_begun(whole, changes):
                 log.warning("Finishing a change that was interrupted: %s.", step.summary)
@@ -184,68 +188,68 @@ class Journal:
                 except DiskFault as fault:
                     raise writer.unfinished(fault) from None
                 writer.remove_empty(whole, step.vacates)
-                ledger.commit(step.id)
+                database.commit(step.id)
             else:
                 checks.check_mounted(whole)
                 writer.remove_empty(whole, step.made)
-                ledger.abandon(step.id)
+                database.abandon(step.id)
 
-    def _turns(self, ledger: Ledger) -> list[tuple[Turn, float]]:
+    def _turns(self, database: JournalDatabase) -> list[tuple[Turn, float]]:
         scope = self.vault.scope
-        return [row for row in ledger.turns() if not scope or row[0].profile == scope.profile]
+        return [row for row in database.turns() if not scope or row[0].profile == scope.profile]
 
-    def _find(self, ledger: Ledger, id: str) -> Entry:
-        found = [row for row in self._turns(ledger) if id and row[0].id.startswith(id)]
+    def _find(self, database: JournalDatabase, id: str) -> Entry:
+        found = [row for row in self._turns(database) if id and row[0].id.startswith(id)]
         found = [row for row in found if row[0].id == id] or found
         if len(found) != 1:
             problem = "Several changes start with" if found else "The history has no change"
             raise NotFound(f"{problem} '{id}'. `vaultos history` lists the ids.")
-        return _entry(ledger, *found[0])
+        return _entry(database, *found[0])
 
-    def _latest(self, ledger: Ledger, session: str) -> Entry:
-        for turn, time in self._turns(ledger):
+    def _latest(self, database: JournalDatabase, session: str) -> Entry:
+        for turn, time in self._turns(database):
             is_own = turn.origin in ("command", "turn") and not turn.undoes
-            steps = ledger.steps(turn.id) if is_own and session in ("", turn.session) else []
+            steps = database.steps(turn.id) if is_own and session in ("", turn.session) else []
             if any(step.state == "applied" for step in steps):
-                return _entry(ledger, turn, time)
+                return _entry(database, turn, time)
         raise NotFound(
             "There is nothing of yours to undo. To undo a job, review or incoming capture, "
             "give its id from `vaultos history`."
         )
 
     @contextmanager
-    def _reading(self) -> Iterator[Ledger]:
-        with open_ledger(self.file) as ledger:
-            if not ledger.pending() and not self._mark.exists():
-                yield ledger
+    def _reading(self) -> Iterator[JournalDatabase]:
+        with open_database(self.file) as database:
+            if not database.pending() and not self._mark.exists():
+                yield database
                 return
-        with self._writing() as ledger:
-            yield ledger
+        with self._writing() as database:
+            yield database
 
     @contextmanager
-    def _writing(self) -> Iterator[Ledger]:
+    def _writing(self) -> Iterator[JournalDatabase]:
         from filelock import FileLock, Timeout
 
         checks.check_mounted(self.vault)
         check_format(self.vault)
         lock = FileLock(self.file.with_suffix(".lock"), timeout=_LOCK_SECONDS, mode=0o600)
         try:
-            with lock, open_ledger(self.file) as ledger:
-                self._recover(ledger)
+            with lock, open_database(self.file) as database:
+                self._recover(database)
                 try:
-                    yield ledger
+                    yield database
                 except KeyboardInterrupt:
-                    self._recover(ledger)
+                    self._recover(database)
                     raise
                 finally:
-                    if not ledger.pending():
+                    if not database.pending():
                         self._mark.unlink(missing_ok=True)
         except Timeout as error:
             raise EditRefused("Another vaultos process is still writing. Try again.") from error
 
 
-def _entry(ledger: Ledger, turn: Turn, time: float) -> Entry:
-    steps = ledger.steps(turn.id)
+def _entry(database: JournalDatabase, turn: Turn, time: float) -> Entry:
+    steps = database.steps(turn.id)
     states = {step.state for step in steps}
     state = states.pop() if len(states) == 1 else "partly undone"
     return Entry(turn, datetime.fromtimestamp(time, UTC), tuple(s.summary for s in steps), state)

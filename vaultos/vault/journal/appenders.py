@@ -16,7 +16,7 @@ def has_grown(seen: bytes, now: bytes, ours: bytes) -> bool:
     return starts_a_line or seen.rpartition(b"\n")[2] == ours.rpartition(b"\n")[2]
 
 
-def stands_on(now: bytes, version: bytes, other: bytes) -> bool:
+def is_based_on(now: bytes, version: bytes, other: bytes) -> bool:
     """Whether `now` is `version`, perhaps with text appended, rather than `other`."""
     is_shorter = len(version) < len(other) and other.startswith(version)
     lacks_the_rest = not (is_shorter and other[len(version) :] in now[len(version) :])

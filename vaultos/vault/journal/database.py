@@ -22,7 +22,7 @@ MAX_KEYS = 50_000
 ATTACHMENT_BYTES = 64 * 1024  # a file that is not a note, from this size on
 
 # matches only attachments whose bytes were dropped
-_SHED = "before IS NULL AND after IS NULL AND moved_from = ''"
+_DROPPED = "before IS NULL AND after IS NULL AND moved_from = ''"
 _ATTACHMENTS = """
     SELECT changes.rowid, turn, IFNULL(LENGTH(before), 0) + IFNULL(LENGTH(after), 0) AS bytes
     FROM changes JOIN steps ON steps.id = step
@@ -78,7 +78,7 @@ class Step(NamedTuple):
     vacates: list[str]
 
 
-class Ledger:
+class JournalDatabase:
     """The journal's tables: turns, their steps, each step's changes, and idempotency keys."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
@@ -162,7 +162,7 @@ class Ledger:
         return bool(self._db.execute(query, (step,)).fetchone())
 
     def changes(self, step: int) -> list[Change]:
-        query = f"SELECT * FROM changes WHERE step = ? AND NOT ({_SHED}) ORDER BY rowid"
+        query = f"SELECT * FROM changes WHERE step = ? AND NOT ({_DROPPED}) ORDER BY rowid"
         rows = self._db.execute(query, (step,))
         changes = []
         for _, path, source, beyond, exact, links, mode, *blobs in rows:
@@ -171,9 +171,9 @@ class Ledger:
             changes.append(Change(path, before, after, source, *flags, base, mode))
         return changes
 
-    def shed(self, step: int) -> list[tuple[Change, bytes]]:
+    def dropped(self, step: int) -> list[tuple[Change, bytes]]:
         """The step's attachments whose bytes were dropped, with the SHA-256 of each new one."""
-        query = f"SELECT path, beyond_scope, base FROM changes WHERE step = ? AND {_SHED}"
+        query = f"SELECT path, beyond_scope, base FROM changes WHERE step = ? AND {_DROPPED}"
         return [
             (Change(path, None, None, beyond_scope=bool(beyond)), zlib.decompress(digest))
             for path, beyond, digest in self._db.execute(query, (step,))
@@ -193,19 +193,19 @@ class Ledger:
 
     def _prune(self) -> None:
         """Forget the oldest turns, whole. The two newest stay: an undo, and what it undoes."""
-        passing = self._shed_attachments()
+        recent_bytes = self._drop_attachments()
         self._db.execute(
             """DELETE FROM turns WHERE id IN (SELECT id FROM (
                 SELECT id, SUM(size) OVER newest AS total, ROW_NUMBER() OVER newest AS place
                 FROM turns WINDOW newest AS (ORDER BY last_step DESC)
             ) WHERE place > 2 AND (total > ? OR place > ?))""",
-            (MAX_BYTES + passing, MAX_TURNS),
+            (MAX_BYTES + recent_bytes, MAX_TURNS),
         )
         self._db.execute(
             "DELETE FROM keys WHERE rowid <= (SELECT MAX(rowid) FROM keys) - ?", (MAX_KEYS,)
         )
 
-    def _shed_attachments(self) -> int:
+    def _drop_attachments(self) -> int:
         """Drop the largest attachments' bytes to make room, so that no text has to go for them.
 
         Returns how many bytes of attachments the two newest turns hold, which do not count yet.
@@ -216,9 +216,9 @@ class Ledger:
             return 0
         newest = db.execute("SELECT id FROM turns ORDER BY last_step DESC LIMIT 2").fetchall()
         attachments = db.execute(_ATTACHMENTS, (ATTACHMENT_BYTES,)).fetchall()
-        passing: int = sum(size for _, turn, size in attachments if (turn,) in newest)
+        recent_bytes: int = sum(size for _, turn, size in attachments if (turn,) in newest)
         for row, turn, size in attachments:
-            if excess > passing and (turn,) not in newest:
+            if excess > recent_bytes and (turn,) not in newest:
                 query = "SELECT after FROM changes WHERE rowid = ? AND before IS NULL"
                 made = db.execute(query, (row,)).fetchone()
                 digest = hashlib.sha256(zlib.decompress(made[0])).digest() if made else b""
@@ -228,11 +228,11 @@ class Ledger:
                 )
                 db.execute("UPDATE turns SET size = size - ? WHERE id = ?", (size, turn))
                 excess -= size
-        return passing
+        return recent_bytes
 
 
 @contextmanager
-def open_ledger(file: Path) -> Iterator[Ledger]:
+def open_database(file: Path) -> Iterator[JournalDatabase]:
     try:
         if not file.exists():
             file.touch(mode=0o600)
@@ -245,7 +245,7 @@ def open_ledger(file: Path) -> Iterator[Ledger]:
             if not found:
                 database.executescript(_SCHEMA)
             database.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
-            yield Ledger(database)
+            yield JournalDatabase(database)
     except sqlite3.OperationalError as error:
         raise EditRefused(f"The undo journal {file} cannot be written: {error}.") from error
     except (sqlite3.DatabaseError, zlib.error) as error:

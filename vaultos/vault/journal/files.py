@@ -19,7 +19,14 @@ from vaultos.errors import Conflict, DiskFault, EditRefused
 from vaultos.vault import icloud, paths
 from vaultos.vault.edits.checks import already_exists, changed, check_mounted, check_writable
 from vaultos.vault.journal import appenders, swap
-from vaultos.vault.journal.swap import PATIENCE, SETTLE_SECONDS, Swap, rescue, settled, settled_at
+from vaultos.vault.journal.swap import (
+    MAX_WAITS,
+    SETTLE_SECONDS,
+    Swap,
+    read_nonempty,
+    read_stable,
+    rescue,
+)
 from vaultos.vault.settings import check_format
 from vaultos.vault.vault import Vault
 
@@ -28,7 +35,7 @@ log = logging.getLogger(__name__)
 _SAVE_SECONDS = 0.5  # how long an editor may take between emptying a file and filling it
 _BUSY_SECONDS = 0.5
 _ABANDONED_SECONDS = 60  # no write keeps a temporary file for this long
-_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
+_DISK_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
 
 _written: deque[int] = deque(maxlen=1000)  # hashes of what this process wrote last
 
@@ -41,7 +48,7 @@ def write_file(
     With `may_grow`, what has been appended to `expected` is no conflict, and follows `data`.
     """
     check_format(vault)
-    with explained(vault, path):
+    with explaining_errors(vault, path):
         if paths.is_record(path):
             _sweep(vault.locate(path).parent)
         if expected is None:
@@ -53,14 +60,14 @@ def write_file(
 
 def rename_file(vault: Vault, path: str, to: str) -> None:
     """Move a file as it is, never onto another."""
-    with explained(vault, path):
+    with explaining_errors(vault, path):
         source, taken = vault.locate(path), vault.locate(to)
         if not source.is_file():
             raise changed(path)
         is_taken = os.path.lexists(taken)
         if is_taken and not (paths.fold(path) == paths.fold(to) and taken.samefile(source)):
             raise already_exists(to)
-        icloud.check_here(vault, to)
+        icloud.check_downloaded(vault, to)
         # The name is spelled as asked, so that a rename can change its letter case alone.
         name = paths.name_of(to)
         target = taken.with_name(name if sys.platform == "win32" else os.fsdecode(name.encode()))
@@ -79,11 +86,11 @@ def remove_file(vault: Vault, path: str, expected: bytes) -> None:
     It is renamed before it is compared, so that no save can slip in between the check and the
     deletion.
     """
-    with explained(vault, path):
+    with explaining_errors(vault, path):
         file = vault.locate(path)
         file.rename(aside := _temporary_name(file))
         with aside.open("rb", buffering=0) as old:
-            late = settled(old, expected)
+            late = read_stable(old, expected)
         if late != expected:
             with suppress(FileExistsError):  # an even later save wins
                 swap.rename_to_free_name(aside, file)
@@ -126,7 +133,7 @@ def remove_leftovers(vault: Vault, path: str, versions: Sequence[bytes] = ()) ->
 
 
 @contextmanager
-def explained(vault: Vault, path: str) -> Iterator[None]:
+def explaining_errors(vault: Vault, path: str) -> Iterator[None]:
     """Turn the system's failures into refusals that name the note."""
     check_mounted(vault)
     try:
@@ -136,7 +143,7 @@ def explained(vault: Vault, path: str) -> Iterator[None]:
         raise
     except OSError as error:
         check_mounted(vault)
-        refusal = DiskFault if error.errno in _OF_THE_DISK else EditRefused
+        refusal = DiskFault if error.errno in _DISK_ERRNOS else EditRefused
         reason = error.strerror or error
         raise refusal(f"{path} cannot be written: {reason}. It is as it was.") from error
 
@@ -153,7 +160,7 @@ def _create(vault: Vault, path: str, data: bytes) -> None:
     file = vault.locate(path)
     if os.path.lexists(file):
         raise already_exists(path)
-    icloud.check_here(vault, path)
+    icloud.check_downloaded(vault, path)
     make_folder(vault, file.parent)
     with _staged(file, data, 0o666) as temporary:
         try:
@@ -202,12 +209,12 @@ def _replace(file: Path, path: str, data: bytes, expected: bytes, may_grow: bool
             _replace(file, path, saved, swap.ours, may_grow=True)
         except Conflict:
             log.warning("%s was saved twice while it was written. The later save stands.", path)
-        if swap.may_return and not appenders.stands_on(settled_at(file), data, expected):
+        if swap.may_return and not appenders.is_based_on(read_nonempty(file), data, expected):
             raise changed(path)
     # A program that reads the note, adds to it and writes it back may have read it before the swap.
     elif swap.is_busy:
-        now = settled_at(file)
-        if now.startswith(expected) and not appenders.stands_on(now, data, expected):
+        now = read_nonempty(file)
+        if now.startswith(expected) and not appenders.is_based_on(now, data, expected):
             raise changed(path)
 
 
@@ -225,7 +232,7 @@ def _await_save(file: Path) -> None:
 
 def _swap_when_closed(temporary: Path, file: Path, path: str, expected: bytes) -> None:
     """Replace the file, retrying: Windows refuses while a scanner or sync client has it open."""
-    for tries_left in reversed(range(PATIENCE)):
+    for tries_left in reversed(range(MAX_WAITS)):
         if file.read_bytes() != expected:
             raise changed(path)
         try:

@@ -16,7 +16,7 @@ from vaultos.vault.journal import appenders
 log = logging.getLogger(__name__)
 
 SETTLE_SECONDS = 0.05
-PATIENCE = 20
+MAX_WAITS = 20
 
 _CUT_OFF = "Another program has the old %s open. Restart it, or what it writes next is lost."
 _OUTRUN = "Another program keeps rewriting %s. A line that it wrote just now may be missing."
@@ -55,10 +55,10 @@ class Swap:
 
     def _follow(self, old: BinaryIO) -> bytes | None:
         """Copy what is appended to the old file into the new one, until nobody writes to it."""
-        for waits in range(PATIENCE):
+        for waits in range(MAX_WAITS):
             seen, is_open = self.seen, appenders.is_open_for_writing(old) and self._can_tell()
             if not (now := _read(old)).startswith(self.seen) or (now and not self.seen):
-                now = settled(old, self.seen)
+                now = read_stable(old, self.seen)
             is_kept = is_open and appenders.is_open_for_appending(self.temporary)
             if now != self.seen:
                 is_append = is_kept and now.startswith(self.seen)
@@ -92,7 +92,7 @@ class Swap:
         """Insert the copied lines again, if a program overwrote them. Returns whether it did so."""
         if not self.carried:
             return False
-        head, text = self.ours.removesuffix(self.carried), settled_at(self.file)
+        head, text = self.ours.removesuffix(self.carried), read_nonempty(self.file)
         there = set(text[len(head) :].splitlines())
         lines = self.carried.splitlines(keepends=True)
         missing = b"".join(line for line in lines if line.rstrip(b"\r\n") not in there)
@@ -152,9 +152,9 @@ def rescue(leftover: Path, file: Path, path: str, versions: Sequence[bytes]) -> 
         appenders.insert(file, now, missing if now.endswith(b"\n") else b"\n" + missing)
 
 
-def settled(old: BinaryIO, seen: bytes) -> bytes:
+def read_stable(old: BinaryIO, seen: bytes) -> bytes:
     """The file's bytes once a save that is under way has ended."""
-    for waits in range(PATIENCE):
+    for waits in range(MAX_WAITS):
         previous, seen = seen, _read(old)
         if seen == previous and (seen or not waits):  # a save begins by emptying the file
             break
@@ -162,9 +162,9 @@ def settled(old: BinaryIO, seen: bytes) -> bytes:
     return seen
 
 
-def settled_at(file: Path) -> bytes:
+def read_nonempty(file: Path) -> bytes:
     """The file's bytes, after a wait if it has just been emptied for a save."""
-    for _ in range(PATIENCE):
+    for _ in range(MAX_WAITS):
         with suppress(FileNotFoundError):
             if data := file.read_bytes():
                 return data

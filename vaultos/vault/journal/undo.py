@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from vaultos.errors import Conflict, VaultosError
 from vaultos.vault import icloud, paths
 from vaultos.vault.edits import checks
-from vaultos.vault.edits.move import Mender, Relinker
+from vaultos.vault.edits.move import LinkRepairer, Relinker
 from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.journal import writer
-from vaultos.vault.journal.database import Ledger, Step, Turn
+from vaultos.vault.journal.database import JournalDatabase, Step, Turn
 from vaultos.vault.vault import Vault
 
 NEEDLESS = "Nothing was undone: its changes are no longer where they were made."
 
 
 @dataclass(frozen=True)
-class Undone:
+class UndoResult:
     """What an undo did, and what it had to leave."""
 
     turn: Turn  # the one that was taken back
@@ -48,20 +48,24 @@ class Undone:
         return " ".join(parts)
 
 
-def plan_undo(vault: Vault, ledger: Ledger, step: Step) -> tuple[Plan, list[tuple[Change, str]]]:
+def plan_undo(
+    vault: Vault, database: JournalDatabase, step: Step
+) -> tuple[Plan, list[tuple[Change, str]]]:
     """What can be taken back of the step, and what cannot, with the reason."""
-    later_moves = ledger.moves_after(step.id)
+    later_moves = database.moves_after(step.id)
     summary = f"Undo: {step.summary}"
     vacated: set[str] = set()
     changes: list[Change] = []
     kept: list[tuple[Change, str]] = []
-    recorded = ledger.changes(step.id)
-    for shed, digest in ledger.shed(step.id):
-        now = writer.held(vault, _followed(shed.path, later_moves)) if digest else None
+    recorded = database.changes(step.id)
+    for dropped, digest in database.dropped(step.id):
+        now = writer.current_bytes(vault, _followed(dropped.path, later_moves)) if digest else None
         if now is not None and hashlib.sha256(now).digest() == digest:
-            recorded.insert(0, replace(shed, after=now))
+            recorded.insert(0, replace(dropped, after=now))
         elif now is not None or not digest:
-            kept.append((shed, f"{shed.path} was left as it is: the history no longer holds it."))
+            kept.append(
+                (dropped, f"{dropped.path} was left as it is: the history no longer holds it.")
+            )
     written = {change.after for change in recorded}
     for made in reversed(recorded):
         if made.kind != "delete":
@@ -79,10 +83,10 @@ def plan_undo(vault: Vault, ledger: Ledger, step: Step) -> tuple[Plan, list[tupl
 
 
 def _reverse(vault: Vault, made: Change, vacated: set[str]) -> list[Change]:
-    icloud.check_here(vault, made.path)
+    icloud.check_downloaded(vault, made.path)
     wanted = replace(made.inverse(), base=None, exact=False)
     if not made.moved_from:
-        now = writer.held(vault, made.path)
+        now = writer.current_bytes(vault, made.path)
         if now == wanted.after:
             return []
         if made.kind == "create" and made.base is not None and now != made.after:
@@ -106,7 +110,7 @@ def _with_newer_links(
     moves = {change.moved_from: change.path for change in changes if change.moved_from}
     if not moves:
         return changes
-    mender, listed = Mender(vault, moves), vault.files()
+    mender, listed = LinkRepairer(vault, moves), vault.files()
     by_source = {change.source: change for change in changes}
     for found in Relinker(vault, moves).changes():
         # The journal does not know what scope the turn had, so no model is told of new notes.

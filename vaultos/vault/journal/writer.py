@@ -13,7 +13,7 @@ from vaultos.errors import DiskFault, VaultosError
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change
-from vaultos.vault.hiding import LOCAL_TRASH, is_private, is_user, targets_in
+from vaultos.vault.hiding import LOCAL_TRASH, is_private, is_referrer, targets_in
 from vaultos.vault.journal import appenders, files
 from vaultos.vault.permissions import denied_anywhere
 from vaultos.vault.vault import Vault
@@ -21,7 +21,7 @@ from vaultos.vault.vault import Vault
 log = logging.getLogger(__name__)
 
 
-class Unfinished(DiskFault):
+class UnfinishedChange(DiskFault):
     """Part of a plan is written, and the disk allows neither finishing it nor rolling it back."""
 
 
@@ -39,7 +39,7 @@ def write_all(vault: Vault, changes: Sequence[Change], to_trash: bool = True) ->
                 finish(vault, [part.inverse() for part in reversed(done)], to_trash=False)
             except DiskFault as fault:
                 raise unfinished(fault) from None
-            raise checks.concealed(change, error) from None
+            raise checks.scoped_error(change, error) from None
     try:
         checks.check_mounted(vault)  # else a temporary file may be left on it
     except DiskFault as fault:
@@ -55,21 +55,25 @@ def finish(vault: Vault, changes: Iterable[Change], to_trash: bool = True) -> No
         try:
             for part in _parts(change):
                 if not is_made(vault, part):
-                    now = held(vault, part.path) if part.kind in ("edit", "delete") else None
+                    now = (
+                        current_bytes(vault, part.path) if part.kind in ("edit", "delete") else None
+                    )
                     _write(vault, part if now is None else checks.rebase(part, now), to_trash)
         except DiskFault:
             raise
         except (VaultosError, OSError) as error:
             checks.check_mounted(vault)
-            log.warning("An interrupted change is incomplete: %s", checks.concealed(change, error))
+            log.warning(
+                "An interrupted change is incomplete: %s", checks.scoped_error(change, error)
+            )
     checks.check_mounted(vault)  # without its drive, every deletion looks made
 
 
-def unfinished(fault: DiskFault) -> Unfinished:
+def unfinished(fault: DiskFault) -> UnfinishedChange:
     """The error for a half-written plan. It names no note, since a profile may see it."""
     reason = getattr(fault.__cause__, "strerror", None)
     cause = f"The vault cannot be written: {reason}." if reason else str(fault)
-    return Unfinished(
+    return UnfinishedChange(
         f"{cause} A change is left unfinished. Do not repeat it: "
         "once the disk works again, the next command finishes it or takes it back."
     )
@@ -77,9 +81,9 @@ def unfinished(fault: DiskFault) -> Unfinished:
 
 def is_made(vault: Vault, change: Change) -> bool:
     if not change.moved_from:
-        now = held(vault, change.path)
+        now = current_bytes(vault, change.path)
         if now and change.after and change.before:
-            return appenders.stands_on(now, change.after, change.before)
+            return appenders.is_based_on(now, change.after, change.before)
         return now == change.after
     if paths.fold(change.moved_from) == paths.fold(change.path):
         names = (vault.path_of(file) for file in vault.locate(change.path).parent.iterdir())
@@ -91,7 +95,7 @@ def is_begun(vault: Vault, changes: Sequence[Change]) -> bool:
     """Whether any of these changes may have been made. In doubt, it is True."""
     first = changes[0]
     try:
-        if not first.moved_from and held(vault, first.path) != first.before:
+        if not first.moved_from and current_bytes(vault, first.path) != first.before:
             return True
         return any(is_made(vault, change) for change in changes)
     except (VaultosError, OSError):
@@ -130,7 +134,7 @@ def _write(vault: Vault, change: Change, to_trash: bool) -> None:
     if change.moved_from:
         files.rename_file(vault, change.moved_from, change.path)
     elif change.after is None:
-        if held(vault, change.path) != change.before:
+        if current_bytes(vault, change.path) != change.before:
             raise checks.changed(change.path)
         if to_trash:
             _send_to_trash(vault, change.path)
@@ -142,14 +146,14 @@ def _write(vault: Vault, change: Change, to_trash: bool) -> None:
         files.write_file(vault, change.path, change.after, change.before, not change.exact)
 
 
-def held(vault: Vault, path: str) -> bytes | None:
+def current_bytes(vault: Vault, path: str) -> bytes | None:
     return vault.read_bytes(path, checks.MAX_FILE_BYTES) if vault.can_read(path) else None
 
 
 def _send_to_trash(vault: Vault, path: str) -> None:
     """Move a file to the trash that the vault's settings name. It is never deleted for good."""
     file = vault.locate(path)
-    with files.explained(vault, path):
+    with files.explaining_errors(vault, path):
         is_local = vault.obsidian.text("app", "trashOption", "system") != "system"
         hiding_folder = _hiding_folder(vault, path)
         if is_local or hiding_folder is not None or not _to_system(file):
@@ -164,7 +168,7 @@ def _send_to_trash(vault: Vault, path: str) -> None:
 def _restore_from_trash(vault: Vault, path: str, data: bytes, mode: int) -> None:
     """Move the file back from the vault's trash if it is there. Else write its bytes and mode."""
     file = vault.locate(path)
-    with files.explained(vault, path):
+    with files.explaining_errors(vault, path):
         for folder in (paths.folder_of(path), ""):
             for trashed in takewhile(os.path.lexists, _names(vault, file, folder)):
                 if trashed.is_file() and not trashed.is_symlink() and trashed.read_bytes() == data:
@@ -180,7 +184,11 @@ def _hiding_folder(vault: Vault, path: str) -> str | None:
     None for any other file. A denied note keeps its folder, since that is what hides it.
     """
     file = vault.locate(path)
-    if not is_user(path) or not file.is_file() or not targets_in(path, data := file.read_bytes()):
+    if (
+        not is_referrer(path)
+        or not file.is_file()
+        or not targets_in(path, data := file.read_bytes())
+    ):
         return None
     if is_private(data):
         return ""

@@ -13,7 +13,7 @@ from vaultos.vault.syntax import blocks
 from vaultos.vault.syntax.canvas import is_canvas
 from vaultos.vault.syntax.note import Note
 
-_MAY_BE_LIVE = re.compile(r"!\[|<[A-Za-z%]|``|~~~|`\s*\$?=")
+_MAY_BE_ACTIVE = re.compile(r"!\[|<[A-Za-z%]|``|~~~|`\s*\$?=")
 _TEMPLATER = re.compile(r"<%.*?(?:%>|\Z)", re.DOTALL)  # it runs in code blocks too
 _RUN_BY_PLUGINS = re.compile(r"dataview|datacore|js-engine|meta-bind|button|run-")
 _DRAWN = re.compile(r"ad-|tasks|mermaid|base\b")  # shown as something other than code
@@ -65,7 +65,7 @@ _REPLY_MARKUP = re.compile(
 _DIAGRAM_ADDRESS = re.compile(r"https?(?=:)|/(?=/)|\\", re.IGNORECASE)
 
 
-def live_parts(path: str, data: bytes) -> set[str]:
+def active_parts(path: str, data: bytes) -> set[str]:
     """The active parts of a file, each as written, so that a changed one counts as new."""
     if path.lower().endswith(".pdf"):
         return set()
@@ -87,7 +87,7 @@ def live_parts(path: str, data: bytes) -> set[str]:
 
 def in_markdown(text: str) -> set[str]:
     """The active parts of a Markdown text."""
-    if not _MAY_BE_LIVE.search(text):
+    if not _MAY_BE_ACTIVE.search(text):
         return set()
     text = re.sub(r"\r\n?", "\n", text)
     try:
@@ -99,7 +99,7 @@ def in_markdown(text: str) -> set[str]:
     return found | {*_INLINE_QUERY.findall(shown), *_in_html(shown)}
 
 
-def disarmed(text: str) -> str:
+def escape_active(text: str) -> str:
     """If the text has active content, escape all markup that could be active. It looks the same."""
     return _MARKUP.sub(lambda mark: f"&#{ord(mark[0])};", text) if in_markdown(text) else text
 

@@ -8,7 +8,7 @@ _BOM = "\ufeff"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)|[^\r\n]+")
 _LINE_END = re.compile(r"\r\n|\n|\r")
 _HEADING = re.compile(r"#{1,6}\s")
-_MOST_LINES = 20_000  # above this, all from the first difference to the last is one hunk
+_MAX_LINES = 20_000  # above this, all from the first difference to the last is one hunk
 
 
 class _Hunk(NamedTuple):
@@ -38,7 +38,7 @@ def differences(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int,
         tail += 1
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     blocks = [(len(old), len(new), 0)]
-    if old and new and 1 < max(len(old), len(new)) <= _MOST_LINES:
+    if old and new and 1 < max(len(old), len(new)) <= _MAX_LINES:
         # difflib takes many seconds when every other line of a long note has changed.
         from rapidfuzz.distance import LCSseq
 

@@ -26,7 +26,7 @@ def front_matter_fault(note: Note) -> str:
     return ""
 
 
-def typed(key: str, value: object, declared: str, current: object = None) -> Any:
+def convert(key: str, value: object, declared: str, current: object = None) -> Any:
     """Convert a value for storing. Text is read as the type that the vault declares for the key."""
     kind = _LIST_KEYS.get(key.lower(), declared)
     kind = kind or ("multitext" if isinstance(current, list) else "")

@@ -65,7 +65,7 @@ class Resolver:
         return min(matches)[-1] if matches else None
 
 
-def spelt_like(name: str, files: Iterable[str]) -> list[str]:
+def similar_names(name: str, files: Iterable[str]) -> list[str]:
     """The files that `name` may be a mistyping of, likeliest first."""
     from rapidfuzz import distance, process
 

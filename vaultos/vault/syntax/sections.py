@@ -9,7 +9,7 @@ from vaultos.vault.syntax.merge import restyle, with_newline
 from vaultos.vault.syntax.note import Note, anchor_key
 
 _ITEM = re.compile(r"[ \t]*([-*+]|\d{1,9}[.)])(\s|$)")
-_MOST_NAMED = 20
+_MAX_NAMED = 20
 
 
 def find_heading(note: Note, name: str) -> Heading:
@@ -21,13 +21,13 @@ def find_heading(note: Note, name: str) -> Heading:
     found = [heading for heading in found if heading.text == bare] or found
     found = [heading for heading in found if heading.level == level] or found
     if len(found) > 1:
-        lines = ", ".join(str(heading.line) for heading in found[:_MOST_NAMED])
+        lines = ", ".join(str(heading.line) for heading in found[:_MAX_NAMED])
         raise EditRefused(
             f"{note.path} has the heading '{name}' on lines {lines}. "
             "Name one as Parent#Heading, or replace exact text."
         )
     if not found:
-        known = "; ".join(heading.text for heading in note.headings[:_MOST_NAMED])
+        known = "; ".join(heading.text for heading in note.headings[:_MAX_NAMED])
         others = f"Its headings are: {known}." if known else "It has no headings."
         raise EditRefused(f"{note.path} has no heading '{name}'. {others}")
     return found[0]
@@ -114,4 +114,4 @@ def _spliced(note: Note, start: int, end: int, text: str) -> str:
             f"That text would swallow the headings after it in {note.path}. "
             "Close its code block or comment."
         )
-    return tables.with_whole_links(result, note.text)
+    return tables.escape_link_bars(result, note.text)

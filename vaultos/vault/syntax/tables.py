@@ -23,11 +23,13 @@ def split_links(note: Note) -> list[re.Match[str]]:
     tokens = _LINK_OR_CODE.finditer(note.text, note.front_matter.body_start)
     found = [token for token in tokens if token["link"] and _BAR.search(token[0])]
     # A table with such a link in its header parses as a table only once that is escaped.
-    rows = set(Note(note.path, BOM + _mended(note.text, found)).table_rows) if found else set()
+    rows = (
+        set(Note(note.path, BOM + _with_escapes(note.text, found)).table_rows) if found else set()
+    )
     return [link for link in found if note.line_at(link.start()) in rows]
 
 
-def with_whole_links(text: str, old: str = "") -> str:
+def escape_link_bars(text: str, old: str = "") -> str:
     """Escape the `|` of links in tables, but only in the links that `text` adds to `old`."""
     if not _MAY_BE_SPLIT.search(text):
         return text
@@ -47,14 +49,14 @@ def with_whole_links(text: str, old: str = "") -> str:
             if note.offset_of(first + 1) <= link.start() < note.offset_of(last + 1):
                 kept[link[0]] -= 1
                 added += [link] * (kept[link[0]] < 0)
-    return _mended(text, added)
+    return _with_escapes(text, added)
 
 
 def escaped(link: str) -> str:
     return _BAR.sub(r"\\|", link)
 
 
-def _mended(text: str, links: list[re.Match[str]]) -> str:
+def _with_escapes(text: str, links: list[re.Match[str]]) -> str:
     pieces, at = [], 0
     for link in links:
         pieces += [text[at : link.start()], escaped(link[0])]
