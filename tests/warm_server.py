@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import pkgutil
+import runpy
 import select
 import signal
 import socket
@@ -21,6 +22,7 @@ from pathlib import Path
 from tests.warm import ADDRESS
 
 LIBRARIES = ("lancedb", "onnxruntime", "tokenizers", "openai", "anthropic", "mcp", "typer")
+LIBRARIES += ("anyio._backends._asyncio", "eldc", "httpcore2")  # otherwise imported at first use
 
 
 @contextmanager
@@ -79,9 +81,10 @@ def report(pid, client):
 
 
 def become_command(client):
+    """Returns the module to run."""
     _, streams, _, _ = socket.recv_fds(client, 1, 3)
     with client.makefile() as request:
-        arguments, environment, folder = json.loads(request.readline())
+        (module, *arguments), environment, folder = json.loads(request.readline())
     client.sendall(b"%d\n" % os.getpid())
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
@@ -101,14 +104,14 @@ def become_command(client):
         os.kill(os.getpid(), signal.SIGKILL)
 
     threading.Thread(target=die_with_client, daemon=True).start()
+    return module
 
 
-def run_command():
+def run_command(module):
     """Ends as Python does, short of taking every module apart, which is half of a fork's time."""
-    from vaultos.cli import main
-
+    code = 0
     try:
-        code = main()
+        runpy.run_module(module, run_name="__main__")
     except SystemExit as stop:
         code = stop.code
     threading._shutdown()
@@ -121,5 +124,4 @@ if __name__ == "__main__":
     with socket.socket(fileno=int(sys.argv[1])) as listener:
         client = serve(listener)
     if client:
-        become_command(client)
-        run_command()
+        run_command(become_command(client))
