@@ -32,17 +32,15 @@ class Stdio:
         try:
             while unsent:
                 unsent = unsent[os.write(self._output, unsent) :]
-        except OSError as error:
+        except OSError:  # the editor has gone; the SDK would log an error with its traceback
             self.end()
-            raise ConnectionError("The editor has gone.") from error
 
     async def receive(self) -> Json | None:
         while (line := await self._lines.get()) is not None:
             try:
                 return _parsed(line)
             except RequestError as error:
-                with suppress(ConnectionError):
-                    await self.send({"jsonrpc": "2.0", "id": None, "error": error.to_error_obj()})
+                await self.send({"jsonrpc": "2.0", "id": None, "error": error.to_error_obj()})
         return None
 
     async def close(self) -> None:
