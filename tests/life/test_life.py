@@ -9,7 +9,7 @@ from vaultos.config.identity.records import name_by_path
 from vaultos.config.identity.vaults import Vaults
 from vaultos.memory.forgetting import ForgottenFacts
 from vaultos.memory.provenance import SourceTracker
-from vaultos.vault import origins
+from vaultos.vault import note_kinds
 from vaultos.vault.hiding import HidingCheck
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("by_keyword")]
@@ -25,7 +25,7 @@ FAULTS = {
     "a quoted answer is not followed": (SourceTracker, "_withheld_from", lambda *_: set()),
     "copies are not hidden": (HidingCheck, "copies_hidden", lambda *_: False),
     "attachments are not hidden": (HidingCheck, "_hides_attachment", lambda *_: False),
-    "a transcript is known by its path": (origins, "_named_profile", lambda _: ""),
+    "a transcript is known by its path": (note_kinds, "_named_profile", lambda _: ""),
     "a vault is known by its path": (Vaults, "name_of", lambda _, root: name_by_path(root)),
     "words are redacted": (Config, "redact", lambda _, text: text.replace("postgres", "[removed]")),
 }

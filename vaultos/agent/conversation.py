@@ -47,7 +47,7 @@ class Conversation:
         self._is_visible, self._load_image, self._redact = is_visible, load_image, redact
         self._visible: dict[str, bool] = {}
         self._images: dict[str, Image | None] = {}
-        # a secret pasted in, or newly set
+        # The transcript holds a secret that was pasted in, or has only now been set.
         if transcript and redact(text := transcript.text) != text:
             entries[:] = [self._clean(entry) for entry in entries]
 

@@ -136,7 +136,7 @@ class Writer:
             text = daily.with_item(note, new.item, place.heading)
             return Plan(summary, (_change_to(note, text),))
         is_daily = place.path == daily.daily_path(vault, when)
-        start = icloud.LANDING_TEXT * icloud.is_landing(place.path)
+        start = icloud.FALLBACK_TEXT * icloud.is_fallback(place.path)
         made = (
             daily.create_daily(vault, when) if is_daily else edits.create(vault, place.path, start)
         )

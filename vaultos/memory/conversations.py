@@ -22,7 +22,7 @@ from vaultos.memory.forgetting import WITHHELD
 from vaultos.memory.provenance import is_searchable
 from vaultos.memory.words import key_stems
 from vaultos.vault import paths
-from vaultos.vault.origins import HEAD_BYTES, transcript_profile
+from vaultos.vault.note_kinds import HEAD_BYTES, transcript_profile
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)

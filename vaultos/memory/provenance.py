@@ -12,9 +12,9 @@ from vaultos.index.build.documents import is_pdf
 from vaultos.memory import facts
 from vaultos.memory.excerpts import is_fact_block
 from vaultos.memory.words import digest, wording
-from vaultos.vault import origins, paths
+from vaultos.vault import note_kinds, paths
 from vaultos.vault.fingerprints import MoveFinder, fingerprint, fingerprint_of_text
-from vaultos.vault.origins import HEAD_BYTES
+from vaultos.vault.note_kinds import HEAD_BYTES
 from vaultos.vault.vault import Vault
 
 _ABSENT = "-"  # in place of a fingerprint: there was no such file, as after its deletion
@@ -91,9 +91,9 @@ class SourceTracker:
     def is_outside_text(self, path: str) -> bool:
         with suppress(VaultosError):
             if paths.is_text(path):
-                return origins.is_outside_text(self._vault.read(path))
+                return note_kinds.is_outside_text(self._vault.read(path))
         # A PDF can carry no mark, and is seldom the person's own writing.
-        return is_pdf(path) or origins.is_in_clippings(path)
+        return is_pdf(path) or note_kinds.is_in_clippings(path)
 
     def _fingerprint(self, path: str) -> str:
         """The file's fingerprint, followed by keys.
@@ -227,7 +227,7 @@ def _open_if_searchable(vault: Vault, session: str) -> Transcript | None:
         return None
     with suppress(VaultosError):
         note = transcript.note()
-        profile = origins.transcript_profile(vault, session, note.text[:HEAD_BYTES].encode())
+        profile = note_kinds.transcript_profile(vault, session, note.text[:HEAD_BYTES].encode())
         if profile != paths.fold(scope.profile) or note.private:
             return None
         if note.get("branched_at"):

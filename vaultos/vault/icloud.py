@@ -9,7 +9,7 @@ from vaultos.vault.folder import VaultFolder
 
 # The start of a fallback note, which takes the captures of an evicted one. It is private, because
 # the evicted note may be.
-LANDING_TEXT = "---\nprivate: true\n---\n"
+FALLBACK_TEXT = "---\nprivate: true\n---\n"
 
 
 class Evicted(Unreadable):
@@ -49,5 +49,5 @@ def capture_target(vault: VaultFolder, path: str) -> tuple[str, str]:
     return beside, f"iCloud has not downloaded {path}, so this is in a private note beside it."
 
 
-def is_landing(path: str) -> bool:
+def is_fallback(path: str) -> bool:
     return paths.name_of(path).startswith("Captured for ")

@@ -89,7 +89,7 @@ def _entries(vault: Vault, soul: Fields, key: str) -> tuple[str, ...] | None:
             whole = entries if _exists(vault, entries[0]) else []
             listed = re.findall(r"\[\[[^\[\]]*\]\]|[^,\s][^,]*", entries[0])
             parts = Fields({key: listed}, soul.where).texts(key)
-            # a comma-separated text in place of a list
+            # One text with commas was written in place of a list.
             if parts and all(_exists(vault, part) for part in parts):
                 # A new note with the whole text as its name must not lift a denial.
                 entries = [*whole, *parts] if key == "deny" or not whole else whole

@@ -13,7 +13,7 @@ from vaultos.vault import icloud, paths, symlinks
 from vaultos.vault.folder import VaultFolder
 from vaultos.vault.hiding import HidingCheck, is_private, is_private_file
 from vaultos.vault.mount import check_present
-from vaultos.vault.origins import is_transcript
+from vaultos.vault.note_kinds import is_transcript
 from vaultos.vault.paths import FileInfo, to_disk
 from vaultos.vault.scope import Scope
 from vaultos.vault.syntax.resolve import Resolver, similar_names

@@ -16,7 +16,7 @@ from vaultos.agent.history import first_message
 from vaultos.agent.messages import AssistantMessage, Context, Entry, UserMessage
 from vaultos.agent.transcript.markup import parse, render
 from vaultos.errors import Conflict, NotFound, Unreadable, VaultosError
-from vaultos.vault import origins, paths
+from vaultos.vault import note_kinds, paths
 from vaultos.vault.fingerprints import MoveFinder, fingerprint
 from vaultos.vault.journal.files import write_file
 from vaultos.vault.paths import FileInfo
@@ -26,7 +26,7 @@ from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
-# a branch has its own, since an older release would miss its inherited entries
+# A branch has its own format, since an older release would miss its inherited entries.
 FORMAT, BRANCH_FORMAT = 1, 2
 MAX_BYTES = 200 * 2**20
 
@@ -236,12 +236,12 @@ class Sessions:
 
 @lru_cache(maxsize=100_000)
 def _profile_of(root: Path, path: str, version: FileInfo) -> str:
-    return origins.transcript_profile(Vault(root), path, _head(Vault(root), path))
+    return note_kinds.transcript_profile(Vault(root), path, _head(Vault(root), path))
 
 
 def _head(vault: Vault, path: str) -> bytes:
     with suppress(OSError), vault.locate(path).open("rb") as stream:
-        return stream.read(origins.HEAD_BYTES)
+        return stream.read(note_kinds.HEAD_BYTES)
     return b""
 
 

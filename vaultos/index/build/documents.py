@@ -26,7 +26,7 @@ from vaultos.index.build.passages import (
 )
 from vaultos.index.dates import date_in
 from vaultos.index.text import fold
-from vaultos.vault import origins, paths
+from vaultos.vault import note_kinds, paths
 from vaultos.vault.paths import title_of, to_disk
 from vaultos.vault.syntax import inline
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
@@ -64,7 +64,7 @@ class Document:
 
     path: str
     passages: list[Passage]
-    # its other names: aliases, the `title` property and the first heading
+    # Its other names: aliases, the `title` property and the first heading.
     titles: list[str] = field(default_factory=list)
     headings: list[str] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
@@ -179,9 +179,9 @@ def parse(
     else:
         note = OutlinedNote.from_bytes(path, data)
         assert isinstance(note, OutlinedNote)
-        is_chat = is_transcript(path) or (paths.is_note(path) and origins.is_transcript(data))
+        is_chat = is_transcript(path) or (paths.is_note(path) and note_kinds.is_transcript(data))
         document = _transcript(note) if is_chat else _note(note, boilerplate)
-        document.head = data[: origins.HEAD_BYTES * is_chat]
+        document.head = data[: note_kinds.HEAD_BYTES * is_chat]
     if len(document.passages) > MAX_PASSAGES:
         raise Unreadable(f"{path} has more than {MAX_PASSAGES:,} passages. Split it up.")
     document.passages = document.passages or [Passage("")]

@@ -92,7 +92,7 @@ class Table:
 
     def phrase(self, text: str) -> Query:
         """A query for the notes that contain exactly these words, in order."""
-        # only `text` has unspaced runs, and stemming leaves them as they are
+        # Only `text` has unspaced runs, and stemming leaves them as they are.
         if UNSPACED_RUN.search(spaced(text)):
             return self.match("text", tuple(stems(text)))
         return self.match("exact", tuple(words(text)))

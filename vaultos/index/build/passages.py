@@ -25,7 +25,7 @@ _MARKUP = re.compile(
 )
 _SIGNS = ("]", "[[", "://", "<", "*", "`", "==", "%%")
 _WHOLE_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。！？]|$)")
-_MIN_SENTENCE_BYTES = 25  # bytes; a shorter one joins its neighbour, which also mends "Dr. Quill"
+_MIN_SENTENCE_BYTES = 25  # a shorter one joins its neighbour, so "Dr. Quill" is not split
 _OWNER = re.compile(r"\b[Tt]he (?:person|user)(['’]s| is| has)?\b")
 _FIRST_PERSON = {"": "I", "'s": "my", "’s": "my", " is": "I am", " has": "I have"}
 _LEADING_DATE = re.compile(r"^(?:\d{4}[-_.]\d\d[-_.]\d\d|\d{8})[\d\W_]*")

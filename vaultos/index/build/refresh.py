@@ -19,11 +19,12 @@ from vaultos.index.types import Progress
 from vaultos.vault import paths
 from vaultos.vault.folder import Listing
 from vaultos.vault.mount import check_present
-from vaultos.vault.origins import transcript_profile
+from vaultos.vault.note_kinds import transcript_profile
 from vaultos.vault.paths import FileInfo
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 
 EXCLUDED = "It is among Obsidian's excluded files."
+# The catalog stores these reasons, so rewording one needs a new `store.FORMAT`.
 DELIBERATE_SKIPS = (EXCLUDED, TOOL_FOLDER)
 
 # Files in one commit. An interruption loses one commit's work, but many commits would make a large

@@ -127,7 +127,7 @@ class Store:
         self._unfinished = folder / "unfinished.json"
         self._loading = threading.Lock()
         self._loaded = -1
-        # embedded names of removed files by digest, in case they were renamed
+        # The embedded names of removed files, by digest, in case they were renamed.
         self.removed_names: dict[int, str] = {}
 
     def snapshot(self) -> Snapshot:
@@ -362,10 +362,7 @@ class Catalog:
         return rows[0][0] if rows else ""
 
     def put(self, entry: CatalogEntry, document: Document | None = None) -> None:
-        """Add or replace a file.
-
-        Without a document, its passages and attributes stay as they are.
-        """
+        """Add or replace a file. Without a document, its passages and attributes are kept."""
         run = self._writer.execute
         self._files_changed = True
         if document:

@@ -79,7 +79,7 @@ class Filters:
 
         None, meaning the device's, if their settings are absent or broken.
         """
-        # checking other spellings would list the folder
+        # Only this spelling is tried, since looking for others would list the folder.
         if not (self.vault.root / paths.AGENT).is_dir():
             return None
         try:

@@ -62,7 +62,7 @@ class Candidate:
     note: float = 0.0  # BM25
     passages: dict[int, float] = field(default_factory=dict)  # BM25, by passage number
     similarities: dict[int, Similarity] = field(default_factory=dict)
-    # the query's stems that it contains; set once it is a hit
+    # The query's stems that it contains. It is set once the note is a hit.
     matched: set[str] = field(default_factory=set)
     awaits_vectors: bool = False
     link_text: float = 0.0  # the share of the query in the text of a link to it

@@ -84,11 +84,11 @@ class Terms:
     minor: dict[str, float] = field(default_factory=dict)
     pairs: list[tuple[str, str]] = field(default_factory=list)  # words that stand side by side
     compounds: list[tuple[str, ...]] = field(default_factory=list)  # such as AB-1234
-    # by stem, also for words that no note contains
+    # By stem, also for words that no note contains.
     idf: dict[str, float] = field(default_factory=dict)
     unknown: list[str] = field(default_factory=list)  # the words that no note holds
     all_words: set[str] = field(default_factory=set)  # every word and stem, stop words too
-    # those whose tagged stems are among the forms
+    # The languages whose tagged stems are among the forms.
     languages: list[str] = field(default_factory=list)
     has_subject: bool = True  # False if it is all stop words, which are then searched for
     notes: int = 0  # the number of notes in the index

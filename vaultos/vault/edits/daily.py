@@ -101,7 +101,7 @@ def _destination(vault: Vault, when: datetime) -> tuple[str, Plan]:
     path, warning = icloud.capture_target(vault, today := daily_path(vault, when))
     if not warning or vault.scope:  # a profile could not open the private fallback note
         return today, create_daily(vault, when)
-    made = Plan("") if vault.can_read(path) else edits.create(vault, path, icloud.LANDING_TEXT)
+    made = Plan("") if vault.can_read(path) else edits.create(vault, path, icloud.FALLBACK_TEXT)
     return path, replace(made, warnings=(warning,))
 
 

@@ -21,7 +21,7 @@ MAX_TURNS = 5000
 MAX_KEYS = 50_000
 ATTACHMENT_BYTES = 64 * 1024  # a file that is not a note, from this size on
 
-# matches only attachments whose bytes were dropped
+# Matches only the attachments whose bytes were dropped.
 _DROPPED = "before IS NULL AND after IS NULL AND moved_from = ''"
 _ATTACHMENTS = """
     SELECT changes.rowid, turn, IFNULL(LENGTH(before), 0) + IFNULL(LENGTH(after), 0) AS bytes
