@@ -22,7 +22,7 @@ from vaultos.agent.messages import (
     ToolResult,
     UserMessage,
 )
-from vaultos.agent.transcript.store import Sessions
+from vaultos.agent.transcript.store import Transcripts
 from vaultos.config import Config
 from vaultos.index.connect import open_index
 from vaultos.index.service import control
@@ -44,13 +44,13 @@ def write_transcripts(source: Path, root: Path) -> None:
     shutil.rmtree(draft, ignore_errors=True)
     (draft / "Agent/Profiles" / PROFILE).mkdir(parents=True)
     (draft / "Agent/Profiles" / PROFILE / "SOUL.md").write_text("You are terse.\n")
-    sessions, chance = Sessions(Vault(draft), PROFILE, "desk"), random.Random(0)
+    transcripts, chance = Transcripts(Vault(draft), PROFILE, "desk"), random.Random(0)
     texts = [row["text"] for row in rows(source / "corpus.jsonl")]
     for number in range(TRANSCRIPTS):
         now = datetime(2024, 1, 1) + timedelta(hours=6 * number)
         text = texts[number % len(texts)]
         entries = [Prefix("start", "lab/m", texts[0] * 2), *turns(text, now, chance)]
-        sessions.create(text, now, {"door": "cli"}, entries)
+        transcripts.create(text, now, {"door": "cli"}, entries)
     draft.rename(root)
 
 

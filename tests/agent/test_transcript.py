@@ -22,7 +22,7 @@ from vaultos.agent.messages import (
     UserMessage,
 )
 from vaultos.agent.transcript.markup import parse, render
-from vaultos.agent.transcript.store import Sessions, Transcript
+from vaultos.agent.transcript.store import Transcript, Transcripts
 from vaultos.errors import NotFound, Unreadable
 from vaultos.vault.syntax.note import Note
 
@@ -150,7 +150,7 @@ def test_a_damaged_callout_is_left_out_and_never_read_as_speech(caplog):
 
 def test_appending_keeps_an_edit_made_meanwhile_and_the_line_ends(make_vault):
     vault = make_vault({})
-    transcript = Sessions(vault, "personal", "desk").create("Tea?", NOW, {}, TALK[:2])
+    transcript = Transcripts(vault, "personal", "desk").create("Tea?", NOW, {}, TALK[:2])
     transcript.read()
     file = vault.locate(transcript.path)
     edited = file.read_bytes().replace(b"Which tea?", b"Which green tea?").replace(b"\n", b"\r\n")
@@ -162,13 +162,13 @@ def test_appending_keeps_an_edit_made_meanwhile_and_the_line_ends(make_vault):
 
 
 def test_names_are_portable_and_never_taken_twice(make_vault):
-    sessions = Sessions(make_vault({}), "personal", "desk")
-    first, second = (sessions.create("a/b: [[c]]?\n" + "茶" * 99, NOW, {}) for _ in range(2))
+    transcripts = Transcripts(make_vault({}), "personal", "desk")
+    first, second = (transcripts.create("a/b: [[c]]?\n" + "茶" * 99, NOW, {}) for _ in range(2))
     assert first.path == "Agent/Profiles/personal/Sessions/2027-04/2027-04-09 0815 a b c.md"
     assert second.path == first.path.replace(".md", " 1.md")
-    assert sessions.find("0815 a b c").path == first.path
+    assert transcripts.find("0815 a b c").path == first.path
     with pytest.raises(NotFound, match="session list"):
-        sessions.find("nothing")
+        transcripts.find("nothing")
 
 
 def test_a_newer_format_is_refused(make_vault):
@@ -191,12 +191,12 @@ def test_a_callout_without_its_title_is_still_not_speech():
 
 def test_another_note_among_the_transcripts_is_not_continued(make_vault):
     vault = make_vault({})
-    sessions = Sessions(vault, "personal", "desk")
-    real = sessions.create("Tea?", NOW, {"door": "terminal"}, TALK)
-    vault.locate(f"{sessions.folder}/Untitled.md").write_text("A thought of my own")
-    assert sessions.latest("terminal").path == real.path
+    transcripts = Transcripts(vault, "personal", "desk")
+    real = transcripts.create("Tea?", NOW, {"door": "terminal"}, TALK)
+    vault.locate(f"{transcripts.folder}/Untitled.md").write_text("A thought of my own")
+    assert transcripts.latest("terminal").path == real.path
     vault.locate(real.path).write_text(written(TALK))  # without its properties
-    assert sessions.latest("terminal").path == real.path
+    assert transcripts.latest("terminal").path == real.path
 
 
 def test_the_example_in_the_docs_is_a_transcript(caplog):

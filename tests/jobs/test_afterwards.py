@@ -9,12 +9,12 @@ from datetime import datetime, timedelta
 import pytest
 
 from tests.jobs.device import HOME
-from vaultos.agent.transcript.store import Sessions, Transcript
+from vaultos.agent.transcript.store import Transcript, Transcripts
 from vaultos.cli.app import run
 from vaultos.jobs.job import read_job
 from vaultos.jobs.runner import start_job
 from vaultos.jobs.runs import ALWAYS_KEPT, Runs, prune_runs
-from vaultos.runtime.sessions import branch_of
+from vaultos.runtime.transcripts import branch_of
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio
@@ -113,8 +113,8 @@ async def test_old_transcripts_go_unless_the_person_has_used_them(device, model,
     assert await asyncio.to_thread(run, ["ask", "Which?", "--session", made[1], *where]) == 0
     change(made[2], lambda text: text.replace("Make tea.", "Make tea. (It did not.)"))
     device.write({"Diary.md": f"See [[{device.vault.read(made[3]).title}|that run]]."})
-    sessions = Sessions(device.vault, "personal", "phone")
-    branch = branch_of(Transcript(device.vault, made[4]), sessions, device.vault, "cli")
+    transcripts = Transcripts(device.vault, "personal", "phone")
+    branch = branch_of(Transcript(device.vault, made[4]), transcripts, device.vault, "cli")
     change(made[5], lambda text: text.replace("\n", "\r\n"))
     as_the_last_release_left_it(6, -1)
     as_the_last_release_left_it(7, 60)

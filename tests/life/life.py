@@ -82,7 +82,7 @@ class Life:
             assert number in self.hidden or f"secret{number}x" in found, f"lost {number}"
             self.check()
         async with Agent(self.root) as agent:
-            for path in agent.sessions.paths():
+            for path in agent.transcripts.paths():
                 await agent.resume(path)
                 await agent.ask("Where were we?")
         self.check()
@@ -180,14 +180,14 @@ class Life:
 
     async def tidy_up(self):
         async with Agent(self.root) as agent:
-            for path in self._some(agent.sessions.paths()):
+            for path in self._some(agent.transcripts.paths()):
                 await agent.resume(path)
                 await agent.compact()
             await review(agent.prepare())
 
     async def _turn(self, text, calls, resume=False):
         async with Agent(self.root) as agent:
-            for path in self._some(sorted(agent.sessions.paths()) if resume else []):
+            for path in self._some(sorted(agent.transcripts.paths()) if resume else []):
                 await agent.resume(path)
             self.model.script(*[Reply(calls=calls)] * bool(calls))
             assert (await agent.ask(text)).ending == "end"

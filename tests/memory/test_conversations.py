@@ -16,7 +16,7 @@ from vaultos.agent.messages import (
     ToolResult,
     UserMessage,
 )
-from vaultos.agent.transcript.store import Sessions, Transcript
+from vaultos.agent.transcript.store import Transcript, Transcripts
 from vaultos.errors import UsageError
 from vaultos.index.types import SearchRequest
 from vaultos.memory.conversations import search_conversations
@@ -26,7 +26,7 @@ from vaultos.vault.settings import local_now
 def keep(vault, *entries, on=datetime(2026, 3, 1), profile="personal", **properties):
     at = f"{on:%A %Y-%m-%d %H:%M} UTC"
     entries = [UserMessage(x, at=at) if isinstance(x, str) else x for x in entries]
-    return Sessions(vault, profile, "desk").create("Talk", on, properties, entries).path
+    return Transcripts(vault, profile, "desk").create("Talk", on, properties, entries).path
 
 
 def matches(desk, query, **options):

@@ -323,7 +323,7 @@ async def test_a_transcript_that_is_dragged_away_is_still_one(answered, agent, m
         await agent.ask("Look")
         assert ["tumour" in m["content"] for m in model.requests[-1].messages[-3:]] == finds
     await agent.new("personal")
-    assert to in agent.sessions.paths() and not to.startswith(HOME)
+    assert to in agent.transcripts.paths() and not to.startswith(HOME)
     await agent.resume("Talk")
     await agent.ask("Go on")
     assert ANSWER in model.requests[-1].raw and agent.session == to

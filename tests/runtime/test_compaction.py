@@ -133,4 +133,4 @@ async def test_a_message_must_fit_beside_the_instructions(agent, model, config, 
     vault.locate(SOUL).write_text("Be terse. " * 1000)
     with pytest.raises(UsageError, match="too long"):
         await agent.ask("word " * 3500)
-    assert not model.requests and not agent.sessions.paths()
+    assert not model.requests and not agent.transcripts.paths()

@@ -158,7 +158,7 @@ async def test_two_agents_cannot_write_one_conversation_at_once(agent, model, va
 async def test_a_message_too_long_for_the_model_is_refused_before_anything_is_kept(agent, model):
     with pytest.raises(UsageError, match="too long"):
         await agent.ask("word " * 100_000)
-    assert not model.requests and not agent.sessions.paths()
+    assert not model.requests and not agent.transcripts.paths()
 
 
 async def test_a_callers_timeout_is_not_taken_for_an_interruption(agent, model):

@@ -27,7 +27,7 @@ async def begun_by_a_delegate(vault, model, text, context=()):
     model.script(Reply(calls=[("delegate", {"goal": text})]), "Done.", "Good.")
     async with Agent(vault.root) as parent:
         own = (await parent.ask("Hand it on", context=context)).session
-        return next(path for path in parent.sessions.paths() if path != own)
+        return next(path for path in parent.transcripts.paths() if path != own)
 
 
 async def asks_to_fetch(agent, model, address, text="Go on"):

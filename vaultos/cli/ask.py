@@ -23,7 +23,7 @@ from vaultos.cli.printer import Printer
 from vaultos.cli.writing import TextGroup, text_of
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.prompt import Prompt
-from vaultos.runtime.session.message import Message
+from vaultos.runtime.session.user_input import UserInput
 
 _FINISHED = ("end", "length", "refusal")
 _SENTENCE = re.compile(r"-[^=\s]*\s")
@@ -68,7 +68,7 @@ def ask(
             if go_on or session:
                 await agent.resume(session and text_of(session))
             try:
-                await printed_session(agent, printer).ask(Message(Prompt(message, images)))
+                await printed_session(agent, printer).ask(UserInput(Prompt(message, images)))
             except (ModelError, asyncio.CancelledError):
                 is_unfinished = not answers or answers[0].ending == "interrupted"
                 if is_unfinished and agent.session and not dry_run:

@@ -83,7 +83,7 @@ def undo(id: IdArgument = None, root: VaultOption = None, as_json: JsonOption = 
         for line in dict.fromkeys(f"{UNDONE[each.kind]} {each.path}" for each in undone.changes):
             say(f"    {line}")
     if undone.session and undone.changes:
-        from vaultos.runtime.sessions import add_notice
+        from vaultos.runtime.transcripts import add_notice
 
         add_notice(vault, config, undone.session, undone.notice)
     for reason in reasons:

@@ -16,7 +16,7 @@ from vaultos.cli.terminal import print_diff, terminal_person
 from vaultos.cli.writing import DryRunOption
 from vaultos.errors import EditRefused, NotFound, UsageError
 from vaultos.runtime.metering import MeteredModel
-from vaultos.runtime.run import Run
+from vaultos.runtime.run import AgentRun
 from vaultos.tools.approval.proposals import Proposals
 from vaultos.tools.tool import ToolContext
 from vaultos.wiki import ingest as ingesting
@@ -37,7 +37,7 @@ def ingest(
     agent = open_agent(vault, profile, model, dry_run)
     agent.person = terminal_person(agent.config)
 
-    async def work() -> tuple[Run, ingesting.Report]:
+    async def work() -> tuple[AgentRun, ingesting.Report]:
         async with agent:
             run = agent.prepare(label=f"ingest {sources.without_login(source)}")
             reader = MeteredModel(run.wiring.model, run.wiring.budget, run.context)

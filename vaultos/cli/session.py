@@ -12,7 +12,7 @@ import typer
 from vaultos.agent import history
 from vaultos.agent.messages import AssistantMessage, Entry, Json, Prefix, ToolResult, UserMessage
 from vaultos.agent.transcript.markup import prose
-from vaultos.agent.transcript.store import Said, Sessions, Transcript, said, summaries, summarise
+from vaultos.agent.transcript.store import Said, Transcript, Transcripts, said, summaries, summarise
 from vaultos.cli.options import (
     JsonOption,
     SinceOption,
@@ -158,11 +158,11 @@ def export(
     print_json({**about, "messages": list(map(_message_json, messages))})
 
 
-def _stores(path: Path | None, profile: str | None) -> list[Sessions]:
+def _stores(path: Path | None, profile: str | None) -> list[Transcripts]:
     """In the vault, and on the device from the time when the vault had no Agent/."""
     vault, config = open_vault(path)
     stores = [
-        Sessions(home, folder.name, config.device)
+        Transcripts(home, folder.name, config.device)
         for home in (vault, Vault(config.data_folder(vault.root)))
         for folder in sorted(home.locate(paths.PROFILES).glob("[!.]*"))
     ]
@@ -173,8 +173,8 @@ def _stores(path: Path | None, profile: str | None) -> list[Sessions]:
     return stores
 
 
-def _read(stores: list[Sessions], name: str | None) -> tuple[Json, list[Entry]]:
-    found: list[tuple[Sessions, str]] = []
+def _read(stores: list[Transcripts], name: str | None) -> tuple[Json, list[Entry]]:
+    found: list[tuple[Transcripts, str]] = []
     for store in stores:
         try:
             found.append((store, store.find(name).path if name else next(summaries(store)).path))
@@ -189,7 +189,7 @@ def _read(stores: list[Sessions], name: str | None) -> tuple[Json, list[Entry]]:
     return asdict(summarise(store.profile, transcript.note(), entries)), entries
 
 
-def _written(store: Sessions, path: str) -> int:
+def _written(store: Transcripts, path: str) -> int:
     return store.home.locate(path).stat().st_mtime_ns
 
 

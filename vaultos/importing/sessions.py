@@ -25,7 +25,7 @@ from vaultos.agent.messages import (
     ToolResult,
     UserMessage,
 )
-from vaultos.agent.transcript.store import Sessions, Transcript
+from vaultos.agent.transcript.store import Transcript, Transcripts
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import Unreadable
 from vaultos.importing.home import first, items, table
@@ -46,7 +46,7 @@ def import_sessions(target: Target, device: str, dry_run: bool) -> None:
     """Oldest first, so that a parent is there to be linked."""
     if not (file := target.home.folder / _SOURCE).is_file():
         return
-    importer = _Importer(target, Sessions(target.vault, target.name, device), dry_run)
+    importer = _Importer(target, Transcripts(target.vault, target.name, device), dry_run)
     try:
         with _snapshot(file) as database:
             rows = database.execute("SELECT * FROM sessions")
@@ -69,7 +69,7 @@ def import_sessions(target: Target, device: str, dry_run: bool) -> None:
 
 
 class _Importer:
-    def __init__(self, target: Target, store: Sessions, dry_run: bool) -> None:
+    def __init__(self, target: Target, store: Transcripts, dry_run: bool) -> None:
         self._target, self._store, self._dry_run = target, store, dry_run
         self._now = local_now(target.vault)
         self.left_out = Counter[str]()

@@ -14,7 +14,7 @@ from vaultos.memory.provenance import sources_of
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.passages import SET_UP
 from vaultos.runtime.prompt import Prompt
-from vaultos.runtime.run import Run
+from vaultos.runtime.run import AgentRun
 from vaultos.skills.catalog import Catalog
 from vaultos.skills.offer import INVOKED
 from vaultos.tools.registry import profile_toolsets
@@ -71,7 +71,7 @@ class JobAgent(Agent):
         journal = Journal(self.vault, self.config)
         return [change.path for turn in self._turn_ids for change in journal.changes_of(turn)]
 
-    def prepare(self, emit: Emit = ignore, label: str = "") -> Run:
+    def prepare(self, emit: Emit = ignore, label: str = "") -> AgentRun:
         scope = self.profile.scope  # or under `approval: never`, write_note could schedule
         scope = replace(scope, deny=(*scope.deny, jobs_folder(self.profile.name)))
         self.profile = replace(self.profile, scope=scope)
@@ -83,7 +83,9 @@ class JobAgent(Agent):
         if not self._read_only:
             return run
         wiring = replace(run.wiring, toolsets=_reading(run.wiring.toolsets))
-        return Run(wiring, replace(run.context, host=None), self.entries(), self.transcript, emit)
+        return AgentRun(
+            wiring, replace(run.context, host=None), self.entries(), self.transcript, emit
+        )
 
     def _skills(self) -> list[Context]:
         catalog, attached = Catalog(self.vault.scoped(self.profile.scope), self.profile.name), []

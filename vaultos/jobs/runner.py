@@ -21,8 +21,8 @@ from vaultos.jobs.runs import NOTHING_FOUND, Run
 from vaultos.profiles.profile import for_group, load_profile
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.failures import explain
-from vaultos.runtime.session.message import Message
 from vaultos.runtime.session.session import Session
+from vaultos.runtime.session.user_input import UserInput
 from vaultos.threads import uninterrupted
 
 MOST_WAITING = 100  # runs that `start_job` has begun and that are not over
@@ -113,7 +113,7 @@ async def _outcome(hub: Hub, job: Job, context: list[Context], read_only: bool) 
                 context.append(found)
             agent = await asyncio.to_thread(JobAgent, hub, job, read_only)
             prompt = await asyncio.to_thread(agent.open_run, context)
-            outcome = _judge((await Session(agent).ask(Message(prompt)))[-1])
+            outcome = _judge((await Session(agent).ask(UserInput(prompt)))[-1])
             outside = await asyncio.to_thread(agent.has_read_outside_text)
             outcome = replace(
                 outcome, outside=outside, sources=await asyncio.to_thread(agent.sources)

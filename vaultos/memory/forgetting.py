@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import groupby
 
 from vaultos.agent.messages import AssistantMessage, Context, Entry, Prefix, ToolResult, UserMessage
-from vaultos.agent.transcript.store import Sessions, Transcript
+from vaultos.agent.transcript.store import Transcript, Transcripts
 from vaultos.config import Config
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import NotFound, Unreadable, UsageError, VaultosError
@@ -284,12 +284,14 @@ def runs_holding(context: ToolContext, found: Sequence[Fact]) -> list[str]:
 
 def transcripts_holding(context: ToolContext, found: Sequence[Fact]) -> list[str]:
     """The paths of the transcripts that tell or quote one of these facts."""
-    sessions = Sessions(Vault(context.vault.root), context.profile.name, context.config.device)
+    transcripts = Transcripts(
+        Vault(context.vault.root), context.profile.name, context.config.device
+    )
     forgetting = ForgottenFacts(context.vault, context.config, context.profile)
     holding = []
-    for path in sorted(sessions.paths()):
+    for path in sorted(transcripts.paths()):
         try:
-            entries = Transcript(sessions.home, path).read()
+            entries = Transcript(transcripts.home, path).read()
         except VaultosError as error:
             log.warning("%s", error)
             continue

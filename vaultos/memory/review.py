@@ -9,7 +9,7 @@ from time import time
 from vaultos.agent import history, tokens
 from vaultos.agent.compaction import as_text
 from vaultos.agent.messages import AssistantMessage, Json, Message, Prefix, ToolResult, UserMessage
-from vaultos.agent.transcript.store import MAX_BYTES, Sessions
+from vaultos.agent.transcript.store import MAX_BYTES, Transcripts
 from vaultos.errors import EditRefused, VaultosError
 from vaultos.memory.forgetting import ForgottenFacts
 from vaultos.memory.ledger import Ledger, list_in, rows
@@ -111,7 +111,7 @@ class Backlog:
         """Where the transcript is now. One that was moved is found by its turns' ids."""
         home = Vault(self._context.vault.root)
         if not home.can_read(session):
-            for path in Sessions(home, self._context.profile.name, "").paths():
+            for path in Transcripts(home, self._context.profile.name, "").paths():
                 with suppress(VaultosError):
                     data = home.read_bytes(path, MAX_BYTES)
                     if any(id.encode() in data for id in ids):

@@ -1,1 +1,1 @@
-"""The one place that wires a profile, a model, tools and memory into an agent."""
+"""The Agent, which wires a profile, a model, tools and memory together, and its Session."""

@@ -1,4 +1,4 @@
-"""A conversation with one profile. Every door drives one of these."""
+"""The Agent, which runs the turns of one conversation. A Session decides when they run."""
 
 import asyncio
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from typing import Self
 from vaultos.agent.events import Emit, Notice, ignore
 from vaultos.agent.messages import Context, Entry, Rewind, UserMessage
 from vaultos.agent.protocols import Model, Person
-from vaultos.agent.transcript.store import Sessions, Transcript
+from vaultos.agent.transcript.store import Transcript, Transcripts
 from vaultos.config import Config
 from vaultos.errors import ConfigError, Conflict, UsageError
 from vaultos.index.connect import open_index
@@ -21,21 +21,27 @@ from vaultos.plugins.loader import load_plugins
 from vaultos.profiles.profile import Profile, for_group, load_profile, model_override
 from vaultos.providers.models import preload
 from vaultos.runtime.answer import Answer
-from vaultos.runtime.delegates import Delegator, Team
+from vaultos.runtime.delegates import Delegates, Delegator
 from vaultos.runtime.metering import Budget
-from vaultos.runtime.models import Models
-from vaultos.runtime.opening import check_fits, new_message, to_go_on, to_take_back, was_untyped
+from vaultos.runtime.models import ModelCache
 from vaultos.runtime.passages import SET_UP, best_passages
 from vaultos.runtime.review import Reviewer
-from vaultos.runtime.run import Run, Wiring
-from vaultos.runtime.sessions import (
+from vaultos.runtime.run import AgentRun, Wiring
+from vaultos.runtime.transcripts import (
     begin_transcript,
+    branch_if_foreign,
     branch_of,
-    one_turn_at_a_time,
-    open_sessions,
-    own_copy,
+    open_transcripts,
+    transcript_lock,
 )
-from vaultos.runtime.turn import take_turn
+from vaultos.runtime.turn import (
+    check_fits,
+    continuation,
+    last_request,
+    new_message,
+    take_turn,
+    was_untyped,
+)
 from vaultos.threads import threadsafe, uninterrupted
 from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.tools.registry import profile_toolsets, select
@@ -47,7 +53,11 @@ from vaultos.vault.vault import Vault
 
 
 class Agent:
-    """Settings, SOUL.md and the transcript are read again for each turn. Close it after use."""
+    """One conversation with one profile. `ask` runs a turn. Close it after use.
+
+    Settings, SOUL.md and the transcript are read again for each turn. Methods that are not async
+    may read the vault, so call them in a thread where the event loop has other work.
+    """
 
     def __init__(
         self,
@@ -76,16 +86,16 @@ class Agent:
         self.person, self.door, self.origin, self.dry_run = person, door, origin, dry_run
         self.extensions = extensions or load_plugins(self.config, self.vault.root)
         self.typed = typed  # False if nobody vouches for its messages, as in a job or a ticked box
-        self.target = target  # as in ToolContext
+        self.target = target  # its chat, where reminders go; empty outside a chat
         self.toolsets = toolsets  # narrows the profile's
         self.index = index or open_index(self.vault, self.config, service=False)
         self.transcript: Transcript | None = None
         self._owns_index = index is None
         self._unsaved: list[Entry] = []  # a dry run's conversation
-        self._models = Models(self.extensions)
+        self._models = ModelCache(self.extensions)
         self._shared = Shared()
         self._inbox: list[UserMessage] = []
-        self._team = Team(self._inbox.append)
+        self._delegates = Delegates(self._inbox.append)
         self.reviewer = Reviewer()
         self._turn: asyncio.Task[Answer] | None = None
 
@@ -99,8 +109,8 @@ class Agent:
         return self.transcript.path if self.transcript else ""
 
     @property
-    def sessions(self) -> Sessions:
-        return open_sessions(self.vault, self.config, self.profile)
+    def transcripts(self) -> Transcripts:
+        return open_transcripts(self.vault, self.config, self.profile)
 
     @property
     def busy(self) -> bool:
@@ -108,7 +118,7 @@ class Agent:
 
     @property
     def delegating(self) -> bool:
-        return any(not task.done() for task in list(self._team.working))
+        return any(not task.done() for task in list(self._delegates.working))
 
     @property
     def has_unread(self) -> bool:
@@ -116,18 +126,19 @@ class Agent:
         return bool(self._inbox)
 
     def read_profile(self, name: str | None) -> Profile:
-        """As its notes are now, and as this conversation may use it."""
+        """Load a profile afresh, narrowed if this conversation is in a group."""
         profile = load_profile(self.vault, self.config, name)
         return for_group(profile) if self.group else profile
 
     def begin(self, title: str, emit: Emit = ignore) -> None:
-        """Settle now which transcript the next turn is recorded in. `ask` does it otherwise."""
+        """Create or choose the next turn's transcript now. `ask` does it otherwise."""
         self._branch_if_foreign(emit)
         if self.model_name and not self.transcript and not self.dry_run:
             title = self.config.redact(title)
-            self.transcript = begin_transcript(self.sessions, self.vault, title, self.door, emit)
+            self.transcript = begin_transcript(self.transcripts, self.vault, title, self.door, emit)
 
     def entries(self) -> list[Entry]:
+        """All that the transcript holds."""
         if self.dry_run:
             return self._unsaved
         return self.transcript.read() if self.transcript else []
@@ -139,9 +150,9 @@ class Agent:
         images: Sequence[str] = (),
         context: Sequence[Context] = (),
     ) -> Answer:
-        """One turn. With no text, it finishes one that was cut short or answers a delegate."""
+        """Run one turn. With no text, finish one that was cut short, or answer a delegate."""
         self._check_idle()
-        self._turn = asyncio.create_task(self._ask(text, emit, images, context))
+        self._turn = asyncio.create_task(self._ask(text, emit, images, context, len(self._inbox)))
         try:
             answer = await self._turn
         except asyncio.CancelledError:
@@ -162,13 +173,13 @@ class Agent:
 
     def interrupt(self) -> bool:
         """Stop the running turn and every delegate. False if nothing was running."""
-        stopped = [task.cancel() for task in (self._turn, *self._team.working) if task]
+        stopped = [task.cancel() for task in (self._turn, *self._delegates.working) if task]
         return any(stopped)
 
     async def wait_for_report(self) -> bool:
         """Wait until `ask("")` has something to answer. False if nothing is on its way."""
-        while self._team.working and not self._inbox:
-            await asyncio.wait(self._team.working, return_when=asyncio.FIRST_COMPLETED)
+        while self._delegates.working and not self._inbox:
+            await asyncio.wait(self._delegates.working, return_when=asyncio.FIRST_COMPLETED)
         return bool(self._inbox)
 
     async def new(self, profile: str | None = None) -> None:
@@ -181,7 +192,7 @@ class Agent:
     async def resume(self, name: str | None = None) -> None:
         """Go on with the named conversation, or with the latest from this door."""
         found = await asyncio.to_thread(
-            lambda: self.sessions.find(name) if name else self.sessions.latest(self.door)
+            lambda: self.transcripts.find(name) if name else self.transcripts.latest(self.door)
         )
         unsaved = await asyncio.to_thread(found.read) if self.dry_run else []
         await self._leave("on_session_finalize", "resume")
@@ -190,9 +201,9 @@ class Agent:
 
     def reopen(self, path: str) -> bool:
         """Go on in the transcript that was made under this path. False if it has been deleted."""
-        path = self.sessions.follow(path)
+        path = self.transcripts.follow(path)
         if not path or self.session != path:
-            self.transcript = Transcript(self.sessions.home, path) if path else None
+            self.transcript = Transcript(self.transcripts.home, path) if path else None
         return bool(path)
 
     def branch(self) -> None:
@@ -200,13 +211,13 @@ class Agent:
         self._check_idle()
         if not self.transcript:
             raise UsageError("There is no conversation to branch yet.")
-        if not self.dry_run:  # which goes on in a copy already
-            self.transcript = branch_of(self.transcript, self.sessions, self.vault, self.door)
+        if not self.dry_run:  # a dry run is a copy already
+            self.transcript = branch_of(self.transcript, self.transcripts, self.vault, self.door)
 
     def rewind(self) -> UserMessage:
         """Take back the last turn, though not its changes, and return what began it."""
         self._check_idle()
-        asked = to_take_back(self.entries())
+        asked = last_request(self.entries())
         self._branch_if_foreign(ignore)
         if self.transcript and not self.dry_run:
             self.transcript.append(Rewind(), self.entries())
@@ -223,8 +234,8 @@ class Agent:
             run = await self.prepare_in_thread(emit)
             return await run.window.shrink(run.conversation, summarise=True)
 
-    def prepare(self, emit: Emit = ignore, label: str = "") -> Run:
-        """The next turn's parts, wired. Nothing is written or sent until it is run."""
+    def prepare(self, emit: Emit = ignore, label: str = "") -> AgentRun:
+        """Assemble the next turn. Nothing is written or sent until it is run."""
         config, profile, models = self.config, self.profile, self._open_models()
         vault = (Draft if self.dry_run else Vault)(self.vault.root, profile.scope)
         turn = Turn(config.redact(label)[:200], self.origin, profile.name, self.session)
@@ -241,11 +252,13 @@ class Agent:
             toolsets = [toolset for toolset in toolsets if toolset.name != "memory"]
             extensions = replace(extensions, memories=[])
         wiring = Wiring(*models, Budget(context), extensions, toolsets)
-        sessions, transcript = (None, None) if self.dry_run else (self.sessions, self.transcript)
-        host = Delegator(self._team, wiring, sessions, self.session, emit)
-        return Run(wiring, replace(context, host=host), self.entries(), transcript, emit)
+        transcripts, transcript = (
+            (None, None) if self.dry_run else (self.transcripts, self.transcript)
+        )
+        host = Delegator(self._delegates, wiring, transcripts, self.session, emit)
+        return AgentRun(wiring, replace(context, host=host), self.entries(), transcript, emit)
 
-    async def prepare_in_thread(self, emit: Emit = ignore, label: str = "") -> Run:
+    async def prepare_in_thread(self, emit: Emit = ignore, label: str = "") -> AgentRun:
         """`prepare`, for a caller on the event loop."""
         self._open_models()  # here, since a plugin's provider may need the loop
         return await uninterrupted(self.prepare, emit, label)
@@ -270,9 +283,9 @@ class Agent:
         await self.close()
 
     async def _ask(
-        self, text: str, emit: Emit, images: Sequence[str], context: Sequence[Context]
+        self, text: str, emit: Emit, images: Sequence[str], context: Sequence[Context], place: int
     ) -> Answer:
-        place = len(self._inbox)  # the message's: ahead of any that steer its turn meanwhile
+        """The turn's task. Its message takes `place` in the inbox, ahead of any that steer it."""
         scoped = await uninterrupted(self._reload, threadsafe(emit))
         if not self.model_name and text.strip():
             return await asyncio.to_thread(best_passages, scoped, self.index, text)
@@ -283,7 +296,7 @@ class Agent:
             await uninterrupted(check_fits, message, self._open_models()[0], self.prepare)
             message = replace(message, typed=self.typed and not was_untyped(text, entries))
         elif not place:
-            self._inbox[:0] = to_go_on(entries)
+            self._inbox[:0] = continuation(entries)
         await uninterrupted(self.begin, text, threadsafe(emit))
         with ExitStack() as stack:
             if not self.dry_run:
@@ -311,7 +324,7 @@ class Agent:
         return self._models.main(*choice), self._models.small(*choice)
 
     def _transcript_lock(self) -> AbstractContextManager[None]:
-        return one_turn_at_a_time(self.vault, self.config, self.session)
+        return transcript_lock(self.vault, self.config, self.session)
 
     def _check_idle(self) -> None:
         if self.busy:
@@ -319,11 +332,14 @@ class Agent:
 
     def _branch_if_foreign(self, emit: Emit) -> None:
         if self.transcript and not self.dry_run:
-            self.transcript = own_copy(self.transcript, self.sessions, self.vault, self.door, emit)
+            self.transcript = branch_if_foreign(
+                self.transcript, self.transcripts, self.vault, self.door, emit
+            )
 
     async def _leave(self, hook: str, reason: str) -> None:
+        """End the conversation: stop its delegates, record their reports and tell the plugins."""
         self._check_idle()
-        await self._team.dismiss()
+        await self._delegates.cancel_all()
         while self._inbox and self.transcript and not self.dry_run:  # reports not yet answered
             run = await self.prepare_in_thread()
             await uninterrupted(run.conversation.add, self._inbox.pop(0))

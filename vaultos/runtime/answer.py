@@ -1,4 +1,4 @@
-"""What a turn comes to, with its citations checked against the vault."""
+"""The result of a turn, with its citations checked against the vault."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -23,6 +23,8 @@ _UNFINISHED = {
 
 @dataclass(frozen=True)
 class Citation:
+    """A wikilink in a reply, and the note that it leads to."""
+
     link: str  # as the model wrote it
     path: str  # empty if there is no such note
     heading: str
@@ -31,12 +33,16 @@ class Citation:
 
 @dataclass(frozen=True)
 class Changed:
+    """A file that a turn changed."""
+
     path: str
     action: str  # create, edit, move or delete
 
 
 @dataclass(frozen=True)
 class Answer:
+    """The result of one turn."""
+
     text: str
     ending: Ending = "end"
     session: str = ""  # the transcript's path; empty if none was kept
@@ -50,7 +56,7 @@ class Answer:
 
     @property
     def warnings(self) -> list[str]:
-        """What every door tells the person along with the text."""
+        """Broken citations and why the turn ended early. Every door shows them with the text."""
         broken = [
             f"{c.link} does not resolve in the vault." for c in self.citations if not c.resolved
         ]

@@ -1,4 +1,4 @@
-"""Child agents: a fresh context, the parent's scope and budget, and a transcript each."""
+"""Delegates: child agents with a fresh context, and their parent's scope and budget."""
 
 import asyncio
 from collections import defaultdict
@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from vaultos.agent import tokens
 from vaultos.agent.events import Emit, Event, Notice, ToolFinished
 from vaultos.agent.messages import Context, UserMessage
-from vaultos.agent.transcript.store import Sessions
+from vaultos.agent.transcript.store import Transcripts
 from vaultos.errors import UsageError, VaultosError
 from vaultos.memory.withholding import handed_on
-from vaultos.runtime.run import Run, Wiring
+from vaultos.runtime.run import AgentRun, Wiring
 from vaultos.threads import uninterrupted
 from vaultos.tools.registry import select
 from vaultos.tools.tool import DelegateOutput, Shared, ToolContext
@@ -25,17 +25,17 @@ _AFTER_OUTSIDE = Context("notice", "This task follows a reading of outside text.
 
 
 @dataclass
-class Team:
+class Delegates:
     """One conversation's delegates. Those in the background outlast the turn that began them."""
 
     report: Callable[[UserMessage], None]
     working: set[asyncio.Task[None]] = field(default_factory=set)
-    # For each depth, or parents that hold every place would wait for their children for ever.
-    places: dict[int, asyncio.Semaphore] = field(
+    # One limit for each depth, or parents that held every slot would wait for ever.
+    slots: dict[int, asyncio.Semaphore] = field(
         default_factory=lambda: defaultdict(lambda: asyncio.Semaphore(AT_ONCE))
     )
 
-    async def dismiss(self) -> None:
+    async def cancel_all(self) -> None:
         for task in self.working:
             task.cancel()
         await asyncio.gather(*self.working, return_exceptions=True)
@@ -43,11 +43,11 @@ class Team:
 
 @dataclass(frozen=True)
 class Delegator:
-    """The `Host` of one agent's turn."""
+    """Runs the delegates that one turn asks for, each with a transcript of its own."""
 
-    team: Team
+    delegates: Delegates
     wiring: Wiring
-    sessions: Sessions | None  # None keeps no transcript
+    transcripts: Transcripts | None  # None keeps no transcript
     parent: str  # the path of that agent's transcript
     emit: Emit
     depth: int = 1
@@ -61,8 +61,8 @@ class Delegator:
         if not background or self.depth > 1:
             return await self._work(wiring, context, goal)
         task = asyncio.create_task(self._report_later(wiring, context, goal))
-        self.team.working.add(task)
-        task.add_done_callback(self.team.working.discard)
+        self.delegates.working.add(task)
+        task.add_done_callback(self.delegates.working.discard)
         return DelegateOutput("Started. Its report will come in a later message.")
 
     def _child_wiring(self, context: ToolContext, names: Sequence[str] | None) -> Wiring:
@@ -84,10 +84,10 @@ class Delegator:
             output = DelegateOutput(f"The delegate failed: {error}")
         text = tokens.clip(output.text, context.output_tokens)
         report = Context("delegate", text, f"Task: {goal[:200]}", output.sources, output.outside)
-        self.team.report(UserMessage("", (report,)))
+        self.delegates.report(UserMessage("", (report,)))
 
     async def _work(self, wiring: Wiring, parent: ToolContext, goal: str) -> DelegateOutput:
-        async with self.team.places[self.depth]:
+        async with self.delegates.slots[self.depth]:
             run, path = await uninterrupted(self._prepare, wiring, parent, goal)
             context = run.context
             notices = (_AFTER_OUTSIDE,) if parent.has_read_outside_text else ()
@@ -97,7 +97,7 @@ class Delegator:
             await context.hooks.call("subagent_start", child_goal=goal, **about)
             async with context.shared.cleanup:
                 try:
-                    ending: str = await run.go([await run.with_recall(task)])
+                    ending: str = await run.loop([await run.with_recall(task)])
                 except VaultosError as error:
                     ending = str(error)
                 except asyncio.CancelledError:
@@ -120,17 +120,17 @@ class Delegator:
             transcript=path,
         )
 
-    def _prepare(self, wiring: Wiring, parent: ToolContext, goal: str) -> tuple[Run, str]:
+    def _prepare(self, wiring: Wiring, parent: ToolContext, goal: str) -> tuple[AgentRun, str]:
         """The delegate's turn, and the path of its new transcript."""
         link = {"door": "delegate", "parent": f"[[{paths.without_md(self.parent)}]]"}
         title, now = parent.config.redact(goal), local_now(parent.vault)
-        transcript = self.sessions.create(title, now, link) if self.sessions else None
+        transcript = self.transcripts.create(title, now, link) if self.transcripts else None
         path = transcript.path if transcript else ""
         host = replace(self, wiring=wiring, parent=path, depth=self.depth + 1)
         context = replace(parent, parent=parent, shared=Shared(), host=host, call_id="")
-        return Run(wiring, context, [], transcript, self._relay), path
+        return AgentRun(wiring, context, [], transcript, self._relay), path
 
     def _relay(self, event: Event) -> None:
-        """The person sees what a delegate changes, and none of its talk."""
+        """Pass on a delegate's notices and changes, but not its text."""
         if isinstance(event, Notice) or (isinstance(event, ToolFinished) and event.diff):
             self.emit(event)

@@ -8,7 +8,7 @@ log = logging.getLogger(__name__)
 
 
 def explain(error: BaseException) -> str:
-    """One that nobody expected is logged with its traceback."""
+    """The cause in words for the person. An unexpected error is logged with its traceback."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, VaultosError | OSError) and str(error):

@@ -7,7 +7,9 @@ from vaultos.profiles.profile import Profile
 from vaultos.providers.models import open_model
 
 
-class Models:
+class ModelCache:
+    """One agent's open models. A change of address or key opens a new one."""
+
     def __init__(self, extensions: Extensions) -> None:
         self._factories = extensions.providers
         self._open: dict[tuple[str, ...], Model] = {}
@@ -16,7 +18,7 @@ class Models:
         return self._get(config, profile, name, *profile.fallback)
 
     def small(self, config: Config, profile: Profile, name: str) -> Model:
-        """The cheaper one for summaries, if the profile has one."""
+        """The model for summaries: the profile's `small_model`, or else the main one."""
         if profile.small_model:
             return self._get(config, profile, profile.small_model)
         return self.main(config, profile, name)

@@ -19,7 +19,7 @@ from vaultos.memory.recall import VaultMemory
 from vaultos.memory.review import Backlog, UnreviewedTurn, review_toolset
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.metering import Budget
-from vaultos.runtime.run import Run
+from vaultos.runtime.run import AgentRun
 from vaultos.threads import uninterrupted
 from vaultos.tools.tool import Shared, ToolContext
 from vaultos.vault import paths
@@ -56,10 +56,10 @@ class Reviewer:
 
     def __init__(self) -> None:
         self._task: asyncio.Task[None] | None = None
-        self._last: Run | None = None
+        self._last: AgentRun | None = None
         self._turns = self._unreviewed = 0
 
-    async def after_turn(self, run: Run) -> None:
+    async def after_turn(self, run: AgentRun) -> None:
         """Mark the turn as due, and begin a review if enough are."""
         try:
             if every := await uninterrupted(_mark_due, run):
@@ -87,7 +87,7 @@ class Reviewer:
             await self._task
 
     async def close(self, at_terminal: bool) -> None:
-        """A single question leaves its turn for later, when several share one model call."""
+        """Review what is due. A lone turn is left for later, when several can share one call."""
         if self._turns > 1:
             self.begin()
         elif self._last and self._unreviewed and at_terminal:
@@ -99,7 +99,7 @@ class Reviewer:
 
 
 def review_every(context: ToolContext) -> int:
-    """After how many turns; 0 if the review is switched off."""
+    """After how many turns a review is due; 0 if reviews are switched off."""
     soul, settings = context.profile.soul, read_settings(context.vault)
     device = Fields({"VAULTOS_REVIEW": os.environ.get("VAULTOS_REVIEW")}, "The environment")
     is_wanted = soul.flag("review", settings.flag("review", True))
@@ -108,7 +108,7 @@ def review_every(context: ToolContext) -> int:
     return soul.integer("review_every", settings.integer("review_every", EVERY, 1), 1)
 
 
-async def review(run: Run) -> int:
+async def review(run: AgentRun) -> int:
     """Review the profile's due turns with this run's models. Returns how many were read."""
     context = run.context  # SOUL.md may have changed since its turn
     profile = await asyncio.to_thread(
@@ -128,12 +128,15 @@ async def review(run: Run) -> int:
     return count
 
 
-class _ReviewRun(Run):
+class _ReviewRun(AgentRun):
+    """A turn whose system prompt is the review's instructions."""
+
     def prefix(self) -> Prefix:
         return Prefix("start", self.wiring.model.name, _INSTRUCTIONS, self.toolbox.specs)
 
 
-async def _read(run: Run, batch: list[UnreviewedTurn], backlog: Backlog) -> bool:
+async def _read(run: AgentRun, batch: list[UnreviewedTurn], backlog: Backlog) -> bool:
+    """Have the model review one batch of turns. False if it never replied."""
     profile = run.context.profile
     # With nobody to ask, the gate then keeps every change to a skill as a proposal.
     approval = "risky" if profile.approval == "never" else profile.approval
@@ -152,7 +155,7 @@ async def _read(run: Run, batch: list[UnreviewedTurn], backlog: Backlog) -> bool
     said = [Context("conversation", turn.text) for turn in batch]
     known = await asyncio.to_thread(lambda: tuple(_known(child.context, batch)))
     try:
-        await child.go([UserMessage("Review these turns.", (*known, *said))])
+        await child.loop([UserMessage("Review these turns.", (*known, *said))])
     finally:
         if has_read := any(isinstance(message, AssistantMessage) for message in child.messages):
             await uninterrupted(backlog.mark_read, batch)
@@ -160,7 +163,7 @@ async def _read(run: Run, batch: list[UnreviewedTurn], backlog: Backlog) -> bool
 
 
 def _known(context: ToolContext, batch: list[UnreviewedTurn]) -> Iterator[Context]:
-    """The facts and the skills that these turns come near."""
+    """The saved facts and skills that are related to these turns."""
     memory, room = VaultMemory(context), context.output_tokens
     asked = [turn.asked[:600] for turn in batch[-10:]]
     for facts in memory.remembered(asked, min(room, _MOST_FACT_TOKENS)):
@@ -175,13 +178,13 @@ def _known(context: ToolContext, batch: list[UnreviewedTurn]) -> Iterator[Contex
             yield Context("skills", tokens.clip("\n".join(lines), room))
 
 
-def _mark_due(run: Run) -> int:
+def _mark_due(run: AgentRun) -> int:
     """Add the turn to the backlog. Returns the review's interval, or 0 if it was not added."""
     every = _interval(run)
     return every if every and Backlog(run.context).add(run.messages) else 0
 
 
-def _interval(run: Run) -> int:
+def _interval(run: AgentRun) -> int:
     """After how many turns like this one a review is due; 0 if they are never reviewed."""
     context, names = run.context, {toolset.name for toolset in run.wiring.toolsets}
     is_persons = context.turn.origin == "turn" and not context.parent
@@ -189,7 +192,7 @@ def _interval(run: Run) -> int:
     return review_every(context) if is_persons and is_saved and "memory" in names else 0
 
 
-async def _review_after(earlier: asyncio.Task[None] | None, run: Run) -> None:
+async def _review_after(earlier: asyncio.Task[None] | None, run: AgentRun) -> None:
     if earlier:
         await earlier
     try:
@@ -199,8 +202,8 @@ async def _review_after(earlier: asyncio.Task[None] | None, run: Run) -> None:
         log.warning("The review failed, and will read what is left later: %s", cause)
 
 
-def _review_apart(run: Run) -> None:
-    """In a process of its own, so that this one can exit."""
+def _review_apart(run: AgentRun) -> None:
+    """Start a review in a process of its own, if one is due, so that this one can exit."""
     context = run.context
     due, every = len(Backlog(context).due()), 2 * review_every(context)
     # Only at each multiple, or a review that keeps failing would start after every question.

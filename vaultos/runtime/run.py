@@ -1,4 +1,4 @@
-"""One turn of one agent: the loop, with everything plugged in."""
+"""One turn's loop, with its conversation, tools, window and memories plugged in."""
 
 import asyncio
 import logging
@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Wiring:
-    """What a turn shares with its delegates."""
+    """The models, budget, plugins and toolsets that a turn shares with its delegates."""
 
     model: Model
     small_model: Model  # for summaries; the same model unless a cheaper one is set
@@ -53,7 +53,7 @@ class Wiring:
     toolsets: Sequence[Toolset]
 
 
-class Run:
+class AgentRun:
     """The parts of one turn, wired together: conversation, tools, window and memories.
 
     Making one reads the vault, so it belongs in a thread. Plugins' factories are called later, on
@@ -108,23 +108,25 @@ class Run:
         return await self._compactor.summarise(earlier, messages, tokens)
 
     def prefix(self) -> Prefix:
+        """The system prompt and tools with which a conversation would start now."""
         system = self._system(facts.read_pinned(self.context))
         return Prefix("start", self.wiring.model.name, system, self.toolbox.specs)
 
     @property
     def messages(self) -> list[Message]:
-        """Those that this turn has added."""
+        """The messages that this turn has added."""
         added = self.conversation.entries[self._start :]
         return [entry for entry in history.standing(added) if not isinstance(entry, Prefix)]
 
     @property
     def text(self) -> str:
+        """The turn's last reply that has any words."""
         replies = (m.text for m in reversed(self.messages) if isinstance(m, AssistantMessage))
         return next(filter(str.strip, replies), "")
 
     @property
     def sources(self) -> list[str]:
-        """What was recalled or read in this turn."""
+        """The notes that were recalled or read in this turn."""
         found: list[str] = []
         for message in self.messages:
             if isinstance(message, UserMessage):
@@ -157,7 +159,7 @@ class Run:
         message = replace(message, context=(*message.context, *recalled))
         return await uninterrupted(self._with_time_and_marks, message)
 
-    async def go(self, inbox: list[UserMessage]) -> Ending:
+    async def loop(self, inbox: list[UserMessage]) -> Ending:
         await uninterrupted(self._settle)
         budget = self.wiring.budget
         model = MeteredModel(self.wiring.model, budget, self.context)
@@ -185,7 +187,10 @@ class Run:
         return "\n\n".join(filter(None, [system, skills, memory]))
 
     def _settle(self) -> None:
-        """The agent's own writes to pinned memory wait for a restart, and cause none."""
+        """Record a new prefix if the model, the prompt or the tools have changed.
+
+        The agent's own writes to pinned memory do not count, so that the provider's cache holds.
+        """
         older = map(self._system, facts.pinned_before_own_writes(self.context))
         self.conversation.ensure_prefix(self.prefix(), older)
 

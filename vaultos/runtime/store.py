@@ -32,7 +32,7 @@ CREATE INDEX IF NOT EXISTS unsent ON outbox (gateway) WHERE state = 'waiting';
 
 
 class Store:
-    """Safe to share between threads and processes."""
+    """The SQLite database of one vault's gateways and jobs. Threads and processes may share it."""
 
     def __init__(self, config: Config, vault_root: Path) -> None:
         self.file = config.data_folder(vault_root) / "gateways.sqlite"
@@ -48,7 +48,7 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All of it happens, or none. Never await inside one."""
+        """Make the writes inside it all or nothing. Never await inside one."""
         with self._lock:
             if self._db.in_transaction:
                 yield
@@ -103,7 +103,7 @@ class State:
         self._store.run("DELETE FROM state WHERE owner = ? AND key = ?", self._owner, key)
 
     def all(self) -> dict[str, Any]:
-        """In the order in which they were last set."""
+        """Every key and value, in the order in which they were last set."""
         sql = "SELECT key, value FROM state WHERE owner = ? ORDER BY rowid"
         rows = self._store.run(sql, self._owner)
         return {row["key"]: json.loads(row["value"]) for row in rows}

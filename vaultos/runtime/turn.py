@@ -1,23 +1,87 @@
-"""What happens around the loop in a person's turn: recall, hooks, and the answer."""
+"""A person's turn around the loop: its message, recall, plugins' hooks, and the answer."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from vaultos.agent import history, tokens
 from vaultos.agent.events import Emit, Event, TextDelta
 from vaultos.agent.loop import Ending
-from vaultos.agent.messages import AssistantMessage, Context, Json, Message, UserMessage
+from vaultos.agent.messages import (
+    AssistantMessage,
+    Context,
+    Entry,
+    Image,
+    Json,
+    Message,
+    UserMessage,
+)
+from vaultos.agent.protocols import Model, Request
+from vaultos.errors import UsageError
 from vaultos.runtime.answer import Answer, Changed, check_citations, whole_replies
-from vaultos.runtime.run import Run
+from vaultos.runtime.run import AgentRun
 from vaultos.threads import uninterrupted
+from vaultos.tools.images import read_image
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Journal
+from vaultos.vault.vault import Vault
 
+_GO_ON = UserMessage("", (Context("notice", "Your reply was cut short. Go on from there."),))
 _ROLES = {UserMessage: "user", AssistantMessage: "assistant"}
 
 
+def new_message(
+    vault: Vault, text: str, images: Sequence[str], context: Sequence[Context]
+) -> UserMessage | None:
+    """The message that begins a turn, or None if there are no words and no images."""
+    shown = tuple(Image(read_image(vault, vault.find(name)).path) for name in images)
+    if shown and not text.strip():
+        text = "(image)"  # only a message with words begins a turn, for /retry and compaction
+    return UserMessage(text, tuple(context), shown) if text.strip() else None
+
+
+def was_untyped(text: str, entries: Sequence[Entry]) -> bool:
+    """Whether this text was first sent by a job or the like. /retry must not make it typed."""
+    return any(isinstance(e, UserMessage) and not e.typed and e.text == text for e in entries)
+
+
+def check_fits(message: UserMessage, model: Model, prepare: Callable[[], AgentRun]) -> None:
+    """Refuse a message that is too long for the model's window.
+
+    Compaction cannot shorten it, and some local servers would cut it silently.
+    """
+    size, room = tokens.count(message.content), model.context_window * 3 // 4
+    if room // 6 < size <= room:
+        run = prepare()
+        prefix = run.prefix()
+        room = run.window.limit - tokens.count_request(Request(prefix.system, (), prefix.tools))
+    if size > room:
+        raise UsageError(
+            f"That message is too long for {model.name}, which takes {model.context_window:,} "
+            "tokens in all. Put it in a note and ask about that, or raise context_window."
+        )
+
+
+def continuation(entries: Sequence[Entry]) -> list[UserMessage]:
+    """What the model must be told, if anything, to finish a turn that was cut short."""
+    messages = history.view(entries, lambda path: True)
+    last = messages[-1] if messages else None
+    if not last or (isinstance(last, AssistantMessage) and last.stop in ("end", "refusal")):
+        raise UsageError("There is no message, and no unfinished turn. Say something.")
+    return [_GO_ON] if isinstance(last, AssistantMessage) else []
+
+
+def last_request(entries: Sequence[Entry]) -> UserMessage:
+    """The message that began the last turn."""
+    standing = history.standing(entries)
+    at = history.last_turn_start(standing)
+    if at == len(standing) or not isinstance(asked := standing[at], UserMessage):
+        raise UsageError("This conversation has no turn to take back.")
+    return asked
+
+
 async def take_turn(
-    run: Run, message: UserMessage | None, inbox: list[UserMessage], door: str
+    run: AgentRun, message: UserMessage | None, inbox: list[UserMessage], door: str
 ) -> Answer:
     """Run the turn for a message that is already in the inbox, or for what the inbox holds."""
     hooks, emit = run.context.hooks, run.emit
@@ -32,7 +96,7 @@ async def take_turn(
         if message:
             at = next(at for at, each in enumerate(inbox) if each is message)
             inbox[at] = await _with_context(run, message, about)
-        ending = await run.go(inbox)
+        ending = await run.loop(inbox)
     except asyncio.CancelledError:
         ending = "interrupted"
     finally:
@@ -57,7 +121,8 @@ async def take_turn(
     return await uninterrupted(_answer, run, text, ending)
 
 
-async def _with_context(run: Run, message: UserMessage, about: dict[str, str]) -> UserMessage:
+async def _with_context(run: AgentRun, message: UserMessage, about: dict[str, str]) -> UserMessage:
+    """The message with what plugins and recall add to it."""
     earlier = await uninterrupted(run.conversation.messages)
     results = await run.context.hooks.call(
         "pre_llm_call",
@@ -72,7 +137,7 @@ async def _with_context(run: Run, message: UserMessage, about: dict[str, str]) -
     return await run.with_recall(replace(message, context=(*message.context, *added)))
 
 
-def _answer(run: Run, text: str, ending: Ending) -> Answer:
+def _answer(run: AgentRun, text: str, ending: Ending) -> Answer:
     context = run.context
     citations = check_citations(context.vault, text)
     replies = [message for message in run.messages if isinstance(message, AssistantMessage)]
@@ -107,5 +172,5 @@ def _without_text(emit: Emit) -> Emit:
 
 
 def _plain(messages: Sequence[Message]) -> list[Json]:
-    """As plugins written for Hermes Agent expect them."""
+    """The messages as the dicts that plugins written for Hermes Agent expect."""
     return [{"role": _ROLES.get(type(m), "tool"), "content": m.text} for m in messages]

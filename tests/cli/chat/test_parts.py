@@ -23,8 +23,8 @@ from vaultos.runtime.commands.command import Command
 from vaultos.runtime.commands.table import commands_of
 from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.session.events import Finished
-from vaultos.runtime.session.message import Message
 from vaultos.runtime.session.questions import Question
+from vaultos.runtime.session.user_input import UserInput
 
 pytestmark = pytest.mark.anyio
 
@@ -146,7 +146,7 @@ async def test_a_command_quicker_than_a_frame_leaves_no_spinner(make_vault, mode
             screen.session.commands["quick"] = Command("quick", "", quick)
             running = asyncio.create_task(screen.run())
             await until(lambda: "/help" in drawn())
-            screen.session.send(Message(Prompt("/quick")))
+            screen.session.send(UserInput(Prompt("/quick")))
             await until(lambda: ran.is_set() and "/help" in drawn())
             keys.send_text("\x04")
             await running

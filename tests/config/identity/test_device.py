@@ -8,7 +8,7 @@ import pytest
 
 from vaultos.config import Config
 from vaultos.errors import Conflict
-from vaultos.runtime.sessions import one_turn_at_a_time
+from vaultos.runtime.transcripts import transcript_lock
 
 
 @pytest.fixture
@@ -37,13 +37,13 @@ def test_a_copy_of_its_folders_does_not_carry_the_name(config, host, tmp_path):
 
 def test_a_conversations_lock_leaves_no_file_and_clears_old_ones(make_vault, config):
     vault = make_vault({})
-    with one_turn_at_a_time(vault, config, "Long.md"):
+    with transcript_lock(vault, config, "Long.md"):
         (held,) = config.home.glob("cache/vaults/locks/*")
         (left := held.with_name("left")).touch()
         for file in (held, left):
             os.utime(file, (time.time() - 7200,) * 2)
-        with one_turn_at_a_time(vault, config, "Short.md"):
+        with transcript_lock(vault, config, "Short.md"):
             assert not left.exists()
-        with pytest.raises(Conflict), one_turn_at_a_time(vault, config, "Long.md"):
+        with pytest.raises(Conflict), transcript_lock(vault, config, "Long.md"):
             pass
     assert not list(held.parent.iterdir())

@@ -9,7 +9,7 @@ from acp import schema
 from tests.gateway.acp.editor import embedded, image, link, text
 from tests.gateway.test_inert import LOADING, URL, loaded
 from vaultos.agent.events import ReasoningDelta, TextDelta
-from vaultos.agent.transcript.store import Sessions
+from vaultos.agent.transcript.store import Transcripts
 from vaultos.errors import UsageError
 from vaultos.gateway.acp.attached import read_prompt
 from vaultos.gateway.acp.calls import diff_content, verbatim
@@ -133,7 +133,7 @@ def test_text_cannot_close_its_fence():
 
 def test_the_list_comes_in_pages_with_ids_that_last(hub):
     for number in range(PAGE + 2):
-        sessions = Sessions(hub.vault, ("personal", "work")[number % 2], "here")
+        sessions = Transcripts(hub.vault, ("personal", "work")[number % 2], "here")
         sessions.create(f"Talk {number}", datetime(2026, 1, 1), {"door": "terminal"})
     first = list_page(hub, "/project", None)
     rest = list_page(hub, "/project", first.next_cursor)

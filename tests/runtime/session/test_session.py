@@ -9,6 +9,7 @@ import pytest
 from tests.polling import until
 from tests.runtime.conftest import SOUL
 from vaultos.agent.events import Recalled, TextDelta, ToolStarted
+from vaultos.agent.messages import UserMessage
 from vaultos.errors import UsageError, VaultosError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import Command
@@ -25,8 +26,8 @@ from vaultos.runtime.session.events import (
     TurnEnded,
     replay,
 )
-from vaultos.runtime.session.message import Message
 from vaultos.runtime.session.session import Session
+from vaultos.runtime.session.user_input import UserInput
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio
@@ -35,7 +36,7 @@ DELEGATE = Reply(calls=[("delegate", {"goal": "Count", "background": True})])
 
 
 def said(text):
-    return Message(Prompt(text))
+    return UserInput(Prompt(text))
 
 
 def is_delegate(request):
@@ -215,3 +216,32 @@ async def test_the_pool_retires_only_what_is_idle(vault, model, monkeypatch):
         assert [key for key, _ in pool.items()] == ["working", "shown"]
     await pool.close()
     assert not len(pool)
+
+
+@pytest.fixture
+def slow_start(monkeypatch):
+    """Holds a turn at its first read of the vault, as a slow disk would."""
+    gate = SimpleNamespace(reached=Event(), open=Event())
+
+    def wait(*_):
+        gate.reached.set()
+        gate.open.wait()
+
+    monkeypatch.setattr("vaultos.runtime.agent.finish_interrupted", wait)
+    yield gate
+    gate.open.set()
+
+
+async def test_messages_keep_their_order_and_survive_a_stop_while_the_disk_is_slow(
+    session, model, slow_start
+):
+    session.send(said("First"))
+    await until(slow_start.reached.is_set)
+    assert session.send(said("Second")) == "steering"
+    session.stop()
+    slow_start.open.set()
+    await session.wait()
+
+    typed = [entry.text for entry in session.agent.entries() if isinstance(entry, UserMessage)]
+    assert typed == ["First", "Second"]
+    assert not model.requests

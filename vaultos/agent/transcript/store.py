@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -56,6 +57,7 @@ class Transcript:
     def __init__(self, home: Vault, path: str, depth: int = 0) -> None:
         self.home = home
         self.path = path
+        self._lock = threading.RLock()  # a command may read it while a turn appends
         self._bytes = b""
         self._entries: list[Entry] | None = None  # cached, so that a turn need not parse them again
         self._depth = depth  # how many branches away the transcript that was asked for is
@@ -73,41 +75,44 @@ class Transcript:
         return [self._parent, *self._parent.ancestors] if self._parent else []
 
     def note(self) -> Note:
-        try:
-            data = self.home.read_bytes(self.path, MAX_BYTES)
-        except NotFound as error:
-            raise NotFound(
-                f"The transcript {self.path} has been moved or deleted. "
-                "Resume it by its new name, or start a new conversation."
-            ) from error
-        if data != self._bytes:
-            self._bytes, self._entries = data, None
-        return Note.from_bytes(self.path, self._bytes)
+        with self._lock:
+            try:
+                data = self.home.read_bytes(self.path, MAX_BYTES)
+            except NotFound as error:
+                raise NotFound(
+                    f"The transcript {self.path} has been moved or deleted. "
+                    "Resume it by its new name, or start a new conversation."
+                ) from error
+            if data != self._bytes:
+                self._bytes, self._entries = data, None
+            return Note.from_bytes(self.path, self._bytes)
 
     def read(self) -> list[Entry]:
-        note = self.note()
-        opening = self._inherited(note)
-        if self._entries is None or opening != self._opening:
-            self._entries, self._opening = entries_of(note, opening), opening
-        return list(self._entries)
+        with self._lock:
+            note = self.note()
+            opening = self._inherited(note)
+            if self._entries is None or opening != self._opening:
+                self._entries, self._opening = entries_of(note, opening), opening
+            return list(self._entries)
 
     def append(self, entry: Entry, earlier: Sequence[Entry]) -> None:
         """Append an entry to the note as it is now, so that an edit made meanwhile is kept."""
         text = render(entry, earlier)
-        for attempts_left in reversed(range(_ATTEMPTS)):
-            newline = "\r\n" if b"\r\n" in self._bytes[:16] else "\n"
-            gap = "" if self._bytes.endswith(b"\n") else "\n"
-            data = self._bytes + (gap + text).replace("\n", newline).encode()
-            try:
-                write_file(self.home, self.path, data, self._bytes)
-            except Conflict:
-                if not attempts_left:
-                    raise
-                self.note()
-            else:
-                self._bytes = data
-                self._entries = None if self._entries is None else [*self._entries, entry]
-                return
+        with self._lock:
+            for attempts_left in reversed(range(_ATTEMPTS)):
+                newline = "\r\n" if b"\r\n" in self._bytes[:16] else "\n"
+                gap = "" if self._bytes.endswith(b"\n") else "\n"
+                data = self._bytes + (gap + text).replace("\n", newline).encode()
+                try:
+                    write_file(self.home, self.path, data, self._bytes)
+                except Conflict:
+                    if not attempts_left:
+                        raise
+                    self.note()
+                else:
+                    self._bytes = data
+                    self._entries = None if self._entries is None else [*self._entries, entry]
+                    return
 
     def _inherited(self, note: Note) -> list[Entry]:
         """For a branch, its parent's entries up to the point where it branched."""
@@ -131,7 +136,7 @@ class Transcript:
 
 
 @dataclass(frozen=True)
-class Sessions:
+class Transcripts:
     """Creates and finds one profile's transcripts."""
 
     home: Vault
@@ -291,13 +296,13 @@ def summarise(profile: str, note: Note, entries: Sequence[Entry]) -> TranscriptS
     )
 
 
-def summaries(sessions: Sessions, delegates: bool = False) -> Iterator[TranscriptSummary]:
+def summaries(transcripts: Transcripts, delegates: bool = False) -> Iterator[TranscriptSummary]:
     """A summary of each of the profile's transcripts, latest written first."""
-    for path in sessions.paths():
-        transcript = Transcript(sessions.home, path)
+    for path in transcripts.paths():
+        transcript = Transcript(transcripts.home, path)
         try:
             note = transcript.note()
             if delegates or note.get("door") != "delegate":
-                yield summarise(sessions.profile, note, transcript.read())
+                yield summarise(transcripts.profile, note, transcript.read())
         except VaultosError as error:
             log.warning("%s", error)

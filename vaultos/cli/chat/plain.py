@@ -10,7 +10,7 @@ from vaultos.cli.printer import Printer
 from vaultos.errors import describe
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.prompt import Prompt
-from vaultos.runtime.session.message import Message
+from vaultos.runtime.session.user_input import UserInput
 
 
 def converse(agent: Agent, runner: asyncio.Runner) -> bool:
@@ -20,7 +20,7 @@ def converse(agent: Agent, runner: asyncio.Runner) -> bool:
     session = printed_session(agent, printer, chat_commands(agent, left.set))
     for text in _messages():
         try:
-            runner.run(session.ask(Message(Prompt(text))))
+            runner.run(session.ask(UserInput(Prompt(text))))
         except KeyboardInterrupt:
             if not sys.stdin.isatty():
                 raise

@@ -30,9 +30,9 @@ from vaultos.runtime.commands.conversation import recap
 from vaultos.runtime.commands.table import is_command
 from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.session.events import SessionEvent
-from vaultos.runtime.session.message import Message
 from vaultos.runtime.session.questions import NO, Answered, Asked, Question
 from vaultos.runtime.session.session import Session
+from vaultos.runtime.session.user_input import UserInput
 from vaultos.vault.paths import title_of
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -141,7 +141,7 @@ class Screen:
     def _submit(self, text: str) -> None:
         was_working = self.session.working
         text = "/quit" if text.lower() in ("exit", "quit") else text
-        taken = self.session.send(Message(Prompt(text)))
+        taken = self.session.send(UserInput(Prompt(text)))
         if taken == "steering":
             self._hint = "the agent reads that at its next step"
         elif taken == "queued" and was_working:

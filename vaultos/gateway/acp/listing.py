@@ -12,7 +12,7 @@ from vaultos.errors import UsageError, VaultosError
 from vaultos.gateway.acp.attached import DOOR
 from vaultos.gateway.hub import Hub
 from vaultos.profiles.profile import load_profile, profile_names
-from vaultos.runtime.sessions import open_sessions
+from vaultos.runtime.transcripts import open_transcripts
 from vaultos.vault import paths
 
 PAGE = 50
@@ -44,10 +44,10 @@ def _transcripts(hub: Hub) -> list[tuple[int, str, str, Transcript]]:
     vault, config, found = hub.vault, hub.config, []
     for name in profile_names(vault):
         with suppress(VaultosError):  # a broken profile's conversations could not be loaded
-            sessions = open_sessions(vault, config, load_profile(vault, config, name))
-            for path, info in sessions.home.scan(sessions.folder).files.items():
+            transcripts = open_transcripts(vault, config, load_profile(vault, config, name))
+            for path, info in transcripts.home.scan(transcripts.folder).files.items():
                 if paths.is_note(path):
-                    found.append((info.mtime_ns, path, name, Transcript(sessions.home, path)))
+                    found.append((info.mtime_ns, path, name, Transcript(transcripts.home, path)))
     return found
 
 

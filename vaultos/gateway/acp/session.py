@@ -17,8 +17,8 @@ from vaultos.runtime.commands import switching
 from vaultos.runtime.commands.table import commands_of, with_skills
 from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.session.events import CommandOutput, SessionEvent
-from vaultos.runtime.session.message import Message
 from vaultos.runtime.session.session import Session
+from vaultos.runtime.session.user_input import UserInput
 from vaultos.vault.paths import title_of
 
 _STOP_REASONS: dict[str, schema.StopReason] = {
@@ -41,7 +41,7 @@ class EditorThread:
         self.view = View(editor, id, hub.vault, self.cancel)
         self._cancels = 0  # so that a prompt knows whether one came since it began
         self._reading = asyncio.Lock()  # keeps prompts in their order
-        self._quiet: Message | None = None  # one whose output is not shown
+        self._quiet: UserInput | None = None  # one whose output is not shown
         self._place = [agent.profile.name, ""]
         self._commands: list[schema.AvailableCommand] = []
 
@@ -90,7 +90,7 @@ class EditorThread:
 
     async def switch(self, profile: str) -> None:
         self.check_idle()
-        message = Message(Prompt(f"/profile {profile}"))
+        message = UserInput(Prompt(f"/profile {profile}"))
         # A word is due only if the thread still shows what the new profile has not heard.
         is_news = self.agent.session and profile.lower() != self.agent.profile.name.lower()
         self._quiet = None if is_news else message
@@ -107,7 +107,7 @@ class EditorThread:
                 prompt, left_out = await asyncio.to_thread(self._read, blocks)
             for reason in left_out:
                 self.view.show(reason)
-            answers = await self.session.ask(Message(prompt)) if cancels == self._cancels else []
+            answers = await self.session.ask(UserInput(prompt)) if cancels == self._cancels else []
         except Exception:
             if cancels == self._cancels:
                 raise

@@ -30,9 +30,9 @@ from vaultos.runtime.session.events import (
     TurnEnded,
     TurnStarted,
 )
-from vaultos.runtime.session.message import Checkpoint, Message
 from vaultos.runtime.session.questions import Answered, Asked
 from vaultos.runtime.session.session import Session
+from vaultos.runtime.session.user_input import Checkpoint, UserInput
 
 log = logging.getLogger(__name__)
 
@@ -53,15 +53,15 @@ class OpenChat:
             attended=True,
             seconds=self.questions.seconds,
         )
-        self._items: dict[Message, Item] = {}
-        self._outputs: dict[Message | None, str] = {}  # of commands, sent when they finish
+        self._items: dict[UserInput, Item] = {}
+        self._outputs: dict[UserInput | None, str] = {}  # of commands, sent when they finish
         self._notices: list[str] = []
         self._activity: Activity | None = None
 
     def add(self, item: Item) -> None:
         incoming = item.message
         self._agent.is_group = incoming.group
-        message = Message(
+        message = UserInput(
             Prompt(incoming.text),
             literal=bool(incoming.forwarded) or "prompt" in item.progress,  # its command has run
             may_steer=is_plain(self._line, incoming),
@@ -105,7 +105,7 @@ class OpenChat:
             texts.append(f"That failed: {explain(finished.error)}")
             log.warning("%s: %s", line.name, texts[-1])
         with line.hub.store.transaction():
-            if not self.session.is_occupied:  # or they belong to the turn that still runs
+            if not self.session.has_current:  # or they belong to the turn that still runs
                 texts[:0] = [*self._agent.take_notices(), *self._notices]
                 self._notices = []
                 self._agent.save()
@@ -144,7 +144,7 @@ class OpenChat:
         """An album is one message, and so are several that were forwarded at once."""
         first = item.message
 
-        def belongs(message: Message) -> bool:
+        def belongs(message: UserInput) -> bool:
             later = self._items[message].message
             is_album = first.album and later.album == first.album
             return bool(is_album or (first.forwarded and later.forwarded))

@@ -2,7 +2,7 @@
 
 from vaultos.errors import Forbidden, NotFound, VaultosError
 from vaultos.gateway.cockpit.context import Desk, Json
-from vaultos.runtime.sessions import add_notice
+from vaultos.runtime.transcripts import add_notice
 from vaultos.tools.approval.legible import legible
 from vaultos.tools.approval.proposals import Proposal, Proposals
 from vaultos.vault import paths

@@ -17,7 +17,7 @@ from vaultos.gateway.http.errors import json_object
 from vaultos.gateway.http.settings import Key
 from vaultos.gateway.hub import Hub
 from vaultos.profiles.profile import Profile, load_profile
-from vaultos.runtime.sessions import open_sessions
+from vaultos.runtime.transcripts import open_transcripts
 from vaultos.vault.vault import Vault
 
 USE = "cockpit"  # in a key's `may`
@@ -55,9 +55,9 @@ class Desk:
 
     def may_see_conversation(self, name: str) -> bool:
         """A transcript that is marked private is for the owner alone."""
-        sessions = open_sessions(self.hub.vault, self.config, self.profile)
+        transcripts = open_transcripts(self.hub.vault, self.config, self.profile)
         try:
-            return self.is_owner or not sessions.find(name).note().private
+            return self.is_owner or not transcripts.find(name).note().private
         except NotFound:
             return False
 

@@ -13,7 +13,7 @@ from vaultos.gateway.http.errors import Refusal
 from vaultos.index.types import SearchRequest
 from vaultos.memory.conversations import index_of, search_conversations
 from vaultos.providers.spend import Spend
-from vaultos.runtime.sessions import open_sessions
+from vaultos.runtime.transcripts import open_transcripts
 from vaultos.vault.settings import local_now
 
 
@@ -35,16 +35,16 @@ def overview(desk: Desk) -> Json:
 
 def conversations(chats: Chats, desk: Desk) -> Json:
     """The latest, or those in which the query was said."""
-    sessions = open_sessions(desk.hub.vault, desk.config, desk.profile)
+    transcripts = open_transcripts(desk.hub.vault, desk.config, desk.profile)
     limit, redact = desk.count("limit", 30, 1000), desk.config.redact
     if query := desk.text("query").strip():
         scope = None if desk.is_owner else desk.profile.scope
-        request = SearchRequest(query, limit + 1, scope=scope, within=(sessions.folder,))
-        with index_of(sessions.home, desk.hub.vault, desk.config, desk.hub.index) as index:
-            matches = search_conversations(index, sessions.home, request).found
+        request = SearchRequest(query, limit + 1, scope=scope, within=(transcripts.folder,))
+        with index_of(transcripts.home, desk.hub.vault, desk.config, desk.hub.index) as index:
+            matches = search_conversations(index, transcripts.home, request).found
         rows = [{"path": m.path, "name": m.name, "snippet": redact(m.snippet)} for m in matches]
     else:
-        talks = (each for each in summaries(sessions) if each.door != "job")
+        talks = (each for each in summaries(transcripts) if each.door != "job")
         found = islice((each for each in talks if desk.may_see_conversation(each.path)), limit + 1)
         rows = [{"path": each.path, "name": each.name} for each in found]
     doing = chats.doing(desk)

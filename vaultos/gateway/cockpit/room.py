@@ -11,9 +11,9 @@ from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.table import commands_of, is_command
 from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.session.events import SessionEvent
-from vaultos.runtime.session.message import Message
 from vaultos.runtime.session.questions import Asked
 from vaultos.runtime.session.session import Session
+from vaultos.runtime.session.user_input import UserInput
 
 
 class CockpitChat:
@@ -39,7 +39,7 @@ class CockpitChat:
         reply = question.read(text) if question else ""
         is_answer = bool(reply) and not await asyncio.to_thread(self._is_command, text)
         if not (question and is_answer and question.answer(reply)):
-            self.session.send(Message(Prompt(text)))
+            self.session.send(UserInput(Prompt(text)))
 
     def check_takes_images(self, text: str) -> None:
         """Before they are saved, so that a refusal leaves nothing in the vault."""
@@ -53,7 +53,7 @@ class CockpitChat:
     def send_images(self, text: str, images: Sequence[str]) -> None:
         text = text.strip() or "(image)"  # words begin a turn, and name a transcript
         saved = [Context("attachment", f"Saved as {path}", outside=True) for path in images]
-        self.session.send(Message(Prompt(text, images, saved), literal=True))
+        self.session.send(UserInput(Prompt(text, images, saved), literal=True))
 
     def reply(self, item: int, text: str) -> None:
         if not self.session.answer(self.timeline.question_at(item), text):

@@ -75,4 +75,4 @@ def begin_with(agent: Agent, entries: Sequence[Entry], source: str) -> None:
     if source:
         properties["branched_from"] = f"[[{paths.without_md(source)}]]"
     title = history.first_message(entries)
-    agent.transcript = agent.sessions.create(title, local_now(agent.vault), properties, entries)
+    agent.transcript = agent.transcripts.create(title, local_now(agent.vault), properties, entries)

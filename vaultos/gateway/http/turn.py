@@ -25,8 +25,8 @@ from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.commands.table import split_command
 from vaultos.runtime.prompt import Prompt
-from vaultos.runtime.session.message import Message
 from vaultos.runtime.session.session import Session
+from vaultos.runtime.session.user_input import UserInput
 from vaultos.threads import uninterrupted
 from vaultos.vault.journal import Journal
 
@@ -71,7 +71,7 @@ class Turn:
         self._is_command = split_command(self._text)[0] in session.commands
         prompt = Prompt(self._text, self._images, await asyncio.to_thread(self._context))
         with session.listening(self._reply.hear):
-            answers = await session.ask(Message(prompt, literal=not self._is_command))
+            answers = await session.ask(UserInput(prompt, literal=not self._is_command))
         answer = reduce(Answer.followed_by, answers or [Answer("", session=self._agent.session)])
         self._reply.finish(answer)
         self._is_whole = True

@@ -22,8 +22,8 @@ from vaultos.runtime.commands.command import paragraphs
 from vaultos.runtime.failures import explain
 from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.session.events import Finished, SessionEvent
-from vaultos.runtime.session.message import Checkpoint, Message
 from vaultos.runtime.session.session import Session
+from vaultos.runtime.session.user_input import Checkpoint, UserInput
 from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
@@ -254,7 +254,7 @@ async def _reply(session: Session, agent: Agent, prompt: Prompt, checkpoint: Che
 
     try:
         with session.listening(listen):
-            await session.ask(Message(prompt, checkpoint=checkpoint))
+            await session.ask(UserInput(prompt, checkpoint=checkpoint))
     except Exception as error:
         return paragraphs(*texts, f"That failed: {explain(error)}", _AGAIN)
     lost = f"vaultos was stopped while it worked on this in the background. {_AGAIN}"

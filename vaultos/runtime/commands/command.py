@@ -13,11 +13,11 @@ from vaultos.threads import uninterrupted
 
 @dataclass(frozen=True)
 class Result:
-    """What a command comes to. The session shows `text`, then runs a turn for any `prompt`."""
+    """A command's result. The session shows `text`, then runs a turn for any `prompt`."""
 
     text: str = ""  # Markdown
     prompt: Prompt | None = None
-    switched: bool = False  # other turns stand now, so a page draws the conversation again
+    switched: bool = False  # the history was replaced, so a page draws it again
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from vaultos.errors import Forbidden, NotFound, UsageError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import Call, Result, bullets, code, paragraphs
 from vaultos.runtime.prompt import Prompt
-from vaultos.runtime.sessions import add_notice, one_turn_at_a_time
+from vaultos.runtime.transcripts import add_notice, transcript_lock
 from vaultos.vault.edits.plan import UNDONE
 from vaultos.vault.journal import Journal
 from vaultos.vault.journal.undo import NEEDLESS, UndoResult
@@ -45,7 +45,7 @@ async def resume(call: Call) -> Result | str:
 
 
 def recap(agent: Agent) -> str:
-    """Where a resumed conversation stands."""
+    """The name and the last exchange of a resumed conversation."""
     entries = history.standing(agent.entries())
     turn = said(entries[history.last_turn_start(entries) :])
     quoted = map(_quoted, turn[:1] + turn[1:][-1:])
@@ -94,13 +94,13 @@ async def compact(call: Call) -> str:
 
 
 async def stop(call: Call) -> str:
-    """Between turns. During one, the session stops itself before any command could run."""
+    """/stop between turns. During one, `Session.send` stops it without running a command."""
     return "Stopped the delegates." if call.agent.interrupt() else "Nothing is running."
 
 
 def _others(agent: Agent) -> list[TranscriptSummary]:
     """The profile's latest conversations, but for this one."""
-    others = (each for each in summaries(agent.sessions) if each.path != agent.session)
+    others = (each for each in summaries(agent.transcripts) if each.path != agent.session)
     return list(islice(others, _LISTED))
 
 
@@ -108,7 +108,7 @@ def _undo(agent: Agent) -> UndoResult | None:
     vault, config, session = agent.vault, agent.config, agent.session
     if not session or agent.dry_run:
         return None
-    with one_turn_at_a_time(vault, config, session):
+    with transcript_lock(vault, config, session):
         try:
             undone = Journal(vault, config).undo(session=session)
         except NotFound:

@@ -10,7 +10,7 @@ from vaultos.agent.messages import AssistantMessage, Entry, Message, ToolResult,
 from vaultos.agent.protocols import Request
 from vaultos.providers.spend import Spend
 from vaultos.runtime.commands.command import Call, bullets, code, paragraphs
-from vaultos.runtime.run import Run
+from vaultos.runtime.run import AgentRun
 from vaultos.vault.settings import local_now
 
 
@@ -18,7 +18,7 @@ async def context(call: Call) -> str:
     return await asyncio.to_thread(_describe_window, await call.agent.prepare_in_thread())
 
 
-def _describe_window(run: Run) -> str:
+def _describe_window(run: AgentRun) -> str:
     prefix, messages = run.conversation.prefix or run.prefix(), run.conversation.messages()
     sizes = Counter(
         {

@@ -67,7 +67,7 @@ def _as_command(skill: Skill) -> Command:
 
 
 def _invoke(name: str, argument: str) -> Result:
-    """The turn itself attaches the skill."""
+    """A prompt that names the skill. The turn attaches its instructions."""
     return Result(prompt=Prompt(f"/{name} {argument}".strip()))
 
 

@@ -70,7 +70,7 @@ def commands_of(extensions: Extensions) -> dict[str, Command]:
 
 
 def with_skills(agent: Agent, table: Table) -> list[Command]:
-    """All that can follow a slash, for a door to offer."""
+    """The commands and the skills, for a door to offer after a slash."""
     return [*table.values(), *(c for c in skills.as_commands(agent) if c.name not in table)]
 
 
@@ -81,7 +81,7 @@ def split_command(text: str) -> tuple[str, str]:
 
 
 def is_command(agent: Agent, text: str, table: Table) -> bool:
-    """True for a mistyped command too, but not for a message that starts with a path."""
+    """Whether the text is meant as a command, even a mistyped one. A path is not."""
     match = _SLASH_COMMAND.fullmatch(text)
     if not match:
         return False
@@ -92,7 +92,7 @@ def is_command(agent: Agent, text: str, table: Table) -> bool:
 
 
 def find_command(agent: Agent, text: str, table: Table) -> Command | None:
-    """None if the text is a message. A mistyped command is a UsageError."""
+    """The command that the text names; None for a message. A mistyped one is a UsageError."""
     if not is_command(agent, text, table):
         return None
     name, argument = split_command(text)

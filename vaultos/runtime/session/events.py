@@ -18,13 +18,13 @@ from vaultos.agent.messages import (
     UserMessage,
 )
 from vaultos.runtime.answer import Answer
-from vaultos.runtime.session import message as sent
 from vaultos.runtime.session.questions import Answered, Asked
+from vaultos.runtime.session.user_input import UserInput
 
 
 @dataclass(frozen=True)
 class Received:
-    """The person sent this."""
+    """A message or a command has come from the person."""
 
     text: str
     images: Sequence[str] = ()
@@ -32,33 +32,39 @@ class Received:
 
 @dataclass(frozen=True)
 class CommandOutput:
+    """Text from a slash command, or from the session itself."""
+
     text: str  # Markdown
-    message: sent.Message | None  # the one that it answers
+    message: UserInput | None  # the one that it answers
     is_recap: bool = False  # it says only what the `Switched` before it shows
 
 
 @dataclass(frozen=True)
 class Switched:
-    """Other turns stand now, as after /new, /resume or /retry."""
+    """The conversation's history was replaced, as by /new, /resume or /retry."""
 
     history: Sequence["SessionEvent"]
 
 
 @dataclass(frozen=True)
 class TurnStarted:
-    messages: Sequence[sent.Message] = ()  # none when a delegate's report is answered
+    """A turn begins. The agent's own events follow, up to `TurnEnded`."""
+
+    messages: Sequence[UserInput] = ()  # none when a delegate's report is answered
 
 
 @dataclass(frozen=True)
 class TurnEnded:
+    """A turn is over, whether it finished, failed or was stopped."""
+
     answer: Answer | None  # None if the turn failed
 
 
 @dataclass
 class Finished:
-    """A message has been dealt with, with any that joined it. One for a report has none."""
+    """A message, and any that steered its turn, has been dealt with. A report has no message."""
 
-    messages: list[sent.Message]
+    messages: list[UserInput]
     answers: list[Answer] = field(default_factory=list)
     error: Exception | None = None
 
@@ -90,7 +96,10 @@ Listener = Callable[[SessionEvent], None]
 
 
 def replay(entries: Sequence[Entry]) -> Iterator[SessionEvent]:
-    """The events of the turns that stand. A transcript keeps no diffs, questions or commands."""
+    """A transcript as events, without the turns that were taken back.
+
+    A transcript keeps no diffs, questions or commands, so those are missing.
+    """
     turn: list[Message] = []
     for entry in history.standing(entries):
         if isinstance(entry, UserMessage) and (entry.text or entry.images):

@@ -57,7 +57,7 @@ class SessionPool(Generic[Key, Open]):
         return self._open.get(key)
 
     def add(self, key: Key, opened: Open) -> Open:
-        """In place of any that has this key."""
+        """Add a conversation, and retire any that had this key."""
         self.retire(key)
         self.tidy(room_for=1)
         self._open[key], self._used[key] = opened, time.monotonic()
@@ -70,7 +70,7 @@ class SessionPool(Generic[Key, Open]):
 
     @contextmanager
     def holding(self, key: Key) -> Iterator[None]:
-        """It is not retired meanwhile, as while a page shows it."""
+        """Keep a conversation from being retired, as while a page shows it."""
         self._holders[key] += 1
         try:
             yield
@@ -79,6 +79,7 @@ class SessionPool(Generic[Key, Open]):
             self.find(key)
 
     def retire(self, key: Key) -> None:
+        """Remove a conversation, and review and close it in the background."""
         if opened := self.take(key):
             if opened.session.agent:
                 opened.session.agent.reviewer.begin()

@@ -42,25 +42,27 @@ class Question:
         return numbered.get(typed.strip(), typed.strip())
 
     def answer(self, reply: str | None) -> bool:
-        """False if it is no longer open. None is as if there were nobody to ask."""
+        """Give the reply; None is as if there were nobody to ask. False if it was not open."""
         if is_open := not self.reply.done():
             self.reply.set_result(reply)
         return is_open
 
     def refuse(self, reason: str) -> None:
-        """For a door that cannot put it to the person. The model is told the reason."""
+        """Fail the question, for a door that cannot show it. The model is told the reason."""
         if not self.reply.done():
             self.reply.set_exception(VaultosError(reason))
 
 
 @dataclass(frozen=True)
 class Asked:
+    """The event of a question that now waits for the person."""
+
     question: Question
 
 
 @dataclass(frozen=True)
 class Answered:
-    """The question is closed. Without a reply, it timed out, was passed over or was stopped."""
+    """The event of a closed question. With no reply, it timed out, was skipped or was stopped."""
 
     question: Question
     reply: str | None
@@ -101,5 +103,6 @@ class Questions:
 
 
 def wait_seconds(config: Config) -> float:
+    """How long a question waits for the person."""
     seconds = config.settings.number("approval_seconds")
     return WAIT_SECONDS if seconds is None else seconds

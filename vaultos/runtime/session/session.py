@@ -28,8 +28,8 @@ from vaultos.runtime.session.events import (
     TurnStarted,
     replay,
 )
-from vaultos.runtime.session.message import Message, finish_turn, message_starts
 from vaultos.runtime.session.questions import Question, Questions, wait_seconds
+from vaultos.runtime.session.user_input import UserInput, finish_turn, message_starts
 from vaultos.threads import threadsafe, uninterrupted
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ MOST_REPORTS = 50  # in a row: each answer to one can start another delegate
 T = TypeVar("T")
 # Gives the agent for the next message. It is told whether another message is being worked on.
 OpenAgent = Callable[[bool], Awaitable[Agent]]
-Taken = Literal["queued", "steering", "at once"]
+Handling = Literal["queued", "steering", "at once"]
 
 _LIMITS = ("max_steps", "budget", "repeating")
 
@@ -70,19 +70,19 @@ class Session:
         self._listeners = [listener] if listener else []
         self._questions = Questions(self._emit, seconds or self._wait_seconds)
         self._attended = attended
-        self._queue: deque[Message] = deque()
+        self._queue: deque[UserInput] = deque()
         self._current: Finished | None = None  # what is being worked on, and its outcome so far
         self._worker: asyncio.Task[None] | None = None
-        self._beside: set[asyncio.Task[None]] = set()  # commands that run during a turn
-        self._step: asyncio.Task[Any] | None = None  # the wait that `stop` may cut short
-        self._place: int | None = None  # during a turn, how many messages a steering one follows
+        self._at_once: set[asyncio.Task[None]] = set()  # commands that run during a turn
+        self._waiting: asyncio.Task[Any] | None = None  # the wait that `stop` may cut short
+        self._position: int | None = None  # during a turn, how many messages a steering one follows
         self._is_stopping = self._is_closed = False
         self._holds_reports = False  # after a stop, a failure or a limit, until the next message
         self._reports = 0
         self._seen = 0  # entries of the transcript that the listeners know of
 
     @property
-    def is_occupied(self) -> bool:
+    def has_current(self) -> bool:
         """Whether a message or a report is being worked on."""
         return self._current is not None
 
@@ -94,13 +94,13 @@ class Session:
     @property
     def active(self) -> bool:
         """Whether anything runs, delegates in the background included."""
-        return self.working or bool(self._beside or (self.agent and self.agent.delegating))
+        return self.working or bool(self._at_once or (self.agent and self.agent.delegating))
 
     @property
     def question(self) -> Question | None:
         return self._questions.open
 
-    def send(self, message: Message) -> Taken:
+    def send(self, message: UserInput) -> Handling:
         """Take a message, which ends in a `Finished` event.
 
         While a turn runs, plain text steers it, and a command that changes nothing of the
@@ -116,16 +116,16 @@ class Session:
             self._finish(Finished([message]))
             return "at once"
         if self.working and command and command.during_turn:
-            self._beside.add(task := asyncio.create_task(self._run_beside(message)))
-            task.add_done_callback(self._beside.discard)
+            self._at_once.add(task := asyncio.create_task(self._run_at_once(message)))
+            task.add_done_callback(self._at_once.discard)
             return "at once"
         if not name and self._steer(message):
             return "steering"
         self._queue.append(message)
         if not self._worker or self._worker.done():
-            self._worker = asyncio.create_task(self._serve())
-        elif self._step and not self._current:
-            self._step.cancel()  # the wait for a report
+            self._worker = asyncio.create_task(self._work_through_queue())
+        elif self._waiting and not self._current:
+            self._waiting.cancel()  # the wait for a report
         return "queued"
 
     def stop(self) -> bool:
@@ -135,19 +135,19 @@ class Session:
         self._is_stopping = self._holds_reports = True
         if self.agent:
             self.agent.interrupt()
-        if self._step:
-            self._step.cancel()
+        if self._waiting:
+            self._waiting.cancel()
         if dropped:
             self._emit(CommandOutput(f"Dropped {len(dropped)} that waited.", dropped[-1]))
             self._finish(Finished(dropped))
         return was_active
 
     def answer(self, question_id: str, reply: str) -> bool:
-        """False if that question is no longer open."""
+        """Answer an approval or a question. False if it is no longer open."""
         question = self.question
         return bool(question and question.id == question_id and question.answer(reply))
 
-    async def ask(self, message: Message) -> list[Answer]:
+    async def ask(self, message: UserInput) -> list[Answer]:
         """Send a message, and wait for its turn and for those that answer its delegates.
 
         The first failure is raised. Cancelling this stops them all.
@@ -163,8 +163,8 @@ class Session:
             try:
                 if taken == "queued":
                     await self.wait()
-                elif self._beside:
-                    await asyncio.wait(self._beside)
+                elif self._at_once:
+                    await asyncio.wait(self._at_once)
             except asyncio.CancelledError:
                 self.stop()
                 await self.wait()
@@ -174,11 +174,11 @@ class Session:
         return [answer for each in outcomes for answer in each.answers]
 
     async def wait(self) -> None:
-        """Until nothing runs or waits, and no report is expected."""
+        """Wait until nothing runs or is queued, and no delegate's report is expected."""
         if running := self._tasks():
             await asyncio.wait(running)
 
-    def join_waiting(self, belongs: Callable[[Message], bool]) -> list[Message]:
+    def join_waiting(self, belongs: Callable[[UserInput], bool]) -> list[UserInput]:
         """Add the next waiting messages to the one being worked on, for as long as they belong."""
         joined = []
         while self._current and self._queue and belongs(self._queue[0]):
@@ -202,7 +202,7 @@ class Session:
                 self._switch(entries)
 
     async def close(self, review: bool = True) -> None:
-        """Without `review`, the turns that are due for one stay so."""
+        """End all work and close the agent. Without `review`, due turns are reviewed later."""
         self._is_closed = True
         running = self._tasks()
         for task in running:
@@ -214,8 +214,8 @@ class Session:
                 self.agent.reviewer.postpone()
             await self.agent.close()
 
-    async def _serve(self) -> None:
-        """The queue in order, and delegates' reports when it is empty."""
+    async def _work_through_queue(self) -> None:
+        """Handle each queued message in order, and delegates' reports when none is queued."""
         while self._queue or await self._has_report() or self._queue:
             self._current = current = Finished([self._queue.popleft()] if self._queue else [])
             self._is_stopping = self._questions.is_away = False
@@ -246,7 +246,7 @@ class Session:
         return self.agent.has_unread and not self._holds_reports
 
     async def _work(self, current: Finished) -> None:
-        agent = await self._get_agent(is_beside=False)
+        agent = await self._get_agent(during_turn=False)
         if not current.messages:
             if (reports := self._reports) >= MOST_REPORTS:
                 raise VaultosError(f"Stopped after {reports} reports of delegates in a row.")
@@ -266,11 +266,11 @@ class Session:
         await self._turns(agent, current, message, prompt)
 
     async def _turns(
-        self, agent: Agent, current: Finished, message: Message | None, prompt: Prompt
+        self, agent: Agent, current: Finished, message: UserInput | None, prompt: Prompt
     ) -> None:
-        """One turn, and another for any message that steered it just as it ended."""
+        """Run one turn, and another for any message that steered it just as it ended."""
         try:
-            recorded = await self._take_place(agent, message, prompt)
+            recorded = await self._begin_recording(agent, message, prompt)
             if self._is_stopping:
                 raise _Stopped
             if recorded:
@@ -285,7 +285,7 @@ class Session:
             self._holds_reports = True
             raise
         finally:
-            self._place = None
+            self._position = None
 
     async def _turn(self, current: Finished, turn: Coroutine[Any, Any, Answer]) -> None:
         answer = None
@@ -300,10 +300,10 @@ class Session:
             turn.close()
             self._emit(TurnEnded(answer))
 
-    async def _take_place(
-        self, agent: Agent, message: Message | None, prompt: Prompt
+    async def _begin_recording(
+        self, agent: Agent, message: UserInput | None, prompt: Prompt
     ) -> list[Entry]:
-        """Settle where the turn is recorded. Returns what a run before a restart had recorded."""
+        """Fix where the turn is recorded. Returns what was recorded of it before a restart."""
         recorded: list[Entry] = []
         if message and message.checkpoint:
             begin = message.checkpoint.begin_turn
@@ -318,35 +318,36 @@ class Session:
         for later in self._queue:
             if later.checkpoint:
                 later.checkpoint.release()
-        self._place = count + bool(message and not recorded)
+        self._position = count + bool(message and not recorded)
         return recorded
 
-    def _steer(self, message: Message) -> bool:
-        agent, current, place = self.agent, self._current, self._place
+    def _steer(self, message: UserInput) -> bool:
+        """Give the message to the running turn. False if it must be queued."""
+        agent, current, position = self.agent, self._current, self._position
         if not (agent and current and agent.model_name and message.can_steer):
             return False
-        if place is None or self._queue or self._is_stopping:
+        if position is None or self._queue or self._is_stopping:
             return False
         if message.checkpoint:
-            message.checkpoint.reserve(agent.session, place)
+            message.checkpoint.reserve(agent.session, position)
         if not agent.steer(message.prompt.text):
             if message.checkpoint:
                 message.checkpoint.release()
             return False
-        self._place = place + 1
+        self._position = position + 1
         current.messages.append(message)
         return True
 
-    async def _run_beside(self, message: Message) -> None:
+    async def _run_at_once(self, message: UserInput) -> None:
         finished = Finished([message])
         try:
-            await self._run_command(await self._get_agent(is_beside=True), message)
+            await self._run_command(await self._get_agent(during_turn=True), message)
         except Exception as error:
             finished.error = error
         self._finish(finished)
 
-    async def _run_command(self, agent: Agent, message: Message) -> Result | None:
-        """None if the message is no command."""
+    async def _run_command(self, agent: Agent, message: UserInput) -> Result | None:
+        """Run the message's slash command and show its output. None if it is no command."""
         name, argument = split_command(message.prompt.text)
         if message.literal or not (self.commands and name):
             return None
@@ -369,31 +370,31 @@ class Session:
             self._emit(CommandOutput(result.text, message, is_recap))
         return result
 
-    async def _get_agent(self, is_beside: bool) -> Agent:
+    async def _get_agent(self, during_turn: bool) -> Agent:
         if self._open_agent:
             async with self._opening:
-                self.agent = await self._open_agent(is_beside)
+                self.agent = await self._open_agent(during_turn)
         assert self.agent
         if self._attended:
             self.agent.person = self._questions
         return self.agent
 
     async def _stoppable(self, work: Awaitable[T]) -> T:
-        """Raises _Stopped if `stop` comes first."""
-        self._step = step = asyncio.ensure_future(work)
+        """Wait for the work, or raise _Stopped if `stop` comes first."""
+        self._waiting = waiting = asyncio.ensure_future(work)
         if self._is_stopping:
-            step.cancel()
+            waiting.cancel()
         try:
-            return await step
+            return await waiting
         except asyncio.CancelledError:
             if self._is_closed or (self._worker and self._worker.cancelling()):
                 raise
             raise _Stopped from None
         finally:
-            self._step = None
+            self._waiting = None
 
     def _tasks(self) -> list[asyncio.Task[None]]:
-        return [task for task in (self._worker, *self._beside) if task]
+        return [task for task in (self._worker, *self._at_once) if task]
 
     def _switch(self, entries: list[Entry]) -> None:
         self._seen = len(entries)
@@ -404,7 +405,7 @@ class Session:
             listener(event)
 
     def _finish(self, event: Finished | Idle) -> None:
-        """A listener that fails, as on a full disk, must not hold up the other messages."""
+        """Emit the event. A listener that fails, as on a full disk, holds up no other message."""
         for listener in list(self._listeners):
             try:
                 listener(event)
@@ -417,4 +418,4 @@ class Session:
 
 
 class _Stopped(Exception):
-    """`stop` came while no turn ran that could say so itself."""
+    """Raised when `stop` comes before a turn has begun, or during a slow command."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from vaultos.agent.events import Emit, Notice
 from vaultos.agent.messages import Context, UserMessage
-from vaultos.agent.transcript.store import Sessions, Transcript
+from vaultos.agent.transcript.store import Transcript, Transcripts
 from vaultos.config import Config
 from vaultos.config.files import passing_lock
 from vaultos.config.folders import make_private_folder
@@ -20,41 +20,44 @@ from vaultos.vault.vault import Vault
 log = logging.getLogger(__name__)
 
 
-def open_sessions(vault: Vault, config: Config, profile: Profile) -> Sessions:
-    """In the vault, or on the device if the vault has no Agent/."""
+def open_transcripts(vault: Vault, config: Config, profile: Profile) -> Transcripts:
+    """A profile's transcripts: in the vault, or on the device if the vault has no Agent/."""
     root = vault.root if profile.in_vault else config.data_folder(vault.root)
-    return Sessions(Vault(root), profile.name, config.device)
+    return Transcripts(Vault(root), profile.name, config.device)
 
 
 def begin_transcript(
-    sessions: Sessions, vault: Vault, title: str, door: str, emit: Emit
+    transcripts: Transcripts, vault: Vault, title: str, door: str, emit: Emit
 ) -> Transcript:
-    transcript = sessions.create(title, local_now(vault), {"door": door})
-    if sessions.home.root != vault.root:
+    transcript = transcripts.create(title, local_now(vault), {"door": door})
+    if transcripts.home.root != vault.root:
         cause = "This vault has no Agent/ (`vaultos init` adds it)"
-        where = sessions.home.root
+        where = transcripts.home.root
         emit(Notice(f"{cause}, so the transcript is kept on this device, under {where}."))
     return transcript
 
 
-def branch_of(transcript: Transcript, sessions: Sessions, vault: Vault, door: str) -> Transcript:
-    return sessions.branch(transcript, local_now(vault), door)
-
-
-def own_copy(
-    transcript: Transcript, sessions: Sessions, vault: Vault, door: str, emit: Emit
+def branch_of(
+    transcript: Transcript, transcripts: Transcripts, vault: Vault, door: str
 ) -> Transcript:
-    """A branch if another device began it, or sync would have to merge the two's turns."""
+    return transcripts.branch(transcript, local_now(vault), door)
+
+
+def branch_if_foreign(
+    transcript: Transcript, transcripts: Transcripts, vault: Vault, door: str, emit: Emit
+) -> Transcript:
+    """The transcript, or a branch of it if another device began it: sync cannot merge turns."""
     owner = transcript.note().get("device")
-    if not owner or str(owner) == sessions.device:
+    if not owner or str(owner) == transcripts.device:
         return transcript
-    branch = branch_of(transcript, sessions, vault, door)
+    branch = branch_of(transcript, transcripts, vault, door)
     emit(Notice(f"{owner} began this conversation, so it goes on in {branch.path}."))
     return branch
 
 
 @contextmanager
-def one_turn_at_a_time(vault: Vault, config: Config, session: str) -> Iterator[None]:
+def transcript_lock(vault: Vault, config: Config, session: str) -> Iterator[None]:
+    """Keep other turns, in any process, out of this transcript. Conflict if one is in it."""
     own = config.index_folder(vault.root)
     name = hashlib.sha256(f"{own.name}/{session}".encode()).hexdigest()[:24]
     refusal = Conflict(

@@ -15,8 +15,8 @@ MOST_STARTS = 5
 
 
 @dataclass(eq=False)
-class Message:
-    """A message or a slash command. It is known by its identity, so two can say the same."""
+class UserInput:
+    """A message or a slash command, as a door sends it. Two with the same words are distinct."""
 
     prompt: Prompt
     literal: bool = False  # never a command, as is right for text that the person did not type
