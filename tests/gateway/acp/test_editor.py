@@ -14,6 +14,7 @@ from acp import schema
 from tests.gateway.acp.editor import editor_on, embedded, image, link
 from tests.gateway.test_inert import LOADING, URL, loaded
 from tests.polling import until
+from tests.warm import vaultos_command
 from vaultos.cli.app import run
 from vaultos.testing.model_server import Reply
 
@@ -232,6 +233,16 @@ def test_stdout_holds_only_the_protocol(vault, config):
     assert [each["error"]["code"] for each in refusals] == [-32700, -32600, -32600]
     assert reply["result"]["agentInfo"]["name"] == "vaultos"
     assert (rest, process.returncode) == ("", 0) and "chatter" in errors and "more" in errors
+
+
+def test_an_editor_that_goes_before_its_response_leaves_no_error(vault):
+    hello = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": 1}}
+    command = [*vaultos_command(), "acp", "--vault", str(vault.root)]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        process.stdout.close()
+        print(json.dumps(hello), file=process.stdin, flush=True)
+        assert (process.stderr.read(), process.wait()) == ("", 0)
 
 
 def test_a_missing_extra_is_named(vault, monkeypatch, capsys):
