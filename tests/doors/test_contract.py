@@ -295,6 +295,20 @@ async def test_a_write_that_waits_for_the_journal_holds_up_nothing_else(door, sc
     assert writes(door) == 1
 
 
+@on_doors_that_can("steer")
+async def test_stop_calls_off_a_write_that_waits_for_the_journal(door, script):
+    script.add(Reply(calls=[APPEND], hold=(release := Event())))
+    await begin(door, script, "add sencha")
+    with journal_held(door):
+        release.set()
+        await door.until(lambda: transcripts(door, "Sencha at 70."))
+        await door.responds()
+        await door.stop()
+        await door.sees(door.says_on_stop)
+    await door.end()  # which waits for its threads
+    assert not writes(door)
+
+
 @on_doors_that_can("read during a turn")
 async def test_a_turn_that_ends_or_begins_amid_anothers_write_holds_up_no_command(door, script):
     script.add(Reply("Paris.", hold=(release := Event())))

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 from vaultos.agent.protocols import Approval
 from vaultos.config.redaction import REDACTED
@@ -44,7 +46,7 @@ async def commit(context: ToolContext, plan: Plan) -> Output:
             if not approved:
                 text = f"The person declined: {plan.summary}. Do not try it another way."
                 return replace(await asyncio.to_thread(_output, context, plan, text), is_error=True)
-        return await asyncio.to_thread(_apply, context, plan, risk, tally)
+        return await _apply_unless_stopped(context, plan, risk, tally)
 
 
 async def commit_edit(context: ToolContext, name: str, planner: Callable[[str], Plan]) -> Output:
@@ -95,14 +97,39 @@ def _propose(context: ToolContext, plan: Plan, risk: Risk) -> Output:
     return _output(context, plan, text + or_tick)
 
 
-def _apply(context: ToolContext, plan: Plan, risk: Risk, tally: Tally) -> Output:
+async def _apply_unless_stopped(
+    context: ToolContext, plan: Plan, risk: Risk, tally: Tally
+) -> Output:
+    """A stop calls off a write that waits for the journal, and waits for one that has begun.
+
+    So nothing changes after the person is told that the turn has stopped.
+    """
+    first = threading.Lock()  # taken by the write or by the stop, whichever comes first
+
+    @cache  # the journal asks again after a conflict
+    def planner() -> Plan:
+        if not first.acquire(blocking=False):
+            raise EditRefused("The turn was stopped.")
+        return plan
+
+    writing = asyncio.create_task(asyncio.to_thread(_apply, context, planner, risk, tally))
+    try:
+        return await asyncio.shield(writing)
+    except asyncio.CancelledError:
+        if first.acquire(blocking=False):
+            writing.cancel()
+        await asyncio.wait([writing])
+        raise
+
+
+def _apply(context: ToolContext, planner: Callable[[], Plan], risk: Risk, tally: Tally) -> Output:
     if isinstance(context.vault, Draft):
-        written = context.vault.apply(plan)
+        written = context.vault.apply(planner())
         text = f"Done in this dry run, and not saved: {written.summary}."
         text += f" A real run would ask first. {risk.reason}" if risk.reason else ""
     else:
         journal = Journal(context.vault, context.config)
-        written = journal.apply(plan, context.turn, context.write_key, bool(risk.reason))
+        written = journal.perform(planner, context.turn, context.write_key, bool(risk.reason))
         text = f"Done: {written.summary}."
         _refresh_index(context, written)
     tally.record(written)
