@@ -1,1 +1,1 @@
-"""The adapter of each chat platform."""
+"""One adapter for each chat platform, and the helpers that several of them share."""

@@ -1,6 +1,7 @@
 """The mail gateway against Dovecot and aiosmtpd."""
 
 import logging
+import threading
 import time
 from email.utils import formatdate
 
@@ -11,7 +12,7 @@ from tests.gateway.platforms.mail.letters import AGENT, AUTHSERV, OWNER, STRANGE
 from tests.polling import until
 from vaultos.config import Config
 from vaultos.gateway.chat import queues
-from vaultos.gateway.platforms.mail import adapter, reading
+from vaultos.gateway.platforms.mail import adapter, parsing, transport, trust
 from vaultos.gateway.serve.supervisor import serving
 from vaultos.runtime.store import State
 
@@ -102,7 +103,7 @@ async def test_a_capture_keeps_files_and_quotes_what_was_forwarded(bench, platfo
 
 
 async def test_without_confirmations_only_a_failure_is_told(bench, platform, provider, monkeypatch):
-    monkeypatch.setattr(adapter, "LARGEST_MAIL", 2000)
+    monkeypatch.setattr(adapter, "MAX_MAIL_BYTES", 2000)
     monkeypatch.setattr(queues, "LARGEST_ATTACHMENT", 1500)
     bench.configure("confirm = false", mode="capture")
     await bench.start()
@@ -221,24 +222,46 @@ async def test_a_responder_without_headers_is_left_unanswered(bench, platform, p
     bench.configure(mode="capture")
     await bench.start()
     await bench.say("I am away")
-    for count in range(1, adapter.MOST_ECHOES + 1):
+    for count in range(1, adapter.MAX_ECHOES + 1):
         await until(lambda count=count: len(provider.to(OWNER)) == count)
         await bench.say(f"I am away, notice {count}")
     await until(lambda: "seems automatic" in caplog.text)
     await bench.settled()
     sent = await platform.received(OWNER)
-    assert len(sent) == adapter.MOST_ECHOES and adapter.WARNING in sent[-1]
-    assert f"notice {adapter.MOST_ECHOES}" in bench.vault_text()
+    assert len(sent) == adapter.MAX_ECHOES and adapter.LOOP_WARNING in sent[-1]
+    assert f"notice {adapter.MAX_ECHOES}" in bench.vault_text()
     await bench.say("It is me again")
-    await until(lambda: len(provider.to(OWNER)) > adapter.MOST_ECHOES)
+    await until(lambda: len(provider.to(OWNER)) > adapter.MAX_ECHOES)
 
 
 async def test_a_mail_that_is_kept_whole_loses_the_secret_address(bench, platform, monkeypatch):
     monkeypatch.setenv("MAIL_SECRET_ADDRESS", SECRET)
-    monkeypatch.setattr(reading, "MOST_ATTACHMENTS", -1)
+    monkeypatch.setattr(parsing, "MAX_ATTACHMENTS", -1)
     bench.configure('secret_env = "MAIL_SECRET_ADDRESS"', mode="capture")
     await bench.start()
     await platform.post(letter("quince jam", To=SECRET))
     await bench.hears("Saved")
     (kept,) = bench.vault.root.rglob("*.eml")
     assert "quince jam" in kept.read_text() and "k7m2qx9pw4tz8r" not in bench.vault_text()
+
+
+async def test_mail_is_parsed_and_composed_off_the_event_loop(bench, platform, model, monkeypatch):
+    threads = {}
+
+    def watch(module, name):
+        function = getattr(module, name)
+
+        def watched(*arguments):
+            threads[name] = threading.current_thread()
+            return function(*arguments)
+
+        monkeypatch.setattr(module, name, watched)
+
+    watch(trust, "verified_sender")
+    watch(parsing, "parse_body")
+    watch(transport, "compose")
+    model.script("Green")
+    await bench.start()
+    await platform.post(letter("my bicycle"))
+    await bench.hears("Green")
+    assert len(threads) == 3 and threading.current_thread() not in threads.values()

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.gateway.platforms.mail.letters import AGENT, AUTHSERV, OWNER
 from vaultos.gateway.platforms.mail.settings import Identity
-from vaultos.gateway.platforms.mail.trust import Untrusted, sender_of
+from vaultos.gateway.platforms.mail.trust import UntrustedMail, verified_sender
 
 SECRET = "agent+k7m2qx9pw4tz8r@home.test"
 BY_SERVER = Identity(AGENT, ("notes@home.test",), AUTHSERV)
@@ -16,7 +16,7 @@ RESULTS = "Authentication-Results"
 
 def check(*more, results=PASS, sender=f"Ada <{OWNER}>", to=AGENT, identity=BY_SERVER):
     lines = [*[f"{RESULTS}: {results}"] * bool(results), *more, f"From: {sender}", f"To: {to}"]
-    return sender_of(BytesHeaderParser().parsebytes("\r\n".join(lines).encode()), identity)
+    return verified_sender(BytesHeaderParser().parsebytes("\r\n".join(lines).encode()), identity)
 
 
 @pytest.mark.parametrize(
@@ -64,13 +64,13 @@ def test_an_aligned_pass_proves_the_sender(results):
     ],
 )
 def test_nothing_else_does(results):
-    with pytest.raises(Untrusted):
+    with pytest.raises(UntrustedMail):
         check(results=results)
 
 
 @pytest.mark.parametrize("topmost", [f"{AUTHSERV}; dkim=none", "other.test; none"])
 def test_a_pass_below_the_topmost_header_is_not_believed(topmost):
-    with pytest.raises(Untrusted):
+    with pytest.raises(UntrustedMail):
         check(f"{RESULTS}: {PASS}", results=topmost)
 
 
@@ -98,7 +98,7 @@ def test_a_display_name_is_not_the_sender():
     ],
 )
 def test_a_from_that_can_be_read_two_ways_is_refused(sender):
-    with pytest.raises(Untrusted):
+    with pytest.raises(UntrustedMail):
         check(sender=sender)
 
 
@@ -116,12 +116,12 @@ def test_a_from_that_can_be_read_two_ways_is_refused(sender):
 )
 def test_a_machine_is_never_answered(header):
     assert check("Auto-Submitted: no") == OWNER
-    with pytest.raises(Untrusted):
+    with pytest.raises(UntrustedMail):
         check(header)
 
 
 def test_our_own_address_is_never_answered():
-    with pytest.raises(Untrusted, match="vaultos sent"):
+    with pytest.raises(UntrustedMail, match="vaultos sent"):
         check(sender="agent+x@home.test", results=f"{AUTHSERV}; dmarc=pass header.from=home.test")
 
 
@@ -129,7 +129,7 @@ def test_a_signed_mail_to_somebody_else_cannot_be_passed_on():
     for to in ("Agent+Tea@home.test", "sam@other.test, Notes <notes@home.test>"):
         assert check(to=to) == OWNER
     for added in (f"Cc: {AGENT}", f"To: {AGENT}", f"Delivered-To: {AGENT}"):
-        with pytest.raises(Untrusted):
+        with pytest.raises(UntrustedMail):
             check(added, to="sam@other.test")
 
 
@@ -138,11 +138,11 @@ def test_a_secret_address_needs_no_results_unless_both_are_set():
     assert check(results="", to=SECRET.upper(), identity=by_secret) == OWNER
     assert check(to=SECRET, identity=by_both) == OWNER
     for results, to, identity in ((PASS, AGENT, by_secret), ("", SECRET, by_both)):
-        with pytest.raises(Untrusted):
+        with pytest.raises(UntrustedMail):
             check(results=results, to=to, identity=identity)
 
 
 @given(st.text('a@.<>",;:()\\= ?[]é', max_size=20), st.sampled_from(["sender", "to", "results"]))
 def test_a_malformed_header_is_only_refused(text, where):
-    with pytest.raises(Untrusted):
+    with pytest.raises(UntrustedMail):
         check(**{where: f"{AUTHSERV};" * (where == "results") + text})

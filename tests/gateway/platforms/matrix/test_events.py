@@ -5,7 +5,7 @@ import pytest
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
 from vaultos.gateway.adapter import Link
-from vaultos.gateway.platforms.matrix import Matrix, Room, incoming
+from vaultos.gateway.platforms.matrix import Matrix, Room, parse_event
 
 pytestmark = pytest.mark.anyio
 
@@ -25,7 +25,7 @@ async def read(new, room=PRIVATE, earlier=()):
     async def lookup(id):
         return next((each for each in earlier if each["event_id"] == id), {})
 
-    return await incoming(new, room, ME, lookup)
+    return await parse_event(new, room, ME, lookup)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from tests.gateway.platforms.team.loopback import Loopback
 from tests.polling import until
 from vaultos.errors import VaultosError
 from vaultos.gateway.chat.inbox import Inbox
-from vaultos.gateway.platforms import team
+from vaultos.gateway.platforms import feed
 
 pytestmark = [pytest.mark.full, pytest.mark.anyio]
 
@@ -192,7 +192,7 @@ async def test_history_is_read_after_the_device_has_slept(bench, platform, api, 
         patch.setattr(api, "tell", lambda *_: asyncio.sleep(0))
         await api.say("sent into a stale socket")
     later = SimpleNamespace(time=lambda: time.time() + 8 * 3600, monotonic=time.monotonic)
-    monkeypatch.setattr(team, "time", later)
+    monkeypatch.setattr(feed, "time", later)
     await api.say("chatter", channel=platform.channel)
     await until(lambda: "stale socket" in bench.captured())
 

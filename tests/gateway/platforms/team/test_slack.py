@@ -61,7 +61,7 @@ async def test_a_thread_under_a_confirmation_does_not_quote_it(bench, platform, 
 
 
 async def test_a_socket_that_stays_away_shows(bench, api, monkeypatch):
-    monkeypatch.setattr("vaultos.gateway.platforms.slack.api.PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr("vaultos.gateway.platforms.slack.api.CONNECT_SECONDS", 0.2)
     monkeypatch.setattr(api, "_socket", Loopback.handle.__get__(api))
     assert "ticket" not in await bench.fails_with("socket cannot be reached")
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.gateway.platforms.team.slack_api import check_blocks, shown
-from vaultos.gateway.platforms.discord.messages import to_discord, version_of
-from vaultos.gateway.platforms.slack.markup import rich, to_markdown
+from vaultos.gateway.platforms.discord.messages import parse_message, to_discord
+from vaultos.gateway.platforms.slack.markup import rich_text_block, to_markdown
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_slacks_markup_becomes_markdown(sent, expected):
 
 
 def test_markdown_becomes_rich_text():
-    block = rich(
+    block = rich_text_block(
         "# Tea\n\n**[good](https://a.example)** `a<b`\n\n- [x] one\n  1. two\n\n> said\n\n"
         "````\n```\n*x*\n````\n\n| a |\n|---|\n| 1 |"
     )
@@ -53,8 +53,8 @@ MARKS = ["\n", "\n\n", "- ", "> ", "# ", "**", "`", "\n```\n", "[ ] ", "<!here>"
 @given(st.lists(st.sampled_from([*MARKS, " word ", "[ word ](https://a.example)"]), max_size=60))
 def test_rich_text_is_valid_and_keeps_every_word(pieces):
     text = re.sub(r"```(?!\n)", "", "start " + "".join(pieces))
-    check_blocks([rich(text)])
-    assert shown([rich(text)]).count("word") == text.count("word")
+    check_blocks([rich_text_block(text)])
+    assert shown([rich_text_block(text)]).count("word") == text.count("word")
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_markdown_for_discord(markdown, expected):
 def read(content="", **more):
     author = {"id": "1", "username": "ada"}
     message = {"id": "175928847299117063", "channel_id": "2", "type": 0, "author": author}
-    version = version_of({**message, "content": content, **more}, "9", False, lambda id: False)
+    version = parse_message({**message, "content": content, **more}, "9", False, lambda id: False)
     return version and version.message
 
 

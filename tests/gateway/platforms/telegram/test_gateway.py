@@ -221,6 +221,7 @@ async def test_ids_that_start_lower_and_a_new_bot_lose_nothing(capturing, api):
     api.update_ids, api.bot = count(3), BOT | {"id": 7002}
     api.message_ids.clear()
     api.push({"message": {"from": {}, "text": "malformed"}})
+    api.say("from beyond the calendar", date=10**30)
     api.say("second", date=NOON)
     await capturing.start()
     await until(lambda: day(capturing) == "- 12:00 first\n- 12:00 second\n")

@@ -2,7 +2,7 @@ import pytest
 
 from tests.gateway.platforms.telegram.bot_api import BOT, GROUP, entity
 from vaultos.gateway.messages import Chat
-from vaultos.gateway.platforms.telegram.updates import Reader
+from vaultos.gateway.platforms.telegram.updates import UpdateParser
 
 CHANNEL = {"title": "Bee [news]", "username": "bees"}
 PLACE = {"latitude": 51.5, "longitude": -0.1}
@@ -10,11 +10,11 @@ PLACE = {"latitude": 51.5, "longitude": -0.1}
 
 @pytest.fixture
 def read(api):
-    reader = Reader(BOT, lambda id: False)
+    parser = UpdateParser(BOT, lambda id: False)
 
     def read(*arguments, **more):
         api.say(*arguments, **more)
-        return reader.incoming(api.history[-1])
+        return parser.parse(api.history[-1])
 
     return read
 
@@ -105,4 +105,4 @@ def test_what_nobody_said_is_dropped(read, api):
     assert read(new_chat_title="Club") is None
     assert read("/ask x", chat=GROUP, sender_chat={"id": GROUP}) is None
     api.edit(api.say(location=PLACE), "")
-    assert Reader(BOT, lambda id: False).incoming(api.history[-1]) is None
+    assert UpdateParser(BOT, lambda id: False).parse(api.history[-1]) is None

@@ -1,1 +1,1 @@
-"""Discord, through discord.py."""
+"""The Discord gateway, built on discord.py."""

@@ -1,4 +1,4 @@
-"""The Discord gateway: its API and socket, listening, sending, and the buttons of a question."""
+"""The Discord gateway's API client, its reading of history, and its adapter."""
 
 import asyncio
 import json
@@ -13,24 +13,19 @@ from vaultos.gateway.adapter import Adapter, Link, RetryLater, Undeliverable
 from vaultos.gateway.chat.split import split
 from vaultos.gateway.messages import Attachment, Button, Chat, Outgoing
 from vaultos.gateway.people import People
-from vaultos.gateway.platforms.discord.messages import files_of, time_of, to_discord, version_of
-from vaultos.gateway.platforms.team import (
-    Feed,
-    Json,
-    Version,
-    download,
-    seconds_in,
-    unless_malformed,
-)
+from vaultos.gateway.platforms.attachments import download
+from vaultos.gateway.platforms.common import Json, numeric_id, retry_seconds, skip_malformed
+from vaultos.gateway.platforms.discord.messages import files_of, parse_message, time_of, to_discord
+from vaultos.gateway.platforms.feed import Feed, Revision
 
 log = logging.getLogger(__name__)
 
-_PAGE = 100
-_FORUMS = (15, 16)  # their messages are in their threads
+_PAGE_SIZE = 100
+_FORUM_TYPES = (15, 16)  # channels whose messages are all in threads
 
 FILE_HOSTS = ("https://cdn.discordapp.com", "https://media.discordapp.net")
 
-_LONGEST = 2000
+_MAX_LENGTH = 2000
 _HEARTBEAT_ACK = 11
 _ROW, _BUTTON, _PRESS = 1, 2, 3
 _ACKNOWLEDGE, _UPDATE = 6, 7
@@ -43,34 +38,37 @@ try:
 except ImportError as error:
     raise MissingExtra("The Discord gateway", "discord") from error
 
-# Below this, it logs addresses that hold a button's token, and that it cannot play sound.
+# At lower levels the library logs URLs that hold a button's token, and warns that it has no voice
+# support.
 logging.getLogger("discord").setLevel(logging.ERROR)
 
 _BAD_TOKEN = "Discord refuses the bot's token. Reset it on the app's Bot page, and copy it again."
-_CLOSED = {
+_CLOSE_CODE_ADVICE = {
     4004: _BAD_TOKEN,
     4014: "Switch on Message Content Intent on the app's Bot page, or take out 'message_content'.",
 }
 
 
-class Api:
+class DiscordApi:
+    """Discord's HTTP API and socket, as raw JSON. Its errors are our own, and hold no token."""
+
     def __init__(self, token: str, reads_content: bool) -> None:
         self._token = token
-        self.events: asyncio.Queue[Json] = asyncio.Queue()  # every frame, in order
+        self.frames: asyncio.Queue[Json] = asyncio.Queue()  # every frame, in order
         self._client = discord.Client(
             intents=discord.Intents(guilds=True, messages=True, message_content=reads_content),
             enable_debug_events=True,
             max_messages=None,
-            max_ratelimit_timeout=30,  # a longer pause is the core's to wait out
+            max_ratelimit_timeout=30,  # a longer pause is raised as RetryLater
         )
         self._client.event(self.on_socket_raw_receive)
 
     async def on_socket_raw_receive(self, frame: str) -> None:
-        self.events.put_nowait(json.loads(frame))
+        self.frames.put_nowait(json.loads(frame))
 
     async def listen(self) -> None:
-        """It resumes a session where Discord allows that, and fails where it does not."""
-        with self._explained():
+        """Fill `frames` until the connection ends. A session is resumed if Discord allows it."""
+        with self._translate_errors():
             await self._client.start(self._token, reconnect=False)
         raise VaultosError("Discord has closed the connection.")
 
@@ -80,16 +78,16 @@ class Api:
     async def call(
         self, method: str, path: str, body: Json | None = None, /, **values: object
     ) -> Any:
-        """`values` fill the {names} in `path`, and the others make the query."""
+        """Make a request. `values` fill the {names} in `path`, and the rest form the query."""
         named = {name: value for name, value in values.items() if f"{{{name}}}" in path}
         query = {name: value for name, value in values.items() if name not in named and value}
         more = {} if body is None else {"json": body}
-        with self._explained():
+        with self._translate_errors():
             route = discord.http.Route(method, path, **named)
             return await self._client.http.request(route, params=query, **more)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except discord.LoginFailure:
@@ -98,53 +96,60 @@ class Api:
             raise RetryLater("Discord asks for a pause.", error.retry_after) from None
         except discord.ConnectionClosed as error:
             closed = f"Discord has closed the connection ({error.code})."
-            raise VaultosError(_CLOSED.get(error.code, closed)) from None
+            raise VaultosError(_CLOSE_CODE_ADVICE.get(error.code, closed)) from None
         except discord.HTTPException as error:
             if error.status == 401:
                 raise ConfigError(_BAD_TOKEN) from None
             if error.status == 429:
-                pause = seconds_in(error.response.headers.get("Retry-After"))
+                pause = retry_seconds(error.response.headers.get("Retry-After"))
                 raise RetryLater("Discord asks for a pause.", pause) from None
-            said = " ".join(error.text.replace(self._token, "[token]").split())[:200].rstrip(".")
+            text = error.text.replace(self._token, "[token]")
+            description = " ".join(text.split())[:200].rstrip(".")
             failure = Undeliverable if error.status < 500 else VaultosError
-            raise failure(f"Discord answered {error.status}: {said}.") from None
-        except (aiohttp.ClientError, OSError, RuntimeError) as error:  # the last, once closed
+            raise failure(f"Discord answered {error.status}: {description}.") from None
+        # The library raises RuntimeError once the client is closed.
+        except (aiohttp.ClientError, OSError, RuntimeError) as error:
             raise VaultosError(f"Discord cannot be reached ({type(error).__name__}).") from None
 
 
-# What was sent while no socket was open. Discord itself keeps no events for a bot that is away.
+# History, for what was sent while no socket was open. Discord keeps no events for an absent bot.
 
 
-async def busy_channels(api: Api, since: float) -> AsyncIterator[str]:
+async def active_channels(api: DiscordApi, since: float) -> AsyncIterator[str]:
     """The channels and open threads, on all the bot's servers, with a message since then."""
     for server in await api.call("GET", "/users/@me/guilds"):
         with suppress(Undeliverable):  # the bot has just been removed
-            place = {"guild_id": server["id"]}
-            channels = await api.call("GET", "/guilds/{guild_id}/channels", **place)
-            active = await api.call("GET", "/guilds/{guild_id}/threads/active", **place)
+            guild = {"guild_id": server["id"]}
+            channels = await api.call("GET", "/guilds/{guild_id}/channels", **guild)
+            active = await api.call("GET", "/guilds/{guild_id}/threads/active", **guild)
             for channel in (*channels, *active["threads"]):
                 latest = channel.get("last_message_id")
-                if latest and time_of(latest) >= since and channel["type"] not in _FORUMS:
+                if latest and time_of(latest) >= since and channel["type"] not in _FORUM_TYPES:
                     yield channel["id"]
 
 
-async def newest_first(api: Api, channel: str, since: float) -> AsyncIterator[Json]:
-    """Back to that time, and the rest of that page, where an older one may have been edited."""
+async def messages_since(api: DiscordApi, channel: str, since: float) -> AsyncIterator[Json]:
+    """A channel's messages back to a time, newest first.
+
+    The rest of the last page comes too, since an older message may have been edited.
+    """
     before = ""
     with suppress(Undeliverable):  # not a channel that the bot may read
         while True:
             path = "/channels/{channel_id}/messages"
-            page = await api.call("GET", path, channel_id=channel, limit=_PAGE, before=before)
+            page = await api.call("GET", path, channel_id=channel, limit=_PAGE_SIZE, before=before)
             for message in page:
                 yield message
-            if len(page) < _PAGE or time_of(before := page[-1]["id"]) < since:
+            if len(page) < _PAGE_SIZE or time_of(before := page[-1]["id"]) < since:
                 return
 
 
-# The Discord gateway: listening, sending, and the buttons of a question.
+# The adapter
 
 
 class Discord(Adapter):
+    """The Discord adapter. Each channel and each thread is a chat."""
+
     limit = 1950  # leaves room for `to_discord`
     has_buttons = True
 
@@ -156,25 +161,20 @@ class Discord(Adapter):
                 f"{link.settings.where}: that is not a bot's token, which has two dots in it. "
                 "Copy it from the app's Bot page; the client secret and public key are others."
             )
-        self._api = Api(token, link.settings.flag("message_content"))
-        self._feed = Feed(link, self._missed)
+        self._api = DiscordApi(token, link.settings.flag("message_content"))
+        self._feed = Feed(link, self._history)
         self._bot = ""
-        self._private: dict[str, str] = {}  # each person's channel
+        self._private_channels: dict[str, str] = {}  # by person
 
     @staticmethod
     def canonical(person: str) -> str:
-        if not person.isdecimal():
-            raise ConfigError(
-                f"Discord's 'allow' takes people's numeric ids, not {person!r}: a name can pass "
-                "to somebody else. Take it out, write to the bot, and approve its pairing code."
-            )
-        return person
+        return numeric_id("Discord", person)
 
     async def close(self) -> None:
         await self._api.close()
 
     async def run(self) -> None:
-        tasks = [asyncio.create_task(work) for work in (self._api.listen(), self._work())]
+        tasks = [asyncio.create_task(work) for work in (self._api.listen(), self._handle_frames())]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             await done.pop()
@@ -183,62 +183,67 @@ class Discord(Adapter):
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _work(self) -> None:
+    async def _handle_frames(self) -> None:
         while True:
-            frame = await self._api.events.get()
+            frame = await self._api.frames.get()
             event, data = frame.get("t"), frame.get("d") or {}
-            if frame["op"] == _HEARTBEAT_ACK and self._api.events.empty():
-                await self._feed.alive()
+            if frame["op"] == _HEARTBEAT_ACK and self._api.frames.empty():
+                await self._feed.heartbeat()
             elif event == "READY":
                 self._bot = data["user"]["id"]
                 log.info("%s: connected as %s.", self.link.name, data["user"]["username"])
                 await self._feed.catch_up()
             elif event in ("MESSAGE_CREATE", "MESSAGE_UPDATE"):
-                # Without a time, an update only adds a preview or a pin.
-                is_news = event == "MESSAGE_CREATE" or data.get("edited_timestamp")
-                if is_news and (version := self._read(data, bool(data.get("guild_id")))):
-                    await self._feed.take(version)
+                # An update without a time of edit only adds a preview or a pin.
+                is_new_text = event == "MESSAGE_CREATE" or data.get("edited_timestamp")
+                if is_new_text and (
+                    revision := await self._parse(data, bool(data.get("guild_id")))
+                ):
+                    await self._feed.receive(revision)
             elif event == "INTERACTION_CREATE" and data["type"] == _PRESS:
-                await self._press(data)
+                await self._handle_press(data)
 
-    def _read(self, message: Json, is_group: bool) -> Version | None:
-        with unless_malformed(self.link):
-            return version_of(message, self._bot, is_group, self.link.is_confirmation)
+    async def _parse(self, message: Json, is_group: bool) -> Revision | None:
+        with skip_malformed(self.link):
+            return await asyncio.to_thread(
+                parse_message, message, self._bot, is_group, self.link.is_confirmation
+            )
         return None
 
-    async def _missed(self, since: float) -> AsyncIterator[Version]:
+    async def _history(self, since: float) -> AsyncIterator[Revision]:
         link, channels = self.link, {}
         for person in People(link.hub.store, link.name, link.settings).allowed():
             with suppress(Undeliverable):  # no such person
                 channels[await self._channel(Chat(person))] = False
-        channels |= {channel: True async for channel in busy_channels(self._api, since)}
+        channels |= {channel: True async for channel in active_channels(self._api, since)}
         for channel, is_group in channels.items():
             found = [
-                version
-                async for message in newest_first(self._api, channel, since)
-                if (version := self._read(message, is_group)) and version.changed >= since
+                revision
+                async for message in messages_since(self._api, channel, since)
+                if (revision := await self._parse(message, is_group))
+                and revision.changed_at >= since
             ]
-            for version in reversed(found):
-                yield version
+            for revision in reversed(found):
+                yield revision
 
-    async def _press(self, press: Json) -> None:
+    async def _handle_press(self, press: Json) -> None:
         person = press.get("member", press)["user"]["id"]
-        words = await self.link.press(person, Chat(press["channel_id"]), press["data"]["custom_id"])
+        outcome = await self.link.press(
+            person, Chat(press["channel_id"]), press["data"]["custom_id"]
+        )
         answer: Json = {"type": _ACKNOWLEDGE}
-        if words:
-            rows = _rows([Button(words, "settled")], disabled=True)
+        if outcome:
+            rows = _button_rows([Button(outcome, "settled")], disabled=True)
             answer = {"type": _UPDATE, "data": {"components": rows, "allowed_mentions": _NO_PINGS}}
-        with suppress(VaultosError):  # the press has counted
+        with suppress(VaultosError):  # the press counts even if this fails
             path = "/interactions/{webhook_id}/{webhook_token}/callback"
             await self._api.call(
                 "POST", path, answer, webhook_id=press["id"], webhook_token=press["token"]
             )
 
     async def send(self, message: Outgoing) -> None:
-        channel, parts = (
-            await self._channel(message.chat),
-            split(to_discord(message.text), _LONGEST),
-        )
+        channel = await self._channel(message.chat)
+        parts = await asyncio.to_thread(lambda: split(to_discord(message.text), _MAX_LENGTH))
         for at, part in enumerate(parts):
             is_first = not (message.part or at)
             is_silent = message.purpose == "confirmation" or not is_first
@@ -247,18 +252,20 @@ class Discord(Adapter):
                 "allowed_mentions": _NO_PINGS,
                 # For a preview, Discord would fetch an address that a model may have chosen.
                 "flags": _NO_PREVIEWS | _SILENT * is_silent,
-                "nonce": f"{message.key[:22]}{at}",  # by which Discord drops a repeat
+                "nonce": f"{message.key[:22]}{at}",  # lets Discord drop a repeat
                 "enforce_nonce": True,
-                "components": _rows(message.buttons if at == len(parts) - 1 else ()),
+                "components": _button_rows(message.buttons if at == len(parts) - 1 else ()),
             }
-            answered = message.reply_to.partition(":")[0]
-            is_plain_talk = message.purpose == "reply" and channel in self._private.values()
-            if answered and is_first and not is_plain_talk:
-                body["message_reference"] = {"message_id": answered, "fail_if_not_exists": False}
+            reply_to = message.reply_to.partition(":")[0]
+            is_private_reply = (
+                message.purpose == "reply" and channel in self._private_channels.values()
+            )
+            if reply_to and is_first and not is_private_reply:
+                body["message_reference"] = {"message_id": reply_to, "fail_if_not_exists": False}
             sent = await self._api.call(
                 "POST", "/channels/{channel_id}/messages", body, channel_id=channel
             )
-            self.link.record_sent(message, sent["id"])
+            await asyncio.to_thread(self.link.record_sent, message, sent["id"])
 
     async def fetch(self, attachment: Attachment) -> bytes:
         channel, id, file = attachment.ref.split("/")
@@ -272,16 +279,19 @@ class Discord(Adapter):
         await self._api.call("POST", "/channels/{channel_id}/typing", channel_id=chat.id)
 
     async def _channel(self, chat: Chat) -> str:
+        """The id of a chat's channel. For a person's id, that is their direct message channel."""
         if not self.link.allows(chat.id):
             return chat.topic or chat.id
-        if chat.id not in self._private:
+        if chat.id not in self._private_channels:
             opened = await self._api.call("POST", "/users/@me/channels", {"recipient_id": chat.id})
-            self._private[chat.id] = opened["id"]
-        return self._private[chat.id]
+            self._private_channels[chat.id] = opened["id"]
+        return self._private_channels[chat.id]
 
 
-def _rows(buttons: Sequence[Button], disabled: bool = False) -> list[Json]:
-    """Five rows of five at most. Any choice can also be typed, by its number."""
+def _button_rows(buttons: Sequence[Button], disabled: bool = False) -> list[Json]:
+    """Buttons as action rows, five rows of five at most. A choice can also be typed by number."""
     style = {"type": _BUTTON, "style": 2, "disabled": disabled}
-    keys = [{**style, "label": each.label, "custom_id": each.data} for each in buttons[:25]]
-    return [{"type": _ROW, "components": keys[at : at + 5]} for at in range(0, len(keys), 5)]
+    components = [{**style, "label": each.label, "custom_id": each.data} for each in buttons[:25]]
+    return [
+        {"type": _ROW, "components": components[at : at + 5]} for at in range(0, len(components), 5)
+    ]

@@ -1,1 +1,1 @@
-"""The mail gateway: IMAP in, SMTP out."""
+"""The mail gateway, which reads by IMAP and sends by SMTP."""

@@ -1,4 +1,4 @@
-"""A mail gateway's table in config.toml."""
+"""Reads and checks a mail gateway's table in config.toml."""
 
 import re
 import ssl
@@ -13,11 +13,13 @@ from vaultos.providers.settings import is_loopback
 ADDRESS = re.compile(r"[a-z0-9.!#$%&'*+/=?^_`{|}~-]+@[a-z0-9.-]+", re.ASCII | re.IGNORECASE)
 
 _PORTS = {"imap": (993, 143), "smtp": (465, 587)}  # with TLS from the start, and without
-_SHORTEST_SECRET = 12  # characters that the secret address adds to the public one
+_MIN_SECRET_LENGTH = 12  # characters that the secret address adds to the public one
 
 
 @dataclass(frozen=True)
-class Server:
+class MailServer:
+    """An IMAP or SMTP server, and how to log in to it."""
+
     host: str
     port: int
     security: str  # tls, starttls or none
@@ -31,7 +33,7 @@ class Server:
 
 @dataclass(frozen=True)
 class Identity:
-    """Who we are, and what proves that a mail is from its sender."""
+    """The gateway's own addresses, and the means by which a mail's sender is verified."""
 
     address: str
     aliases: tuple[str, ...] = ()
@@ -62,13 +64,14 @@ def identity_of(link: Link) -> Identity:
     if secret and not _is_secret(secret, address):
         raise ConfigError(
             f"{settings.where}: the variable in 'secret_env' must hold an address of this mailbox "
-            f"with {_SHORTEST_SECRET} or more random letters, such as "
+            f"with {_MIN_SECRET_LENGTH} or more random letters, such as "
             f"{address.replace('@', '+RANDOM@')}."
         )
     return Identity(address, aliases, authserv_id, secret)
 
 
-def server_of(link: Link, protocol: str) -> Server:
+def server_of(link: Link, protocol: str) -> MailServer:
+    """The server for `protocol`, which is "imap" or "smtp"."""
     settings, (tls_port, plain_port) = link.settings, _PORTS[protocol]
     host, key = settings.text(f"{protocol}_host"), f"{protocol}_security"
     if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.]*", host):
@@ -76,23 +79,27 @@ def server_of(link: Link, protocol: str) -> Server:
     port = settings.integer(f"{protocol}_port", 0, 1)
     if port > 65535:
         settings.refuse(f"{protocol}_port", "a port")
-    usual = "starttls" if port in (plain_port, 25) else "tls"
-    security = settings.choice(key, ("tls", "starttls", "none"), usual)
+    default = "starttls" if port in (plain_port, 25) else "tls"
+    security = settings.choice(key, ("tls", "starttls", "none"), default)
     if security == "none" and not is_loopback(f"//[{host}]" if ":" in host else f"//{host}"):
         settings.refuse(key, "tls or starttls for a server on another machine")
     user = settings.text(f"{protocol}_user") or settings.text("user") or settings.text("address")
-    own = f"{protocol}_password_env"
-    password = link.secret(own if settings.text(own) else "password_env", "MAIL_PASSWORD")
+    password_key = f"{protocol}_password_env"
+    password = link.secret(
+        password_key if settings.text(password_key) else "password_env", "MAIL_PASSWORD"
+    )
     port = port or (tls_port if security == "tls" else plain_port)
-    return Server(host, port, security, user, password, _tls(settings))
+    return MailServer(host, port, security, user, password, _tls_context(settings))
 
 
 def _is_secret(secret: str, address: str) -> bool:
     added = secret.partition("@")[0].removeprefix(address.partition("@")[0] + "+")
-    return bool(ADDRESS.fullmatch(secret)) and secret != address and len(added) >= _SHORTEST_SECRET
+    return (
+        bool(ADDRESS.fullmatch(secret)) and secret != address and len(added) >= _MIN_SECRET_LENGTH
+    )
 
 
-def _tls(settings: Fields) -> ssl.SSLContext:
+def _tls_context(settings: Fields) -> ssl.SSLContext:
     file = settings.text("ca_file")
     try:
         return ssl.create_default_context(cafile=Path(file).expanduser() if file else None)

@@ -1,4 +1,4 @@
-"""Which conversation a mail belongs to, and what a reply needs in order to stay in it."""
+"""Mail threads: which one a mail belongs to, and the headers that keep a reply in it."""
 
 import hashlib
 import re
@@ -6,61 +6,67 @@ import time
 from email.message import Message
 
 from vaultos.gateway.messages import Chat
-from vaultos.gateway.platforms.mail.trust import first
+from vaultos.gateway.platforms.mail.trust import raw_header
 from vaultos.runtime.store import State
 
 KEEP_SECONDS = 365 * 24 * 3600
 
 _ID = re.compile(r"<[!-;=?-~]{1,900}>")
-_OURS = re.compile(r"<vaultos\.([0-9a-f]{16})\.")
-_MOST_REFERENCES = 20
+_OWN_ID = re.compile(r"<vaultos\.([0-9a-f]{16})\.")
+_MAX_REFERENCES = 20
 
 
 def id_of(mail: Message) -> str:
-    return id_in(first(mail, "message-id"))
+    return id_in(raw_header(mail, "message-id"))
 
 
 def parent_of(mail: Message) -> str:
-    """References run from the thread's start, so the last is the one that is answered."""
-    earlier = _ID.findall(first(mail, "references"))
-    return id_in(first(mail, "in-reply-to")) or "".join(earlier[-1:])
+    """The id of the mail that this one answers: In-Reply-To, or else the last of References."""
+    earlier = _ID.findall(raw_header(mail, "references"))
+    return id_in(raw_header(mail, "in-reply-to")) or "".join(earlier[-1:])
 
 
 def id_in(text: str) -> str:
+    """The first Message-ID in a text, or an empty string."""
     return next(iter(_ID.findall(text)), "")
 
 
 def topic_of(mail: Message) -> str:
-    """Our own ids name their topic, so a reply finds it even without References."""
-    ids = _ancestry(mail)
-    if ours := _OURS.findall("".join(ids)):
+    """The topic that stands for a mail's thread.
+
+    Our own Message-IDs hold their topic, so a reply finds it even without References.
+    """
+    ids = _thread_ids(mail)
+    if ours := _OWN_ID.findall("".join(ids)):
         return str(ours[-1])
     return _digest(ids[0]) if ids else ""
 
 
 def key_in(id: str) -> str:
-    """What `new_id` was given of a key. Empty if the id is not ours."""
-    found = re.match(rf"{_OURS.pattern}([0-9a-f]{{16}})@", id)
+    """The start of the `Outgoing.key` in one of our Message-IDs. Empty for any other id."""
+    found = re.match(rf"{_OWN_ID.pattern}([0-9a-f]{{16}})@", id)
     return found[2] if found else ""
 
 
 def new_id(topic: str, key: str, address: str) -> str:
-    """The same at each attempt, so that a mailbox can drop a repeat."""
+    """A Message-ID for our mail. It is the same at each attempt, so a mailbox can drop a repeat."""
     topic = topic if re.fullmatch("[0-9a-f]{16}", topic) else _digest(key)
     return f"<vaultos.{topic}.{key[:16]}@{address.partition('@')[2]}>"
 
 
 class Threads:
+    """The subject and Message-IDs of each thread, kept in the gateway's state for a year."""
+
     def __init__(self, state: State) -> None:
         self._state = state
 
-    def note(self, chat: Chat, mail: Message, subject: str) -> None:
-        ids = _ancestry(mail)
-        ids = ids[:1] + ids[1:][-_MOST_REFERENCES:]
+    def record(self, chat: Chat, mail: Message, subject: str) -> None:
+        ids = _thread_ids(mail)
+        ids = ids[:1] + ids[1:][-_MAX_REFERENCES:]
         self._state.set(_key(chat), {"subject": subject, "ids": ids, "time": time.time()})
 
-    def recall(self, chat: Chat, parent: str) -> tuple[str | None, list[str]]:
-        """The subject, if the thread is known, and the References of a reply to `parent`."""
+    def reply_headers(self, chat: Chat, parent: str) -> tuple[str | None, list[str]]:
+        """The subject, if the thread is known, and the References for a reply to `parent`."""
         thread = self._state.get(_key(chat), {})
         ids: list[str] = thread.get("ids", [])
         if parent:
@@ -73,9 +79,9 @@ class Threads:
                 self._state.delete(key)
 
 
-def _ancestry(mail: Message) -> list[str]:
-    """From the thread's first mail to this one."""
-    headers = (first(mail, name) for name in ("references", "in-reply-to", "message-id"))
+def _thread_ids(mail: Message) -> list[str]:
+    """The Message-IDs from the thread's first mail to this one."""
+    headers = (raw_header(mail, name) for name in ("references", "in-reply-to", "message-id"))
     return list(dict.fromkeys(_ID.findall(" ".join(headers))))
 
 

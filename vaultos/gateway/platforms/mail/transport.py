@@ -1,4 +1,4 @@
-"""Reading an IMAP folder, where no mail is deleted, moved or marked, and sending by SMTP."""
+"""Reads an IMAP folder, and sends by SMTP. No mail is ever deleted, moved or marked as read."""
 
 import asyncio
 import base64
@@ -24,46 +24,48 @@ from vaultos.gateway.adapter import Undeliverable
 from vaultos.gateway.chat.rendering import to_html
 from vaultos.gateway.messages import Outgoing
 from vaultos.gateway.platforms.mail import threads
-from vaultos.gateway.platforms.mail.settings import ADDRESS, Server
+from vaultos.gateway.platforms.mail.settings import ADDRESS, MailServer
 
 Result = TypeVar("Result")
 
-_SECONDS = 60
-_LONGEST_HEAD = 2**18  # bytes
-_LONGEST_SUBJECT = 70
+_TIMEOUT_SECONDS = 60
+_MAX_HEADER_BYTES = 2**18
+_MAX_SUBJECT_LENGTH = 70
 
-# At the usual width, a long id would be encoded, and no program would know it again.
-_POLICY = policy.SMTP.clone(cte_type="7bit")
-_HEADERS = _POLICY.clone(max_line_length=998)
+_BODY_POLICY = policy.SMTP.clone(cte_type="7bit")
+# At the usual line length a long Message-ID would be encoded, and no program would recognise it.
+_HEADER_POLICY = _BODY_POLICY.clone(max_line_length=998)
 
 
 @dataclass(frozen=True)
 class Envelope:
-    head: Message
+    """What is known of a mail before its body is downloaded."""
+
+    headers: Message
     arrived: datetime
     size: int
 
 
 class Mailbox:
-    """The library blocks, so every call runs on one thread of its own."""
+    """One IMAP folder, opened read-only. The library blocks, so its calls run on a thread."""
 
-    validity = 0  # the server changes it when the folder's numbers no longer hold
+    uid_validity = 0  # the server changes it when it renumbers the folder
 
-    def __init__(self, server: Server, folder: str) -> None:
+    def __init__(self, server: MailServer, folder: str) -> None:
         try:
             import imapclient
         except ImportError:
             raise MissingExtra("The mail gateway", "mail") from None
-        logging.getLogger("imapclient").setLevel(logging.WARNING)  # below that, it logs the mail
-        self._library, self._server, self._folder = imapclient, server, folder
+        logging.getLogger("imapclient").setLevel(logging.WARNING)  # lower levels log whole mails
+        self._imapclient, self._server, self._folder = imapclient, server, folder
         self._thread = ThreadPoolExecutor(1, "imap")
         self._client: Any = None
 
     async def open(self) -> None:
         await self._call(self._open)
 
-    async def after(self, uid: int, since: datetime | None) -> list[int]:
-        """The numbers above `uid`, in order. `since` only narrows the search, to whole days."""
+    async def uids_after(self, uid: int, since: datetime | None) -> list[int]:
+        """The UIDs above `uid`, in order. `since` only narrows the search, to whole days."""
         days = ["SINCE", (since - timedelta(days=1)).date()] if since else []
 
         def search() -> list[int]:
@@ -72,26 +74,27 @@ class Mailbox:
 
         return sorted(each for each in await self._call(search) if each > uid)
 
-    async def newest(self) -> int:
+    async def newest_uid(self) -> int:
         return max(await self._call(lambda: self._client.search(["UID", "*"])), default=0)
 
     async def envelope(self, uid: int) -> Envelope | None:
-        """None if the mail has been removed."""
+        """Fetch a mail's headers, time of arrival and size. None if it has been removed."""
         found = await self._fetch(uid, "BODY.PEEK[HEADER]", "INTERNALDATE", "RFC822.SIZE")
-        if not (head := found.get(b"BODY[HEADER]")):
+        if not (headers := found.get(b"BODY[HEADER]")):
             return None
         arrived = (found.get(b"INTERNALDATE") or datetime.now(UTC)).astimezone(UTC)
-        parsed = BytesHeaderParser().parsebytes(head if len(head) <= _LONGEST_HEAD else b"")
+        headers = headers if len(headers) <= _MAX_HEADER_BYTES else b""
+        parsed = await asyncio.to_thread(BytesHeaderParser().parsebytes, headers)
         return Envelope(parsed, arrived, found[b"RFC822.SIZE"])
 
-    async def body(self, uid: int, most_bytes: int | None) -> bytes | None:
+    async def body(self, uid: int, max_bytes: int | None) -> bytes | None:
         found = await self._fetch(
-            uid, f"BODY.PEEK[]<0.{most_bytes}>" if most_bytes else "BODY.PEEK[]"
+            uid, f"BODY.PEEK[]<0.{max_bytes}>" if max_bytes else "BODY.PEEK[]"
         )
-        return found.get(b"BODY[]<0>" if most_bytes else b"BODY[]")
+        return found.get(b"BODY[]<0>" if max_bytes else b"BODY[]")
 
     async def wait(self, seconds: float) -> None:
-        """That long, or until the server has news."""
+        """Wait that long, or until the server reports a change."""
 
         def idle() -> None:
             self._client.idle()
@@ -114,13 +117,13 @@ class Mailbox:
         self._thread.shutdown(wait=False)
 
     def _open(self) -> None:
-        server, errors = self._server, self._library.exceptions
-        self._client = client = self._library.IMAPClient(
+        server, errors = self._server, self._imapclient.exceptions
+        self._client = client = self._imapclient.IMAPClient(
             server.host,
             server.port,
             ssl=server.security == "tls",
             ssl_context=server.tls,
-            timeout=_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
         )
         client.normalise_times = False
         if server.security == "starttls":
@@ -134,7 +137,7 @@ class Mailbox:
                 "it may need to be an app password."
             ) from None
         try:
-            self.validity = client.select_folder(self._folder, readonly=True)[b"UIDVALIDITY"]
+            self.uid_validity = client.select_folder(self._folder, readonly=True)[b"UIDVALIDITY"]
         except errors.IMAPClientError:
             names = ", ".join(name for _, _, name in client.list_folders()[:30])
             raise ConfigError(
@@ -147,28 +150,30 @@ class Mailbox:
     async def _call(self, work: Callable[[], Result]) -> Result:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, work)
-        except (OSError, self._library.exceptions.IMAPClientError) as error:
-            hint = "" if self.validity else " Check 'imap_host', 'imap_port' and 'imap_security'."
+        except (OSError, self._imapclient.exceptions.IMAPClientError) as error:
+            hint = (
+                "" if self.uid_validity else " Check 'imap_host', 'imap_port' and 'imap_security'."
+            )
             cause = str(error)[:300].rstrip(".")
             raise VaultosError(f"Cannot read mail at {self._server}: {cause}.{hint}") from None
 
 
-# Writing a mail, and handing it to the SMTP server.
+# Sending
 
 
 def compose(
     message: Outgoing, address: str, name: str, subject: str | None, references: list[str]
 ) -> EmailMessage:
-    """Without the `subject` of a thread, it takes one from its first line."""
+    """Build the mail for a message. Without a thread's `subject`, its first line is the subject."""
     if not ADDRESS.fullmatch(message.chat.id):
         raise Undeliverable(f"{message.chat.id!r} is not a mail address.")
-    mail = EmailMessage(_POLICY)
+    mail = EmailMessage(_BODY_POLICY)
     mail.set_content(message.text)
     if html := to_html(message.text):
         mail.add_alternative(html, subtype="html")
-    mail.policy = _HEADERS
+    mail.policy = _HEADER_POLICY
     if subject is None:
-        subject = _first_line(message.text)
+        subject = _subject_from(message.text)
     elif not subject.lower().startswith("re:"):
         subject = f"Re: {subject}"
     mail["From"] = Address(" ".join(name.split()), addr_spec=address)
@@ -179,14 +184,15 @@ def compose(
     mail["Message-ID"] = threads.new_id(message.chat.topic, message.key, address)
     if references := [each for each in references if "=?" not in each]:
         mail["In-Reply-To"], mail["References"] = references[-1], " ".join(references)
-    # These keep an absence notice, or another vaultos, from answering.
+    # These keep an out-of-office reply, or another vaultos, from answering.
     mail["Auto-Submitted"] = "auto-generated" if message.purpose == "delivery" else "auto-replied"
     mail["X-Auto-Response-Suppress"] = "All"
     mail["X-Mailer"] = "vaultos"
     return mail
 
 
-def submit(server: Server, mail: EmailMessage, sender: str, recipient: str) -> None:
+def submit(server: MailServer, mail: EmailMessage, sender: str, recipient: str) -> None:
+    """Hand a mail to the SMTP server. This blocks."""
     try:
         with closing(_connect(server, sender.partition("@")[2])) as smtp:
             if server.security == "starttls":
@@ -195,16 +201,16 @@ def submit(server: Server, mail: EmailMessage, sender: str, recipient: str) -> N
             if smtp.has_extn("auth"):
                 _log_in(smtp, server)
             smtp.sendmail(sender, [recipient], mail.as_bytes())
-            with suppress(OSError):  # the mail has been taken
+            with suppress(OSError):  # the server has already accepted the mail
                 smtp.quit()
     except smtplib.SMTPAuthenticationError:
         raise ConfigError(
             f"{server} refuses the password of {server.user}. It may need an app password."
         ) from None
     except smtplib.SMTPRecipientsRefused as error:
-        raise _refusal(server, *error.recipients[recipient]) from None
+        raise _smtp_error(server, *error.recipients[recipient]) from None
     except smtplib.SMTPDataError as error:
-        raise _refusal(server, error.smtp_code, error.smtp_error) from None
+        raise _smtp_error(server, error.smtp_code, error.smtp_error) from None
     except (OSError, UnicodeError) as error:
         raise VaultosError(
             f"Cannot send through {server}: {str(error).rstrip('.')}. If that goes on, check "
@@ -212,31 +218,33 @@ def submit(server: Server, mail: EmailMessage, sender: str, recipient: str) -> N
         ) from None
 
 
-def _connect(server: Server, domain: str) -> smtplib.SMTP:
+def _connect(server: MailServer, domain: str) -> smtplib.SMTP:
     if server.security == "tls":
         return smtplib.SMTP_SSL(
-            server.host, server.port, domain, timeout=_SECONDS, context=server.tls
+            server.host, server.port, domain, timeout=_TIMEOUT_SECONDS, context=server.tls
         )
-    return smtplib.SMTP(server.host, server.port, domain, _SECONDS)
+    return smtplib.SMTP(server.host, server.port, domain, _TIMEOUT_SECONDS)
 
 
-def _log_in(smtp: smtplib.SMTP, server: Server) -> None:
+def _log_in(smtp: smtplib.SMTP, server: MailServer) -> None:
     if (server.user + server.password).isascii():
         smtp.login(server.user, server.password)
         return
-    words = base64.b64encode(f"\0{server.user}\0{server.password}".encode()).decode()
-    code, said = smtp.docmd("AUTH", f"PLAIN {words}")
+    credentials = base64.b64encode(f"\0{server.user}\0{server.password}".encode()).decode()
+    code, reply = smtp.docmd("AUTH", f"PLAIN {credentials}")
     if code != 235:
-        raise smtplib.SMTPAuthenticationError(code, said)
+        raise smtplib.SMTPAuthenticationError(code, reply)
 
 
-def _refusal(server: Server, code: int, said: bytes | str) -> VaultosError:
-    words = said.decode(errors="replace") if isinstance(said, bytes) else said
+def _smtp_error(server: MailServer, code: int, reply: bytes | str) -> VaultosError:
+    words = reply.decode(errors="replace") if isinstance(reply, bytes) else reply
     kind = Undeliverable if code >= 500 else VaultosError
     return kind(f"{server} answered {code}: {' '.join(words.split())[:300]}")
 
 
-def _first_line(text: str) -> str:
+def _subject_from(text: str) -> str:
     lines = (" ".join(re.sub(r"^[#>\s-]+|[*`]|\[\[|\]\]", "", x).split()) for x in text.split("\n"))
     line = next(filter(None, lines), "From vaultos")
-    return line if len(line) <= _LONGEST_SUBJECT else line[: _LONGEST_SUBJECT - 1].rstrip() + "…"
+    return (
+        line if len(line) <= _MAX_SUBJECT_LENGTH else line[: _MAX_SUBJECT_LENGTH - 1].rstrip() + "…"
+    )

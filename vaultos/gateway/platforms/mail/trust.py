@@ -1,4 +1,4 @@
-"""Whether a mail was written by the person in its From, and for us. Only headers are needed."""
+"""Verifies, from its headers alone, that a mail is from the person in its From and is for us."""
 
 import re
 from email import policy
@@ -8,56 +8,65 @@ from hmac import compare_digest
 
 from vaultos.gateway.platforms.mail.settings import ADDRESS, Identity
 
-_LONGEST_HEADER = 8000  # characters; the standard parser is slow on long ones
+_MAX_HEADER_LENGTH = 8000  # characters; the standard parser is slow on long ones
 
-# A signature covers the last of two such headers, and a reader takes the first.
-_SINGLE = ("from", "to", "subject", "date", "message-id", "content-type")
-_OF_MACHINES = ("list-id", "list-post", "list-unsubscribe", "x-autoreply", "x-autorespond")
+# These must not be repeated: a signature covers the last of two, and a reader takes the first.
+_UNIQUE_HEADERS = ("from", "to", "subject", "date", "message-id", "content-type")
+_AUTOMATIC_HEADERS = ("list-id", "list-post", "list-unsubscribe", "x-autoreply", "x-autorespond")
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[^"()\\]+|.')
 _PAIR = re.compile(r"(?<!\S)([\w.-]+) ?= ?(\S+)")
 
 
-class Untrusted(Exception):
-    """Says why, for the log."""
+class UntrustedMail(Exception):
+    """A mail that failed a check. The message gives the reason, for the log."""
 
 
-def values(mail: Message, name: str) -> list[str]:
-    """As they were written, but unfolded: decoding could make syntax out of a stranger's words."""
+def raw_headers(mail: Message, name: str) -> list[str]:
+    """Every value of a header, unfolded but not decoded.
+
+    Decoding could turn a stranger's words into header syntax.
+    """
     found = (value for key, value in mail.raw_items() if key.lower() == name)
     return [" ".join(str(value).split()) for value in found]
 
 
-def first(mail: Message, name: str) -> str:
-    return next(iter(values(mail, name)), "")
+def raw_header(mail: Message, name: str) -> str:
+    """The first of `raw_headers`, or an empty string."""
+    return next(iter(raw_headers(mail, name)), "")
 
 
-def sender_of(mail: Message, identity: Identity) -> str:
-    """The proven address, in lower case. Raises Untrusted."""
-    if repeated := [name for name in _SINGLE if len(values(mail, name)) > 1]:
-        raise Untrusted(f"it has two {repeated[0]} headers")
-    senders = _addresses(first(mail, "from"))
+def verified_sender(mail: Message, identity: Identity) -> str:
+    """The sender's address, in lower case. Raises UntrustedMail if a check fails."""
+    if repeated := [name for name in _UNIQUE_HEADERS if len(raw_headers(mail, name)) > 1]:
+        raise UntrustedMail(f"it has two {repeated[0]} headers")
+    senders = _addresses(raw_header(mail, "from"))
     if len(senders) != 1:
-        raise Untrusted("its From is not one plain address")
+        raise UntrustedMail("its From is not one plain address")
     sender, own = senders[0], (identity.address, *identity.aliases)
-    if _untagged(sender) in own or "vaultos" in first(mail, "x-mailer"):
-        raise Untrusted("vaultos sent it")
+    if _without_tag(sender) in own or "vaultos" in raw_header(mail, "x-mailer"):
+        raise UntrustedMail("vaultos sent it")
     if _is_automatic(mail, sender):
-        raise Untrusted("it is an automatic reply, a bounce or a list's")
-    # Whoever has had a signed mail from the owner could send it on to us, signature and all.
-    recipients = _addresses(first(mail, "to"))
+        raise UntrustedMail("it is an automatic reply, a bounce or a list's")
+    # To must name us. Otherwise anybody who has had a signed mail from the owner could replay it.
+    recipients = _addresses(raw_header(mail, "to"))
     if secret := identity.secret_address:
         if not any(compare_digest(each, secret) for each in recipients):
-            raise Untrusted("its To lacks the secret address")
-    elif not any(each in own or _untagged(each) in own for each in recipients):
-        raise Untrusted("its To lacks 'address' and all 'aliases'")
+            raise UntrustedMail("its To lacks the secret address")
+    elif not any(each in own or _without_tag(each) in own for each in recipients):
+        raise UntrustedMail("its To lacks 'address' and all 'aliases'")
     if identity.authserv_id:
-        _check_results(first(mail, "authentication-results"), identity.authserv_id, sender)
+        _check_authentication(
+            raw_header(mail, "authentication-results"), identity.authserv_id, sender
+        )
     return sender
 
 
 def _addresses(header: str) -> list[str]:
-    """None of a malformed header, which the server may have read another way."""
-    if len(header) > _LONGEST_HEADER:
+    """The addresses in a header, in lower case.
+
+    A malformed header gives none, since the server may have parsed it another way.
+    """
+    if len(header) > _MAX_HEADER_LENGTH:
         return []
     try:
         parsed = policy.default.header_factory("to", header)
@@ -70,42 +79,46 @@ def _addresses(header: str) -> list[str]:
     return [each.lower() for each in found] if is_plain else []
 
 
-def _untagged(address: str) -> str:
+def _without_tag(address: str) -> str:
     return re.sub(r"\+[^@]*", "", address)
 
 
 def _is_automatic(mail: Message, sender: str) -> bool:
-    def word(name: str) -> str:
-        return re.split(r"[\s;(]", first(mail, name).lower())[0]
+    def first_word(name: str) -> str:
+        return re.split(r"[\s;(]", raw_header(mail, name).lower())[0]
 
     return (
-        word("auto-submitted") not in ("", "no")
-        or word("precedence") in ("bulk", "list", "junk", "auto_reply")
-        or word("content-type") == "multipart/report"
-        or first(mail, "return-path").replace(" ", "") == "<>"
+        first_word("auto-submitted") not in ("", "no")
+        or first_word("precedence") in ("bulk", "list", "junk", "auto_reply")
+        or first_word("content-type") == "multipart/report"
+        or raw_header(mail, "return-path").replace(" ", "") == "<>"
         or sender.startswith("mailer-daemon@")
-        or any(values(mail, name) for name in _OF_MACHINES)
+        or any(raw_headers(mail, name) for name in _AUTOMATIC_HEADERS)
     )
 
 
-def _check_results(header: str, authserv_id: str, sender: str) -> None:
-    """RFC 8601. Servers add at the top, so any lower header may be the sender's own work."""
+def _check_authentication(header: str, authserv_id: str, sender: str) -> None:
+    """Check that our server's Authentication-Results (RFC 8601) vouch for the sender.
+
+    `header` must be the topmost one. Servers add theirs at the top, so the sender may have written
+    any lower one.
+    """
     if not header:
-        raise Untrusted("it has no Authentication-Results")
-    server, *clauses = _plain(header).split(";")
+        raise UntrustedMail("it has no Authentication-Results")
+    server, *clauses = _normalise(header).split(";")
     if (name := server.strip().partition(" ")[0]) != authserv_id:
-        raise Untrusted(f"its topmost Authentication-Results is by {name[:80]!r}")
+        raise UntrustedMail(f"its topmost Authentication-Results is by {name[:80]!r}")
     dmarc = [clause for clause in clauses if re.match(r" *dmarc *=", clause)]
     if len(dmarc) > 1 or any(re.match(r" *dmarc *= *fail", clause) for clause in dmarc):
-        raise Untrusted("it fails DMARC")
-    if (domain := sender.partition("@")[2]) not in map(_proven_domain, clauses):
-        raise Untrusted(f"it passes neither DMARC nor DKIM for {domain}")
+        raise UntrustedMail("it fails DMARC")
+    if (domain := sender.partition("@")[2]) not in map(_verified_domain, clauses):
+        raise UntrustedMail(f"it passes neither DMARC nor DKIM for {domain}")
 
 
-def _plain(header: str) -> str:
-    """In lower case, without comments, and with no syntax left inside a quoted string."""
-    kept, depth, malformed = [], 0, Untrusted("its Authentication-Results is malformed")
-    if len(header) > _LONGEST_HEADER:
+def _normalise(header: str) -> str:
+    """The header in lower case, without comments, and with no syntax in its quoted strings."""
+    kept, depth, malformed = [], 0, UntrustedMail("its Authentication-Results is malformed")
+    if len(header) > _MAX_HEADER_LENGTH:
         raise malformed
     for token in _TOKEN.findall(header.lower()):
         # Servers repeat the envelope's sender in comments, where a quoted one could close them.
@@ -121,7 +134,8 @@ def _plain(header: str) -> str:
     return " ".join("".join(kept).split())
 
 
-def _proven_domain(clause: str) -> str:
+def _verified_domain(clause: str) -> str:
+    """The domain for which one clause reports a DMARC or DKIM pass, or an empty string."""
     found = _PAIR.findall(clause)
     pairs: dict[str, str] = dict(found)
     if not found or len(pairs) < len(found) or _PAIR.sub("", clause).strip():

@@ -1,1 +1,1 @@
-"""Slack in Socket Mode, through slack_sdk."""
+"""The Slack gateway. It uses Socket Mode, through slack_sdk, so no port is opened."""

@@ -1,5 +1,6 @@
-"""The Slack gateway: listening, sending, and the buttons of a question."""
+"""The Slack adapter: listening, sending, and the buttons of a question."""
 
+import asyncio
 import logging
 import re
 from collections.abc import AsyncIterator
@@ -8,46 +9,42 @@ from contextlib import suppress
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.gateway.adapter import Adapter, Link, Undeliverable
 from vaultos.gateway.messages import Attachment, Chat, Outgoing
+from vaultos.gateway.platforms.attachments import download, origin_of
+from vaultos.gateway.platforms.common import Json, base_url_of
+from vaultos.gateway.platforms.feed import Feed, Revision
 from vaultos.gateway.platforms.slack import api, markup
-from vaultos.gateway.platforms.slack.api import Api, Refused, Socket
-from vaultos.gateway.platforms.slack.messages import Reader
-from vaultos.gateway.platforms.team import (
-    Feed,
-    Json,
-    Version,
-    download,
-    origin_of,
-)
+from vaultos.gateway.platforms.slack.api import SlackApi, SlackError, Socket
+from vaultos.gateway.platforms.slack.messages import MessageParser
 
 log = logging.getLogger(__name__)
 
-_PERSON = re.compile(r"[UW][A-Z0-9]{8,}")
+_MEMBER_ID = re.compile(r"[UW][A-Z0-9]{8,}")
 # For a preview, Slack would fetch an address that a model may have chosen.
-_QUIET = {"unfurl_links": False, "unfurl_media": False, "link_names": False, "mrkdwn": False}
+_NO_EXPANSION = {"unfurl_links": False, "unfurl_media": False, "link_names": False, "mrkdwn": False}
 
 
 class Slack(Adapter):
-    limit = 3000  # that of a block of plain text
+    """The Slack adapter. A channel is a chat, and a thread is a topic in it."""
+
+    limit = 3000  # Slack's limit for a block of plain text
     has_buttons = True
 
     def __init__(self, link: Link) -> None:
         super().__init__(link)
         self._token = _token(link, "token_env", "SLACK_BOT_TOKEN", "xoxb-")
         app_token = _token(link, "app_token_env", "SLACK_APP_TOKEN", "xapp-")
-        base_url = link.settings.text("base_url", "https://slack.com/api/")
-        if not base_url.startswith(("http://", "https://")):
-            link.settings.refuse("base_url", "an http:// or https:// address")
+        base_url = base_url_of(link, "https://slack.com/api/")
         origin = origin_of(base_url)
         hosts = ("://files.", "://files-origin.") if re.search(r"//slack[.-]", origin) else ("://",)
         self._file_hosts = [origin.replace("://", host) for host in hosts]
-        self._api = Api(base_url, self._token, "bot token")
-        self._app = Api(base_url, app_token, "app-level token")
-        self._feed = Feed(link, self._missed)
-        self._private: dict[str, str] = {}  # each person's channel
+        self._api = SlackApi(base_url, self._token, "bot token")
+        self._app_api = SlackApi(base_url, app_token, "app-level token")
+        self._feed = Feed(link, self._history)
+        self._private_channels: dict[str, str] = {}  # by person
 
     @staticmethod
     def canonical(person: str) -> str:
-        if not _PERSON.fullmatch(person):
+        if not _MEMBER_ID.fullmatch(person):
             raise ConfigError(
                 f"Slack's 'allow' takes member ids, such as U012AB3CD, not {person!r}. "
                 "Take it out, write to the bot, and approve its pairing code."
@@ -56,20 +53,23 @@ class Slack(Adapter):
 
     async def run(self) -> None:
         bot = await self._api.post("auth.test")
-        self._reader, socket = Reader(self.link, self._api, bot["user_id"]), Socket(self._app)
+        self._parser, socket = (
+            MessageParser(self.link, self._api, bot["user_id"]),
+            Socket(self._app_api),
+        )
         try:
             async for frame in socket.frames():
                 if not frame:
-                    await self._feed.alive()
+                    await self._feed.heartbeat()
                 elif frame.get("type") == "hello":
-                    self._greet(bot, frame)
+                    self._log_connection(bot, frame)
                     await self._feed.catch_up()
                 elif "envelope_id" in frame:
-                    await self._open(socket, frame)
+                    await self._handle_envelope(socket, frame)
         finally:
             await socket.close()
 
-    def _greet(self, bot: Json, hello: Json) -> None:
+    def _log_connection(self, bot: Json, hello: Json) -> None:
         if self.link.connected.is_set():
             return
         name = self.link.name
@@ -77,51 +77,53 @@ class Slack(Adapter):
         if hello.get("num_connections", 1) > 1:
             log.warning("%s: another program may use this app, and take some messages.", name)
 
-    async def _open(self, socket: Socket, envelope: Json) -> None:
+    async def _handle_envelope(self, socket: Socket, envelope: Json) -> None:
         payload = envelope.get("payload", {})
         is_message = payload.get("event", {}).get("type") == "message"
-        if is_message and (version := await self._reader.of_event(payload["event"])):
-            await self._feed.take(version)
+        if is_message and (revision := await self._parser.parse_event(payload["event"])):
+            await self._feed.receive(revision)
         await socket.acknowledge(envelope["envelope_id"])
         if payload.get("type") == "block_actions" and "message" in payload:
-            await self._press(payload)
+            await self._handle_press(payload)
 
-    async def _missed(self, since: float) -> AsyncIterator[Version]:
+    async def _history(self, since: float) -> AsyncIterator[Revision]:
         for channel in await api.conversations(self._api):
             is_group = not channel.get("is_im")
             if is_group or self.link.allows(channel["user"]):
                 for message in await api.changed_since(self._api, channel["id"], since):
-                    if version := await self._reader.of_message(message, channel["id"], is_group):
-                        yield version
+                    if revision := await self._parser.parse_message(
+                        message, channel["id"], is_group
+                    ):
+                        yield revision
 
-    async def _press(self, press: Json) -> None:
-        channel, asked, data = press["channel"]["id"], press["message"], press["actions"][0]
-        if words := await self.link.press(press["user"]["id"], Chat(channel), data["action_id"]):
-            kept = [block for block in asked["blocks"] if block["type"] != "actions"]
-            with suppress(VaultosError):  # the press has counted
+    async def _handle_press(self, press: Json) -> None:
+        channel, question, data = press["channel"]["id"], press["message"], press["actions"][0]
+        if outcome := await self.link.press(press["user"]["id"], Chat(channel), data["action_id"]):
+            kept = [block for block in question["blocks"] if block["type"] != "actions"]
+            with suppress(VaultosError):  # the press counts even if this fails
                 await self._api.post(
                     "chat.update",
                     channel=channel,
-                    ts=asked["ts"],
-                    text=markup.escaped(words),
-                    blocks=[*kept, markup.plain(f"→ {words}")],
+                    ts=question["ts"],
+                    text=markup.escape(outcome),
+                    blocks=[*kept, markup.plain_block(f"→ {outcome}")],
                     parse="none",
                 )
 
     async def send(self, message: Outgoing) -> None:
-        place = {"channel": await self._channel(message.chat.id), "thread_ts": message.chat.topic}
+        target = {"channel": await self._channel(message.chat.id), "thread_ts": message.chat.topic}
         # `text` is for notifications and screen readers.
-        values = {**place, **_QUIET, "text": markup.escaped(message.text)}
-        buttons = markup.actions(message.buttons)
+        values = {**target, **_NO_EXPANSION, "text": markup.escape(message.text)}
+        buttons = markup.button_blocks(message.buttons)
         try:
-            shown = [markup.rich(message.text), *buttons]
-            sent = await self._api.post("chat.postMessage", blocks=shown, **values)
-        except Refused as refusal:
-            if "blocks" not in refusal.code:
+            blocks = [await asyncio.to_thread(markup.rich_text_block, message.text), *buttons]
+            sent = await self._api.post("chat.postMessage", blocks=blocks, **values)
+        except SlackError as error:
+            if "blocks" not in error.code:  # invalid_blocks, msg_blocks_too_long and others
                 raise
-            shown = [markup.plain(message.text), *buttons]
-            sent = await self._api.post("chat.postMessage", blocks=shown, **values)
-        self.link.record_sent(message, f"{place['channel']}:{sent['ts']}")
+            blocks = [markup.plain_block(message.text), *buttons]
+            sent = await self._api.post("chat.postMessage", blocks=blocks, **values)
+        await asyncio.to_thread(self.link.record_sent, message, f"{target['channel']}:{sent['ts']}")
 
     async def fetch(self, attachment: Attachment) -> bytes:
         file = (await self._api.get("files.info", file=attachment.ref))["file"]
@@ -130,17 +132,18 @@ class Slack(Adapter):
         return await download(attachment, address, self._file_hosts, self._token)
 
     async def _channel(self, chat: str) -> str:
-        if _PERSON.fullmatch(chat) and chat not in self._private:
+        """The id of a chat's channel. For a member id, that is their direct message channel."""
+        if _MEMBER_ID.fullmatch(chat) and chat not in self._private_channels:
             opened = await self._api.post("conversations.open", users=chat)
-            self._private[chat] = opened["channel"]["id"]
-        return self._private.get(chat, chat)
+            self._private_channels[chat] = opened["channel"]["id"]
+        return self._private_channels.get(chat, chat)
 
 
-def _token(link: Link, key: str, default: str, start: str) -> str:
+def _token(link: Link, key: str, default: str, prefix: str) -> str:
     token = link.secret(key, default)
-    if not re.fullmatch(rf"{start}[\w-]+", token, re.ASCII):
+    if not re.fullmatch(rf"{prefix}[\w-]+", token, re.ASCII):
         raise ConfigError(
-            f"{link.settings.text(key, default)} must hold the token that starts with {start}. "
+            f"{link.settings.text(key, default)} must hold the token that starts with {prefix}. "
             "Slack's gateway needs the bot token (xoxb-) and an app-level token (xapp-)."
         )
     return token

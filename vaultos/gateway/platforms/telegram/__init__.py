@@ -1,1 +1,1 @@
-"""Telegram, through its Bot API and by long polling, so no port is opened."""
+"""The Telegram gateway. It uses the Bot API by long polling, so no port is opened."""

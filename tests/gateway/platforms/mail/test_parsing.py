@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.gateway.platforms.mail.letters import AGENT, OWNER, answer, letter
 from vaultos.gateway.adapter import Undeliverable
 from vaultos.gateway.messages import Chat, Outgoing
-from vaultos.gateway.platforms.mail import reading
+from vaultos.gateway.platforms.mail import parsing
 from vaultos.gateway.platforms.mail.transport import compose
 
 ARRIVED = datetime(2026, 5, 3, 9, tzinfo=UTC)
@@ -17,7 +17,9 @@ ARRIVED = datetime(2026, 5, 3, 9, tzinfo=UTC)
 
 def read(mail):
     raw = bytes(mail)
-    return reading.read(raw, reading.outline(BytesHeaderParser().parsebytes(raw), OWNER, ARRIVED))
+    return parsing.parse_body(
+        raw, parsing.parse_headers(BytesHeaderParser().parsebytes(raw), OWNER, ARRIVED)
+    )
 
 
 def html(source, **headers):
