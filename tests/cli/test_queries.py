@@ -45,7 +45,7 @@ def test_a_terminal_gets_a_table_in_which_text_stays_text(make_vault, monkeypatc
         {"A.md": '---\nsay: "[bold]hi\\e[2J"\n---\n', "B.base": "views: [order: say]"}
     )
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-    base("B.base", vault=vault.root)
+    base("B.base", vault_path=vault.root)
     shown = capsys.readouterr().out
     assert "─" in shown
     assert "[bold]hi[2J" in shown

@@ -4,6 +4,7 @@ import sys
 
 
 def main() -> None:
+    """The entry point. A plain `search` is tried without typer first, as that is much faster."""
     arguments = sys.argv[1:]
     if arguments[:1] == ["search"]:
         from vaultos.cli import quick

@@ -1,12 +1,12 @@
-"""`vaultos adopt`."""
+"""`vaultos adopt`, which gives a moved vault the device's data from its old folder."""
 
 from typing import Annotated
 
 import typer
 
 from vaultos.cli.options import VaultOption, open_vault
-from vaultos.cli.output import say
-from vaultos.cli.serve import BACKGROUND
+from vaultos.cli.output import echo
+from vaultos.cli.serve import STOPPERS
 
 
 def adopt(
@@ -17,7 +17,7 @@ def adopt(
     vault, config = open_vault(vault_path)
     if name != config.vaults.name_of(vault.root):
         config.vaults.check_adoptable(name)
-        if stopped := [what for what, end in BACKGROUND.items() if end(vault, config)]:
-            say(f"Stopped {' and '.join(stopped)}.")
+        if stopped := [process for process, stop in STOPPERS.items() if stop(vault, config)]:
+            echo(f"Stopped {' and '.join(stopped)}.")
         config.vaults.adopt(vault.root, name)
-    say(f"{vault.root} has the history and pairings of {name}.")
+    echo(f"{vault.root} has the history and pairings of {name}.")

@@ -1,4 +1,4 @@
-"""The agent and the session of a command that talks to a model, and the options for them."""
+"""Opens the Agent and the Session for a command that talks to a model."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -30,11 +30,11 @@ SessionOption = Annotated[
 
 
 def open_agent(
-    vault: Path | None, profile: str | None, model: str | None, dry_run: bool = False
+    vault_path: Path | None, profile: str | None, model: str | None, dry_run: bool = False
 ) -> Agent:
-    """For the person at this terminal. The caller closes `agent.index`."""
+    """An agent for the person at this terminal. The caller closes `agent.index`."""
     config = Config()
-    root = config.find_vault(vault)
+    root = config.find_vault(vault_path)
     return Agent(
         root,
         profile=profile,
@@ -46,8 +46,8 @@ def open_agent(
     )
 
 
-def printed_session(agent: Agent, printer: Printer, commands: Table | None = None) -> Session:
-    """One that prints lines, and asks at the terminal if somebody is there."""
+def printing_session(agent: Agent, printer: Printer, commands: Table | None = None) -> Session:
+    """A session that prints plain lines, and asks its questions if there is a terminal."""
     questions = TerminalQuestions()
 
     def show(event: SessionEvent) -> None:
@@ -58,6 +58,8 @@ def printed_session(agent: Agent, printer: Printer, commands: Table | None = Non
 
 
 def chat_commands(agent: Agent, leave: Callable[[], None]) -> dict[str, Command]:
+    """The slash commands of `vaultos chat`: the usual ones, and /quit, which calls `leave`."""
+
     async def quit(call: Call) -> str:
         leave()
         return ""

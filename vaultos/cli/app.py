@@ -59,8 +59,8 @@ SECTIONS = {
 COMMANDS = {name: section for section, names in SECTIONS.items() for name in names}
 
 
-class _InOrder(TyperGroup):
-    """typer would list plain commands before groups."""
+class _OrderedGroup(TyperGroup):
+    """Lists the commands in the order of SECTIONS. typer would put the groups last."""
 
     def list_commands(self, ctx: Any) -> list[str]:
         return [name for name in COMMANDS if name in self.commands]
@@ -81,8 +81,9 @@ def _root(
 
 
 def build(names: list[str]) -> typer.Typer:
+    """A typer app with only the named commands."""
     app = typer.Typer(
-        name="vaultos", cls=_InOrder, no_args_is_help=True, pretty_exceptions_enable=False
+        name="vaultos", cls=_OrderedGroup, no_args_is_help=True, pretty_exceptions_enable=False
     )
     app.callback()(_root)
     for name in names:
@@ -97,6 +98,8 @@ def build(names: list[str]) -> typer.Typer:
 
 
 class WarningHandler(logging.Handler):
+    """Prints each log record on stderr as a warning."""
+
     def emit(self, record: logging.LogRecord) -> None:
         warn(record.getMessage())
 

@@ -1,4 +1,4 @@
-"""`vaultos ask`: one turn."""
+"""`vaultos ask`, which runs one turn and prints the reply."""
 
 import asyncio
 import re
@@ -15,24 +15,25 @@ from vaultos.cli.agent import (
     ModelOption,
     SessionOption,
     open_agent,
-    printed_session,
+    printing_session,
 )
 from vaultos.cli.options import JsonOption, ProfileOption, VaultOption
-from vaultos.cli.output import print_json, report_failure, tell
+from vaultos.cli.output import echo_err, print_json, report_failure
 from vaultos.cli.printer import Printer
 from vaultos.cli.writing import TextGroup, text_of
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.session.user_input import UserInput
 
-_FINISHED = ("end", "length", "refusal")
-_SENTENCE = re.compile(r"-[^=\s]*\s")
+_SUCCESSFUL_ENDINGS = ("end", "length", "refusal")
+_DASHED_SENTENCE = re.compile(r"-[^=\s]*\s")
 
 
 class _AskCommand(TextGroup):
+    """Also takes "-rf means what?" as text, since no option holds a space."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """No option holds a space, so "-rf means what?" is text too. `text_of` drops the mark."""
-        return super().parse_args(ctx, [f"\0{a}" if _SENTENCE.match(a) else a for a in args])
+        return super().parse_args(ctx, [f"\0{a}" if _DASHED_SENTENCE.match(a) else a for a in args])
 
 
 app = typer.Typer(cls=_AskCommand, subcommand_metavar="")
@@ -43,10 +44,10 @@ def ask(
     text: Annotated[
         list[str] | None, typer.Argument(metavar="TEXT", help="Your message; - reads stdin.")
     ] = None,
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     model: ModelOption = None,
-    go_on: ContinueOption = False,
+    resume: ContinueOption = False,
     session: SessionOption = None,
     image: Annotated[
         list[str] | None, typer.Option(help="An image in the vault to show the model.")
@@ -58,21 +59,21 @@ def ask(
 ) -> None:
     """Ask the agent, which reads and edits your notes to answer."""
     message, images = text_of(" ".join(text or ())), list(map(text_of, image or ()))
-    agent = open_agent(vault, profile, model, dry_run)
+    agent = open_agent(vault_path, profile, model, dry_run)
     printer = Printer(streams=not as_json, diffs=dry_run or sys.stderr.isatty())
     advice: list[str] = []
     answers = printer.answers  # also those of a turn that Ctrl-C stops
 
     async def converse() -> None:
         async with agent:
-            if go_on or session:
+            if resume or session:
                 await agent.resume(session and text_of(session))
             try:
-                await printed_session(agent, printer).ask(UserInput(Prompt(message, images)))
+                await printing_session(agent, printer).ask(UserInput(Prompt(message, images)))
             except (ModelError, asyncio.CancelledError):
                 is_unfinished = not answers or answers[0].ending == "interrupted"
                 if is_unfinished and agent.session and not dry_run:
-                    advice.append(_how_to_go_on(printer.has_seen_changes, profile))
+                    advice.append(_resume_advice(printer.has_seen_changes, profile))
                 raise
 
     try:
@@ -81,7 +82,7 @@ def ask(
         printer.end_line()
         code = report_failure(error) if isinstance(error, ModelError) else 130
         for line in advice:
-            tell(line)
+            echo_err(line)
         if as_json and isinstance(error, KeyboardInterrupt):
             so_far = reduce(Answer.followed_by, answers or [Answer("", model=agent.model_name)])
             print_json(replace(so_far, ending="interrupted").as_json())
@@ -93,15 +94,15 @@ def ask(
     if as_json:
         print_json(answer.as_json())
     if dry_run:
-        tell("This was a dry run: nothing was changed or recorded.")
+        echo_err("This was a dry run: nothing was changed or recorded.")
     elif answer.changes:
         count = len({change.path for change in answer.changes})
-        tell(f"Changed {count} file{'s' * (count > 1)}. `vaultos undo` takes it back.")
-    if answer.ending not in _FINISHED:
+        echo_err(f"Changed {count} file{'s' * (count > 1)}. `vaultos undo` takes it back.")
+    if answer.ending not in _SUCCESSFUL_ENDINGS:
         raise typer.Exit(1)
 
 
-def _how_to_go_on(has_changes: bool, profile: str | None) -> str:
+def _resume_advice(has_changes: bool, profile: str | None) -> str:
     command = "vaultos ask --continue" + (f" --profile {profile}" if profile else "")
     changes = " Its changes so far stand; `vaultos undo` takes them back." * has_changes
     return f"The turn is unfinished: `{command}` goes on with it.{changes}"

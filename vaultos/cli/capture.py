@@ -1,4 +1,4 @@
-"""`vaultos capture`: a line in today's daily note, and the way back for one that was lost."""
+"""`vaultos capture`, which adds a line to today's daily note, or restores a lost capture."""
 
 from contextlib import closing
 from dataclasses import replace
@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from vaultos.cli.options import JsonOption, ProfileOption, VaultOption, open_vault
-from vaultos.cli.output import print_json, say, tell
-from vaultos.cli.writing import DryRunOption, HeadingOption, TextGroup, carry_out, text_of
+from vaultos.cli.output import echo, echo_err, print_json
+from vaultos.cli.writing import DryRunOption, HeadingOption, TextGroup, run_edit, text_of
 from vaultos.config import Config
 from vaultos.config.redaction import KEPT_OUT
 from vaultos.errors import NotFound, UsageError
@@ -37,7 +37,7 @@ def capture(
     restore: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Put one of those back, or all.")
     ] = None,
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     dry_run: DryRunOption = False,
     as_json: JsonOption = False,
@@ -46,43 +46,46 @@ def capture(
     if lost or restore:
         if words or attach or profile:
             raise UsageError("--lost and --restore take no text, --attach or --profile.")
-        _lost(root, [] if dry_run else restore or [], as_json)
+        _list_or_restore_lost(vault_path, [] if dry_run else restore or [], as_json)
         return
     text = text_of(" ".join(words or ()))
     if not text.strip() and not attach:
         raise UsageError('Give the text to capture, as in: vaultos capture "Ring the dentist"')
-    heading, files = text_of(heading), [(file.name, _read(file)) for file in attach or ()]
+    heading, files = (
+        text_of(heading),
+        [(file.name, _read_attachment(file)) for file in attach or ()],
+    )
     secrets = Config().secrets
-    words_kept, heading_kept = secrets.redact(text), secrets.redact(heading)
-    files_kept = [(secrets.redact(name), secrets.redact_file(data)) for name, data in files]
+    safe_text, safe_heading = secrets.redact(text), secrets.redact(heading)
+    safe_files = [(secrets.redact(name), secrets.redact_file(data)) for name, data in files]
 
     def plan(vault: Vault) -> Plan:
-        made = daily.capture(vault, words_kept, heading=heading_kept, attachments=files_kept)
-        is_whole = (words_kept, heading_kept, files_kept) == (text, heading, files)
-        return made if is_whole else replace(made, warnings=(*made.warnings, KEPT_OUT))
+        made = daily.capture(vault, safe_text, heading=safe_heading, attachments=safe_files)
+        is_unchanged = (safe_text, safe_heading, safe_files) == (text, heading, files)
+        return made if is_unchanged else replace(made, warnings=(*made.warnings, KEPT_OUT))
 
-    label = f"capture {' '.join(words_kept[:60].split())}"
-    carry_out(label, plan, root, profile, dry_run, as_json)
+    label = f"capture {' '.join(safe_text[:60].split())}"
+    run_edit(label, plan, vault_path, profile, dry_run, as_json)
 
 
-def _lost(root: Path | None, ids: list[str], as_json: bool) -> None:
+def _list_or_restore_lost(vault_path: Path | None, ids: list[str], as_json: bool) -> None:
     from vaultos.capture import lost
     from vaultos.capture.lost import absences
     from vaultos.capture.writer import Writer
     from vaultos.runtime.store import Store
 
-    vault, config = open_vault(root)
+    vault, config = open_vault(vault_path)
     with closing(Store(config, vault.root)) as store:
         writer = Writer(vault, config, store)
         known = lost.standing(writer)
-        found, said = absences(vault, known), ""
+        found, confirmation = absences(vault, known), ""
         if unknown := set(ids) - {"all", *(each.entry.id for each in found)}:
             raise NotFound(f"'{min(unknown)}' is not among those that --lost lists.")
-        left = [each for each in found if each.doubt and each.entry.id not in ids]
+        doubtful = [each for each in found if each.doubt and each.entry.id not in ids]
         if ids:
             wanted = (each for each in found if "all" in ids or each.entry.id in ids)
-            found = [each for each in wanted if each not in left]
-            said = lost.restore(writer, [each.entry for each in found])
+            found = [each for each in wanted if each not in doubtful]
+            confirmation = lost.restore(writer, [each.entry for each in found])
     if as_json:
         print_json(
             [
@@ -97,21 +100,21 @@ def _lost(root: Path | None, ids: list[str], as_json: bool) -> None:
             ]
         )
     elif not known:
-        say("Cannot tell: this device has no record of a capture in the last week.")
-    elif not found and not left:
-        say(f"No capture of the last week is missing, of the {len(known)} made on this device.")
+        echo("Cannot tell: this device has no record of a capture in the last week.")
+    elif not found and not doubtful:
+        echo(f"No capture of the last week is missing, of the {len(known)} made on this device.")
     else:
-        if said:
-            say(said)
-        for each in left if ids else found:
-            say(f"{each.entry.id}  {each.written.path}  {lost.summary(each.entry)}")
+        if confirmation:
+            echo(confirmation)
+        for each in doubtful if ids else found:
+            echo(f"{each.entry.id}  {each.written.path}  {lost.summary(each.entry)}")
             if each.doubt:
-                say(f"    Cannot tell whether it is lost. {each.doubt}")
+                echo(f"    Cannot tell whether it is lost. {each.doubt}")
         if not ids:
-            tell("--restore ID puts one back, and --restore all those that are surely missing.")
+            echo_err("--restore ID puts one back, and --restore all those that are surely missing.")
 
 
-def _read(file: Path) -> bytes:
+def _read_attachment(file: Path) -> bytes:
     if file.stat().st_size > MAX_FILE_BYTES:
         raise UsageError(f"{file} is larger than {MAX_FILE_BYTES // 2**20} MB. Copy it in by hand.")
     return file.read_bytes()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vaultos.cli.options import JsonOption, VaultOption, open_vault
-from vaultos.cli.output import print_json, say, tell, warn
+from vaultos.cli.output import echo, echo_err, print_json, warn
 from vaultos.cli.terminal import print_diff
 from vaultos.cli.writing import changes_json
 from vaultos.errors import ConfigError, EditRefused, Forbidden
@@ -34,18 +34,18 @@ def history(
     id: IdArgument = None,
     limit: Annotated[int, typer.Option("-n", "--limit", min=1, help="How many to list.")] = 20,
     diff: Annotated[bool, typer.Option("--diff", help="Show each change's diff.")] = False,
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List what vaultos has changed from this device, newest first. With ID, show its diff."""
-    vault, config = open_vault(root)
+    vault, config = open_vault(vault_path)
     journal = Journal(vault, config)
     entries = journal.history(limit) if id is None else [journal.find(id)]
     if as_json:
         print_json([_entry_json(journal, entry) for entry in entries])
         return
     if not entries:
-        tell("The history on this device holds no change to this vault.")
+        echo_err("The history on this device holds no change to this vault.")
     try:
         zone = local_zone(vault)
     except ConfigError:  # the history is how one finds the edit that broke the settings
@@ -54,16 +54,18 @@ def history(
         turn, when = entry.turn, entry.time.astimezone(zone)
         who = f"{turn.origin} ({turn.profile})" if turn.profile else turn.origin
         state = "" if entry.state == "applied" else f"  [{entry.state}]"
-        say(f"{turn.id}  {when:%Y-%m-%d %H:%M}  {who}  {' '.join(turn.label.split())[:80]}{state}")
+        echo(f"{turn.id}  {when:%Y-%m-%d %H:%M}  {who}  {' '.join(turn.label.split())[:80]}{state}")
         for summary in entry.summaries:
-            say(f"    {summary}")
+            echo(f"    {summary}")
         if diff or id:
             print_diff(diff_of(journal.changes_of(turn.id)))
 
 
-def undo(id: IdArgument = None, root: VaultOption = None, as_json: JsonOption = False) -> None:
+def undo(
+    id: IdArgument = None, vault_path: VaultOption = None, as_json: JsonOption = False
+) -> None:
     """Take back your latest turn or command, or the change ID. What you typed since is kept."""
-    vault, config = open_vault(root)
+    vault, config = open_vault(vault_path)
     undone = Journal(vault, config).undo(id)
     reasons = list(dict.fromkeys(reason for _, reason in undone.kept))
     if as_json:
@@ -77,11 +79,11 @@ def undo(id: IdArgument = None, root: VaultOption = None, as_json: JsonOption = 
             }
         )
     elif undone.was_needless:
-        say(f"{undone.turn.id}: {undone.turn.label}\n{NEEDLESS}")
+        echo(f"{undone.turn.id}: {undone.turn.label}\n{NEEDLESS}")
     elif undone.changes:
-        say(f"{'Partly undid' if reasons else 'Undid'} {undone.turn.id}: {undone.turn.label}")
+        echo(f"{'Partly undid' if reasons else 'Undid'} {undone.turn.id}: {undone.turn.label}")
         for line in dict.fromkeys(f"{UNDONE[each.kind]} {each.path}" for each in undone.changes):
-            say(f"    {line}")
+            echo(f"    {line}")
     if undone.session and undone.changes:
         from vaultos.runtime.transcripts import add_notice
 
@@ -111,7 +113,7 @@ def _entry_json(journal: Journal, entry: Entry) -> dict[str, object]:
     }
 
 
-# `proposal list|show|accept|reject`.
+# `vaultos proposal`
 
 
 @app.command("list")
@@ -121,7 +123,7 @@ def list_proposals(
     vault_path: VaultOption = None,
 ) -> None:
     """The proposals that wait on this device, oldest first."""
-    proposals = _open(vault_path)
+    proposals = _open_proposals(vault_path)
     found = proposals.all() if everything else proposals.waiting()
     if as_json:
         print_json([proposal.as_json() for proposal in found])
@@ -129,22 +131,21 @@ def list_proposals(
     for each in found:
         status = f"{each.status:8}  " if everything else ""
         when = each.created[:16].replace("T", " ")
-        say(f"{each.id}  {when}  {status}{each.profile}  {each.summary}")
+        echo(f"{each.id}  {when}  {status}{each.profile}  {each.summary}")
     if not found:
-        tell("No proposal waits on this device.")
+        echo_err("No proposal waits on this device.")
 
 
 @app.command()
 def show(id: ProposalArgument, as_json: JsonOption = False, vault_path: VaultOption = None) -> None:
     """What a proposal would change, and why it waits."""
-
-    proposals = _open(vault_path)
+    proposals = _open_proposals(vault_path)
     proposal = proposals.find(id)
     diff = proposals.diff(proposal)
     if as_json:
         print_json({**proposal.as_json(), "diff": diff})
         return
-    say(f"{proposal.summary} ({proposal.profile}, {proposal.status})\n{proposal.reason}")
+    echo(f"{proposal.summary} ({proposal.profile}, {proposal.status})\n{proposal.reason}")
     print_diff(diff and f"\n{diff}")
 
 
@@ -153,15 +154,15 @@ def accept(
     id: ProposalArgument, as_json: JsonOption = False, vault_path: VaultOption = None
 ) -> None:
     """Apply a proposal, if it still applies. A change of permissions needs a terminal."""
-    proposals = _open(vault_path)
+    proposals = _open_proposals(vault_path)
     proposal = proposals.find(id)
     if proposal.status == "pending" and proposals.changes_permissions(proposal):
-        _confirm(proposal, proposals.diff(proposal))
+        _confirm_at_terminal(proposal, proposals.diff(proposal))
     written = proposals.accept(id)
     if as_json:
         print_json({**proposals.find(id).as_json(), "changes": changes_json(written.changes)})
     else:
-        say(f"Accepted: {written.summary}")
+        echo(f"Accepted: {written.summary}")
 
 
 @app.command()
@@ -169,15 +170,19 @@ def reject(
     id: ProposalArgument, as_json: JsonOption = False, vault_path: VaultOption = None
 ) -> None:
     """Discard a proposal."""
-    proposal = _open(vault_path).reject(id)
+    proposal = _open_proposals(vault_path).reject(id)
     if as_json:
         print_json(proposal.as_json())
     else:
-        say(f"Rejected: {proposal.summary}")
+        echo(f"Rejected: {proposal.summary}")
 
 
-def _confirm(proposal: "Proposal", diff: str) -> None:
-    """The agent that proposed it may have a shell of its own, and has been told the id."""
+def _confirm_at_terminal(proposal: "Proposal", diff: str) -> None:
+    """Ask the person to approve a proposal.
+
+    Raises Forbidden if they do not, or are not there. The agent that proposed it knows its id, and
+    may have a shell to run this command in.
+    """
     import asyncio
 
     from vaultos.agent.protocols import Approval
@@ -194,7 +199,7 @@ def _confirm(proposal: "Proposal", diff: str) -> None:
         raise Forbidden(f"Nothing was changed. The proposal {proposal.id} still waits.")
 
 
-def _open(vault_path: Path | None) -> "Proposals":
+def _open_proposals(vault_path: Path | None) -> "Proposals":
     from vaultos.tools.approval.proposals import Proposals
 
     return Proposals(*open_vault(vault_path))

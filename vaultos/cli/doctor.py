@@ -1,4 +1,4 @@
-"""`vaultos doctor`."""
+"""`vaultos doctor`, which prints the findings of the checks in `vaultos.doctor`."""
 
 import logging
 from dataclasses import asdict
@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from vaultos.cli.options import JsonOption, VaultOption
-from vaultos.cli.output import print_json, say
+from vaultos.cli.output import echo, print_json
 
 _MARKS = {"ok": "ok", "warning": "warn", "failure": "FAIL", "skipped": "skip"}
 
@@ -31,12 +31,14 @@ def doctor(
         print_json({"ok": not failures, "findings": list(map(asdict, findings))})
     else:
         for finding in findings:
-            say(f"{_MARKS[finding.status]:6}{finding.check:12}{' '.join(finding.message.split())}")
+            echo(f"{_MARKS[finding.status]:6}{finding.check:12}{' '.join(finding.message.split())}")
             if finding.fix:
-                say(f"{'':18}{finding.fix}")
-        unasked = "" if online else " No service was contacted; --online tries the models' keys."
+                echo(f"{'':18}{finding.fix}")
+        offline_note = (
+            "" if online else " No service was contacted; --online tries the models' keys."
+        )
         skipped = sum(finding.status == "skipped" for finding in findings)
         rest = f", {skipped} not checked" * bool(skipped)
-        say(f"\n{many(failures, 'failure')}, {many(warnings, 'warning')}{rest}.{unasked}")
+        echo(f"\n{many(failures, 'failure')}, {many(warnings, 'warning')}{rest}.{offline_note}")
     if failures:
         raise typer.Exit(1)

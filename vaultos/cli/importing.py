@@ -1,4 +1,4 @@
-"""`import hermes`."""
+"""`vaultos import hermes`."""
 
 from collections import Counter
 from dataclasses import asdict
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vaultos.cli.options import JsonOption, VaultOption, open_vault
-from vaultos.cli.output import print_json, say, tell
+from vaultos.cli.output import echo, echo_err, print_json
 
 if TYPE_CHECKING:
     from vaultos.importing.target import Report
@@ -34,26 +34,28 @@ def hermes(
     if as_json:
         print_json({"dry_run": dry_run, **asdict(report)})
         return
-    _describe(report, "Would import" if dry_run else "Imported")
+    _print_report(report, "Would import" if dry_run else "Imported")
     if report.config:
-        say(f"\nTo add to {config.path}, with each variable's value in {config.env_path}:\n")
-        say(report.config)
+        echo(f"\nTo add to {config.path}, with each variable's value in {config.env_path}:\n")
+        echo(report.config)
     if dry_run:
-        tell("Nothing was written.")
+        echo_err("Nothing was written.")
     elif report.imported:
-        tell("Each profile sees only its own folder until its SOUL.md says more. Jobs are paused.")
-        tell(f"Next: vaultos session list --profile {next(iter(report.profiles.values()))}")
+        echo_err(
+            "Each profile sees only its own folder until its SOUL.md says more. Jobs are paused."
+        )
+        echo_err(f"Next: vaultos session list --profile {next(iter(report.profiles.values()))}")
 
 
-def _describe(report: "Report", verb: str) -> None:
+def _print_report(report: "Report", verb: str) -> None:
     for source, profile in report.profiles.items():
         counts = Counter[str](item.kind for item in report.imported if item.profile == profile)
         parts = ["SOUL.md"] if counts.pop("profile", 0) else []
         parts += [f"{n} {kind if n == 1 else _PLURALS[kind]}" for kind, n in counts.items()]
-        say(f"{verb} {source} as the profile {profile}: {', '.join(parts) or 'nothing new'}.")
+        echo(f"{verb} {source} as the profile {profile}: {', '.join(parts) or 'nothing new'}.")
     if report.already_imported:
-        say(f"Imported before, and not touched: {report.already_imported}.")
+        echo(f"Imported before, and not touched: {report.already_imported}.")
     if report.left_out:
-        say("\nLeft out:")
+        echo("\nLeft out:")
     for item in report.left_out:
-        say(f"  {item.source}: {item.reason}")
+        echo(f"  {item.source}: {item.reason}")

@@ -1,4 +1,4 @@
-"""`vaultos index`, and the index's parts of `status`."""
+"""`vaultos index`, and the index's sections of `status`."""
 
 import sys
 from collections.abc import Iterator
@@ -9,13 +9,13 @@ from typing import Annotated
 import typer
 
 from vaultos.cli.options import JsonOption, VaultOption, open_vault
-from vaultos.cli.output import Section, print_json, say, warn
+from vaultos.cli.output import StatusSection, echo, print_json, warn
 from vaultos.config import Config
 from vaultos.index.connect import open_index
 from vaultos.index.types import Progress, Status
 from vaultos.vault.vault import Vault
 
-_MOST_SKIPPED_SHOWN = 20
+_MAX_SKIPPED_SHOWN = 20
 
 
 def index(
@@ -28,34 +28,34 @@ def index(
     """Bring the search index up to date, and wait for it."""
     vault, config = open_vault(vault_path)
     with closing(open_index(vault, config)) as opened, _progress_bar() as progress:
-        state = opened.update(not keyword_only, progress)
-    for warning in state.warnings:
+        status = opened.update(not keyword_only, progress)
+    for warning in status.warnings:
         warn(warning)
     if as_json:
-        print_json(asdict(state))
+        print_json(asdict(status))
     else:
-        why = f" {len(state.skipped):,} skipped: `vaultos status` says why."
-        say(_counts(state) + (why if state.skipped else ""))
+        why = f" {len(status.skipped):,} skipped: `vaultos status` says why."
+        echo(_counts(status) + (why if status.skipped else ""))
 
 
-def index_section(vault: Vault, config: Config) -> Section:
+def index_section(vault: Vault, config: Config) -> StatusSection:
     from vaultos.index.service.control import running_card
 
-    # Looking must not start a service.
+    # `status` must not start the service.
     with closing(
         open_index(vault, config, service=bool(running_card(vault.root, config)))
     ) as opened:
-        state = opened.status()
-    if state.last_scan:
-        lines = [_counts(state), f"Last scan: {state.last_scan}"]
+        status = opened.status()
+    if status.last_scan:
+        lines = [_counts(status), f"Last scan: {status.last_scan}"]
     else:
-        lines = [_counts(state) if state.notes else "Not built yet. Any search builds it."]
-    lines += [f"Model: {state.model}"] if state.model else []
-    others = [warning for warning in state.warnings if not warning.startswith("Skipped")]
-    return Section(asdict(state), [*lines, *_skipped(state), *others])
+        lines = [_counts(status) if status.notes else "Not built yet. Any search builds it."]
+    lines += [f"Model: {status.model}"] if status.model else []
+    others = [warning for warning in status.warnings if not warning.startswith("Skipped")]
+    return StatusSection(asdict(status), [*lines, *_skipped_lines(status), *others])
 
 
-def service_section(vault: Vault, config: Config) -> Section:
+def service_section(vault: Vault, config: Config) -> StatusSection:
     from vaultos.index.service.client import ServiceFiles
     from vaultos.index.service.control import running_card
 
@@ -63,23 +63,23 @@ def service_section(vault: Vault, config: Config) -> Section:
     pid, started = card.get("pid"), card.get("started")
     fields = {"running": bool(card), "pid": pid, "started": started, "log": str(log)}
     if not card:
-        return Section(fields, ["Not running. The next search starts it."])
-    return Section(fields, [f"Running since {started}, process {pid}", f"Log: {log}"])
+        return StatusSection(fields, ["Not running. The next search starts it."])
+    return StatusSection(fields, [f"Running since {started}, process {pid}", f"Log: {log}"])
 
 
-def _counts(state: Status) -> str:
-    vectors = f"{state.pending:,} still without a vector" if state.pending else "none pending"
-    return f"{_many(state.notes, 'note')}, {_many(state.passages, 'passage')}, {vectors}."
+def _counts(status: Status) -> str:
+    vectors = f"{status.pending:,} still without a vector" if status.pending else "none pending"
+    return f"{_plural(status.notes, 'note')}, {_plural(status.passages, 'passage')}, {vectors}."
 
 
-def _many(count: int, thing: str) -> str:
+def _plural(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
-def _skipped(state: Status) -> list[str]:
-    shown = sorted(state.skipped.items())[:_MOST_SKIPPED_SHOWN]
+def _skipped_lines(status: Status) -> list[str]:
+    shown = sorted(status.skipped.items())[:_MAX_SKIPPED_SHOWN]
     lines = [f"Skipped {path}: {reason}" for path, reason in shown]
-    if more := len(state.skipped) - len(shown):
+    if more := len(status.skipped) - len(shown):
         lines.append(f"Skipped {more:,} more; --json lists them all.")
     return lines
 

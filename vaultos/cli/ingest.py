@@ -1,4 +1,4 @@
-"""`vaultos ingest`: a source into the wiki."""
+"""`vaultos ingest`, which reads a source into the wiki."""
 
 import asyncio
 import os
@@ -10,7 +10,7 @@ import typer
 
 from vaultos.cli.agent import ModelOption, open_agent
 from vaultos.cli.options import JsonOption, ProfileOption, VaultOption
-from vaultos.cli.output import print_json, say, tell
+from vaultos.cli.output import echo, echo_err, print_json
 from vaultos.cli.printer import Printer
 from vaultos.cli.terminal import print_diff, terminal_person
 from vaultos.cli.writing import DryRunOption
@@ -27,21 +27,24 @@ def ingest(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="A URL, a PDF or a note.")],
     focus: Annotated[str, typer.Option(help="What you care about in it.")] = "",
     again: Annotated[bool, typer.Option("--again", help="Even if it was ingested before.")] = False,
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     model: ModelOption = None,
     dry_run: DryRunOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Read a source into the wiki, as claims that each cite and quote it."""
-    agent = open_agent(vault, profile, model, dry_run)
+    agent = open_agent(vault_path, profile, model, dry_run)
     agent.person = terminal_person(agent.config)
 
     async def work() -> tuple[AgentRun, ingesting.Report]:
         async with agent:
             run = agent.prepare(label=f"ingest {sources.without_login(source)}")
             reader = MeteredModel(run.wiring.model, run.wiring.budget, run.context)
-            found, progress = await _open(run.context, source), Printer(streams=False, diffs=False)
+            found, progress = (
+                await _open_source(run.context, source),
+                Printer(streams=False, diffs=False),
+            )
             return run, await ingesting.ingest(run.context, reader, found, focus, again, progress)
 
     try:
@@ -58,16 +61,21 @@ def ingest(
         values["proposal"] = waiting[-1].id if waiting else None
         print_json({**values, "usage": asdict(run.wiring.budget.usage)})
     elif waiting:
-        say(f"{waiting[-1].reason} To go on, run: vaultos proposal accept {waiting[-1].id}")
+        echo(f"{waiting[-1].reason} To go on, run: vaultos proposal accept {waiting[-1].id}")
     else:
         print_diff(report.output.diff if dry_run else "")
-        say(report.output.text)
+        echo(report.output.text)
         if is_written or report.status == "known":
-            tell("`vaultos undo` takes it back." if is_written else "--again reads it once more.")
+            echo_err(
+                "`vaultos undo` takes it back." if is_written else "--again reads it once more."
+            )
 
 
-async def _open(context: ToolContext, name: str) -> sources.Source:
-    """A file in the vault is read within the profile's scope, however it is named."""
+async def _open_source(context: ToolContext, name: str) -> sources.Source:
+    """Open a URL, a file or a note.
+
+    A file that is in the vault is read within the profile's scope, however it is named.
+    """
     if sources.is_url(name):
         return await ingesting.fetch(context, name)
     vault, file = context.vault, Path(os.path.abspath(os.path.expanduser(name)))

@@ -1,4 +1,4 @@
-"""`vaultos init`."""
+"""`vaultos init`, which adds the Agent/ folder to a vault and chooses a model."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from vaultos.cli.options import JsonOption, VaultOption
-from vaultos.cli.output import print_json, say, tell, warn
+from vaultos.cli.output import echo, echo_err, print_json, warn
 from vaultos.config import Config
 from vaultos.errors import ConfigError, UsageError
 from vaultos.profiles.manage import plan_init
@@ -21,44 +21,47 @@ def init(
     model: Annotated[
         str, typer.Option(help="Set the vault's model to this provider/id.", show_default=False)
     ] = "",
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Add the Agent/ folder to a vault, and choose a model. No file is overwritten."""
     config, model = Config(), model.strip()
     may_ask = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
-    opened = Vault(_root(config, vault, may_ask))
+    vault = Vault(_find_root(config, vault_path, may_ask))
     if model:
         _check_model(config, model, may_ask)
-    mount.start_afresh(opened.root, config)
-    journal, turn = Journal(opened, config), Turn("init", "command")
-    added = [change.path for change in journal.apply(plan_init(opened), turn).changes]
+    mount.start_afresh(vault.root, config)
+    journal, turn = Journal(vault, config), Turn("init", "command")
+    added = [change.path for change in journal.apply(plan_init(vault), turn).changes]
     if not as_json:
         for path in added:
-            say(f"created {path}")
+            echo(f"created {path}")
         if added:
-            say(f"The vault is {opened.root}. In Obsidian, start at {paths.AGENT}/Home.")
+            echo(f"The vault is {vault.root}. In Obsidian, start at {paths.AGENT}/Home.")
         elif not model:
-            say(f"{paths.AGENT}/ is complete. Nothing was changed.")
-    if may_ask and not model and not load_profile(opened, config).model:
+            echo(f"{paths.AGENT}/ is complete. Nothing was changed.")
+    if may_ask and not model and not load_profile(vault, config).model:
         model = _choose_model(config)
     if model:
-        journal.apply(edits.set_property(opened, paths.SETTINGS, "model", model), turn)
+        journal.apply(edits.set_property(vault, paths.SETTINGS, "model", model), turn)
     if as_json:
         print_json({"created": added})
         return
-    if model := load_profile(opened, config).model:
-        tell(f"The model is {model}. `vaultos init --model provider/id` sets another.")
+    if model := load_profile(vault, config).model:
+        echo_err(f"The model is {model}. `vaultos init --model provider/id` sets another.")
     else:
-        tell("No model is set; search works without. `vaultos init --model provider/id` sets one.")
-    tell('Next: vaultos ask "What have I been working on?"')
+        echo_err(
+            "No model is set; search works without. `vaultos init --model provider/id` sets one."
+        )
+    echo_err('Next: vaultos ask "What have I been working on?"')
 
 
-def _root(config: Config, given: Path | None, may_ask: bool) -> Path:
+def _find_root(config: Config, given: Path | None, may_ask: bool) -> Path:
     try:
         return config.find_vault(given)
     except UsageError:
-        # Notes that Obsidian has not opened yet, or just a project with a README.
+        # A folder with Markdown files may be a vault that Obsidian has not opened yet, or only a
+        # project with a README.
         here = Path.cwd()
         if not any(here.glob("*.md")) or here == Path.home():
             raise
@@ -71,9 +74,9 @@ def _choose_model(config: Config) -> str:
     from vaultos.providers.models import suggest_models
 
     usable = suggest_models(config)
-    say("\nWhich model should answer? Write it as provider/id, such as")
+    echo("\nWhich model should answer? Write it as provider/id, such as")
     for example in usable or ["anthropic/claude-sonnet-5-6", "ollama/qwen3"]:
-        say(f"  {example}" + ("  (this device has its key)" if usable else ""))
+        echo(f"  {example}" + ("  (this device has its key)" if usable else ""))
     while True:
         name: str = typer.prompt(
             "Model, or 'none'", default=usable[0] if usable else "none"
@@ -84,7 +87,7 @@ def _choose_model(config: Config) -> str:
             _check_model(config, name, may_ask=True)
             return name
         except ConfigError as error:
-            tell(str(error))
+            echo_err(str(error))
 
 
 def _check_model(config: Config, model: str, may_ask: bool) -> None:
@@ -98,7 +101,7 @@ def _check_model(config: Config, model: str, may_ask: bool) -> None:
 
 
 def _check_key(config: Config, model: str, may_ask: bool) -> None:
-    """A wrong name is an error. A missing key is asked for, and can wait."""
+    """Check a model's name, and ask for its API key if that is missing. The key may be skipped."""
     from vaultos.providers.models import open_model
     from vaultos.providers.settings import SERVICES
 

@@ -1,4 +1,4 @@
-"""`job list|new|run|pause|resume`, and the jobs in `status`."""
+"""`vaultos job list|new|run|pause|resume`, and the jobs' section of `status`."""
 
 import asyncio
 from dataclasses import asdict
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from vaultos.cli.options import JsonOption, VaultOption, open_vault
-from vaultos.cli.output import Section, print_json, say, tell, warn
+from vaultos.cli.output import StatusSection, echo, echo_err, print_json, warn
 from vaultos.cli.writing import TextCommand, text_of
 from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
@@ -28,17 +28,19 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Scheduled work and reminders, each a note in a profile's Jobs/.")
 
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="A job, or PROFILE/JOB.")]
-OwnerOption = Annotated[str | None, typer.Option("--profile", help="The profile whose job it is.")]
+JobProfileOption = Annotated[
+    str | None, typer.Option("--profile", help="The profile whose job it is.")
+]
 
-_NEXT_IN_STATUS = 5
+_MAX_JOBS_IN_STATUS = 5
 
 
 @app.command("list")
-def list_them(
-    profile: OwnerOption = None, as_json: JsonOption = False, root: VaultOption = None
+def show_jobs(
+    profile: JobProfileOption = None, as_json: JsonOption = False, vault_path: VaultOption = None
 ) -> None:
     """Every job, with its next time and its latest run."""
-    vault, config = open_vault(root)
+    vault, config = open_vault(vault_path)
     rows = list_jobs(
         vault,
         config,
@@ -49,9 +51,9 @@ def list_them(
         print_json(rows)
         return
     for row in rows:
-        say("\n".join([_line(row), *(f"  {line}" for line in _remarks(row))]))
+        echo("\n".join([_summary_line(row), *(f"  {line}" for line in _detail_lines(row))]))
     if not rows:
-        tell("There are no jobs. `vaultos job new` makes one.")
+        echo_err("There are no jobs. `vaultos job new` makes one.")
 
 
 @app.command(cls=TextCommand)
@@ -72,12 +74,12 @@ def new(
     time_limit: Annotated[str, typer.Option(help="Default: 10m.")] = "",
     device: Annotated[str, typer.Option(help="Default: the home device.")] = "",
     paused: Annotated[bool, typer.Option("--paused", help="Do not switch it on.")] = False,
-    profile: OwnerOption = None,
+    profile: JobProfileOption = None,
     as_json: JsonOption = False,
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """Write a job's note."""
-    vault, config = open_vault(root)
+    vault, config = open_vault(vault_path)
     values = {
         "schedule": text_of(schedule),
         "timezone": text_of(timezone),
@@ -103,57 +105,57 @@ def new(
 @app.command()
 def run(
     name: NameArgument,
-    profile: OwnerOption = None,
+    profile: JobProfileOption = None,
     as_json: JsonOption = False,
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """Run a job now, even if it is paused. Its schedule is not affected."""
-    vault, config = open_vault(root)
+    vault, config = open_vault(vault_path)
     done = asyncio.run(_run(vault, config, name, profile))
     if as_json:
         print_json(asdict(done))
     else:
         if done.status == "ran":
-            say(done.text or done.summary)
-        tell(f"Recorded in {done.path}")
+            echo(done.text or done.summary)
+        echo_err(f"Recorded in {done.path}")
     if done.delivered and not Instance(config, vault.root).card():
-        tell(f"It will be sent to {', '.join(done.delivered)} when `vaultos serve` next runs.")
-    if done.status != "ran":  # its cause has been told as a warning
+        echo_err(f"It will be sent to {', '.join(done.delivered)} when `vaultos serve` next runs.")
+    if done.status != "ran":  # the cause has been printed as a warning
         raise typer.Exit(1)
 
 
 @app.command()
 def pause(
     name: NameArgument,
-    profile: OwnerOption = None,
+    profile: JobProfileOption = None,
     as_json: JsonOption = False,
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """Switch a job off."""
-    _switch(name, profile, False, as_json, root)
+    _set_enabled(name, profile, False, as_json, vault_path)
 
 
 @app.command()
 def resume(
     name: NameArgument,
-    profile: OwnerOption = None,
+    profile: JobProfileOption = None,
     as_json: JsonOption = False,
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """Switch a job on. What was due while it was paused is not run."""
-    _switch(name, profile, True, as_json, root)
+    _set_enabled(name, profile, True, as_json, vault_path)
 
 
-def jobs_section(vault: Vault, config: Config) -> Section:
+def jobs_section(vault: Vault, config: Config) -> StatusSection:
     rows = list_jobs(vault, config, deliveries(vault, config), runs=1)
-    lines = [_line(row) for row in rows if row["state"] == "active"][:_NEXT_IN_STATUS]
+    lines = [_summary_line(row) for row in rows if row["state"] == "active"][:_MAX_JOBS_IN_STATUS]
     for row in rows:
         last = row["runs"][0] if row["runs"] else {}
         has_failed = last.get("status") == "failed" and last["trigger"] != "mistake"
         if row["state"] == "broken" or (has_failed and row["state"] in ("active", "waiting")):
-            lines.append(f"{row['profile']}/{row['name']}: {_remarks(row)[-1]}")
+            lines.append(f"{row['profile']}/{row['name']}: {_detail_lines(row)[-1]}")
     none = ["None is due. `vaultos job list` shows them all."] if rows else []
-    return Section(rows, lines or none)
+    return StatusSection(rows, lines or none)
 
 
 async def _run(vault: Vault, config: Config, name: str, profile: str | None) -> "Run":
@@ -161,7 +163,7 @@ async def _run(vault: Vault, config: Config, name: str, profile: str | None) -> 
     from vaultos.jobs.claims import settle_abandoned
     from vaultos.jobs.runner import start_job
 
-    find_job(vault, name, profile)  # before anything slow
+    find_job(vault, name, profile)  # a wrong name fails before anything slow starts
     with open_hub(vault, config) as hub:
         settle_abandoned(hub)
         if not (task := await start_job(hub, name, profile=profile, trigger="manual")):
@@ -169,8 +171,10 @@ async def _run(vault: Vault, config: Config, name: str, profile: str | None) -> 
         return await task
 
 
-def _switch(name: str, profile: str | None, on: bool, as_json: bool, root: Path | None) -> None:
-    vault, config = open_vault(root)
+def _set_enabled(
+    name: str, profile: str | None, on: bool, as_json: bool, vault_path: Path | None
+) -> None:
+    vault, config = open_vault(vault_path)
     job = find_job(vault, name, profile)
     turn = Turn(f"job {'resume' if on else 'pause'} {job.name}", "command")
     Journal(vault, config).perform(lambda: plan_switch(vault, job, on), turn)
@@ -182,31 +186,31 @@ def _show(vault: Vault, config: Config, path: str, as_json: bool) -> None:
     if as_json:
         print_json(row)
     else:
-        say(_line(row))
+        echo(_summary_line(row))
     if row["problem"]:
         warn(row["problem"])
     elif row["state"] == "active":
         if (row["device"] or config.device).casefold() != config.device.casefold():
-            tell(f"It runs on '{row['device']}', while `vaultos serve` runs there.")
+            echo_err(f"It runs on '{row['device']}', while `vaultos serve` runs there.")
         elif not Instance(config, vault.root).card():
-            tell("Jobs run only while `vaultos serve` does, and it is not running.")
-        names_none = [target.lower() for target in row["deliver"]] in ([OWNER], [EVERYWHERE])
-        if names_none and not Delivery(vault, config, row["profile"]).targets():
-            tell(f"No gateway is set up, so look for its replies under Runs in {AGENT}/Home.")
+            echo_err("Jobs run only while `vaultos serve` does, and it is not running.")
+        names_no_gateway = [target.lower() for target in row["deliver"]] in ([OWNER], [EVERYWHERE])
+        if names_no_gateway and not Delivery(vault, config, row["profile"]).targets():
+            echo_err(f"No gateway is set up, so look for its replies under Runs in {AGENT}/Home.")
 
 
-def _line(row: dict[str, Any]) -> str:
-    starts = [row["schedule"], *(f"new notes in {folder}" for folder in row["watch"])]
-    state = f"next {_short(row['next'])}" if row["next"] else row["state"]
-    when = "; ".join(filter(None, starts)) or ("" if row["problem"] else "on request")
+def _summary_line(row: dict[str, Any]) -> str:
+    triggers = [row["schedule"], *(f"new notes in {folder}" for folder in row["watch"])]
+    state = f"next {_short_time(row['next'])}" if row["next"] else row["state"]
+    when = "; ".join(filter(None, triggers)) or ("" if row["problem"] else "on request")
     return "  ".join(filter(None, [f"{row['profile']}/{row['name']}", state, when and f"({when})"]))
 
 
-def _remarks(row: dict[str, Any]) -> list[str]:
+def _detail_lines(row: dict[str, Any]) -> list[str]:
     runs = [run for run in row["runs"] if run["trigger"] != "mistake"][:1]
-    lines = [f"{run['status']} {_short(run['time'])}: {run['summary']}" for run in runs]
+    lines = [f"{run['status']} {_short_time(run['time'])}: {run['summary']}" for run in runs]
     return lines + ([row["problem"]] if row["problem"] else [])
 
 
-def _short(time: str) -> str:
+def _short_time(time: str) -> str:
     return time[:16].replace("T", " ")

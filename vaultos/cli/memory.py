@@ -1,4 +1,4 @@
-"""`memory list|add|forget|review`."""
+"""`vaultos memory list|add|forget|review`."""
 
 import asyncio
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import typer
 
 from vaultos.agent.messages import Json
 from vaultos.cli.options import JsonOption, ProfileOption, VaultOption, open_vault
-from vaultos.cli.output import print_json, say, tell
+from vaultos.cli.output import echo, echo_err, print_json
 from vaultos.cli.writing import TextCommand, changes_json, text_of
 from vaultos.errors import ConfigError, NotFound, UsageError
 from vaultos.index.connect import open_index
@@ -32,10 +32,10 @@ def list_facts(
     everything: Annotated[bool, typer.Option("--all", help="Superseded facts too.")] = False,
     profile: ProfileOption = None,
     as_json: JsonOption = False,
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """The facts: the pinned ones, then the rest by name, which begins with the date."""
-    with _open(vault, profile, "") as context:
+    with _open_context(vault_path, profile, "") as context:
         found = [
             fact
             for fact in facts.all_facts(context.vault, context.profile)
@@ -47,9 +47,9 @@ def list_facts(
         return
     for fact in found:
         label = "pinned" if facts.is_pinned(fact.path) else fact.date
-        say(f"{label:10}  {fact.text}" + "  (superseded)" * facts.is_superseded(fact.note))
+        echo(f"{label:10}  {fact.text}" + "  (superseded)" * facts.is_superseded(fact.note))
     if not found:
-        tell("No fact was found. `vaultos memory add TEXT` saves one.")
+        echo_err("No fact was found. `vaultos memory add TEXT` saves one.")
 
 
 @app.command(cls=TextCommand)
@@ -61,12 +61,12 @@ def add(
     pin: Annotated[str, typer.Option(help="Keep it in the prompt: user or memory.")] = "",
     profile: ProfileOption = None,
     as_json: JsonOption = False,
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """Save a fact."""
     if pin and pin not in facts.PINNED:
         raise UsageError("--pin takes user (for USER.md) or memory (for MEMORY.md).")
-    with _open(vault, profile, "vaultos memory add") as context:
+    with _open_context(vault_path, profile, "vaultos memory add") as context:
         replaces = text_of(replaces)
         saved = Saving(context, text_of(fact), []).plan(replaces, pin)
         if saved.is_unresolved:
@@ -79,9 +79,9 @@ def add(
         near = list(map(_as_json, saved.near))
         print_json({"id": id, "path": saved.path, "changes": changes, "near": near})
         return
-    say(" ".join([f"{plan.confirmation}.", *saved.remarks]))
+    echo(" ".join([f"{plan.confirmation}.", *saved.remarks]))
     for other in saved.near:
-        tell(f"Also remembered (--replaces supersedes it): {other.text}")
+        echo_err(f"Also remembered (--replaces supersedes it): {other.text}")
 
 
 @app.command(cls=TextCommand)
@@ -90,10 +90,10 @@ def forget(
     every: Annotated[bool, typer.Option("--all", help="Every fact that holds them.")] = False,
     profile: ProfileOption = None,
     as_json: JsonOption = False,
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """Delete a fact, and name the transcripts and runs that still hold it."""
-    with _open(vault, profile, "vaultos memory forget") as context:
+    with _open_context(vault_path, profile, "vaultos memory forget") as context:
         found = forgetting.find(context, text_of(fact), every)
         forgetting.remove(context, found)
         transcripts = forgetting.transcripts_holding(context, found)
@@ -103,13 +103,15 @@ def forget(
         print_json({"id": context.turn.id, "forgotten": list(map(_as_json, found)), **holding})
         return
     for each in found:
-        say(f"Forgot: {each.text}")
+        echo(f"Forgot: {each.text}")
     if transcripts:
-        say("These transcripts still hold it. It is withheld from models; delete them to erase it:")
-        say("\n".join(f"  {path}" for path in transcripts))
+        echo(
+            "These transcripts still hold it. It is withheld from models; delete them to erase it:"
+        )
+        echo("\n".join(f"  {path}" for path in transcripts))
     if runs:
-        say("So do these entries of jobs, which no model can read:")
-        say("\n".join(f"  {path}" for path in runs))
+        echo("So do these entries of jobs, which no model can read:")
+        echo("\n".join(f"  {path}" for path in runs))
 
 
 @app.command()
@@ -117,13 +119,13 @@ def review(
     profile: ProfileOption = None,
     model: Annotated[str | None, typer.Option(help="provider/id. Default: the profile's.")] = None,
     as_json: JsonOption = False,
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """Review now the turns that are due."""
     from vaultos.cli.agent import open_agent
     from vaultos.runtime import review as reviewing
 
-    agent = open_agent(vault, profile, model)
+    agent = open_agent(vault_path, profile, model)
 
     async def run() -> int:
         async with agent:
@@ -138,12 +140,12 @@ def review(
     if as_json:
         print_json({"turns": count})
     else:
-        say(f"Reviewed {count} turn{'s' * (count != 1)}. `vaultos history` shows what was saved.")
+        echo(f"Reviewed {count} turn{'s' * (count != 1)}. `vaultos history` shows what was saved.")
 
 
 @contextmanager
-def _open(root: Path | None, name: str | None, label: str) -> Iterator[ToolContext]:
-    vault, config = open_vault(root)
+def _open_context(vault_path: Path | None, name: str | None, label: str) -> Iterator[ToolContext]:
+    vault, config = open_vault(vault_path)
     profile = load_profile(vault, config, name)
     check_in_vault(profile)
     with closing(open_index(vault, config)) as index:

@@ -1,4 +1,4 @@
-"""`vaultos note`: read and edit one note."""
+"""`vaultos note`, whose subcommands read and edit one note."""
 
 import sys
 from functools import partial
@@ -15,7 +15,7 @@ from vaultos.cli.writing import (
     HeadingOption,
     TextCommand,
     YesOption,
-    carry_out,
+    run_edit,
     text_of,
 )
 from vaultos.errors import NotFound, UsageError
@@ -33,12 +33,12 @@ KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="The property's 
 def read(
     note: NoteArgument,
     heading: HeadingOption = "",
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print a note, or the section under a heading."""
-    vault, _ = open_vault(root, profile)
+    vault, _ = open_vault(vault_path, profile)
     found = vault.read(vault.find(text_of(note)))
     text = found.text
     if heading:
@@ -59,7 +59,7 @@ def new(
     path: Annotated[str, typer.Argument(metavar="PATH", help="A path, or only a name.")],
     text: Annotated[str, typer.Argument(metavar="[TEXT]", help="Its text; - reads stdin.")] = "",
     template: Annotated[str, typer.Option(help="A template's name.", show_default=False)] = "",
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     dry_run: DryRunOption = False,
     yes: YesOption = False,
@@ -71,10 +71,12 @@ def new(
 
     def plan(vault: Vault) -> Plan:
         if template:
-            return edits.create_from_template(vault, _placed(vault, path), text_of(template), text)
-        return edits.create(vault, _placed(vault, path), text)
+            return edits.create_from_template(
+                vault, _new_note_path(vault, path), text_of(template), text
+            )
+        return edits.create(vault, _new_note_path(vault, path), text)
 
-    carry_out(f"note new {path}", plan, root, profile, dry_run, as_json, yes)
+    run_edit(f"note new {path}", plan, vault_path, profile, dry_run, as_json, yes)
 
 
 @app.command(cls=TextCommand)
@@ -82,7 +84,7 @@ def append(
     note: NoteArgument,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The text; - reads stdin.")],
     heading: HeadingOption = "",
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     dry_run: DryRunOption = False,
     yes: YesOption = False,
@@ -91,7 +93,7 @@ def append(
     """Add text at the end of a note, or of the section under a heading."""
     note, text, heading = map(text_of, (note, text, heading))
     plan = partial(edits.append, path=note, text=text, heading=heading)
-    carry_out(f"note append {note}", plan, root, profile, dry_run, as_json, yes)
+    run_edit(f"note append {note}", plan, vault_path, profile, dry_run, as_json, yes)
 
 
 @app.command("set", cls=TextCommand)
@@ -99,7 +101,7 @@ def set_property(
     note: NoteArgument,
     key: KeyArgument,
     value: Annotated[str, typer.Argument(metavar="VALUE", help="Text, a number, or [a, list].")],
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     dry_run: DryRunOption = False,
     yes: YesOption = False,
@@ -108,14 +110,14 @@ def set_property(
     """Set a property, changing no other line."""
     note, key = text_of(note), text_of(key)
     plan = partial(edits.set_property, path=note, key=key, value=text_of(value).rstrip("\r\n"))
-    carry_out(f"note set {note} {key}", plan, root, profile, dry_run, as_json, yes)
+    run_edit(f"note set {note} {key}", plan, vault_path, profile, dry_run, as_json, yes)
 
 
 @app.command(cls=TextCommand)
 def unset(
     note: NoteArgument,
     key: KeyArgument,
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     dry_run: DryRunOption = False,
     yes: YesOption = False,
@@ -124,7 +126,7 @@ def unset(
     """Remove a property."""
     note, key = text_of(note), text_of(key)
     plan = partial(edits.remove_property, path=note, key=key)
-    carry_out(f"note unset {note} {key}", plan, root, profile, dry_run, as_json, yes)
+    run_edit(f"note unset {note} {key}", plan, vault_path, profile, dry_run, as_json, yes)
 
 
 @app.command(cls=TextCommand)
@@ -135,7 +137,7 @@ def replace(
     ],
     heading: HeadingOption = "",
     everywhere: Annotated[bool, typer.Option("--all", help="Replace every occurrence.")] = False,
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     dry_run: DryRunOption = False,
     yes: YesOption = False,
@@ -151,7 +153,7 @@ def replace(
         plan = partial(
             edits.replace_text, path=note, old=texts[0], new=texts[1], everywhere=everywhere
         )
-    carry_out(f"note replace {note}", plan, root, profile, dry_run, as_json, yes)
+    run_edit(f"note replace {note}", plan, vault_path, profile, dry_run, as_json, yes)
 
 
 @app.command(cls=TextCommand)
@@ -159,7 +161,7 @@ def tick(
     note: NoteArgument,
     task: Annotated[str, typer.Argument(metavar="TASK", help="Some of its text, or its line.")],
     untick: Annotated[bool, typer.Option("--untick", help="Open the task again.")] = False,
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     dry_run: DryRunOption = False,
     yes: YesOption = False,
@@ -169,14 +171,14 @@ def tick(
     note, is_line = text_of(note), task.isdecimal() and len(task) < 10
     which = int(task) if is_line else text_of(task)
     plan = partial(edits.tick_task, path=note, task=which, done=not untick)
-    carry_out(f"note tick {note}", plan, root, profile, dry_run, as_json, yes)
+    run_edit(f"note tick {note}", plan, vault_path, profile, dry_run, as_json, yes)
 
 
 @app.command(cls=TextCommand)
 def move(
     note: Annotated[str, typer.Argument(metavar="NOTE", help="A note, attachment or folder.")],
     path: Annotated[str, typer.Argument(metavar="PATH", help="Its new path, or a folder.")],
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     dry_run: DryRunOption = False,
     yes: YesOption = False,
@@ -185,13 +187,13 @@ def move(
     """Move or rename, and update every link."""
     note, path = text_of(note), text_of(path)
     plan = partial(plan_move, path=note, to=path)
-    carry_out(f"note move {note} {path}", plan, root, profile, dry_run, as_json, yes)
+    run_edit(f"note move {note} {path}", plan, vault_path, profile, dry_run, as_json, yes)
 
 
 @app.command(cls=TextCommand)
 def delete(
     note: NoteArgument,
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     dry_run: DryRunOption = False,
     yes: YesOption = False,
@@ -200,14 +202,15 @@ def delete(
     """Send a note or attachment to the trash."""
     note = text_of(note)
     plan = partial(edits.delete, path=note)
-    carry_out(f"note delete {note}", plan, root, profile, dry_run, as_json, yes)
+    run_edit(f"note delete {note}", plan, vault_path, profile, dry_run, as_json, yes)
 
 
 app.command()(info)
 app.command()(related)
 
 
-def _placed(vault: Vault, path: str) -> str:
+def _new_note_path(vault: Vault, path: str) -> str:
+    """The path for a new note. A bare name goes in Obsidian's folder for new notes."""
     if "/" in path or paths.is_note(path) or not path.strip():
         return path
     in_folder = vault.obsidian.text("app", "newFileLocation") == "folder"

@@ -33,7 +33,7 @@ NoteArgument = Annotated[str, typer.Argument(metavar="NOTE", help="A vault path 
 
 
 def open_vault(path: Path | None, profile: str | None = None) -> tuple[Vault, Config]:
-    """The whole vault, or with `profile` only what that profile may see."""
+    """Open the vault and finish any interrupted write. With `profile`, only its scope is seen."""
     config = Config()
     vault = Vault(config.find_vault(path))
     finish_interrupted(vault, config)

@@ -1,4 +1,7 @@
-"""Results go to stdout, warnings and errors to stderr. Light enough for the fastest command."""
+"""Printing for commands: results go to stdout, and warnings and errors to stderr.
+
+It imports little, since the fast path of `search` uses it.
+"""
 
 import io
 import json
@@ -17,7 +20,8 @@ def printable(text: str) -> str:
     return _CONTROL.sub("", text)
 
 
-def say(text: str) -> None:
+def echo(text: str) -> None:
+    """Print a result on stdout."""
     print(printable(text))
 
 
@@ -25,12 +29,13 @@ def print_json(value: object) -> None:
     print(json.dumps(value, ensure_ascii=False))
 
 
-def tell(message: str) -> None:
+def echo_err(message: str) -> None:
+    """Print a remark for the person on stderr."""
     print(printable(message), file=sys.stderr)
 
 
 def warn(message: str) -> None:
-    tell(f"warning: {message}")
+    echo_err(f"warning: {message}")
 
 
 def use_utf8() -> None:
@@ -44,12 +49,14 @@ def report_failure(error: Exception) -> int:
     if os.environ.get("VAULTOS_DEBUG"):
         raise error
     if isinstance(error, VaultosError | OSError):
-        tell(f"error: {error}")
+        echo_err(f"error: {error}")
     else:
-        tell(f"error: {error!r}. This is a bug in vaultos; VAULTOS_DEBUG=1 shows where.")
+        echo_err(f"error: {error!r}. This is a bug in vaultos; VAULTOS_DEBUG=1 shows where.")
     return 2 if isinstance(error, UsageError) else 1
 
 
-class Section(NamedTuple):
+class StatusSection(NamedTuple):
+    """One part of `vaultos status`."""
+
     fields: Any  # its value in the JSON object
     lines: list[str]  # the same, for people

@@ -1,4 +1,4 @@
-"""`plugin list|enable|disable`."""
+"""`vaultos plugin list|enable|disable`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from vaultos.cli.options import JsonOption, VaultOption
-from vaultos.cli.output import print_json, say, tell, warn
+from vaultos.cli.output import echo, echo_err, print_json, warn
 from vaultos.config import Config
 from vaultos.errors import NotFound, UsageError
 from vaultos.plugins.discovery import Plugin, discover, find, folder
@@ -17,12 +17,16 @@ NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="As `plugin li
 
 
 @app.command("list")
-def list_plugins(as_json: JsonOption = False, vault: VaultOption = None) -> None:
+def list_plugins(as_json: JsonOption = False, vault_path: VaultOption = None) -> None:
     """The plugins on this device. None of them is run."""
     from vaultos.plugins.loader import enabled_names
 
     config = Config()
-    enabled, plugins, root = enabled_names(config), list(discover(config)), _root(config, vault)
+    enabled, plugins, root = (
+        enabled_names(config),
+        list(discover(config)),
+        _vault_root(config, vault_path),
+    )
     rows = [
         {
             "name": plugin.name,
@@ -42,59 +46,65 @@ def list_plugins(as_json: JsonOption = False, vault: VaultOption = None) -> None
         return
     for row in rows:
         title = f"{row['name']} {row['version']}".strip()
-        say(f"{'on ' if row['enabled'] else 'off'}  {title}  {row['description']}".rstrip())
+        echo(f"{'on ' if row['enabled'] else 'off'}  {title}  {row['description']}".rstrip())
         if row["problem"]:
-            say(f"     {row['problem']}")
+            echo(f"     {row['problem']}")
     if not rows:
-        tell(f"There are no plugins. Put one's folder in {folder(config)}, or install its package.")
+        echo_err(
+            f"There are no plugins. Put one's folder in {folder(config)}, or install its package."
+        )
 
 
 @app.command()
-def enable(name: NameArgument, vault: VaultOption = None) -> None:
+def enable(name: NameArgument, vault_path: VaultOption = None) -> None:
     """Let a plugin run. It can do all that you can, so read it first."""
     config = Config()
     plugin = find(config, name)
-    listed = _listed(config, "enabled")
-    _store(config, "enabled", listed if _names(plugin) & set(listed) else [*listed, plugin.name])
-    _store(config, "disabled", [n for n in _listed(config, "disabled") if n not in _names(plugin)])
-    say(f"Enabled {plugin.name}, from {plugin.source}. It runs from the next start of vaultos.")
-    if problem := plugin.problem(config, _root(config, vault)):
+    listed = _read_list(config, "enabled")
+    _write_list(
+        config, "enabled", listed if _names(plugin) & set(listed) else [*listed, plugin.name]
+    )
+    _write_list(
+        config, "disabled", [n for n in _read_list(config, "disabled") if n not in _names(plugin)]
+    )
+    echo(f"Enabled {plugin.name}, from {plugin.source}. It runs from the next start of vaultos.")
+    if problem := plugin.problem(config, _vault_root(config, vault_path)):
         warn(f"It cannot load yet. {problem}")
 
 
 @app.command()
-def disable(name: NameArgument, vault: VaultOption = None) -> None:
+def disable(name: NameArgument, vault_path: VaultOption = None) -> None:
     """Stop loading a plugin. Its files stay."""
     config = Config()
-    listed = _listed(config, "enabled")
+    listed = _read_list(config, "enabled")
     try:
         names = _names(find(config, name))
     except NotFound:
         if name not in listed:
             raise
         names = {name}
-    _store(config, "enabled", [each for each in listed if each not in names])
-    say(f"Disabled {name}." if names & set(listed) else f"{name} was not enabled.")
+    _write_list(config, "enabled", [each for each in listed if each not in names])
+    echo(f"Disabled {name}." if names & set(listed) else f"{name} was not enabled.")
 
 
 def _names(plugin: Plugin) -> set[str]:
     return {plugin.name, plugin.manifest_name}
 
 
-def _listed(config: Config, key: str) -> list[str]:
+def _read_list(config: Config, key: str) -> list[str]:
     return config.settings.table("plugins").texts(key) or []
 
 
-def _store(config: Config, key: str, names: list[str]) -> None:
+def _write_list(config: Config, key: str, names: list[str]) -> None:
     from vaultos.config.edit import set_setting
 
-    if names != _listed(config, key):
+    if names != _read_list(config, key):
         set_setting(config, ["plugins", key], names)
 
 
-def _root(config: Config, vault: Path | None) -> Path | None:
-    """Plugins belong to the device, so these commands work without a vault."""
+def _vault_root(config: Config, vault_path: Path | None) -> Path | None:
+    """The vault's folder, or None. Plugins belong to the device, so no vault is needed."""
     try:
-        return config.find_vault(vault)
+        return config.find_vault(vault_path)
     except UsageError:
         return None

@@ -1,4 +1,4 @@
-"""A turn as plain lines, for `ask`, `ingest` and a chat through a pipe."""
+"""Prints a turn as plain lines, for `ask`, `ingest` and a chat through a pipe."""
 
 import sys
 
@@ -10,7 +10,7 @@ from vaultos.agent.events import (
     ToolStarted,
 )
 from vaultos.agent.messages import ToolCall
-from vaultos.cli.output import printable, say, tell, warn
+from vaultos.cli.output import echo, echo_err, printable, warn
 from vaultos.cli.terminal import print_diff
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.session.events import CommandOutput, SessionEvent, TurnEnded
@@ -24,33 +24,33 @@ def describe_call(call: ToolCall) -> str:
 
 
 class Printer:
-    """The reply goes to stdout as it comes, and what the agent does goes to stderr."""
+    """A session listener that streams the reply to stdout, and reports tool calls on stderr."""
 
     def __init__(self, streams: bool, diffs: bool) -> None:
         self.streams, self.diffs = streams, diffs
         self.has_seen_changes = False
         self.answers: list[Answer] = []
-        self._in_line = False
+        self._is_mid_line = False
 
     def __call__(self, event: SessionEvent) -> None:
         self.has_seen_changes |= isinstance(event, ToolFinished) and bool(event.diff)
         match event:
             case TextDelta(text) if self.streams and text:
                 print(printable(text), end="", flush=True)
-                self._in_line = not text.endswith("\n")
+                self._is_mid_line = not text.endswith("\n")
             case ToolStarted(call):
-                self._tell(f"· {describe_call(call)}")
+                self._report(f"· {describe_call(call)}")
             case ToolFinished(call, result) if result.is_error:
-                self._tell(f"  {describe_call(call).partition(' ')[0]}: {result.text[:300]}")
+                self._report(f"  {describe_call(call).partition(' ')[0]}: {result.text[:300]}")
             case ToolFinished(diff=diff) if diff and self.diffs:
                 print_diff(
                     diff, sys.stdout if self.streams and not sys.stderr.isatty() else sys.stderr
                 )
             case Notice(text) | Retrying(text):
-                self._tell(text)
+                self._report(text)
             case CommandOutput(text):
                 self.end_line()
-                (say if self.streams else tell)(text)
+                (echo if self.streams else echo_err)(text)
             case TurnEnded(answer):
                 self.end_line()
                 if answer:
@@ -59,10 +59,10 @@ class Printer:
                         warn(warning)
 
     def end_line(self) -> None:
-        if self._in_line:
+        if self._is_mid_line:
             print(flush=True)
-        self._in_line = False
+        self._is_mid_line = False
 
-    def _tell(self, text: str) -> None:
+    def _report(self, text: str) -> None:
         self.end_line()
-        tell(text)
+        echo_err(text)

@@ -1,12 +1,12 @@
-"""`profile list|new|use|show`."""
+"""`vaultos profile list|new|use|show`."""
 
 from typing import Annotated, Any
 
 import typer
 
 from vaultos.cli.options import JsonOption, VaultOption, open_vault
-from vaultos.cli.output import print_json, say
-from vaultos.cli.writing import DryRunOption, carry_out
+from vaultos.cli.output import echo, print_json
+from vaultos.cli.writing import DryRunOption, run_edit
 from vaultos.config import Config
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.profiles.manage import plan_new, plan_use
@@ -46,7 +46,7 @@ def list_profiles(as_json: JsonOption = False, vault_path: VaultOption = None) -
     width = max((len(row["name"]) for row in rows), default=0)
     for row in rows:
         about = f"cannot start: {row['error']}" if row["error"] else row["description"]
-        say(f"{'*' if row['default'] else ' '} {row['name']:{width}}  {about}".rstrip())
+        echo(f"{'*' if row['default'] else ' '} {row['name']:{width}}  {about}".rstrip())
 
 
 @app.command()
@@ -66,7 +66,7 @@ def new(
         like = load_profile(vault, Config(), source) if source else None
         return plan_new(vault, name, like, " ".join(description.split()))
 
-    carry_out(f"profile new {name}", plan, vault_path, None, dry_run, as_json)
+    run_edit(f"profile new {name}", plan, vault_path, None, dry_run, as_json)
 
 
 @app.command()
@@ -76,7 +76,7 @@ def use(name: NameArgument, as_json: JsonOption = False, vault_path: VaultOption
     def plan(vault: Vault) -> Plan:
         return plan_use(vault, load_profile(vault, Config(), name))
 
-    carry_out(f"profile use {name}", plan, vault_path, None, False, as_json)
+    run_edit(f"profile use {name}", plan, vault_path, None, False, as_json)
 
 
 @app.command()
@@ -87,7 +87,7 @@ def show(
 ) -> None:
     """What a profile may do on this device."""
     vault, config = open_vault(vault_path)
-    shown = _effective(vault, config, load_profile(vault, config, name))
+    shown = _effective_settings(vault, config, load_profile(vault, config, name))
     if as_json:
         print_json(shown)
         return
@@ -96,14 +96,14 @@ def show(
         if value is None and key in ("read", "write"):
             value = "the whole vault"
         text = ", ".join(value) if isinstance(value, list) else value
-        say(f"{key:18}{'none' if text in (None, '') else text}")
+        echo(f"{key:18}{'none' if text in (None, '') else text}")
     for line in narrowed:
-        say(f"{'narrowed':18}{line}")
+        echo(f"{'narrowed':18}{line}")
     for entry in not_found:
-        say(f"{'not_found':18}No folder or note has the path '{entry}' from the vault's root.")
+        echo(f"{'not_found':18}No folder or note has the path '{entry}' from the vault's root.")
 
 
-def _effective(vault: Vault, config: Config, profile: Profile) -> dict[str, Any]:
+def _effective_settings(vault: Vault, config: Config, profile: Profile) -> dict[str, Any]:
     from vaultos.providers.spend import Spend
     from vaultos.vault.settings import local_now
 
@@ -127,25 +127,26 @@ def _effective(vault: Vault, config: Config, profile: Profile) -> dict[str, Any]
         "max_steps": profile.max_steps,
         "daily_budget_usd": profile.daily_budget_usd,
         "spent_today_usd": round(spent, 4),
-        "narrowed": _narrowed(profile, withheld),
+        "narrowed": _device_restrictions(profile, withheld),
         "not_found": scope.not_found(vault),
     }
 
 
 def _toolsets(vault: Vault, config: Config, profile: Profile) -> tuple[list[str], list[str]]:
-    """Those that it has, and those that only the ceiling keeps from it."""
+    """The toolsets that a profile has, and those that it asks for but this device forbids."""
     from vaultos.plugins.loader import load_plugins
     from vaultos.tools.registry import all_toolsets, profile_toolsets, select
 
     extra = load_plugins(config, vault.root).toolsets
-    held = [toolset.name for toolset in profile_toolsets(profile, config, extra)]
+    granted = [toolset.name for toolset in profile_toolsets(profile, config, extra)]
     asked = profile.soul.texts("tools")
     known = [t for t in (*all_toolsets(config), *extra) if not t.needs or profile.soul.get(t.needs)]
     wanted = select(known, ["default"] if asked is None else asked, config)
-    return held, [toolset.name for toolset in wanted if toolset.name not in held]
+    return granted, [toolset.name for toolset in wanted if toolset.name not in granted]
 
 
-def _narrowed(profile: Profile, withheld: list[str]) -> list[str]:
+def _device_restrictions(profile: Profile, withheld: list[str]) -> list[str]:
+    """A sentence for each way in which this device allows less than the profile asks for."""
     lines = (
         [f"The device does not allow these toolsets: {', '.join(withheld)}."] if withheld else []
     )

@@ -1,4 +1,4 @@
-"""The commands that ask the vault a question and change nothing."""
+"""The read-only queries of the vault: `note info`, `tasks`, `base` and `lint`."""
 
 import sys
 from dataclasses import asdict
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vaultos.cli.options import JsonOption, NoteArgument, ProfileOption, VaultOption, open_vault
-from vaultos.cli.output import print_json, printable, say, tell, warn
+from vaultos.cli.output import echo, echo_err, print_json, printable, warn
 from vaultos.errors import UsageError
 
 if TYPE_CHECKING:
@@ -18,18 +18,18 @@ FolderOption = Annotated[str, typer.Option("--folder", help="Only this folder or
 
 def info(
     note: NoteArgument,
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show a note's properties, tags, headings, links and backlinks."""
     from vaultos.vault.info import note_info
 
-    found = note_info(open_vault(vault, profile)[0], note)
+    found = note_info(open_vault(vault_path, profile)[0], note)
     if as_json:
         print_json(asdict(found))
     else:
-        say(str(found))
+        echo(str(found))
 
 
 def tasks(
@@ -47,7 +47,7 @@ def tasks(
         list[str] | None, typer.Option("--tag", help="With this tag. Repeat it to require several.")
     ] = None,
     folder: FolderOption = "",
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -59,7 +59,7 @@ def tasks(
     if len(statuses) > 1:
         raise UsageError("Give only one of --done, --cancelled and --all.")
     found = find_tasks(
-        open_vault(vault, profile)[0],
+        open_vault(vault_path, profile)[0],
         status=statuses[0],
         due=due,
         overdue=overdue,
@@ -69,9 +69,9 @@ def tasks(
     if as_json:
         print_json([asdict(task) for task in found])
     elif found:
-        say("\n".join(map(str, found)))
+        echo("\n".join(map(str, found)))
     else:
-        tell("No tasks match.")
+        echo_err("No tasks match.")
 
 
 def base(
@@ -84,24 +84,24 @@ def base(
     this: Annotated[
         str, typer.Option("--this", metavar="NOTE", help="The note that `this` stands for.")
     ] = "",
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show the rows of a Base, without Obsidian."""
     from vaultos.vault.bases import evaluate_base
 
-    result = evaluate_base(open_vault(vault, profile)[0], file, view, this)
+    result = evaluate_base(open_vault(vault_path, profile)[0], file, view, this)
     if as_json:
         print_json(result.to_json())
     elif sys.stdout.isatty():
-        _draw(result)
+        _print_tables(result)
     else:
-        say(str(result))
+        echo(str(result))
     for warning in result.warnings:
         warn(warning)
     if not view and not as_json and len(result.views) > 1:
-        tell(f"Views: {', '.join(result.views)}. Choose one with --view.")
+        echo_err(f"Views: {', '.join(result.views)}. Choose one with --view.")
 
 
 def lint(
@@ -123,7 +123,7 @@ def lint(
             help="How many of each kind to print; 0 for all. Default: 20, or all with --kind.",
         ),
     ] = None,
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -131,17 +131,17 @@ def lint(
     from vaultos.vault import lint as checks
 
     kinds = [name.strip() for names in kind or () for name in names.split(",")]
-    opened = open_vault(vault, profile)[0]
-    problems = checks.lint(opened, kinds, folder)
+    vault = open_vault(vault_path, profile)[0]
+    problems = checks.lint(vault, kinds, folder)
     if as_json:
         print_json([asdict(problem) for problem in problems])
-    elif kinds and not problems and (unread := checks.lint(opened, ["unreadable"], folder)):
-        say(f"None found, but these were not looked into.\n{checks.report(unread, 20)}")
+    elif kinds and not problems and (unread := checks.lint(vault, ["unreadable"], folder)):
+        echo(f"None found, but these were not looked into.\n{checks.report(unread, 20)}")
     else:
-        say(checks.report(problems, (0 if kinds else 20) if limit is None else limit))
+        echo(checks.report(problems, (0 if kinds else 20) if limit is None else limit))
 
 
-def _draw(result: "BaseResult") -> None:
+def _print_tables(result: "BaseResult") -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -162,4 +162,4 @@ def _draw(result: "BaseResult") -> None:
         for row in rows:
             table.add_row(*map(text, row.values.values()))
         console.print(table)
-    say(result.footer())
+    echo(result.footer())

@@ -1,6 +1,7 @@
-"""A plain `search` without typer, whose import would take longer than the search.
+"""The fast path of `search`, which avoids typer: its import takes longer than the search.
 
-It only answers when the service is already there. All else, errors included, takes the usual way.
+It answers only a plain query, and only if the index service is running. All else, errors included,
+goes through typer.
 """
 
 import re
@@ -12,7 +13,7 @@ from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.index.service.client import ServiceFiles, Unreachable, call, service_allowed
 
-_TAKE_A_VALUE = (
+_VALUE_OPTIONS = (
     "-n",
     "--limit",
     "--offset",
@@ -28,7 +29,10 @@ Options = list[tuple[str, str | None]]
 
 
 def split_search(arguments: list[str]) -> tuple[Options, list[str]]:
-    """Options and query words. `-nuts` leaves out a word: it is not `-n uts`."""
+    """Split arguments into options and query words.
+
+    `-nuts` excludes a word, and is not `-n uts`.
+    """
     options: Options = []
     words: list[str] = []
     rest = iter(arguments)
@@ -39,7 +43,7 @@ def split_search(arguments: list[str]) -> tuple[Options, list[str]]:
             options.append(("--help", None))
         elif re.fullmatch(r"-n[0-9]+", argument):
             options.append(("-n", argument[2:]))
-        elif argument in _TAKE_A_VALUE:
+        elif argument in _VALUE_OPTIONS:
             options.append((argument, next(rest, None)))
         elif _OPTION.fullmatch(argument):
             name, equals, value = argument.partition("=")
@@ -50,9 +54,10 @@ def split_search(arguments: list[str]) -> tuple[Options, list[str]]:
 
 
 def for_typer(options: Options, words: list[str]) -> list[str]:
+    """The options and words as arguments that typer reads in the same way."""
     arguments = []
     for name, value in options:
-        if value is None and name in _TAKE_A_VALUE:
+        if value is None and name in _VALUE_OPTIONS:
             return [name]  # typer says that its value is missing
         if value is None:
             arguments.append(name)
@@ -62,12 +67,12 @@ def for_typer(options: Options, words: list[str]) -> list[str]:
 
 
 def query_of(words: list[str]) -> str:
-    """A terminal sends UTF-8 even where the locale says ASCII."""
+    """The words as one query, read as UTF-8, which a terminal sends even in an ASCII locale."""
     return " ".join(words).encode(errors="surrogateescape").decode(errors="replace").strip()
 
 
 def search_quickly(options: Options, words: list[str]) -> bool:
-    """Whether it has answered."""
+    """Search and print the hits. Returns False if the search must go through typer."""
     given = dict(options)
     as_json = given.pop("--json", False) is None
     limit, mode = given.pop("-n", "10") or "", given.pop("--mode", "hybrid")

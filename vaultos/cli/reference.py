@@ -9,7 +9,7 @@ import typer
 from vaultos.cli.app import COMMANDS, SECTIONS, build
 from vaultos.cli.output import use_utf8
 
-_OPENING = """\
+_INTRODUCTION = """\
 # Commands
 
 <!-- Written by `make docs` from the commands' own help. -->
@@ -22,12 +22,12 @@ Results go to stdout, and progress and warnings to stderr. The exit code is 0 on
 nothing included), 1 on failure and 2 on bad usage. `vaultos --install-completion` adds completion \
 to your shell.
 """
-_EVERYWHERE = ("--vault", "--json")
+_COMMON_OPTIONS = ("--vault", "--json")
 
 
 def reference() -> str:
     root: Any = typer.main.get_command(build(list(COMMANDS)))
-    lines = [_OPENING]
+    lines = [_INTRODUCTION]
     for section, names in SECTIONS.items():
         lines.append(f"## {section}\n")
         lines += (line for name in names for line in _describe(name, root.commands[name]))
@@ -35,9 +35,9 @@ def reference() -> str:
 
 
 def _describe(name: str, command: Any) -> Iterator[str]:
-    if verbs := getattr(command, "commands", None):
-        for verb, each in verbs.items():
-            yield from _describe(f"{name} {verb}", each)
+    if subcommands := getattr(command, "commands", None):
+        for subname, each in subcommands.items():
+            yield from _describe(f"{name} {subname}", each)
         return
     context = typer.Context(command)
     pieces = (each for each in command.collect_usage_pieces(context) if each != "[OPTIONS]")
@@ -47,16 +47,17 @@ def _describe(name: str, command: Any) -> Iterator[str]:
     yield " ".join(command.help.split()) + "\n"
     records = filter(None, (each.get_help_record(context) for each in command.params))
     rows = [
-        f"- `{_plain(label)}`: {' '.join(text.split())}"
+        f"- `{_without_type(label)}`: {' '.join(text.split())}"
         for label, whole in records
-        if not label.startswith(_EVERYWHERE) and (text := whole.removesuffix("[required]").strip())
+        if not label.startswith(_COMMON_OPTIONS)
+        and (text := whole.removesuffix("[required]").strip())
     ]
     if rows:
         yield "\n".join(rows) + "\n"
 
 
-def _plain(label: str) -> str:
-    """Without Python's names for types: an option shows only that it takes a value."""
+def _without_type(label: str) -> str:
+    """A parameter's label without Python's name for its type. An option shows VALUE instead."""
     typed = r" <(?![^>]*\|).*>"
     return re.sub(typed, " VALUE" if label.startswith("-") else "", label)
 

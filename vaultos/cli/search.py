@@ -1,4 +1,4 @@
-"""`search`, and `note related`."""
+"""`vaultos search` and `vaultos note related`."""
 
 import sys
 import threading
@@ -20,13 +20,13 @@ from vaultos.cli.options import (
     date_range,
     open_vault,
 )
-from vaultos.cli.output import print_json, say, tell, warn
+from vaultos.cli.output import echo, echo_err, print_json, warn
 from vaultos.cli.quick import query_of
 from vaultos.errors import UsageError
 from vaultos.index.connect import open_index
 from vaultos.index.types import Hit, Index, Mode, Results, SearchRequest
 
-_ALL = 10**9
+_NO_LIMIT = 10**9
 
 LimitOption = Annotated[
     int, typer.Option("-n", "--limit", min=1, metavar="N", help="How many notes at most.")
@@ -87,7 +87,7 @@ def search(
     vault, config = open_vault(vault_path, profile)
     request = SearchRequest(
         query,
-        0 if count else limit or (_ALL if lines else 10),
+        0 if count else limit or (_NO_LIMIT if lines else 10),
         mode,
         vault.scope,
         since=first,
@@ -98,11 +98,11 @@ def search(
     )
     with closing(open_index(vault, config)) as index:
         if stdin:
-            _answer_lines(index, request)
+            _search_stdin(index, request)
             return
-        with _explaining_a_wait():
+        with _notice_if_slow():
             found = index.search(request)
-    _warn_of(found.warnings)
+    _print_warnings(found.warnings)
     _print_results(found, request, as_json)
 
 
@@ -116,9 +116,9 @@ def related(
     """List similar notes that are not yet linked with this one."""
     vault, config = open_vault(vault_path, profile)
     path = vault.find(note)
-    with closing(open_index(vault, config)) as index, _explaining_a_wait():
+    with closing(open_index(vault, config)) as index, _notice_if_slow():
         found = index.related(path, limit, vault.scope)
-    _warn_of(found.warnings)
+    _print_warnings(found.warnings)
     print_hits(found.hits, as_json)
 
 
@@ -132,11 +132,14 @@ def _print_results(found: Results, request: SearchRequest, as_json: bool) -> Non
     elif as_json:
         print_json({"total": found.total})
     else:
-        say(str(found.total))
+        echo(str(found.total))
 
 
-def _answer_lines(index: Index, request: SearchRequest) -> None:
-    """Every line gets its answer, even a blank or a refused one, so that the two stay in step."""
+def _search_stdin(index: Index, request: SearchRequest) -> None:
+    """Search for each line of stdin, and print a line of JSON for each.
+
+    A blank or refused query gets a line too, so that input and output stay in step.
+    """
     warned = False
     refused = 0
     for number, line in enumerate(sys.stdin, 1):
@@ -144,7 +147,7 @@ def _answer_lines(index: Index, request: SearchRequest) -> None:
         try:
             if query := line.removeprefix("\ufeff").strip():
                 found = index.search(replace(request, query=query))
-                _warn_of([] if warned else found.warnings)
+                _print_warnings([] if warned else found.warnings)
                 warned = warned or bool(found.warnings)
         except UsageError as error:
             warn(f"line {number}: {error}")
@@ -155,8 +158,8 @@ def _answer_lines(index: Index, request: SearchRequest) -> None:
 
 
 @contextmanager
-def _explaining_a_wait() -> Iterator[None]:
-    timer = threading.Timer(2, tell, ["Getting the index ready. Later searches are quick."])
+def _notice_if_slow() -> Iterator[None]:
+    timer = threading.Timer(2, echo_err, ["Getting the index ready. Later searches are quick."])
     if sys.stderr.isatty():
         timer.start()
     try:
@@ -165,6 +168,6 @@ def _explaining_a_wait() -> Iterator[None]:
         timer.cancel()
 
 
-def _warn_of(warnings: list[str]) -> None:
+def _print_warnings(warnings: list[str]) -> None:
     for warning in warnings:
         warn(warning)

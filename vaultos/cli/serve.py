@@ -1,5 +1,6 @@
-"""`serve`, `service`, `open` and `stop`: the processes that keep running, and their parts of
-`status`.
+"""The commands for processes that keep running: `serve`, `service`, `open` and `stop`.
+
+Their sections of `status` are here too.
 """
 
 import asyncio
@@ -19,7 +20,7 @@ from typing import Annotated, Any
 import typer
 
 from vaultos.cli.options import VaultOption, open_vault
-from vaultos.cli.output import Section, say, tell, warn
+from vaultos.cli.output import StatusSection, echo, echo_err, warn
 from vaultos.config import Config
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.gateway.serve.process import Instance, unit_for
@@ -37,13 +38,12 @@ _MOVED = (
 
 app = typer.Typer(help="Have systemd or launchd keep `serve` running.")
 
-# A browser keeps the theme and its leave to use the microphone by port.
-USUAL_PORT = 8643
+# A fixed port, since a browser keeps the theme and the microphone permission for each port.
+DEFAULT_PORT = 8643
 
 
 def stop_cockpits(vault: Vault, config: Config) -> bool:
-    """Whether any was running. A vault may have several, each with its own card."""
-
+    """Stop every cockpit of a vault, and return whether any was running."""
     stopped = False
     for card in list(config.data_folder(vault.root).glob("open-*.json")):
         stopped |= Instance(config, vault.root, card.stem).stop()
@@ -51,25 +51,29 @@ def stop_cockpits(vault: Vault, config: Config) -> bool:
     return stopped
 
 
-# What `stop` ends, each saying whether it ran. The index service is last: others would restart it.
-BACKGROUND: dict[str, Callable[[Vault, Config], bool]] = {
+# For each background process, a function that stops it and returns whether it was running. The
+# index service is last, as the others would start it again.
+STOPPERS: dict[str, Callable[[Vault, Config], bool]] = {
     "serve": lambda vault, config: Instance(config, vault.root).stop(),
     "the cockpit": stop_cockpits,
     "the index service": lambda vault, config: control.stop(vault.root, config),
 }
 
 
-def serve(root: VaultOption = None) -> None:
+def serve(vault_path: VaultOption = None) -> None:
     """Run the gateways, the jobs and requests in notes, until stopped."""
-    vault, config = open_vault(_wherever_it_is(root))
+    vault, config = open_vault(_follow_move(vault_path))
     instance = Instance(config, vault.root)
     with instance.held(), instance.logging():
-        asyncio.run(_until_signalled(vault, config))
+        asyncio.run(_serve_until_stopped(vault, config))
         log.info("Stopped.")
 
 
-def _wherever_it_is(given: Path | None) -> Path | None:
-    """A service unit names the old path, and nobody would read the error."""
+def _follow_move(given: Path | None) -> Path | None:
+    """The vault's new path if it has moved, else `given`.
+
+    A service unit still names the old path, and nobody would see an error about that.
+    """
     config = Config()
     root = config.find_vault(given, must_exist=False)
     if not (moved := config.vault_moved_from(root)):
@@ -78,7 +82,7 @@ def _wherever_it_is(given: Path | None) -> Path | None:
     return moved
 
 
-async def _until_signalled(vault: Vault, config: Config) -> None:
+async def _serve_until_stopped(vault: Vault, config: Config) -> None:
     stopped = asyncio.create_task(stop_event().wait())
     from vaultos.gateway.delivery import left_to_twins
     from vaultos.gateway.serve.relocation import next_place
@@ -90,7 +94,7 @@ async def _until_signalled(vault: Vault, config: Config) -> None:
             moved = asyncio.create_task(next_place(config, vault.root))
             for remark in left_to_twins(config, vault.root):
                 log.warning("%s", remark)
-            log.info("Serving %s. %s", vault.root, _home(vault, config))
+            log.info("Serving %s. %s", vault.root, _home_device_status(vault, config))
             await asyncio.wait([stopped, moved], return_when=asyncio.FIRST_COMPLETED)
         if stopped.done():
             return
@@ -98,18 +102,18 @@ async def _until_signalled(vault: Vault, config: Config) -> None:
         vault, config = open_vault(moved.result())
 
 
-def serve_section(vault: Vault, config: Config) -> Section:
+def serve_section(vault: Vault, config: Config) -> StatusSection:
     instance = Instance(config, vault.root)
     card = instance.card()
     pid, started = card.get("pid"), card.get("started")
     fields = {"running": bool(card), "pid": pid, "started": started, "log": str(instance.log)}
     if not card:
-        return Section(fields, ["Not running. `vaultos serve` starts it."])
-    lines = [f"Running since {started}, process {pid}", _home(vault, config)]
-    return Section(fields, [*lines, f"Log: {instance.log}"])
+        return StatusSection(fields, ["Not running. `vaultos serve` starts it."])
+    lines = [f"Running since {started}, process {pid}", _home_device_status(vault, config)]
+    return StatusSection(fields, [*lines, f"Log: {instance.log}"])
 
 
-def gateways_section(vault: Vault, config: Config) -> Section:
+def gateways_section(vault: Vault, config: Config) -> StatusSection:
     from vaultos.gateway.chat.inbox import Inbox
     from vaultos.gateway.delivery import gateways_of, left_to_twins
     from vaultos.gateway.outbox import Outbox
@@ -121,7 +125,7 @@ def gateways_section(vault: Vault, config: Config) -> Section:
         for name, table in gateways_of(config, vault).items():
             polled = State(store, "health").get(name, {}).get("polled", 0)
             error, outbox = errors.get(name), Outbox(store, name)
-            row = {"name": name, "kind": table.text("kind"), "last_poll": _time(polled)}
+            row = {"name": name, "kind": table.text("kind"), "last_poll": _iso_time(polled)}
             failure = error["text"] if error and error["at"] > polled else None
             counts = {"unhandled": Inbox(store, name).count(), "unsent": outbox.count("waiting")}
             refused = {"failed": outbox.count("failed"), "failed_because": outbox.last_error()}
@@ -130,11 +134,11 @@ def gateways_section(vault: Vault, config: Config) -> Section:
     lines += left_to_twins(config, vault.root)
     for name, error in errors.items():
         if name.startswith("task:"):
-            lines.append(f"The {name[5:]} task failed at {_time(error['at'])}: {error['text']}")
-    return Section(rows, lines)
+            lines.append(f"The {name[5:]} task failed at {_iso_time(error['at'])}: {error['text']}")
+    return StatusSection(rows, lines)
 
 
-def spend_section(vault: Vault, config: Config) -> Section:
+def spend_section(vault: Vault, config: Config) -> StatusSection:
     from vaultos.providers.spend import Spend
 
     try:
@@ -146,7 +150,7 @@ def spend_section(vault: Vault, config: Config) -> Section:
     fields = {"day": str(day), **vars(used), "known_cost_usd": cost}
     amount = f"${cost:,.2f}" + ", and some at unknown prices" * (used.cost_usd is None)
     line = f"Today: {amount}; {used.input_tokens:,} tokens in, {used.output_tokens:,} out"
-    return Section(fields, [line])
+    return StatusSection(fields, [line])
 
 
 def _gateway_lines(row: dict[str, Any]) -> list[str]:
@@ -160,7 +164,7 @@ def _gateway_lines(row: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _home(vault: Vault, config: Config) -> str:
+def _home_device_status(vault: Vault, config: Config) -> str:
     try:
         home = read_settings(vault).text("home_device")
     except VaultosError as error:
@@ -172,13 +176,13 @@ def _home(vault: Vault, config: Config) -> str:
     return f"Jobs and requests in notes need {paths.SETTINGS}, which `vaultos init` adds."
 
 
-def _time(seconds: float) -> str | None:
+def _iso_time(seconds: float) -> str | None:
     when = datetime.fromtimestamp(seconds).astimezone() if seconds else None
     return when.isoformat(timespec="seconds") if when else None
 
 
 def stop_event() -> asyncio.Event:
-    """Set by Ctrl+C or SIGTERM. Windows has no `loop.add_signal_handler`."""
+    """An event that Ctrl+C or SIGTERM sets. Windows has no `loop.add_signal_handler`."""
     stopping, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
@@ -190,10 +194,10 @@ def install(
     only_print: Annotated[
         bool, typer.Option("--print", help="Show the unit, and write nothing.")
     ] = False,
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """Write a unit for this vault, and show how to start it."""
-    vault, config = open_vault(root)
+    vault, config = open_vault(vault_path)
     unit = unit_for(config, vault.root)
     if only_print:
         print(unit.text, end="")
@@ -203,39 +207,38 @@ def install(
         warn(f"The unit that was there is kept as {kept}.")
     unit.path.parent.mkdir(parents=True, exist_ok=True)
     unit.path.write_bytes(unit.text.encode())
-    say(f"Wrote {unit.path}. To start it now and from now on:\n\n{unit.start}")
-    tell(f"\nIt does not see your shell's variables. Put keys and tokens in {config.env_path}.")
+    echo(f"Wrote {unit.path}. To start it now and from now on:\n\n{unit.start}")
+    echo_err(f"\nIt does not see your shell's variables. Put keys and tokens in {config.env_path}.")
 
 
 @app.command()
-def uninstall(root: VaultOption = None) -> None:
+def uninstall(vault_path: VaultOption = None) -> None:
     """Remove this vault's unit."""
-    vault, config = open_vault(root)
+    vault, config = open_vault(vault_path)
     unit = unit_for(config, vault.root)
     if not unit.path.exists():
-        say("No unit is installed for this vault.")
+        echo("No unit is installed for this vault.")
         return
     unit.path.unlink()
     (unit.path.parent / "default.target.wants" / unit.path.name).unlink(missing_ok=True)
-    say(f"Removed {unit.path}. If it is running, end it with:\n\n{unit.end}")
+    echo(f"Removed {unit.path}. If it is running, end it with:\n\n{unit.end}")
 
 
-# `vaultos open`.
+# `vaultos open`
 
 
 def open_cockpit(
     port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, help=f"Default: {USUAL_PORT}, or any if that is taken."),
+        typer.Option(min=0, max=65535, help=f"Default: {DEFAULT_PORT}, or any if that is taken."),
     ] = None,
     browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
-    root: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """Open the cockpit in your browser: chat, voice, search, proposals, jobs and memory."""
-
-    vault, config = open_vault(root)
+    vault, config = open_vault(vault_path)
     with _listen(port) as listener, Instance(config, vault.root, f"open-{os.getpid()}").announced():
-        asyncio.run(_show_cockpit(vault, config, listener, browser))
+        asyncio.run(_serve_cockpit(vault, config, listener, browser))
 
 
 def _listen(port: int | None) -> socket.socket:
@@ -243,11 +246,11 @@ def _listen(port: int | None) -> socket.socket:
 
     if port is None:
         with suppress(ConfigError):
-            return listen("127.0.0.1", USUAL_PORT)
+            return listen("127.0.0.1", DEFAULT_PORT)
     return listen("127.0.0.1", port or 0)
 
 
-async def _show_cockpit(
+async def _serve_cockpit(
     vault: Vault, config: Config, listener: socket.socket, browser: bool
 ) -> None:
     from vaultos.gateway.cockpit.local import serving_cockpit
@@ -255,20 +258,20 @@ async def _show_cockpit(
     stopping = stop_event()
     async with serving_cockpit(vault, config, listener) as entrance:
 
-        def offer() -> None:
-            with suppress(OSError):  # nobody reads any more
-                print(entrance.address(when_used=offer), flush=True)
+        def print_address() -> None:
+            with suppress(OSError):  # stdout has been closed
+                print(entrance.address(when_used=print_address), flush=True)
 
-        tell(f"The cockpit of {vault.root.name} runs until you press Ctrl+C.")
-        tell("An address works once, and then the next appears here.")
-        offer()
-        if browser and _has_screen():
+        echo_err(f"The cockpit of {vault.root.name} runs until you press Ctrl+C.")
+        echo_err("An address works once, and then the next appears here.")
+        print_address()
+        if browser and _has_display():
             Thread(target=webbrowser.open, args=(entrance.address(),), daemon=True).start()
         await stopping.wait()
 
 
-def _has_screen() -> bool:
-    """Without one, a text browser would take over the terminal."""
+def _has_display() -> bool:
+    """Whether a graphical browser can open. A text browser would take over the terminal."""
     names = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
     return sys.platform in ("darwin", "win32") or any(map(os.environ.get, names))
 
@@ -276,8 +279,8 @@ def _has_screen() -> bool:
 def stop(vault_path: VaultOption = None) -> None:
     """End this vault's background processes."""
     config = Config()
-    vault = Vault(config.find_vault(vault_path, must_exist=False))  # they outlive its drive
-    stopped = [name for name, end in BACKGROUND.items() if end(vault, config)]
+    vault = Vault(config.find_vault(vault_path, must_exist=False))  # its drive may be gone
+    stopped = [name for name, stopper in STOPPERS.items() if stopper(vault, config)]
     if not stopped:
-        config.find_vault(vault_path)  # a mistyped path is named
-    say(f"Stopped {' and '.join(stopped)}." if stopped else "Nothing was running.")
+        config.find_vault(vault_path)  # raises if the path was mistyped
+    echo(f"Stopped {' and '.join(stopped)}." if stopped else "Nothing was running.")

@@ -1,4 +1,4 @@
-"""`session list|show|search|export`."""
+"""`vaultos session list|show|search|export`."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -21,7 +21,7 @@ from vaultos.cli.options import (
     date_range,
     open_vault,
 )
-from vaultos.cli.output import print_json, say, tell, warn
+from vaultos.cli.output import echo, echo_err, print_json, warn
 from vaultos.errors import NotFound
 from vaultos.index.types import SearchRequest
 from vaultos.vault import paths
@@ -46,24 +46,24 @@ def list_sessions(
     everything: Annotated[bool, typer.Option("--all", help="Delegates' too.")] = False,
     profile: ProfileOption = None,
     as_json: JsonOption = False,
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """Conversations, the latest first."""
     found = [
         (store, summary)
-        for store in _stores(vault, profile)
+        for store in _stores(vault_path, profile)
         for summary in islice(summaries(store, everything), limit)
     ]
-    found.sort(key=lambda row: _written(row[0], row[1].path), reverse=True)
+    found.sort(key=lambda row: _modified_ns(row[0], row[1].path), reverse=True)
     del found[limit:]
     if as_json:
         print_json([{**asdict(s), "file": str(store.home.locate(s.path))} for store, s in found])
         return
     for _, each in found:
         details = [each.profile, each.door, f"{each.turns} turn{'s' * (each.turns != 1)}"]
-        say(f"{each.name}  ({', '.join(filter(None, details))})")
+        echo(f"{each.name}  ({', '.join(filter(None, details))})")
     if not found:
-        tell("There are no conversations yet. `vaultos chat` starts one.")
+        echo_err("There are no conversations yet. `vaultos chat` starts one.")
 
 
 @app.command()
@@ -71,15 +71,15 @@ def show(
     name: NameArgument = None,
     profile: ProfileOption = None,
     as_json: JsonOption = False,
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """What you and the agent said."""
-    about, entries = _read(_stores(vault, profile), name)
+    about, entries = _read_transcript(_stores(vault_path, profile), name)
     if as_json:
         print_json({**about, "messages": [asdict(line) for line in said(entries)]})
     else:
         turns = (f"{heading}\n{text}" for heading, text in _turns(said(entries)))
-        say("\n\n".join([f"{about['name']} ({about['profile']})", *turns]))
+        echo("\n\n".join([f"{about['name']} ({about['profile']})", *turns]))
 
 
 @app.command()
@@ -93,21 +93,21 @@ def search(
     until: UntilOption = None,
     profile: ProfileOption = None,
     as_json: JsonOption = False,
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """Find the conversations in which something was said."""
     from vaultos.index.connect import open_index
     from vaultos.memory.conversations import Match, index_of, search_conversations
 
-    (opened, config), stores = open_vault(vault), _stores(vault, profile)
+    (vault, config), stores = open_vault(vault_path), _stores(vault_path, profile)
     first, last = date_range(since, until)
     request = SearchRequest(" ".join(query or []), limit, since=first, until=last)
     matches: list[Match] = []
     has_more = False
-    with closing(open_index(opened, config)) as shared:
+    with closing(open_index(vault, config)) as shared:
         for home in {store.home.root: store.home for store in stores}.values():
             scope = Scope(stores[0].profile) if profile else None
-            with index_of(home, opened, config, shared) as index:
+            with index_of(home, vault, config, shared) as index:
                 results = search_conversations(index, home, replace(request, scope=scope))
             matches += results.found
             has_more = has_more or results.has_more or len(matches) > limit
@@ -115,14 +115,14 @@ def search(
                 warn(warning)
     del matches[limit:]
     if has_more:
-        tell(f"These are the first {limit}. A larger -n shows more.")
+        echo_err(f"These are the first {limit}. A larger -n shows more.")
     if as_json:
         print_json([asdict(match) for match in matches])
         return
     for match in matches:
-        say(f"{match.name}  ({match.profile})\n    {_SPEAKERS[match.speaker]}: {match.snippet}")
+        echo(f"{match.name}  ({match.profile})\n    {_SPEAKERS[match.speaker]}: {match.snippet}")
     if not matches:
-        tell("Nothing like that was said.")
+        echo_err("Nothing like that was said.")
 
 
 @app.command()
@@ -134,20 +134,20 @@ def export(
     ] = "markdown",
     profile: ProfileOption = None,
     as_json: JsonOption = False,
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
 ) -> None:
     """Print a conversation, to keep or to share."""
-    stores = _stores(vault, profile)
-    about, entries = _read(stores, name)
+    stores = _stores(vault_path, profile)
+    about, entries = _read_transcript(stores, name)
     if not as_json and form == "markdown":
         turns = (f"## {heading}\n\n{prose(text)}" for heading, text in _turns(said(entries)))
-        say("\n\n".join([f"# {about['name']}", *turns]))
+        echo("\n\n".join([f"# {about['name']}", *turns]))
         return
     if profile:
         from vaultos.memory.withholding import Withholding
         from vaultos.profiles.profile import load_profile
 
-        scoped, config = open_vault(vault, profile)
+        scoped, config = open_vault(vault_path, profile)
         withholding = Withholding(
             scoped, config, load_profile(scoped.scoped(None), config, profile)
         )
@@ -159,7 +159,10 @@ def export(
 
 
 def _stores(path: Path | None, profile: str | None) -> list[Transcripts]:
-    """In the vault, and on the device from the time when the vault had no Agent/."""
+    """The transcript store of each profile, or of one.
+
+    Besides those in the vault, the device has some from any time when the vault had no Agent/.
+    """
     vault, config = open_vault(path)
     stores = [
         Transcripts(home, folder.name, config.device)
@@ -169,11 +172,12 @@ def _stores(path: Path | None, profile: str | None) -> list[Transcripts]:
     if profile:
         stores = [store for store in stores if paths.fold(store.profile) == paths.fold(profile)]
         if not stores:
-            open_vault(path, profile)  # names the profiles, if this is none
+            open_vault(path, profile)  # raises, with the profiles' names, if it is unknown
     return stores
 
 
-def _read(stores: list[Transcripts], name: str | None) -> tuple[Json, list[Entry]]:
+def _read_transcript(stores: list[Transcripts], name: str | None) -> tuple[Json, list[Entry]]:
+    """The summary and entries of the latest conversation that matches `name`."""
     found: list[tuple[Transcripts, str]] = []
     for store in stores:
         try:
@@ -183,17 +187,18 @@ def _read(stores: list[Transcripts], name: str | None) -> tuple[Json, list[Entry
     if not found:
         which = f"conversation '{name}'" if name else "conversation yet"
         raise NotFound(f"There is no {which}. `vaultos session list` shows those that there are.")
-    store, path = max(found, key=lambda row: _written(*row))
+    store, path = max(found, key=lambda row: _modified_ns(*row))
     transcript = Transcript(store.home, path)
     entries = transcript.read()
     return asdict(summarise(store.profile, transcript.note(), entries)), entries
 
 
-def _written(store: Transcripts, path: str) -> int:
+def _modified_ns(store: Transcripts, path: str) -> int:
     return store.home.locate(path).stat().st_mtime_ns
 
 
 def _turns(lines: list[Said]) -> Iterator[tuple[str, str]]:
+    """The heading and the text of each message."""
     for line in lines:
         when = line.at if line.speaker == "person" else ""
         yield " · ".join(filter(None, [_SPEAKERS[line.speaker], when])), line.text.strip()

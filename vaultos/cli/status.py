@@ -1,10 +1,10 @@
-"""`vaultos status`. Each command describes its own part."""
+"""`vaultos status`. Each section is built in the module of the command that it concerns."""
 
 from collections.abc import Callable
 
 from vaultos.cli import index, job, serve
 from vaultos.cli.options import JsonOption, VaultOption, open_vault
-from vaultos.cli.output import Section, print_json, say
+from vaultos.cli.output import StatusSection, echo, print_json
 from vaultos.config import Config
 from vaultos.vault.vault import Vault
 
@@ -19,15 +19,15 @@ def status(as_json: JsonOption = False, vault_path: VaultOption = None) -> None:
     width = max(map(len, sections)) + 2
     for name, section in sections.items():
         for number, line in enumerate(section.lines):
-            say(f"{'' if number else name.capitalize():{width}}{line}")
+            echo(f"{'' if number else name.capitalize():{width}}{line}")
 
 
-def _vault_section(vault: Vault, config: Config) -> Section:
-    return Section(str(vault.root), [str(vault.root)])
+def _vault_section(vault: Vault, config: Config) -> StatusSection:
+    return StatusSection(str(vault.root), [str(vault.root)])
 
 
 # The parts of `status`, by their key in its JSON.
-SECTIONS: dict[str, Callable[[Vault, Config], Section]] = {
+SECTIONS: dict[str, Callable[[Vault, Config], StatusSection]] = {
     "vault": _vault_section,
     "index": index.index_section,
     "service": index.service_section,

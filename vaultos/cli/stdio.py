@@ -1,4 +1,4 @@
-"""`mcp` and `acp`: the doors that another program starts, and talks to over stdin and stdout."""
+"""`vaultos mcp` and `vaultos acp`: servers that another program starts and talks to by stdio."""
 
 from importlib.util import find_spec
 from typing import Annotated

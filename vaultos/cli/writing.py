@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from vaultos.cli.options import open_vault
-from vaultos.cli.output import print_json, say, tell, warn
+from vaultos.cli.output import echo, echo_err, print_json, warn
 from vaultos.encoding import decode
 from vaultos.errors import Forbidden, UsageError
 from vaultos.vault.edits import checks
@@ -24,33 +24,39 @@ HeadingOption = Annotated[
 ]
 YesOption = Annotated[bool, typer.Option("--yes", help="Approve a change that needs approval.")]
 
-_NO_OPTION = re.compile(r"--?[^A-Za-z-]|---")
+_DASHED_TEXT = re.compile(r"--?[^A-Za-z-]|---")
 _TEXT_MARK = "\0"  # no real argument can hold it
 
 
-def _marked(arguments: list[str]) -> list[str]:
-    """Let `- [ ] milk`, `-4` and `---` pass as text, while a mistyped option is still refused."""
-    return [_TEXT_MARK + each if _NO_OPTION.match(each) else each for each in arguments]
+def _mark_text(arguments: list[str]) -> list[str]:
+    """Prefix `- [ ] milk`, `-4` and the like, so that typer does not take them for options.
+
+    A mistyped option is still refused. `text_of` removes the prefix.
+    """
+    return [_TEXT_MARK + each if _DASHED_TEXT.match(each) else each for each in arguments]
 
 
 class TextCommand(TyperCommand):
-    """Its arguments must be read with `text_of`."""
+    """A command whose arguments may start with a dash. They must be read with `text_of`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, _marked(args))
+        return super().parse_args(ctx, _mark_text(args))
 
 
 class TextGroup(TyperGroup):
-    """The same for a top-level command, which chooses its class by being a group of none."""
+    """A TextCommand for the top level.
+
+    A top-level command can choose its class only by being a group with no subcommands.
+    """
 
     allow_interspersed_args = True
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, _marked(args))
+        return super().parse_args(ctx, _mark_text(args))
 
 
 def text_of(argument: str) -> str:
-    """The argument, or for `-` the standard input."""
+    """An argument's text, or for `-` the standard input."""
     if argument == "-":
         data = sys.stdin.buffer.read(MAX_NOTE_BYTES + 1)
         if len(data) > MAX_NOTE_BYTES:
@@ -63,16 +69,17 @@ def text_of(argument: str) -> str:
         raise UsageError("The text is not UTF-8. Convert it, then try again.") from error
 
 
-def carry_out(
+def run_edit(
     label: str,
     planner: Callable[[Vault], Plan],
-    root: Path | None,
+    vault_path: Path | None,
     profile: str | None,
     dry_run: bool,
     as_json: bool,
     approved: bool = False,
 ) -> None:
-    vault, config = open_vault(root, profile)
+    """Plan an edit, apply it through the journal unless it is a dry run, and print the result."""
+    vault, config = open_vault(vault_path, profile)
     turn = Turn(label, "command", vault.scope.profile if vault.scope else "")
     if dry_run:
         plan = checks.prepare(vault, planner(vault), by_person=True, approved=True)
@@ -90,9 +97,9 @@ def carry_out(
         from vaultos.cli.terminal import print_diff
 
         print_diff(plan.diff())
-        tell(f"{plan.summary}. Nothing was written.")
+        echo_err(f"{plan.summary}. Nothing was written.")
     else:
-        say(plan.confirmation)
+        echo(plan.confirmation)
 
 
 def changes_json(changes: Sequence[Change]) -> list[dict[str, str | None]]:

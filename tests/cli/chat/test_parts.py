@@ -1,5 +1,6 @@
 import asyncio
 import re
+import threading
 
 import pytest
 from prompt_toolkit.application import create_app_session
@@ -16,7 +17,7 @@ from vaultos.agent.messages import ToolCall, ToolResult
 from vaultos.agent.protocols import Approval
 from vaultos.cli.chat.completion import ChatCompleter
 from vaultos.cli.chat.screen import Screen
-from vaultos.cli.chat.view import RichView
+from vaultos.cli.chat.view import RichView, ThreadedView
 from vaultos.errors import VaultosError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import Command
@@ -67,8 +68,8 @@ def test_a_streamed_reply_looks_like_a_whole_one_and_loses_nothing(width):
     whole.view.show(REPLY)
     for character in REPLY:
         streamed.view(TextDelta(character))
-    assert "Second" in streamed.text and "Last" in streamed.view.arriving()
-    streamed.view.end_line()
+    assert "Second" in streamed.text and "Last" in streamed.view.preview()
+    streamed.view.end_block()
     assert streamed.text.split() == whole.text.split()
     assert max(map(cell_len, whole.text.splitlines())) <= width
     squeezed = "".join(whole.text.split())
@@ -149,4 +150,53 @@ async def test_a_command_quicker_than_a_frame_leaves_no_spinner(make_vault, mode
             screen.session.send(UserInput(Prompt("/quick")))
             await until(lambda: ran.is_set() and "/help" in drawn())
             keys.send_text("\x04")
+            await running
+
+
+async def test_the_loop_runs_during_a_render_and_output_keeps_its_order():
+    written, started, release = [], threading.Event(), threading.Event()
+    view = ThreadedView(written.append, lambda: 80)
+
+    def slow(rich):
+        started.set()
+        release.wait(10)
+        rich.note("first")
+
+    def failing(rich):
+        raise VaultosError("second")
+
+    view.update(slow)
+    await until(started.is_set)
+    view.update(failing)
+    view.update(lambda rich: rich(TextDelta("third\n\nfourth\n")))
+    assert view.is_busy and not written
+    release.set()
+    await view.flush()
+    assert re.findall("first|second|third|fourth", "".join(written)) == ["first", "second", "third"]
+    assert view.preview == ["fourth"]
+
+
+async def test_a_question_takes_no_answer_until_it_is_shown(make_vault, model):
+    release, started = threading.Event(), threading.Event()
+    with create_pipe_input() as keys, create_app_session(keys, DummyOutput()):
+        async with Agent(make_vault(NOTES).root) as agent:
+            screen, answers = Screen(agent), []
+
+            async def ask(call):
+                screen.view.update(lambda rich: (started.set(), release.wait(10)))
+                answers.append(await call.agent.person.answer("Where to?", ()))
+                return ""
+
+            screen.session.commands["where"] = Command("where", "", ask)
+            running = asyncio.create_task(screen.run())
+            keys.send_text("/where\r")
+            await until(lambda: started.is_set() and screen.session.question)
+            keys.send_text("a draft")
+            await until(lambda: screen.input.text == "a draft")
+            release.set()
+            await until(lambda: not screen.input.text)
+            keys.send_text("/tmp will do\r")  # a path, and so no command
+            await until(lambda: answers and screen.input.text == "a draft")
+            assert answers == ["/tmp will do"]
+            screen.app.exit()
             await running

@@ -1,1 +1,1 @@
-"""`vaultos chat`."""
+"""`vaultos chat`, the interactive conversation."""

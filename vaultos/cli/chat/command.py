@@ -1,4 +1,4 @@
-"""`vaultos chat`, on a terminal or through a pipe."""
+"""The `chat` command. It opens the screen on a terminal, and the plain chat elsewhere."""
 
 import asyncio
 import os
@@ -16,18 +16,18 @@ from vaultos.runtime.agent import Agent
 
 
 def chat(
-    vault: VaultOption = None,
+    vault_path: VaultOption = None,
     profile: ProfileOption = None,
     model: ModelOption = None,
-    go_on: ContinueOption = False,
+    resume: ContinueOption = False,
     session: SessionOption = None,
 ) -> None:
     """Talk with the agent. /help lists the commands."""
-    agent = open_agent(vault, profile, model)
+    agent = open_agent(vault_path, profile, model)
     try:
         with asyncio.Runner() as runner:
             try:
-                if go_on or session:
+                if resume or session:
                     runner.run(agent.resume(session))
                 _converse(agent, runner)
             finally:
@@ -50,7 +50,10 @@ def _converse(agent: Agent, runner: asyncio.Runner) -> None:
 
 
 def _warm_up(agent: Agent) -> None:
-    """While the person types the first message. Its turn reports whatever fails here."""
+    """Load the model's client and start the index while the person types the first message.
+
+    A failure is ignored here, since the first turn reports it.
+    """
     preload(agent.config, agent.model_name)
     if service_allowed():
         with suppress(Exception):

@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 
@@ -19,29 +20,38 @@ from vaultos.vault import paths
 from vaultos.vault.syntax.references import cite
 from vaultos.vault.syntax.resolve import Resolver
 
-_LONGEST_ENTRY = 20_000
-_OFFERED = 30
+_MAX_ENTRY_LENGTH = 20_000
+_MAX_COMPLETIONS = 30
 _RESCAN_SECONDS = 5
 _OPEN_LINK = re.compile(r"\[\[([^\[\]|\n]{0,200})\Z")
 _COMMAND = re.compile(r"/([\w-]*)(?: (\S*))?")
 
 
 class PrivateHistory(FileHistory):
-    """On the device, for its owner alone, without secrets."""
+    """The input history, in a file on the device that only its owner can read.
+
+    Secrets are redacted before an entry is stored.
+    """
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent.config.data_folder(agent.vault.root) / "chat-history")
         self._home = agent.config.home
+        self._writer = ThreadPoolExecutor(1, "history")  # one thread keeps the entries in order
 
     def store_string(self, string: str) -> None:
-        # A message must go out even if the disk is full, or config.toml is half edited.
+        self._writer.submit(self._append, string)
+
+    def _append(self, string: str) -> None:
+        # The entry is dropped quietly if the disk is full, or config.toml is half edited.
         with suppress(OSError, UnicodeError, VaultosError):
-            if len(string) <= _LONGEST_ENTRY:
+            if len(string) <= _MAX_ENTRY_LENGTH:
                 os.close(os.open(self.filename, os.O_CREAT | os.O_WRONLY, 0o600))
                 super().store_string(Config(self._home).redact(string))
 
 
 class ChatCompleter(Completer):
+    """Completes slash commands, their arguments, and links to notes and headings."""
+
     def __init__(self, agent: Agent, table: Table) -> None:
         self._agent, self._table = agent, table
         self._scanned: tuple[float, list[str], Resolver] | None = None
@@ -51,7 +61,7 @@ class ChatCompleter(Completer):
         with suppress(VaultosError, OSError):
             if link := _OPEN_LINK.search(before):
                 is_closed = document.text_after_cursor.startswith("]]")
-                for text, about in islice(self._links(link[1]), _OFFERED):
+                for text, about in islice(self._links(link[1]), _MAX_COMPLETIONS):
                     shown = text.removeprefix("[[").removesuffix("]]")
                     text = text.removesuffix("]]") if is_closed else text
                     yield Completion(text, -len(link[0]), shown, about)
@@ -67,7 +77,10 @@ class ChatCompleter(Completer):
                 yield from (Completion(c, -len(argument)) for c in choices if argument in c)
 
     def _links(self, typed: str) -> Iterator[tuple[str, str]]:
-        """Each with its folder. Only notes that match are opened, to see if they are private."""
+        """The links that match what was typed, each with its folder.
+
+        Only the notes that match are opened, to see whether they are private.
+        """
         vault = self._agent.vault.scoped(self._agent.profile.scope)
         files, resolver = self._files()
         name, has_heading, heading = typed.partition("#")
@@ -84,7 +97,7 @@ class ChatCompleter(Completer):
             yield cite(resolver, path), paths.folder_of(path)
 
     def _files(self) -> tuple[list[str], Resolver]:
-        """The latest first."""
+        """The vault's files, the latest changed first, and a resolver for links to them."""
         if not self._scanned or time.monotonic() - self._scanned[0] > _RESCAN_SECONDS:
             files = self._agent.vault.scan().files
             notes = [path for path in files if not paths.is_agent_internal(path)]

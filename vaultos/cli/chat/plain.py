@@ -1,11 +1,11 @@
-"""The chat without a screen: a line in, a reply out, as `ask` prints it."""
+"""The chat for a pipe or a dumb terminal: it reads lines, and prints replies as `ask` does."""
 
 import asyncio
 import sys
 from collections.abc import Iterator
 
-from vaultos.cli.agent import chat_commands, printed_session
-from vaultos.cli.output import tell
+from vaultos.cli.agent import chat_commands, printing_session
+from vaultos.cli.output import echo_err
 from vaultos.cli.printer import Printer
 from vaultos.errors import describe
 from vaultos.runtime.agent import Agent
@@ -14,10 +14,10 @@ from vaultos.runtime.session.user_input import UserInput
 
 
 def converse(agent: Agent, runner: asyncio.Runner) -> bool:
-    """Each message waits for the one before it. False if any failed."""
-    left, went_well = asyncio.Event(), True
+    """Send each message from stdin when the one before has ended. False if any failed."""
+    has_quit, succeeded = asyncio.Event(), True
     printer = Printer(streams=True, diffs=sys.stderr.isatty())
-    session = printed_session(agent, printer, chat_commands(agent, left.set))
+    session = printing_session(agent, printer, chat_commands(agent, has_quit.set))
     for text in _messages():
         try:
             runner.run(session.ask(UserInput(Prompt(text))))
@@ -25,16 +25,16 @@ def converse(agent: Agent, runner: asyncio.Runner) -> bool:
             if not sys.stdin.isatty():
                 raise
         except Exception as error:
-            went_well = False
-            tell(f"error: {describe(error)}")
+            succeeded = False
+            echo_err(f"error: {describe(error)}")
         sys.stdout.flush()
-        if left.is_set():
+        if has_quit.is_set():
             break
-    return went_well
+    return succeeded
 
 
 def _messages() -> Iterator[str]:
-    """A line each. One that ends in a backslash goes on in the next."""
+    """The messages on stdin, one a line. A line that ends in a backslash goes on in the next."""
     text = ""
     for line in sys.stdin:
         text += line.removeprefix("\ufeff").rstrip("\r\n")

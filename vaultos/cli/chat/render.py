@@ -1,4 +1,4 @@
-"""Markdown, diffs and notices as lines for a terminal, in its own sixteen colours."""
+"""Renders Markdown, diffs and notices as lines for a terminal, in its own sixteen colours."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from rich.theme import Theme
 from vaultos.cli.output import printable
 from vaultos.tools.approval.legible import legible
 
-WIDEST = 100
+MAX_WIDTH = 100
 
 _THEME = Theme(
     {
@@ -40,17 +40,23 @@ _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "ta
 
 
 class _Paragraph(markdown.Paragraph):
+    """A paragraph with its wikilinks coloured."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         self.text.highlight_regex(_WIKILINK, "magenta")
         yield self.text
 
 
 class _Heading(markdown.Heading):
+    """A heading that is aligned left, with no frame."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield self.text
 
 
 class _Code(markdown.CodeBlock):
+    """A code block that is indented, and wraps its long lines."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         code = Syntax("", self.lexer_name, theme="ansi_dark").highlight(str(self.text).rstrip())
         code.rstrip()
@@ -59,6 +65,8 @@ class _Code(markdown.CodeBlock):
 
 
 class _Table(markdown.TableElement):
+    """A table with no outer border."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
             if isinstance(table, Table):
@@ -69,6 +77,8 @@ class _Table(markdown.TableElement):
 
 
 class Markdown(markdown.Markdown):
+    """rich's Markdown, with Obsidian's line breaks. HTML and link targets are shown as text."""
+
     elements: ClassVar[dict[str, type[markdown.MarkdownElement]]] = {
         **markdown.Markdown.elements,
         "paragraph_open": _Paragraph,
@@ -87,45 +97,52 @@ class Markdown(markdown.Markdown):
 
 
 def split_finished(text: str) -> tuple[str, str]:
-    """The blocks that no further text can change, and the rest."""
+    """Split streamed Markdown into the blocks that no further text can change, and the rest."""
     lines = text.split("\n")
     blocks = _PARSER.parse("\n".join(lines[:-1]))
     start = max((block.map[0] for block in blocks if block.level == 0 and block.map), default=0)
     return "\n".join(lines[:start]), "\n".join(lines[start:])
 
 
-def marked(mark: str, text: str, style: str = "", mark_style: str = "") -> RenderableType:
-    """Text that wraps beside its mark."""
+def with_marker(marker: str, text: str, style: str = "", marker_style: str = "") -> RenderableType:
+    """Text with a marker before it, and a hanging indent."""
     grid = Table.grid()
-    grid.add_column(width=len(mark) + 1, style=mark_style or style)
+    grid.add_column(width=len(marker) + 1, style=marker_style or style)
     grid.add_column(overflow="fold", style=style)
-    grid.add_row(Text(mark), Text(printable(text)))
+    grid.add_row(Text(marker), Text(printable(text)))
     return grid
 
 
 @dataclass(frozen=True)
 class Diff:
-    """Hidden characters are spelled out, and a wrapped line leaves the column of marks empty,
-    so that a change looks like what it is."""
+    """A unified diff in colour, cut after `max_lines`.
+
+    So that no change can disguise itself, hidden characters are spelled out, and a wrapped line
+    leaves the column of + and - empty.
+    """
 
     text: str
-    most_lines: int | None = None
+    max_lines: int | None = None
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         lines = legible(self.text.replace("\r\n", "\n")).removesuffix("\n").split("\n")
-        for line in lines[: self.most_lines]:
+        for line in lines[: self.max_lines]:
             style = next((s for start, s in _DIFF_STYLES.items() if line.startswith(start)), "dim")
             for at, row in enumerate(Text(line[1:]).wrap(console, options.max_width - 3)):
-                mark = " " if at else line[:1]
-                yield Segment(f"  {mark}{row.plain}\n", console.get_style(style))
-        if left := len(lines[self.most_lines or len(lines) :]):
-            yield marked("  …", f"{left} more lines in `vaultos history --diff`", "dim")
+                marker = " " if at else line[:1]
+                yield Segment(f"  {marker}{row.plain}\n", console.get_style(style))
+        if left := len(lines[self.max_lines or len(lines) :]):
+            yield with_marker("  …", f"{left} more lines in `vaultos history --diff`", "dim")
 
 
 def to_lines(renderable: RenderableType, width: int) -> list[str]:
-    """The only way to the terminal. Markdown can decode a control code, so they go last."""
+    """Render to lines with ANSI styles.
+
+    All that the chat shows goes through here. Control codes are removed after rendering, because
+    Markdown can decode one from an entity.
+    """
     console = Console(
-        width=max(min(width, WIDEST), 10),
+        width=max(min(width, MAX_WIDTH), 10),
         theme=_THEME,
         color_system="standard",
         force_terminal=True,

@@ -23,11 +23,11 @@ from prompt_toolkit.styles import Style
 
 from vaultos.cli.agent import chat_commands
 from vaultos.cli.chat.completion import ChatCompleter, PrivateHistory
-from vaultos.cli.chat.view import RichView
+from vaultos.cli.chat.view import ThreadedView
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import code
 from vaultos.runtime.commands.conversation import recap
-from vaultos.runtime.commands.table import is_command
+from vaultos.runtime.commands.table import is_command, split_command
 from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.session.events import SessionEvent
 from vaultos.runtime.session.questions import NO, Answered, Asked, Question
@@ -36,9 +36,9 @@ from vaultos.runtime.session.user_input import UserInput
 from vaultos.vault.paths import title_of
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_FRAME = 0.08  # seconds
-_PAUSE = 1.0  # seconds without a key, before a question takes the input from a draft
-_OTHER_ROWS = 8
+_FRAME_SECONDS = 0.08
+_PAUSE_SECONDS = 1.0  # without a key, before a question takes the input from a draft
+_RESERVED_ROWS = 8  # kept free of the preview, for the input and the status line
 _STYLE = Style.from_dict(
     {
         "prompt": "bold ansicyan",
@@ -52,26 +52,29 @@ _STYLE = Style.from_dict(
         "scrollbar.button": "bg:default",
     }
 )
-_KEYS = (
+_KEY_HELP = (
     "Alt+Enter or Ctrl+J starts a new line, and [[ completes a note. "
     "Type during a turn to steer it. Ctrl+C stops a turn, and Ctrl+D leaves."
 )
 
 
 class Screen:
-    """The input line, the status line and the keys. Questions are answered in the same input."""
+    """The chat's prompt_toolkit application: the input, the status line and the key bindings.
+
+    The agent's questions are answered in the same input.
+    """
 
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
-        self.view = RichView(self._write, lambda: self.app.output.get_size().columns - 1)
+        self.view = ThreadedView(self._write, lambda: self.app.output.get_size().columns - 1)
         commands = chat_commands(agent, self._leave)
-        self.session = Session(agent, self._show, commands=commands, attended=True)
+        self.session = Session(agent, self._on_event, commands=commands, attended=True)
         self._asking: asyncio.Task[None] | None = None
-        self._question: Question | None = None  # once it has the input
+        self._question: Question | None = None  # set while the input is for its answer
         self._draft = Document()
         self._last_key = 0.0
         self._hint = ""
-        self._shows_work = False  # as last drawn: a quick command can end between two frames
+        self._shows_work = False  # in the last frame; a quick command can end before the next
         self.input = Buffer(
             history=PrivateHistory(agent),
             completer=ThreadedCompleter(ChatCompleter(agent, commands)),
@@ -81,27 +84,28 @@ class Screen:
         self.app: Application[None] = Application(
             self._layout(),
             _STYLE,
-            key_bindings=self._keys(),
+            key_bindings=self._key_bindings(),
             erase_when_done=True,
-            min_redraw_interval=_FRAME / 4,
+            min_redraw_interval=_FRAME_SECONDS / 4,
         )
         # The layout takes only the rows that it needs, so it never asks where the cursor is.
         self.app.renderer.cpr_support = CPR_Support.NOT_SUPPORTED
 
     async def run(self) -> None:
         agent, view = self.agent, self.view
-        view.show(f"**vaultos** in {code(agent.vault.root.name)}")
-        view.note(_KEYS)
+        view.update(lambda rich: rich.show(f"**vaultos** in {code(agent.vault.root.name)}"))
+        view.note(_KEY_HELP)
         if agent.session:
-            view.show(recap(agent))
+            view.update(lambda rich: rich.show(recap(agent)))
         if not agent.model_name:
             view.note("No model is set, so questions get passages. /model sets one.", "yellow")
+        await view.flush()
         animation = asyncio.create_task(self._animate())
-        stray = _Stray(view.note, sys.stderr.fileno())
+        captured = _CapturedOutput(view.note, sys.stderr.fileno())
         try:
             with (
-                redirect_stdout(stray),
-                redirect_stderr(stray),
+                redirect_stdout(captured),
+                redirect_stderr(captured),
                 _each_warning_once(),
                 suppress(EOFError),
             ):
@@ -111,32 +115,49 @@ class Screen:
             self.session.stop()
             await self.session.wait()
         if agent.session:
-            go_on = f"vaultos chat --continue --profile {shlex.quote(agent.profile.name)}"
-            view.note(f"Saved as {title_of(agent.session)}.\nTo go on: {go_on}")
+            resume = f"vaultos chat --continue --profile {shlex.quote(agent.profile.name)}"
+            view.note(f"Saved as {title_of(agent.session)}.\nTo go on: {resume}")
+        await view.flush()
 
-    def _show(self, event: SessionEvent) -> None:
+    def _on_event(self, event: SessionEvent) -> None:
         if isinstance(event, Asked):
-            self._asking = asyncio.create_task(self._put(event.question))
+            self._asking = asyncio.create_task(self._ask(event.question))
         elif isinstance(event, Answered) and self._asking:
             self._asking.cancel()
             if self._question:
                 self._question = None
                 self.input.reset(self._draft)
-        self.view(event)
+        self.view.update(lambda rich: rich(event))
 
-    async def _put(self, question: Question) -> None:
-        """What was being typed is no answer. It is put aside, and comes back afterwards."""
-        while self.input.text and time.monotonic() - self._last_key < _PAUSE:
-            await asyncio.sleep(_FRAME)
+    async def _ask(self, question: Question) -> None:
+        """Show a question, and then give it the input.
+
+        A draft that was being typed is no answer. It is put aside, and comes back afterwards.
+        """
+        await self._wait_for_pause()
+        self.view.update(lambda rich: rich.question(question))
+        await self.view.flush()
+        await self._wait_for_pause()  # typing may have begun during the render
         self._question, self._draft = question, self.input.document
         self.input.reset()
-        self.view.question(question)
+        self.app.invalidate()
+
+    async def _wait_for_pause(self) -> None:
+        while self.input.text and time.monotonic() - self._last_key < _PAUSE_SECONDS:
+            await asyncio.sleep(_FRAME_SECONDS)
 
     def _answer(self, question: Question, typed: str) -> None:
         reply = question.read(typed)
         is_instruction = bool(question.approval and typed.strip() and not reply)
         if question.answer(reply or NO * bool(question.approval)) and is_instruction:
-            self._submit(typed.strip())  # it says what to do in its place
+            self._submit(typed.strip())  # the text says what to do instead
+
+    async def _run_or_answer(self, question: Question, typed: str) -> None:
+        """Handle "/word" at a question. Only the disk can tell a command from a path."""
+        if await asyncio.to_thread(is_command, self.agent, typed, self.session.commands):
+            self._submit(typed.strip("\n").rstrip())
+        else:
+            self._answer(question, typed)
 
     def _submit(self, text: str) -> None:
         was_working = self.session.working
@@ -147,7 +168,7 @@ class Screen:
         elif taken == "queued" and was_working:
             self._hint = "that waits its turn"
 
-    def _keys(self) -> KeyBindings:
+    def _key_bindings(self) -> KeyBindings:
         keys, buffer = KeyBindings(), self.input
 
         @keys.add("enter")
@@ -158,7 +179,10 @@ class Screen:
                 buffer.complete_state = None
             elif buffer.document.is_cursor_at_the_end and text.endswith("\\"):
                 buffer.document = Document(buffer.text[:-1] + "\n")
-            elif self._question and not is_command(self.agent, text, self.session.commands):
+            elif self._question and split_command(text)[0]:
+                buffer.reset(append_to_history=True)
+                event.app.create_background_task(self._run_or_answer(self._question, text))
+            elif self._question:
                 self._answer(self._question, text)
             elif text.strip():
                 buffer.reset(append_to_history=True)
@@ -200,28 +224,33 @@ class Screen:
         def text(content: Callable[[], ANSI | StyleAndTextTuples]) -> Window:
             return Window(FormattedTextControl(content), dont_extend_height=True)
 
-        typing = Window(
+        input_window = Window(
             BufferControl(self.input),
             wrap_lines=True,
             get_line_prefix=prefix,
             dont_extend_height=True,
         )
-        rows = [text(self._above), typing, CompletionsMenu(max_height=8), text(self._status)]
-        return Layout(HSplit(rows), typing)
+        rows = [
+            text(self._above_input),
+            input_window,
+            CompletionsMenu(max_height=8),
+            text(self._status),
+        ]
+        return Layout(HSplit(rows), input_window)
 
-    def _above(self) -> ANSI:
-        rows = max(self.app.output.get_size().rows - _OTHER_ROWS, 1)
-        lines = self.view.arriving()[-rows:]
+    def _above_input(self) -> ANSI:
+        rows = max(self.app.output.get_size().rows - _RESERVED_ROWS, 1)
+        lines = self.view.preview[-rows:]
         lines = ["", *lines, ""] if lines else [""]
         if self._question:
             lines.append(f"\x1b[1;33m{_prompt_for(self._question)}\x1b[0m")
         elif self.session.working:
-            frame = _SPINNER[int(time.monotonic() / _FRAME) % len(_SPINNER)]
+            frame = _SPINNER[int(time.monotonic() / _FRAME_SECONDS) % len(_SPINNER)]
             lines.append(f"\x1b[36m{frame}\x1b[90m {self.view.activity}\x1b[0m")
         return ANSI("\n".join(lines))
 
     def _status(self) -> StyleAndTextTuples:
-        self._shows_work = self.session.working
+        self._shows_work = self.session.working or (self._shows_work and self.view.is_busy)
         hint = "Ctrl+C stops" if self._shows_work else "/help"
         parts = [self.agent.profile.name, self.agent.model_name or "no model", hint]
         return [("class:quiet", f"  {self._hint or ' · '.join(parts)}")]
@@ -232,12 +261,16 @@ class Screen:
                 self._hint = ""
             if self._shows_work or self.session.working:
                 self.app.invalidate()
-            await asyncio.sleep(_FRAME)
+            if self.view.preview and not self.view.is_busy:
+                self.view.refresh()
+            await asyncio.sleep(_FRAME_SECONDS)
 
     def _write(self, text: str) -> None:
-        """Above the input. prompt_toolkit's own way leaves raw mode, where keys would echo."""
+        """Print above the input, and draw again. prompt_toolkit's own way of doing so leaves raw
+        mode, where keys would echo.
+        """
         output = self.app.output
-        if self.app.is_running and not self.app.is_done:
+        if text and self.app.is_running and not self.app.is_done:
             self.app.renderer.erase()
             output.enable_bracketed_paste()
         output.write_raw(text)
@@ -279,8 +312,8 @@ def _each_warning_once() -> Iterator[None]:
             handler.removeFilter(is_new)
 
 
-class _Stray(io.TextIOBase):
-    """Warnings, and what plugins print, from any thread."""
+class _CapturedOutput(io.TextIOBase):
+    """Stands in for stdout and stderr, and shows what any thread prints above the input."""
 
     def __init__(self, show: Callable[[str], None], descriptor: int) -> None:
         self._show, self._descriptor = show, descriptor
