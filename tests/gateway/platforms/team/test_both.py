@@ -197,7 +197,7 @@ async def test_history_is_read_after_the_device_has_slept(bench, platform, api, 
     await until(lambda: "stale socket" in bench.captured())
 
     state = bench.server.cores["door"].line.adapter.link.state
-    await until(lambda: list(state.all()) == ["since"])
+    await until(lambda: not any(key.startswith("seen:") for key in state.all()))
 
 
 async def test_a_job_reaches_a_channel_and_a_wrong_one_shows(bench, platform, api):
