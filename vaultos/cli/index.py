@@ -51,8 +51,9 @@ def index_section(vault: Vault, config: Config) -> StatusSection:
     else:
         lines = [_counts(status) if status.notes else "Not built yet. Any search builds it."]
     lines += [f"Model: {status.model}"] if status.model else []
-    others = [warning for warning in status.warnings if not warning.startswith("Skipped")]
-    return StatusSection(asdict(status), [*lines, *_skipped_lines(status), *others])
+    return StatusSection(
+        asdict(status), [*lines, *_skipped_lines(status), *_other_warnings(status)]
+    )
 
 
 def service_section(vault: Vault, config: Config) -> StatusSection:
@@ -82,6 +83,18 @@ def _skipped_lines(status: Status) -> list[str]:
     if more := len(status.skipped) - len(shown):
         lines.append(f"Skipped {more:,} more; --json lists them all.")
     return lines
+
+
+def _other_warnings(status: Status) -> list[str]:
+    """The warnings, without the one that sums up what `_skipped_lines` lists."""
+    if not (status.skipped and status.warnings):
+        return status.warnings
+    from vaultos.index.build.refresh import describe_skipped
+    from vaultos.index.vectors.embeddings import WITHHELD
+
+    unread = {path: reason for path, reason in status.skipped.items() if reason != WITHHELD}
+    summary = describe_skipped(unread)
+    return [warning for warning in status.warnings if warning not in summary]
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
 from vaultos.gateway.delivery import Delivery, deliveries
 from vaultos.gateway.serve.process import Instance
-from vaultos.jobs.delivery import checked
+from vaultos.jobs.delivery import check_job
 from vaultos.jobs.job import EVERYWHERE, OWNER, find_job, plan_job, plan_switch, read_job
 from vaultos.jobs.listing import describe, list_jobs
 from vaultos.profiles.profile import load_profile
@@ -94,10 +94,11 @@ def new(
     }
     owner = load_profile(vault, config, profile)
     plan, job = plan_job(vault, owner, text_of(name), config.redact(text_of(prompt)), values)
-    if not (paused or device) and (
-        problem := checked(vault, config, deliveries(vault, config), job, saved=False).problem
-    ):
-        raise UsageError(problem.removeprefix(f"{job.path}: "))
+    if not (paused or device):
+        try:
+            check_job(vault, config, deliveries(vault, config), job, saved=False)
+        except VaultosError as error:
+            raise UsageError(str(error)) from error
     Journal(vault, config).apply(plan, Turn(f"job new {job.name}", "command"))
     _show(vault, config, job.path, as_json)
 

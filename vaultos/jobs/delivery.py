@@ -20,29 +20,34 @@ from vaultos.vault.vault import Vault
 log = logging.getLogger(__name__)
 
 
-def checked(
-    vault: Vault, config: Config, deliveries: DeliveryFactory, job: Job, saved: bool = True
-) -> Job:
-    """With a `problem` if it names a skill, a folder or a target that it cannot have."""
+def check_job(
+    vault: Vault, config: Config, deliveries: DeliveryFactory, job: Job, saved: bool
+) -> None:
+    """Raise if a job names a skill, a folder or a target that it cannot have."""
+    scope = load_profile(vault, config, job.profile).scope
+    scoped = vault.scoped(scope)
+    if saved and not scoped.can_read(job.path):
+        raise ConfigError("It is private or denied, so no model may read it.")
+    for name in job.skills:
+        Catalog(scoped, job.profile).find(name)
+    for folder in job.watch:
+        if paths.is_hidden(folder) or not vault.locate(folder).is_dir():
+            raise ConfigError(f"There is no folder '{folder}' to watch. Make it.")
+        reaches = any(paths.is_within(entry, folder) for entry in scope.read or ())
+        if not (reaches or scope.permits_reading(folder)):
+            raise ConfigError(f"The profile may not read '{folder}', which it watches.")
+    for target in job.deliver:
+        if target.lower() not in (OWNER, EVERYWHERE):
+            _delivery(vault, config, deliveries, job).check(target)
+
+
+def checked(vault: Vault, config: Config, deliveries: DeliveryFactory, job: Job) -> Job:
+    """The job, with a `problem` if `check_job` finds one."""
     if job.problem:
         return job
     try:
         with blamed_on(job.path):
-            scope = load_profile(vault, config, job.profile).scope
-            scoped = vault.scoped(scope)
-            if saved and not scoped.can_read(job.path):
-                raise ConfigError("It is private or denied, so no model may read it.")
-            for name in job.skills:
-                Catalog(scoped, job.profile).find(name)
-            for folder in job.watch:
-                if paths.is_hidden(folder) or not vault.locate(folder).is_dir():
-                    raise ConfigError(f"There is no folder '{folder}' to watch. Make it.")
-                reaches = any(paths.is_within(entry, folder) for entry in scope.read or ())
-                if not (reaches or scope.permits_reading(folder)):
-                    raise ConfigError(f"The profile may not read '{folder}', which it watches.")
-            for target in job.deliver:
-                if target.lower() not in (OWNER, EVERYWHERE):
-                    _delivery(vault, config, deliveries, job).check(target)
+            check_job(vault, config, deliveries, job, saved=True)
     except VaultosError as error:
         return replace(job, problem=str(error))
     return job
