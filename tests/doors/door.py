@@ -24,6 +24,10 @@ class Door:
         """The top of config.toml."""
         return f'device = "desk"\napproval_seconds = {SKIPPED_SECONDS}\n'
 
+    def pauses(self):
+        """The product's constants that would make this door slow to test, with smaller values."""
+        return {}
+
     async def start(self):
         """Start the command. After an earlier one, go back to its conversation."""
         raise NotImplementedError
@@ -99,7 +103,7 @@ class Door:
     def run(self, *arguments, **streams):
         log = self.vault.root.parent / f"{len(self.processes)}.log"
         self.processes.append(
-            Process([*arguments, "--vault", str(self.vault.root)], log, **streams)
+            Process([*arguments, "--vault", str(self.vault.root)], log, self.pauses(), **streams)
         )
         return self.processes[-1]
 

@@ -1,5 +1,6 @@
 """A `vaultos` command in a process of its own."""
 
+import json
 import os
 import signal
 import subprocess
@@ -12,13 +13,13 @@ from tests.warm import vaultos_command
 class Process:
     """Unless it is given other streams, it reads nothing and writes to `log`."""
 
-    def __init__(self, arguments, log, **streams):
+    def __init__(self, arguments, log, pauses, **streams):
         self._log = log
         with log.open("w") as written:
             self._child = subprocess.Popen(
                 [*vaultos_command(hurried.__name__), *arguments],
                 cwd=Path(__file__).parents[2],
-                env={**os.environ, "TERM": "xterm"},
+                env={**os.environ, "TERM": "xterm", hurried.PAUSES: json.dumps(pauses)},
                 **{"stdin": subprocess.DEVNULL, "stdout": written, "stderr": written, **streams},
             )
 

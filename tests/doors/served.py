@@ -73,6 +73,9 @@ class Unattended(Served):
 class Notes(Unattended):
     says_on_stop = None
 
+    def pauses(self):
+        return {"vaultos.gateway.notes.door.SETTLE_SECONDS": 0.02}
+
     async def start(self):
         await super().start()
         await self.until(self._listens)
@@ -99,6 +102,12 @@ class Jobs(Unattended):
     """A message is a job that is due now, and reports to the owner's chat."""
 
     says_on_stop = "time_limit"
+
+    def pauses(self):
+        return {
+            "vaultos.jobs.scheduler.LOOK_SECONDS": 0.1,
+            "vaultos.gateway.chat.sender.LOOK_SECONDS": 0.1,
+        }
 
     async def say(self, text):
         now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M}Z"
