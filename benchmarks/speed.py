@@ -90,7 +90,7 @@ def beside(measure: str, ours: list[float], theirs: list[float], most: float) ->
 
 
 def service_process(root: Path) -> Path:
-    return Path("/proc", str(control.running_card(root, Config())["pid"]))
+    return Path("/proc", str(control.running_info(root, Config())["pid"]))
 
 
 def cpu_seconds(process: Path) -> float:

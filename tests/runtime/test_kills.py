@@ -18,7 +18,7 @@ import json, os, signal, sys
 import vaultos.cli.ask, vaultos.index.local as fresh, vaultos.providers.connection as sdk
 from vaultos.cli.app import run
 from vaultos.vault.journal import swap as renames
-from vaultos.vault.journal.database import Ledger
+from vaultos.vault.journal.database import JournalDatabase
 
 fresh.FEW_PASSAGES = 0
 sdk.load_sdk("chat")
@@ -38,7 +38,8 @@ def watched(function):
     return call
 
 for owner, name in [
-    (os, "replace"), (renames, "replace"), (os, "link"), (Ledger, "begin"), (Ledger, "commit")
+    (os, "replace"), (renames, "replace"), (os, "link"),
+    (JournalDatabase, "begin"), (JournalDatabase, "commit"),
 ]:
     setattr(owner, name, watched(getattr(owner, name)))
 for line in sys.stdin.buffer:

@@ -12,7 +12,7 @@ from vaultos.cli.writing import changes_json
 from vaultos.errors import ConfigError, EditRefused, Forbidden
 from vaultos.vault.edits.plan import UNDONE, diff_of
 from vaultos.vault.journal import Entry, Journal
-from vaultos.vault.journal.undo import NEEDLESS
+from vaultos.vault.journal.undo import NOTHING_TO_UNDO
 from vaultos.vault.settings import local_zone
 
 if TYPE_CHECKING:
@@ -78,8 +78,8 @@ def undo(
                 "kept": [{"path": change.path, "reason": why} for change, why in undone.kept],
             }
         )
-    elif undone.was_needless:
-        echo(f"{undone.turn.id}: {undone.turn.label}\n{NEEDLESS}")
+    elif undone.found_nothing:
+        echo(f"{undone.turn.id}: {undone.turn.label}\n{NOTHING_TO_UNDO}")
     elif undone.changes:
         echo(f"{'Partly undid' if reasons else 'Undid'} {undone.turn.id}: {undone.turn.label}")
         for line in dict.fromkeys(f"{UNDONE[each.kind]} {each.path}" for each in undone.changes):

@@ -39,11 +39,11 @@ def index(
 
 
 def index_section(vault: Vault, config: Config) -> StatusSection:
-    from vaultos.index.service.control import running_card
+    from vaultos.index.service.control import running_info
 
     # `status` must not start the service.
     with closing(
-        open_index(vault, config, service=bool(running_card(vault.root, config)))
+        open_index(vault, config, service=bool(running_info(vault.root, config)))
     ) as opened:
         status = opened.status()
     if status.last_scan:
@@ -58,12 +58,12 @@ def index_section(vault: Vault, config: Config) -> StatusSection:
 
 def service_section(vault: Vault, config: Config) -> StatusSection:
     from vaultos.index.service.client import ServiceFiles
-    from vaultos.index.service.control import running_card
+    from vaultos.index.service.control import running_info
 
-    card, log = running_card(vault.root, config), ServiceFiles(vault.root, config).log
-    pid, started = card.get("pid"), card.get("started")
-    fields = {"running": bool(card), "pid": pid, "started": started, "log": str(log)}
-    if not card:
+    info, log = running_info(vault.root, config), ServiceFiles(vault.root, config).log
+    pid, started = info.get("pid"), info.get("started")
+    fields = {"running": bool(info), "pid": pid, "started": started, "log": str(log)}
+    if not info:
         return StatusSection(fields, ["Not running. The next search starts it."])
     return StatusSection(fields, [f"Running since {started}, process {pid}", f"Log: {log}"])
 

@@ -11,7 +11,7 @@ from vaultos.cli.hits import show_page
 from vaultos.cli.output import use_utf8, warn
 from vaultos.config import Config
 from vaultos.errors import VaultosError
-from vaultos.index.service.client import ServiceFiles, Unreachable, call, service_allowed
+from vaultos.index.service.client import ServiceFiles, ServiceUnreachable, call, service_allowed
 
 _VALUE_OPTIONS = (
     "-n",
@@ -91,11 +91,11 @@ def search_quickly(options: Options, words: list[str]) -> bool:
         config = Config()
         root = config.find_vault(Path(vault) if vault else None)
         files = ServiceFiles(root, config)
-        if not files.is_current(card := files.read_card(), config):
+        if not files.is_current(info := files.read_info(), config):
             return False
         request = {"do": "search", "query": query_of(words), "limit": int(limit), "mode": mode}
-        found = call(card, request, warn)
-    except (Unreachable, VaultosError, OSError):
+        found = call(info, request, warn)
+    except (ServiceUnreachable, VaultosError, OSError):
         return False
     for warning in found["warnings"]:
         warn(warning)

@@ -32,7 +32,7 @@ def search(cli, vault, query="steep"):
 
 
 def pid_of(vault, config):
-    return control.running_card(vault.root, config).get("pid")
+    return control.running_info(vault.root, config).get("pid")
 
 
 def starts(vault, config):
@@ -153,7 +153,7 @@ def test_a_long_path_still_gets_a_socket_for_the_owner_alone(served, tmp_path):
     without_a_model(deep)
     try:
         assert found(open_index(served, deep), "steep") == ["Tea.md"]
-        address = control.running_card(served.root, deep)["address"]
+        address = control.running_info(served.root, deep)["address"]
         for path in (address, os.path.dirname(address), ServiceFiles(served.root, deep).info):
             assert stat.S_IMODE(os.stat(path).st_mode) & 0o077 == 0
     finally:

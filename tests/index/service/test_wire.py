@@ -12,7 +12,13 @@ from tests.polling import eventually
 from vaultos.errors import UsageError, VaultosError
 from vaultos.index.local import LocalIndex
 from vaultos.index.service import server
-from vaultos.index.service.client import MAX_REQUEST_BYTES, Channel, ServiceFiles, Unreachable, call
+from vaultos.index.service.client import (
+    MAX_REQUEST_BYTES,
+    Channel,
+    ServiceFiles,
+    ServiceUnreachable,
+    call,
+)
 
 SEARCH = {"do": "search", "query": "oolong", "mode": "keyword"}
 
@@ -26,7 +32,7 @@ def card(make_vault, config, monkeypatch):
     running = server.Server(vault, config, files)
     thread = threading.Thread(target=running.run)
     thread.start()
-    yield eventually(files.read_card)
+    yield eventually(files.read_info)
     running.stopping.set()
     thread.join()
 
@@ -39,7 +45,7 @@ def test_a_port_answers_only_the_holder_of_the_card(card):
     assert isinstance(card["address"], int)
     assert paths(card) == ["Tea.md"]
     for stale in ({"key": "old"}, {"key": None}, {"proof": "old"}):
-        with pytest.raises(Unreachable):
+        with pytest.raises(ServiceUnreachable):
             paths(card | stale)
 
 

@@ -31,7 +31,7 @@ def fatal(call):
         return call(*arguments, **options)
     return counted
 
-for owner, name in [(renames, "to_free_name"), (renames, "replace"), (os, "fsync")]:
+for owner, name in [(renames, "rename_to_free_name"), (renames, "replace"), (os, "fsync")]:
     setattr(owner, name, fatal(getattr(owner, name)))
 journal.apply(plan, Turn("move", "turn"), key="call-" + sys.argv[2])
 """

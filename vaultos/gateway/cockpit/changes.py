@@ -8,7 +8,7 @@ from vaultos.tools.approval.proposals import Proposal, Proposals
 from vaultos.vault import paths
 from vaultos.vault.edits.plan import Change, diff_of
 from vaultos.vault.journal import Entry, Journal
-from vaultos.vault.journal.undo import NEEDLESS
+from vaultos.vault.journal.undo import NOTHING_TO_UNDO
 from vaultos.vault.syntax.note import Note
 
 _OWNERS = "This reaches past the profile's scope or changes it, which this key may not do."
@@ -62,7 +62,7 @@ def undo(desk: Desk) -> Json:
     kept = dict.fromkeys(why if _is_visible(desk, c) else hidden for c, why in undone.kept)
     verb = "Undone." if not kept else "Partly undone." if undone.changes else "Nothing was undone."
     return {
-        "message": NEEDLESS if undone.was_needless else " ".join([verb, *kept]),
+        "message": NOTHING_TO_UNDO if undone.found_nothing else " ".join([verb, *kept]),
         "whole": not kept,
     }
 

@@ -62,7 +62,7 @@ class ServiceFiles:
         self.log = self.folder / "service.log"
         self.start_log = self.folder / "start.log"
 
-    def read_card(self) -> Message:
+    def read_info(self) -> Message:
         """The service's address, keys and pid, or nothing. A crash leaves stale ones behind."""
         try:
             info = json.loads(self.info.read_bytes())
@@ -120,7 +120,7 @@ class Channel:
         self.socket.close()
 
 
-class Unreachable(Exception):
+class ServiceUnreachable(Exception):
     """No service answered at the address, or it went away in the middle of a call."""
 
 
@@ -157,7 +157,7 @@ def _exchange(info: Message, request: Message, timeout: float) -> Iterator[Messa
             while True:
                 yield channel.receive(MAX_REPLY_BYTES)
     except OSError as error:
-        raise Unreachable(str(error)) from error
+        raise ServiceUnreachable(str(error)) from error
 
 
 def _connect(address: str | int, timeout: float) -> Channel:

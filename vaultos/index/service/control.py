@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from vaultos.config import Config
 from vaultos.errors import VaultosError
-from vaultos.index.service.client import Message, ServiceFiles, Unreachable, call
+from vaultos.index.service.client import Message, ServiceFiles, ServiceUnreachable, call
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def ensure_running(root: Path, config: Config) -> Message:
     try:
         files = ServiceFiles(root, config)
         with FileLock(files.starting_lock, timeout=2 * _START_SECONDS, mode=0o600):
-            info = files.read_card()
+            info = files.read_info()
             if files.is_current(info, config) and _answers(info, "ping"):
                 return info
             _end(files, "leave")
@@ -49,10 +49,10 @@ def stop(root: Path, config: Config) -> bool:
         return _end(files, "stop")
 
 
-def running_card(root: Path, config: Config) -> Message:
+def running_info(root: Path, config: Config) -> Message:
     """The running service's info, or nothing if none runs."""
     files = ServiceFiles(root, config)
-    info = files.read_card()
+    info = files.read_info()
     return info if info and _is_running(files) else {}
 
 
@@ -68,14 +68,14 @@ def _is_running(files: ServiceFiles, wait: float = 0) -> bool:
 def _answers(info: Message, operation: str) -> bool:
     try:
         return bool(info and call(info, {"do": operation}, log.warning, timeout=_ANSWER_SECONDS))
-    except (Unreachable, VaultosError):
+    except (ServiceUnreachable, VaultosError):
         return False
 
 
 def _end(files: ServiceFiles, operation: str) -> bool:
     if not _is_running(files):
         return False
-    info = files.read_card()
+    info = files.read_info()
     grace = _LEAVE_SECONDS if _answers(info, operation) or not info else 1
     if _is_running(files, grace) and info:
         # It hangs. It still holds the lock, so the pid is its own and not a reused one.
@@ -108,7 +108,7 @@ def _start(root: Path, config: Config, files: ServiceFiles) -> Message:
         )
     deadline = time.monotonic() + _START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
-        if info := files.read_card():
+        if info := files.read_info():
             threading.Thread(target=process.wait, daemon=True).start()  # leave no zombie
             return info
         time.sleep(_POLL_SECONDS)

@@ -7,7 +7,7 @@ from typing import Any
 
 from vaultos.config import Config
 from vaultos.errors import VaultosError
-from vaultos.index.service.client import Message, ServiceFiles, Unreachable, call
+from vaultos.index.service.client import Message, ServiceFiles, ServiceUnreachable, call
 from vaultos.index.types import Hit, Index, Progress, Results, SearchRequest, Sentence, Status
 from vaultos.vault.scope import Scope
 from vaultos.vault.vault import Vault
@@ -83,13 +83,13 @@ class RemoteIndex:
         if self._fallback:
             raise _NoService
         files = ServiceFiles(self._vault.root, self._config)
-        info = files.read_card()
+        info = files.read_info()
         for attempt in range(_ATTEMPTS):
             if attempt or not files.is_current(info, self._config):
                 info = self._start()
             try:
                 return call(info, request, log.warning, progress)
-            except Unreachable:
+            except ServiceUnreachable:
                 continue
         raise VaultosError(
             f"The index service keeps ending; {files.log} may say why. "

@@ -127,7 +127,7 @@ class Server:
 
         After the cache is deleted, it may be a new service's.
         """
-        return bool(self._files.read_card().get("key") == self._info["key"])
+        return bool(self._files.read_info().get("key") == self._info["key"])
 
     def _wait_for_end(self) -> str:
         while not self.stopping.wait(min(_CHECK_SECONDS, self._idle_seconds / 2)):

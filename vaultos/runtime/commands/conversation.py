@@ -13,7 +13,7 @@ from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.transcripts import add_notice, transcript_lock
 from vaultos.vault.edits.plan import UNDONE
 from vaultos.vault.journal import Journal
-from vaultos.vault.journal.undo import NEEDLESS, UndoResult
+from vaultos.vault.journal.undo import NOTHING_TO_UNDO, UndoResult
 from vaultos.vault.paths import title_of
 
 _LISTED = 10
@@ -77,8 +77,8 @@ def undo(call: Call) -> str:
     undone = _undo(call.agent)
     if not undone:
         return "This conversation has no change to undo. `vaultos history` lists all the others."
-    if undone.was_needless:
-        return NEEDLESS
+    if undone.found_nothing:
+        return NOTHING_TO_UNDO
     done = dict.fromkeys(f"{UNDONE[c.kind]} {code(c.path)}" for c in undone.changes)
     kept = dict.fromkeys(reason for _, reason in undone.kept)
     verb = "Undid" if not kept else "Partly undid" if done else "Could not undo"

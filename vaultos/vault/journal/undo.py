@@ -12,7 +12,7 @@ from vaultos.vault.journal import writer
 from vaultos.vault.journal.database import JournalDatabase, Step, Turn
 from vaultos.vault.vault import Vault
 
-NEEDLESS = "Nothing was undone: its changes are no longer where they were made."
+NOTHING_TO_UNDO = "Nothing was undone: its changes are no longer where they were made."
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class UndoResult:
         return self.turn.session
 
     @property
-    def was_needless(self) -> bool:
+    def found_nothing(self) -> bool:
         """Whether there was nothing left to undo, as when a new note was moved by hand."""
         return not self.changes and not self.kept
 
