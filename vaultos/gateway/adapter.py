@@ -161,7 +161,8 @@ class Link:
     def record_sent(self, message: Outgoing, id: str) -> None:
         """Note the platform's id for a message that it has taken, for `is_confirmation`."""
         if message.purpose == "confirmation":
-            with suppress(VaultosError):  # raising would have the message sent again
+            # Raising would have the message sent again. Several threads may be here at once.
+            with suppress(VaultosError), self.hub.store.transaction():
                 ids = [*self.state.get("confirmations", []), id]
                 self.state.set("confirmations", ids[-_CONFIRMATIONS_KEPT:])
 

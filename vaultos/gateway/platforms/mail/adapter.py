@@ -85,27 +85,23 @@ class Mail(Adapter):
         position = await self._load_position()
         log.info("%s: reading the mail of %s.", self.link.name, self._identity.address)
         while True:
-            since = (
-                datetime.fromtimestamp(position.since, UTC)
-                if position.uid < position.backlog
-                else None
-            )
+            in_backlog = position.uid < position.backlog
+            since = datetime.fromtimestamp(position.since, UTC) if in_backlog else None
             uids = await mailbox.uids_after(position.uid, since)
             self.link.polled()
             for uid in uids:
                 envelope = await mailbox.envelope(uid)
-                if envelope and not (
-                    uid <= position.backlog and _is_before(envelope, position.since)
-                ):
+                was_there = uid <= position.backlog
+                if envelope and not (was_there and _is_before(envelope, position.since)):
                     await self._handle_mail(uid, envelope)
                 position.uid = uid
                 await self._save_position(position)
             if not uids:
-                if position.uid < position.backlog or position.since < time.time() - _DAY - _HOUR:
+                if in_backlog or position.since < time.time() - _DAY - _HOUR:
                     position.uid = max(position.uid, position.backlog)
                     position.since = max(position.since, time.time() - _DAY)
                     await self._save_position(position)
-                if not since:
+                if not in_backlog:
                     await mailbox.wait(self._poll_seconds)
 
     async def _load_position(self) -> _Position:
