@@ -6,7 +6,7 @@ import pytest
 from tests.capture.conftest import DAY
 from tests.polling import until
 from vaultos.capture import entries, intake
-from vaultos.capture.entries import CaptureRecords
+from vaultos.capture.entries import CaptureEntries
 from vaultos.errors import UsageError, VaultosError
 from vaultos.gateway.adapter import Undeliverable
 from vaultos.gateway.messages import Attachment
@@ -107,10 +107,10 @@ async def test_an_edit_that_adds_a_hashtag_moves_it(phone):
 async def test_after_a_week_it_is_forgotten_and_still_not_written_twice(phone, monkeypatch):
     await phone.send("old", id="m")
     monkeypatch.setattr(entries, "KEEP_SECONDS", -1)
-    assert CaptureRecords(phone.hub.store).recent() == []
+    assert CaptureEntries(phone.hub.store).recent() == []
     await phone.send("old", id="m")
     await phone.send("old", edit_of="m")
-    assert CaptureRecords(phone.hub.store).recent() == []
+    assert CaptureEntries(phone.hub.store).recent() == []
     await phone.send("new", edit_of="m")
     assert phone.read() == "- 12:00 old\n- 12:00 new\n  (edited)\n"
 
@@ -156,23 +156,23 @@ async def test_a_crash_at_any_step_writes_nothing_twice(phone, monkeypatch, surv
     class Crash(BaseException):
         pass
 
-    saves, save = iter(range(survived)), CaptureRecords.save
+    saves, save = iter(range(survived)), CaptureEntries.save
 
     def dying(self, entry):
         if next(saves, None) is None:
             raise Crash
         save(self, entry)
 
-    monkeypatch.setattr(CaptureRecords, "save", dying)
+    monkeypatch.setattr(CaptureEntries, "save", dying)
     phone.files["cat"] = b"cat"
     for message in ({"text": "one", "id": "m"}, {"text": "two", "id": "e", "edit_of": "m"}):
         try:
             said = await phone.send(**message, attachments=(photo(),))
         except Crash:
-            monkeypatch.setattr(CaptureRecords, "save", save)
+            monkeypatch.setattr(CaptureEntries, "save", save)
             said = await phone.send(**message, attachments=(photo(),))
         assert DAY in said
-    assert CaptureRecords.save is save
+    assert CaptureEntries.save is save
     assert phone.read() == "- 12:00 two\n  ![[cat.jpg]]\n"
     assert len(list(phone.hub.root.glob("*.jpg"))) == 1
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.capture.conftest import DAY
 from vaultos.capture import lost
-from vaultos.capture.writer import Writer
+from vaultos.capture.writer import CaptureWriter
 from vaultos.cli.app import run
 
 pytestmark = pytest.mark.anyio
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 def writer(phone):
-    return Writer(phone.hub.vault, phone.hub.config, phone.hub.store)
+    return CaptureWriter(phone.hub.vault, phone.hub.config, phone.hub.store)
 
 
 def missing(writer):

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from vaultos.capture.entries import CaptureRecord, MessageRecord
+from vaultos.capture.entries import CapturedMessage, CaptureEntry
 from vaultos.capture.items import body_of, escape_text, item_of, occurrences
 from vaultos.capture.rules import Destination
 from vaultos.gateway.messages import Chat, Incoming
@@ -50,7 +50,7 @@ def test_any_text_stays_inside_its_item(phone, forwarded, stamped):
     @given(TEXTS)
     def check(text):
         message = Incoming("1", "me", Chat("me"), f"{text}word", forwarded=forwarded)
-        entry = CaptureRecord("key", "phone", "me", "", "", {"1": MessageRecord(body_of(message))})
+        entry = CaptureEntry("key", "phone", "me", "", "", {"1": CapturedMessage(body_of(message))})
         item = item_of(vault, entry, Destination("Day.md", "", True), message.time)
         note = Note("Day.md", BEFORE + item + AFTER)
 

@@ -21,7 +21,7 @@ FAULTS = {
         "hidden_in",
         lambda _, all: [set() for _ in all],
     ),
-    "answers outlive their facts": (ForgottenFacts, "before_the_model", lambda *_: []),
+    "answers outlive their facts": (ForgottenFacts, "shown_in", lambda *_: []),
     "a quoted answer is not followed": (SourceTracker, "_withheld_from", lambda *_: set()),
     "copies are not hidden": (HidingCheck, "copies_hidden", lambda *_: False),
     "attachments are not hidden": (HidingCheck, "_hides_attachment", lambda *_: False),

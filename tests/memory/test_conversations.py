@@ -134,7 +134,7 @@ def test_the_tool_pages_and_reads_only_what_it_shows(desk, vault, monkeypatch):
     read, original = [], Transcript.read
     monkeypatch.setattr(Transcript, "read", lambda self: read.append(self.path) or original(self))
     first = desk.ok("search_conversations", query="quince")
-    assert first.endswith("There are more: offset=8.") and len(set(read)) == 8
+    assert first.endswith("There are more: offset=8.") and len(read) == 8
     pages = first + "".join(
         desk.ok("search_conversations", query="quince", offset=offset) for offset in (8, 16)
     )

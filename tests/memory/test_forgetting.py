@@ -7,8 +7,8 @@ import pytest
 from tests.memory.conftest import MEMORY, USER, ask_once, memories, remembering
 from vaultos.agent.messages import Prefix, UserMessage
 from vaultos.memory.forgetting import WITHHELD
-from vaultos.memory.ledger import Ledger, trace_row
-from vaultos.memory.withholding import Withholding
+from vaultos.memory.ledger import Ledger, saved_row
+from vaultos.memory.withholding import HistoryFilter
 from vaultos.profiles.profile import load_profile
 from vaultos.testing.model_server import Reply
 
@@ -146,7 +146,10 @@ def test_common_words_alone_do_not_tell_a_deleted_fact(vault, make_vault, config
     facts = {f"{MEMORY}/{n}.md": f"Shelf {n} holds box {n + 500}." for n in range(60)}
     make_vault(facts | {f"{MEMORY}/7.md": ""})
     profile = load_profile(vault, config, "personal")
-    Ledger(vault, config, profile).add(*(trace_row(fact, path) for path, fact in facts.items()))
-    forgetting, other = Withholding(vault, config, profile), [UserMessage("Shelf 8 holds box 508.")]
+    Ledger(vault, config, profile).add(*(saved_row(fact, path) for path, fact in facts.items()))
+    forgetting, other = (
+        HistoryFilter(vault, config, profile),
+        [UserMessage("Shelf 8 holds box 508.")],
+    )
     assert forgetting.withheld(other) == other
     assert WITHHELD in forgetting.withheld([UserMessage("Box 507 is on a shelf.")])[0].text

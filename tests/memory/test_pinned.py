@@ -11,7 +11,7 @@ from vaultos.agent import tokens
 from vaultos.agent.messages import Prefix
 from vaultos.agent.transcript.store import Transcript
 from vaultos.index.local import LocalIndex
-from vaultos.memory.ledger import Ledger, trace_row
+from vaultos.memory.ledger import Ledger, saved_row
 from vaultos.profiles.manage import plan_init
 from vaultos.profiles.profile import load_profile
 from vaultos.testing.model_server import Reply
@@ -80,7 +80,7 @@ def test_ten_thousand_memories_and_500_skills_cost_a_turn_little(
     skill = "---\nname: form-{0}\ndescription: Files tax form {0}, with all that it needs.\n---\n"
     make_vault(facts | {f"Agent/Skills/form-{n}/SKILL.md": skill.format(n) for n in range(500)})
     ledger = Ledger(vault, config, load_profile(vault, config, profile))
-    ledger.add(*(trace_row(fact, path) for path, fact in facts.items()))
+    ledger.add(*(saved_row(fact, path) for path, fact in facts.items()))
     model.respond = lambda request: "Fine."
     read, read_bytes = set(), Vault.read_bytes
     with closing(LocalIndex(vault, config)) as index:

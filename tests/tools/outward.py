@@ -53,7 +53,7 @@ class Talk:
         return self.run(self.start(tool, **arguments))
 
     def close(self):
-        self.run(self.context.shared.cleanup.aclose())
+        self.run(self.context.state.cleanup.aclose())
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from vaultos.agent import tokens
 from vaultos.vault.syntax.note import Note
 from vaultos.wiki.pages import Claim, with_claims
-from vaultos.wiki.sources import Section, Source, find_quote, parts, readable
+from vaultos.wiki.sources import Section, Source, find_quote, parts, plain_text
 
 MARKUP = st.lists(
     st.sampled_from(
@@ -36,7 +36,7 @@ MARKUP = st.lists(
     ],
 )
 def test_a_quote_may_differ_in_form_but_not_in_words(text, quote, found):
-    assert find_quote(readable(text), quote) == found
+    assert find_quote(plain_text(text), quote) == found
 
 
 @given(MARKUP, MARKUP, MARKUP, MARKUP)

@@ -1,4 +1,4 @@
-"""The device's record of each capture, kept for a week to apply edits and to restore it.
+"""The entry that the device has for each capture, kept for a week to apply edits and to restore it.
 
 The fields of these classes are the keys of the stored JSON.
 """
@@ -21,7 +21,7 @@ KEEP_SECONDS = 7 * 24 * 3600
 
 
 @dataclass
-class FileRecord:
+class CapturedFile:
     """One attachment of a captured message."""
 
     name: str
@@ -31,12 +31,12 @@ class FileRecord:
 
 
 @dataclass
-class MessageRecord:
+class CapturedMessage:
     """One captured message. An album's capture has several."""
 
     body: str = ""
     tags: list[str] = field(default_factory=list)
-    files: dict[str, FileRecord] = field(default_factory=dict)
+    files: dict[str, CapturedFile] = field(default_factory=dict)
     clips: dict[str, str] = field(default_factory=dict)  # each address, and its note
     redacted: bool = False  # a secret was kept out of a file, a recording's words or a clip
 
@@ -55,7 +55,7 @@ class WrittenItem:
 
 
 @dataclass
-class CaptureRecord:
+class CaptureEntry:
     """One capture, which is one list item in a note."""
 
     key: str
@@ -63,7 +63,7 @@ class CaptureRecord:
     chat: str
     topic: str
     sent: str  # in ISO form
-    pieces: dict[str, MessageRecord] = field(default_factory=dict)
+    pieces: dict[str, CapturedMessage] = field(default_factory=dict)
     kept: float = field(default_factory=time.time)
     written: WrittenItem | None = None
     planned: WrittenItem | None = None  # the journal knows whether it was written
@@ -91,21 +91,21 @@ class CaptureRecord:
         self.revision += 1
 
 
-class CaptureRecords:
-    """The records of recent captures, in the gateways' store."""
+class CaptureEntries:
+    """The entries of recent captures, in the gateways' store."""
 
     def __init__(self, store: Store) -> None:
         self._state = State(store, "captures")
 
-    def get(self, key: str) -> CaptureRecord | None:
+    def get(self, key: str) -> CaptureEntry | None:
         values = self._state.get(key)
         return _entry(values) if values else None
 
-    def save(self, entry: CaptureRecord) -> None:
+    def save(self, entry: CaptureEntry) -> None:
         self._state.set(entry.key, asdict(entry))
 
-    def recent(self) -> list[CaptureRecord]:
-        """The records in the order sent. Those older than a week are deleted on the way."""
+    def recent(self) -> list[CaptureEntry]:
+        """The entries in the order sent. Those older than a week are deleted on the way."""
         entries = []
         for entry in map(_entry, self._state.all().values()):
             if time.time() - entry.kept > KEEP_SECONDS:
@@ -115,19 +115,19 @@ class CaptureRecords:
         return sorted(entries, key=lambda entry: (entry.sent, entry.kept))
 
 
-def _entry(values: dict[str, Any]) -> CaptureRecord:
+def _entry(values: dict[str, Any]) -> CaptureEntry:
     for id, piece in values["pieces"].items():
-        files = {name: FileRecord(**file) for name, file in piece["files"].items()}
-        values["pieces"][id] = MessageRecord(**{**piece, "files": files})
+        files = {name: CapturedFile(**file) for name, file in piece["files"].items()}
+        values["pieces"][id] = CapturedMessage(**{**piece, "files": files})
     for name in ("written", "planned"):
         values[name] = values[name] and WrittenItem(**values[name])
-    return CaptureRecord(**values)
+    return CaptureEntry(**values)
 
 
-def journalled_captures(journal: Journal, known: Container[str]) -> Iterator[CaptureRecord]:
+def journalled_captures(journal: Journal, known: Container[str]) -> Iterator[CaptureEntry]:
     """The last week's captures that were not undone, rebuilt from the journal.
 
-    This finds those made by a command or a tool. Turns in `known` have a record, and are skipped.
+    This finds those made by a command or a tool. Turns in `known` have an entry, and are skipped.
     """
     since = time.time() - KEEP_SECONDS
     with open_database(journal.file) as ledger:
@@ -138,7 +138,7 @@ def journalled_captures(journal: Journal, known: Container[str]) -> Iterator[Cap
                     yield from _entries_of_step(turn, step, ledger.changes(step.id))
 
 
-def _entries_of_step(turn: Turn, step: Step, changes: list[Change]) -> Iterator[CaptureRecord]:
+def _entries_of_step(turn: Turn, step: Step, changes: list[Change]) -> Iterator[CaptureEntry]:
     path, key = Action.CAPTURE.subject(step.summary), f"journal:{turn.id}:{step.id}"
     for change in (each for each in changes if each.path == path):
         old, new = (_lines(data) for data in (change.before or change.base, change.after))
@@ -152,7 +152,7 @@ def _entries_of_step(turn: Turn, step: Step, changes: list[Change]) -> Iterator[
         heading = above[-1].text if above else ""
         written = WrittenItem(key, path, heading, True, item, [], new[:start].count(new[start]))
         sent = datetime.fromtimestamp(step.time, UTC).isoformat()
-        yield CaptureRecord(
+        yield CaptureEntry(
             key, turn.origin, "", "", sent, kept=step.time, written=written, turn=turn.id
         )
 

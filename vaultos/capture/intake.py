@@ -12,9 +12,9 @@ from functools import partial
 
 from vaultos import speech
 from vaultos.capture import items
-from vaultos.capture.entries import CaptureRecord, FileRecord, MessageRecord
+from vaultos.capture.entries import CapturedFile, CapturedMessage, CaptureEntry
 from vaultos.capture.rules import check_not_agent_file
-from vaultos.capture.writer import Writer
+from vaultos.capture.writer import CaptureWriter
 from vaultos.config import Config
 from vaultos.config.redaction import KEPT_OUT
 from vaultos.errors import ConfigError, MissingExtra, Unreadable, UsageError, VaultosError
@@ -47,14 +47,16 @@ async def capture(request: Capture) -> Confirmation:
             return Confirmation("An edit cannot empty a capture. Remove it in the note.")
         if not message.attachments:
             raise UsageError("There is nothing to capture.")
-    writer = await asyncio.to_thread(Writer, hub.vault, hub.config, hub.store, request.profile)
+    writer = await asyncio.to_thread(
+        CaptureWriter, hub.vault, hub.config, hub.store, request.profile
+    )
     return await _Intake(request, writer).run()
 
 
 class _Intake:
     """The capture of one message, from its text to its confirmation."""
 
-    def __init__(self, request: Capture, writer: Writer) -> None:
+    def __init__(self, request: Capture, writer: CaptureWriter) -> None:
         self._request, self._writer, self._config = request, writer, request.hub.config
         sent = request.message
         words = ("text", "subject", "quoted", "forwarded")
@@ -71,7 +73,7 @@ class _Intake:
         album = f"{request.gateway}:{sent.chat.id}:album:{sent.album}"
         where = (request.gateway, sent.chat.id, sent.chat.topic)
         key, time = album if sent.album else request.original_key, sent.time.astimezone(UTC)
-        self._entry = CaptureRecord(key, *where, time.isoformat())
+        self._entry = CaptureEntry(key, *where, time.isoformat())
         self._remarks: list[str] = []
         self._may_transcribe_later = False
 
@@ -110,11 +112,11 @@ class _Intake:
         return self._stored_confirmation()
 
     async def _update(
-        self, change: Callable[[CaptureRecord], object] = lambda entry: None, write: bool = True
+        self, change: Callable[[CaptureEntry], object] = lambda entry: None, write: bool = True
     ) -> None:
-        """Apply `change` to the stored record, and with `write` bring the note up to date."""
+        """Apply `change` to the stored entry, and with `write` bring the note up to date."""
 
-        def work() -> CaptureRecord:
+        def work() -> CaptureEntry:
             with self._writer.opened(self._entry) as entry:
                 change(entry)
                 if write:
@@ -123,16 +125,16 @@ class _Intake:
 
         self._entry = await asyncio.to_thread(work)
 
-    def _record_text(self, entry: CaptureRecord) -> None:
+    def _record_text(self, entry: CaptureEntry) -> None:
         if self._request.key in entry.done:
             return
         if self._message.edit_of and not entry.written:  # what it edits is forgotten
             entry.is_repeat = self._writer.journal.applied(self._request.original_key) is not None
-        piece = entry.pieces.setdefault(self._id, MessageRecord())
+        piece = entry.pieces.setdefault(self._id, CapturedMessage())
         piece.body = items.body_of(self._message, self._is_mail_from_other())
         piece.tags = items.tags_of(self._message)
         if self._attachments:  # some platforms leave them out of an edit
-            named = {id: FileRecord(id.split(":", 2)[2]) for id in self._attachments}
+            named = {id: CapturedFile(id.split(":", 2)[2]) for id in self._attachments}
             piece.files = {id: piece.files.get(id, file) for id, file in named.items()}
 
     def _is_mail_from_other(self) -> bool:
@@ -145,7 +147,7 @@ class _Intake:
     async def _save_file(self, id: str, download: "asyncio.Future[bytes]") -> VaultosError | None:
         """Save a downloaded attachment. Returns the error, if another attempt may succeed."""
 
-        def attach(data: bytes, entry: CaptureRecord) -> None:
+        def attach(data: bytes, entry: CaptureEntry) -> None:
             file, key = entry.pieces[self._id].files[id], f"{self._request.original_key}:file:{id}"
             is_too_long = is_note(file.name) and len(data) > MAX_NOTE_BYTES
             name = file.name + ".txt" * is_too_long
@@ -153,7 +155,7 @@ class _Intake:
             file.path = self._writer.attach(entry, key, name, clean)
             entry.pieces[self._id].redacted |= clean != data
 
-        def refuse(entry: CaptureRecord) -> None:
+        def refuse(entry: CaptureEntry) -> None:
             entry.pieces[self._id].files[id].refused = True
 
         try:
@@ -172,7 +174,7 @@ class _Intake:
         return attachment.kind == "voice" and is_unknown
 
     async def _transcribe(self, id: str, data: bytes) -> None:
-        def note(words: str, entry: CaptureRecord) -> None:
+        def note(words: str, entry: CaptureEntry) -> None:
             entry.pieces[self._id].files[id].words = self._config.redact(words)
             entry.pieces[self._id].redacted |= bool(self._config.secrets.count(words))
 
@@ -190,7 +192,7 @@ class _Intake:
             )
 
     async def _clip(self) -> None:
-        def keep(address: str, page: Page, entry: CaptureRecord) -> None:
+        def keep(address: str, page: Page, entry: CaptureEntry) -> None:
             key, piece = f"{self._request.original_key}:clip:{address}", entry.pieces[self._id]
             planner = partial(_plan_clip, vault, self._config, page)
             piece.clips[address] = self._writer.create(entry, key, planner)
@@ -215,19 +217,19 @@ class _Intake:
             except VaultosError as error:
                 self._remarks.append(f"The link is kept, but not clipped. {error}")
 
-    def _finish(self, entry: CaptureRecord) -> None:
+    def _finish(self, entry: CaptureEntry) -> None:
         entry.done[self._request.key] = self._confirmation(entry)
 
     def _stored_confirmation(self) -> Confirmation:
         text = self._entry.done[self._request.key]
         return Confirmation(text, is_receipt=text == self._receipt(self._entry))
 
-    def _receipt(self, entry: CaptureRecord) -> str:
+    def _receipt(self, entry: CaptureEntry) -> str:
         """The sentence that says where the message was saved."""
         is_update = self._message.edit_of and not entry.is_repeat
         return f"{'Updated' if is_update else 'Saved'} in {self._where()}."
 
-    def _confirmation(self, entry: CaptureRecord) -> str:
+    def _confirmation(self, entry: CaptureEntry) -> str:
         key, is_edit = self._request.key, self._message.edit_of
         said = self._receipt(entry)
         if is_edit and entry.written and not f"{entry.written.key}:".startswith(f"{key}:"):
@@ -241,14 +243,14 @@ class _Intake:
         is_redacted = self._is_redacted or entry.pieces[self._id].redacted
         return paragraphs(said, KEPT_OUT * is_redacted, *remarks)
 
-    def _has_content(self, entry: CaptureRecord) -> bool:
+    def _has_content(self, entry: CaptureEntry) -> bool:
         """Whether the vault has any of this message, other than placeholder lines."""
         message = self._message
         lines = set(f"{message.subject}\n{message.text}\n{message.quoted}".splitlines())
         has_words = any(map(str.strip, lines - set(message.unread.splitlines())))
         return has_words or any(file.path for file in entry.pieces[self._id].files.values())
 
-    def _what_was_kept(self, entry: CaptureRecord) -> str:
+    def _what_was_kept(self, entry: CaptureEntry) -> str:
         if self._has_content(entry):
             return f"The rest is in {self._where()}."
         return f"A line in {self._where()} stands for it."

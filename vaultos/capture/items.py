@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 
-from vaultos.capture.entries import CaptureRecord, FileRecord
+from vaultos.capture.entries import CapturedFile, CaptureEntry
 from vaultos.capture.rules import Destination
 from vaultos.gateway.messages import Incoming
 from vaultos.vault.edits.attachments import embed
@@ -37,7 +37,7 @@ _IN_OUTSIDE = re.compile(_KEPT + _ACTIVE + _OUTSIDE, re.VERBOSE | re.MULTILINE)
 _PADDED_REQUEST = re.compile(r"(?<=\[.\])[^\S\n]+(?=@)")
 
 
-def item_of(vault: Vault, entry: CaptureRecord, place: Destination, when: datetime) -> str:
+def item_of(vault: Vault, entry: CaptureEntry, place: Destination, when: datetime) -> str:
     """The capture's list item: its time, text, files and clipped pages."""
     pieces = entry.pieces.values()
     text = join_blocks(
@@ -78,7 +78,7 @@ def with_item_removed(note: Note, old: re.Match[str]) -> str:
     return note.text[: old.start()] + re.sub(r"\A(?:\r\n?|\n)", "", note.text[old.end() :])
 
 
-def _file(vault: Vault, file: FileRecord, place: Destination) -> str:
+def _file(vault: Vault, file: CapturedFile, place: Destination) -> str:
     if file.path:
         return join_blocks(embed(vault, file.path, place.path), quotation(file.words or ""))
     name = escape_text(" ".join(file.name.split()), outside=True)

@@ -16,8 +16,8 @@ from functools import cached_property
 from rapidfuzz import fuzz
 
 from vaultos.capture import items
-from vaultos.capture.entries import CaptureRecord, CaptureRecords, WrittenItem, journalled_captures
-from vaultos.capture.writer import Writer
+from vaultos.capture.entries import CaptureEntries, CaptureEntry, WrittenItem, journalled_captures
+from vaultos.capture.writer import CaptureWriter
 from vaultos.errors import NotFound, Unreadable
 from vaultos.gateway.delivery import gateways_of
 from vaultos.gateway.hub import Hub
@@ -56,7 +56,7 @@ async def watch(hub: Hub) -> None:
             seen, suspects = state, await asyncio.to_thread(_offer_lost, hub, suspects)
 
 
-def standing(writer: Writer) -> list[CaptureRecord]:
+def recent_captures(writer: CaptureWriter) -> list[CaptureEntry]:
     """The captures that this device has made in the last week, at any door, and not undone."""
     undone = {each.turn.id for each in writer.journal.history() if each.state == "undone"}
     entries = {entry.key: entry for entry in writer.entries.recent() if entry.written}
@@ -72,22 +72,22 @@ def standing(writer: Writer) -> list[CaptureRecord]:
 class Absence:
     """A capture that is not where it was written."""
 
-    entry: CaptureRecord
+    entry: CaptureEntry
     written: WrittenItem
     doubt: str = ""  # why it cannot be told whether it is lost; empty if it is
 
 
-def absent(writer: Writer) -> list[Absence]:
+def absent(writer: CaptureWriter) -> list[Absence]:
     """The recent captures that are lost, or that may be."""
-    return absences(writer.vault, standing(writer))
+    return absences(writer.vault, recent_captures(writer))
 
 
-def missing(writer: Writer) -> list[CaptureRecord]:
+def missing(writer: CaptureWriter) -> list[CaptureEntry]:
     """The captures that are certainly lost: not in their note, reworded, moved or undone."""
     return [each.entry for each in absent(writer) if not each.doubt]
 
 
-def restore(writer: Writer, entries: Sequence[CaptureRecord]) -> str:
+def restore(writer: CaptureWriter, entries: Sequence[CaptureEntry]) -> str:
     """Put these captures back, and return what to tell the person."""
     restored = []
     for known in entries:
@@ -102,7 +102,7 @@ def restore(writer: Writer, entries: Sequence[CaptureRecord]) -> str:
 
 def restore_offered(hub: Hub, gateway: str, everything: bool) -> str:
     """Do /restore: put back what this gateway last offered, or all of its lost captures."""
-    writer = Writer(hub.vault, hub.config, hub.store)
+    writer = CaptureWriter(hub.vault, hub.config, hub.store)
     found = [each for each in absent(writer) if each.entry.gateway == gateway]
     if not found:
         return "No capture that was sent here in the last week is missing."
@@ -117,14 +117,14 @@ def restore_offered(hub: Hub, gateway: str, everything: bool) -> str:
     )
 
 
-def summary(entry: CaptureRecord) -> str:
+def summary(entry: CaptureEntry) -> str:
     words = " ".join((entry.written.item if entry.written else "").removeprefix("- ").split())
     return words[:80] + "…" * (len(words) > 80)
 
 
 def _state_of_notes(hub: Hub) -> object:
     files = {
-        hub.root / each.written.path for each in CaptureRecords(hub.store).recent() if each.written
+        hub.root / each.written.path for each in CaptureEntries(hub.store).recent() if each.written
     }
     return {
         file: file.exists() and (file.stat().st_mtime_ns, file.stat().st_size) for file in files
@@ -135,7 +135,7 @@ def _offer_lost(hub: Hub, suspects: set[str]) -> set[str]:
     """Offer back the captures that were `suspects` and are still lost. Returns the new suspects."""
     if not read_settings(hub.vault).flag("capture_watch", True):
         return set()
-    writer, by_chat = Writer(hub.vault, hub.config, hub.store), defaultdict(list)
+    writer, by_chat = CaptureWriter(hub.vault, hub.config, hub.store), defaultdict(list)
     lost = [entry for entry in missing(writer) if entry.chat and not entry.offered]
     for entry in lost:
         if entry.key in suspects:
@@ -146,7 +146,7 @@ def _offer_lost(hub: Hub, suspects: set[str]) -> set[str]:
 
 
 def _offer(
-    hub: Hub, writer: Writer, gateway: str, chat: Chat, entries: list[CaptureRecord]
+    hub: Hub, writer: CaptureWriter, gateway: str, chat: Chat, entries: list[CaptureEntry]
 ) -> None:
     count, notes, now = len(entries), _note_names(entries), time.time()
     log.warning("%d captured in %s went missing. See: vaultos capture --lost", count, notes)
@@ -165,7 +165,7 @@ def _offer(
             entry.offered = now
 
 
-def _note_names(entries: Sequence[CaptureRecord]) -> str:
+def _note_names(entries: Sequence[CaptureEntry]) -> str:
     return ", ".join(dict.fromkeys(code(each.written.path) for each in entries if each.written))
 
 
@@ -177,7 +177,7 @@ class _Line:
     words: str
 
 
-def absences(vault: Vault, entries: Sequence[CaptureRecord]) -> list[Absence]:
+def absences(vault: Vault, entries: Sequence[CaptureEntry]) -> list[Absence]:
     """Those of the captures that are lost or in doubt. One line accounts for one capture."""
     by_note = defaultdict(list)
     for entry in entries:
@@ -198,7 +198,7 @@ def absences(vault: Vault, entries: Sequence[CaptureRecord]) -> list[Absence]:
 class _CaptureSearch:
     """Looks for captures in the vault: as written, reworded, or moved to another note."""
 
-    def __init__(self, vault: Vault, entries: Sequence[CaptureRecord]) -> None:
+    def __init__(self, vault: Vault, entries: Sequence[CaptureEntry]) -> None:
         self._vault = vault
         self._since = min((entry.kept for entry in entries), default=0) - 2
         self._capture_notes = {entry.written.path for entry in entries if entry.written}

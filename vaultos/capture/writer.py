@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from vaultos.capture import items
-from vaultos.capture.entries import CaptureRecord, CaptureRecords, WrittenItem
+from vaultos.capture.entries import CaptureEntries, CaptureEntry, WrittenItem
 from vaultos.capture.rules import Destination, Rules
 from vaultos.config import Config
 from vaultos.runtime.store import Store
@@ -20,30 +20,30 @@ from vaultos.vault.settings import local_zone
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
-_record_lock = threading.RLock()  # the messages of an album share an entry
+_entry_lock = threading.RLock()  # the messages of an album share an entry
 
 
-class Writer:
-    """Brings a capture's list item in line with its record. Its methods block."""
+class CaptureWriter:
+    """Brings a capture's list item in line with its entry. Its methods block."""
 
     def __init__(self, vault: Vault, config: Config, store: Store, profile: str = "") -> None:
         self.vault, self._profile = vault, profile
-        self.entries, self.journal = CaptureRecords(store), Journal(vault, config)
+        self.entries, self.journal = CaptureEntries(store), Journal(vault, config)
         self.warnings: list[str] = []
 
     @contextmanager
-    def opened(self, default: CaptureRecord) -> Iterator[CaptureRecord]:
-        """Lock and yield the stored record with the key of `default`, or else a new one.
+    def opened(self, default: CaptureEntry) -> Iterator[CaptureEntry]:
+        """Lock and yield the stored entry with the key of `default`, or else a new one.
 
         It is saved afterwards.
         """
-        with _record_lock:
+        with _entry_lock:
             entry = self.entries.get(default.key) or replace(default, pieces={}, done={})
             self._recover(entry)
             yield entry
             self.entries.save(entry)
 
-    def write(self, entry: CaptureRecord, key: str) -> None:
+    def write(self, entry: CaptureEntry, key: str) -> None:
         """Add the capture's item, or update it. The person's own changes to it always stay."""
         place, old = self.place(entry), entry.written
         item = items.item_of(self.vault, entry, place, self._time(entry))
@@ -51,7 +51,7 @@ class Writer:
             key = f"{key}:{entry.revision}" if entry.revision else key
             self._perform(entry, key, lambda: self._plan(entry, place, key))
 
-    def restore(self, entry: CaptureRecord, old: WrittenItem) -> None:
+    def restore(self, entry: CaptureEntry, old: WrittenItem) -> None:
         key = f"{entry.key}:restore:{entry.revision}"
 
         def plan() -> Plan:
@@ -66,17 +66,17 @@ class Writer:
 
         self._perform(entry, key, plan)
 
-    def attach(self, entry: CaptureRecord, key: str, name: str, data: bytes) -> str:
+    def attach(self, entry: CaptureEntry, key: str, name: str, data: bytes) -> str:
         """Save an attachment, and return its path."""
         note = self.place(entry).path
         return self.create(entry, key, lambda: add_attachment(self.vault, name, data, note))
 
-    def create(self, entry: CaptureRecord, key: str, planner: Callable[[], Plan]) -> str:
+    def create(self, entry: CaptureEntry, key: str, planner: Callable[[], Plan]) -> str:
         """Attach or create one file, unless that was done under this key, and return its path."""
         summary = self.journal.perform(planner, self._turn(entry), key).summary
         return Action.ATTACH.subject(summary) or Action.CREATE.subject(summary)
 
-    def place(self, entry: CaptureRecord) -> Destination:
+    def place(self, entry: CaptureEntry) -> Destination:
         """Where the capture belongs. It moves only if an edit changes its hashtags."""
         if (old := entry.written) and old.tags == entry.tags:
             return Destination(old.path, old.heading, old.is_daily)
@@ -85,18 +85,18 @@ class Writer:
         self.warnings += rules.warnings
         return place
 
-    def _perform(self, entry: CaptureRecord, key: str, planner: Callable[[], Plan]) -> None:
+    def _perform(self, entry: CaptureEntry, key: str, planner: Callable[[], Plan]) -> None:
         self.warnings += self.journal.perform(planner, self._turn(entry), key).warnings
         if entry.planned and entry.planned.key == key:
             entry.advance()
 
-    def _recover(self, entry: CaptureRecord) -> None:
+    def _recover(self, entry: CaptureEntry) -> None:
         """Find out from the journal whether a planned write happened before a crash."""
         if entry.planned and self.journal.applied(entry.planned.key) is not None:
             entry.advance()
         entry.planned = None
 
-    def _plan(self, entry: CaptureRecord, place: Destination, key: str) -> Plan:
+    def _plan(self, entry: CaptureEntry, place: Destination, key: str) -> Plan:
         def wanted() -> WrittenItem:
             item = items.item_of(self.vault, entry, place, self._time(entry))
             return WrittenItem(key, *place, item, entry.tags)
@@ -128,7 +128,7 @@ class Writer:
         return replace(added, changes=(*added.changes, _change_to(note, rest)))
 
     def _plan_add(
-        self, entry: CaptureRecord, new: WrittenItem, place: Destination, summary: str
+        self, entry: CaptureEntry, new: WrittenItem, place: Destination, summary: str
     ) -> Plan:
         vault, when = self.vault, self._time(entry)
         if vault.can_read(place.path):
@@ -148,7 +148,7 @@ class Writer:
         change = replace(change, before=None, base=change.before)
         return Plan(summary, (*made.changes[1:], change), made.warnings)
 
-    def _record_planned(self, entry: CaptureRecord, new: WrittenItem, above: Note) -> None:
+    def _record_planned(self, entry: CaptureEntry, new: WrittenItem, above: Note) -> None:
         """Store the item before it is written, so that `_recover` can finish after a crash."""
         twins = len(items.occurrences(above, new.item))
         entry.planned = replace(new, twins=twins)
@@ -160,10 +160,10 @@ class Writer:
     def _note_or_blank(self, path: str) -> Note:
         return self._note(path) if self.vault.can_read(path) else Note(path, "")
 
-    def _time(self, entry: CaptureRecord) -> datetime:
+    def _time(self, entry: CaptureEntry) -> datetime:
         return datetime.fromisoformat(entry.sent).astimezone(local_zone(self.vault))
 
-    def _turn(self, entry: CaptureRecord) -> Turn:
+    def _turn(self, entry: CaptureEntry) -> Turn:
         return Turn(f"Capture from {entry.gateway}", "capture", self._profile, id=entry.id)
 
 

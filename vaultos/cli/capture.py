@@ -71,13 +71,13 @@ def capture(
 def _list_or_restore_lost(vault_path: Path | None, ids: list[str], as_json: bool) -> None:
     from vaultos.capture import lost
     from vaultos.capture.lost import absences
-    from vaultos.capture.writer import Writer
+    from vaultos.capture.writer import CaptureWriter
     from vaultos.runtime.store import Store
 
     vault, config = open_vault(vault_path)
     with closing(Store(config, vault.root)) as store:
-        writer = Writer(vault, config, store)
-        known = lost.standing(writer)
+        writer = CaptureWriter(vault, config, store)
+        known = lost.recent_captures(writer)
         found, confirmation = absences(vault, known), ""
         if unknown := set(ids) - {"all", *(each.entry.id for each in found)}:
             raise NotFound(f"'{min(unknown)}' is not among those that --lost lists.")

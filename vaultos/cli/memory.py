@@ -17,8 +17,8 @@ from vaultos.index.connect import open_index
 from vaultos.memory import facts, forgetting
 from vaultos.memory.facts import Fact
 from vaultos.memory.ledger import Ledger
-from vaultos.memory.saving import Saving, check_in_vault
-from vaultos.memory.words import wording
+from vaultos.memory.saving import FactPlanner, check_in_vault
+from vaultos.memory.words import normalised
 from vaultos.profiles.profile import load_profile
 from vaultos.tools.tool import ToolContext
 from vaultos.vault.journal import Journal, Turn
@@ -39,7 +39,7 @@ def list_facts(
         found = [
             fact
             for fact in facts.all_facts(context.vault, context.profile)
-            if wording(text) in wording(fact.text)
+            if normalised(text) in normalised(fact.text)
             and (everything or not facts.is_superseded(fact.note))
         ]
     if as_json:
@@ -64,23 +64,23 @@ def add(
     vault_path: VaultOption = None,
 ) -> None:
     """Save a fact."""
-    if pin and pin not in facts.PINNED:
+    if pin and pin not in facts.PINNED_FILES:
         raise UsageError("--pin takes user (for USER.md) or memory (for MEMORY.md).")
     with _open_context(vault_path, profile, "vaultos memory add") as context:
         replaces = text_of(replaces)
-        saved = Saving(context, text_of(fact), []).plan(replaces, pin)
+        saved = FactPlanner(context, text_of(fact), []).plan(replaces, pin)
         if saved.is_unresolved:
             raise NotFound(f"'{replaces}' names no one fact. Quote one from `vaultos memory list`.")
         plan = Journal(context.vault, context.config).apply(saved.plan, context.turn)
-        Ledger(context.vault, context.config, context.profile).add(*saved.traces)
+        Ledger(context.vault, context.config, context.profile).add(*saved.ledger_rows)
         context.index.refresh([p for change in plan.changes for p in (change.source, change.path)])
     if as_json:
         id, changes = context.turn.id if plan.changes else None, changes_json(plan.visible)
-        near = list(map(_as_json, saved.near))
+        near = list(map(_as_json, saved.similar))
         print_json({"id": id, "path": saved.path, "changes": changes, "near": near})
         return
     echo(" ".join([f"{plan.confirmation}.", *saved.remarks]))
-    for other in saved.near:
+    for other in saved.similar:
         echo_err(f"Also remembered (--replaces supersedes it): {other.text}")
 
 

@@ -14,12 +14,12 @@ from vaultos.cli.output import echo, echo_err, printable, warn
 from vaultos.cli.terminal import print_diff
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.session.events import CommandOutput, SessionEvent, TurnEnded
-from vaultos.tools.toolbox import meaning_of
+from vaultos.tools.toolbox import name_and_arguments
 
 
 def describe_call(call: ToolCall) -> str:
     """The tool and its first argument, on one line."""
-    name, arguments = meaning_of(call)
+    name, arguments = name_and_arguments(call)
     return " ".join(f"{name} {next(iter(arguments.values()), '')}".split())[:100]
 
 

@@ -140,7 +140,11 @@ def _toolsets(vault: Vault, config: Config, profile: Profile) -> tuple[list[str]
     extra = load_plugins(config, vault.root).toolsets
     granted = [toolset.name for toolset in profile_toolsets(profile, config, extra)]
     asked = profile.soul.texts("tools")
-    known = [t for t in (*all_toolsets(config), *extra) if not t.needs or profile.soul.get(t.needs)]
+    known = [
+        t
+        for t in (*all_toolsets(config), *extra)
+        if not t.required_property or profile.soul.get(t.required_property)
+    ]
     wanted = select(known, ["default"] if asked is None else asked, config)
     return granted, [toolset.name for toolset in wanted if toolset.name not in granted]
 

@@ -144,11 +144,11 @@ def export(
         echo("\n\n".join([f"# {about['name']}", *turns]))
         return
     if profile:
-        from vaultos.memory.withholding import Withholding
+        from vaultos.memory.withholding import HistoryFilter
         from vaultos.profiles.profile import load_profile
 
         scoped, config = open_vault(vault_path, profile)
-        withholding = Withholding(
+        withholding = HistoryFilter(
             scoped, config, load_profile(scoped.scoped(None), config, profile)
         )
         entries = withholding.withheld(entries)
@@ -210,4 +210,6 @@ def _message_json(message: UserMessage | AssistantMessage | ToolResult) -> Json:
         about = {"model": message.model, "stop": message.stop, "usage": asdict(message.usage)}
         return {"role": "assistant", "text": message.text, "calls": calls, **about}
     role = "user" if isinstance(message, UserMessage) else "tool"
-    return {"role": role, **asdict(message), "images": [image.path for image in message.images]}
+    values = asdict(message)
+    values.pop("removed", None)  # only a running turn knows it
+    return {"role": role, **values, "images": [image.path for image in message.images]}

@@ -19,7 +19,7 @@ from vaultos.index.types import Index
 from vaultos.profiles.profile import Profile, load_profile
 from vaultos.tools.approval.risk import Tally, tally_of
 from vaultos.tools.registry import profile_toolsets, select
-from vaultos.tools.tool import Shared, Tool, ToolContext, Toolset
+from vaultos.tools.tool import Tool, ToolContext, Toolset, ToolState
 from vaultos.tools.toolbox import Toolbox
 from vaultos.vault.journal import Turn
 from vaultos.vault.recovery import finish_interrupted
@@ -78,7 +78,7 @@ class _Door:
         self._read_only, self._client_of = read_only, client_of
         # By name from here on: a later change of default_profile must not change who this is.
         self._profile = load_profile(vault, config, profile).name
-        self._clients: dict[str, Shared] = {}  # what each has read, the latest last
+        self._clients: dict[str, ToolState] = {}  # what each has read, the latest last
         self._one_write_at_a_time = asyncio.Lock()
         self._tally, self._last_write = Tally(), monotonic()
 
@@ -104,7 +104,7 @@ class _Door:
             profile,
             self._index,
             turn,
-            shared=self._record_of(self._client_of(request)),
+            state=self._record_of(self._client_of(request)),
             history=_HISTORY,
         )
         toolbox = Toolbox([Toolset("mcp", "", tools)], context)
@@ -115,8 +115,8 @@ class _Door:
             self._count_with_recent_writes(context)
             return _result((await toolbox.run(call)).result)
 
-    def _record_of(self, client: str) -> Shared:
-        record = self._clients.pop(client, None) or Shared()
+    def _record_of(self, client: str) -> ToolState:
+        record = self._clients.pop(client, None) or ToolState()
         if client:
             self._clients[client] = record
         if len(self._clients) > _MOST_CLIENTS:

@@ -84,7 +84,7 @@ class JobAgent(Agent):
             return run
         wiring = replace(run.wiring, toolsets=_reading(run.wiring.toolsets))
         return AgentRun(
-            wiring, replace(run.context, host=None), self.entries(), self.transcript, emit
+            wiring, replace(run.context, delegates=None), self.entries(), self.transcript, emit
         )
 
     def _skills(self) -> list[Context]:

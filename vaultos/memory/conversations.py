@@ -55,6 +55,7 @@ class Matches:
     found: list[Match]
     has_more: bool
     warnings: list[str]
+    partly_withheld: set[str]  # the paths of those from which the view left something out
 
 
 def search_conversations(
@@ -73,8 +74,20 @@ def search_conversations(
     # A branch is hidden with its parent, of which the index knows nothing.
     scoped = home.scoped(request.scope)
     hits = (hit for hit in results.hits if not request.scope or is_searchable(scoped, hit.path))
-    found = [match for hit in hits for match in _match(home, hit, request.query, view)]
-    return Matches(found, results.has_more, results.warnings)
+    found, partly_withheld = [], set()
+    for hit in hits:
+        try:
+            transcript = Transcript(home, hit.path)
+            entries = transcript.read()
+        except VaultosError as error:
+            log.warning("%s", error)
+            continue
+        visible = view(entries)
+        if match := _match(home, hit, request.query, transcript, entries, visible):
+            found.append(match)
+            if visible != entries:
+                partly_withheld.add(match.path)
+    return Matches(found, results.has_more, results.warnings, partly_withheld)
 
 
 @contextmanager
@@ -87,18 +100,20 @@ def index_of(home: Vault, vault: Vault, config: Config, index: Index) -> Iterato
             yield own
 
 
-def _match(home: Vault, hit: Hit, query: str, view: View) -> Iterator[Match]:
-    try:
-        transcript = Transcript(home, hit.path)
-        entries = transcript.read()
-    except VaultosError as error:
-        log.warning("%s", error)
-        return
-    wanted, lines = key_stems(query), said(view(entries))
+def _match(
+    home: Vault,
+    hit: Hit,
+    query: str,
+    transcript: Transcript,
+    entries: list[Entry],
+    visible: list[Entry],
+) -> Match | None:
+    """The message that best fits a hit, or None if only withheld text fits it."""
+    wanted, lines = key_stems(query), said(visible)
     # The index matched withheld text too, which a model could work out by repeated queries.
     condition = _condition_of(query) if lines != said(entries) else None
     if condition and not holds_for_certain(condition, "\n".join(line.text for line in lines)):
-        return
+        return None
     lines = [line for line in lines if line.text.strip() != WITHHELD]
     passage = "".join(hit.text.split())
     same = (line for line in lines if passage and passage in "".join(line.text.split()))
@@ -108,7 +123,7 @@ def _match(home: Vault, hit: Hit, query: str, view: View) -> Iterator[Match]:
         # What the index found is withheld. Only the words of what is left can make it a match.
         best = max(lines, key=lambda line: len(wanted & key_stems(line.text)), default=None)
         if not best or not wanted & key_stems(best.text):
-            return
+            return None
         shown = snippet(best.text, wanted)[0]
     owner = transcript_profile(home, hit.path, transcript.text[:HEAD_BYTES].encode())
     profile = next((name for name in home.souls() if paths.fold(name) == owner), owner)
@@ -116,7 +131,7 @@ def _match(home: Vault, hit: Hit, query: str, view: View) -> Iterator[Match]:
     later = lines[lines.index(best) + 1 :] if best.speaker == "person" else []
     reply = " ".join(x.text for x in takewhile(lambda x: x.speaker == "agent", later))
     outside = history.has_outside_text(entries)
-    yield Match(*where, best.speaker, best.at, shown, best.text, hit.score, reply, outside)
+    return Match(*where, best.speaker, best.at, shown, best.text, hit.score, reply, outside)
 
 
 def _condition_of(query: str) -> Condition | None:

@@ -16,7 +16,7 @@ from vaultos.index.dates import date_in
 from vaultos.index.text import UNSPACED_RUN
 from vaultos.index.types import Hit, Results, Sentence
 from vaultos.memory import facts
-from vaultos.memory.words import key_stems, wording
+from vaultos.memory.words import key_stems, normalised
 from vaultos.tools.tool import ToolContext
 from vaultos.vault import paths
 from vaultos.vault.syntax.note import LINE_END, Note
@@ -163,15 +163,17 @@ class RecallBuilder:
         hit, note = line.hit, self._note(line.hit)
         if not note or facts.is_superseded(note):
             return True
-        wanted = wording(line.text.partition("%%")[0]).lstrip("-*+0123456789.) ")
+        wanted = normalised(line.text.partition("%%")[0]).lstrip("-*+0123456789.) ")
         every = facts.facts_in(note)
         # A fact's note may have been found by its name or a property.
-        for fact in [x for x in every if x.alone or (wanted and wanted in wording(x.text))]:
+        for fact in [
+            x for x in every if x.has_own_note or (wanted and wanted in normalised(x.text))
+        ]:
             text = self._redact(fact.text)
             day = date_in(str(note.get("confirmed") or "")) or fact.date or hit.modified[:10]
             link = hit.note_link
             row = f"- {text} {link}" if day in link else f"- {day}: {text} {link}"
-            if wording(text) in self._taken:
+            if normalised(text) in self._taken:
                 continue
             found = _FactRow((day, hit.modified, fact.start), hit.path, row)
             opening = self._fact_block([] if self._facts else [found._replace(row="")])
@@ -190,7 +192,7 @@ class RecallBuilder:
             hit, LINE_END.split(note.text) if note else []
         )
         rows = {at: row for at, row in self._rows(line, excerpt.lines) if at not in excerpt.rows}
-        rows = {at: row for at, row in rows.items() if wording(row) not in self._taken}
+        rows = {at: row for at, row in rows.items() if normalised(row) not in self._taken}
         if all(map(is_heading, rows.values())):
             return True
         parents = self._parent_rows(rows, excerpt)
@@ -227,10 +229,10 @@ class RecallBuilder:
 
         Known text uses up room too, or weaker lines would be attached in its place.
         """
-        plain = wording(text).strip("-*+… ")
+        plain = normalised(text).strip("-*+… ")
         # A word alone may be known by chance, and two notes may both say "Yes".
         is_distinctive = len(key_stems(plain)) > 1
-        self._taken.update([wording(text)] * is_distinctive)
+        self._taken.update([normalised(text)] * is_distinctive)
         self._room -= size
         return not (plain in self._known and (is_distinctive or f" {plain} " in self._known))
 

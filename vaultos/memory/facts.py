@@ -21,7 +21,7 @@ from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
-PINNED = {"user": "USER.md", "memory": "MEMORY.md"}
+PINNED_FILES = {"user": "USER.md", "memory": "MEMORY.md"}
 
 _BULLET = re.compile(r"(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)")
 _NO_FACT = re.compile(r"#{1,6}(?:\s|$)|[-*_§ ]*$")
@@ -42,7 +42,7 @@ class Fact:
     text: str  # on one line, without its bullet
     start: int  # where its words stand in the note's text
     end: int
-    alone: bool = False  # it is all that its note holds, so the note is deleted with it
+    has_own_note: bool = False  # if so, deleting the fact deletes the note
 
     @property
     def path(self) -> str:
@@ -62,7 +62,7 @@ def superseded_folder(profile: Profile) -> str:
 
 
 def pinned_paths(profile: Profile) -> list[str]:
-    return [f"{profile.folder}/{name}" for name in PINNED.values()]
+    return [f"{profile.folder}/{name}" for name in PINNED_FILES.values()]
 
 
 def is_pinned(path: str) -> bool:
@@ -116,17 +116,17 @@ def all_facts(vault: Vault, profile: Profile) -> Iterator[Fact]:
         yield from facts_in(note)
 
 
-def without(fact: Fact) -> str:
+def text_without(fact: Fact) -> str:
     """The note's text without the fact's lines. A comment on them stays."""
     note = fact.note
     first, last = note.offset_of(note.line_at(fact.start)), note.line_at(fact.end - 1)
     lines = note.text[first : note.offset_of(last + 1)]
     if "%%" in lines:
-        return with_text(fact, "")
+        return text_replacing(fact, "")
     return note.text[:first] + note.text[first + len(lines) :]
 
 
-def with_text(fact: Fact, text: str) -> str:
+def text_replacing(fact: Fact, text: str) -> str:
     """The note's text with `text` in place of the fact. Comments inside the fact stay."""
     whole = fact.note.text
     comments = COMMENT.findall(whole, fact.start, fact.end)
@@ -143,7 +143,7 @@ def read_pinned(context: ToolContext) -> dict[str, bytes]:
     return {path: note.encode() if note else b"" for path, note in notes.items()}
 
 
-def fits(pinned: PinnedNotes, budget: int) -> bool:
+def pinned_fits(pinned: PinnedNotes, budget: int) -> bool:
     return sum(map(tokens.count, _texts(pinned))) <= budget
 
 

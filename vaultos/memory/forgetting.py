@@ -17,9 +17,9 @@ from vaultos.errors import NotFound, Unreadable, UsageError, VaultosError
 from vaultos.memory import facts
 from vaultos.memory.excerpts import is_fact_block, recalled_facts
 from vaultos.memory.facts import Fact, is_memory
-from vaultos.memory.ledger import Ledger, SavedFact, read_saved_facts, trace_row
+from vaultos.memory.ledger import Ledger, SavedFact, read_saved_facts, saved_row
 from vaultos.memory.provenance import split_turns, turn_id
-from vaultos.memory.words import digest, key_stems, sentences, word_digests, wording
+from vaultos.memory.words import digest, key_stems, normalised, sentences, word_digests
 from vaultos.profiles.profile import Profile, prompt_text
 from vaultos.tools.tool import ToolContext
 from vaultos.vault import edits, paths
@@ -50,7 +50,7 @@ class ForgottenFacts:
         self._saved = read_saved_facts(Ledger(vault, config, profile).version())
         self._facts_by_path: dict[str, dict[str, frozenset[str]]] = {}
 
-    def before_the_model(self, entry: Entry) -> list[SavedFact]:
+    def shown_in(self, entry: Entry) -> list[SavedFact]:
         """The forgotten facts that an entry showed the model: pinned, recalled or repeated."""
         found = {saved.id: saved for saved in self._pinned_or_recalled(entry) if self.lost(saved)}
         said = (s for text in texts_of(entry) if self._saved.by_id for s in sentences(text))
@@ -77,20 +77,20 @@ class ForgottenFacts:
         """Whether this exact fact was saved before, or a very similar one was forgotten."""
         alike = self._saved.sharing(word_digests(fact), _RESTATEMENT_SHARE)
         is_back = any(self.lost(saved) & word_digests(fact) for saved in alike)
-        return is_back or digest(wording(fact)) in self._saved.by_id
+        return is_back or digest(normalised(fact)) in self._saved.by_id
 
     def is_remembered(self, fact: str) -> bool:
         """Whether this exact fact was saved, and is still in its note."""
-        saved = self._saved.by_id.get(digest(wording(fact)))
+        saved = self._saved.by_id.get(digest(normalised(fact)))
         return bool(saved and not self.lost(saved))
 
     def holds(self, entries: Sequence[Entry], fact: str) -> bool:
         """Whether a conversation tells or quotes this fact."""
-        id, words = digest(wording(fact)), word_digests(fact)
+        id, words = digest(normalised(fact)), word_digests(fact)
         told = self._saved.by_id[id].turns if id in self._saved.by_id else set()
         is_told = bool(told & set(map(turn_id, split_turns(entries))))
         systems = (entry.system for entry in entries if isinstance(entry, Prefix))
-        is_shown = any(wording(fact) in wording(system) for system in systems)
+        is_shown = any(normalised(fact) in normalised(system) for system in systems)
         texts = (text for entry in entries for text in texts_of(entry))
         return is_told or is_shown or any(mentions(text, words) for text in texts)
 
@@ -109,7 +109,7 @@ class ForgottenFacts:
 
     def _saved_fact(self, fact: str, *places: str) -> SavedFact:
         """The ledger's record of a fact, or a stand-in for one that the person wrote by hand."""
-        id = digest(wording(fact))
+        id = digest(normalised(fact))
         words = word_digests(fact.replace(REDACTED, " "))
         return self._saved.by_id.get(id) or SavedFact(id, words, set(places))
 
@@ -156,7 +156,7 @@ class ForgottenFacts:
                 note = None
             texts = [fact.text for fact in facts.facts_in(note)] if note else []
             self._facts_by_path[path] = {
-                digest(wording(text)): word_digests(text) for text in texts
+                digest(normalised(text)): word_digests(text) for text in texts
             }
         return self._facts_by_path[path]
 
@@ -229,20 +229,20 @@ def find(context: ToolContext, name: str, every: bool) -> list[Fact]:
 
     With `every`, it returns all facts that hold the words.
     """
-    if not (wanted := wording(name)):
+    if not (wanted := normalised(name)):
         raise UsageError("Give some words of the fact, or the name of its note.")
     known = list(facts.all_facts(context.vault, context.profile))
     link = "/" + paths.fold(paths.with_md(name.strip("[] ")))
     named = [f for f in known if paths.fold(f"/{f.path}").endswith(link)]
     if named and not facts.is_pinned(named[0].path) and len({fact.path for fact in named}) == 1:
         return named
-    holding = [fact for fact in known if wanted in wording(fact.text)]
-    exact = [fact for fact in holding if wording(fact.text) == wanted]
+    holding = [fact for fact in known if wanted in normalised(fact.text)]
+    exact = [fact for fact in holding if normalised(fact.text) == wanted]
     current = [fact for fact in holding if not facts.is_superseded(fact.note)]
     found = holding if every else exact or current or holding
     if not found:
         raise NotFound(f"No fact holds '{name}'. `vaultos memory list` shows them all.")
-    if not every and len({wording(fact.text) for fact in found}) > 1:
+    if not every and len({normalised(fact.text) for fact in found}) > 1:
         listed = "".join(f"\n  {fact.text}" for fact in found[:_MOST_NAMED])
         raise UsageError(f"{len(found)} facts hold that. Give more of one, or add --all:{listed}")
     return found
@@ -254,17 +254,17 @@ def remove(context: ToolContext, found: Sequence[Fact]) -> None:
     for path, group in groupby(found, lambda fact: fact.path):
         listed = list(group)
         note = before = listed[0].note
-        if listed[0].alone:
+        if listed[0].has_own_note:
             changes += edits.delete(context.vault, path).changes
             continue
         for fact in reversed(listed):  # from the end, so that the others' offsets hold
             note = Note(
-                path, before.bom + facts.without(Fact(note, fact.text, fact.start, fact.end))
+                path, before.bom + facts.text_without(Fact(note, fact.text, fact.start, fact.end))
             )
         changes.append(Change(path, before.encode(), note.encode()))
     plan = Plan(f"Forget {len(found)} fact{'s' * (len(found) > 1)}", tuple(changes))
     ledger = Ledger(context.vault, context.config, context.profile)
-    ledger.add(*(trace_row(fact.text, fact.path) for fact in found))
+    ledger.add(*(saved_row(fact.text, fact.path) for fact in found))
     Journal(context.vault, context.config).apply(plan, context.turn)
 
 

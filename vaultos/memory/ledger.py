@@ -19,7 +19,7 @@ from vaultos.agent.transcript.markup import MARK, comment
 from vaultos.config import Config
 from vaultos.errors import Conflict
 from vaultos.memory.facts import read_if_there
-from vaultos.memory.words import digest, word_digests, wording
+from vaultos.memory.words import digest, normalised, word_digests
 from vaultos.profiles.profile import Profile
 from vaultos.vault import paths
 from vaultos.vault.journal.files import write_file
@@ -120,9 +120,9 @@ class SavedFact:
         return f"{self.id}.{self.times}"
 
 
-def trace_row(fact: str, path: str, turns: Iterable[str] = ()) -> Json:
+def saved_row(fact: str, path: str, turns: Iterable[str] = ()) -> Json:
     """The ledger row that says that this note now holds this fact."""
-    row = {"kind": "saved", "id": digest(wording(fact)), "path": path}
+    row = {"kind": "saved", "id": digest(normalised(fact)), "path": path}
     return {**row, "words": sorted(word_digests(fact)), "turns": sorted(filter(None, turns))}
 
 

@@ -11,7 +11,7 @@ from vaultos.errors import VaultosError
 from vaultos.index.build.documents import is_pdf
 from vaultos.memory import facts
 from vaultos.memory.excerpts import is_fact_block
-from vaultos.memory.words import digest, wording
+from vaultos.memory.words import digest, normalised
 from vaultos.vault import note_kinds, paths
 from vaultos.vault.fingerprints import MoveFinder, fingerprint, fingerprint_of_text
 from vaultos.vault.note_kinds import HEAD_BYTES
@@ -141,7 +141,7 @@ class SourceTracker:
     def _fact_ids(self, path: str, place: str) -> set[str]:
         with suppress(VaultosError):
             if _is_unpinned_memory(path):
-                return {digest(wording(x.text)) for x in facts.facts_in(self._vault.read(place))}
+                return {digest(normalised(x.text)) for x in facts.facts_in(self._vault.read(place))}
         return set()
 
     def _may_see(self, path: str) -> bool:

@@ -15,7 +15,7 @@ from vaultos.index.search.terms import asks_what_changed, names_only_a_time
 from vaultos.index.types import Results, SearchRequest
 from vaultos.memory import facts
 from vaultos.memory.excerpts import LIKELY, POSSIBLE, SURE, RecallBuilder, ScoredLine, likely_lines
-from vaultos.memory.words import key_stems, wording
+from vaultos.memory.words import key_stems, normalised
 from vaultos.profiles.profile import prompt_text
 from vaultos.tools.notes.read import warn_once
 from vaultos.tools.tool import ToolContext
@@ -81,7 +81,7 @@ class VaultMemory:
         searches = queries(text, history)
         if searches and asks_for_changes(searches[-1], self._today()):
             return self._changes(searches[-1], room)
-        known = wording("\n".join([self._system(), *_texts(history)]))
+        known = normalised("\n".join([self._system(), *_texts(history)]))
         attachment = RecallBuilder(self.context, known, room)
         attachment.fill(
             _by_confidence([self._facts(query, room) for query in searches]),
@@ -149,10 +149,10 @@ class VaultMemory:
         return prefix.system if prefix else ""
 
     def _pinned_but_not_in_prompt(self) -> Iterator[str]:
-        system = wording(self._system())
+        system = normalised(self._system())
         for path in facts.pinned_paths(self.context.profile):
             note = facts.read_if_there(self.context.vault, path)
-            if note and wording(self.context.config.redact(prompt_text(note))) not in system:
+            if note and normalised(self.context.config.redact(prompt_text(note))) not in system:
                 yield path
 
 

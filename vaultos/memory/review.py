@@ -15,11 +15,11 @@ from vaultos.memory.forgetting import ForgottenFacts
 from vaultos.memory.ledger import Ledger, list_in, rows
 from vaultos.memory.provenance import read_if_searchable, split_turns, turn_id
 from vaultos.memory.tools import remember
-from vaultos.memory.withholding import Withholding
+from vaultos.memory.withholding import HistoryFilter
 from vaultos.memory.words import key_stems
 from vaultos.skills.authoring import plan_skill
 from vaultos.skills.catalog import Catalog
-from vaultos.tools import seen
+from vaultos.tools import read_tracking
 from vaultos.tools.approval.gate import commit
 from vaultos.tools.notes.read import read_note
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
@@ -85,7 +85,7 @@ class Backlog:
         self._record_read([turn.id for turn in batch])
 
     @contextmanager
-    def alone(self) -> Iterator[bool]:
+    def lock(self) -> Iterator[bool]:
         """Take the profile's review lock. It yields False if another process holds it."""
         from filelock import FileLock, Timeout
 
@@ -124,7 +124,7 @@ class Backlog:
             read_if_searchable(self._context.vault, self._current_path(session, ids)),
         )
         outside = replace(context, history=entries, parent=None).has_read_outside_text
-        entries = Withholding(context.vault, context.config, context.profile).withheld(entries)
+        entries = HistoryFilter(context.vault, context.config, context.profile).withheld(entries)
         messages = [entry for entry in history.standing(entries) if not isinstance(entry, Prefix)]
         for turn in split_turns(messages):
             if turn_id(turn) in ids and isinstance(asked := turn[0], UserMessage):
@@ -172,7 +172,7 @@ def _plan_proposal(context: ToolContext, name: str, description: str, body: str)
     if not skill or not description.strip() or not body.strip():
         return plan_skill(context.vault, context.profile.name, name, description, body)
     note, description, body = skill.note, " ".join(description.split()), f"{body.strip()}\n"
-    if not seen.has_seen_all(context, note):
+    if not read_tracking.has_seen_all(context, note):
         raise EditRefused(f"That skill exists. Read all of {note.path}, and keep what is good.")
     head = Note(note.path, properties.with_property(note, "description", description))
     text = head.text[: head.front_matter.body_start] + body

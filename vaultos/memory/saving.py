@@ -1,4 +1,4 @@
-"""The plan that saves one fact. Nothing is merged or superseded for being similar."""
+"""Plans the saving of one fact. Similar facts are never merged or superseded unasked."""
 
 import logging
 import re
@@ -10,8 +10,8 @@ from vaultos.index.text import words
 from vaultos.index.types import SearchRequest
 from vaultos.memory import facts
 from vaultos.memory.facts import Fact, facts_in, read_if_there
-from vaultos.memory.ledger import trace_row
-from vaultos.memory.words import digest, key_stems, wording
+from vaultos.memory.ledger import saved_row
+from vaultos.memory.words import digest, key_stems, normalised
 from vaultos.profiles.profile import Profile, without_comment_marks
 from vaultos.tools.tool import ToolContext
 from vaultos.vault import paths
@@ -27,20 +27,22 @@ log = logging.getLogger(__name__)
 LONGEST_FACT = 2000
 
 _MOST_NOTES = 12
-_MOST_NEAR = 3
-_NEAR_COSINE, _NEAR_SHARE = 0.55, 0.5
+_MOST_SIMILAR = 3
+_SIMILAR_COSINE, _SIMILAR_SHARE = 0.55, 0.5
 _MOST_SOURCES = 20
 _NAME_WORDS = 3
 
 
 @dataclass(frozen=True)
-class Saved:
+class FactPlan:
+    """The plan that saves a fact, and what to record and report once it is applied."""
+
     plan: Plan
     path: str  # of the note that holds the fact
-    traces: list[Json]  # for the ledger, once the plan is applied
-    near: list[Fact]  # it may repeat or correct these
+    ledger_rows: list[Json]  # for the ledger, once the plan is applied
+    similar: list[Fact]  # saved facts that it may repeat or correct
     remarks: list[str]
-    is_unresolved: bool = False  # `replaces` named no one fact
+    is_unresolved: bool = False  # `replaces` matched no fact, or several
 
 
 def check_in_vault(profile: Profile) -> None:
@@ -48,7 +50,9 @@ def check_in_vault(profile: Profile) -> None:
         raise ConfigError("Memory is kept in Agent/, which this vault lacks. Run `vaultos init`.")
 
 
-class Saving:
+class FactPlanner:
+    """Plans where one fact is saved. `turns` are the ids of the turns that told it."""
+
     def __init__(self, context: ToolContext, fact: str, turns: list[str]) -> None:
         check_in_vault(context.profile)
         if len(fact) > LONGEST_FACT:
@@ -62,20 +66,24 @@ class Saving:
         self._today = f"{local_now(self._vault):%Y-%m-%d}"
         session = paths.title_of(context.turn.session)
         self._source = f"[[{session}]]" if session else context.turn.label
-        self._close: set[str] = set()  # notes that the index finds close in meaning
+        self._similar_notes: set[str] = set()  # notes that the index finds close in meaning
         self._taken: set[str] = set()
 
-    def plan(self, replaces: str = "", pin: str = "") -> Saved:
-        known = self._known(self.text)
-        same = next((f for f in known if wording(f.text) == wording(self.text)), None)
-        old = self._named(replaces, known) if replaces.strip() else None
+    def plan(self, replaces: str = "", pin: str = "") -> FactPlan:
+        """Plan to add the fact, or to confirm it if it is known.
+
+        `replaces` names a fact that it supersedes, and `pin` the pinned note to put it in.
+        """
+        known = self._candidates(self.text)
+        same = next((f for f in known if normalised(f.text) == normalised(self.text)), None)
+        old = self._find_replaced(replaces, known) if replaces.strip() else None
         is_unresolved = bool(replaces.strip()) and not old
-        if old and wording(old.text) == wording(self.text):
+        if old and normalised(old.text) == normalised(self.text):
             old = None
         remarks: list[str] = []
         wants_pin = pin and not (same and facts.is_pinned(same.path))
-        if old and not old.alone and not same and (facts.is_pinned(old.path) or not pin):
-            path, changes = old.path, [self._edit(old.note, facts.with_text(old, self.text))]
+        if old and not old.has_own_note and not same and (facts.is_pinned(old.path) or not pin):
+            path, changes = old.path, [self._edit(old.note, facts.text_replacing(old, self.text))]
         elif wants_pin and (change := self._pin(pin)):
             path, changes = change.path, [change]
         else:
@@ -87,15 +95,15 @@ class Saving:
             plan = Plan(f"Already remembered in {path}", tuple(changes))
         else:
             plan = Plan(f"Remember in {path}", tuple(changes), done=f"Remembered in {path}")
-        traces = [trace_row(self.text, path, self._turns)]
+        ledger_rows = [saved_row(self.text, path, self._turns)]
         if old:
             plan, kept_in = self._supersede(old, path, plan)
-            traces.append(trace_row(old.text, kept_in))
-        near = [f for f in known if f is not same and self._is_near(f)] if not old else []
-        near.sort(key=lambda fact: -len(key_stems(fact.text) & key_stems(self.text)))
-        return Saved(plan, path, traces, near[:_MOST_NEAR], remarks, is_unresolved)
+            ledger_rows.append(saved_row(old.text, kept_in))
+        similar = [f for f in known if f is not same and self._is_similar(f)] if not old else []
+        similar.sort(key=lambda fact: -len(key_stems(fact.text) & key_stems(self.text)))
+        return FactPlan(plan, path, ledger_rows, similar[:_MOST_SIMILAR], remarks, is_unresolved)
 
-    def _known(self, query: str) -> list[Fact]:
+    def _candidates(self, query: str) -> list[Fact]:
         """The pinned facts, and those in the notes that match best."""
         profile = self._context.profile
         found = facts.pinned_paths(profile)
@@ -114,29 +122,31 @@ class Saving:
                 hits = []
                 log.warning("The fact is saved without a look for repeats: %s", error)
             found += [hit.path for hit in hits if paths.is_note(hit.path)]
-            self._close.update(h.path for h in hits if (h.similarity or 0) >= _NEAR_COSINE)
+            self._similar_notes.update(
+                h.path for h in hits if (h.similarity or 0) >= _SIMILAR_COSINE
+            )
         notes = filter(None, (read_if_there(self._vault, path) for path in found))
         return [fact for note in notes if not facts.is_superseded(note) for fact in facts_in(note)]
 
-    def _is_near(self, fact: Fact) -> bool:
+    def _is_similar(self, fact: Fact) -> bool:
         mine, theirs = key_stems(self.text), key_stems(fact.text)
-        shares = len(mine & theirs) >= max(_NEAR_SHARE * min(len(mine), len(theirs)), 1)
-        return shares or (fact.alone and fact.path in self._close)
+        shares = len(mine & theirs) >= max(_SIMILAR_SHARE * min(len(mine), len(theirs)), 1)
+        return shares or (fact.has_own_note and fact.path in self._similar_notes)
 
-    def _named(self, name: str, known: list[Fact]) -> Fact | None:
-        """The one fact that these words are, or this link leads to, or that holds these words."""
-        wanted = wording(name.strip().removeprefix("- "))
-        if exact := next((fact for fact in known if wording(fact.text) == wanted), None):
+    def _find_replaced(self, name: str, known: list[Fact]) -> Fact | None:
+        """The one fact that `name` gives by its text, a part of that, or a link to its note."""
+        wanted = normalised(name.strip().removeprefix("- "))
+        if exact := next((fact for fact in known if normalised(fact.text) == wanted), None):
             return exact
         if linked := self._linked(name):
             return linked[0] if len(linked) == 1 else None
-        both = {(fact.path, fact.start): fact for fact in (*known, *self._known(name))}
-        others = [fact for fact in both.values() if wording(fact.text) != wording(self.text)]
+        both = {(fact.path, fact.start): fact for fact in (*known, *self._candidates(name))}
+        others = [fact for fact in both.values() if normalised(fact.text) != normalised(self.text)]
         part = re.compile(rf"(?<![a-z0-9]){re.escape(wanted)}(?![a-z0-9])")
-        found = [fact for fact in others if wording(fact.text) == wanted][:1]
+        found = [fact for fact in others if normalised(fact.text) == wanted][:1]
         # One word is a guess at the subject, not a quotation.
         if not found and len(words(name)) > 1:
-            found = [fact for fact in others if part.search(wording(fact.text))]
+            found = [fact for fact in others if part.search(normalised(fact.text))]
         return found[0] if len(found) == 1 else None
 
     def _linked(self, name: str) -> list[Fact]:
@@ -149,8 +159,8 @@ class Saving:
         return facts_in(note) if is_current else []
 
     def _pin(self, pin: str) -> Change | None:
-        """None if there is no room."""
-        path = f"{self._context.profile.folder}/{facts.PINNED[pin]}"
+        """The change that adds the fact to a pinned note, or None if there is no room."""
+        path = f"{self._context.profile.folder}/{facts.PINNED_FILES[pin]}"
         note = read_if_there(self._vault, path)
         line = f"- {self.text} %% {self._today}, {self._source} %%"
         if note:
@@ -158,12 +168,12 @@ class Saving:
         else:
             change = Change(path, None, checks.encode(path, f"{line}\n"))
         after = {**facts.read_pinned(self._context), path: change.after or b""}
-        return change if facts.fits(after, facts.pinned_budget(self._context)) else None
+        return change if facts.pinned_fits(after, facts.pinned_budget(self._context)) else None
 
     def _confirm(self, fact: Fact) -> list[Change]:
         note, listed = fact.note, fact.note.get("source") or []
         sources = listed if isinstance(listed, list) else [listed]
-        if not fact.alone or note.front_matter.error or self._source in sources:
+        if not fact.has_own_note or note.front_matter.error or self._source in sources:
             return []
         text = properties.with_property(note, "confirmed", self._today)
         if len(sources) < _MOST_SOURCES:
@@ -173,22 +183,22 @@ class Saving:
         return [self._edit(note, text)]
 
     def _supersede(self, old: Fact, successor: str, plan: Plan) -> tuple[Plan, str]:
-        """The plan that also puts the old fact among the history, and its path there."""
+        """Extend the plan to supersede the old fact. Also returns the new path of that fact."""
         link = paths.without_md(
             successor if facts.is_pinned(successor) else paths.name_of(successor)
         )
         marks = {"superseded": self._today, "superseded_by": f"[[{link}]]"}
         summary = f"{plan.summary}, in place of the old fact"
         done = plan.done and f"{plan.done}, in place of the old fact"
-        if not old.alone:
+        if not old.has_own_note:
             path = self._new_path(old.text, f"{paths.SUPERSEDED}/")
             marks["source"] = f"[[{paths.without_md(old.path)}]]"
             changes = {change.path: change for change in plan.changes}
             if old.path not in changes:
-                changes[old.path] = self._edit(old.note, facts.without(old))
+                changes[old.path] = self._edit(old.note, facts.text_without(old))
             history = self._create(path, old.text, marks)
             return Plan(summary, (history, *changes.values()), done=done), path
-        path = self._free(f"{facts.superseded_folder(self._context.profile)}/{old.note.title}")
+        path = self._free_path(f"{facts.superseded_folder(self._context.profile)}/{old.note.title}")
         moving = move(self._vault, old.path, path)
         moves = {change.path: change for change in moving.changes}
         note = Note.from_bytes(path, moves[path].after or old.note.encode())
@@ -208,16 +218,19 @@ class Saving:
         return Change(note.path, note.encode(), checks.encode(note.path, note.bom + text))
 
     def _new_path(self, text: str, below: str) -> str:
-        """Named for its subject alone, or the name would go on saying what an edit has changed."""
+        """A path for a new fact's note.
+
+        The name holds only the first words, or it would go on stating the fact after an edit.
+        """
         found = [word for word in re.findall(r"[^\W\d_]{2,}", text) if key_stems(word)]
         subject = " ".join(word[:20] for word in found[: min(len(found) // 2, _NAME_WORDS)])
         folder = facts.memory_folder(self._context.profile)
         # Another device may be saving a fact that begins alike, and sync would make them clash.
         own = digest(f"{self._context.config.device}\n{text}")[:5]
-        return self._free(f"{folder}/{below}{self._today} {subject or 'Fact'} {own}")
+        return self._free_path(f"{folder}/{below}{self._today} {subject or 'Fact'} {own}")
 
-    def _free(self, stem: str) -> str:
-        """A name that no superseded note has either, so that links to both stay clear."""
+    def _free_path(self, stem: str) -> str:
+        """A path whose name no other fact has, superseded or not, so that links stay clear."""
         history = facts.superseded_folder(self._context.profile)
         names = paths.numbered(stem)
         whole = self._vault.scoped(None)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Literal
 
 from vaultos.agent import tokens
-from vaultos.agent.transcript.store import Transcript
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.index.types import SearchRequest
@@ -14,8 +13,8 @@ from vaultos.memory import conversations
 from vaultos.memory.conversations import Match
 from vaultos.memory.ledger import Ledger
 from vaultos.memory.provenance import split_turns, turn_id
-from vaultos.memory.saving import Saved, Saving, check_in_vault
-from vaultos.memory.withholding import Withholding
+from vaultos.memory.saving import FactPlan, FactPlanner, check_in_vault
+from vaultos.memory.withholding import HistoryFilter
 from vaultos.tools.approval.gate import commit
 from vaultos.tools.notes.read import iso_day, most_hits, warn_once
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
@@ -42,7 +41,7 @@ async def remember(
     """Save one lasting fact, as a full sentence. replaces: the words of a saved fact that it
     corrects. pin: only for what every conversation needs."""
     saved = await asyncio.to_thread(
-        lambda: Saving(context, fact, _turns(context)).plan(replaces, pin or "")
+        lambda: FactPlanner(context, fact, _turn_ids(context)).plan(replaces, pin or "")
     )
     output = await commit(context, saved.plan)
     if saved.plan.changes and not output.diff:  # declined, proposed, or done before a crash
@@ -52,11 +51,11 @@ async def remember(
     lines = [output.text, *saved.remarks]
     if saved.is_unresolved:
         lines.append("`replaces` matched no one saved fact, so none was replaced.")
-    if saved.near:
+    if saved.similar:
         lines.append("If it corrects or repeats one of these, call again with that as `replaces`:")
-        lines += [f"- {tokens.clip(near.text, 100)}" for near in saved.near]
-    sources = (saved.path, *(near.path for near in saved.near))
-    # A superseded fact's note has moved, but replies that drew on it must still go if it does.
+        lines += [f"- {tokens.clip(fact.text, 100)}" for fact in saved.similar]
+    sources = (saved.path, *(fact.path for fact in saved.similar))
+    # A superseded note has moved, but deleting it later must still withhold what drew on it.
     return replace(output, text="\n".join(lines), sources=sources, removed=())
 
 
@@ -68,7 +67,7 @@ def search_conversations(
     scheduled jobs said."""
     check_in_vault(context.profile)
     home, limit = Vault(context.vault.root), most_hits(context)
-    withholding = Withholding(context.vault, context.config, context.profile)
+    withholding = HistoryFilter(context.vault, context.config, context.profile)
     request = SearchRequest(
         query,
         limit,
@@ -84,30 +83,30 @@ def search_conversations(
     if not (matches := results.found):
         return Output(more[0] if more else "Nothing was found. Try other words.")
     room = min(context.output_tokens // len(matches), _MOST_MATCH_TOKENS) - 50
+    described = (_describe(m, room, m.path in results.partly_withheld) for m in matches)
     return Output(
-        "\n\n".join([*(_describe(match, room, home, withholding) for match in matches), *more]),
+        "\n\n".join([*described, *more]),
         tuple(match.path for match in matches),
         outside=any(match.outside for match in matches),
     )
 
 
-def record(context: ToolContext, saved: Saved) -> None:
+def record(context: ToolContext, saved: FactPlan) -> None:
     try:
-        Ledger(context.vault, context.config, context.profile).add(*saved.traces)
+        Ledger(context.vault, context.config, context.profile).add(*saved.ledger_rows)
     except VaultosError as error:
         log.warning("The fact is saved, but its deletion will not reach transcripts: %s", error)
 
 
-def _turns(context: ToolContext) -> list[str]:
-    """The turn in which the fact was told, and for a delegate or a review the one behind it."""
+def _turn_ids(context: ToolContext) -> list[str]:
+    """The id of the turn that told the fact, and of the turns behind a delegate or a review."""
     own = [turn_id(turn) for turn in split_turns(context.history)[-1:]]
-    return own + _turns(context.parent) if context.parent else own
+    return own + _turn_ids(context.parent) if context.parent else own
 
 
-def _describe(match: Match, room: int, home: Vault, withholding: Withholding) -> str:
+def _describe(match: Match, room: int, is_partly_withheld: bool) -> str:
     # A transcript is named for its first message, which may have told a forgotten fact.
-    entries = Transcript(home, match.path).read()
-    link = f"[[{match.name}]]" if withholding.withheld(entries) == entries else "A conversation"
+    link = "A conversation" if is_partly_withheld else f"[[{match.name}]]"
     text = match.text if tokens.count(match.text) <= room else match.snippet
     reply = tokens.clip(match.reply, max(room - tokens.count(text), 0))
     reply = f"\nThe agent replied: {reply}{'…' * (reply != match.reply)}" if reply else ""

@@ -31,7 +31,7 @@ _DELEGATED = "delegated"
 _NOTICE = "The person has since hidden or deleted a note or a memory. Do not save its old form."
 
 
-class Withholding:
+class HistoryFilter:
     """Takes hidden notes and forgotten facts out of one profile's conversations.
 
     It keeps what it has read, so make one for each turn or search.
@@ -93,7 +93,7 @@ class Withholding:
             saved = self._facts.told_in(turn)
             told[start] = {fact.mark for fact in saved}
             for at, entry in enumerate(turn, start):
-                found = {t.mark: t for t in (*saved, *self._facts.before_the_model(entry))}
+                found = {t.mark: t for t in (*saved, *self._facts.shown_in(entry))}
                 introduced[at] |= found.keys()
                 forgotten |= found
             start += len(turn)
@@ -125,7 +125,7 @@ class Withholding:
         return replace(message, text=text, context=tuple(context), images=images)
 
 
-def handed_on(entries: Sequence[Entry]) -> Context:
+def delegation_context(entries: Sequence[Entry]) -> Context:
     """The item to attach to a delegate's task, so that it inherits these entries' sources."""
     sources = dict.fromkeys(path for entry in entries for path in sources_of(entry))
     return Context(_DELEGATED, "Another agent wrote this task.", sources=tuple(sources))

@@ -45,7 +45,7 @@ def key_stems(text: str) -> set[str]:
     }
 
 
-def wording(text: str) -> str:
+def normalised(text: str) -> str:
     """The text without differences of case, spacing, quote marks and a final full stop."""
     plain = unicodedata.normalize("NFKC", text).casefold().translate(_QUOTES)
     return " ".join(plain.split()).rstrip(".!。 ")

@@ -45,7 +45,7 @@ from vaultos.runtime.turn import (
 from vaultos.threads import threadsafe, uninterrupted
 from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.tools.registry import profile_toolsets, select
-from vaultos.tools.tool import Shared, ToolContext
+from vaultos.tools.tool import ToolContext, ToolState
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Origin, Turn
 from vaultos.vault.recovery import check_usable, finish_interrupted
@@ -93,7 +93,7 @@ class Agent:
         self._owns_index = index is None
         self._unsaved: list[Entry] = []  # a dry run's conversation
         self._models = ModelCache(self.extensions)
-        self._shared = Shared()
+        self._tool_state = ToolState()
         self._inbox: list[UserMessage] = []
         self._delegates = Delegates(self._inbox.append)
         self.reviewer = Reviewer()
@@ -241,7 +241,7 @@ class Agent:
         turn = Turn(config.redact(label)[:200], self.origin, profile.name, self.session)
         hooks = self.extensions.hooks
         context = ToolContext(
-            vault, config, profile, self.index, turn, self.person, hooks, self._shared
+            vault, config, profile, self.index, turn, self.person, hooks, self._tool_state
         )
         context = replace(context, target=self.target)
         toolsets = profile_toolsets(profile, config, self.extensions.toolsets)
@@ -255,8 +255,10 @@ class Agent:
         transcripts, transcript = (
             (None, None) if self.dry_run else (self.transcripts, self.transcript)
         )
-        host = Delegator(self._delegates, wiring, transcripts, self.session, emit)
-        return AgentRun(wiring, replace(context, host=host), self.entries(), transcript, emit)
+        delegator = Delegator(self._delegates, wiring, transcripts, self.session, emit)
+        return AgentRun(
+            wiring, replace(context, delegates=delegator), self.entries(), transcript, emit
+        )
 
     async def prepare_in_thread(self, emit: Emit = ignore, label: str = "") -> AgentRun:
         """`prepare`, for a caller on the event loop."""
@@ -344,8 +346,8 @@ class Agent:
             run = await self.prepare_in_thread()
             await uninterrupted(run.conversation.add, self._inbox.pop(0))
         self._inbox.clear()
-        await self._shared.cleanup.aclose()
+        await self._tool_state.cleanup.aclose()
         if self.session:
             about = {"session_id": self.session, "platform": self.door, "reason": reason}
             await self.extensions.hooks.call(hook, **about)
-        self.transcript, self._unsaved, self._shared = None, [], Shared()
+        self.transcript, self._unsaved, self._tool_state = None, [], ToolState()

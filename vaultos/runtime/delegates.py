@@ -10,11 +10,11 @@ from vaultos.agent.events import Emit, Event, Notice, ToolFinished
 from vaultos.agent.messages import Context, UserMessage
 from vaultos.agent.transcript.store import Transcripts
 from vaultos.errors import UsageError, VaultosError
-from vaultos.memory.withholding import handed_on
+from vaultos.memory.withholding import delegation_context
 from vaultos.runtime.run import AgentRun, Wiring
 from vaultos.threads import uninterrupted
 from vaultos.tools.registry import select
-from vaultos.tools.tool import DelegateOutput, Shared, ToolContext
+from vaultos.tools.tool import DelegateOutput, ToolContext, ToolState
 from vaultos.vault import paths
 from vaultos.vault.settings import local_now
 
@@ -91,11 +91,11 @@ class Delegator:
             run, path = await uninterrupted(self._prepare, wiring, parent, goal)
             context = run.context
             notices = (_AFTER_OUTSIDE,) if parent.has_read_outside_text else ()
-            task = UserMessage(goal, (*notices, handed_on(parent.history)), typed=False)
+            task = UserMessage(goal, (*notices, delegation_context(parent.history)), typed=False)
             about = {"parent_session_id": self.parent, "child_session_id": path}
             about["child_role"] = context.profile.name
             await context.hooks.call("subagent_start", child_goal=goal, **about)
-            async with context.shared.cleanup:
+            async with context.state.cleanup:
                 try:
                     ending: str = await run.loop([await run.with_recall(task)])
                 except VaultosError as error:
@@ -126,8 +126,8 @@ class Delegator:
         title, now = parent.config.redact(goal), local_now(parent.vault)
         transcript = self.transcripts.create(title, now, link) if self.transcripts else None
         path = transcript.path if transcript else ""
-        host = replace(self, wiring=wiring, parent=path, depth=self.depth + 1)
-        context = replace(parent, parent=parent, shared=Shared(), host=host, call_id="")
+        delegator = replace(self, wiring=wiring, parent=path, depth=self.depth + 1)
+        context = replace(parent, parent=parent, state=ToolState(), delegates=delegator, call_id="")
         return AgentRun(wiring, context, [], transcript, self._relay), path
 
     def _relay(self, event: Event) -> None:

@@ -21,7 +21,7 @@ from vaultos.profiles.profile import load_profile
 from vaultos.runtime.metering import Budget
 from vaultos.runtime.run import AgentRun
 from vaultos.threads import uninterrupted
-from vaultos.tools.tool import Shared, ToolContext
+from vaultos.tools.tool import ToolContext, ToolState
 from vaultos.vault import paths
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Turn
@@ -116,8 +116,8 @@ async def review(run: AgentRun) -> int:
     )
     run.context = replace(context, profile=profile, vault=context.vault.scoped(profile.scope))
     backlog, count = Backlog(run.context), 0
-    with backlog.alone() as is_alone:
-        if not is_alone or await asyncio.to_thread(_interval, run) == 0:
+    with backlog.lock() as has_lock:
+        if not has_lock or await asyncio.to_thread(_interval, run) == 0:
             return 0
         room = min(run.wiring.small_model.context_window // 3, _LONGEST_BATCH)
         for _ in range(_MOST_BATCHES):
@@ -145,8 +145,8 @@ async def _read(run: AgentRun, batch: list[UnreviewedTurn], backlog: Backlog) ->
         profile=replace(profile, approval=approval, max_steps=_MOST_STEPS),
         turn=Turn("Review", "review", profile.name),
         person=None,
-        host=None,
-        shared=Shared(),
+        delegates=None,
+        state=ToolState(),
     )
     toolsets = [review_toolset(batch, {toolset.name for toolset in run.wiring.toolsets})]
     budget = await asyncio.to_thread(Budget, context)

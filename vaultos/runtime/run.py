@@ -26,7 +26,7 @@ from vaultos.agent.transcript.store import Transcript
 from vaultos.errors import VaultosError
 from vaultos.memory import facts
 from vaultos.memory.recall import VaultMemory
-from vaultos.memory.withholding import Withholding
+from vaultos.memory.withholding import HistoryFilter
 from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.metering import Budget, MeteredModel
 from vaultos.runtime.system_prompt import system_prompt
@@ -73,7 +73,7 @@ class AgentRun:
         self.context = replace(
             context, history=entries, output_tokens=tokens.tool_output_budget(size)
         )
-        self._withholding = Withholding(context.vault, context.config, context.profile)
+        self._withholding = HistoryFilter(context.vault, context.config, context.profile)
         self._as_recorded, sources = list(entries), self._withholding.sources
         entries[:] = self._withholding.withheld(entries)
         redact, turn = context.config.redact, context.turn.id

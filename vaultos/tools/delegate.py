@@ -5,15 +5,15 @@ from vaultos.errors import Forbidden
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 
 
-@tool(side_by_side=True)
+@tool(concurrent=True)
 async def delegate(
     context: ToolContext, goal: str, toolsets: list[str] | None = None, background: bool = False
 ) -> Output:
     """Hand a task to a fresh agent that sees only `goal` and returns a report. Several calls run
     at once. With background, the report comes later."""
-    if not context.host:
+    if not context.delegates:
         raise Forbidden("No agent can be started from here. Do the task yourself.")
-    return await context.host.delegate(context, goal, toolsets, background)
+    return await context.delegates.delegate(context, goal, toolsets, background)
 
 
 def toolsets(config: Config) -> list[Toolset]:

@@ -9,7 +9,7 @@ from vaultos.agent.messages import ToolCall, ToolResult
 from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
 from vaultos.tools.tool import Output, ToolContext, Toolset, decode_nested_json, tool
-from vaultos.tools.toolbox import meaning_of
+from vaultos.tools.toolbox import name_and_arguments
 
 MAX_STEPS = 50
 MAX_CHOICES = 8
@@ -46,7 +46,7 @@ def todo(context: ToolContext, steps: list[str] | None = None) -> str:
 
 def checklist_of(call: ToolCall) -> list[Step] | None:
     """The checklist that a successful call has set, or None if it is not a call that sets one."""
-    name, arguments = meaning_of(call)
+    name, arguments = name_and_arguments(call)
     steps = decode_nested_json(arguments.get("steps")) if name == todo.name else None
     return _parse_steps(map(str, steps)) if isinstance(steps, list) else None
 

@@ -40,7 +40,11 @@ def profile_toolsets(
 ) -> list[Toolset]:
     """The toolsets that the device allows this profile, narrowed by `tools` in its SOUL.md."""
     known = [*all_toolsets(config), *extra]
-    known = [toolset for toolset in known if not toolset.needs or profile.soul.get(toolset.needs)]
+    known = [
+        toolset
+        for toolset in known
+        if not toolset.required_property or profile.soul.get(toolset.required_property)
+    ]
     ceiling = profile.ceiling.texts("tools")
     allowed = select(known, ["default"] if ceiling is None else ceiling, config)
     asked = profile.soul.texts("tools")

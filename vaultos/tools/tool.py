@@ -63,7 +63,7 @@ class Tool:
     run: Callable[["ToolContext", Json], Awaitable[Output]]
     read_only: bool = False
     destructive: bool = False
-    side_by_side: bool = False  # it may run at the same time as others, although it can write
+    concurrent: bool = False  # it may run at the same time as others, although it can write
 
     @property
     def name(self) -> str:
@@ -80,11 +80,11 @@ class Toolset:
     on_demand: bool = False  # described by list_tools and called through use_tool
     load: Callable[["ToolContext"], Awaitable[Sequence[Tool]]] | None = None  # finds more tools
     off_by_default: bool = False  # until `tools` in config.toml names it
-    needs: str = ""  # a property of SOUL.md, without which it is not offered
+    required_property: str = ""  # of SOUL.md, without which it is not offered
 
 
 def tool(
-    read_only: bool = False, destructive: bool = False, side_by_side: bool = False
+    read_only: bool = False, destructive: bool = False, concurrent: bool = False
 ) -> Callable[[Callable[..., Any]], Tool]:
     """Make a `Tool` of `def name(context, argument: type, ...) -> Output | str`.
 
@@ -105,7 +105,7 @@ def tool(
             return output if isinstance(output, Output) else Output(output)
 
         spec = ToolSpec(function.__name__, description, schema)
-        return Tool(spec, run, read_only, destructive, side_by_side)
+        return Tool(spec, run, read_only, destructive, concurrent)
 
     return build
 
@@ -159,15 +159,15 @@ def _compact_schema(schema: Json) -> Json:
 
 
 @dataclass
-class Shared:
+class ToolState:
     """What tools keep between calls, for as long as a conversation is open in this process."""
 
-    seen: dict[str, bytes] = field(default_factory=dict)  # each note as the model last read it
-    state: dict[str, Any] = field(default_factory=dict)  # by toolset, such as connections
+    last_read: dict[str, bytes] = field(default_factory=dict)  # each note as the model last read it
+    by_toolset: dict[str, Any] = field(default_factory=dict)  # such as connections
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
 
 
-class Host(Protocol):
+class DelegateRunner(Protocol):
     """Starts delegates on behalf of the agent whose turn this is."""
 
     async def delegate(
@@ -186,10 +186,10 @@ class ToolContext:
     turn: Turn  # writes are journalled under it; `turn.session` is the transcript's path
     person: Person | None = None
     hooks: Hooks = field(default_factory=Hooks)
-    shared: Shared = field(default_factory=Shared)
+    state: ToolState = field(default_factory=ToolState)
     history: Sequence[Entry] = ()  # the whole conversation so far, growing as the turn goes on
     parent: "ToolContext | None" = None  # of a delegate or a review
-    host: Host | None = None
+    delegates: DelegateRunner | None = None
     output_tokens: int = 12_000  # longer output is cut, so page within it
     call_id: str = ""
     target: str = ""  # the delivery target of the chat that this turn answers, if any

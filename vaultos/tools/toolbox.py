@@ -48,7 +48,7 @@ class Toolbox:
 
     def may_overlap(self, call: ToolCall) -> bool:
         tool = self._loaded_tool(call)
-        return tool.read_only or tool.side_by_side if tool else call.name == LIST_TOOLS
+        return tool.read_only or tool.concurrent if tool else call.name == LIST_TOOLS
 
     async def run(self, call: ToolCall) -> ToolFinished:
         try:
@@ -79,7 +79,7 @@ class Toolbox:
             return ToolResult(call.id, call.name, f"Done: {summary}. Do not repeat it.")
         tool = self._loaded_tool(call)
         # What a delegate wrote is journalled under the turn, not under the call that began it.
-        changes = journal.changes_of(context.reply.turn) if tool and tool.side_by_side else []
+        changes = journal.changes_of(context.reply.turn) if tool and tool.concurrent else []
         changes = [change for change in changes if context.vault.can_read(change.path)]
         if not changes:
             return ToolResult(call.id, call.name, _INTERRUPTED, is_error=True)
@@ -175,7 +175,7 @@ def _failure(name: str, error: Exception) -> Output:
     return Output(f"The tool failed: {error!r}", is_error=True)
 
 
-def meaning_of(call: ToolCall) -> tuple[str, Json]:
+def name_and_arguments(call: ToolCall) -> tuple[str, Json]:
     """Like `unwrap`, but for display: invalid arguments are left out and raise nothing."""
     try:
         return unwrap(call)

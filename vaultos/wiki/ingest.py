@@ -1,4 +1,4 @@
-"""One source into the wiki. Nothing is written until all is read, and then all of it at once."""
+"""Ingests one source into the wiki. All of it is read first, and then written as one plan."""
 
 import asyncio
 from collections.abc import Sequence
@@ -19,8 +19,16 @@ from vaultos.vault.syntax.note import Note
 from vaultos.vault.syntax.references import cite
 from vaultos.vault.syntax.resolve import Resolver
 from vaultos.wiki import sources
-from vaultos.wiki.pages import Claim, Wiki, earlier, indexed, logged, open_record, with_claims
-from vaultos.wiki.reader import Reader, locate
+from vaultos.wiki.pages import (
+    Claim,
+    Wiki,
+    log_entries,
+    open_index_or_log,
+    updated_index,
+    with_claims,
+    with_log_entry,
+)
+from vaultos.wiki.reader import ClaimReader, locate
 from vaultos.wiki.sources import Source
 
 Status = Literal["ingested", "known", "proposed", "declined"]
@@ -28,6 +36,8 @@ Status = Literal["ingested", "known", "proposed", "declined"]
 
 @dataclass(frozen=True)
 class Report:
+    """The result of one ingest."""
+
     status: Status
     source: str  # its path in the vault
     output: Output  # what became of it, in words
@@ -39,7 +49,10 @@ class Report:
 
 
 async def fetch(context: ToolContext, url: str) -> Source:
-    """It asks nobody: the caller must know that the person wants this address fetched."""
+    """Download a source.
+
+    It asks for no approval: the caller must know that the person wants this address fetched.
+    """
     from vaultos.tools.web.fetch import fetch_page
 
     page = await fetch_page(context.config, url.strip())
@@ -55,10 +68,11 @@ async def ingest(
     again: bool = False,
     emit: Emit = ignore,
 ) -> Report:
-    wiki = await asyncio.to_thread(_open, context, source)
+    """Have the model read a source, and commit its claims. `again` repeats an earlier ingest."""
+    wiki = await asyncio.to_thread(_open_wiki, context, source)
     fingerprint = source.fingerprint
     log = await asyncio.to_thread(
-        lambda: [each for each in earlier(wiki) if wiki.vault.can_read(each.path)]
+        lambda: [each for each in log_entries(wiki) if wiki.vault.can_read(each.path)]
     )
     same = next((entry for entry in log if entry.fingerprint == fingerprint), None)
     if same and not again:
@@ -68,7 +82,7 @@ async def ingest(
     if same and not source.path:  # its copy serves again, unless that was edited since
         kept = await asyncio.to_thread(sources.from_vault, wiki.vault, context.config, same.path)
         source = replace(kept, url=source.url) if kept.fingerprint == fingerprint else source
-    reader = Reader(context, model, wiki, source, focus)
+    reader = ClaimReader(context, model, wiki, source, focus)
     await reader.read(emit)
     if not reader.claims and not reader.known:
         raise VaultosError(
@@ -83,8 +97,8 @@ async def ingest(
     return replace(report, status="declined" if output.is_error else "proposed", output=output)
 
 
-def _open(context: ToolContext, source: Source) -> Wiki:
-    """Refuse what could not be saved, before a model is paid to read it."""
+def _open_wiki(context: ToolContext, source: Source) -> Wiki:
+    """Open the wiki, and refuse what could not be saved before a model is paid to read it."""
     wiki = Wiki(context.vault, context.profile)
     if not all(map(context.vault.may_write, (wiki.index, wiki.log))) or not (
         context.profile.scope.permits_reading(wiki.index)
@@ -95,18 +109,18 @@ def _open(context: ToolContext, source: Source) -> Wiki:
         )
     if source.path in (wiki.index, wiki.log):
         raise Forbidden(f"{source.path} is the wiki's own record, not a source.")
-    open_record(wiki, wiki.index)
+    open_index_or_log(wiki, wiki.index)
     return wiki
 
 
-def _plan(context: ToolContext, reader: Reader, remark: str) -> tuple[Plan, Report]:
-    """On the notes as they are now: the reading may have taken minutes."""
+def _plan(context: ToolContext, reader: ClaimReader, remark: str) -> tuple[Plan, Report]:
+    """Plan the changes against the notes as they are now, since reading may take minutes."""
     wiki, vault, now = reader.wiki, context.vault, local_now(context.vault)
-    source, claims = _current(context, reader.source, reader.claims)
+    source, claims = _relocate_claims(context, reader.source, reader.claims)
     path = source.path or wiki.add_copy(source.title, source.extension, f"{now:%Y-%m-%d}")
     resolver, pages = Resolver(wiki.files), dict(wiki.pages)
     touched = list(dict.fromkeys(claim.page for claim in claims))
-    held = {p: vault.read(p) for p in (*touched, wiki.index, wiki.log) if vault.can_read(p)}
+    existing = {p: vault.read(p) for p in (*touched, wiki.index, wiki.log) if vault.can_read(p)}
 
     def target(name: str) -> str:
         found = wiki.find(name) or resolver.resolve(name)
@@ -115,7 +129,7 @@ def _plan(context: ToolContext, reader: Reader, remark: str) -> tuple[Plan, Repo
 
     for page in touched:
         pages[page] = with_claims(
-            held.get(page) or Note(page, ""),
+            existing.get(page) or Note(page, ""),
             [claim for claim in claims if claim.page == page],
             lambda claim: f"({cite(resolver, path, claim.anchor)})",
             target,
@@ -124,30 +138,30 @@ def _plan(context: ToolContext, reader: Reader, remark: str) -> tuple[Plan, Repo
         "ingested",
         path,
         Output(""),
-        [page for page in touched if page not in held],
-        [page for page in touched if page in held],
+        [page for page in touched if page not in existing],
+        [page for page in touched if page in existing],
         len(claims),
         list(dict.fromkeys(claim.page for claim in claims if claim.contradicts)),
         reader.refused,
     )
-    rows, link = _rows(report, resolver, reader.known, remark), cite(resolver, path)
+    rows, link = _report_lines(report, resolver, reader.known, remark), cite(resolver, path)
     notes = [
         *(pages[page] for page in touched),
-        indexed(wiki, resolver, pages.values(), path),
-        logged(wiki, f"{now:%Y-%m-%d %H:%M}", link, source.url, source.fingerprint, rows),
+        updated_index(wiki, resolver, pages.values(), path),
+        with_log_entry(wiki, f"{now:%Y-%m-%d %H:%M}", link, source.url, source.fingerprint, rows),
     ]
     changes = [] if source.path else [Change(checks.new_path(vault, path), None, source.data)]
     for note in notes:
-        before = held[note.path].encode() if note.path in held else None
+        before = existing[note.path].encode() if note.path in existing else None
         changes.append(Change(note.path, before, checks.encode(note.path, note.bom + note.text)))
     plan = Plan(f"Ingest {path}", tuple(changes))
     return plan, replace(report, output=Output("\n".join(rows)))
 
 
-def _current(
+def _relocate_claims(
     context: ToolContext, source: Source, claims: Sequence[Claim]
 ) -> tuple[Source, Sequence[Claim]]:
-    """Citations must hold in a source that was edited while it was read."""
+    """Find each claim's quote again if the source was edited while the model read it."""
     if not source.path or read_file(context.vault, source.path) == source.data:
         return source, claims
     edited = sources.from_vault(context.vault, context.config, source.path)
@@ -161,7 +175,7 @@ def _current(
     return source, [replace(c, anchor=at) for c, (at, _) in zip(claims, places, strict=True)]
 
 
-def _rows(report: Report, resolver: Resolver, known: int, remark: str) -> list[str]:
+def _report_lines(report: Report, resolver: Resolver, known: int, remark: str) -> list[str]:
     def links(pages: Sequence[str]) -> str:
         return ", ".join(cite(resolver, page) for page in pages)
 

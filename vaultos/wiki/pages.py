@@ -16,7 +16,7 @@ from vaultos.vault.syntax.note import Note
 from vaultos.vault.syntax.references import cite
 from vaultos.vault.syntax.resolve import Resolver
 from vaultos.vault.vault import Vault
-from vaultos.wiki.sources import escape_markup, essence, readable
+from vaultos.wiki.sources import escape_markup, match_key, plain_text
 
 CONTRADICTIONS = "Contradictions"
 AGENT_HEADING = "Added by the agent"  # the heading on a page that the person wrote
@@ -148,10 +148,10 @@ def with_section_text(note: Note, heading: str, text: str) -> Note:
     return result
 
 
-def holds(page: Note, quote: str) -> bool:
+def has_quote(page: Note, quote: str) -> bool:
     """Whether a claim on the page already has this quote."""
     quoted = re.findall(r"^(?:> )? {4}- “(.*)”\s*$", page.text, re.MULTILINE)
-    return essence(quote) in (essence(readable(each)) for each in quoted)
+    return match_key(quote) in (match_key(plain_text(each)) for each in quoted)
 
 
 def _new_page_text(claims: Sequence[Claim]) -> str:
@@ -207,7 +207,7 @@ class LogEntry(NamedTuple):
     fingerprint: str
 
 
-def open_record(wiki: Wiki, path: str) -> Note:
+def open_index_or_log(wiki: Wiki, path: str) -> Note:
     """The wiki's index or log, or its initial text if it does not exist yet."""
     if wiki.vault.can_read(path):
         return wiki.vault.read(path)
@@ -216,9 +216,9 @@ def open_record(wiki: Wiki, path: str) -> Note:
     return Note(path, format_block({"type": kind, "written_by": "agent"}))
 
 
-def earlier(wiki: Wiki) -> Iterator[LogEntry]:
+def log_entries(wiki: Wiki) -> Iterator[LogEntry]:
     """Each ingest in the log. Undoing an ingest removes its entry."""
-    log, resolver = open_record(wiki, wiki.log), Resolver(wiki.files)
+    log, resolver = open_index_or_log(wiki, wiki.log), Resolver(wiki.files)
     days = [(found.start(), found[1]) for found in _DAY.finditer(log.text)]
     for found in _SOURCE.finditer(log.text):
         day = next((day for at, day in reversed(days) if at < found.start()), "an earlier day")
@@ -226,21 +226,21 @@ def earlier(wiki: Wiki) -> Iterator[LogEntry]:
         yield LogEntry(day, next(filter(None, targets), ""), found[2] or "", found[3])
 
 
-def logged(
+def with_log_entry(
     wiki: Wiki, heading: str, source: str, url: str, fingerprint: str, rows: list[str]
 ) -> Note:
     """The log with one more entry. `source` is a link. Entries may share a heading."""
     first = f"Source: {source}{f' <{url}>' if url else ''} (fingerprint {fingerprint})"
     text = "\n".join(f"- {row}" for row in [first, *rows])
-    return with_section_text(open_record(wiki, wiki.log), heading, text)
+    return with_section_text(open_index_or_log(wiki, wiki.log), heading, text)
 
 
-def indexed(wiki: Wiki, resolver: Resolver, pages: Iterable[Note], source: str) -> Note:
+def updated_index(wiki: Wiki, resolver: Resolver, pages: Iterable[Note], source: str) -> Note:
     """The index with a line for the source, and for each page that lacks one.
 
     The person's own pages are included.
     """
-    index = open_record(wiki, wiki.index)
+    index = open_index_or_log(wiki, wiki.index)
     links = [(resolver.resolve(link.target, index.path), link.subpath) for link in index.links]
     listed = {path for path, _ in links}
     lines: dict[str, list[str]] = {"Pages": [], CONTRADICTIONS: [], "Sources": []}

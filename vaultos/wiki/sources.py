@@ -63,7 +63,7 @@ class Source:
     @property
     def fingerprint(self) -> str:
         """A hash of its words, which recognises a copy under another name or date."""
-        words = essence("".join(section.text for section in self.sections))
+        words = match_key("".join(section.text for section in self.sections))
         return hashlib.sha256(words.encode()).hexdigest()[:16]
 
 
@@ -141,7 +141,7 @@ def _read(config: Config, name: str, data: bytes) -> Source:
         found = list(_note_sections(Note.from_bytes(name, data)))
     if sum(len(section.text) for section in found) > LONGEST_SOURCE:
         raise UsageError(f"{name} has over {LONGEST_SOURCE:,} characters. Ingest it by chapters.")
-    shown = (Section(s.anchor, config.redact(readable(s.text)).strip()) for s in found)
+    shown = (Section(s.anchor, config.redact(plain_text(s.text)).strip()) for s in found)
     sections = tuple(section for section in shown if re.search(r"\w", section.text))
     if not sections or any("\0" in section.text for section in sections):
         raise Unreadable(f"{name} holds no text." + " It may be a scan." * is_pdf(name))
@@ -171,21 +171,21 @@ def _cut(text: str, size: int) -> Iterator[str]:
         at += len(piece)
 
 
-def readable(text: str) -> str:
+def plain_text(text: str) -> str:
     """The text as Obsidian shows it: links become their words, and escapes are undone."""
     text = _LINK.sub(r"\1", _WIKILINK.sub(r"\1", html.unescape(text)))
     text = _ESCAPE.sub(r"\1", _BLOCK_ID.sub("", re.sub(r"\r\n?", "\n", text)))
     return unicodedata.normalize("NFC", text)
 
 
-def essence(text: str) -> str:
+def match_key(text: str) -> str:
     """The text without case, spacing and punctuation, which neither a model nor a PDF keeps."""
     return "".join(letters for _, letters in _letters(text))
 
 
 def find_quote(text: str, quote: str) -> str:
     """The text's own words for the quote, on one line; empty if it does not hold them."""
-    wanted, found = essence(readable(quote)), list(_letters(text))
+    wanted, found = match_key(plain_text(quote)), list(_letters(text))
     offsets = [at for at, letters in found for _ in letters]
     whole, at = "".join(letters for _, letters in found), -1
     while wanted and (at := whole.find(wanted, at + 1)) >= 0:

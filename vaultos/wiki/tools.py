@@ -18,7 +18,7 @@ def toolsets(config: Config) -> list[Toolset]:
 
 def set_ingest_model(context: ToolContext, model: Model) -> None:
     """Have `ingest` use the turn's model, so that its calls count toward the turn's cost."""
-    context.shared.state[_MODEL] = model
+    context.state.by_toolset[_MODEL] = model
 
 
 @tool()
@@ -28,7 +28,7 @@ async def ingest(context: ToolContext, source: str, focus: str = "", again: bool
     from vaultos.wiki import ingest as ingesting
     from vaultos.wiki import sources
 
-    if not (model := context.shared.state.get(_MODEL)):
+    if not (model := context.state.by_toolset.get(_MODEL)):
         raise VaultosError("Ingesting needs a model. Run `vaultos ingest`.")
     if is_url := sources.is_url(source):
         await _check_may_fetch(context, source)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.tools.desk import ESSAY, HOME, SOUL, Person, soul
 from vaultos.agent.messages import ToolResult
-from vaultos.tools.tool import Shared
+from vaultos.tools.tool import ToolState
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Journal
 
@@ -147,7 +147,7 @@ def test_the_twenty_first_note_asks_even_when_delegates_write_at_once(desk):
     parent = d.context
 
     async def write(number):
-        d.change(parent=parent, shared=Shared())
+        d.change(parent=parent, state=ToolState())
         return (await d.run("write_note", path=f"N{number}", content="Text")).result
 
     async def write_all():

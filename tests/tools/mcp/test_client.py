@@ -52,7 +52,7 @@ def garden(talk, log):
 def test_one_process_starts_on_first_use_serves_many_tasks_and_is_ended(garden):
     chat = garden('description = "my plants"')
     assert "mcp__garden (my plants)" in chat.toolbox.specs[-2].description
-    assert not chat.context.shared.state
+    assert not chat.context.state.by_toolset
 
     async def together():
         return await asyncio.gather(*(chat.start("mcp__garden__pid") for _ in range(4)))
@@ -70,9 +70,9 @@ def test_a_tool_that_may_write_needs_approval(garden, log):
     chat = garden(person=person)
     assert "declined" in use(chat, "sow", seed="rye").text
     assert json.loads(person.asked[0].detail) == {"seed": "rye"}
-    shared = chat.context.shared
-    assert "under 'trust'" in use(garden(shared=shared), "sow", seed="rye").text
-    dry = garden(shared=shared, person=Somebody(), dry_run=True)
+    state = chat.context.state
+    assert "under 'trust'" in use(garden(state=state), "sow", seed="rye").text
+    dry = garden(state=state, person=Somebody(), dry_run=True)
     assert "dry run" in use(dry, "sow", seed="rye").text and use(dry, "pid").text.isdigit()
     assert log.read_text() == ""
     person.approves = True
@@ -85,7 +85,7 @@ def test_trust_spares_the_question_unless_the_profile_always_asks(garden):
     for arguments, reason in (({"seed": "weed"}, "No weeds."), ({}, "seed")):
         result = use(chat, "sow", **arguments)
         assert result.is_error and result.outside and reason in result.text
-    strict = garden('trust = ["so*"]', soul="approval: always", shared=chat.context.shared)
+    strict = garden('trust = ["so*"]', soul="approval: always", state=chat.context.state)
     assert "needs the person's approval" in use(strict, "sow", seed="rye").text
 
 

@@ -32,7 +32,7 @@ def test_it_writes_only_to_scratch_which_goes_with_the_conversation(chat):
     assert chat.call("terminal", command=f"exec 2>/dev/null; {command}; test -w /usr").text == (
         "new\n[Exit code 1.]"
     )
-    workspace = chat.context.shared.state["shell"].workspace
+    workspace = chat.context.state.by_toolset["shell"].workspace
     assert (workspace.scratch / "new").exists()
     chat.close()
     assert not workspace.root.exists()

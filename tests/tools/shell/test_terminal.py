@@ -100,7 +100,7 @@ def test_what_a_container_engine_is_asked(shell, tmp_path, monkeypatch, engine):
     run, remove = map(json.loads, calls.read_text().splitlines())
     assert {"--network=none", "--read-only", "--cap-drop=ALL", "tools:1"} < set(run)
     assert run[-1] == "echo 'a b'" and f"--name={remove[-1]}" in run and remove[0] == "rm"
-    workspace = chat.context.shared.state["shell"].workspace
+    workspace = chat.context.state.by_toolset["shell"].workspace
     assert [argument for argument in run if argument.startswith("--volume")] == [
         f"--volume={workspace.view}:/vault:ro,z",
         f"--volume={workspace.scratch}:/scratch:z",

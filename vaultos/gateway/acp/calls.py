@@ -10,7 +10,7 @@ from acp import schema
 from vaultos.agent.messages import ToolCall
 from vaultos.errors import VaultosError
 from vaultos.tools.approval.legible import legible
-from vaultos.tools.toolbox import meaning_of
+from vaultos.tools.toolbox import name_and_arguments
 from vaultos.vault.syntax.active_content import inert
 from vaultos.vault.syntax.blocks import fenced
 from vaultos.vault.vault import Vault
@@ -41,11 +41,11 @@ _NO_FILE = "/dev/null"
 
 
 def delegates(call: ToolCall) -> bool:
-    return meaning_of(call)[0] in ("delegate", "work_card")
+    return name_and_arguments(call)[0] in ("delegate", "work_card")
 
 
 def start_of(id: str, call: ToolCall, vault: Vault) -> schema.ToolCallStart:
-    name, arguments = meaning_of(call)
+    name, arguments = name_and_arguments(call)
     subject = str(arguments.get("path") or next(iter(arguments.values()), ""))
     named = []
     if "path" in arguments:

@@ -5,7 +5,7 @@ from vaultos.gateway.cockpit.context import Desk, Json
 from vaultos.memory import facts, forgetting
 from vaultos.memory.facts import Fact
 from vaultos.memory.ledger import Ledger
-from vaultos.memory.saving import Saving, check_in_vault
+from vaultos.memory.saving import FactPlanner, check_in_vault
 from vaultos.tools.tool import ToolContext
 from vaultos.vault.journal import Journal, Turn
 
@@ -17,9 +17,9 @@ def listing(desk: Desk) -> list[Json]:
 
 def add(desk: Desk) -> Json:
     context = _context(desk, "Remember a fact")
-    saved = Saving(context, desk.text("text"), []).plan("", "")
+    saved = FactPlanner(context, desk.text("text"), []).plan("", "")
     plan = Journal(desk.vault, desk.config).apply(saved.plan, context.turn)
-    Ledger(desk.vault, desk.config, desk.profile).add(*saved.traces)
+    Ledger(desk.vault, desk.config, desk.profile).add(*saved.ledger_rows)
     context.index.refresh([path for each in plan.changes for path in (each.source, each.path)])
     return {"message": " ".join([f"{plan.confirmation}.", *saved.remarks])}
 

@@ -29,7 +29,7 @@ from vaultos.runtime.session.events import (
 )
 from vaultos.runtime.session.questions import Answered, Asked, Question
 from vaultos.tools.approval.legible import legible
-from vaultos.tools.toolbox import meaning_of
+from vaultos.tools.toolbox import name_and_arguments
 
 Item = dict[str, Any]
 
@@ -143,7 +143,7 @@ class Timeline:
             self._arriving = self.add(kind, text=text, arriving=True)
 
     def _start(self, call: ToolCall) -> None:
-        name, arguments = meaning_of(call)
+        name, arguments = name_and_arguments(call)
         subject = " ".join(str(next(iter(arguments.values()), "")).split())[:_SUBJECT]
         self._calls[call.id] = self.add("tool", name=name, text=subject, state="running")
 

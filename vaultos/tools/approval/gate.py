@@ -1,4 +1,4 @@
-"""Every tool's write goes through `commit`: it is checked, approved if need be, and journalled."""
+"""The path of every write by a tool: `commit` checks it, gets approval, and journals it."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from functools import cache
 from vaultos.agent.protocols import Approval
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import EditRefused, VaultosError
-from vaultos.tools import seen
+from vaultos.tools import read_tracking
 from vaultos.tools.approval.proposals import Proposals, shown_diff
 from vaultos.tools.approval.risk import Risk, Tally, assess, tally_of
 from vaultos.tools.tool import Output, ToolContext
@@ -24,9 +24,10 @@ log = logging.getLogger(__name__)
 
 
 async def commit(context: ToolContext, plan: Plan) -> Output:
-    """Apply the plan, or leave it as a proposal. The output has a diff only if it was applied.
+    """Apply the plan if it needs no approval or gets it. With nobody to ask, make a proposal.
 
-    A call commits one plan: a second, under the same `write_key`, would count as a repeat.
+    The output has a diff only if the plan was applied. A tool call may commit only one plan,
+    because a second one under the same `write_key` would count as a repeat.
     """
     tally = tally_of(context)
     async with tally.lock:
@@ -40,7 +41,7 @@ async def commit(context: ToolContext, plan: Plan) -> Output:
         if risk.permissions:  # two harmless edits could merge into a wider permission
             plan = replace(plan, changes=tuple(replace(c, exact=True) for c in plan.changes))
         if risk.reason and not isinstance(context.vault, Draft):
-            approved = await context.approve(_request(context, plan, risk))
+            approved = await context.approve(_approval_request(context, plan, risk))
             if approved is None:
                 return await asyncio.to_thread(_propose, context, plan, risk)
             if not approved:
@@ -50,7 +51,7 @@ async def commit(context: ToolContext, plan: Plan) -> Output:
 
 
 async def commit_edit(context: ToolContext, name: str, planner: Callable[[str], Plan]) -> Output:
-    """Commit the plan that `planner` makes for the path of the note with this name."""
+    """Find the note with this name, and commit the plan that `planner` makes for its path."""
     path = await asyncio.to_thread(context.vault.find, name)
     try:
         output = await commit(context, await asyncio.to_thread(planner, path))
@@ -66,7 +67,7 @@ def _already_applied(context: ToolContext) -> str | None:
 
 
 def _prepare(context: ToolContext, plan: Plan) -> Plan:
-    """As it would be written, so that nobody is asked about what would then be refused."""
+    """Check the plan and fit it to the files, so that nobody approves what is then refused."""
     for change in plan.visible:
         before, after = (as_text(data or b"") or "" for data in (change.before, change.after))
         count = context.config.secrets.count
@@ -78,7 +79,7 @@ def _prepare(context: ToolContext, plan: Plan) -> Plan:
     return checks.prepare(context.vault, plan, by_person=False, approved=True)
 
 
-def _request(context: ToolContext, plan: Plan, risk: Risk) -> Approval:
+def _approval_request(context: ToolContext, plan: Plan, risk: Risk) -> Approval:
     title, diff = context.config.redact(plan.summary), shown_diff(plan, context.config)
     reason = " ".join([risk.reason, *plan.warnings])
     return Approval("permissions" if risk.permissions else "change", title, reason, diff)
@@ -133,7 +134,7 @@ def _apply(context: ToolContext, planner: Callable[[], Plan], risk: Risk, tally:
         text = f"Done: {written.summary}."
         _refresh_index(context, written)
     tally.record(written)
-    _remember(context, written)
+    _remember_edits(context, written)
     output = _output(context, written, " ".join([text, *written.warnings]))
     removed = tuple(c.source for c in written.changes if c.kind in ("delete", "move"))
     return replace(output, diff=context.config.redact(written.diff()), removed=removed)
@@ -147,11 +148,13 @@ def _refresh_index(context: ToolContext, plan: Plan) -> None:
         log.warning("The change is saved, but search may not show it yet: %s", error)
 
 
-def _remember(context: ToolContext, plan: Plan) -> None:
+def _remember_edits(context: ToolContext, plan: Plan) -> None:
     for change in plan.visible:
         before, after = as_text(change.before or b""), as_text(change.after or b"")
         if before is not None and after is not None and change.after is not None:
-            seen.remember_edit(context, Note(change.source, before), Note(change.path, after))
+            read_tracking.remember_edit(
+                context, Note(change.source, before), Note(change.path, after)
+            )
 
 
 def _output(context: ToolContext, plan: Plan, text: str) -> Output:

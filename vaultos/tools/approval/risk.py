@@ -220,7 +220,7 @@ def tally_of(context: ToolContext, start: Tally | None = None) -> Tally:
     root = context
     while root.parent:
         root = root.parent
-    tallies: dict[str, Tally] = root.shared.state.setdefault("tallies", {})
+    tallies: dict[str, Tally] = root.state.by_toolset.setdefault("tallies", {})
     for old in list(tallies)[:-_TURNS_KEPT]:
         del tallies[old]
     return tallies.setdefault(context.turn.id, start or Tally())

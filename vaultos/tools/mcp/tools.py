@@ -56,12 +56,12 @@ async def _connection(name: str, settings: ServerSettings, context: ToolContext)
     await asyncio.to_thread(import_module, "mcp")  # it takes a second, and others share the loop
     from vaultos.tools.mcp.connection import Connection
 
-    connections: dict[str, Connection] = context.shared.state.setdefault("mcp", {})
+    connections: dict[str, Connection] = context.state.by_toolset.setdefault("mcp", {})
     known = connections.get(name)
     if known and known.settings.model_dump() == settings.model_dump():
         return known
     connections[name] = connection = Connection(name, settings, context.config)
-    context.shared.cleanup.push_async_callback(connection.close)
+    context.state.cleanup.push_async_callback(connection.close)
     if known:
         await known.close()
     return connection

@@ -44,7 +44,11 @@ _STARTED = re.compile(r"→ [\d: -]+ started on (.*)")
 
 def toolsets(config: Config) -> list[Toolset]:
     tools = [list_cards, add_card, work_card]
-    return [Toolset("board", "add, list and work cards", tools, on_demand=True, needs="board")]
+    return [
+        Toolset(
+            "board", "add, list and work cards", tools, on_demand=True, required_property="board"
+        )
+    ]
 
 
 @tool(read_only=True)
@@ -75,11 +79,11 @@ async def add_card(context: ToolContext, task: str) -> Output:
     return await note.edit(summary, lambda board: board.put(card, TO_DO))
 
 
-@tool(side_by_side=True)
+@tool(concurrent=True)
 async def work_card(context: ToolContext, card: str) -> Output:
     """Have a delegate do a card in To do or Blocked, named by its id or title. The card is moved
     and its result is linked for you. Several calls run at once."""
-    if not context.host or context.parent:
+    if not context.delegates or context.parent:
         raise Forbidden("No agent can be started from here. Do the task yourself.")
     is_real = not isinstance(context.vault, Draft)
     if is_real and context.profile.approval == "always" and not context.person:
@@ -103,7 +107,7 @@ async def work_card(context: ToolContext, card: str) -> Output:
             goal = unescape(
                 "\n".join([claimed_card.title, *claimed_card.details, "", _INSTRUCTION])
             )
-            report = await context.host.delegate(context, goal, None, False)
+            report = await context.delegates.delegate(context, goal, None, False)
         except asyncio.CancelledError:
             await _record_interruption(context, claimed_card)
             raise
@@ -165,7 +169,7 @@ class BoardNote:
         If the note changes meanwhile, it is planned again, since a merge could put a card in two
         lanes.
         """
-        async with self.context.shared.state.setdefault("board", asyncio.Lock()):
+        async with self.context.state.by_toolset.setdefault("board", asyncio.Lock()):
             for _ in range(_ATTEMPTS - 1):
                 with suppress(Conflict):
                     return await self._commit(summary, change, more)
@@ -290,7 +294,7 @@ async def _record_interruption(context: ToolContext, card: Card) -> None:
     """
     note = BoardNote(replace(context, call_id="", person=None))
     task = asyncio.create_task(_record_outcome(note, card, _Outcome(BLOCKED, "it was interrupted")))
-    context.shared.cleanup.push_async_callback(asyncio.wait, [task])
+    context.state.cleanup.push_async_callback(asyncio.wait, [task])
     await asyncio.shield(task)
 
 

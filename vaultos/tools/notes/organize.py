@@ -6,7 +6,7 @@ from dataclasses import replace
 from vaultos.config import Config
 from vaultos.config.redaction import KEPT_OUT, REDACTED
 from vaultos.errors import EditRefused, VaultosError
-from vaultos.tools import seen
+from vaultos.tools import read_tracking
 from vaultos.tools.approval.gate import commit, commit_edit
 from vaultos.tools.paging import paged_rows
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
@@ -163,31 +163,33 @@ def _latest_turn(journal: Journal) -> Entry | None:
 def _plan_remove_property(context: ToolContext, path: str, key: str) -> Plan:
     plan = edits.remove_property(context.vault, path, key)
     if plan.changes:
-        seen.check_property(context, context.vault.read(path), key)
+        read_tracking.check_property(context, context.vault.read(path), key)
     return plan
 
 
 def _plan_tick(context: ToolContext, path: str, task: str | int, done: bool) -> Plan:
     if isinstance(task, int):
-        seen.check_task_line(context, context.vault.read(path), task)
+        read_tracking.check_task_line(context, context.vault.read(path), task)
     return edits.tick_task(context.vault, path, task, done)
 
 
 def _plan_delete(context: ToolContext, path: str) -> Plan:
     plan = edits.delete(context.vault, path)
-    if context.shared.seen.get(path) not in (None, plan.changes[0].before):
+    if context.state.last_read.get(path) not in (None, plan.changes[0].before):
         raise checks.changed(path)
     return plan
 
 
 def _plan_replace_section(context: ToolContext, path: str, heading: str, text: str) -> Plan:
     note = context.vault.read(path)
-    plan = edits.replace_section(context.vault, path, heading, text, context.shared.seen.get(path))
+    plan = edits.replace_section(
+        context.vault, path, heading, text, context.state.last_read.get(path)
+    )
     now = sections.section_text(note, sections.find_heading(note, heading))
-    if plan.changes and now.strip() and not seen.has_seen(context, note, now):
+    if plan.changes and now.strip() and not read_tracking.has_seen(context, note, now):
         raise EditRefused(f"You have not read all of that section. Read {path}#{heading} first.")
     if plan.changes and now.strip():
-        seen.check_reading_arrived(context, path)
+        read_tracking.check_reading_arrived(context, path)
     return plan
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from vaultos.config import Config
 from vaultos.errors import NotFound
-from vaultos.tools import seen
+from vaultos.tools import read_tracking
 from vaultos.tools.notes.read import describe_hits, most_hits
 from vaultos.tools.paging import paged_rows, paged_text
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
@@ -43,7 +43,7 @@ def list_notes(context: ToolContext, folder: str = "", page: int = 1) -> Output:
 def note_info(context: ToolContext, path: str, page: int = 1) -> Output:
     """A note's properties, tags, headings, links and backlinks."""
     found = info.note_info(context.vault, path)
-    seen.remember_properties(context, found.path, found.properties)
+    read_tracking.remember_properties(context, found.path, found.properties)
     text = "\n".join(f"\n{paragraph}" for paragraph in found.paragraphs())
     return paged_text(context, found.path, text, found.sources, page)
 
@@ -72,7 +72,7 @@ def tasks(
         context.vault, status=status, due=due, overdue=overdue, tags=tag.split(), folder=folder
     )
     for task in found:
-        seen.remember_task(context, task.path, task.line, task.text)
+        read_tracking.remember_task(context, task.path, task.line, task.text)
     rows = [(str(task), [task.path]) for task in found]
     return paged_rows(context, f"Tasks found: {len(found)}", rows, page)
 

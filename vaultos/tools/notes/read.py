@@ -11,7 +11,7 @@ from vaultos.errors import NotFound, Unreadable, UsageError
 from vaultos.index.build.documents import is_pdf, parse, read_file
 from vaultos.index.results import total_of
 from vaultos.index.types import Hit, Results, SearchRequest
-from vaultos.tools import seen
+from vaultos.tools import read_tracking
 from vaultos.tools.images import is_image, read_image
 from vaultos.tools.paging import as_shown, paged, paged_text
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
@@ -201,7 +201,7 @@ def find_with_subpath(context: ToolContext, name: str) -> tuple[str, str]:
 
 def warn_once(context: ToolContext, warnings: list[str]) -> None:
     """Log each search warning once. The model is not told, as one may name a hidden note."""
-    told: set[str] = context.shared.state.setdefault("search warnings", set())
+    told: set[str] = context.state.by_toolset.setdefault("search warnings", set())
     for warning in warnings:
         if (without_counts := "".join(filter(str.isalpha, warning))) not in told:
             told.add(without_counts)
@@ -226,7 +226,7 @@ def _read_text(context: ToolContext, note: Note, subpath: str, page: int) -> Out
     header = f"{note.path}#{subpath}" if subpath else note.path
     shown = paged(context, header, as_shown(context, note.lines(*lines)), page)
     before = len(as_shown(context, note.text[: note.offset_of(lines[0])]))
-    seen.remember_reading(context, note, (before + shown.start, before + shown.end))
+    read_tracking.remember_reading(context, note, (before + shown.start, before + shown.end))
     return Output(shown.text if note.text else f"{note.path} is empty.", (note.path,))
 
 

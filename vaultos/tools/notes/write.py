@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from vaultos.config import Config
 from vaultos.errors import EditRefused, NotFound
-from vaultos.tools import seen
+from vaultos.tools import read_tracking
 from vaultos.tools.approval.gate import commit, commit_edit
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault import edits
@@ -74,7 +74,7 @@ def _plan_set_property(context: ToolContext, path: str, key: str, value: object)
     plan = edits.set_property(context.vault, path, key, value)
     for change in plan.changes:
         old, new = (Note.from_bytes(path, data or b"") for data in (change.before, change.after))
-        seen.check_property(context, old, key)
+        read_tracking.check_property(context, old, key)
         was, now = old.get(key.strip()), new.get(key.strip())
         now = now if isinstance(now, list) else [now]
         # Asked to add a tag, a model may well send that tag alone.
@@ -85,10 +85,10 @@ def _plan_set_property(context: ToolContext, path: str, key: str, value: object)
 
 def _plan_rewrite(context: ToolContext, path: str, content: str) -> Plan:
     note = context.vault.read(path)
-    if seen.has_changed(context, note):
+    if read_tracking.has_changed(context, note):
         raise checks.changed(path)
-    if note.text.strip() and not seen.has_seen_all(context, note):
+    if note.text.strip() and not read_tracking.has_seen_all(context, note):
         way = "Use" if is_canvas(path) else "Read every page, or use"  # a canvas is read in outline
         raise EditRefused(f"You have not read all of {path}. {way} edit_note.")
-    seen.check_reading_arrived(context, path)
+    read_tracking.check_reading_arrived(context, path)
     return edits.rewrite(context.vault, path, content, note.encode())

@@ -62,7 +62,7 @@ async def terminal(
     name, seconds = settings.backend, settings.time_limit(timeout)
     backend = backends.choose(settings, context.config, context.vault.root)
     await _check_approved(context, command, backend)
-    if name == "local" and "shell" not in context.shared.state:
+    if name == "local" and "shell" not in context.state.by_toolset:
         log.warning("Commands run in %s.", backend.place)
     state = _state(context)
     async with state.busy:
@@ -117,11 +117,11 @@ async def _check_approved(context: ToolContext, command: str, backend: "Backend"
 def _state(context: ToolContext) -> _State:
     from vaultos.tools.shell.backends import Workspace
 
-    if "shell" not in context.shared.state:
+    if "shell" not in context.state.by_toolset:
         workspace = Workspace()
-        context.shared.state["shell"] = _State(workspace)
-        context.shared.cleanup.push_async_callback(asyncio.to_thread, workspace.close)
-    state: _State = context.shared.state["shell"]
+        context.state.by_toolset["shell"] = _State(workspace)
+        context.state.cleanup.push_async_callback(asyncio.to_thread, workspace.close)
+    state: _State = context.state.by_toolset["shell"]
     return state
 
 

@@ -43,7 +43,7 @@ async def web_fetch(
     from vaultos.tools.web.fetch import fetch_page
 
     address = str(parse(url))
-    state: _State = context.shared.state.setdefault("web", _State())
+    state: _State = context.state.by_toolset.setdefault("web", _State())
     page = state.pages.get((address, whole)) if start else None
     if not page:
         await check_may_fetch(context, address, state.approval_lock)

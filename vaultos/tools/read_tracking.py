@@ -35,7 +35,7 @@ def remember(context: ToolContext, note: Note, span: Span | None = None) -> None
             merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
         else:
             merged.append((start, end))
-    context.shared.seen[note.path], spans[note.path] = data, merged
+    context.state.last_read[note.path], spans[note.path] = data, merged
 
 
 def remember_reading(context: ToolContext, note: Note, span: Span) -> None:
@@ -120,11 +120,11 @@ def has_seen(context: ToolContext, note: Note, text: str) -> bool:
 
 
 def _last_read(context: ToolContext, note: Note) -> bytes | None:
-    return context.shared.seen.get(note.path)
+    return context.state.last_read.get(note.path)
 
 
 def _reads(context: ToolContext) -> _Reads:
-    known: _Reads = context.shared.state.setdefault("seen", _Reads())
+    known: _Reads = context.state.by_toolset.setdefault("seen", _Reads())
     return known
 
 
