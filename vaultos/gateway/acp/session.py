@@ -40,6 +40,7 @@ class EditorThread:
         self.session = Session(agent, self._show, commands=commands, attended=True)
         self.view = View(editor, id, hub.vault, self.cancel)
         self._cancels = 0  # so that a prompt knows whether one came since it began
+        self._stopping: asyncio.Task[None] | None = None  # ends with the latest cancelled turn
         self._reading = asyncio.Lock()  # keeps prompts in their order
         self._quiet: UserInput | None = None  # one whose output is not shown
         self._place = [agent.profile.name, ""]
@@ -104,6 +105,8 @@ class EditorThread:
         cancels = self._cancels
         try:
             async with self._reading:
+                if self._stopping:  # or the cancelled prompt would stay open through this one
+                    await asyncio.wait([self._stopping])
                 prompt, left_out = await asyncio.to_thread(self._read, blocks)
             for reason in left_out:
                 self.view.show(reason)
@@ -120,6 +123,7 @@ class EditorThread:
     def cancel(self) -> None:
         self._cancels += 1
         self.session.stop()
+        self._stopping = asyncio.create_task(self.session.wait())
 
     def _read(self, blocks: Sequence[Block]) -> tuple[Prompt, list[str]]:
         hub = self._hub
