@@ -22,19 +22,22 @@ class Terminal(Door):
         await self.sees("personal · lab/m")
 
     async def say(self, text):
-        os.write(self._ours, f"{text}\r".encode())
+        self.type(f"{text}\r")
+
+    def type(self, keys):
+        os.write(self._ours, keys.encode())
 
     def shown(self):
         return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", self._drawn.decode(errors="replace"))
 
     async def stop(self):
-        os.write(self._ours, b"\x03")
+        self.type("\x03")
 
     async def choose(self, yes):
         await self.say("yes" if yes else "no")
 
     async def end(self):
-        os.write(self._ours, b"\x04")
+        self.type("\x04")
         await self.until(self.process.has_ended)
 
     async def close(self):

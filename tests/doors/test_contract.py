@@ -12,7 +12,7 @@ from filelock import FileLock
 from tests.doors.door import HELP, USAGE
 from tests.doors.lacks import DOORS, LACKS, can
 from tests.doors.served import Chat, ChatWithItsOwnWait, Jobs, Notes
-from tests.doors.terminal import Pipe, TerminalByCommand
+from tests.doors.terminal import Pipe, Terminal, TerminalByCommand
 from tests.doors.web import CockpitByTyping
 from vaultos.testing.model_server import Reply
 
@@ -160,6 +160,18 @@ async def test_stop_ends_the_turn_and_its_delegates_and_keeps_what_was_done(door
         assert script.said(-1)[0] == "add sencha" and "Adding it." in script.requests[-1].raw
 
 
+@on_doors_that_can("steer")
+async def test_a_message_straight_after_a_stop_gets_its_own_turn(door, script):
+    script.add(Reply("Never.", hold=Event()), Reply("Rome.", hold=(release := Event())))
+    await begin(door, script, "pick a city")
+    await door.stop()
+    await begin(door, script, "pick a capital", requests=2)
+    await door.sees(door.says_on_stop)
+    release.set()
+    await door.sees("Rome.")
+    assert script.said(-1) == ["pick a city", "pick a capital"] and len(script.requests) == 2
+
+
 @on_every_door(CockpitByTyping)
 async def test_a_risky_change_is_asked_about_or_becomes_a_proposal(door, script):
     script.add(deleting("Cups.md"), deleting("Tea.md"), "That is settled.")
@@ -194,6 +206,18 @@ async def test_an_unanswered_approval_becomes_a_proposal_and_a_late_yes_does_not
         await door.choose(yes=True)
         await talk(door, "hello")
     assert door.vault.can_read("Tea.md") and len(texts_in(door, "Proposals")) == 1
+
+
+@pytest.mark.parametrize("driver", [Terminal])
+async def test_half_an_answer_stays_in_the_input_when_its_question_times_out(door, script):
+    script.add(deleting("Tea.md"), "It can wait.")
+    await door.say("tidy up")
+    await door.sees("Allow this?")
+    door.type("archive it")
+    await door.sees("archive it")
+    door.process.skip_ahead()
+    await door.sees("It can wait.")
+    await talk(door, " instead", "Re: archive it instead")
 
 
 @on_doors_that_can("ask")

@@ -126,6 +126,8 @@ class Screen:
             self._asking.cancel()
             if self._question:
                 self._question = None
+                if event.timed_out and self.input.text:  # half an answer can become a message
+                    self._draft = Document(f"{self._draft.text}\n{self.input.text}".lstrip("\n"))
                 self.input.reset(self._draft)
         self.view.update(lambda rich: rich(event))
 
