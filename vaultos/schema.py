@@ -1,20 +1,22 @@
-"""Settings tables and request bodies as pydantic models, with errors in our own words.
+"""Reading settings tables, request bodies and stored state with pydantic.
 
 Importing pydantic takes longer than a plain `search`, so `config`, `vault` and `index` read their
 few settings with `Fields` alone. So does code that needs one key of a table, and must not fail for
 a mistake in another.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from types import UnionType
 from typing import Any, Literal, NoReturn, Self, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from vaultos.errors import ConfigError, UsageError
 from vaultos.fields import Fields, bare_key
 
 Model = TypeVar("Model", bound=BaseModel)
+Stored = TypeVar("Stored")
 
 # What a value must be, by the start of pydantic's error type. The braces take its context.
 _EXPECTED = {
@@ -81,6 +83,18 @@ def read_request(model: type[Model], body: Mapping[str, object]) -> Model:
     except ValidationError as error:
         key, expected = _first_mistake(model, error)
         raise UsageError(f"'{key}' must be {expected}.") from None
+
+
+def from_stored(kind: type[Stored], values: object) -> Stored:
+    """The reverse of `dataclasses.asdict`, nested dataclasses and tuples included.
+
+    Unknown keys are ignored, and missing ones get their defaults. Raises ValueError.
+    """
+    adapter: TypeAdapter[Stored] = _adapter(kind)
+    return adapter.validate_python(values)
+
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def _first_mistake(model: type[BaseModel], error: ValidationError) -> tuple[str, str]:

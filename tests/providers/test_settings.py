@@ -7,7 +7,7 @@ from vaultos.agent.messages import AssistantMessage, Text
 from vaultos.config import Config
 from vaultos.errors import ConfigError
 from vaultos.providers.models import open_model, suggest_models
-from vaultos.providers.settings import SERVICES
+from vaultos.providers.settings import BUILTIN_PROVIDERS
 from vaultos.testing.model_server import Reply
 
 LAB = '[providers.lab]\nbase_url = "https://models.example/v1"\n'
@@ -48,9 +48,9 @@ def test_a_mangled_key_is_refused_before_it_reaches_a_header(config, monkeypatch
         open_model(config, "groq/m")
 
 
-@pytest.mark.parametrize("name", [name for name, row in SERVICES.items() if not row.cloud])
+@pytest.mark.parametrize("name", [name for name, row in BUILTIN_PROVIDERS.items() if not row.cloud])
 def test_every_row_answers_and_keeps_its_key_from_another_address(bench, server, name, monkeypatch):
-    row = SERVICES[name]
+    row = BUILTIN_PROVIDERS[name]
     for variable in row.key_env:
         monkeypatch.setenv(variable, "the-real-key")
     server.script("Hello.")
@@ -128,7 +128,7 @@ def test_suggestions_are_the_models_with_a_key(config):
     assert suggest_models(config) == []
     config.env_path.write_text("GROQ_API_KEY=some-key")
     config.path.write_text(LAB + "[providers.lab.models.mine]")
-    assert suggest_models(Config()) == ["lab/mine", "groq/" + SERVICES["groq"].suggestion]
+    assert suggest_models(Config()) == ["lab/mine", "groq/" + BUILTIN_PROVIDERS["groq"].suggestion]
 
 
 def test_the_sdk_loads_late(config):

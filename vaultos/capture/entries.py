@@ -8,9 +8,11 @@ import time
 from collections.abc import Container, Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+
+from pydantic import SkipValidation
 
 from vaultos.runtime.store import State, Store
+from vaultos.schema import from_stored
 from vaultos.vault.edits.plan import Action, Change, as_text
 from vaultos.vault.journal import Journal
 from vaultos.vault.journal.database import Step, Turn, open_database
@@ -19,12 +21,15 @@ from vaultos.vault.syntax.note import Note
 
 KEEP_SECONDS = 7 * 24 * 3600
 
+# A plugin's adapter may have given a number or None, which must not make an entry unreadable.
+FromAdapter = SkipValidation[str]
+
 
 @dataclass
 class CapturedFile:
     """One attachment of a captured message."""
 
-    name: str
+    name: FromAdapter
     path: str = ""  # in the vault; empty until it is there
     refused: bool = False  # the platform will never deliver it
     words: str | None = None  # of a voice message, once they are known
@@ -60,8 +65,8 @@ class CaptureEntry:
 
     key: str
     gateway: str
-    chat: str
-    topic: str
+    chat: FromAdapter
+    topic: FromAdapter
     sent: str  # in ISO form
     pieces: dict[str, CapturedMessage] = field(default_factory=dict)
     kept: float = field(default_factory=time.time)
@@ -99,7 +104,7 @@ class CaptureEntries:
 
     def get(self, key: str) -> CaptureEntry | None:
         values = self._state.get(key)
-        return _entry(values) if values else None
+        return from_stored(CaptureEntry, values) if values else None
 
     def save(self, entry: CaptureEntry) -> None:
         self._state.set(entry.key, asdict(entry))
@@ -107,21 +112,13 @@ class CaptureEntries:
     def recent(self) -> list[CaptureEntry]:
         """The entries in the order sent. Those older than a week are deleted on the way."""
         entries = []
-        for entry in map(_entry, self._state.all().values()):
+        for values in self._state.all().values():
+            entry = from_stored(CaptureEntry, values)
             if time.time() - entry.kept > KEEP_SECONDS:
                 self._state.delete(entry.key)
             else:
                 entries.append(entry)
         return sorted(entries, key=lambda entry: (entry.sent, entry.kept))
-
-
-def _entry(values: dict[str, Any]) -> CaptureEntry:
-    for id, piece in values["pieces"].items():
-        files = {name: CapturedFile(**file) for name, file in piece["files"].items()}
-        values["pieces"][id] = CapturedMessage(**{**piece, "files": files})
-    for name in ("written", "planned"):
-        values[name] = values[name] and WrittenItem(**values[name])
-    return CaptureEntry(**values)
 
 
 def journalled_captures(journal: Journal, known: Container[str]) -> Iterator[CaptureEntry]:

@@ -21,7 +21,7 @@ def doctor(
     vault_path: VaultOption = None,
 ) -> None:
     """Check the vault, this device, the models and the gateways, and say what to mend."""
-    from vaultos.doctor.checks import many
+    from vaultos.doctor.checks import counted
     from vaultos.doctor.examine import examine
 
     logging.getLogger("dotenv").setLevel(logging.ERROR)  # the findings name its bad lines
@@ -39,6 +39,8 @@ def doctor(
         )
         skipped = sum(finding.status == "skipped" for finding in findings)
         rest = f", {skipped} not checked" * bool(skipped)
-        echo(f"\n{many(failures, 'failure')}, {many(warnings, 'warning')}{rest}.{offline_note}")
+        echo(
+            f"\n{counted(failures, 'failure')}, {counted(warnings, 'warning')}{rest}.{offline_note}"
+        )
     if failures:
         raise typer.Exit(1)

@@ -11,7 +11,7 @@ from vaultos.cli.options import JsonOption, VaultOption, open_vault
 from vaultos.cli.output import echo, echo_err, print_json
 
 if TYPE_CHECKING:
-    from vaultos.importing.target import Report
+    from vaultos.importing.destination import Report
 
 app = typer.Typer(help="Bring in what another agent has learned.")
 

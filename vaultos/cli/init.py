@@ -103,12 +103,12 @@ def _check_model(config: Config, model: str, may_ask: bool) -> None:
 def _check_key(config: Config, model: str, may_ask: bool) -> None:
     """Check a model's name, and ask for its API key if that is missing. The key may be skipped."""
     from vaultos.providers.models import open_model
-    from vaultos.providers.settings import SERVICES
+    from vaultos.providers.settings import BUILTIN_PROVIDERS
 
     try:
         open_model(config, model)
     except ConfigError as error:
-        service = SERVICES.get(model.partition("/")[0].lower())
+        service = BUILTIN_PROVIDERS.get(model.partition("/")[0].lower())
         if not service or not service.key_env or config.secret(service.key_env[0]):
             raise
         variable = service.key_env[0]

@@ -89,7 +89,7 @@ async def _serve_until_stopped(vault: Vault, config: Config) -> None:
     from vaultos.gateway.serve.supervisor import serving
 
     while True:
-        config.vaults.note_use(vault.root)
+        config.vaults.mark_used(vault.root)
         async with serving(vault, config):
             moved = asyncio.create_task(next_place(config, vault.root))
             for remark in left_to_twins(config, vault.root):

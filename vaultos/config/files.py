@@ -66,7 +66,7 @@ def sweep_locks(folder: Path) -> None:
 
 
 @contextmanager
-def passing_lock(file: Path, refusal: Exception) -> Iterator[None]:
+def temporary_lock(file: Path, refusal: Exception) -> Iterator[None]:
     """Hold a lock whose file is deleted afterwards. Raises `refusal` if it is held already."""
     if not (lock := try_lock(file)):
         raise refusal

@@ -74,7 +74,7 @@ def first_few(names: Iterable[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + more
 
 
-def many(count: int, thing: str) -> str:
+def counted(count: int, thing: str) -> str:
     """The count with its noun, as in `1 note` and `2 notes`."""
     return f"{count:,} {thing}{'s' * (count != 1)}"
 

@@ -15,7 +15,7 @@ from vaultos.config import Config
 from vaultos.config.env_file import read_lines
 from vaultos.config.reading import read_text
 from vaultos.config.redaction import REDACTED
-from vaultos.doctor.checks import Finding, Setup, failure, many, ok, warning
+from vaultos.doctor.checks import Finding, Setup, counted, failure, ok, warning
 from vaultos.errors import VaultosError
 from vaultos.fields import Fields, bare_key, fold_key
 from vaultos.providers.settings import ModelTable, ProviderTable
@@ -163,7 +163,7 @@ def secrets(setup: Setup) -> Iterator[Finding]:
                     "in the environment or further down.",
                     "Keep one of them.",
                 )
-    yield ok(f"{file} holds {many(count, 'value')}." if file.exists() else f"No {file}.")
+    yield ok(f"{file} holds {counted(count, 'value')}." if file.exists() else f"No {file}.")
     if others_have_access(file) and others_have_access(config.folder, 0o011):
         yield failure(f"Other users can read {file}.", f"Run: chmod 600 {shlex.quote(str(file))}")
     for key, _ in _pasted_secrets(config.settings.values):

@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import partial
 
 from vaultos.config import Config
-from vaultos.doctor.checks import Finding, Setup, attempt, many, ok, warning
+from vaultos.doctor.checks import Finding, Setup, attempt, counted, ok, warning
 from vaultos.doctor.device import misspelt
 from vaultos.fields import Fields, fold_key
 from vaultos.gateway import kinds
@@ -117,10 +117,14 @@ def _health(store: Store, name: str, runs: bool, serve: Instance) -> Iterator[Fi
         yield warning("It has never connected.", f"If it is new, restart `serve`. See {serve.log}.")
     waiting = Inbox(store, name).waiting()
     if stuck := sum(time.time() - item.received > _STUCK_SECONDS for item in waiting):
-        message = f"{many(stuck, 'message')} came a while ago, and must still be saved or answered."
+        message = (
+            f"{counted(stuck, 'message')} came a while ago, and must still be saved or answered."
+        )
         yield warning(message, f"See {serve.log}." if runs else "Start `vaultos serve`.")
     if failed := outbox.count("failed"):
-        message = f"{many(failed, 'message')} could not be sent; the latest: {outbox.last_error()}"
+        message = (
+            f"{counted(failed, 'message')} could not be sent; the latest: {outbox.last_error()}"
+        )
         yield warning(
             message, "Check that the chat still exists, and that the bot may write there."
         )

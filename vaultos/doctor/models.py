@@ -14,7 +14,7 @@ from vaultos.profiles.profile import Profile, model_override
 from vaultos.providers.connection import tls_context
 from vaultos.providers.models import open_model
 from vaultos.providers.settings import (
-    SERVICES,
+    BUILTIN_PROVIDERS,
     ApiKey,
     ModelSettings,
     is_loopback,
@@ -105,7 +105,7 @@ def _ollama_window(settings: ModelSettings, online: bool) -> Iterator[Finding]:
     if isinstance(real, int):
         message = f"Ollama gives {settings.id} {real:,} tokens, and vaultos counts on {wanted:,}."
         yield failure(message, fix) if real < wanted else ok(message)
-    elif wanted == SERVICES["ollama"].context_window:
+    elif wanted == BUILTIN_PROVIDERS["ollama"].context_window:
         message = f"Ollama's default window is {_OLLAMA_DEFAULT:,} tokens on most computers"
         yield warning(f"{message}, and it drops the rest of a prompt without saying so.", fix)
 

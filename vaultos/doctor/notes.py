@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from vaultos.capture.rules import Rules
-from vaultos.doctor.checks import Finding, Setup, attempt, failure, first_few, many, ok, warning
+from vaultos.doctor.checks import Finding, Setup, attempt, counted, failure, first_few, ok, warning
 from vaultos.doctor.device import misspelt, usable
 from vaultos.gateway.delivery import deliveries
 from vaultos.gateway.serve.process import Instance
@@ -32,7 +32,7 @@ _OBSIDIAN_FILES = ("app", "daily-notes", "templates", "types")
 
 def vault(setup: Setup) -> Iterator[Finding]:
     root, listing = setup.vault.root, setup.vault.scan()
-    yield ok(f"{root} has {many(sum(map(paths.is_note, listing.files)), 'note')}.")
+    yield ok(f"{root} has {counted(sum(map(paths.is_note, listing.files)), 'note')}.")
     yield from usable(root)
     if listing.unreadable:
         named = first_few(f"{path} ({reason})" for path, reason in listing.unreadable.items())
@@ -69,7 +69,7 @@ def profiles(setup: Setup) -> Iterator[Finding]:
 
     def one(name: str) -> Iterator[Finding]:
         profile = load_profile(vault, config, name)
-        toolsets = many(
+        toolsets = counted(
             len(profile_toolsets(profile, config, setup.extensions.toolsets)), "toolset"
         )
         yield ok(f"{profile.name} loads, with {toolsets} and approval: {profile.approval}.")
@@ -88,7 +88,7 @@ def profiles(setup: Setup) -> Iterator[Finding]:
 def skills(setup: Setup) -> Iterator[Finding]:
     catalogs = [Catalog(setup.vault, name) for name in ("", *setup.vault.souls())]
     loaded = {skill.path: skill for catalog in catalogs for skill in catalog.every}
-    yield ok(f"{many(len(loaded), 'skill')} can be loaded.")
+    yield ok(f"{counted(len(loaded), 'skill')} can be loaded.")
     for catalog in catalogs:
         for reason in catalog.unreadable.values():
             yield failure(reason, "Mend the note, or move it out of Skills.")
@@ -102,7 +102,7 @@ def jobs(setup: Setup) -> Iterator[Finding]:
     vault, config = setup.vault, setup.config
     rows = list_jobs(vault, config, deliveries(vault, config), runs=0)
     active = [row for row in rows if row["state"] == "active"]
-    yield ok(f"{many(len(rows), 'job')}, {len(active)} active.")
+    yield ok(f"{counted(len(rows), 'job')}, {len(active)} active.")
     for row in rows:
         if row["problem"]:
             yield (failure if row["enabled"] else warning)(row["problem"])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from vaultos.doctor.checks import Finding, Setup, failure, first_few, many, ok, warning
+from vaultos.doctor.checks import Finding, Setup, counted, failure, first_few, ok, warning
 from vaultos.errors import MissingExtra
 from vaultos.index.build.refresh import DELIBERATE_SKIPS
 from vaultos.index.build.store import FORMAT, FolderPointer, IndexDamaged, Store, storage_errors
@@ -34,9 +34,9 @@ def index(setup: Setup) -> Iterator[Finding]:
         return
     with closing(LocalIndex(setup.vault, setup.real_config)) as opened:
         state = opened.status()
-    yield ok(f"{many(state.notes, 'note')}, last scanned {state.last_scan or 'in part'}.")
+    yield ok(f"{counted(state.notes, 'note')}, last scanned {state.last_scan or 'in part'}.")
     if state.pending:
-        yield warning(f"{many(state.pending, 'passage')} can be found by keyword only.", _BUILD)
+        yield warning(f"{counted(state.pending, 'passage')} can be found by keyword only.", _BUILD)
     if left_out := sorted(
         path for path, why in state.skipped.items() if why not in DELIBERATE_SKIPS
     ):

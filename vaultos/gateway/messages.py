@@ -57,6 +57,7 @@ class Incoming:
 
     @staticmethod
     def from_json(text: str) -> "Incoming":
+        """Checks no types: the message is acknowledged, so an adapter's slip must not lose it."""
         values = json.loads(text)
         values["chat"] = Chat(**values["chat"])
         values["time"] = datetime.fromisoformat(values["time"])

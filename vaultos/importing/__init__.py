@@ -1,1 +1,1 @@
-"""Bringing another agent's home folder into a vault."""
+"""Importing another agent's home folder into a vault. `hermes` is the entry point."""

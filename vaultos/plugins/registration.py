@@ -17,7 +17,7 @@ from vaultos.errors import ConfigError
 from vaultos.plugins.discovery import Plugin, variable_names
 from vaultos.plugins.extensions import Extensions, PluginCommand
 from vaultos.plugins.guards import Guard, GuardedCompactor, GuardedMemory, GuardedModel
-from vaultos.providers.settings import SERVICES
+from vaultos.providers.settings import BUILTIN_PROVIDERS
 from vaultos.tools.registry import all_toolsets, select
 from vaultos.tools.tool import Output, Tool, ToolContext, Toolset
 from vaultos.tools.toolbox import LIST_TOOLS, USE_TOOL
@@ -130,7 +130,7 @@ class PluginContext:
             _checked_name(name.lower()),
             partial(GuardedModel, self._guard, _checked_function(factory)),
         )
-        if name in SERVICES:
+        if name in BUILTIN_PROVIDERS:
             self._warn(f"cannot replace the provider '{name}'. Its own is left out: rename it")
         else:
             self._add_unique(self._extensions.providers, "provider", name, make)

@@ -34,7 +34,7 @@ def check_name(name: str) -> None:
 
 
 def plan_new(vault: Vault, name: str, like: Profile | None = None, description: str = "") -> Plan:
-    """With `like`, its SOUL.md is copied, and nothing that it has learned."""
+    """Plan a new profile. With `like`, that one's SOUL.md is copied, but not its memory."""
     name = unicodedata.normalize("NFC", name)
     check_name(name)
     _check_initialised(vault)
@@ -60,6 +60,7 @@ def plan_new(vault: Vault, name: str, like: Profile | None = None, description: 
 
 
 def plan_use(vault: Vault, profile: Profile) -> Plan:
+    """Plan to make this the default profile."""
     _check_initialised(vault)
     if vault.can_read(paths.SETTINGS):
         plan = edits.set_property(vault, paths.SETTINGS, "default_profile", profile.name)
@@ -78,7 +79,7 @@ def _check_initialised(vault: Vault) -> None:
 
 
 def plan_init(vault: Vault) -> Plan:
-    """The starter files that the vault lacks. Any that it has stay as they are."""
+    """Plan the starter files that the vault lacks. Any that it has stay as they are."""
     changes = []
     for file in sorted(filter(lambda file: file.is_file(), STARTER.rglob("*"))):
         path = f"{paths.AGENT}/{file.relative_to(STARTER).as_posix()}"

@@ -21,7 +21,7 @@ from vaultos.providers.connection import load_sdk, load_transport, require_extra
 from vaultos.providers.endpoint import Endpoint
 from vaultos.providers.failures import ProviderError, shorten
 from vaultos.providers.settings import (
-    SERVICES,
+    BUILTIN_PROVIDERS,
     ApiKey,
     ModelSettings,
     configured_providers,
@@ -103,7 +103,9 @@ def suggest_models(config: Config) -> list[str]:
         for provider, table in configured_providers(config).items()
         for model_id in table.tables("models")
     ]
-    names += [f"{name}/{row.suggestion}" for name, row in SERVICES.items() if row.suggestion]
+    names += [
+        f"{name}/{row.suggestion}" for name, row in BUILTIN_PROVIDERS.items() if row.suggestion
+    ]
     usable = []
     for name in dict.fromkeys(names):
         with suppress(ConfigError):

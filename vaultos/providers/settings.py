@@ -139,8 +139,8 @@ def read_settings(config: Config, name: str, other_providers: Iterable[str] = ()
     """The settings of the model provider/id. `other_providers` are only named in errors."""
     provider, model_id = split_name(name)
     tables = configured_providers(config)
-    if provider not in tables and provider not in SERVICES:
-        known = sorted({*SERVICES, *tables, *other_providers})
+    if provider not in tables and provider not in BUILTIN_PROVIDERS:
+        known = sorted({*BUILTIN_PROVIDERS, *tables, *other_providers})
         near = difflib.get_close_matches(provider, known, n=1)
         hint = f"Did you mean {near[0]}/{model_id}?" if near else f"Known: {', '.join(known)}."
         raise ConfigError(
@@ -150,7 +150,7 @@ def read_settings(config: Config, name: str, other_providers: Iterable[str] = ()
     table = _read_table(
         tables.get(provider) or Fields({}, f"{config.path} [providers.{provider}]"), model_id
     )
-    spec = _read_spec(table, SERVICES.get(provider, ProviderSpec()))
+    spec = _read_spec(table, BUILTIN_PROVIDERS.get(provider, ProviderSpec()))
     price: Price | ListPrice | None = table.prices.price(spec.api) if table.prices else None
     # A server here that wants a key, or bears a paid provider's name, may well be a proxy for one.
     on_this_machine = is_loopback(spec.base_url) and not (spec.key_env or spec.price_list_name)
@@ -261,7 +261,7 @@ def _read_keys(config: Config, provider: str, spec: ProviderSpec) -> tuple[ApiKe
 
 
 # The providers known by name. Adding one that speaks a known wire format takes only a row here.
-SERVICES = {
+BUILTIN_PROVIDERS = {
     "anthropic": ProviderSpec(
         "https://api.anthropic.com",
         ("ANTHROPIC_API_KEY",),

@@ -9,7 +9,7 @@ from vaultos.agent.events import Emit, Notice
 from vaultos.agent.messages import Context, UserMessage
 from vaultos.agent.transcript.store import Transcript, Transcripts
 from vaultos.config import Config
-from vaultos.config.files import passing_lock
+from vaultos.config.files import temporary_lock
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import Conflict, VaultosError
 from vaultos.profiles.profile import Profile
@@ -63,7 +63,7 @@ def transcript_lock(vault: Vault, config: Config, session: str) -> Iterator[None
     refusal = Conflict(
         f"Another turn is running in {session}. Wait for it, or start a new conversation."
     )
-    with passing_lock(make_private_folder(own.with_name("locks")) / name, refusal):
+    with temporary_lock(make_private_folder(own.with_name("locks")) / name, refusal):
         if session:  # a killed turn may have left a hidden copy of the transcript
             remove_leftovers(vault, session)
         yield

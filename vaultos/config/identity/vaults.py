@@ -72,7 +72,7 @@ class Vaults:
             else:
                 self._update(record, record.seen_at(root, root_id))
 
-    def note_use(self, root: Path) -> None:
+    def mark_used(self, root: Path) -> None:
         """Record that the vault has been written to or served, so that it is no longer new."""
         if record := self._record(root):
             sample = take_sample(root) if len(record.sample) < SAMPLE_SIZE // 4 else []

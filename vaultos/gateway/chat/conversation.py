@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from vaultos.agent.events import Notice
-from vaultos.agent.messages import Context
 from vaultos.gateway.chat import commands
 from vaultos.gateway.chat.activity import Activity
 from vaultos.gateway.chat.agent import ChatAgent
@@ -33,6 +32,7 @@ from vaultos.runtime.session.events import (
 from vaultos.runtime.session.questions import Answered, Asked
 from vaultos.runtime.session.session import Session
 from vaultos.runtime.session.user_input import Checkpoint, UserInput
+from vaultos.schema import from_stored
 
 log = logging.getLogger(__name__)
 
@@ -124,9 +124,7 @@ class OpenChat:
         line, progress, first = self._line, item.progress, item.message
         if "prompt" in progress:
             self.session.join_waiting(lambda later: self._items[later].seq in progress["with"])
-            saved = progress["prompt"]
-            context = [Context(**{**c, "sources": tuple(c["sources"])}) for c in saved["context"]]
-            return Prompt(saved["text"], saved["images"], context)
+            return from_stored(Prompt, progress["prompt"])
         if made and not (first.attachments or first.quoted):
             items, prompt = [item], made
         else:

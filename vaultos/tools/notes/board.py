@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from vaultos.agent.transcript.markup import prose, unescape
 from vaultos.config import Config
-from vaultos.config.files import passing_lock
+from vaultos.config.files import temporary_lock
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import Conflict, Forbidden, NotFound, UsageError, VaultosError
 from vaultos.tools.approval.gate import commit
@@ -191,7 +191,7 @@ class BoardNote:
         """Lock a card while it is worked on. A crash releases the lock, and so can be detected."""
         folder = self.context.config.data_folder(self.context.vault.root)
         file = make_private_folder(folder / "cards") / f"{id[:100].lower()}.lock"
-        with passing_lock(file, UsageError("That card is being worked on. Wait for its result.")):
+        with temporary_lock(file, UsageError("That card is being worked on. Wait for its result.")):
             yield
 
     def is_abandoned(self, card: Card) -> bool:

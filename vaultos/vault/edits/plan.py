@@ -142,13 +142,13 @@ class Plan:
 
     @classmethod
     def from_json(cls, text: str) -> "Plan":
-        from pydantic import TypeAdapter  # late: the index service needs none
+        from vaultos.schema import from_stored  # late, because pydantic is slow to import
 
         try:
             values = json.loads(text)
             if values["format"] != _FORMAT:
                 raise ValueError(f"it has format {values['format']}")
-            return TypeAdapter(cls).validate_python(values)
+            return from_stored(cls, values)
         except (ValueError, KeyError, TypeError) as error:
             raise EditRefused(f"The stored change cannot be read ({error}). Ask anew.") from error
 

@@ -174,7 +174,7 @@ class Journal:
         except sqlite3.OperationalError as error:
             # The notes are written, so a refusal would have the change made twice.
             log.warning("The change is made, and joins the history once that can be: %s.", error)
-        self._vaults.note_use(whole.root)
+        self._vaults.mark_used(whole.root)
 
     def _recover(self, database: JournalDatabase) -> None:
         whole = self.vault.scoped(None)
