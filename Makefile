@@ -14,7 +14,7 @@ demo: $(VENV)/.core
 	run ask "Why did we stop opening on Sundays?"
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 6 --dist worksteal
 
 # The tests that need torch, a browser or a system package: see docs/internals/development.md.
 test-full: $(VENV)/.full

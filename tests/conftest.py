@@ -13,6 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 import trustme
+from huggingface_hub.constants import HF_HUB_CACHE
 from hypothesis import HealthCheck, settings
 
 from tests.warm import vaultos_command
@@ -54,6 +55,11 @@ def pytest_configure(config):
         config.add_cleanup(stack.close)
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests also wait for time-outs and other processes."""
+    return (os.cpu_count() or 1) + 1
+
+
 def has_ram_disk():
     """A container's is often too small, or runs no programs."""
     if not os.access(RAM_DISK, os.W_OK):
@@ -76,8 +82,8 @@ def pytest_collection():
 
 @pytest.fixture
 def tmp_path(request, tmp_path):
-    """pytest's own, which may be in memory, unless the test is marked `disk` or `full`."""
-    if not any(map(request.node.get_closest_marker, ("disk", "full"))):
+    """pytest's own, which may be in memory, unless the test is marked `full`."""
+    if not request.node.get_closest_marker("full"):
         yield tmp_path
         return
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -127,13 +133,15 @@ def isolated_device(request, tmp_path, monkeypatch, lone_certificate):
     if not any(map(request.node.get_closest_marker, ("live", "full"))):
         # Each HTTP client would read the system's certificates, and none is needed on loopback.
         monkeypatch.setenv("SSL_CERT_FILE", str(lone_certificate))
+        # The system trash is in XDG_DATA_HOME only for files on the same disk as HOME.
+        monkeypatch.setenv("HOME", str(tmp_path))
+        monkeypatch.setenv("HF_HUB_CACHE", HF_HUB_CACHE)
     monkeypatch.setenv("VAULTOS_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))  # the system trash
     monkeypatch.setenv("VAULTOS_NO_SERVICE", "1")
     monkeypatch.setenv("VAULTOS_REVIEW", "off")  # or it would take replies from a test's script
-    monkeypatch.setattr(
-        "vaultos.vault.journal.files._BUSY_SECONDS", 0
-    )  # every note here is brand new
+    for pause in ("_BUSY_SECONDS", "_SAVE_SECONDS"):  # every note here is brand new
+        monkeypatch.setattr(f"vaultos.vault.journal.files.{pause}", 0)
     monkeypatch.setattr(logging.getLogger("vaultos"), "handlers", [])  # `run` sets its own
 
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.sizes import sizes
 from vaultos.agent.history import view
 from vaultos.agent.messages import (
     AssistantMessage,
@@ -99,12 +100,16 @@ def written(entries):
     return "".join(render(entry, entries[:at]) for at, entry in enumerate(entries))
 
 
-@settings(max_examples=250)
-@given(entries)
-def test_any_messages_survive_writing_and_parsing(entries):
-    body = written(entries)
-    assert parse(body) == entries
-    assert parse(body.replace("\n", "\r\n")) == entries
+@sizes("examples", 40, 250)
+def test_any_messages_survive_writing_and_parsing(examples):
+    @settings(max_examples=examples)
+    @given(entries)
+    def check(entries):
+        body = written(entries)
+        assert parse(body) == entries
+        assert parse(body.replace("\n", "\r\n")) == entries
+
+    check()
 
 
 @settings(max_examples=250)

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 import pytest
 
 from tests.index.service.helpers import without_a_model
+from tests.warm import vaultos_command
 from vaultos.cli.quick import for_typer, split_search
 from vaultos.cli.search import print_hits
 from vaultos.index import local
@@ -34,7 +35,7 @@ def paths(result):
 def on_a_terminal(vault, *arguments):
     ours, theirs = pytest.importorskip("pty").openpty()
     environment = {**os.environ, "TERM": "xterm-256color", "NO_COLOR": ""}
-    command = [sys.executable, "-m", "vaultos", *arguments, "--vault", str(vault.root)]
+    command = [*vaultos_command(), *arguments, "--vault", str(vault.root)]
     shown = b""
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment) as process:
         os.close(theirs)

@@ -5,12 +5,14 @@ from random import Random
 import pytest
 
 from tests.fuzz.targets import TARGETS
+from tests.sizes import sizes
 
 
+@sizes("texts", 100, 1000)
 @pytest.mark.parametrize("name", TARGETS)
-def test_what_must_hold_of_a_parser(name):
+def test_what_must_hold_of_a_parser(name, texts):
     target, random = TARGETS[name], Random(name)
-    lengths = (random.choice((1, 2, 3, 5, 10, 30)) for _ in range(250))
+    lengths = (random.choice((1, 2, 3, 5, 10, 30)) for _ in range(texts))
     accepted = [target.run(target.text_of(random.randbytes(length))) for length in lengths]
     assert any(accepted)
 

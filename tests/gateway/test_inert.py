@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
+from tests.sizes import sizes
 from vaultos.gateway.chat.rendering import to_html
 from vaultos.gateway.platforms.matrix import without_previews
 from vaultos.vault.syntax.active_content import InertStream, inert
@@ -74,9 +75,10 @@ def test_a_diagram_shows_no_remote_image():
     assert "//" not in streamed(f'```mermaid\nflowchart\nA@{{ img: "{URL}" }}\n```')
 
 
-def test_no_mixture_of_markup_loads():
+@sizes("mixtures", 500, 3000)
+def test_no_mixture_of_markup_loads(mixtures):
     chance = random.Random(1)
-    for _ in range(3000):
+    for _ in range(mixtures):
         pieces = chance.choices(PIECES, k=chance.randint(2, 12))
         whole = inert(text := "".join(pieces))
         assert not loaded(whole), text

@@ -5,12 +5,14 @@ from contextlib import closing
 
 import pytest
 
+from tests.sizes import sizes
 from vaultos.errors import VaultosError
 from vaultos.runtime import store
 from vaultos.runtime.store import State, Store
 
 
-def test_a_new_store_can_be_opened_by_several_at_once(config, tmp_path):
+@sizes("attempts", 25, 200)
+def test_a_new_store_can_be_opened_by_several_at_once(config, tmp_path, attempts):
     names = ["serve", "open", "pair", "capture"]
     together = threading.Barrier(len(names))
 
@@ -20,7 +22,7 @@ def test_a_new_store_can_be_opened_by_several_at_once(config, tmp_path):
             State(own, "test").set(name, True)
 
     with ThreadPoolExecutor(len(names)) as pool:
-        for attempt in range(200):
+        for attempt in range(attempts):
             root = tmp_path / str(attempt)
             list(pool.map(use, [root] * len(names), names))
             with closing(Store(config, root)) as after:

@@ -22,6 +22,7 @@ import httpx2
 import pytest
 
 from tests.polling import eventually
+from tests.warm import vaultos_command
 from vaultos.testing.model_server import ModelServer
 
 SOUL = "Agent/Profiles/personal/SOUL.md"
@@ -270,7 +271,7 @@ def serve_process(tmp_path_factory, site):
             "plugins/folders/__init__.py": FOLDERS,
         }
         write(folder / "home", home)
-        command = [sys.executable, "-m", "vaultos", "serve", "--vault", "vault"]
+        command = [*vaultos_command(), "serve", "--vault", "vault"]
         process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
 
         def address():

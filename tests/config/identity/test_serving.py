@@ -3,13 +3,13 @@
 import json
 import shutil
 import subprocess
-import sys
 
 import pytest
 
 from tests.config.identity.conftest import copy, copy_and_delete, far, rename
 from tests.gateway.platforms.telegram.bot_api import OWNER, TOKEN, BotApi
 from tests.polling import eventually
+from tests.warm import vaultos_command
 from vaultos.gateway.delivery import gateways_of
 from vaultos.gateway.serve.process import unit_for
 from vaultos.vault.vault import Vault
@@ -30,7 +30,7 @@ def serve():
     processes = []
 
     def start(vault):
-        command = [sys.executable, "-m", "vaultos", "serve", "--vault", str(vault.root)]
+        command = [*vaultos_command(), "serve", "--vault", str(vault.root)]
         processes.append(subprocess.Popen(command, stderr=subprocess.DEVNULL))
         return processes[-1]
 

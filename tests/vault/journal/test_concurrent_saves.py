@@ -42,13 +42,14 @@ def names(desk):
 
 
 @pytest.fixture
-def each_step(make_desk, monkeypatch):
+def each_step(make_desk, config, monkeypatch):
     monkeypatch.setattr(swap, "SETTLE_SECONDS", 0)
 
     def desks(notes):
         for step in count(1):
             yield step, (desk := make_desk(notes))
             shutil.rmtree(desk.vault.root)
+            shutil.rmtree(config.home)  # or each new vault is compared with all that went before
 
     return desks
 

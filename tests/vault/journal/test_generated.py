@@ -7,6 +7,7 @@ from pathlib import Path
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from tests.sizes import sizes
 from tests.vault.conftest import Desk
 from vaultos.config import Config
 from vaultos.errors import EditRefused, NotFound
@@ -64,23 +65,27 @@ def desk_with(files):
         yield Desk(Vault(root), Config(Path(scratch, "home")))
 
 
-@settings(max_examples=25)
-@given(notes(), notes(), st.lists(STEPS, min_size=3, max_size=8))
-def test_undo_restores_every_byte_and_a_draft_agrees_with_the_disk(one, other, steps):
-    with desk_with({"A.md": one, "D/B.md": other}) as desk:
-        draft, states = Draft(desk.vault.root), []
-        for planner, *arguments in steps:
-            with suppress(EditRefused, NotFound):
-                draft.apply(planner(draft, *arguments))
-        drafted = {path: draft.read_bytes(path) for path in draft.files()}
-        for planner, *arguments in steps:
-            before = desk.snapshot()
-            with suppress(EditRefused, NotFound):
-                states += [before] if desk.do(planner, *arguments).changes else []
-        assert {path: desk.vault.read_bytes(path) for path in desk.vault.files()} == drafted
-        for state in reversed(states):
-            assert not desk.journal.undo().kept
-            assert desk.snapshot() == state
+@sizes("examples", 8, 25)
+def test_undo_restores_every_byte_and_a_draft_agrees_with_the_disk(examples):
+    @settings(max_examples=examples)
+    @given(notes(), notes(), st.lists(STEPS, min_size=3, max_size=8))
+    def check(one, other, steps):
+        with desk_with({"A.md": one, "D/B.md": other}) as desk:
+            draft, states = Draft(desk.vault.root), []
+            for planner, *arguments in steps:
+                with suppress(EditRefused, NotFound):
+                    draft.apply(planner(draft, *arguments))
+            drafted = {path: draft.read_bytes(path) for path in draft.files()}
+            for planner, *arguments in steps:
+                before = desk.snapshot()
+                with suppress(EditRefused, NotFound):
+                    states += [before] if desk.do(planner, *arguments).changes else []
+            assert {path: desk.vault.read_bytes(path) for path in desk.vault.files()} == drafted
+            for state in reversed(states):
+                assert not desk.journal.undo().kept
+                assert desk.snapshot() == state
+
+    check()
 
 
 @given(notes(), st.sampled_from("abcdefz"), VALUES)
@@ -99,31 +104,42 @@ def test_a_property_edit_keeps_every_other_line(text, key, value):
         assert properties.without_property(changed, key) == note.text
 
 
-@given(notes(), TEXT.filter(str.strip), st.sampled_from(["", "H", "K"]))
-def test_append_only_inserts(text, added, heading):
-    with desk_with({"N.md": text}) as desk, suppress(EditRefused):
-        after = edits.append(desk.vault, "N", added, heading).changes[0].after.decode()
-        extra = len(after) - len(text)
-        inserted = [
-            after[at : at + extra]
-            for at in range(len(text) + 1)
-            if after[:at] + after[at + extra :] == text
-        ]
-        assert added.strip() in [with_newline(piece, "\n").strip() for piece in inserted]
+@sizes("examples", 25, 100)
+def test_append_only_inserts(examples):
+    @settings(max_examples=examples)
+    @given(notes(), TEXT.filter(str.strip), st.sampled_from(["", "H", "K"]))
+    def check(text, added, heading):
+        with desk_with({"N.md": text}) as desk, suppress(EditRefused):
+            after = edits.append(desk.vault, "N", added, heading).changes[0].after.decode()
+            extra = len(after) - len(text)
+            inserted = [
+                after[at : at + extra]
+                for at in range(len(text) + 1)
+                if after[:at] + after[at + extra :] == text
+            ]
+            assert added.strip() in [with_newline(piece, "\n").strip() for piece in inserted]
+
+    check()
 
 
-@settings(max_examples=100)
-@given(st.lists(st.sampled_from(MARKS), max_size=10).map("".join).filter(str.strip))
-@example("---- -")
-def test_no_capture_changes_the_structure(text):
-    files = {".obsidian/daily-notes.json": '{"format": "[N]"}', "N.md": "# Log\n\n# End\n"}
-    with desk_with(files) as desk:
-        for stamped in ("true", "false"):
-            (desk.vault.root / "Agent").mkdir(exist_ok=True)
-            desk["Agent/Settings.md"] = f"---\ncapture_time: {stamped}\n---\n"
-            note = Note.from_bytes("", capture(desk.vault, text, heading="Log").changes[0].after)
-            assert [block.kind for block in note.blocks] == ["heading", "list", "heading"]
-            assert len(note.headings) == 2
+@sizes("examples", 25, 100)
+def test_no_capture_changes_the_structure(examples):
+    @settings(max_examples=examples)
+    @given(st.lists(st.sampled_from(MARKS), max_size=10).map("".join).filter(str.strip))
+    @example("---- -")
+    def check(text):
+        files = {".obsidian/daily-notes.json": '{"format": "[N]"}', "N.md": "# Log\n\n# End\n"}
+        with desk_with(files) as desk:
+            for stamped in ("true", "false"):
+                (desk.vault.root / "Agent").mkdir(exist_ok=True)
+                desk["Agent/Settings.md"] = f"---\ncapture_time: {stamped}\n---\n"
+                note = Note.from_bytes(
+                    "", capture(desk.vault, text, heading="Log").changes[0].after
+                )
+                assert [block.kind for block in note.blocks] == ["heading", "list", "heading"]
+                assert len(note.headings) == 2
+
+    check()
 
 
 @st.composite
@@ -136,38 +152,48 @@ def versions(draw, side, count):
     return lines
 
 
-@settings(max_examples=300)
-@given(versions("ours", 6), versions("theirs", 6), ENDS)
-@example([f"base {n}" for n in range(6)] + ["ours 6"], ["theirs 0", "base 5"], "\r\n")
-def test_a_merge_holds_exactly_what_both_sides_meant(ours, theirs, newline):
-    base = [f"base {number}" for number in range(6)]
-    texts = [
-        end.join([*lines, ""]) for lines, end in ((base, "\n"), (ours, "\n"), (theirs, newline))
-    ]
-    if (merged := merge(*texts)) is None:
-        assert not set(base) <= set(ours) & set(theirs)
-        return
-    lines = merged.split(newline if theirs else "\n")[:-1]
-    dropped = set(base) - (set(ours) & set(theirs))
-    assert sorted(lines) == sorted({*ours, *theirs} - dropped)
-    for side in (ours, theirs):
-        assert [line for line in lines if line in side] == [x for x in side if x not in dropped]
+@sizes("examples", 60, 300)
+def test_a_merge_holds_exactly_what_both_sides_meant(examples):
+    @settings(max_examples=examples)
+    @given(versions("ours", 6), versions("theirs", 6), ENDS)
+    @example([f"base {n}" for n in range(6)] + ["ours 6"], ["theirs 0", "base 5"], "\r\n")
+    def check(ours, theirs, newline):
+        base = [f"base {number}" for number in range(6)]
+        texts = [
+            end.join([*lines, ""]) for lines, end in ((base, "\n"), (ours, "\n"), (theirs, newline))
+        ]
+        if (merged := merge(*texts)) is None:
+            assert not set(base) <= set(ours) & set(theirs)
+            return
+        lines = merged.split(newline if theirs else "\n")[:-1]
+        dropped = set(base) - (set(ours) & set(theirs))
+        assert sorted(lines) == sorted({*ours, *theirs} - dropped)
+        for side in (ours, theirs):
+            assert [line for line in lines if line in side] == [x for x in side if x not in dropped]
+
+    check()
 
 
-@settings(max_examples=60)
-@given(
-    st.dictionaries(
-        st.sampled_from(PATHS), st.lists(st.sampled_from(LINKS)).map(" ".join), min_size=2
-    ),
-    st.sampled_from(["A.md", "D/A.md", "E/B.md", "F/G/C c.md", "New.md"]),
-)
-def test_after_a_move_every_link_leads_where_it_did(files, to):
-    source = next(iter(files))
-    with desk_with(files) as desk:
-        old, draft = Graph(desk.vault), Draft(desk.vault.root)
-        if to not in files:
-            draft.apply(move(draft, source, to))
-            new, moved = Graph(draft), {source: to}
-            for path in files:
-                for was, now in zip(old.edges(path), new.edges(moved.get(path, path)), strict=True):
-                    assert was.to is None or now.to == moved.get(was.to, was.to)
+@sizes("examples", 20, 60)
+def test_after_a_move_every_link_leads_where_it_did(examples):
+    @settings(max_examples=examples)
+    @given(
+        st.dictionaries(
+            st.sampled_from(PATHS), st.lists(st.sampled_from(LINKS)).map(" ".join), min_size=2
+        ),
+        st.sampled_from(["A.md", "D/A.md", "E/B.md", "F/G/C c.md", "New.md"]),
+    )
+    def check(files, to):
+        source = next(iter(files))
+        with desk_with(files) as desk:
+            old, draft = Graph(desk.vault), Draft(desk.vault.root)
+            if to not in files:
+                draft.apply(move(draft, source, to))
+                new, moved = Graph(draft), {source: to}
+                for path in files:
+                    for was, now in zip(
+                        old.edges(path), new.edges(moved.get(path, path)), strict=True
+                    ):
+                        assert was.to is None or now.to == moved.get(was.to, was.to)
+
+    check()
