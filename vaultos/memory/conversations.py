@@ -71,7 +71,7 @@ def search_conversations(
         raise UsageError("The query is empty. Give a word that was said, or a date.")
     request = replace(request, transcripts=True)
     results = index.search(request)
-    # A branch is hidden with its parent, of which the index knows nothing.
+    # A branch is hidden if its parent is, which the index does not know.
     scoped = home.scoped(request.scope)
     hits = (hit for hit in results.hits if not request.scope or is_searchable(scoped, hit.path))
     found, partly_withheld = [], set()

@@ -243,7 +243,7 @@ class RecallBuilder:
         for row in line.text.split("\n"):
             number = hit.line + hit.text.count("\n", 0, at)
             whole = "".join(lines[number - 1 : number])
-            # A whole line has the same place, whichever way it comes.
+            # A whole line gets the same position from any passage, so that it is added once.
             place = _Position(number if row.strip() in whole else 0, hit.number, at)
             place = _Position(number, 0, 0) if row.strip() == whole.strip() else place
             at += len(row) + 1

@@ -62,7 +62,7 @@ class SourceTracker:
         used = [
             {x: self._is_hidden(*x) for x in _fingerprinted_sources(entry)} for entry in entries
         ]
-        # Of a note that changed meanwhile, only a later fingerprint may still match.
+        # If a note changed during the conversation, only its later fingerprint may still match.
         known = {
             path
             for each in used
@@ -117,7 +117,7 @@ class SourceTracker:
         if found == _ABSENT:
             return None
         places = self._moves.current_paths(path, found)
-        # What has left a note may now stand in a hidden one.
+        # Text that has left a note may have been moved into a hidden one.
         is_intact = places and (places != [path] or not self._moves.has_changed(path, found))
         if not all(
             map(self._may_see, places + ([] if is_intact else self._possible_copies(path, found)))

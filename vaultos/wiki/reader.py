@@ -40,6 +40,8 @@ opinion is. Link other pages as [[Page]].
 
 
 class _SentClaim(BaseModel):
+    """One claim as the model sends it, before it is checked against the source."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     page: str = Field(pattern=r"[^\W_]", max_length=200, description="the page's name")

@@ -129,7 +129,7 @@ def _adds_active_content(context: ToolContext, plan: Plan) -> bool:
     What the note or a template already held does not count, because it can leak nothing new.
     """
     new: set[str] = set()
-    # A link that follows a move changes a query, but a plain name cannot make it do more.
+    # Updating a link after a move can change a query, but a plain path cannot add code to it.
     named = (change.path for change in plan.changes if change.kind != "edit")
     is_plain = all(map(_PLAIN_PATH.fullmatch, named))
     for change in plan.changes:

@@ -88,7 +88,7 @@ async def work_card(context: ToolContext, card: str) -> Output:
     is_real = not isinstance(context.vault, Draft)
     if is_real and context.profile.approval == "always" and not context.person:
         raise Forbidden("This profile asks before moving a card, and nobody is there to ask.")
-    # Only the last move is journalled as this call's, so that a crash before it is not "done".
+    # Only the final move has this call's key, or after a crash the call would count as done.
     interim = BoardNote(replace(context, call_id=""))
     board = await asyncio.to_thread(interim.read)
     found = find_card(board, card)

@@ -9,6 +9,8 @@ from vaultos.schema import Table
 
 
 class ShellSettings(Table):
+    """Which back end runs commands, its options, and the time limits."""
+
     backend: Literal["bubblewrap", "docker", "podman", "ssh", "local"] = "bubblewrap"
     timeout: float = Field(120, ge=0.1)  # seconds, unless the model asks for another limit
     max_timeout: float | None = Field(None, ge=0.1)

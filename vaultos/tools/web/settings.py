@@ -15,6 +15,8 @@ class WebSettings(Table):
 
 
 class SearchSettings(Table):
+    """The search service to use, from [web.search]."""
+
     service: Literal["searxng", "brave", "tavily"] = Field(
         description="one of searxng, brave, tavily"
     )

@@ -51,7 +51,7 @@ async def web_fetch(
             page = await fetch_page(context.config, address, whole)
         except VaultosError as error:  # it may quote a redirect or a header
             return Output(str(error), is_error=True, outside=True)
-        # Before paging, which could cut a secret in two.
+        # Redact before paging, which could cut a secret in two.
         page = replace(page, markdown=context.config.redact(page.markdown))
         state.pages[address, whole] = state.pages[page.url, whole] = page
         state.pages = dict(list(state.pages.items())[-_PAGES_KEPT:])
