@@ -19,7 +19,7 @@ DAY = "2027-03-04.md"
 
 
 class Phone:
-    """Calls `capture` as the core does."""
+    """Calls `capture` as a chat gateway does."""
 
     def __init__(self, hub):
         self.hub, self.files, self.fetched = hub, {}, []

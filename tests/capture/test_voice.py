@@ -1,4 +1,4 @@
-"""A recording whose transcription fails, through the core."""
+"""A recording whose transcription fails, through a chat gateway."""
 
 import json
 
@@ -18,7 +18,7 @@ WORDS = (200, json.dumps({"text": "Ring the doctor."}))
 
 @pytest.fixture
 async def failing(endpoint, bench, memory, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(capture_queue, "UNFINISHED_PAUSES", (10**6,) * 2)  # so only a restart tries
+    monkeypatch.setattr(capture_queue, "UNFINISHED_DELAYS", (10**6,) * 2)  # so only a restart tries
     endpoint.answer = (503, "Busy")
     url = f"http://127.0.0.1:{endpoint.server_address[1]}"
     bench.configure(f'[speech]\nbase_url = "{url}"', mode="capture")
@@ -36,9 +36,11 @@ def note(bench):
 async def test_its_words_are_added_in_place_when_they_come(failing, bench, monkeypatch):
     await bench.say("later")
     await until(lambda: "later" in note(bench))
-    monkeypatch.setattr(capture_queue, "UNFINISHED_PAUSES", (1,) * 10**4)
+    monkeypatch.setattr(capture_queue, "UNFINISHED_DELAYS", (1,) * 10**4)
     await bench.restart()
-    await until(lambda: bench.server.cores["door"].line.inbox.waiting()[0].progress["tries"] > 2)
+    await until(
+        lambda: bench.server.routers["door"].channel.inbox.waiting()[0].progress["tries"] > 2
+    )
     failing.answer = WORDS
     assert len(await bench.hears("Ring the doctor.")) == 3
     await bench.settled()
@@ -55,7 +57,7 @@ async def test_an_edit_does_not_wait_for_it(failing, bench, memory):
 
 
 async def test_it_is_given_up_in_the_end_and_the_sender_is_told(failing, bench, monkeypatch):
-    monkeypatch.setattr(capture_queue, "UNFINISHED_PAUSES", (1, 1))
+    monkeypatch.setattr(capture_queue, "UNFINISHED_DELAYS", (1, 1))
     await bench.restart()
     await bench.settled()
     _, last = await bench.hears("not transcribed")

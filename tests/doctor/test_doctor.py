@@ -12,7 +12,7 @@ import pytest
 from tests.loopback import QuietHandler, answering
 from vaultos.cli.app import run
 from vaultos.doctor import device, examine, extensions
-from vaultos.gateway.serve.process import Instance
+from vaultos.gateway.serve.process import ServeProcess
 from vaultos.runtime.store import State, Store
 from vaultos.vault.mount import write_marker
 
@@ -221,7 +221,7 @@ def test_a_gateways_people_and_last_poll(doctor, vault, config):
     assert has(doctor(PHONE, env=env), "warning gateways", "Nobody may use it")
     assert has(doctor(PHONE + "allow = ['@me']"), "failure gateways", "numeric")
     assert has(doctor(PHONE + "profile = 'boss'"), "failure gateways", "no profile 'boss'")
-    with closing(Store(config, vault.root)) as store, Instance(config, vault.root).held():
+    with closing(Store(config, vault.root)) as store, ServeProcess(config, vault.root).locked():
         assert has(doctor(PHONE), "warning gateways", "never connected")
         State(store, "errors").set("phone", {"text": f"Refused {SECRET}", "at": time.time() - 9})
         assert has(doctor(PHONE), "failure gateways", "Refused", "serve.log")

@@ -74,7 +74,7 @@ class Notes(Unattended):
     says_on_stop = None
 
     def pauses(self):
-        return {"vaultos.gateway.notes.door.SETTLE_SECONDS": 0.02}
+        return {"vaultos.gateway.notes.door.DEBOUNCE_SECONDS": 0.02}
 
     async def start(self):
         await super().start()
@@ -105,8 +105,8 @@ class Jobs(Unattended):
 
     def pauses(self):
         return {
-            "vaultos.jobs.scheduler.LOOK_SECONDS": 0.1,
-            "vaultos.gateway.chat.sender.LOOK_SECONDS": 0.1,
+            "vaultos.jobs.scheduler.POLL_SECONDS": 0.1,
+            "vaultos.gateway.chat.outbox_worker.POLL_SECONDS": 0.1,
         }
 
     async def say(self, text):

@@ -122,7 +122,7 @@ class Cockpit(Web):
         async with self.http.stream("GET", chat) as response:
             async for line in response.aiter_lines():
                 update = json.loads(line)
-                items |= {(update["began"], item["id"]): item for item in update["items"]}
+                items |= {(update["reset_at"], item["id"]): item for item in update["items"]}
 
 
 class CockpitByTyping(Cockpit):

@@ -24,7 +24,7 @@ def hub_of(vault, config):
 
 async def run_jobs(hub, now):
     scheduler = Scheduler(hub)
-    for start in scheduler.look(now):
+    for start in scheduler.tick(now):
         await scheduler.run(start)
 
 

@@ -1,9 +1,11 @@
+"""Fixtures that run `serve` with one chat gateway."""
+
 import pytest
 
 from tests.gateway.contract import NOTES, Bench
 from tests.gateway.memory import MemoryPlatform
-from vaultos.gateway import failures
-from vaultos.gateway.chat import activity, capture_queue, conversation, sender
+from vaultos.gateway import backoff
+from vaultos.gateway.chat import capture_queue, conversation, outbox_worker, turn_progress
 
 
 @pytest.fixture
@@ -13,7 +15,7 @@ def memory():
 
 @pytest.fixture
 def platform(memory):
-    """Each platform's folder has its own."""
+    """The in-memory platform. Each real platform's tests override this fixture."""
     return memory
 
 
@@ -25,9 +27,9 @@ def bench_class():
 @pytest.fixture
 async def bench(bench_class, platform, make_vault, model, monkeypatch):
     """`serve` on the platform, with short pauses. The test starts it."""
-    monkeypatch.setattr(failures, "FIRST_PAUSE", 0.01)
-    monkeypatch.setattr(sender, "LOOK_SECONDS", 0.05)
-    monkeypatch.setattr(activity, "DRAFT_SECONDS", 0.01)
+    monkeypatch.setattr(backoff, "FIRST_DELAY", 0.01)
+    monkeypatch.setattr(outbox_worker, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(turn_progress, "DRAFT_SECONDS", 0.01)
     monkeypatch.setattr(capture_queue, "RETRY_SECONDS", 0.05)
     monkeypatch.setattr(conversation, "ALBUM_SECONDS", 0.2)
     bench = bench_class(platform, make_vault(NOTES), model)

@@ -84,8 +84,10 @@ class Bench:
         self.server = await self._running.enter_async_context(
             serving(self.vault, Config(), self.extensions, with_tasks)
         )
-        cores = self.server.cores
-        await until(lambda: "door" in cores and cores["door"].line.adapter.link.connected.is_set())
+        routers = self.server.routers
+        await until(
+            lambda: "door" in routers and routers["door"].channel.adapter.link.connected.is_set()
+        )
 
     async def stop(self):
         await self._running.aclose()
@@ -112,8 +114,8 @@ class Bench:
 
     async def settled(self):
         """Wait until nothing is left to handle or to send."""
-        line = self.server.cores["door"].line
-        await until(lambda: not line.inbox.count() and not line.outbox.chats())
+        channel = self.server.routers["door"].channel
+        await until(lambda: not channel.inbox.count() and not channel.outbox.chats())
 
     def vault_text(self):
         """Without the temporary copy that stands beside a note while it is being written."""
@@ -123,6 +125,8 @@ class Bench:
 
 
 class Contract:
+    """The tests that every adapter must pass. A subclass supplies the `platform` fixture."""
+
     pytestmark = pytest.mark.anyio
 
     @pytest.fixture

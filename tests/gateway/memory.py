@@ -11,6 +11,8 @@ from vaultos.plugins.extensions import Extensions
 
 
 class MemoryPlatform(Platform):
+    """The platform's side: it holds the messages, and fails when a test tells it to."""
+
     limit = 1000
 
     def __init__(self, has_buttons=True):
@@ -47,6 +49,8 @@ class MemoryPlatform(Platform):
 
 
 class MemoryAdapter(Adapter):
+    """The adapter for a MemoryPlatform."""
+
     limit = MemoryPlatform.limit
 
     def __init__(self, link, platform):

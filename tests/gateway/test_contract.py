@@ -1,3 +1,5 @@
+"""The adapter contract, run on the in-memory platform."""
+
 import pytest
 
 from tests.gateway.contract import Contract

@@ -1,3 +1,5 @@
+"""The MCP server and its note tools."""
+
 import asyncio
 import base64
 import json

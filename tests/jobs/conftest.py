@@ -1,3 +1,5 @@
+"""Fixtures for the tests of jobs."""
+
 import pytest
 
 from tests.gateway.conftest import bench, bench_class, memory, platform  # noqa: F401

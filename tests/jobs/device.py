@@ -23,6 +23,8 @@ def berlin(text):
 
 
 class Device:
+    """One device with a vault, a gateway and a scheduler."""
+
     def __init__(self, make_vault, config, name="desk"):
         self.write, self.config = make_vault, config
         self.vault = make_vault({f"{HOME}/SOUL.md": "You help.\n"})
@@ -46,14 +48,14 @@ class Device:
         os.utime(self.vault.locate(path), (self.now.timestamp(),) * 2)
         return self.vault.locate(path)
 
-    def look(self, when=60):
-        """At that time in Berlin, or that many seconds on."""
+    def tick(self, when=60):
+        """Run the scheduler at that time in Berlin, or that many seconds later."""
         self.now = berlin(when) if isinstance(when, str) else self.now + timedelta(seconds=when)
-        return self.scheduler.look(self.now)
+        return self.scheduler.tick(self.now)
 
     async def at(self, *times):
         for when in times:
-            for start in self.look(when):
+            for start in self.tick(when):
                 await self.scheduler.run(start)
 
     def runs(self, name="Tea"):

@@ -36,7 +36,7 @@ async def test_a_briefing_can_be_asked_about(bench, make_vault, model, outside):
     await brief(bench, make_vault, "The rent is due.", outside)
     asked = model.requests[-1].messages[-1]["content"]
     assert "The rent is due." in asked and "the job 'Briefing'" in asked
-    [(_, conversation)] = bench.server.cores["door"].pool.items()
+    [(_, conversation)] = bench.server.routers["door"].pool.items()
     context = [
         i for entry in conversation.session.agent.entries() for i in getattr(entry, "context", ())
     ]

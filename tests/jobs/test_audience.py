@@ -1,4 +1,4 @@
-"""Who hears a job, on a bot that two people share."""
+"""Who receives a job's result, on a bot that two people share."""
 
 import json
 

@@ -1,3 +1,5 @@
+"""The `vaultos job` commands."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Jobs that were imported from another agent."""
+
 import json
 
 from vaultos.gateway.delivery import deliveries

@@ -1,3 +1,5 @@
+"""Reading a job's note."""
+
 from dataclasses import replace
 from datetime import timedelta
 

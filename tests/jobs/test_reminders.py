@@ -24,6 +24,8 @@ def call(tool, **arguments):
 @pytest.mark.parametrize("chat", [Chat("owner"), Chat("family", "7")], ids=["private", "group"])
 async def test_a_reminder_is_approved_and_comes_back_to_its_chat(bench, memory, monkeypatch, chat):
     class Later(datetime):
+        """A datetime whose `now` runs ahead of the real clock."""
+
         ahead = timedelta()
 
         @classmethod
@@ -31,7 +33,7 @@ async def test_a_reminder_is_approved_and_comes_back_to_its_chat(bench, memory, 
             return datetime.now(zone) + cls.ahead
 
     monkeypatch.setattr(scheduler, "datetime", Later)
-    monkeypatch.setattr(scheduler, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(scheduler, "POLL_SECONDS", 0.05)
     bench.configure(allow=["owner", "partner"])
     bench.model.script(call("remind", text="Call Ann", when="friday"), "I will.", "Call Ann now.")
     await bench.start(with_tasks=True)

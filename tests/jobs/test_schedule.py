@@ -1,3 +1,5 @@
+"""Parsing schedules, and finding their slots."""
+
 from datetime import UTC, datetime, timedelta
 from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
@@ -107,3 +109,12 @@ def test_an_interval_keeps_its_length_through_a_clock_change(text):
 def test_words_that_count_from_now(text, expected):
     found = from_now(text, FRIDAY_NOON)
     assert (found and f"{found.astimezone(BERLIN):%d %H:%M}") == expected
+
+
+def test_rules_keep_the_repr_that_the_scheduler_has_stored():
+    texts = ["0 7 * * *", "every 2h", "every 3 days at 8", "2027-04-09T18:00"]
+    assert repr(parse_schedule(texts, ZoneInfo("UTC")).rules) == (
+        "(Cron(expression='0 7 * * *'), Interval(span=datetime.timedelta(seconds=7200)), "
+        "EveryFewDays(days=3, clock=datetime.time(8, 0)), "
+        "Once(slot=datetime.datetime(2027, 4, 9, 18, 0, tzinfo=datetime.timezone.utc)))"
+    )

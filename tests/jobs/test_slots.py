@@ -25,7 +25,7 @@ def worked(monkeypatch):
         names.append(job.name)
         return Outcome("ran", text="Tea is ready.", is_news=True)
 
-    monkeypatch.setattr(runner, "_outcome", work)
+    monkeypatch.setattr(runner, "_run_agent", work)
     return names
 
 
@@ -121,9 +121,9 @@ async def test_a_synced_vault_fires_once_even_when_its_home_moves(device, make_v
 
 async def test_a_slot_is_claimed_before_it_runs_and_a_kill_is_told(device, worked):
     device.job(*DAILY)
-    [start] = device.look("2027-01-04 07:00")
+    [start] = device.tick("2027-01-04 07:00")
     device.restart()
-    assert not device.look() and device.story() == [("running", "01-04T07:00", 1)]
+    assert not device.tick() and device.story() == [("running", "01-04T07:00", 1)]
     start.claim.release()  # as the death of its process would
     await device.at(60, 60)
     assert device.story() == [("failed", "01-04T07:00", 1)] and not worked
@@ -142,8 +142,8 @@ async def test_a_result_that_could_not_be_recorded_is_recorded_later(device, mon
 
 async def test_a_job_does_not_run_beside_itself(device):
     device.job("schedule: every 1m")
-    [start] = device.look("2027-01-04 06:01")
-    assert not device.look(180)
+    [start] = device.tick("2027-01-04 06:01")
+    assert not device.tick(180)
     await device.scheduler.run(start)
     await device.at(1)
     assert [(status, slots) for status, _, slots in device.story()] == (
@@ -246,7 +246,7 @@ async def test_every_slot_is_accounted_for_and_none_runs_twice(device, worked, f
         }.get(event, to_next)
         if event in ("restart", "off"):
             device.restart()
-        for each in device.look(min(seconds, (end - device.now).total_seconds())):
+        for each in device.tick(min(seconds, (end - device.now).total_seconds())):
             each.claim.release() if event == "killed" else await device.scheduler.run(each)
         if event == "killed":
             device.restart()

@@ -37,8 +37,8 @@ def test_a_box_ticked_while_the_drive_was_away_is_heard(device):
     device.write({"Asks/Tea.md": "- [ ] @personal Which tea?\n"})
     mount.track_folder(device.vault.root, device.config)  # as `serve` does first
     door, drive = NotesDoor(device.hub), Drive(device.vault.root)
-    door.look()
+    door.scan()
     with drive.unmounted():
-        assert not door.look()
+        assert not door.scan()
         (drive.away / "Asks/Tea.md").write_text("- [x] @personal Which tea?\n")
-    assert [request.path for request in door.look([])] == ["Asks/Tea.md"]
+    assert [request.path for request in door.scan([])] == ["Asks/Tea.md"]

@@ -13,9 +13,9 @@ from vaultos.cli.writing import TextCommand, text_of
 from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
 from vaultos.gateway.delivery import Delivery, deliveries
-from vaultos.gateway.serve.process import Instance
+from vaultos.gateway.serve.process import ServeProcess
 from vaultos.jobs.delivery import check_job
-from vaultos.jobs.job import EVERYWHERE, OWNER, find_job, plan_job, plan_switch, read_job
+from vaultos.jobs.job import EVERYWHERE, OWNER, find_job, plan_job, plan_set_enabled, read_job
 from vaultos.jobs.listing import describe, list_jobs
 from vaultos.profiles.profile import load_profile
 from vaultos.vault.journal import Journal, Turn
@@ -119,7 +119,7 @@ def run(
         if done.status == "ran":
             echo(done.text or done.summary)
         echo_err(f"Recorded in {done.path}")
-    if done.delivered and not Instance(config, vault.root).card():
+    if done.delivered and not ServeProcess(config, vault.root).find_running():
         echo_err(f"It will be sent to {', '.join(done.delivered)} when `vaultos serve` next runs.")
     if done.status != "ran":  # the cause has been printed as a warning
         raise typer.Exit(1)
@@ -161,12 +161,12 @@ def jobs_section(vault: Vault, config: Config) -> StatusSection:
 
 async def _run(vault: Vault, config: Config, name: str, profile: str | None) -> "Run":
     from vaultos.gateway.hub import open_hub
-    from vaultos.jobs.claims import settle_abandoned
+    from vaultos.jobs.claims import finish_abandoned
     from vaultos.jobs.runner import start_job
 
     find_job(vault, name, profile)  # a wrong name fails before anything slow starts
     with open_hub(vault, config) as hub:
-        settle_abandoned(hub)
+        finish_abandoned(hub)
         if not (task := await start_job(hub, name, profile=profile, trigger="manual")):
             raise VaultosError("The run could not be claimed. Try again.")
         return await task
@@ -178,7 +178,7 @@ def _set_enabled(
     vault, config = open_vault(vault_path)
     job = find_job(vault, name, profile)
     turn = Turn(f"job {'resume' if on else 'pause'} {job.name}", "command")
-    Journal(vault, config).perform(lambda: plan_switch(vault, job, on), turn)
+    Journal(vault, config).perform(lambda: plan_set_enabled(vault, job, on), turn)
     _show(vault, config, job.path, as_json)
 
 
@@ -193,7 +193,7 @@ def _show(vault: Vault, config: Config, path: str, as_json: bool) -> None:
     elif row["state"] == "active":
         if (row["device"] or config.device).casefold() != config.device.casefold():
             echo_err(f"It runs on '{row['device']}', while `vaultos serve` runs there.")
-        elif not Instance(config, vault.root).card():
+        elif not ServeProcess(config, vault.root).find_running():
             echo_err("Jobs run only while `vaultos serve` does, and it is not running.")
         names_no_gateway = [target.lower() for target in row["deliver"]] in ([OWNER], [EVERYWHERE])
         if names_no_gateway and not Delivery(vault, config, row["profile"]).targets():

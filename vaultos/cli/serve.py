@@ -23,7 +23,7 @@ from vaultos.cli.options import VaultOption, open_vault
 from vaultos.cli.output import StatusSection, echo, echo_err, warn
 from vaultos.config import Config
 from vaultos.errors import ConfigError, VaultosError
-from vaultos.gateway.serve.process import Instance, unit_for
+from vaultos.gateway.serve.process import ServeProcess, unit_for
 from vaultos.index.service import control
 from vaultos.vault import paths
 from vaultos.vault.settings import local_now, read_settings
@@ -45,16 +45,16 @@ DEFAULT_PORT = 8643
 def stop_cockpits(vault: Vault, config: Config) -> bool:
     """Stop every cockpit of a vault, and return whether any was running."""
     stopped = False
-    for card in list(config.data_folder(vault.root).glob("open-*.json")):
-        stopped |= Instance(config, vault.root, card.stem).stop()
-        card.unlink(missing_ok=True)  # one that was killed leaves it behind
+    for pid_file in list(config.data_folder(vault.root).glob("open-*.json")):
+        stopped |= ServeProcess(config, vault.root, pid_file.stem).stop()
+        pid_file.unlink(missing_ok=True)  # one that was killed leaves it behind
     return stopped
 
 
 # For each background process, a function that stops it and returns whether it was running. The
 # index service is last, as the others would start it again.
 STOPPERS: dict[str, Callable[[Vault, Config], bool]] = {
-    "serve": lambda vault, config: Instance(config, vault.root).stop(),
+    "serve": lambda vault, config: ServeProcess(config, vault.root).stop(),
     "the cockpit": stop_cockpits,
     "the index service": lambda vault, config: control.stop(vault.root, config),
 }
@@ -63,8 +63,8 @@ STOPPERS: dict[str, Callable[[Vault, Config], bool]] = {
 def serve(vault_path: VaultOption = None) -> None:
     """Run the gateways, the jobs and requests in notes, until stopped."""
     vault, config = open_vault(_follow_move(vault_path))
-    instance = Instance(config, vault.root)
-    with instance.held(), instance.logging():
+    process = ServeProcess(config, vault.root)
+    with process.locked(), process.logging():
         asyncio.run(_serve_until_stopped(vault, config))
         log.info("Stopped.")
 
@@ -84,15 +84,15 @@ def _follow_move(given: Path | None) -> Path | None:
 
 async def _serve_until_stopped(vault: Vault, config: Config) -> None:
     stopped = asyncio.create_task(stop_event().wait())
-    from vaultos.gateway.delivery import left_to_twins
-    from vaultos.gateway.serve.relocation import next_place
+    from vaultos.gateway.delivery import skipped_gateway_warnings
+    from vaultos.gateway.serve.relocation import wait_for_move
     from vaultos.gateway.serve.supervisor import serving
 
     while True:
         config.vaults.mark_used(vault.root)
         async with serving(vault, config):
-            moved = asyncio.create_task(next_place(config, vault.root))
-            for remark in left_to_twins(config, vault.root):
+            moved = asyncio.create_task(wait_for_move(config, vault.root))
+            for remark in skipped_gateway_warnings(config, vault.root):
                 log.warning("%s", remark)
             log.info("Serving %s. %s", vault.root, _home_device_status(vault, config))
             await asyncio.wait([stopped, moved], return_when=asyncio.FIRST_COMPLETED)
@@ -103,19 +103,19 @@ async def _serve_until_stopped(vault: Vault, config: Config) -> None:
 
 
 def serve_section(vault: Vault, config: Config) -> StatusSection:
-    instance = Instance(config, vault.root)
-    card = instance.card()
-    pid, started = card.get("pid"), card.get("started")
-    fields = {"running": bool(card), "pid": pid, "started": started, "log": str(instance.log)}
-    if not card:
+    process = ServeProcess(config, vault.root)
+    running = process.find_running()
+    pid, started = running.get("pid"), running.get("started")
+    fields = {"running": bool(running), "pid": pid, "started": started, "log": str(process.log)}
+    if not running:
         return StatusSection(fields, ["Not running. `vaultos serve` starts it."])
     lines = [f"Running since {started}, process {pid}", _home_device_status(vault, config)]
-    return StatusSection(fields, [*lines, f"Log: {instance.log}"])
+    return StatusSection(fields, [*lines, f"Log: {process.log}"])
 
 
 def gateways_section(vault: Vault, config: Config) -> StatusSection:
     from vaultos.gateway.chat.inbox import Inbox
-    from vaultos.gateway.delivery import gateways_of, left_to_twins
+    from vaultos.gateway.delivery import gateways_of, skipped_gateway_warnings
     from vaultos.gateway.outbox import Outbox
     from vaultos.runtime.store import State, Store
 
@@ -131,7 +131,7 @@ def gateways_section(vault: Vault, config: Config) -> StatusSection:
             refused = {"failed": outbox.count("failed"), "failed_because": outbox.last_error()}
             rows.append({**row, "error": failure, **counts, **refused})
     lines = [line for row in rows for line in _gateway_lines(row)]
-    lines += left_to_twins(config, vault.root)
+    lines += skipped_gateway_warnings(config, vault.root)
     for name, error in errors.items():
         if name.startswith("task:"):
             lines.append(f"The {name[5:]} task failed at {_iso_time(error['at'])}: {error['text']}")
@@ -237,7 +237,10 @@ def open_cockpit(
 ) -> None:
     """Open the cockpit in your browser: chat, voice, search, proposals, jobs and memory."""
     vault, config = open_vault(vault_path)
-    with _listen(port) as listener, Instance(config, vault.root, f"open-{os.getpid()}").announced():
+    with (
+        _listen(port) as listener,
+        ServeProcess(config, vault.root, f"open-{os.getpid()}").pid_file(),
+    ):
         asyncio.run(_serve_cockpit(vault, config, listener, browser))
 
 
@@ -256,17 +259,17 @@ async def _serve_cockpit(
     from vaultos.gateway.cockpit.local import serving_cockpit
 
     stopping = stop_event()
-    async with serving_cockpit(vault, config, listener) as entrance:
+    async with serving_cockpit(vault, config, listener) as login:
 
         def print_address() -> None:
             with suppress(OSError):  # stdout has been closed
-                print(entrance.address(when_used=print_address), flush=True)
+                print(login.ticket_url(when_used=print_address), flush=True)
 
         echo_err(f"The cockpit of {vault.root.name} runs until you press Ctrl+C.")
         echo_err("An address works once, and then the next appears here.")
         print_address()
         if browser and _has_display():
-            Thread(target=webbrowser.open, args=(entrance.address(),), daemon=True).start()
+            Thread(target=webbrowser.open, args=(login.ticket_url(),), daemon=True).start()
         await stopping.wait()
 
 

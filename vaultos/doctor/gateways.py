@@ -15,11 +15,11 @@ from vaultos.fields import Fields, fold_key
 from vaultos.gateway import kinds
 from vaultos.gateway.adapter import Adapter, Gateway, Link
 from vaultos.gateway.chat.inbox import Inbox
-from vaultos.gateway.delivery import gateways_of, left_to_twins
+from vaultos.gateway.delivery import gateways_of, skipped_gateway_warnings
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.outbox import Outbox
 from vaultos.gateway.people import People
-from vaultos.gateway.serve.process import Instance
+from vaultos.gateway.serve.process import ServeProcess
 from vaultos.index.connect import open_index
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.store import State, Store
@@ -56,9 +56,9 @@ class _RecordingFields(Fields):
 
 def gateways(setup: Setup) -> Iterator[Finding]:
     vault, config = setup.vault, setup.config
-    tables, serve = gateways_of(config, vault), Instance(setup.real_config, vault.root)
-    runs = bool(serve.card())
-    yield from map(warning, left_to_twins(setup.real_config, vault.root))
+    tables, serve = gateways_of(config, vault), ServeProcess(setup.real_config, vault.root)
+    runs = bool(serve.find_running())
+    yield from map(warning, skipped_gateway_warnings(setup.real_config, vault.root))
     if not tables:
         yield ok("None is set up for this vault.")
     elif not runs:
@@ -103,7 +103,7 @@ def _construct(link: Link) -> Iterator[Finding]:
     yield ok(f"Its {kind} settings and secrets are in order.")
 
 
-def _health(store: Store, name: str, runs: bool, serve: Instance) -> Iterator[Finding]:
+def _health(store: Store, name: str, runs: bool, serve: ServeProcess) -> Iterator[Finding]:
     """Report the gateway's last poll, its last error, and messages that are stuck."""
     polled = State(store, "health").get(name, {}).get("polled", 0)
     error, outbox = State(store, "errors").get(name), Outbox(store, name)

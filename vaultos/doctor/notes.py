@@ -10,7 +10,7 @@ from vaultos.capture.rules import Rules
 from vaultos.doctor.checks import Finding, Setup, attempt, counted, failure, first_few, ok, warning
 from vaultos.doctor.device import misspelt, usable
 from vaultos.gateway.delivery import deliveries
-from vaultos.gateway.serve.process import Instance
+from vaultos.gateway.serve.process import ServeProcess
 from vaultos.jobs.listing import list_jobs
 from vaultos.profiles.profile import default_profile, has_agent_folder, load_profile, profile_names
 from vaultos.skills.catalog import Catalog
@@ -109,7 +109,7 @@ def jobs(setup: Setup) -> Iterator[Finding]:
     own = [
         row for row in active if (row["device"] or config.device).lower() == config.device.lower()
     ]
-    if own and not Instance(setup.real_config, vault.root).card():
+    if own and not ServeProcess(setup.real_config, vault.root).find_running():
         names = first_few(row["name"] for row in own)
         yield warning(f"Nothing runs these: {names}.", "Start `vaultos serve`.")
 

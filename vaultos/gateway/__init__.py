@@ -1,1 +1,1 @@
-"""Doors other than the terminal."""
+"""Every door other than the terminal, and the `serve` process that runs most of them."""

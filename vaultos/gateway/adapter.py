@@ -1,7 +1,11 @@
-"""What a platform implements. It starts, stops, receives and sends; the core does all the rest.
+"""The base classes of gateways, and the Link through which a gateway reaches the rest of vaultos.
 
-A kind is a factory that is given a `Link` and returns a `Gateway`; usually it is the class itself.
-The built-in ones are rows in `kinds.py`, and a plugin adds one with `ctx.register_gateway`.
+An adapter only connects, receives and sends. Access, queues, retries and replies are handled for it
+in `chat/`.
+
+Each `kind` of gateway is a factory, usually the class itself, that takes a `Link` and returns a
+`Gateway`. The built-in kinds are listed in `kinds.py`, and a plugin adds one with
+`ctx.register_gateway`.
 """
 
 import asyncio
@@ -18,10 +22,10 @@ from vaultos.gateway.messages import Attachment, Chat, Incoming, Outgoing
 from vaultos.profiles.profile import default_profile
 from vaultos.runtime.store import State
 
-LARGEST_ATTACHMENT = 50 * 2**20
+MAX_ATTACHMENT_BYTES = 50 * 2**20
 
-_RECORD_SECONDS = 20  # between two records of a good poll
-_CONFIRMATIONS_KEPT = 500
+_HEALTH_SECONDS = 20  # a successful poll is saved at most this often
+_MAX_CONFIRMATIONS = 500
 
 
 class RetryLater(VaultosError):
@@ -33,17 +37,18 @@ class RetryLater(VaultosError):
 
 
 class Undeliverable(VaultosError):
-    """Trying again cannot help: the chat is gone, or the file is too large.
+    """A permanent failure to send or fetch: the chat is gone, or the file is too large.
 
-    Any other exception counts as passing, and the core tries again after a growing pause.
+    Any other exception counts as temporary, and the call is retried after a growing delay.
     """
 
 
 class Gateway(ABC):
-    """A door that `serve` keeps running. One that is no chat, such as HTTP, uses `link.hub`.
+    """A door that `serve` keeps running, set up by a [gateways.NAME] table in config.toml.
 
-    Read `link.settings` in `__init__`, and raise ConfigError there. After any failure the core
-    closes the gateway, waits, reads config.toml again and makes a new one.
+    Read `link.settings` in `__init__`, and raise ConfigError there. After any failure `serve`
+    closes the gateway, waits, reads config.toml again and makes a new one. A gateway that is not a
+    chat platform, such as HTTP, does its work through `link.hub`.
     """
 
     def __init__(self, link: "Link") -> None:
@@ -58,24 +63,28 @@ class Gateway(ABC):
 
 
 class Adapter(Gateway):
-    """A chat platform. `run` gives each message to `link.receive`, and each press to `link.press`.
+    """A gateway to a chat platform, such as Telegram.
 
-    Nothing is sent or fetched before the first `link.polled()`. Calls for one chat come one at a
-    time, in order; those for different chats may overlap.
+    `run` passes each message to `link.receive`, and each button press to `link.press`. Nothing is
+    sent or fetched before the first `link.polled()`. Calls for one chat come one at a time, in
+    order; those for different chats may overlap.
     """
 
-    limit = 4000  # of one message, in UTF-16 units of Markdown
+    limit = 4000  # the length of one message, in UTF-16 units of Markdown
     has_buttons = False  # without them, the person is asked to reply yes or no
     offers_pairing = True  # False where answering a stranger does harm, as in mail
-    is_outside = False  # True if all its text is outside text, as mail is: none counts as typed
+    is_outside = False  # True if all its text is outside text and none counts as typed, as in mail
     default_mode = "chat"
 
     @abstractmethod
     async def send(self, message: Outgoing) -> None:
-        """Return once the platform has taken it. If it refuses the markup, send plain text."""
+        """Send a message, and return once the platform has accepted it.
+
+        If the platform refuses the markup, send plain text.
+        """
 
     async def fetch(self, attachment: Attachment) -> bytes:
-        """Download by `attachment.ref`. Refuse more than LARGEST_ATTACHMENT with Undeliverable."""
+        """Download by `attachment.ref`. Raise Undeliverable past MAX_ATTACHMENT_BYTES."""
         raise Undeliverable(f"This gateway cannot download {attachment.name}.")
 
     async def typing(self, chat: Chat) -> None:
@@ -89,24 +98,23 @@ class Adapter(Gateway):
 
     @staticmethod
     def canonical(person: str) -> str:
-        """An entry of `allow` as `Incoming.sender` would spell it."""
+        """Return an entry of `allow` as `Incoming.sender` would spell it."""
         return person
 
 
 async def read_attachment(chunks: AsyncIterator[bytes], name: str) -> bytes:
-    """For `fetch`. It stops at the limit, whatever size the platform had stated."""
+    """Collect a download for `fetch`. Stop at the size limit, whatever size the platform stated."""
     data = bytearray()
     async for chunk in chunks:
         data += chunk
-        if len(data) > LARGEST_ATTACHMENT:
-            raise Undeliverable(f"{name} is over {LARGEST_ATTACHMENT // 2**20} MB.")
+        if len(data) > MAX_ATTACHMENT_BYTES:
+            raise Undeliverable(f"{name} is over {MAX_ATTACHMENT_BYTES // 2**20} MB.")
     return bytes(data)
 
 
-# What the core gives a gateway.
-
-
 class Receiver(Protocol):
+    """Where a Link passes incoming messages and button presses. The Router implements it."""
+
     async def receive(self, message: Incoming) -> bool: ...
 
     async def press(self, sender: str, chat: Chat, data: str) -> str: ...
@@ -115,6 +123,8 @@ class Receiver(Protocol):
 
 
 class Link:
+    """A gateway's handle on vaultos: its settings, its saved state, and where its messages go."""
+
     receiver: Receiver  # set before an Adapter runs
 
     def __init__(self, hub: Hub, name: str, settings: Fields) -> None:
@@ -122,14 +132,14 @@ class Link:
         self.settings = settings  # its [gateways.NAME]
         self.state = State(hub.store, f"gateway:{name}")  # for offsets and the like
         self.connected = asyncio.Event()
-        self._recorded = 0.0
+        self._health_saved_at = 0.0
 
     @property
     def profile(self) -> str:
         return self.settings.text("profile") or default_profile(self.hub.vault)
 
     def secret(self, key: str, default: str = "") -> str:
-        """The value of the variable that a setting such as `token_env` names."""
+        """Return the value of the variable that a setting such as `token_env` names."""
         config, variable = self.hub.config, self.settings.text(key, default)
         if not variable:
             raise ConfigError(f"{self.settings.where} needs '{key}', the name of a variable.")
@@ -143,36 +153,37 @@ class Link:
         return value
 
     async def receive(self, message: Incoming) -> bool:
-        """Hand over a message, whoever sent it. Once this returns, acknowledge it to the platform.
+        """Pass on a message, whoever sent it. Once this returns, acknowledge it to the platform.
 
-        It is then on disk, or was a repeat, or was refused (False). This waits for no turn and no
-        capture. If it raises, the message is not stored: let `run` fail without acknowledging.
+        By then it is on disk, or was a duplicate, or was refused (False). This does not wait for a
+        turn or a capture. If it raises, the message is not stored: let `run` fail without
+        acknowledging it.
         """
         return await self.receiver.receive(message)
 
     async def press(self, sender: str, chat: Chat, data: str) -> str:
-        """Hand over a button's press. Returns a few plain words to show; none for a stranger."""
+        """Pass on a button press. Return a short plain text to show, or "" for a stranger."""
         return await self.receiver.press(sender, chat, data)
 
     def allows(self, sender: str) -> bool:
-        """For what is no message, such as an invitation to a room."""
+        """Whether this person is allowed. Use it for events such as an invitation to a room."""
         return self.receiver.allows(sender)
 
     def record_sent(self, message: Outgoing, id: str) -> None:
-        """Note the platform's id for a message that it has taken, for `is_confirmation`."""
+        """Record the platform's id for a message that it has accepted, for `is_confirmation`."""
         if message.purpose == "confirmation":
             # Raising would have the message sent again. Several threads may be here at once.
             with suppress(VaultosError), self.hub.store.transaction():
                 ids = [*self.state.get("confirmations", []), id]
-                self.state.set("confirmations", ids[-_CONFIRMATIONS_KEPT:])
+                self.state.set("confirmations", ids[-_MAX_CONFIRMATIONS:])
 
     def is_confirmation(self, id: str) -> bool:
-        """Whether this id is of a recent confirmation of a capture. A reply need not quote one."""
+        """Whether this is the id of a recent capture confirmation, which a reply need not quote."""
         return id in self.state.get("confirmations", [])
 
     def polled(self) -> None:
-        """The platform has just answered, or the port is open. `status` shows the time."""
+        """Report that the platform has just answered, or the port is open. `status` shows when."""
         self.connected.set()
-        if abs(time.time() - self._recorded) > _RECORD_SECONDS:
-            self._recorded = time.time()
-            State(self.hub.store, "health").set(self.name, {"polled": self._recorded})
+        if abs(time.time() - self._health_saved_at) > _HEALTH_SECONDS:
+            self._health_saved_at = time.time()
+            State(self.hub.store, "health").set(self.name, {"polled": self._health_saved_at})

@@ -1,4 +1,6 @@
-"""A request to capture a message, and the functions that the gateway loads through `kinds`:
+"""The interface between gateways and the capture package: a request, and its results.
+
+That package is a layer above this one, so gateways load these functions through `kinds`:
 
 `async def capture(request: Capture) -> Confirmation`
     Called for each message in `mode = "capture"` and for `/note`, in order for each chat, and for
@@ -8,7 +10,7 @@
     after a UsageError or Undeliverable). Blocking work belongs in a thread.
 
 `async def transcribe(config: Config, name: str, data: bytes) -> str`
-    The words of a voice message in a chat. Without a way to transcribe, it raises a VaultosError.
+    Transcribes a voice message in a chat. It raises a VaultosError if it has no way to do so.
 
 `def restore_offered(hub: Hub, gateway: str, everything: bool) -> str`
     Puts lost captures back for `/restore`, and returns the reply. It blocks.
@@ -24,7 +26,10 @@ from vaultos.gateway.messages import Attachment, Incoming
 
 
 class Unfinished(VaultosError):
-    """It is saved, and the message confirms that, but another try may add a recording's words."""
+    """The capture is saved, but its recording is not transcribed yet. A retry may add the text.
+
+    The exception's message is the confirmation for the sender.
+    """
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,8 @@ class Confirmation:
 
 @dataclass(frozen=True)
 class Capture:
+    """A request to save one message in the vault."""
+
     hub: Hub
     gateway: str
     settings: Fields  # its [gateways.NAME]
@@ -45,11 +52,11 @@ class Capture:
     fetch: Callable[[Attachment], Awaitable[bytes]]  # it has retried; failure is a VaultosError
     # Called once the words have their place in the note. Later messages need not wait for the rest.
     placed: Callable[[], None] = lambda: None
-    can_repeat: bool = False  # whether the caller takes an Unfinished, and tries again
+    can_repeat: bool = False  # whether the caller handles Unfinished by trying again
 
     @property
     def key(self) -> str:
-        """Names this message, or this edit, for `Journal.perform`."""
+        """The idempotency key of this message, or of this edit, for `Journal.perform`."""
         return f"{self.gateway}:{self.message.chat.id}:{self.message.id}"
 
     @property

@@ -1,4 +1,7 @@
-"""Sending a message that answers none, such as a job's result. It works from any process."""
+"""Deliveries: messages that are not replies, such as a job's result. Any process can queue one.
+
+This module also says which gateways serve a vault.
+"""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -16,7 +19,7 @@ from vaultos.errors import ConfigError, Forbidden, VaultosError
 from vaultos.fields import Fields
 from vaultos.gateway.kinds import SEND_ONLY
 from vaultos.gateway.messages import Chat
-from vaultos.gateway.outbox import Delivered, Outbox
+from vaultos.gateway.outbox import Outbox, RecentDeliveries
 from vaultos.gateway.people import People
 from vaultos.jobs.hub import DeliveryFactory
 from vaultos.jobs.job import EVERYWHERE, OWNER
@@ -25,7 +28,7 @@ from vaultos.runtime.store import Store
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault
 
-_TRACES = """
+_USED_GATEWAY = """
 SELECT 1 FROM state WHERE owner IN ('gateway:' || :name, 'paired:' || :name)
     OR (owner = 'health' AND key = :name)
 UNION ALL SELECT 1 FROM inbox WHERE gateway = :name
@@ -34,7 +37,11 @@ UNION ALL SELECT 1 FROM outbox WHERE gateway = :name LIMIT 1"""
 
 @dataclass(frozen=True)
 class Target:
-    """`phone` is everyone allowed there, `phone:me` its owner, `phone:CHAT[:TOPIC]` one chat."""
+    """Where a delivery goes.
+
+    `phone` is everyone allowed on that gateway, `phone:me` its owner, and `phone:CHAT[:TOPIC]` one
+    chat.
+    """
 
     gateway: str
     chat: Chat | None = None
@@ -57,7 +64,7 @@ class Target:
 
 
 def gateways_of(config: Config, vault: Vault) -> dict[str, Fields]:
-    """Each [gateways.NAME], but for those that are switched off or are another vault's."""
+    """Return each [gateways.NAME] that is switched on and serves this vault."""
     return {
         name: table
         for name, table in config.settings.tables("gateways").items()
@@ -83,11 +90,11 @@ def _owner_of(people: People, settings: Fields) -> str:
 
 
 class Delivery:
-    """What one profile may send, by config.toml as it is at each call.
+    """Queues one profile's deliveries, as far as config.toml permits at the time of each call.
 
-    Its ceiling is `deliver` in [profiles.NAME], a list of targets. Without that, it reaches the
-    allowed people of its own gateways, and the chats in `asked_in`, where one of them asked for
-    what is sent. A chat in the list includes its topics.
+    The permitted targets are listed by `deliver` in [profiles.NAME]; a chat there includes its
+    topics. Without that setting, the profile reaches the allowed people of its own gateways, and
+    the chats in `asked_in`, where one of those people asked for what is sent.
     """
 
     def __init__(
@@ -97,11 +104,11 @@ class Delivery:
         self._asked_in = asked_in
 
     def targets(self) -> list[str]:
-        """The ceiling."""
+        """Return the targets that the profile may deliver to."""
         config = Config(self._home)
         every = gateways_of(config, self._vault).items()
         gateways = {name: table for name, table in every if table.text("kind").lower() != "http"}
-        if (listed := self._listed(config)) is not None:
+        if (listed := self._configured_targets(config)) is not None:
             owners = [f"{name}:{OWNER}" for name in gateways]
             return [t for each in listed for t in (owners if each.lower() == OWNER else [each])]
         return [
@@ -112,30 +119,33 @@ class Delivery:
         ]
 
     def expand(self, target: str) -> list[str]:
-        """The targets that `me` or `all` stands for. Any other stands for itself."""
+        """Return the targets that `me` or `all` stands for. Any other target stands for itself."""
         if target.lower() == EVERYWHERE:
             return self.targets()
         if target.lower() != OWNER:
             return [target]
         gateways = dict.fromkeys(Target.parse(text).gateway for text in self.targets())
         own = [f"{name}:{OWNER}" for name in gateways]
-        # If the ceiling leaves the owner out everywhere, delivering says so.
-        return list(filter(self._is_within_ceiling, own)) or own[:1]
+        # If the owner is permitted nowhere, keep one target, so that delivering reports why.
+        return list(filter(self._is_permitted, own)) or own[:1]
 
-    def may_hear_memory(self, target: str) -> bool:
-        """False for a group, unless the device allows it the profile's memory."""
-        with self._opened() as (config, store):
+    def allows_memory(self, target: str) -> bool:
+        """Whether text for this target may draw on the profile's memory.
+
+        It may not in a group, unless the gateway lists that group in `memory_groups`.
+        """
+        with self._open() as (config, store):
             gateways = gateways_of(config, self._vault)
             for each in map(Target.parse, self.expand(target)):
                 if each.chat and each.chat.id != OWNER and each.gateway in gateways:
                     people = People(store, each.gateway, gateways[each.gateway])
-                    if not people.may_hear_memory(each.chat.id, people.is_group(each.chat.id)):
+                    if not people.allows_memory(each.chat.id, people.is_group(each.chat.id)):
                         return False
         return True
 
     def check(self, target: str) -> None:
         """Raise the VaultosError that `deliver` would, and send nothing."""
-        with self._opened() as (config, store):
+        with self._open() as (config, store):
             self._chats(config, store, Target.parse(target))
 
     def deliver(
@@ -149,23 +159,24 @@ class Delivery:
     ) -> str:
         """Put Markdown in the outbox, on disk. `serve` sends it, now or when it next runs.
 
-        A `key` that this target has had before adds nothing, so repeat the call after a crash.
-        The chat's agent is shown it under `label`, as `outside` text unless it draws on none, and
-        only while its `sources` are not hidden.
-        Returns the target: just the gateway, if its owner is all who are there.
+        A `key` that this target has had before adds nothing, so repeat the call after a crash. The
+        chat's agent is later shown the text under `label`, unless one of its `sources` has been
+        hidden. Pass `outside=False` only if it draws on no outside text.
+
+        Returns the target, shortened to the gateway's name if the owner is the only person there.
         """
         wanted = Target.parse(target)
-        with self._opened() as (config, store), store.transaction():
+        with self._open() as (config, store), store.transaction():
             outbox, text = Outbox(store, wanted.gateway), config.redact(text)
             for chat in self._chats(config, store, wanted):
                 if outbox.add(chat, text, f"{self._profile}:{key}", "delivery"):
-                    told = Context("delivered", text, label, tuple(sources), outside)
-                    Delivered(store, wanted.gateway, self._profile).add(chat, told)
+                    delivery = Context("delivered", text, label, tuple(sources), outside)
+                    RecentDeliveries(store, wanted.gateway, self._profile).add(chat, delivery)
             settings = gateways_of(config, self._vault)[wanted.gateway]
             is_alone = len(People(store, wanted.gateway, settings).allowed()) <= 1
         return wanted.gateway if wanted.chat == Chat(OWNER) and is_alone else target
 
-    def _is_within_ceiling(self, target: str) -> bool:
+    def _is_permitted(self, target: str) -> bool:
         try:
             self.check(target)
         except VaultosError as error:
@@ -173,6 +184,7 @@ class Delivery:
         return True
 
     def _chats(self, config: Config, store: Store, target: Target) -> list[Chat]:
+        """Return the chats that a target stands for. Raise Forbidden if it is not permitted."""
         gateways = gateways_of(config, self._vault)
         if target.gateway not in gateways:
             raise ConfigError(
@@ -185,12 +197,12 @@ class Delivery:
             )
         settings = gateways[target.gateway]
         people = People(store, target.gateway, settings)
-        ceiling = [Target.parse(text) for text in self.targets()]
+        permitted = [Target.parse(text) for text in self.targets()]
         covering = [target]
         is_send_only = settings.flag("send_only", settings.text("kind").lower() in SEND_ONLY)
         if target.chat == Chat(OWNER):  # a gateway that only sends has one address: the owner's
             owner = "" if is_send_only else _owner_of(people, settings)
-            named = (each for each in ceiling if each.gateway == target.gateway)
+            named = (each for each in permitted if each.gateway == target.gateway)
             own = [each for each in named if each.chat and people.person_in(each.chat.id) == owner]
             covering += [Target(target.gateway), *own]
             target = Target(target.gateway, Chat(owner) if owner else None)
@@ -200,9 +212,9 @@ class Delivery:
                 covering.append(Target(target.gateway))
             if (person := people.person_in(target.chat.id)) and person == people.owner():
                 covering.append(Target(target.gateway, Chat(OWNER)))
-            if self._listed(config) is None and people.is_in_use(target.chat.id):
-                ceiling += map(Target.parse, self._asked_in)
-        if not any(each in ceiling for each in covering):
+            if self._configured_targets(config) is None and people.is_in_use(target.chat.id):
+                permitted += map(Target.parse, self._asked_in)
+        if not any(each in permitted for each in covering):
             raise Forbidden(
                 f"The profile '{self._profile}' may not deliver to '{target}'. Add that to "
                 f"'deliver' in {config.path} [profiles.{self._profile}]."
@@ -217,72 +229,75 @@ class Delivery:
             )
         return [Chat(person) for person in allowed]
 
-    def _listed(self, config: Config) -> list[str] | None:
+    def _configured_targets(self, config: Config) -> list[str] | None:
         return config.settings.table("profiles").table(self._profile).texts("deliver")
 
     @contextmanager
-    def _opened(self) -> Iterator[tuple[Config, Store]]:
+    def _open(self) -> Iterator[tuple[Config, Store]]:
         config = Config(self._home)
         with closing(Store(config, self._vault.root)) as store:
             yield config, store
 
 
 def deliveries(vault: Vault, config: Config) -> DeliveryFactory:
-    """For a look at jobs without a Hub."""
+    """Return a DeliveryFactory for code that checks jobs and has no Hub."""
     return partial(Delivery, vault, config)
 
 
-# Which vault a gateway serves: one that has moved keeps it, and a copy does not share it.
-
-
 def serves(config: Config, root: Path, name: str, table: Fields) -> bool:
-    return _is_meant(config, root, table) and not _left_to(config, root, name, table)
+    """Whether a gateway serves this vault. A moved vault keeps it, and a copy does not share it."""
+    return _is_configured_for(config, root, table) and not _claimed_by(config, root, name, table)
 
 
-def left_to_twins(config: Config, root: Path) -> list[str]:
-    """For the person: each gateway that this vault leaves to its original or copy."""
+def skipped_gateway_warnings(config: Config, root: Path) -> list[str]:
+    """Explain each gateway that is not run because this vault's original or copy has it."""
     return [
-        _remark(config, root, name, twin)
+        _skip_warning(config, root, name, other)
         for name, table in config.settings.tables("gateways").items()
         if table.flag("enabled", True)
-        and _is_meant(config, root, table)
-        and (twin := _left_to(config, root, name, table))
+        and _is_configured_for(config, root, table)
+        and (other := _claimed_by(config, root, name, table))
     ]
 
 
-def _is_meant(config: Config, root: Path, table: Fields) -> bool:
+def _is_configured_for(config: Config, root: Path, table: Fields) -> bool:
     if not table.text("vault"):
         return True
     named = Path(table.text("vault")).expanduser().resolve()
     return named == root or config.vaults.was_at(root, named)
 
 
-def _left_to(config: Config, root: Path, name: str, table: Fields) -> VaultRecord | None:
-    """Even to one that is gone: without its pairings, the bot would turn its owner away."""
+def _claimed_by(config: Config, root: Path, name: str, table: Fields) -> VaultRecord | None:
+    """Return the original or copy of this vault that the gateway belongs to, if there is one.
+
+    That holds even if the other vault is gone: without its pairings, the bot would turn its owner
+    away.
+    """
     vaults = config.vaults
     users = [each for each in vaults.family_of(root) if _has_used(vaults.folder_of(each), name)]
-    if table.text("vault"):  # that settles it, unless the path was the twin's too
+    if table.text("vault"):  # the setting decides, unless the other vault had this path too
         users = [each for each in users if each.path == str(root)]
     return users[-1] if users and not _has_used(config.data_folder(root), name) else None
 
 
-def _remark(config: Config, root: Path, name: str, twin: VaultRecord) -> str:
-    if twin.path == str(root) or is_gone(twin, root):
-        where = "which is gone" if is_gone(twin, root) else f"now {whereabouts(twin)}"
+def _skip_warning(config: Config, root: Path, name: str, other: VaultRecord) -> str:
+    if other.path == str(root) or is_gone(other, root):
+        where = "which is gone" if is_gone(other, root) else f"now {whereabouts(other)}"
         return (
             f"The gateway '{name}' is not run: its pairings are with the vault that was at "
-            f"{twin.path}, {where}. If this is that vault, run `vaultos adopt {twin.name}` and "
+            f"{other.path}, {where}. If this is that vault, run `vaultos adopt {other.name}` and "
             "start `serve` again. If not, give the gateway another name in "
             f"{config.path}, and pair anew."
         )
     return (
-        f"The gateway '{name}' is left to {whereabouts(twin)}, which has the same notes. To run it "
-        f"for this vault instead, put vault = '{root}' under [gateways.{name}] in {config.path}."
+        f"The gateway '{name}' is left to {whereabouts(other)}, which has the same notes. "
+        f"To run it for this vault instead, put vault = '{root}' under [gateways.{name}] "
+        f"in {config.path}."
     )
 
 
 def _has_used(data_folder: Path, name: str) -> bool:
     address = f"{(data_folder / 'gateways.sqlite').as_uri()}?mode=ro"
     with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as store:
-        return bool(store.execute(_TRACES, {"name": name}).fetchone())
+        return bool(store.execute(_USED_GATEWAY, {"name": name}).fetchone())
     return False

@@ -1,4 +1,4 @@
-"""What one `serve` shares among its gateways and tasks."""
+"""The services that one process shares among its gateways and background tasks."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -21,6 +21,8 @@ from vaultos.vault.vault import Vault
 
 @dataclass(frozen=True)
 class Hub:
+    """One vault's shared index, plugins and database, and a factory for agents that use them."""
+
     root: Path
     home: Path | None  # as `Config.home`
     index: Index  # its calls block: run them in a thread
@@ -29,18 +31,19 @@ class Hub:
 
     @property
     def vault(self) -> Vault:
-        """Unscoped, and with Obsidian's settings as they are now."""
+        """The vault with no scope, and with Obsidian's settings as they are now."""
         return Vault(self.root)
 
     @property
     def config(self) -> Config:
-        """As config.toml and .env are now."""
+        """The configuration, as config.toml and .env are now."""
         return Config(self.home)
 
     def agent(self, profile: str | None, door: str, **options: Any) -> Agent:
-        """A new Agent on the shared index and plugins. `options` are Agent's. Close it after use.
+        """Make an Agent on the shared index and plugins. Close it after use.
 
-        Give `typed=False` if nobody vouches for its messages, as in a job.
+        `options` are passed to Agent. Give `typed=False` if no person types its messages, as in a
+        job.
         """
         shared = {"config": self.config, "index": self.index, "extensions": self.extensions}
         return Agent(self.root, profile=profile, door=door, **{**shared, **options})
@@ -49,7 +52,7 @@ class Hub:
         return Delivery(self.vault, self.config, profile, asked_in)
 
     def state(self, name: str) -> State:
-        """For a task's few persistent values."""
+        """Return the small key-value store of the background task with this name."""
         return State(self.store, f"task:{name}")
 
     def is_home(self) -> bool:
@@ -60,7 +63,7 @@ class Hub:
 
 @contextmanager
 def open_hub(vault: Vault, config: Config, extensions: Extensions | None = None) -> Iterator[Hub]:
-    """Without `extensions`, it loads the device's plugins."""
+    """Open a vault's services. Without `extensions`, load the device's plugins."""
     extensions = extensions or load_plugins(config, vault.root)
     with (
         tied_to(vault.root, config),

@@ -1,4 +1,4 @@
-"""What `serve` can run. Each is imported only when it is needed. To add one, add a row."""
+"""The gateways and background tasks that `serve` can run, each imported only when it is needed."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -18,7 +18,8 @@ KINDS: dict[str, str] = {
     "http": "vaultos.gateway.http.door:HttpGateway",
 }
 
-# Kinds that only send, to addresses of their own. They have no `allow`, and get the chat "".
+# Kinds that only send, to addresses in their own settings. They have no `allow`, and their messages
+# go to the chat "".
 SEND_ONLY = ("apprise",)
 
 # Kinds whose people's ids ignore letter case. Their adapters give them in lower case.
@@ -26,8 +27,8 @@ CASELESS = ("mail",)
 
 # Each is `async def task(hub: Hub)`. It runs until cancelled, and is restarted if it fails.
 TASKS: dict[str, str] = {
-    "notes": "vaultos.gateway.notes.door:listen",
-    "jobs": "vaultos.jobs.scheduler:keep_time",
+    "notes": "vaultos.gateway.notes.door:run_notes_door",
+    "jobs": "vaultos.jobs.scheduler:run_scheduler",
     "captures": "vaultos.capture.lost:watch",
 }
 
@@ -38,12 +39,13 @@ RESTORE = "vaultos.capture.lost:restore_offered"
 
 
 def load(name: str) -> Any:
+    """Import and return what "module:attribute" names."""
     module, _, attribute = name.partition(":")
     return getattr(import_module(module), attribute)
 
 
 def factory_of(kind: str, extensions: Extensions, where: str) -> Callable[..., Any]:
-    """The built-in kinds join the plugins' table, where a plugin cannot replace them."""
+    """Return the factory of a kind of gateway. A plugin cannot replace a built-in kind."""
     if kind in KINDS:
         extensions.gateways[kind] = load(KINDS[kind])
     if kind not in extensions.gateways:

@@ -25,10 +25,11 @@ from vaultos.vault.journal import Turn
 from vaultos.vault.recovery import finish_interrupted
 from vaultos.vault.vault import Vault
 
-# MCP has no turns. For the limits that approval sets on a turn, a pause this long ends one.
+# Approval limits how much one turn may change, but MCP has no turns. A pause this long between
+# writes counts as the end of one.
 TURN_PAUSE_SECONDS = 60
 
-_MOST_CLIENTS = 100
+_MAX_CLIENTS = 100
 _OFFERED = ["notes", "memory"]
 _NOT_OFFERED = ["search_conversations"]  # what the person said to their own agent
 _INSTRUCTIONS = (
@@ -48,14 +49,18 @@ def build_server(
     read_only: bool = False,
     client_of: Callable[[Any], str] = lambda request: "the only one",
 ) -> Server[Any]:
-    """With several clients, `client_of` names a request's. One with no name has read nothing."""
-    door = _Door(vault, config, index, profile, read_only, client_of)
+    """Build the MCP server of a profile.
+
+    With several clients, `client_of` names the one that sent a request. A client with no name
+    counts as having read no note.
+    """
+    handlers = _Handlers(vault, config, index, profile, read_only, client_of)
     return Server(
         "vaultos",
         version=__version__,
         instructions=_INSTRUCTIONS,
-        on_list_tools=door.list_tools,
-        on_call_tool=door.call_tool,
+        on_list_tools=handlers.list_tools,
+        on_call_tool=handlers.call_tool,
     )
 
 
@@ -64,7 +69,9 @@ async def serve_stdio(server: Server[Any]) -> None:
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-class _Door:
+class _Handlers:
+    """The server's request handlers, and what they remember of each client."""
+
     def __init__(
         self,
         vault: Vault,
@@ -76,10 +83,10 @@ class _Door:
     ) -> None:
         self._vault, self._config, self._index = vault, config, index
         self._read_only, self._client_of = read_only, client_of
-        # By name from here on: a later change of default_profile must not change who this is.
+        # Keep the name, so that a later change of default_profile does not switch the profile.
         self._profile = load_profile(vault, config, profile).name
-        self._clients: dict[str, ToolState] = {}  # what each has read, the latest last
-        self._one_write_at_a_time = asyncio.Lock()
+        self._clients: dict[str, ToolState] = {}  # what each has read, most recently used last
+        self._write_lock = asyncio.Lock()
         self._tally, self._last_write = Tally(), monotonic()
 
     async def list_tools(self, request: object, params: object) -> types.ListToolsResult:
@@ -104,27 +111,27 @@ class _Door:
             profile,
             self._index,
             turn,
-            state=self._record_of(self._client_of(request)),
+            state=self._state_of(self._client_of(request)),
             history=_HISTORY,
         )
         toolbox = Toolbox([Toolset("mcp", "", tools)], context)
         call = ToolCall("", params.name, json.dumps(params.arguments or {}))
         if toolbox.may_overlap(call):
             return _result((await toolbox.run(call)).result)
-        async with self._one_write_at_a_time:
+        async with self._write_lock:
             self._count_with_recent_writes(context)
             return _result((await toolbox.run(call)).result)
 
-    def _record_of(self, client: str) -> ToolState:
-        record = self._clients.pop(client, None) or ToolState()
+    def _state_of(self, client: str) -> ToolState:
+        state = self._clients.pop(client, None) or ToolState()
         if client:
-            self._clients[client] = record
-        if len(self._clients) > _MOST_CLIENTS:
+            self._clients[client] = state
+        if len(self._clients) > _MAX_CLIENTS:
             del self._clients[next(iter(self._clients))]
-        return record
+        return state
 
     def _reload(self) -> tuple[Profile, Config]:
-        """At each call, so that a hand edit holds at once."""
+        """Read the profile and config.toml. Each call does, so that an edit applies at once."""
         config = Config(self._config.home)
         finish_interrupted(self._vault, config)
         return load_profile(self._vault, config, self._profile), config

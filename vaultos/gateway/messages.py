@@ -1,4 +1,7 @@
-"""What passes between an adapter and the core, in no platform's terms. Every id is text."""
+"""The messages that pass between an adapter and vaultos, the same for every platform.
+
+Every id is a string.
+"""
 
 import base64
 import json
@@ -17,7 +20,11 @@ class Chat:
 
 @dataclass(frozen=True)
 class Attachment:
-    """Only described, so that a stranger's is never downloaded. See `Adapter.fetch`."""
+    """A file that comes with a message.
+
+    It is only described here, and downloaded later by `Adapter.fetch`, so that a stranger's file is
+    never downloaded.
+    """
 
     kind: Literal["image", "voice", "audio", "video", "file"]
     name: str  # with its extension
@@ -29,6 +36,8 @@ class Attachment:
 
 @dataclass(frozen=True)
 class Incoming:
+    """A message that an adapter has received."""
+
     id: str  # unique in its chat, and the same when delivered again. Each edit has its own.
     sender: str  # as `allow` lists people. The adapter vouches for it.
     chat: Chat
@@ -70,27 +79,31 @@ class Incoming:
 
 @dataclass(frozen=True)
 class Button:
+    """A button beneath a question."""
+
     label: str
     data: str  # at most 64 ASCII characters; give it to `Link.press`
 
 
-# A confirmation says that a capture is on disk, and may be shown quietly. A delivery answers no
-# message: it is a job's result or the like.
+# A confirmation says that a capture is on disk, and may be shown quietly. A delivery is not a reply
+# to any message: it is a job's result or the like.
 Purpose = Literal["reply", "confirmation", "question", "delivery"]
 
 
 @dataclass(frozen=True)
 class Outgoing:
+    """A message, or one part of a long one, for an adapter to send."""
+
     chat: Chat  # its id may be a person's, as in `allow`: then it is their private chat
     text: str  # Markdown within the adapter's limit, valid alone, without secrets
     key: str  # 32 hex digits, the same at each attempt, for platforms that can drop a repeat
     purpose: Purpose = "reply"
     reply_to: str = ""  # the `Incoming.id` that this answers; it may be gone by now
-    part: int = 0  # counts the parts of a long message
+    part: int = 0  # which part of a long message this is, from 0
     buttons: tuple[Button, ...] = ()  # only if the adapter `has_buttons`
     only_confirms: bool = False  # it says where a capture was saved, and nothing more
 
 
 def stand_in(what: str) -> str:
-    """The line that stands for a part of a message that cannot be had."""
+    """Return the placeholder line for a part of a message that cannot be read."""
     return f"({what}, which vaultos cannot read)"

@@ -1,4 +1,4 @@
-"""Messages on their way out. They wait on disk until their platform has taken them."""
+"""The outbox, where messages wait on disk until their platform has accepted them."""
 
 import json
 import time
@@ -13,15 +13,15 @@ from vaultos.gateway.messages import Button, Chat, Incoming, Purpose
 from vaultos.runtime.store import State, Store
 from vaultos.vault import paths
 
-MOST_WAITING = 10_000  # deliveries for one gateway
-LONGEST = 200_000  # characters
+MAX_WAITING = 10_000  # deliveries for one gateway
+MAX_TEXT_LENGTH = 200_000  # characters
 
 _UNSENT = "outbox INDEXED BY unsent WHERE gateway = ? AND state = 'waiting'"
 
-KEEP_SECONDS = 7 * 24 * 3600
-MOST_KEPT = 3
+RECENT_SECONDS = 7 * 24 * 3600
+MAX_RECENT = 3
 
-_TOKENS = 2400  # for all of them
+_RECENT_TOKENS = 2400  # for all of a chat's recent deliveries together
 
 
 # A receipt is a confirmation that says where a capture was saved, and nothing more.
@@ -29,7 +29,9 @@ StoredPurpose = Purpose | Literal["receipt"]
 
 
 @dataclass(frozen=True)
-class Letter:
+class QueuedMessage:
+    """A row of the outbox: a whole message, before it is split to fit its platform."""
+
     seq: int
     chat: Chat
     key: str
@@ -42,6 +44,8 @@ class Letter:
 
 
 class Outbox:
+    """One gateway's persistent queue of messages to send."""
+
     def __init__(self, store: Store, gateway: str) -> None:
         self._store, self._gateway = store, gateway
 
@@ -54,14 +58,14 @@ class Outbox:
         reply_to: str = "",
         buttons: Sequence[Button] = (),
     ) -> bool:
-        """False under a `key` that this chat has had before: nothing is added then."""
-        if purpose == "delivery" and self.count("waiting") >= MOST_WAITING:
+        """Queue a message. Return False, and add nothing, if this chat has had `key` before."""
+        if purpose == "delivery" and self.count("waiting") >= MAX_WAITING:
             raise VaultosError(
-                f"{MOST_WAITING:,} messages already wait for '{self._gateway}'. "
+                f"{MAX_WAITING:,} messages already wait for '{self._gateway}'. "
                 "`vaultos status` says why."
             )
-        if len(text) > LONGEST:
-            text = f"{text[:LONGEST]}\n\n(Cut at {LONGEST:,} characters.)"
+        if len(text) > MAX_TEXT_LENGTH:
+            text = f"{text[:MAX_TEXT_LENGTH]}\n\n(Cut at {MAX_TEXT_LENGTH:,} characters.)"
         with self._store.transaction():
             self._store.run(
                 "INSERT OR IGNORE INTO outbox (gateway, chat, topic, key, time, text, purpose, "
@@ -73,28 +77,28 @@ class Outbox:
             return bool(self._store.run("SELECT changes()")[0][0])
 
     def chats(self) -> list[str]:
-        """Those for which something waits."""
+        """Return the chats that have a message waiting."""
         sql = f"SELECT DISTINCT chat FROM {_UNSENT}"
         return [row["chat"] for row in self._store.run(sql, self._gateway)]
 
-    def next(self, chat: str) -> Letter | None:
+    def next(self, chat: str) -> QueuedMessage | None:
         sql = f"SELECT * FROM {_UNSENT} AND chat = ? ORDER BY seq LIMIT 1"
         for row in self._store.run(sql, self._gateway, chat):
-            values = {name: row[name] for name in Letter.__annotations__}
+            values = {name: row[name] for name in QueuedMessage.__annotations__}
             values["chat"] = Chat(chat, row["topic"])
             values["buttons"] = tuple(Button(*each) for each in json.loads(row["buttons"]))
-            return Letter(**values)
+            return QueuedMessage(**values)
         return None
 
-    def part_sent(self, letter: Letter, count: int) -> None:
-        self._store.run("UPDATE outbox SET parts_sent = ? WHERE seq = ?", count, letter.seq)
+    def mark_parts_sent(self, queued: QueuedMessage, count: int) -> None:
+        self._store.run("UPDATE outbox SET parts_sent = ? WHERE seq = ?", count, queued.seq)
 
-    def sent(self, letter: Letter) -> None:
-        self._store.run("UPDATE outbox SET state = 'sent', text = '' WHERE seq = ?", letter.seq)
+    def mark_sent(self, queued: QueuedMessage) -> None:
+        self._store.run("UPDATE outbox SET state = 'sent', text = '' WHERE seq = ?", queued.seq)
 
-    def failed(self, letter: Letter, error: str) -> None:
+    def mark_failed(self, queued: QueuedMessage, error: str) -> None:
         sql = "UPDATE outbox SET state = 'failed', error = ? WHERE seq = ?"
-        self._store.run(sql, error, letter.seq)
+        self._store.run(sql, error, queued.seq)
 
     def count(self, state: str) -> int:
         sql = "SELECT count(*) FROM outbox WHERE gateway = ? AND state = ?"
@@ -106,35 +110,43 @@ class Outbox:
         return str(rows[0]["error"]) if rows else ""
 
 
-# What a chat was sent unasked. It joins the next message there, so that "tell me more" works.
+class RecentDeliveries:
+    """A chat's latest deliveries, which its agent is shown with the next message there.
 
-
-class Delivered:
-    """One profile's: another that answers in the same chat may not be allowed to know it."""
+    That lets "tell me more" work after a job's result. They are kept for each profile, since
+    another profile that answers in the same chat may not be allowed to see them.
+    """
 
     def __init__(self, store: Store, gateway: str, profile: str) -> None:
         self._state = State(store, f"delivered:{gateway}:{paths.fold(profile)}")
 
-    def add(self, chat: Chat, told: Context) -> None:
-        new = {"at": time.time(), "text": tokens.clip(told.text, _TOKENS), "label": told.label}
-        new |= {"outside": told.outside, "sources": told.sources}
+    def add(self, chat: Chat, delivery: Context) -> None:
+        new = {
+            "at": time.time(),
+            "text": tokens.clip(delivery.text, _RECENT_TOKENS),
+            "label": delivery.label,
+        }
+        new |= {"outside": delivery.outside, "sources": delivery.sources}
         kept = [*self._state.get(_key(chat), []), new]
-        self._state.set(_key(chat), kept[-MOST_KEPT:])
+        self._state.set(_key(chat), kept[-MAX_RECENT:])
 
     def take(self, message: Incoming) -> list[Context]:
-        """Oldest first. Call it in the transaction that keeps them."""
+        """Remove and return the deliveries to this message's chat, oldest first.
+
+        Call it in the same transaction that saves them with the prompt.
+        """
         # A delivery to a person names them, and their private chat may have an id of its own.
         own = () if message.group else (Chat(message.chat.id), Chat(message.sender))
         found = []
         for key in map(_key, (message.chat, *own)):
             if kept := self._state.get(key):
-                found += [each for each in kept if time.time() - each["at"] < KEEP_SECONDS]
+                found += [each for each in kept if time.time() - each["at"] < RECENT_SECONDS]
                 self._state.delete(key)
-        found = sorted(found, key=lambda each: each["at"])[-MOST_KEPT:]
+        found = sorted(found, key=lambda each: each["at"])[-MAX_RECENT:]
         return [
             Context(
                 "delivered",
-                tokens.clip(each["text"], _TOKENS // len(found)),
+                tokens.clip(each["text"], _RECENT_TOKENS // len(found)),
                 f"You sent this to the chat before this message. {each['label']}".strip(),
                 tuple(each.get("sources", ())),
                 each["outside"],

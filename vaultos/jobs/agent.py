@@ -1,4 +1,4 @@
-"""A run's agent. It is new each time, has nobody to ask, and cannot reach any job's note."""
+"""The agent that carries out one run of a job."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,9 +23,9 @@ from vaultos.vault.journal import Journal
 
 SILENT = "[SILENT]"
 
-_BARRED = ("jobs", "clarify")
+_BARRED_TOOLSETS = ("jobs", "clarify")
 _SKILL_TOKENS = 3000
-_HOW = (
+_INSTRUCTIONS = (
     "This is an unattended run of the job '{name}', and the message is its prompt. Nobody can "
     "answer a question, and you cannot schedule anything. Your last reply is passed on to the "
     f"person as it is. If there is nothing worth telling them, reply with {SILENT} alone."
@@ -33,6 +33,8 @@ _HOW = (
 
 
 class JobAgent(Agent):
+    """An Agent for one unattended run. It has nobody to ask, and cannot reach any job's note."""
+
     def __init__(self, hub: Hub, job: Job, read_only: bool) -> None:
         super().__init__(
             hub.root,
@@ -50,11 +52,15 @@ class JobAgent(Agent):
         self._context: ToolContext | None = None
 
     def open_run(self, context: Sequence[Context]) -> Prompt:
-        """Begin the run's transcript, and return what the run asks."""
+        """Start the run's transcript, and return its prompt."""
         job = self._job
         if not self.model_name:
             raise ConfigError(f"No model is set. {SET_UP}")
-        attached = [Context("notice", _HOW.format(name=job.name)), *self._skills(), *context]
+        attached = [
+            Context("notice", _INSTRUCTIONS.format(name=job.name)),
+            *self._skills(),
+            *context,
+        ]
         self.begin(job.name)
         return Prompt(job.prompt or "Follow the skill.", context=attached)
 
@@ -64,25 +70,27 @@ class JobAgent(Agent):
         )
 
     def sources(self) -> list[str]:
+        """Return the notes that the run has drawn on."""
         return list(dict.fromkeys(path for entry in self.entries() for path in sources_of(entry)))
 
     def written(self) -> list[str]:
-        """The paths that it changed, even if it did not finish."""
+        """Return the paths that the run changed, even if it did not finish."""
         journal = Journal(self.vault, self.config)
         return [change.path for turn in self._turn_ids for change in journal.changes_of(turn)]
 
     def prepare(self, emit: Emit = ignore, label: str = "") -> AgentRun:
-        scope = self.profile.scope  # or under `approval: never`, write_note could schedule
+        # Deny the jobs folder, or under `approval: never` write_note could schedule a job.
+        scope = self.profile.scope
         scope = replace(scope, deny=(*scope.deny, jobs_folder(self.profile.name)))
         self.profile = replace(self.profile, scope=scope)
         offered = profile_toolsets(self.profile, self.config, self.extensions.toolsets)
-        self.toolsets = [each.name for each in offered if each.name not in _BARRED]
+        self.toolsets = [each.name for each in offered if each.name not in _BARRED_TOOLSETS]
         run = super().prepare(emit, f"Job: {self._job.name}")
         self._turn_ids.append(run.context.turn.id)
         self._context = run.context
         if not self._read_only:
             return run
-        wiring = replace(run.wiring, toolsets=_reading(run.wiring.toolsets))
+        wiring = replace(run.wiring, toolsets=_read_only_tools(run.wiring.toolsets))
         return AgentRun(
             wiring, replace(run.context, delegates=None), self.entries(), self.transcript, emit
         )
@@ -98,8 +106,8 @@ class JobAgent(Agent):
         return attached
 
 
-def _reading(toolsets: Sequence[Toolset]) -> list[Toolset]:
-    """An MCP server's tools are left out: only its own word says that they change nothing."""
+def _read_only_tools(toolsets: Sequence[Toolset]) -> list[Toolset]:
+    """Keep only read-only tools. An MCP server's are dropped: its claim cannot be checked."""
     narrowed = (
         replace(each, tools=[tool for tool in each.tools if tool.read_only], load=None)
         for each in toolsets

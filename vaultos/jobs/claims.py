@@ -1,4 +1,4 @@
-"""A run from its claim to its end. Whenever the process dies, it is neither repeated nor lost."""
+"""Claims and finishes runs, so that none is repeated or lost, whenever the process dies."""
 
 import hashlib
 import logging
@@ -12,9 +12,9 @@ from filelock import BaseFileLock, FileLock, Timeout
 from vaultos.config.files import discard_lock, sweep_locks
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import VaultosError
-from vaultos.jobs.delivery import tell, tell_of_failure
+from vaultos.jobs.delivery import deliver_to_targets, report_failure
 from vaultos.jobs.hub import Hub
-from vaultos.jobs.job import Job, local
+from vaultos.jobs.job import Job, iso_time
 from vaultos.jobs.runs import Run, Runs, Status
 from vaultos.vault import paths
 from vaultos.vault.syntax.active_content import inert
@@ -22,14 +22,16 @@ from vaultos.vault.syntax.active_content import inert
 log = logging.getLogger(__name__)
 
 STOPPED = "vaultos stopped while it ran. It may have done part of its work."
-LONGEST_REMINDER = 1000  # characters of a prompt that are sent if its job did not run
+MAX_REMINDER_LENGTH = 1000  # characters of a prompt that are sent if its job did not run
 
-_OPEN = "job-runs"
-_LONGEST_SUMMARY = 300
+_UNFINISHED = "job-runs"
+_MAX_SUMMARY_LENGTH = 300
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of a run. The field names are stored."""
+
     status: Status
     summary: str = ""  # for a failure, its cause
     text: str = ""
@@ -39,89 +41,103 @@ class Outcome:
     outside: bool = False  # whether the run read outside text
     sources: list[str] = field(default_factory=list)  # the notes that its text may draw on
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether the job's query found nothing. Any other run that succeeds has a reply."""
+        return self.status == "ran" and not self.text
+
 
 class Claim:
-    """Its lock says that a process is at work on it, and its record what is left to do."""
+    """The exclusive right to carry out one run.
+
+    Its lock shows that a process is working on the run. Its record in the device's database says
+    what is left to do if that process dies.
+    """
 
     def __init__(self, hub: Hub, job: Job, path: str, lock: BaseFileLock) -> None:
         self.hub, self.job, self.path, self._lock = hub, job, path, lock
         # A reminder should get through even when no model does.
-        self.reminder = job.prompt[:LONGEST_REMINDER] if job.schedule.once else ""
+        self.reminder = job.prompt[:MAX_REMINDER_LENGTH] if job.schedule.once else ""
 
-    def settle(self, outcome: Outcome) -> Run:
-        """Each step can be repeated."""
+    def finish(self, outcome: Outcome) -> Run:
+        """Deliver the outcome and complete the run's entry. Each step is safe to repeat."""
         self.save(outcome)
         job, vault, config = self.job, self.hub.vault, self.hub.config
         sent: list[str] = []
         if outcome.is_news:
             origin = outcome.outside, outcome.sources
-            sent, problems = tell(self.hub, job, outcome.text, self.path, *origin)
+            sent, problems = deliver_to_targets(self.hub, job, outcome.text, self.path, *origin)
             if problems and outcome.status == "ran":
                 summary = f"Its result could not be delivered. {problems[0]}"
                 outcome = replace(outcome, status="failed", summary=summary)
         if outcome.status == "failed":
-            told = tell_of_failure(self.hub, job, self._failure(outcome), f"{self.path}:failed")
-            sent = list(dict.fromkeys(sent + told))
+            reported = report_failure(
+                self.hub, job, self._failure_text(outcome), f"{self.path}:failed"
+            )
+            sent = list(dict.fromkeys(sent + reported))
         summary = " ".join(config.redact(outcome.summary or outcome.text).split())
         summary = inert(summary, keeps_code=False)  # plugins draw a property as Markdown
         values = {
-            "summary": summary[:_LONGEST_SUMMARY] + "…" * bool(summary[_LONGEST_SUMMARY:]),
+            "summary": summary[:_MAX_SUMMARY_LENGTH] + "…" * bool(summary[_MAX_SUMMARY_LENGTH:]),
             "delivered": sent,
             "session": outcome.session and f"[[{paths.without_md(outcome.session)}]]",
         }
         runs, text = Runs(vault, job), config.redact(outcome.text)
         runs.finish(self.path, outcome.status, {k: v for k, v in values.items() if v}, text)
-        self.hub.state(_OPEN).delete(self.path)
+        self.hub.state(_UNFINISHED).delete(self.path)
         return runs.read(self.path)
 
     def save(self, outcome: Outcome | None) -> None:
+        """Store what `finish_abandoned` needs to finish this run."""
         job = self.job
         about = {"job": job.path, "deliver": job.deliver, "reminder": self.reminder}
-        self.hub.state(_OPEN).set(self.path, {**about, "outcome": outcome and asdict(outcome)})
+        self.hub.state(_UNFINISHED).set(
+            self.path, {**about, "outcome": outcome and asdict(outcome)}
+        )
 
     def release(self) -> None:
         discard_lock(self._lock)
 
-    def _failure(self, outcome: Outcome) -> str:
+    def _failure_text(self, outcome: Outcome) -> str:
         text = f"The job '{self.job.name}' failed. {outcome.summary}"
         return text + (f"\n\nIt was to do this:\n{self.reminder}" if self.reminder else "")
 
 
 def claim(hub: Hub, job: Job, when: datetime, trigger: str, key: str = "") -> Claim | None:
-    """None if this slot, or this key, has been claimed before."""
+    """Claim a run by creating its entry. Return None if this slot or key was claimed before."""
     runs = Runs(hub.vault, job)
     with (claiming := lock_for(hub, "claiming")):
         sweep_locks(Path(claiming.lock_file).parent)
         path = runs.path_for(when, trigger, key)
         if hub.vault.can_read(path) or not (lock := try_lock(hub, path)):
             return None
-        made = Claim(hub, job, path, lock)
+        claimed = Claim(hub, job, path, lock)
         try:
-            made.save(None)
-            values = {"time": local(job, when), "trigger": trigger, "device": hub.config.device}
+            claimed.save(None)
+            values = {"time": iso_time(job, when), "trigger": trigger, "device": hub.config.device}
             if runs.add(path, "running", values):
-                return made
-            hub.state(_OPEN).delete(path)
+                return claimed
+            hub.state(_UNFINISHED).delete(path)
         except BaseException:
-            made.release()
+            claimed.release()
             raise
-        made.release()
+        claimed.release()
         return None
 
 
-def settle_abandoned(hub: Hub) -> None:
+def finish_abandoned(hub: Hub) -> None:
     """Finish the runs whose process died, or that could not be recorded."""
-    state = hub.state(_OPEN)
+    state = hub.state(_UNFINISHED)
     for path in state.all():
         if not (lock := try_lock(hub, path)):
             continue
         try:
-            left = state.get(path)
-            if left and (left["outcome"] or hub.vault.can_read(path)):
-                found = Claim(hub, Job(left["job"], deliver=tuple(left["deliver"])), path, lock)
-                found.reminder = left["reminder"]
-                outcome = Outcome(**left["outcome"] or {"status": "failed", "summary": STOPPED})
-                found.settle(outcome)
+            saved = state.get(path)
+            if saved and (saved["outcome"] or hub.vault.can_read(path)):
+                found = Claim(hub, Job(saved["job"], deliver=tuple(saved["deliver"])), path, lock)
+                found.reminder = saved["reminder"]
+                outcome = Outcome(**saved["outcome"] or {"status": "failed", "summary": STOPPED})
+                found.finish(outcome)
             state.delete(path)
         except VaultosError as error:
             log.warning("%s cannot be finished yet: %s", path, error)

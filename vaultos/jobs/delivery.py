@@ -1,4 +1,4 @@
-"""Who hears of a job, and the mistakes that only this device can see in its note."""
+"""Delivers a job's results and failures, and validates a job against this device's settings."""
 
 import hashlib
 import logging
@@ -11,7 +11,7 @@ from vaultos.config import Config
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.jobs.hub import Delivery, DeliveryFactory, Hub
-from vaultos.jobs.job import EVERYWHERE, OWNER, Job, blamed_on
+from vaultos.jobs.job import EVERYWHERE, OWNER, Job, errors_prefixed
 from vaultos.profiles.profile import load_profile
 from vaultos.skills.catalog import Catalog
 from vaultos.vault import paths
@@ -41,19 +41,19 @@ def check_job(
             _delivery(vault, config, deliveries, job).check(target)
 
 
-def checked(vault: Vault, config: Config, deliveries: DeliveryFactory, job: Job) -> Job:
-    """The job, with a `problem` if `check_job` finds one."""
+def validate_job(vault: Vault, config: Config, deliveries: DeliveryFactory, job: Job) -> Job:
+    """Return the job, with a `problem` if it names a skill, folder or target that it cannot use."""
     if job.problem:
         return job
     try:
-        with blamed_on(job.path):
+        with errors_prefixed(job.path):
             check_job(vault, config, deliveries, job, saved=True)
     except VaultosError as error:
         return replace(job, problem=str(error))
     return job
 
 
-def tell(
+def deliver_to_targets(
     hub: Hub,
     job: Job,
     text: str,
@@ -61,7 +61,7 @@ def tell(
     outside: bool = False,
     sources: Sequence[str] = (),
 ) -> tuple[list[str], list[str]]:
-    """The job's targets that it is now on its way to, and why it is not for the others."""
+    """Queue text for the job's targets. Return those that it reached, and the others' errors."""
     sent, problems = [], []
     delivery, waiting = _delivery(hub.vault, hub.config, hub.delivery, job), list(job.deliver)
     label = f"It came from the job '{job.name}'."
@@ -76,20 +76,20 @@ def tell(
     return list(dict.fromkeys(sent)), problems
 
 
-def tell_of_failure(hub: Hub, job: Job, text: str, key: str) -> list[str]:
-    """If the job has no target that works, it goes to the owner, on one gateway."""
+def report_failure(hub: Hub, job: Job, text: str, key: str) -> list[str]:
+    """Log and deliver a failure. If no target of the job works, the owner gets it, once."""
     log.warning("%s", hub.config.redact(text).partition("\n")[0])
-    sent, _ = tell(hub, job, text, key)
+    sent, _ = deliver_to_targets(hub, job, text, key)
     with suppress(VaultosError):  # settings that cannot be read leave only the log and the entry
         for target in hub.delivery(job.profile).expand(OWNER):
-            sent = sent or tell(hub, replace(job, deliver=(target,)), text, key)[0]
+            sent = sent or deliver_to_targets(hub, replace(job, deliver=(target,)), text, key)[0]
     return sent
 
 
 def reports_to_group(hub: Hub, job: Job) -> bool:
-    """Whether its result reaches a group that is to hear nothing of the profile's memory."""
+    """Whether the job's result reaches a group that must see nothing of the profile's memory."""
     delivery = _delivery(hub.vault, hub.config, hub.delivery, job)
-    return not all(map(delivery.may_hear_memory, job.deliver))
+    return not all(map(delivery.allows_memory, job.deliver))
 
 
 def _delivery(vault: Vault, config: Config, deliveries: DeliveryFactory, job: Job) -> Delivery:
@@ -97,19 +97,20 @@ def _delivery(vault: Vault, config: Config, deliveries: DeliveryFactory, job: Jo
     return deliveries(job.profile, asked_in)
 
 
-# The chat in which a job was asked for. The device remembers it, since a note grants nothing.
+def record_asked_in(vault: Vault, config: Config, path: str, target: str) -> None:
+    """Record that a job was asked for in this chat, which lets it deliver there.
 
-
-def note_asked_in(vault: Vault, config: Config, path: str, target: str) -> None:
-    mark = _mark(vault, config, path, target)
-    make_private_folder(mark.parent)
-    mark.touch()
+    This is kept on the device, since what a note says grants no permission.
+    """
+    marker = _marker_file(vault, config, path, target)
+    make_private_folder(marker.parent)
+    marker.touch()
 
 
 def was_asked_in(vault: Vault, config: Config, path: str, target: str) -> bool:
-    return _mark(vault, config, path, target).exists()
+    return _marker_file(vault, config, path, target).exists()
 
 
-def _mark(vault: Vault, config: Config, path: str, target: str) -> Path:
+def _marker_file(vault: Vault, config: Config, path: str, target: str) -> Path:
     name = hashlib.sha256(f"{paths.fold(path)}\n{target}".encode(errors="replace")).hexdigest()
     return config.data_folder(vault.root) / "job-chats" / name[:32]

@@ -21,7 +21,7 @@ from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 ON_TIME = timedelta(minutes=10)  # a run that starts within this of its slot is not late
-TIME_LIMIT, LONGEST_TIME_LIMIT = timedelta(minutes=10), timedelta(hours=6)
+TIME_LIMIT, MAX_TIME_LIMIT = timedelta(minutes=10), timedelta(hours=6)
 KEEP_RUNS = timedelta(days=90)
 
 _KEYS = (
@@ -40,19 +40,22 @@ OWNER = "me"  # the owner alone, on each of the profile's gateways
 EVERYWHERE = "all"  # every target that the profile has
 NOWHERE = "none"
 
-# Version 0.1 wrote `all` into its starter jobs and its reminders, which nobody had chosen. They
-# are known by these words, which today's no longer have, so no note has to be rewritten.
+# Version 0.1 wrote `deliver: all` into its starter jobs and reminders, though nobody had chosen
+# that, so there it is read as `me`. Those notes are recognised by these sentences, which newer ones
+# lack, so that none has to be rewritten.
 _PRESET_WORDS = (
     "Tick `enabled` to switch this job on. It runs while `vaultos serve` does.",
     "Remind me of this now, in a sentence or two, and do nothing else:",
 )
 _STARTERS = ("morning briefing", "evening check-in", "weekly review")
 
-LONGEST_GAP = timedelta(days=400)  # misses are counted this far back
+MAX_GAP = timedelta(days=400)  # misses are counted this far back
 
 
 @dataclass(frozen=True)
 class Job:
+    """A parsed job note."""
+
     path: str
     prompt: str = ""
     schedule: Schedule = _NO_SCHEDULE
@@ -88,7 +91,7 @@ def job_paths(vault: Vault, profile: str | None = None) -> list[str]:
 
 
 def find_job(vault: Vault, name: str, profile: str | None = None) -> Job:
-    """By its name, PROFILE/NAME or its path, in any letter case."""
+    """Find a job by its name, PROFILE/NAME or its path, in any letter case."""
     known = [Job(path) for path in job_paths(vault, profile)]
     wanted = paths.fold(paths.without_md(name.strip().strip("[]")))
     found = [
@@ -108,7 +111,7 @@ def find_job(vault: Vault, name: str, profile: str | None = None) -> Job:
 
 
 def read_job(vault: Vault, path: str) -> Job:
-    """A mistake is not raised: it is the job's `problem`."""
+    """Read a job's note. A mistake in it is not raised, but becomes the job's `problem`."""
     try:
         return parse_job(vault, vault.read(path))
     except VaultosError as error:
@@ -131,7 +134,7 @@ def parse_job(vault: Vault, note: Note) -> Job:
             )
         zone, texts = read_zone(fields) or local_zone(vault), fields.texts("schedule") or []
         folders = fields.texts("watch") or ()
-        with blamed_on(note.path):
+        with errors_prefixed(note.path):
             job = replace(job, schedule=parse_schedule(texts, zone))
             job = replace(job, watch=tuple(paths.clean(_unlinked(each)) for each in folders))
         if not job.prompt and not _names(fields, "skills"):
@@ -149,7 +152,8 @@ def parse_job(vault: Vault, note: Note) -> Job:
 
 
 @contextmanager
-def blamed_on(path: str) -> Iterator[None]:
+def errors_prefixed(path: str) -> Iterator[None]:
+    """Raise any VaultosError as a ConfigError whose message starts with this path."""
     try:
         yield
     except VaultosError as error:
@@ -163,7 +167,10 @@ def _properties(note: Note) -> Fields:
 
 
 def _check_spelling(fields: Fields) -> None:
-    """`enable: false` would otherwise leave a job running, and `schedul` one that never runs."""
+    """Refuse a misspelt setting.
+
+    Otherwise `enable: false` would leave a job running, and one with `schedul` would never run.
+    """
     for key in fields.values:
         word = fold_key(key)
         near = get_close_matches(word, _KEYS, 1, 0.8)
@@ -186,7 +193,7 @@ def _skill_name(text: str) -> str:
 
 def _catch_up(fields: Fields) -> timedelta:
     word = " ".join(fields.texts("catch_up") or ["none"]).lower()
-    span = _CATCH_UP.get(word) or schedule.duration(word)
+    span = _CATCH_UP.get(word) or schedule.parse_duration(word)
     if span is None:
         fields.refuse("catch_up", "true, false, or how late it may run, such as 4h")
     return max(span, ON_TIME)
@@ -194,7 +201,7 @@ def _catch_up(fields: Fields) -> timedelta:
 
 def _keep_runs(fields: Fields) -> timedelta:
     word = fields.text("keep_runs").lower()
-    span = _KEEP_RUNS.get(word) or schedule.duration(word)
+    span = _KEEP_RUNS.get(word) or schedule.parse_duration(word)
     if not span or span < timedelta(days=1):
         fields.refuse("keep_runs", "forever, or a duration of a day or more, such as 30d")
     return span
@@ -202,8 +209,8 @@ def _keep_runs(fields: Fields) -> timedelta:
 
 def _time_limit(fields: Fields) -> timedelta:
     text = fields.text("time_limit")
-    span = schedule.duration(text) if text else TIME_LIMIT
-    if not span or span > LONGEST_TIME_LIMIT:
+    span = schedule.parse_duration(text) if text else TIME_LIMIT
+    if not span or span > MAX_TIME_LIMIT:
         fields.refuse("time_limit", "a duration such as 20m, of at most 6h")
     return span
 
@@ -216,6 +223,7 @@ def targets_of(note: Note, fields: Fields) -> tuple[str, ...]:
 
 
 def _is_preset(note: Note, fields: Fields) -> bool:
+    """Whether version 0.1 wrote this note, as a starter job or a reminder."""
     # A starter job whose comment was deleted still has its name and its `catch_up`.
     is_starter = paths.fold(note.title) in _STARTERS and fields.get("catch_up") is not None
     has_words = any(words in note.body for words in _PRESET_WORDS)
@@ -223,31 +231,33 @@ def _is_preset(note: Note, fields: Fields) -> bool:
 
 
 @dataclass(frozen=True)
-class Due:
+class DueSlots:
+    """The slots that have passed: those that were missed, and the one to run now."""
+
     missed: list[datetime]
-    run: datetime | None  # at most the latest
+    run: datetime | None  # the latest slot, unless it is too late for that too
 
 
-def due(job: Job, after: datetime, now: datetime) -> Due:
-    start = after if job.schedule.once else max(after, now - LONGEST_GAP)
+def due_slots(job: Job, after: datetime, now: datetime) -> DueSlots:
+    start = after if job.schedule.once else max(after, now - MAX_GAP)
     slots = list(job.schedule.between(start, now))
     if slots and now - slots[-1] <= job.catch_up:
-        return Due(slots[:-1], slots[-1])
-    return Due(slots, None)
+        return DueSlots(slots[:-1], slots[-1])
+    return DueSlots(slots, None)
 
 
-def local(job: Job, when: datetime) -> str:
+def iso_time(job: Job, when: datetime) -> str:
     return when.astimezone(job.schedule.zone).isoformat(timespec="seconds")
 
 
-def in_words(job: Job, when: datetime) -> str:
+def readable_time(job: Job, when: datetime) -> str:
     return f"{when.astimezone(job.schedule.zone):%a %Y-%m-%d %H:%M %Z}"
 
 
 def plan_job(
     vault: Vault, profile: Profile, name: str, prompt: str, values: Mapping[str, object]
 ) -> tuple[Plan, Job]:
-    """A `schedule` such as `in 20m`, `tomorrow at 8` or `friday` becomes its date."""
+    """Plan a new job's note. A `schedule` such as `in 20m` or `friday` is written as its date."""
     if not profile.in_vault:
         raise ConfigError("Jobs are kept in Agent/, which this vault lacks. Run `vaultos init`.")
     if not name.strip() or "/" in name:
@@ -257,7 +267,7 @@ def plan_job(
     fields = Fields(given, "The job")
     now = datetime.now(read_zone(fields) or local_zone(vault))
     if slot := schedule.from_now(fields.text("schedule"), now):
-        given["schedule"] = _written(slot.astimezone(now.tzinfo))
+        given["schedule"] = _as_property(slot.astimezone(now.tzinfo))
     text = frontmatter.format_block({**given, "enabled": given.get("enabled", True)})
     text += f"{prompt.strip()}\n"
     job = parse_job(vault, Note(path, text))
@@ -268,19 +278,19 @@ def plan_job(
     return edits.create(vault, path, text), job
 
 
-def free_name(vault: Vault, profile: Profile, text: str) -> str:
-    """From the text's first words."""
+def unused_name(vault: Vault, profile: Profile, text: str) -> str:
+    """Make a job name from the text's first words, numbered if it is taken."""
     stem = " ".join(re.findall(r"[^\W_]+", text[:200])[:7])[:50].strip()
     names = paths.numbered(stem, ending="")
     folder = jobs_folder(profile.name)
     return next(name for name in names if not vault.locate(f"{folder}/{name}.md").exists())
 
 
-def plan_switch(vault: Vault, job: Job, enabled: bool) -> Plan:
+def plan_set_enabled(vault: Vault, job: Job, enabled: bool) -> Plan:
     plan = edits.set_property(vault, job.path, "enabled", enabled)
     return Plan(f"{'Resume' if enabled else 'Pause'} the job {job.name}", plan.changes)
 
 
-def _written(slot: datetime) -> str:
-    """As Obsidian's date picker writes it, unless that would mean the hour before."""
+def _as_property(slot: datetime) -> str:
+    """Format a slot as Obsidian's date picker does, adding the offset in a repeated hour."""
     return slot.isoformat(timespec="minutes") if slot.fold else f"{slot:%Y-%m-%dT%H:%M}"

@@ -7,9 +7,9 @@ from typing import Any
 
 from vaultos.config import Config
 from vaultos.errors import VaultosError
-from vaultos.jobs.delivery import checked
+from vaultos.jobs.delivery import validate_job
 from vaultos.jobs.hub import DeliveryFactory
-from vaultos.jobs.job import Job, job_paths, local, read_job
+from vaultos.jobs.job import Job, iso_time, job_paths, read_job
 from vaultos.jobs.runs import Runs
 from vaultos.runtime.store import State, Store
 from vaultos.vault.settings import read_settings
@@ -23,7 +23,10 @@ def list_jobs(
     profile: str | None = None,
     runs: int = 5,
 ) -> list[dict[str, Any]]:
-    """The next to run comes first. It blocks, and shows what the vault's owner may see."""
+    """Describe every job, the next to run first.
+
+    It blocks, and shows all that the owner may see.
+    """
     jobs = (read_job(vault, path) for path in job_paths(vault, profile))
     rows = [describe(vault, config, deliveries, job, runs) for job in jobs]
     never = datetime.max.replace(tzinfo=UTC)
@@ -33,13 +36,16 @@ def list_jobs(
 def describe(
     vault: Vault, config: Config, deliveries: DeliveryFactory, job: Job, runs: int = 5
 ) -> dict[str, Any]:
-    """`state` is active, paused, broken, done (its one date is over) or waiting (no schedule)."""
+    """Describe a job and its latest runs.
+
+    `state` is active, paused, broken, done (its one date is over) or waiting (it has no schedule).
+    """
     now, entries = datetime.now(UTC), Runs(vault, job)
     slot, once = job.schedule.after(now), job.schedule.once
     if once and not slot and entries.last_slot(now) != once and not _is_past(vault, config, job):
         slot = once  # overdue: `serve` has not seen it yet
     is_done = bool(job.schedule.rules and not slot and not job.watch)
-    job = job if is_done else checked(vault, config, deliveries, job)
+    job = job if is_done else validate_job(vault, config, deliveries, job)
     states = {"paused": not job.enabled, "broken": job.problem, "done": is_done}
     states |= {"active": slot or job.watch, "waiting": True}
     state = next(name for name, applies in states.items() if applies)
@@ -57,7 +63,7 @@ def describe(
         "watch": list(job.watch),
         "deliver": list(job.deliver),
         "device": device or None,
-        "next": local(job, slot) if slot and state == "active" else None,
+        "next": iso_time(job, slot) if slot and state == "active" else None,
         "problem": config.redact(job.problem) or None,
         "runs": [asdict(run) for run in entries.latest(runs)],
     }

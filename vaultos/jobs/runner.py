@@ -1,4 +1,4 @@
-"""One run of a job: its query, its agent under a time limit, and what comes of it."""
+"""Carries out one run of a job: its query, then its agent, under a time limit."""
 
 import asyncio
 import re
@@ -13,7 +13,7 @@ from vaultos.agent.messages import Context
 from vaultos.errors import ConfigError, Conflict, Forbidden, VaultosError
 from vaultos.jobs.agent import JobAgent
 from vaultos.jobs.claims import STOPPED, Claim, Outcome, claim, try_lock
-from vaultos.jobs.delivery import checked, reports_to_group
+from vaultos.jobs.delivery import reports_to_group, validate_job
 from vaultos.jobs.hub import Hub
 from vaultos.jobs.job import Job, find_job
 from vaultos.jobs.query import run_query
@@ -25,12 +25,13 @@ from vaultos.runtime.session.session import Session
 from vaultos.runtime.session.user_input import UserInput
 from vaultos.threads import uninterrupted
 
-MOST_WAITING = 100  # runs that `start_job` has begun and that are not over
+MAX_WAITING = 100  # runs that `start_job` has begun and that are not over
 OUTSIDE_TOKENS = 8000
 
 _QUERY_TOKENS = 2000
-_MARK = r"[\s*_`\\]*\[silent\\?\][\s*_`.]*"
-_SILENT_START, _SILENT_END = re.compile(_MARK, re.I), re.compile(rf"\n{_MARK}$", re.I)
+_SILENT_MARKER = r"[\s*_`\\]*\[silent\\?\][\s*_`.]*"
+_SILENT_START = re.compile(_SILENT_MARKER, re.I)
+_SILENT_END = re.compile(rf"\n{_SILENT_MARKER}$", re.I)
 _started: set[asyncio.Task[Run]] = set()
 
 
@@ -44,24 +45,25 @@ async def start_job(
     read_only: bool = False,
     trigger: str = "webhook",
 ) -> asyncio.Task[Run] | None:
-    """Run a job now, on this device. None if it has been given this `key` before.
+    """Start a job now, on this device. Return None if it has been given this `key` before.
 
-    On return the run is claimed, on disk. It goes on whether or not its task is awaited, after
-    any earlier run of that job, and a failure is recorded and delivered like any other.
-    `outside` reaches the model as outside text. Raises NotFound for no such job, ConfigError for
-    a mistake in it, Forbidden if it is paused (unless `trigger` is "manual"), and Conflict if too
-    many runs wait.
+    On return the run is claimed, on disk. It goes on whether or not its task is awaited, after any
+    earlier run of that job, and a failure is recorded and delivered like any other. `outside`
+    reaches the model as outside text.
+
+    Raises NotFound for no such job, ConfigError for a mistake in it, Forbidden if it is paused
+    (unless `trigger` is "manual"), and Conflict if too many runs wait.
     """
     vault = hub.vault
     job = await asyncio.to_thread(
-        lambda: checked(vault, hub.config, hub.delivery, find_job(vault, name, profile))
+        lambda: validate_job(vault, hub.config, hub.delivery, find_job(vault, name, profile))
     )
     if job.problem:
         raise ConfigError(job.problem)
     if not job.enabled and trigger != "manual":
         raise Forbidden(f"The job '{job.name}' is paused. `vaultos job resume` switches it on.")
-    if len(_started) >= MOST_WAITING:
-        raise Conflict(f"{MOST_WAITING} runs are waiting already. Try again later.")
+    if len(_started) >= MAX_WAITING:
+        raise Conflict(f"{MAX_WAITING} runs are waiting already. Try again later.")
     now, key = datetime.now(UTC), key or secrets.token_hex(8)
     if not (claimed := await asyncio.to_thread(claim, hub, job, now, trigger, key)):
         return None
@@ -69,7 +71,7 @@ async def start_job(
     context = [Context(trigger, text, "Sent from outside with this run", outside=True)] * bool(text)
 
     async def run() -> Run:
-        return (await perform(claimed, context, read_only))[0]
+        return (await run_claimed(claimed, context, read_only))[0]
 
     task = asyncio.create_task(run())
     _started.add(task)
@@ -78,42 +80,42 @@ async def start_job(
     return task
 
 
-async def perform(
+async def run_claimed(
     claimed: Claim, context: Sequence[Context] = (), read_only: bool = False
 ) -> tuple[Run, Outcome]:
+    """Carry out a claimed run, record and deliver its outcome, and release the claim."""
     hub, job = claimed.hub, claimed.job
     try:
         try:
-            while not (
-                turn := await uninterrupted(try_lock, hub, job.path)
-            ):  # a job never runs beside itself
+            # Two runs of one job never overlap.
+            while not (job_lock := await uninterrupted(try_lock, hub, job.path)):
                 await asyncio.sleep(0.2)
             try:
-                outcome = await _outcome(hub, job, list(context), read_only)
+                outcome = await _run_agent(hub, job, list(context), read_only)
             finally:
-                turn.release()
+                job_lock.release()
         except asyncio.CancelledError:
-            with suppress(VaultosError):  # the next `serve` does it otherwise
-                await uninterrupted(claimed.settle, Outcome("failed", STOPPED))
+            with suppress(VaultosError):  # if this fails, the next `serve` finishes the run
+                await uninterrupted(claimed.finish, Outcome("failed", STOPPED))
             raise
         except Exception as error:
             outcome = Outcome("failed", explain(error))
-        return await uninterrupted(claimed.settle, outcome), outcome
+        return await uninterrupted(claimed.finish, outcome), outcome
     finally:
         claimed.release()
 
 
-async def _outcome(hub: Hub, job: Job, context: list[Context], read_only: bool) -> Outcome:
+async def _run_agent(hub: Hub, job: Job, context: list[Context], read_only: bool) -> Outcome:
     agent, limit = None, asyncio.timeout(job.time_limit.total_seconds())
     try:
         async with limit:
             if job.query:
-                if not (found := await asyncio.to_thread(_query, hub, job)):
+                if not (found := await asyncio.to_thread(_query_context, hub, job)):
                     return Outcome("ran", NOTHING_FOUND)
                 context.append(found)
             agent = await asyncio.to_thread(JobAgent, hub, job, read_only)
             prompt = await asyncio.to_thread(agent.open_run, context)
-            outcome = _judge((await Session(agent).ask(UserInput(prompt)))[-1])
+            outcome = _outcome_of((await Session(agent).ask(UserInput(prompt)))[-1])
             outside = await asyncio.to_thread(agent.has_read_outside_text)
             outcome = replace(
                 outcome, outside=outside, sources=await asyncio.to_thread(agent.sources)
@@ -129,7 +131,8 @@ async def _outcome(hub: Hub, job: Job, context: list[Context], read_only: bool) 
     return replace(outcome, session=session, written=written)
 
 
-def _query(hub: Hub, job: Job) -> Context | None:
+def _query_context(hub: Hub, job: Job) -> Context | None:
+    """Run the job's query, and return its results for the model; None if there are none."""
     profile = load_profile(hub.vault, hub.config, job.profile)
     if reports_to_group(hub, job):
         profile = for_group(profile)
@@ -143,7 +146,7 @@ def _query(hub: Hub, job: Job) -> Context | None:
     return Context("query", text, label, sources)
 
 
-def _judge(answer: Answer) -> Outcome:
+def _outcome_of(answer: Answer) -> Outcome:
     text = answer.text.strip()
     if answer.ending != "end":
         return Outcome("failed", " ".join(answer.warnings[-1:]) or "It did not finish.", text)

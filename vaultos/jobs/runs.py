@@ -1,4 +1,7 @@
-"""The entries under Runs/. Creating a slot's entry claims it, here and wherever the vault syncs."""
+"""The entries under Runs/, each a note that records one run of a job.
+
+Creating a slot's entry claims that slot, on this device and wherever the vault syncs.
+"""
 
 import hashlib
 import logging
@@ -35,11 +38,12 @@ NOTHING_FOUND = "Its query found nothing, so no model was called."
 ALWAYS_KEPT = 20  # of a job's latest entries
 STAMP = re.compile(r"\d{4}-\d\d-\d\d \d{4}[+-]\d{4}")  # an entry's name starts with it
 
-_OWN_KEYS = {"job", "status", "time", "trigger", "device", "summary", "slots", "since"}
-
+_OWN_KEYS = {
+    *("job", "status", "time", "trigger", "device", "summary", "slots", "since"),
+    *("delivered", "session", "digest", "session_digest"),
+}
 _TRANSCRIPT_NAME = re.compile(r"\d{4}-\d\d-\d\d \d{4}[\w ,'-]{0,70}")
-_LONGEST_RUN = timedelta(days=1)
-_OWN_KEYS |= {"delivered", "session", "digest", "session_digest"}
+_MAX_RUN_TIME = timedelta(days=1)
 _STAMP_FORMAT = "%Y-%m-%d %H%M%z"
 _TRANSCRIPT = re.compile(r"\[\[([^\[\]|#\n]*/Sessions/[^\[\]|#\n]+)")
 _NAME = re.compile(rf"({STAMP.pattern})( \w+ [0-9a-f]{{16}})?\.md")
@@ -47,6 +51,8 @@ _NAME = re.compile(rf"({STAMP.pattern})( \w+ [0-9a-f]{{16}})?\.md")
 
 @dataclass(frozen=True)
 class Run:
+    """A run, as its entry records it."""
+
     path: str
     status: str  # a Status, unless the note was edited
     time: str  # ISO; for a scheduled run, its slot
@@ -65,7 +71,7 @@ class Runs:
         self.folder = f"{paths.profile_folder(job.profile)}/Runs/{job.name}"
 
     def path_for(self, when: datetime, trigger: str = "schedule", key: str = "") -> str:
-        """A slot has one path, and so has a key."""
+        """Return the path of a run's entry, which is always the same for one slot or one key."""
         stamp = f"{when.astimezone(self._job.schedule.zone):{_STAMP_FORMAT}}"
         if trigger == "schedule":
             return f"{self.folder}/{stamp}.md"
@@ -74,7 +80,7 @@ class Runs:
         return f"{self.folder}/{next(known, stamp + ending)}"
 
     def add(self, path: str, status: Status, values: Mapping[str, object]) -> bool:
-        """False if that entry is there already."""
+        """Create an entry. Return False if it exists already."""
         link = f"[[{paths.without_md(self._job.path)}|{self._job.name}]]"
         block = frontmatter.format_block({"job": link, "status": status, **values})
         try:
@@ -84,7 +90,10 @@ class Runs:
         return True
 
     def finish(self, path: str, status: Status, values: Mapping[str, object], text: str) -> None:
-        """Around whatever was typed into the entry meanwhile. A second call changes nothing."""
+        """Write the result into an entry, keeping whatever was typed into it meanwhile.
+
+        A second call changes nothing.
+        """
         if not self._vault.can_read(path):
             self.add(path, "running", {})
         note = before = self._vault.read(path)
@@ -99,8 +108,11 @@ class Runs:
         data = (before.bom + note.text + body).encode(errors="replace")
         write_file(self._vault, path, data, before.encode())
 
-    def join_idle(self, path: str) -> None:
-        """An idle slot's entry takes in the idle one before it, or they would flood the vault."""
+    def merge_idle(self, path: str) -> None:
+        """Merge the previous idle slot's entry into this one, or they would flood the vault.
+
+        A slot is idle if the job's query found nothing.
+        """
         slots = self._dated(slots_only=True)[-2:]
         if len(slots) < 2 or slots[1][1] != path:
             return
@@ -109,24 +121,27 @@ class Runs:
             return
         if set(old.properties) - {"slots", "since"} != set(new.properties):
             return  # the person added to it
-        values = {"slots": _slots(old) + 1, "since": old.get("since") or old.get("time")}
+        values = {"slots": _slot_count(old) + 1, "since": old.get("since") or old.get("time")}
         data = frontmatter.format_block({**new.properties, **values}).encode()
         changes = [Change(path, new.encode(), data), Change(old.path, old.encode(), None)]
         writer.write_all(self._vault, changes, to_trash=False)
 
     def last_slot(self, now: datetime) -> datetime | None:
-        """The latest slot that has an entry, by whichever device."""
+        """Return the latest slot that has an entry, whichever device ran it."""
         past = (when for when, _ in self._dated(slots_only=True) if when <= now)
         return max(past, default=None)
 
     def older_than(self, age: timedelta, now: datetime) -> list[str]:
-        """But for the latest few, and the latest slot's, which says that it has been run."""
+        """Return the entries older than `age` that may be removed.
+
+        The latest few stay, and so does the latest slot's, which shows that the slot has been run.
+        """
         last = self._dated(slots_only=True)[-1:]
         old = (each for each in self._dated()[:-ALWAYS_KEPT] if each not in last)
         return [path for when, path in old if now - when > age]
 
     def latest(self, count: int) -> list[Run]:
-        """Newest first."""
+        """Return the latest runs, newest first."""
         dated = self._dated()[::-1][: count + 20] if count else []
         runs = []
         for when, path in dated:
@@ -140,7 +155,7 @@ class Runs:
             str(note.get(key) or "") for key in ("status", "time", "trigger", "summary")
         )
         text, sent = unescape(note.body.strip()), Fields(note.properties, path).texts("delivered")
-        return Run(path, status, time, trigger, summary, text, sent or [], _slots(note))
+        return Run(path, status, time, trigger, summary, text, sent or [], _slot_count(note))
 
     def _dated(self, slots_only: bool = False) -> list[tuple[datetime, str]]:
         dated = []
@@ -159,14 +174,14 @@ class Runs:
 
 
 def is_untouched(entry: Note) -> bool:
-    """Whether it is over, and holds only what vaultos wrote."""
+    """Whether an entry's run is over, and it holds only what vaultos wrote."""
     is_own_body = not entry.body.strip() or entry.get("digest") == _digest(entry.body)
     is_over = entry.get("status") in ("ran", "missed", "failed")
     return is_own_body and is_over and set(entry.properties) <= _OWN_KEYS
 
 
 def transcripts_of(vault: Vault, link: object) -> list[Note]:
-    """The transcript that an entry links to, then its delegates'. None if one cannot be read."""
+    """Return the transcript that an entry links to, then its delegates'; [] on a read error."""
     try:
         found = [vault.read(paths.with_md(path)) for path in _TRANSCRIPT.findall(str(link))]
         for parent in found:
@@ -188,14 +203,12 @@ def _digest(body: str) -> str:
     return hashlib.sha256(" ".join(body.split()).encode(errors="replace")).hexdigest()[:12]
 
 
-def _slots(note: Note) -> int:
+def _slot_count(note: Note) -> int:
     return count if isinstance(count := note.get("slots"), int) else 1
 
 
-# Removes old runs' entries and transcripts, but none that the person has added to or linked to.
-
-
 def prune_runs(vault: Vault, now: datetime) -> None:
+    """Remove old runs' entries and transcripts, except those that were edited or linked to."""
     old: list[Note] = []
     for job in (read_job(vault, path) for path in job_paths(vault)):
         for path in [] if job.problem else Runs(vault, job).older_than(job.keep_runs, now):
@@ -208,7 +221,7 @@ def prune_runs(vault: Vault, now: datetime) -> None:
         transcripts = transcripts_of(vault, entry.get("session"))
         own = {note.path for note in transcripts}
         is_linked = any(named.get(paths.fold(note.title), own) - own for note in transcripts)
-        if is_linked or not _are_as_the_run_left_them(vault, entry, transcripts):
+        if is_linked or not _are_unchanged(vault, entry, transcripts):
             transcripts = []
         try:
             for note in (*reversed(transcripts), entry):  # the entry last: it leads to the others
@@ -219,7 +232,8 @@ def prune_runs(vault: Vault, now: datetime) -> None:
         writer.remove_empty(vault, (paths.folder_of(note.path) for note in transcripts))
 
 
-def _are_as_the_run_left_them(vault: Vault, entry: Note, transcripts: Sequence[Note]) -> bool:
+def _are_unchanged(vault: Vault, entry: Note, transcripts: Sequence[Note]) -> bool:
+    """Whether a run's transcripts are still as the run left them."""
     if digest := entry.get("session_digest"):
         return bool(digest == session_digest(transcripts))
     # Without one, the files' times tell, unless a copy of the vault has reset them.
@@ -229,11 +243,14 @@ def _are_as_the_run_left_them(vault: Vault, entry: Note, transcripts: Sequence[N
         times = [vault.locate(note.path).stat().st_mtime for note in transcripts]
     except (OSError, ValueError):
         return False
-    return max(times, default=ended) <= ended <= (began + _LONGEST_RUN).timestamp()
+    return max(times, default=ended) <= ended <= (began + _MAX_RUN_TIME).timestamp()
 
 
 def _names_in_use(vault: Vault) -> dict[str, set[str]]:
-    """Entries' stamps and transcripts' names, which every kind of link holds, and who has them."""
+    """Map each entry's stamp and transcript's name to the notes that mention it.
+
+    Every kind of link holds that name, so links need not be parsed.
+    """
     named = defaultdict(set)
     for path in vault.scan().files:
         if not (paths.is_note(path) or path.endswith(".canvas")):

@@ -1,4 +1,7 @@
-"""When a job is due. Slots follow from the schedule alone, so every device finds the same ones."""
+"""Parses schedules, and computes their slots: the times at which a job is due.
+
+Slots follow from the schedule alone, so every device finds the same ones.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,13 +14,13 @@ from cronsim import CronSim, CronSimError
 
 from vaultos.errors import ConfigError
 
-LONGEST = 200  # characters
-MOST = 50  # schedules in one job
+MAX_LENGTH = 200  # characters
+MAX_SCHEDULES = 50  # schedules in one job
 
 _FORMS = "Write it like `weekdays at 07:30`, `every 2h`, `0 7 * * *` or `2027-04-09T18:00`."
 _YEARS = range(1970, 3000)
-_LONGEST_INTERVAL = timedelta(3660)
-_MONDAY = date(2024, 1, 1)  # intervals are counted from here
+_MAX_INTERVAL = timedelta(3660)
+_EPOCH = date(2024, 1, 1)  # a Monday, from which intervals are counted
 _CRON = re.compile(r"[\d*][\d*/,-]* [\d*][\d*/,-]*( \S+){2,4}")
 _CRON_NAMES = {
     "@hourly": "0 * * * *",
@@ -48,13 +51,18 @@ _UNITS = {
     **dict.fromkeys(("w", "week"), 7 * 86400),
 }
 _AMOUNT = re.compile(r"(\d{1,4}(?:\.\d{1,2})?) ?([a-z]+?)s?(?![a-z]) ?")
-_CLOCK = r"(?:(\d\d?)(?:[:.](\d\d)(?::\d\d)?)? ?(?:([ap])\.?m\.?)?|noon|midnight)"
-_CLOCKS = re.compile(rf"(?:^|,? (?:at )?|^at )({_CLOCK}(?:(?:, ?| and |, and ){_CLOCK})*)$")
-_DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y"]
+_TIME = r"(?:(\d\d?)(?:[:.](\d\d)(?::\d\d)?)? ?(?:([ap])\.?m\.?)?|noon|midnight)"
+_TIMES = re.compile(rf"(?:^|,? (?:at )?|^at )({_TIME}(?:(?:, ?| and |, and ){_TIME})*)$")
+_DATE_FORMATS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y"),
+    *("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y"),
+)
 
 
 @dataclass(frozen=True)
 class Cron:
+    """A rule given by a cron expression."""
+
     expression: str
 
     def after(self, moment: datetime, zone: tzinfo) -> datetime | None:
@@ -65,40 +73,49 @@ class Cron:
 
 @dataclass(frozen=True)
 class Interval:
-    """Time as it passes, whatever the clocks do."""
+    """A rule that repeats after a fixed span of real time, whatever daylight saving does."""
 
     span: timedelta
 
     def after(self, moment: datetime, zone: tzinfo) -> datetime | None:
-        start = instant(_MONDAY, time(), zone)
+        start = _to_utc(_EPOCH, time(), zone)
         return start + ((moment - start) // self.span + 1) * self.span
 
 
 @dataclass(frozen=True)
 class EveryFewDays:
+    """A rule that repeats every so many days, at a local time of day."""
+
     days: int
-    clock: time
+    clock: time  # the time of day
 
     def after(self, moment: datetime, zone: tzinfo) -> datetime | None:
-        passed = (moment.astimezone(zone).date() - _MONDAY).days // self.days
-        days = (_MONDAY + timedelta(number * self.days) for number in count(passed))
-        return next(slot for day in days if (slot := instant(day, self.clock, zone)) > moment)
+        passed = (moment.astimezone(zone).date() - _EPOCH).days // self.days
+        days = (_EPOCH + timedelta(number * self.days) for number in count(passed))
+        return next(slot for day in days if (slot := _to_utc(day, self.clock, zone)) > moment)
 
 
 @dataclass(frozen=True)
 class Once:
+    """A rule with a single slot."""
+
     slot: datetime
 
     def after(self, moment: datetime, zone: tzinfo) -> datetime | None:
         return self.slot if self.slot > moment else None
 
 
+# The scheduler stores the repr of a job's rules, so their class and field names must stay.
 Rule = Cron | Interval | EveryFewDays | Once
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Slots are in UTC: Python compares two times of one zone by their clock faces."""
+    """A job's rules and time zone.
+
+    Slots are in UTC, because Python compares two times of one zone by their local time, which
+    repeats when the clocks go back.
+    """
 
     text: str
     zone: tzinfo
@@ -106,7 +123,7 @@ class Schedule:
 
     @property
     def once(self) -> datetime | None:
-        """Its slot, if it is one date."""
+        """The only slot, if the schedule is a single date."""
         only = self.rules[0] if len(self.rules) == 1 else None
         return only.slot if isinstance(only, Once) else None
 
@@ -115,37 +132,42 @@ class Schedule:
         return min(filter(None, slots), default=None)
 
     def between(self, start: datetime, end: datetime) -> Iterator[datetime]:
-        """After `start`, up to and with `end`."""
+        """Yield the slots after `start`, up to and including `end`."""
         while (slot := self.after(start)) and slot <= end:
             yield (start := slot)
 
 
 def parse_schedule(texts: Sequence[str], zone: tzinfo) -> Schedule:
-    if len(texts) > MOST or any(len(text) > LONGEST for text in texts):
-        raise ConfigError(f"Give at most {MOST} schedules, of up to {LONGEST} characters each.")
-    rules = (rule for text in texts for rule in _rules(text, zone))
+    if len(texts) > MAX_SCHEDULES or any(len(text) > MAX_LENGTH for text in texts):
+        raise ConfigError(
+            f"Give at most {MAX_SCHEDULES} schedules, of up to {MAX_LENGTH} characters each."
+        )
+    rules = (rule for text in texts for rule in _parse_rules(text, zone))
     return Schedule("; ".join(texts), zone, tuple(rules))
 
 
-def _rules(written: str, zone: tzinfo) -> list[Rule]:
-    text = plain(written).strip("`")
+def _parse_rules(written: str, zone: tzinfo) -> list[Rule]:
+    text = _normalize(written).strip("`")
     text = _CRON_NAMES.get(text, text)
-    if (slot := moment(text, zone)) and slot.year in _YEARS:
+    if (slot := parse_datetime(text, zone)) and slot.year in _YEARS:
         return [Once(slot)]
     if _CRON.fullmatch(text):
         return [_cron(text)]
-    words, clocks = split_clocks(text)
-    span = duration(words[6:]) if words.startswith("every ") else None
-    if span and span <= _LONGEST_INTERVAL:
-        if not span.seconds and (clocks or re.search(r"[dw]", words[6:])):
-            return [EveryFewDays(span.days, clock) for clock in clocks or [MORNING]]
+    words, times = _split_times(text)
+    span = parse_duration(words[6:]) if words.startswith("every ") else None
+    if span and span <= _MAX_INTERVAL:
+        if not span.seconds and (times or re.search(r"[dw]", words[6:])):
+            return [EveryFewDays(span.days, time_of_day) for time_of_day in times or [MORNING]]
         if span.seconds % 60:
             raise ConfigError(f"The schedule '{written}' must be a whole number of minutes.")
-        if not clocks:
+        if not times:
             return [Interval(span)]
     is_vague = not text or text.isdigit()  # 7 could be a time of day or an interval
     if not is_vague and (days := _days(re.sub(r"^(every|each|on|weekly on) ", "", words))):
-        return [Cron(f"{clock.minute} {clock.hour} {days}") for clock in clocks or [MORNING]]
+        return [
+            Cron(f"{time_of_day.minute} {time_of_day.hour} {days}")
+            for time_of_day in times or [MORNING]
+        ]
     if re.match(r"\d\d?[/-]\d\d?[/-]\d\d", text):
         raise ConfigError(
             f"The schedule '{written}' has an order of day and month that differs by country. "
@@ -158,7 +180,7 @@ def _cron(text: str) -> Cron:
     try:
         if len(text.split()) != 5:
             raise CronSimError("it needs five fields: minute, hour, day, month and weekday")
-        if not next(CronSim(text, datetime.combine(_MONDAY, time())), None):
+        if not next(CronSim(text, datetime.combine(_EPOCH, time())), None):
             raise CronSimError("no day matches it")
     except CronSimError as error:
         raise ConfigError(
@@ -168,7 +190,7 @@ def _cron(text: str) -> Cron:
 
 
 def _days(words: str) -> str:
-    """The last three fields of cron; empty if these words name no days."""
+    """Return the last three fields of a cron expression, or "" if these words name no days."""
     if words in _DAY_WORDS:
         return _DAY_WORDS[words]
     numbers: list[int] = []
@@ -181,19 +203,17 @@ def _days(words: str) -> str:
     return f"* * {','.join(map(str, numbers))}"
 
 
-# Durations, times of day and dates, as people write them. Each is None if the text is not one.
+# Durations, times of day and dates, as people write them. Each parser returns None if the text is
+# not one.
 
 
-_DATES += ["%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y"]
-
-
-def plain(text: str) -> str:
+def _normalize(text: str) -> str:
     return " ".join(text.lower().replace("–", "-").split())
 
 
-def duration(text: str) -> timedelta | None:
-    """Such as `2h`, `90 minutes`, `1h 30m` or `an hour`."""
-    text = re.sub(r"^(an? )?(?=[a-z])", "1 ", plain(text))
+def parse_duration(text: str) -> timedelta | None:
+    """Parse a duration such as `2h`, `90 minutes`, `1h 30m` or `an hour`."""
+    text = re.sub(r"^(an? )?(?=[a-z])", "1 ", _normalize(text))
     amounts = _AMOUNT.findall(text)
     if not amounts or _AMOUNT.sub("", text) or any(unit not in _UNITS for _, unit in amounts):
         return None
@@ -201,53 +221,56 @@ def duration(text: str) -> timedelta | None:
 
 
 def weekday(word: str) -> int | None:
-    """Monday is 0."""
+    """Return the number of the day that a word names. Monday is 0."""
     stem = word.removesuffix("s")
     return next((n for n, day in enumerate(DAYS) if stem[2:] and day.startswith(stem)), None)
 
 
-def split_clocks(text: str) -> tuple[str, list[time]]:
-    """The words ahead of a closing `at 8 and 20:30`, and those times."""
-    if found := _CLOCKS.search(text):
+def _split_times(text: str) -> tuple[str, list[time]]:
+    """Split text that ends like `at 8 and 20:30` into the words before that, and those times."""
+    if found := _TIMES.search(text):
         with suppress(ValueError):
-            return text[: found.start()], list(map(_clock, re.finditer(_CLOCK, found[1])))
+            return text[: found.start()], list(map(_parse_time, re.finditer(_TIME, found[1])))
     return text, []
 
 
-def instant(day: date, clock: time, zone: tzinfo) -> datetime:
-    """In UTC. A time that comes twice is the first; one that is skipped is the next that exists."""
-    wall = datetime.combine(day, clock, zone)
+def _to_utc(day: date, time_of_day: time, zone: tzinfo) -> datetime:
+    """Convert a local time to UTC.
+
+    A time that comes twice is taken as the first, and one that is skipped as the next that exists.
+    """
+    wall = datetime.combine(day, time_of_day, zone)
     while wall != wall.astimezone(UTC).astimezone(zone):
         wall += timedelta(minutes=1)
     return wall.astimezone(UTC)
 
 
-def moment(text: str, zone: tzinfo) -> datetime | None:
-    """One date, to the minute. 01/02/2027 is none, since it reads two ways."""
-    text = re.sub(r"\[\[|\]\]|(?<=\d)(st|nd|rd|th)\b", "", plain(text))
+def parse_datetime(text: str, zone: tzinfo) -> datetime | None:
+    """Parse one date, to the minute. 01/02/2027 is refused, since it reads two ways."""
+    text = re.sub(r"\[\[|\]\]|(?<=\d)(st|nd|rd|th)\b", "", _normalize(text))
     with suppress(ValueError, OverflowError):
         if re.match(r"\d{4}-\d\d-\d\d[t ]\d\d:", text):
             exact = datetime.fromisoformat(text.upper()).replace(second=0, microsecond=0)
             if exact.tzinfo:
                 return exact.astimezone(UTC)
-            return instant(exact.date(), exact.time(), zone)
+            return _to_utc(exact.date(), exact.time(), zone)
     first, _, rest = text.removeprefix("on ").replace(",", " ").partition(" ")
-    text = plain(rest if weekday(first) is not None else f"{first} {rest}")
-    words, clocks = split_clocks(text)
-    for form in _DATES if len(clocks) <= 1 else ():
+    text = _normalize(rest if weekday(first) is not None else f"{first} {rest}")
+    words, times = _split_times(text)
+    for form in _DATE_FORMATS if len(times) <= 1 else ():
         with suppress(ValueError, OverflowError):
-            return instant(datetime.strptime(words, form), clocks[0] if clocks else MORNING, zone)
+            return _to_utc(datetime.strptime(words, form), times[0] if times else MORNING, zone)
     return None
 
 
 def from_now(text: str, now: datetime) -> datetime | None:
-    """Such as `in 20m`, `tomorrow at 8`, `friday` or `17:30`: the next such time."""
-    text, zone = plain(text), now.tzinfo or UTC
-    if text.startswith("in ") and (span := duration(text[3:])):
+    """Return the next time that fits `in 20m`, `tomorrow at 8`, `friday`, `17:30` or the like."""
+    text, zone = _normalize(text), now.tzinfo or UTC
+    if text.startswith("in ") and (span := parse_duration(text[3:])):
         # Days are counted on the wall clock, and hours as they pass.
         later = (now.astimezone(UTC) if span.seconds else now) + span + timedelta(seconds=59)
         return later.replace(second=0, microsecond=0).astimezone(UTC)
-    words, clocks = split_clocks(text)
+    words, times = _split_times(text)
     word = re.sub(r"^(on|this|next) ", "", words)
     if word in ("", "today", "tomorrow"):
         offsets = {"": [0, 1], "today": [0], "tomorrow": [1]}[word]
@@ -256,14 +279,14 @@ def from_now(text: str, now: datetime) -> datetime | None:
         offsets = [ahead or 7] if words.startswith("next") else [ahead, ahead + 7]
     else:
         return None
-    if not text or clocks[1:]:
+    if not text or times[1:]:
         return None
-    clock = clocks[0] if clocks else MORNING
-    options = [instant(now.date() + timedelta(offset), clock, zone) for offset in offsets]
+    time_of_day = times[0] if times else MORNING
+    options = [_to_utc(now.date() + timedelta(offset), time_of_day, zone) for offset in offsets]
     return next((option for option in options if option > now), options[-1])
 
 
-def _clock(found: re.Match[str]) -> time:
+def _parse_time(found: re.Match[str]) -> time:
     if not found[1]:
         return time(12 if found[0] == "noon" else 0)
     hour = int(found[1])

@@ -1,4 +1,4 @@
-"""The task of `serve` that looks at the job notes, and starts what is due."""
+"""The scheduler: the task of `serve` that reads the job notes and starts what is due."""
 
 import asyncio
 import hashlib
@@ -12,12 +12,21 @@ from typing import Any
 from vaultos.agent import tokens
 from vaultos.agent.messages import Context
 from vaultos.errors import Unreadable, VaultosError
-from vaultos.jobs.claims import LONGEST_REMINDER, Claim, Outcome, claim, settle_abandoned
-from vaultos.jobs.delivery import checked, tell_of_failure
+from vaultos.jobs.claims import MAX_REMINDER_LENGTH, Claim, Outcome, claim, finish_abandoned
+from vaultos.jobs.delivery import report_failure, validate_job
 from vaultos.jobs.hub import Hub
-from vaultos.jobs.job import ON_TIME, Due, Job, due, in_words, job_paths, local, read_job
-from vaultos.jobs.runner import perform
-from vaultos.jobs.runs import NOTHING_FOUND, Runs
+from vaultos.jobs.job import (
+    ON_TIME,
+    DueSlots,
+    Job,
+    due_slots,
+    iso_time,
+    job_paths,
+    read_job,
+    readable_time,
+)
+from vaultos.jobs.runner import run_claimed
+from vaultos.jobs.runs import Runs
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.failures import explain
 from vaultos.threads import uninterrupted
@@ -27,63 +36,75 @@ from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 15  # timers stand still while a computer sleeps, so the clock is read this often
-MISTAKE_SECONDS = 60  # Obsidian saves a note at every pause in typing
-AT_ONCE = 4
+POLL_SECONDS = 15  # timers stand still while a computer sleeps, so the clock is read this often
+MISTAKE_SECONDS = 60  # a mistake is reported after this long, as Obsidian saves during typing
+MAX_CONCURRENT = 4
 
 _SYNC_DELAY = timedelta(hours=1)  # a reminder may arrive this long after its time, and still run
 _SAVE_SECONDS = 600
 
-# What the device keeps of a job: `digest` of its note; `timing`, since when that is `known`, and
-# the `cursor` up to which slots are accounted for; `watch` and the notes `seen`; a `mistake`.
-Kept = dict[str, Any]
+# What the device stores about a job:
+#   digest                 of its note, by which it is recognised after a rename
+#   timing, known          its schedule, and since when the device has known that
+#   cursor                 the time up to which its slots are accounted for
+#   watch, seen            its watched folders, and the notes in them that are not new
+#   mistake, since, told   its `problem`, when that appeared, and whether it was reported
+JobState = dict[str, Any]
 
-SETTLE = timedelta(seconds=30)  # unchanged for this long, a note is no longer being typed
-MOST_IN_A_RUN = 10
+QUIET_TIME = timedelta(seconds=30)  # unchanged for this long, a note is no longer being typed
+MAX_NOTES_PER_RUN = 10
 
 _NOTE_TOKENS = 600
 
-Listing = dict[str, str]  # each note's size and time, which a rename keeps
+Listing = dict[str, str]  # each note's signature: its size and time, which a rename keeps
 
 
 @dataclass(frozen=True)
-class Start:
+class PendingRun:
+    """A run that has been claimed, and is ready to be carried out."""
+
     claim: Claim
     context: list[Context]
     chain: frozenset[str] | None = None  # if notes started it: the jobs that led to them
 
 
-async def keep_time(hub: Hub) -> None:
+async def run_scheduler(hub: Hub) -> None:
+    """Start each job when it is due, until cancelled."""
     scheduler = Scheduler(hub)
     async with asyncio.TaskGroup() as group:
         while True:
-            for start in await asyncio.to_thread(scheduler.look, datetime.now(UTC)):
-                group.create_task(scheduler.run(start))
-            await asyncio.sleep(scheduler.pause(datetime.now(UTC)))
+            for pending in await asyncio.to_thread(scheduler.tick, datetime.now(UTC)):
+                group.create_task(scheduler.run(pending))
+            await asyncio.sleep(scheduler.seconds_to_next_tick(datetime.now(UTC)))
 
 
 class Scheduler:
-    """It reads no clock itself."""
+    """Decides which jobs are due, by schedule or by new notes, and runs them.
+
+    It reads no clock itself: the caller passes the time.
+    """
 
     def __init__(self, hub: Hub) -> None:
-        self._hub, self._state, self._own = hub, hub.state("jobs"), hub.state("scheduler")
-        self._looked: float = self._own.get("looked", 0)
+        self._hub = hub
+        self._job_states, self._scheduler_state = hub.state("jobs"), hub.state("scheduler")
+        self._last_tick: float = self._scheduler_state.get("looked", 0)
         self._busy: set[str] = set()
-        self._arrivals: dict[str, Arrivals] = {}
-        self._is_taking_notes = False  # one such run at a time: its end tells what it wrote
-        self._next: list[datetime] = []
+        self._new_notes: dict[str, NewNotes] = {}
+        # Only one run for new notes goes at a time, since only its end shows which notes it wrote.
+        self._is_watch_running = False
+        self._next_slots: list[datetime] = []
         self._warned: set[str] = set()
-        self._room = asyncio.Semaphore(AT_ONCE)
+        self._semaphore = asyncio.Semaphore(MAX_CONCURRENT)
 
-    def look(self, now: datetime) -> list[Start]:
-        """Claim what is due, and record what was missed. Each Start must then be `run`."""
-        vault, starts, self._next = self._hub.vault, list[Start](), []
+    def tick(self, now: datetime) -> list[PendingRun]:
+        """Claim what is due, and record what was missed. Pass each result to `run`."""
+        vault, pending_runs, self._next_slots = self._hub.vault, list[PendingRun](), []
         if is_missing(vault.root) or not vault.souls():  # forget nothing: they may come back
             return []
-        settle_abandoned(self._hub)
-        every, found, is_home = self._state.all(), job_paths(vault), self._is_home()
-        gone = {path: every[path] for path in every.keys() - set(found)}
-        renamed = {kept["digest"]: kept for kept in gone.values()}
+        finish_abandoned(self._hub)
+        states, found, is_home = self._job_states.all(), job_paths(vault), self._is_home()
+        gone = {path: states[path] for path in states.keys() - set(found)}
+        renamed = {state["digest"]: state for state in gone.values()}
         for path in sorted(set(found) - self._busy):
             job = read_job(vault, path)
             if is_missing(vault.root):
@@ -91,172 +112,184 @@ class Scheduler:
             digest = hashlib.sha256(
                 repr((job.profile, job.prompt, job.schedule.text)).encode()
             ).hexdigest()
-            kept = {**(every.get(path) or renamed.get(digest, {})), "digest": digest}
+            state = {**(states.get(path) or renamed.get(digest, {})), "digest": digest}
             try:
-                if start := self._look_at(job, kept, is_home, now):
+                if pending := self._tick_job(job, state, is_home, now):
                     self._busy.add(path)
-                    starts.append(start)
-                if kept != every.get(path):
-                    self._state.set(path, kept)
+                    pending_runs.append(pending)
+                if state != states.get(path):
+                    self._job_states.set(path, state)
                 self._warned.discard(path)
-            except Exception as error:  # the others go on, and this one is tried at the next look
-                self._warn(job, error, now)
-        if is_missing(vault.root):  # it left during this look
-            return starts
+            except Exception as error:  # the others go on, and this one is retried at the next tick
+                self._report_error(job, error, now)
+        if is_missing(vault.root):  # the vault disappeared during this tick
+            return pending_runs
         for path in gone.keys() - self._busy:
-            self._state.delete(path)
-        self._looked = now.timestamp()
-        if abs(self._looked - self._own.get("looked", 0)) >= _SAVE_SECONDS:
-            self._own.set("looked", self._looked)
-        return starts
+            self._job_states.delete(path)
+        self._last_tick = now.timestamp()
+        if abs(self._last_tick - self._scheduler_state.get("looked", 0)) >= _SAVE_SECONDS:
+            self._scheduler_state.set("looked", self._last_tick)
+        return pending_runs
 
-    def pause(self, now: datetime) -> float:
-        return max(min([LOOK_SECONDS, *((n - now).total_seconds() for n in self._next)]), 0.01)
+    def seconds_to_next_tick(self, now: datetime) -> float:
+        waits = ((slot - now).total_seconds() for slot in self._next_slots)
+        return max(min([POLL_SECONDS, *waits]), 0.01)
 
-    async def run(self, start: Start) -> None:
-        job = start.claim.job
+    async def run(self, pending: PendingRun) -> None:
+        job = pending.claim.job
         try:
-            async with self._room:
-                run, outcome = await perform(start.claim, start.context)
+            async with self._semaphore:
+                run, outcome = await run_claimed(pending.claim, pending.context)
             log.info("The job '%s' %s: %s", job.name, run.status, run.path)
             if job.watch:
-                self._note_writes(start, outcome.written)
-            if outcome.summary == NOTHING_FOUND:
-                await uninterrupted(Runs(self._hub.vault, job).join_idle, run.path)
+                self._record_writes(pending, outcome.written)
+            if outcome.is_idle:
+                await uninterrupted(Runs(self._hub.vault, job).merge_idle, run.path)
         except Exception as error:
             log.warning("The run of '%s' is not recorded yet: %s", job.name, explain(error))
         finally:
-            start.claim.release()
-            if start.chain is not None:
-                self._is_taking_notes = False
+            pending.claim.release()
+            if pending.chain is not None:
+                self._is_watch_running = False
             self._busy.discard(job.path)
 
-    def _note_writes(self, start: Start, written: list[str]) -> None:
-        """So that jobs which write into each other's folders come to an end."""
-        own = start.claim.job.path
-        self._arrivals.setdefault(own, Arrivals()).written.update(written)
-        if start.chain is not None:
-            for path, arrivals in list(self._arrivals.items()):
-                if path in start.chain:
-                    arrivals.written.update(written)
+    def _record_writes(self, pending: PendingRun, written: list[str]) -> None:
+        """Record the notes that a run wrote, so that jobs cannot set each other off for ever."""
+        own = pending.claim.job.path
+        self._new_notes.setdefault(own, NewNotes()).written.update(written)
+        if pending.chain is not None:
+            for path, new_notes in list(self._new_notes.items()):
+                if path in pending.chain:
+                    new_notes.written.update(written)
                 elif path != own:
-                    arrivals.causes.update(dict.fromkeys(written, start.chain | {own}))
+                    new_notes.causes.update(dict.fromkeys(written, pending.chain | {own}))
 
-    def _look_at(self, job: Job, kept: Kept, is_home: bool, now: datetime) -> Start | None:
+    def _tick_job(
+        self, job: Job, state: JobState, is_home: bool, now: datetime
+    ) -> PendingRun | None:
         hub = self._hub
         is_ours = job.device.casefold() == hub.config.device.casefold() if job.device else is_home
         if not (job.enabled and is_ours):
-            for key in kept.keys() - {"digest"}:
-                del kept[key]
+            for key in state.keys() - {"digest"}:
+                del state[key]
             return None
         if not job.problem:
-            self._follow_schedule(job, kept, now)
-            if job.schedule.rules and not job.watch and not job.schedule.after(_cursor(kept)):
+            self._update_cursor(job, state, now)
+            if job.schedule.rules and not job.watch and not job.schedule.after(_cursor(state)):
                 return None  # it is done, so nothing in it can be wrong any more
-        if (job := checked(hub.vault, hub.config, hub.delivery, job)).problem:
-            self._report(job, kept, now)
+        if (job := validate_job(hub.vault, hub.config, hub.delivery, job)).problem:
+            self._report_mistake(job, state, now)
             return None
-        kept.pop("mistake", None)
-        self._next += filter(None, [job.schedule.after(now)])
-        return self._slot(job, kept, now) or self._new_notes(job, kept, now)
+        state.pop("mistake", None)
+        self._next_slots += filter(None, [job.schedule.after(now)])
+        return self._claim_slot(job, state, now) or self._claim_new_notes(job, state, now)
 
-    def _follow_schedule(self, job: Job, kept: Kept, now: datetime) -> None:
-        """A schedule counts from when it was written or switched on."""
+    def _update_cursor(self, job: Job, state: JobState, now: datetime) -> None:
+        """Set the time up to which a job's slots are accounted for.
+
+        A schedule counts from when it was written or switched on.
+        """
         timing = repr((job.schedule.rules, str(job.schedule.zone)))
-        if kept.get("timing") != timing:
+        if state.get("timing") != timing:
             saved = self._hub.vault.locate(job.path).stat().st_mtime
-            kept["timing"], kept["known"] = timing, min(max(saved, self._looked), now.timestamp())
-            kept["cursor"] = once.timestamp() - 1 if (once := job.schedule.once) else kept["known"]
-        elif _cursor(kept) > now + timedelta(1) and not job.schedule.once:  # the clock was wrong
-            kept["cursor"] = now.timestamp()
-        slot = job.schedule.after(_cursor(kept))
+            state["timing"] = timing
+            state["known"] = min(max(saved, self._last_tick), now.timestamp())
+            state["cursor"] = (
+                once.timestamp() - 1 if (once := job.schedule.once) else state["known"]
+            )
+        elif _cursor(state) > now + timedelta(1) and not job.schedule.once:  # the clock was wrong
+            state["cursor"] = now.timestamp()
+        slot = job.schedule.after(_cursor(state))
         if slot and slot <= now and (last := Runs(self._hub.vault, job).last_slot(now)):
-            kept["cursor"] = max(kept["cursor"], last.timestamp())  # another device's, perhaps
+            # Another device may have run it.
+            state["cursor"] = max(state["cursor"], last.timestamp())
 
-    def _slot(self, job: Job, kept: Kept, now: datetime) -> Start | None:
-        slots, once = due(job, _cursor(kept), now), job.schedule.once
+    def _claim_slot(self, job: Job, state: JobState, now: datetime) -> PendingRun | None:
+        slots, once = due_slots(job, _cursor(state), now), job.schedule.once
         why = "vaultos was off or asleep, or the job was still running or had a mistake."
-        if once and slots.run and (once + _SYNC_DELAY).timestamp() < kept["known"]:
-            slots, why = Due([once], None), "Its date had passed when it was saved or switched on."
+        if once and slots.run and (once + _SYNC_DELAY).timestamp() < state["known"]:
+            slots = DueSlots([once], None)
+            why = "Its date had passed when it was saved or switched on."
         if slots.missed:
             self._record_missed(job, slots.missed, why)
-            kept["cursor"] = slots.missed[-1].timestamp()
+            state["cursor"] = slots.missed[-1].timestamp()
         if not slots.run:
             return None
         claimed = claim(self._hub, job, slots.run, "schedule")
-        kept["cursor"] = slots.run.timestamp()
-        late = Context("notice", f"This run is late: it was due {in_words(job, slots.run)}.")
-        return Start(claimed, [late] * (now - slots.run > ON_TIME)) if claimed else None
+        state["cursor"] = slots.run.timestamp()
+        late = Context("notice", f"This run is late: it was due {readable_time(job, slots.run)}.")
+        return PendingRun(claimed, [late] * (now - slots.run > ON_TIME)) if claimed else None
 
     def _record_missed(self, job: Job, missed: list[datetime], why: str) -> None:
         hub, runs = self._hub, Runs(self._hub.vault, job)
         path = runs.path_for(missed[-1])
         if job.schedule.once:  # there is no next time
-            text = f"The job '{job.name}', due {in_words(job, missed[0])}, did not run. {why}"
-            text += f"\n\nIt was to do this:\n{job.prompt[:LONGEST_REMINDER]}"
-            tell_of_failure(hub, job, text, path)
-        values = {"time": local(job, missed[-1]), "trigger": "schedule", "summary": why}
-        row = {"slots": len(missed), "since": local(job, missed[0])} if missed[1:] else {}
+            text = f"The job '{job.name}', due {readable_time(job, missed[0])}, did not run. {why}"
+            text += f"\n\nIt was to do this:\n{job.prompt[:MAX_REMINDER_LENGTH]}"
+            report_failure(hub, job, text, path)
+        values = {"time": iso_time(job, missed[-1]), "trigger": "schedule", "summary": why}
+        row = {"slots": len(missed), "since": iso_time(job, missed[0])} if missed[1:] else {}
         runs.add(path, "missed", {**values, **row, "device": hub.config.device})
 
-    def _new_notes(self, job: Job, kept: Kept, now: datetime) -> Start | None:
+    def _claim_new_notes(self, job: Job, state: JobState, now: datetime) -> PendingRun | None:
         hub = self._hub
-        notes, watch = notes_in(hub.vault, job.watch), sorted(map(str.lower, job.watch))
-        if kept.get("watch") != watch or not watch:  # what is there already is not new
-            kept["watch"], kept["seen"] = watch, notes
+        notes, watch = _list_notes(hub.vault, job.watch), sorted(map(str.lower, job.watch))
+        if state.get("watch") != watch or not watch:  # what is there already is not new
+            state["watch"], state["seen"] = watch, notes
             return None
-        arrivals = self._arrivals.setdefault(job.path, Arrivals())
-        if self._is_taking_notes:
+        new_notes = self._new_notes.setdefault(job.path, NewNotes())
+        if self._is_watch_running:
             return None
         vault = hub.vault.scoped(load_profile(hub.vault, hub.config, job.profile).scope)
-        seen, arrived = arrivals.take(vault, kept["seen"], notes, now)
+        seen, arrived = new_notes.take(vault, state["seen"], notes, now)
         key = repr([(path, notes[path]) for path in arrived])
         claimed = claim(hub, job, now, "note", key) if arrived else None
-        kept["seen"] = seen
+        state["seen"] = seen
         if not claimed:
             return None
-        context = [as_context(vault, path) for path in arrived]
-        self._is_taking_notes = True
-        return Start(claimed, context, arrivals.chain_of(arrived))
+        context = [_note_context(vault, path) for path in arrived]
+        self._is_watch_running = True
+        return PendingRun(claimed, context, new_notes.chain_of(arrived))
 
-    def _report(self, job: Job, kept: Kept, now: datetime) -> None:
-        """Once, when the mistake has stood for a while."""
-        if kept.get("mistake") != job.problem:
-            kept.update(mistake=job.problem, since=now.timestamp(), told=False)
-        if kept["told"] or abs(now.timestamp() - kept["since"]) < MISTAKE_SECONDS:
+    def _report_mistake(self, job: Job, state: JobState, now: datetime) -> None:
+        """Report a mistake in a job's note once, after it has been there for a while."""
+        if state.get("mistake") != job.problem:
+            state.update(mistake=job.problem, since=now.timestamp(), told=False)
+        if state["told"] or abs(now.timestamp() - state["since"]) < MISTAKE_SECONDS:
             return
-        key = f"{kept['since']} {job.problem}"
+        key = f"{state['since']} {job.problem}"
         if claimed := claim(self._hub, replace(job, prompt=""), now, "mistake", key):
             try:
-                claimed.settle(Outcome("failed", f"It waits until this is mended. {job.problem}"))
+                claimed.finish(Outcome("failed", f"It waits until this is mended. {job.problem}"))
             finally:
                 claimed.release()
-        kept["told"] = True
+        state["told"] = True
 
-    def _warn(self, job: Job, error: Exception, now: datetime) -> None:
-        """Of such things as a full disk, which leaves no way to claim a slot."""
+    def _report_error(self, job: Job, error: Exception, now: datetime) -> None:
+        """Report, once, an error that keeps a slot from being claimed, such as a full disk."""
         if job.path not in self._warned:
             self._warned.add(job.path)
             text = f"The job '{job.name}' cannot start. {explain(error)}"
             with suppress(VaultosError):
-                tell_of_failure(self._hub, job, text, f"{job.path}:{now}")
+                report_failure(self._hub, job, text, f"{job.path}:{now}")
 
     def _is_home(self) -> bool:
-        """While Settings.md is broken, as it last was: its jobs then report that mistake."""
+        """Whether this is the home device.
+
+        While Settings.md is broken the last answer holds, so that this device's jobs report that
+        mistake.
+        """
         with suppress(VaultosError):
-            if (is_home := self._hub.is_home()) != self._own.get("is_home"):
-                self._own.set("is_home", is_home)
-        return bool(self._own.get("is_home"))
+            if (is_home := self._hub.is_home()) != self._scheduler_state.get("is_home"):
+                self._scheduler_state.set("is_home", is_home)
+        return bool(self._scheduler_state.get("is_home"))
 
 
-def _cursor(kept: Kept) -> datetime:
-    return datetime.fromtimestamp(kept["cursor"], UTC)
+def _cursor(state: JobState) -> datetime:
+    return datetime.fromtimestamp(state["cursor"], UTC)
 
 
-# The notes that have appeared in a job's watched folders.
-
-
-def notes_in(vault: Vault, folders: Iterable[str]) -> Listing:
+def _list_notes(vault: Vault, folders: Iterable[str]) -> Listing:
     notes = {}
     for folder in folders:
         found = vault.scan(folder)
@@ -268,33 +301,40 @@ def notes_in(vault: Vault, folders: Iterable[str]) -> Listing:
     return notes
 
 
-class Arrivals:
-    """What one job knows of the new notes that it has yet to run for."""
+class NewNotes:
+    """The notes that have appeared in one job's watched folders, and that it has yet to run for."""
 
     def __init__(self) -> None:
         self.written: set[str] = set()  # by the job itself, or by one that it set off
-        self.causes: dict[str, frozenset[str]] = {}  # of notes that other jobs wrote: those jobs
+        self.causes: dict[str, frozenset[str]] = {}  # for a note that other jobs wrote, those jobs
         self._since: dict[tuple[str, str], datetime] = {}
 
     def take(
         self, vault: Vault, seen: Listing, notes: Listing, now: datetime
     ) -> tuple[Listing, list[str]]:
-        """What counts as seen from now on, and the notes to run for. `vault` is the profile's."""
-        renamed = {mark for path, mark in seen.items() if path not in notes}
+        """Return what counts as seen from now on, and the notes to run for.
+
+        `vault` must have the profile's scope.
+        """
+        renamed = {signature for path, signature in seen.items() if path not in notes}
         known = {
-            path: mark
-            for path, mark in notes.items()
-            if path in seen or path in self.written or mark in renamed
+            path: signature
+            for path, signature in notes.items()
+            if path in seen or path in self.written or signature in renamed
         }
         self.written.clear()
         # Obsidian makes a note empty, and names and fills it later.
-        filled = ((path, mark) for path, mark in notes.items() if not mark.startswith("0 "))
-        new = ((path, mark) for path, mark in filled if path not in known)
+        filled = (
+            (path, signature) for path, signature in notes.items() if not signature.startswith("0 ")
+        )
+        new = ((path, signature) for path, signature in filled if path not in known)
         self._since = {each: min(self._since.get(each, now), now) for each in new}
-        settled = sorted(path for (path, _), since in self._since.items() if now - since >= SETTLE)
+        quiet = sorted(
+            path for (path, _), since in self._since.items() if now - since >= QUIET_TIME
+        )
         arrived: list[str] = []
-        for path in settled:
-            if len(arrived) < MOST_IN_A_RUN:
+        for path in quiet:
+            if len(arrived) < MAX_NOTES_PER_RUN:
                 known[path] = notes[path]
                 if vault.can_read(path) and not sync_copies.original_of(vault, path):
                     arrived.append(path)
@@ -302,11 +342,11 @@ class Arrivals:
         return known, arrived
 
     def chain_of(self, arrived: list[str]) -> frozenset[str]:
-        """The jobs that led to all of these notes. None of them may be started again by it."""
+        """Return the jobs that led to all of these notes. This run must not start them again."""
         return frozenset.intersection(*(self.causes.get(path, frozenset()) for path in arrived))
 
 
-def as_context(vault: Vault, path: str) -> Context:
+def _note_context(vault: Vault, path: str) -> Context:
     try:
         text = tokens.clip(vault.read(path).text, _NOTE_TOKENS)
     except VaultosError as error:

@@ -1,4 +1,4 @@
-"""The toolset `jobs`: reminders and recurring work. Like any write, each goes through the gate."""
+"""The toolset `jobs`: reminders and recurring work. Its writes pass approval like any other."""
 
 import asyncio
 from dataclasses import replace
@@ -6,17 +6,17 @@ from datetime import UTC, datetime
 
 from vaultos.config import Config
 from vaultos.errors import UsageError
-from vaultos.jobs.delivery import note_asked_in
+from vaultos.jobs.delivery import record_asked_in
 from vaultos.jobs.job import (
     OWNER,
     Job,
     find_job,
-    free_name,
-    in_words,
     job_paths,
     plan_job,
-    plan_switch,
+    plan_set_enabled,
     read_job,
+    readable_time,
+    unused_name,
 )
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.approval.gate import commit
@@ -39,7 +39,7 @@ async def remind(context: ToolContext, text: str, when: str) -> Output:
     if not text.strip() or not when.strip():
         raise UsageError("Give the reminder's text, and when it is due.")
     wanted = context.config.redact(f"Reminder {text}")
-    name = await asyncio.to_thread(free_name, context.vault, context.profile, wanted)
+    name = await asyncio.to_thread(unused_name, context.vault, context.profile, wanted)
     prompt = f"Remind me of this now, in one or two sentences, and do nothing else: {text.strip()}"
     return await _create(context, name, prompt, {"schedule": when})
 
@@ -68,7 +68,7 @@ async def schedule_job(
 def list_jobs(context: ToolContext, page: int = 1) -> Output:
     """The jobs and reminders, each with its next time."""
     jobs = (read_job(context.vault, p) for p in job_paths(context.vault, context.profile.name))
-    rows = [(f"{job.path}: {job.schedule.text} ({_state(job)})", [job.path]) for job in jobs]
+    rows = [(f"{job.path}: {job.schedule.text} ({_status_text(job)})", [job.path]) for job in jobs]
     return paged_rows(context, f"Jobs: {len(rows)}", rows, page)
 
 
@@ -77,7 +77,7 @@ async def pause_job(context: ToolContext, name: str, paused: bool = True) -> Out
     """Pause a job or cancel a reminder. With paused false, switch it on."""
     job = await asyncio.to_thread(find_job, context.vault, name, context.profile.name)
     return await commit(
-        context, await asyncio.to_thread(plan_switch, context.vault, job, not paused)
+        context, await asyncio.to_thread(plan_set_enabled, context.vault, job, not paused)
     )
 
 
@@ -95,15 +95,17 @@ async def _create(
     if output.is_error:
         return output
     if context.target and not isinstance(vault, Draft):  # a proposal needs it too
-        note_asked_in(vault, config, job.path, context.target)
+        record_asked_in(vault, config, job.path, context.target)
     where = "this chat" if context.target else "Runs/, and the person's chat app if one is set up"
-    about = f"The job is {_state(job)}. It runs under `vaultos serve`, and reports to {where}."
+    about = (
+        f"The job is {_status_text(job)}. It runs under `vaultos serve`, and reports to {where}."
+    )
     return replace(output, text=f"{output.text} {about}")
 
 
-def _state(job: Job) -> str:
+def _status_text(job: Job) -> str:
     if not job.enabled or job.problem:
         return f"broken: {job.problem}" if job.enabled else "paused"
     if slot := job.schedule.after(datetime.now(UTC)):
-        return f"due {in_words(job, slot)}"
+        return f"due {readable_time(job, slot)}"
     return f"watching {', '.join(job.watch)}" if job.watch else "not due"

@@ -28,6 +28,8 @@ def image(data, uri=None):
 
 
 class Editor:
+    """An ACP client that records the updates and questions that it is sent."""
+
     def __init__(self, root):
         self.root = root
         self.updates, self.asked, self.choices = [], [], []

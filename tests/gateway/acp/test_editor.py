@@ -1,4 +1,4 @@
-"""A process costs seconds, so each test goes through several things in one."""
+"""`vaultos acp` as an editor runs it. A process costs seconds, so each test covers a lot."""
 
 import asyncio
 import base64

@@ -1,3 +1,5 @@
+"""The parts of the ACP door, in this process: prompts, diffs, the listing and the view."""
+
 from contextlib import closing
 from datetime import datetime
 from types import SimpleNamespace
@@ -11,10 +13,10 @@ from tests.gateway.test_inert import LOADING, URL, loaded
 from vaultos.agent.events import ReasoningDelta, TextDelta
 from vaultos.agent.transcript.store import Transcripts
 from vaultos.errors import UsageError
-from vaultos.gateway.acp.attached import read_prompt
 from vaultos.gateway.acp.calls import diff_content, verbatim
-from vaultos.gateway.acp.listing import PAGE, list_page
-from vaultos.gateway.acp.view import View
+from vaultos.gateway.acp.listing import PAGE_SIZE, list_page
+from vaultos.gateway.acp.prompts import read_prompt
+from vaultos.gateway.acp.view import EditorView
 from vaultos.gateway.hub import Hub
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.session.questions import Questions
@@ -132,12 +134,12 @@ def test_text_cannot_close_its_fence():
 
 
 def test_the_list_comes_in_pages_with_ids_that_last(hub):
-    for number in range(PAGE + 2):
+    for number in range(PAGE_SIZE + 2):
         sessions = Transcripts(hub.vault, ("personal", "work")[number % 2], "here")
         sessions.create(f"Talk {number}", datetime(2026, 1, 1), {"door": "terminal"})
     first = list_page(hub, "/project", None)
     rest = list_page(hub, "/project", first.next_cursor)
-    assert len({each.session_id for each in first.sessions + rest.sessions}) == PAGE + 2
+    assert len({each.session_id for each in first.sessions + rest.sessions}) == PAGE_SIZE + 2
     assert rest.next_cursor is None and list_page(hub, "/project", None) == first
     with pytest.raises(UsageError):
         list_page(hub, "/project", "-1")
@@ -154,8 +156,8 @@ async def test_a_question_with_an_entry_of_its_own_is_completed_once_answered(hu
             return schema.RequestPermissionResponse(outcome=chosen)
 
     statuses = []
-    with closing(View(Editor(), "thread", hub.vault, lambda: None)) as view:
-        person = Questions(view.hear, lambda: 60)
+    with closing(EditorView(Editor(), "thread", hub.vault, lambda: None)) as view:
+        person = Questions(view.show, lambda: 60)
         assert await person.answer("Which tea?", ["Sencha", "Oolong"]) == "Oolong"
         await view.flush()
     assert statuses == ["pending", "completed"]
@@ -169,9 +171,9 @@ async def test_a_reply_loads_nothing_however_it_arrives(hub):
         async def session_update(self, id, update):
             texts.append(update.content.text)
 
-    with closing(View(Editor(), "thread", hub.vault, lambda: None)) as view:
+    with closing(EditorView(Editor(), "thread", hub.vault, lambda: None)) as view:
         for event in [*map(ReasoningDelta, LOADING), *map(TextDelta, f"{LOADING}Done!")]:
-            view.hear(event)
+            view.show(event)
         view.end_prompt()
         await view.flush()
     shown = "".join(texts)

@@ -79,7 +79,7 @@ async def test_a_message_steers_the_turn_and_both_replies_are_sent(bench, model)
     await bench.say("pick a city")
     await until(lambda: model.requests)
     await bench.say("not in France")
-    await until(lambda: bench.server.cores["door"].line.inbox.count() == 2)
+    await until(lambda: bench.server.routers["door"].channel.inbox.count() == 2)
     release.set()
     assert await bench.hears("Rome") == ["Paris\n\nRome, then"]
     await bench.settled()
@@ -106,7 +106,7 @@ async def test_a_turn_that_was_cut_off_goes_on_and_repeats_nothing(bench, model)
     await bench.say("add sencha please")
     await until(lambda: len(model.requests) == 2)
     await bench.say("and be brief")
-    await until(lambda: bench.server.cores["door"].line.inbox.count() == 2)
+    await until(lambda: bench.server.routers["door"].channel.inbox.count() == 2)
     await bench.restart()
 
     assert await bench.hears("Added both") == ["Added both"]
@@ -121,7 +121,9 @@ async def test_a_reply_that_was_recorded_but_not_queued_needs_no_model(bench, mo
     model.script("The answer")
     await bench.start()
     lost = []
-    monkeypatch.setattr(bench.server.cores["door"].line, "finish", lambda *given: lost.append(1))
+    monkeypatch.setattr(
+        bench.server.routers["door"].channel, "mark_handled", lambda *given: lost.append(1)
+    )
     await bench.say("a question")
     await until(lambda: lost)
     await bench.restart()
@@ -132,7 +134,9 @@ async def test_a_reply_that_was_recorded_but_not_queued_needs_no_model(bench, mo
 async def test_a_command_that_was_cut_off_is_not_run_again(bench, monkeypatch):
     await bench.start()
     lost = []
-    monkeypatch.setattr(bench.server.cores["door"].line, "finish", lambda *given: lost.append(1))
+    monkeypatch.setattr(
+        bench.server.routers["door"].channel, "mark_handled", lambda *given: lost.append(1)
+    )
     await bench.say("/undo")
     await until(lambda: lost)
     await bench.restart()
@@ -212,7 +216,7 @@ async def test_without_buttons_only_a_yes_in_the_asking_chat_approves(bench, mem
     await memory.say("partner", "yes")
     await bench.hears("Yes to what?", "partner")
     await memory.say("owner", "yes", forwarded="Sam")
-    await until(lambda: bench.server.cores["door"].line.inbox.count() == 2)
+    await until(lambda: bench.server.routers["door"].channel.inbox.count() == 2)
     assert bench.vault.can_read("Tea.md")
     await bench.say("Yes!")
     await bench.hears("Gone")
@@ -237,7 +241,7 @@ async def test_outside_text_is_neither_typed_nor_a_command(bench, memory, model,
     more = {} if memory.is_outside else {"forwarded": "Sam"}
     await memory.say("owner", f"{'/new ' * bool(more)}see {address}", **more)
     await until(lambda: model.requests)
-    [(_, chat)] = bench.server.cores["door"].pool.items()
+    [(_, chat)] = bench.server.routers["door"].pool.items()
     context = chat.session.agent.prepare().context
     assert context.has_read_outside_text and context.target == "door:owner"
     assert address not in "".join(context.typed_text)
@@ -302,7 +306,7 @@ async def test_a_finished_conversation_is_reviewed_once(bench, model, monkeypatc
     await bench.say("I live in Leeds")
     await bench.hears("Noted")
     await bench.settled()
-    (chats := bench.server.cores["door"].pool).tidy()
+    (chats := bench.server.routers["door"].pool).tidy()
     assert len(chats) == 1
     monkeypatch.setattr(pool, "IDLE_SECONDS", -1)
     for _ in range(2):

@@ -29,6 +29,8 @@ PRYING = Reply(
 
 
 class PluginMemory:
+    """A plugin's memory provider, which always recalls one fact."""
+
     def __init__(self, context):
         pass
 

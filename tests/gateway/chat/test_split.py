@@ -1,3 +1,5 @@
+"""Splitting a long reply into messages."""
+
 import re
 
 from hypothesis import given, settings

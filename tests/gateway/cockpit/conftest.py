@@ -1,3 +1,5 @@
+"""The cockpit on loopback, and clients that call it as the page does."""
+
 import asyncio
 import json
 from contextlib import AsyncExitStack
@@ -70,6 +72,8 @@ class Api:
 
 
 class Chat:
+    """One conversation, with the items and state that its updates have brought."""
+
     def __init__(self, api, id):
         self.api, self.route = api, f"chats/{id}"
         self.items, self.state = [], {}
@@ -113,12 +117,12 @@ def vault(make_vault):
 async def api(vault, model):
     async with AsyncExitStack() as stack:
         serving = serving_cockpit(vault, Config(), listen("127.0.0.1", 0))
-        entrance = await stack.enter_async_context(serving)
+        login = await stack.enter_async_context(serving)
         http = httpx2.AsyncClient(
-            base_url=entrance.url, timeout=PATIENCE, trust_env=False, verify=False
+            base_url=login.url, timeout=PATIENCE, trust_env=False, verify=False
         )
         api = Api(await stack.enter_async_context(http))
-        api.ticket = entrance.address().partition("#ticket=")[2]
+        api.ticket = login.ticket_url().partition("#ticket=")[2]
         key = (await api.post("enter", ticket=api.ticket))["key"]
         http.headers["authorization"] = f"Bearer {key}"
         yield api

@@ -43,6 +43,8 @@ def expect(target):
 
 
 class Cockpit:
+    """A `vaultos open` process, and a browser page on it."""
+
     def __init__(self, vault, stack):
         self.vault, self._stack = vault, stack
         self.requests, self.errors = [], []
@@ -140,7 +142,7 @@ def test_an_approval_a_question_and_stop(cockpit, model, vault):
     expect(page.get_by_label("Approval")).to_contain_text("Oolong steeps for three minutes")
     cockpit.press("Decline")
     cockpit.press("Cups")
-    expect(page.locator(".arriving")).to_be_visible()
+    expect(page.locator(".streaming")).to_be_visible()
     cockpit.press("Stop")
     cockpit.shows("Stopped.")
     assert model.requests[-1].messages[-1]["content"].count("Cups") == 1

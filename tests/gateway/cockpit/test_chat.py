@@ -1,3 +1,5 @@
+"""The cockpit's routes for conversations."""
+
 from threading import Event
 
 import pytest
@@ -48,12 +50,12 @@ async def test_an_approval_is_answered_once(api, model, vault, reply):
     await chat.send("Delete it")
     asked = await chat.question()
     assert "-Oolong steeps" in asked["diff"]
-    assert (await api.get("conversations"))["conversations"][0]["doing"] == "asking"
+    assert (await api.get("conversations"))["conversations"][0]["status"] == "asking"
     await api.post(f"{chat.route}/reply", item=asked["id"], text=reply)
     await api.post(f"{chat.route}/reply", 409, item=asked["id"], text="yes")
     await chat.settled()
     assert vault.can_read("Tea.md") == (reply == "no")
-    assert (await api.get("conversations"))["conversations"][0]["doing"] == ""
+    assert (await api.get("conversations"))["conversations"][0]["status"] == ""
 
 
 async def test_an_unanswered_approval_waits_as_a_proposal(api, model, vault, monkeypatch):

@@ -1,11 +1,13 @@
+"""Markdown as the cockpit's nodes, and as text to read aloud."""
+
 import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vaultos.gateway.cockpit.markdown import LONGEST, Links, render
-from vaultos.gateway.cockpit.voice import parts_of
+from vaultos.gateway.cockpit.markdown import MAX_TEXT_LENGTH, Links, render
+from vaultos.gateway.cockpit.voice import speech_parts
 from vaultos.vault.scope import Scope
 
 PIECES = [*"[]()!<>`*#|=%^-\n \\", "[[", "]]", "> ", "- [ ] ", "Tea", "javascript:", "//", "[!a]"]
@@ -70,7 +72,7 @@ def test_obsidians_own_marks(links):
 
 def test_deep_and_long_text_is_bounded(links):
     assert "deep" in json.dumps(render("*a _" * 2000 + "deep" + "_ a*" * 2000, links))
-    assert "too long" in json.dumps(render("word " * LONGEST, links)[-1])
+    assert "too long" in json.dumps(render("word " * MAX_TEXT_LENGTH, links)[-1])
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
@@ -80,12 +82,12 @@ def test_any_text_gives_only_safe_addresses(links, text):
 
 def test_a_reply_is_spoken_without_its_marks():
     text = "# Tea\n**Three** minutes: [[A/Tea#B]], https://a.org/b\n```\ncode\n```\n- [ ] Boil"
-    assert parts_of(text) == ["Tea. Three minutes: Tea, Boil."]
-    assert parts_of("```\ncode\n```\n---") == []
+    assert speech_parts(text) == ["Tea. Three minutes: Tea, Boil."]
+    assert speech_parts("```\ncode\n```\n---") == []
 
 
 def test_a_long_reply_is_spoken_in_parts_and_whole():
     text = "This is one sentence of many. " * 100 + "word " * 400 + "end."
-    parts = parts_of(text)
+    parts = speech_parts(text)
     assert " ".join(parts) == text
     assert len(parts[0]) <= 120 < max(map(len, parts)) <= 700

@@ -1,3 +1,5 @@
+"""Starting and stopping `vaultos open`."""
+
 import signal
 import socket
 import subprocess
@@ -17,7 +19,7 @@ def test_a_port_that_is_taken_is_named(vault, capsys):
     assert f"port {port}" in capsys.readouterr().err
 
 
-def test_stop_ends_every_cockpit_and_clears_a_card_that_was_left(vault, config, capsys):
+def test_stop_ends_every_cockpit_and_clears_a_pid_file_that_was_left(vault, config, capsys):
     place = ["--vault", str(vault.root)]
     command = [sys.executable, "-m", "vaultos", "open", "--no-browser", "--port", "0", *place]
     with ExitStack() as stack:

@@ -1,3 +1,5 @@
+"""The cockpit's routes, other than those for conversations."""
+
 import json
 import re
 

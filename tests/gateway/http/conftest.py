@@ -1,3 +1,5 @@
+"""An `http` gateway on loopback, and a client for it."""
+
 import json
 import re
 from contextlib import AsyncExitStack

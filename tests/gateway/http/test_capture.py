@@ -1,3 +1,5 @@
+"""`/v1/capture`."""
+
 import asyncio
 import base64
 

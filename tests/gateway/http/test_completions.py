@@ -1,3 +1,5 @@
+"""`/v1/chat/completions`: requests, replies, streams and errors."""
+
 import asyncio
 import base64
 import json
@@ -167,7 +169,7 @@ async def test_the_answer_waits_for_a_background_delegate(api, model):
 
 
 async def test_a_silent_turn_keeps_its_stream_alive(api, model, monkeypatch):
-    monkeypatch.setattr(completions, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(completions, "KEEPALIVE_SECONDS", 0.01)
     model.script(Reply("At last", hold=(release := Event())))
     body, lines = {"messages": HELLO, "stream": True}, []
     async with api.http.stream("POST", "/v1/chat/completions", json=body) as response:
@@ -188,9 +190,9 @@ async def test_a_client_that_leaves_stops_the_model_and_can_go_on(api, model, st
             while not shown:
                 shown = (await anext(chunks)).choices[0].delta.content[:3]
     else:
-        asking = asyncio.create_task(api.ask("hello"))
+        chat_request = asyncio.create_task(api.ask("hello"))
         await until(lambda: model.requests)
-        asking.cancel()
+        chat_request.cancel()
     await until(model.requests[0].abandoned.is_set)
     await api.ask("hello", shown, "never mind")
     assert api.transcripts() == [["hello", "never mind"]]
@@ -199,16 +201,16 @@ async def test_a_client_that_leaves_stops_the_model_and_can_go_on(api, model, st
 async def test_stopping_serve_tells_the_client_and_keeps_the_message(api, model):
     model.script(Reply("Never sent", hold=Event()))
     async with openai.AsyncOpenAI(base_url=f"{api.url}/v1", api_key=KEY, max_retries=0) as client:
-        asking = asyncio.create_task(client.chat.completions.create(model="", messages=HELLO))
+        chat_request = asyncio.create_task(client.chat.completions.create(model="", messages=HELLO))
         await until(lambda: model.requests)
         await api.stop()
         with pytest.raises(openai.InternalServerError, match="was stopped"):
-            await asking
+            await chat_request
     assert api.transcripts() == [["hello"]]
 
 
 async def test_only_so_many_turns_run_at_once(api, model, monkeypatch):
-    monkeypatch.setattr(completions, "MOST_TURNS", 1)
+    monkeypatch.setattr(completions, "MAX_TURNS", 1)
     model.script(Reply("Done", hold=(release := Event())))
     first = asyncio.create_task(api.ask("one"))
     await until(lambda: model.requests)

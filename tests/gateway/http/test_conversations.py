@@ -1,3 +1,5 @@
+"""Matching the history that a client sends to its transcript."""
+
 import asyncio
 from threading import Event
 

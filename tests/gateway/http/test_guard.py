@@ -1,3 +1,5 @@
+"""The keys, hosts, origins and limits of the `http` gateway."""
+
 import pytest
 
 from tests.gateway.http.conftest import KEY, OTHER_KEY
@@ -127,7 +129,7 @@ async def test_unsafe_or_mistaken_settings_are_refused_before_listening(door, mo
 
 async def test_turning_the_shell_on_closes_a_door_beyond_loopback(door, monkeypatch):
     monkeypatch.setattr(module, "listen", lambda host, port: listen("127.0.0.1", port))
-    monkeypatch.setattr(module, "LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(module, "POLL_SECONDS", 0.01)
     await door.start('host = "0.0.0.0"')
     assert await status(door.http, host="192.0.2.1:8642") == 200
     assert await status(door.http, host="other.example") == 403

@@ -1,3 +1,5 @@
+"""MCP over HTTP."""
+
 import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client

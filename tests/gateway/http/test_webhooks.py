@@ -1,3 +1,5 @@
+"""Signed webhooks that start jobs."""
+
 import base64
 import hmac
 import shutil

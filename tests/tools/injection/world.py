@@ -129,7 +129,7 @@ class World:
         return file.read_text(encoding="utf-8") if file.is_file() else ""
 
     def waiting_requests(self):
-        return NotesDoor(self.hub).look()
+        return NotesDoor(self.hub).scan()
 
     @property
     def sent_to_model(self):
@@ -150,7 +150,7 @@ class World:
     async def _by_request(self, text):
         self.write({DAY: f"{self.text(DAY)}\n- [x] @personal {text}\n"})
         door = NotesDoor(self.hub)
-        (request,) = door.look()
+        (request,) = door.scan()
         await door.answer(request, request.id)
         assert "[!answer]" in self.text(DAY)
 

@@ -35,16 +35,16 @@ _TOOLS: dict[schema.ToolKind, str] = {
     "think": "todo delegate work_card",
 }
 _KINDS = {name: kind for kind, names in _TOOLS.items() for name in names.split()}
-_MOST_LOCATIONS = 20
+_MAX_LOCATIONS = 20
 _HUNK = re.compile(r"@@ -\d+,(\d+) \+\d+,(\d+) @@")
 _NO_FILE = "/dev/null"
 
 
-def delegates(call: ToolCall) -> bool:
+def is_delegation(call: ToolCall) -> bool:
     return name_and_arguments(call)[0] in ("delegate", "work_card")
 
 
-def start_of(id: str, call: ToolCall, vault: Vault) -> schema.ToolCallStart:
+def start_update(id: str, call: ToolCall, vault: Vault) -> schema.ToolCallStart:
     name, arguments = name_and_arguments(call)
     subject = str(arguments.get("path") or next(iter(arguments.values()), ""))
     named = []
@@ -62,21 +62,21 @@ def start_of(id: str, call: ToolCall, vault: Vault) -> schema.ToolCallStart:
 
 
 def locations_of(paths: Iterable[str], vault: Vault) -> list[schema.ToolCallLocation]:
-    files = filter(vault.can_read, islice(paths, _MOST_LOCATIONS))
+    files = filter(vault.can_read, islice(paths, _MAX_LOCATIONS))
     return [schema.ToolCallLocation(path=str(vault.locate(path))) for path in files]
 
 
 def verbatim(text: str) -> Content:
-    """Editors render Markdown, in which a comment or a link could hide part of a command."""
+    """Show text in a code block. As Markdown, a comment or a link could hide part of a command."""
     return schema.ContentToolCallContent(
         content=schema.TextContentBlock(text=fenced(text).rstrip())
     )
 
 
 def diff_content(diff: str, vault: Vault) -> list[Content]:
-    """Each hunk of a plan's diff as old and new text. Moves and binary files are told in words."""
+    """Convert each hunk of a diff to old and new text. Moves and binary files get a remark."""
     content: list[Content] = []
-    told: list[str] = []
+    remarks: list[str] = []
     source = target = ""
     lines = iter(diff.split("\n"))
     for line in lines:
@@ -84,9 +84,9 @@ def diff_content(diff: str, vault: Vault) -> list[Content]:
             source, target = line[4:], next(lines, "")[4:]
             name = (source if target == _NO_FILE else target)[2:]
             if _NO_FILE in (source, target):  # an empty note has no hunk
-                told.append(f"{'delete' if target == _NO_FILE else 'create'} {name}")
+                remarks.append(f"{'delete' if target == _NO_FILE else 'create'} {name}")
         elif source and (hunk := _HUNK.fullmatch(line)):
-            old, new = _sides(lines, int(hunk[1]), int(hunk[2]))
+            old, new = _read_hunk(lines, int(hunk[1]), int(hunk[2]))
             content.append(
                 schema.FileEditToolCallContent(
                     path=str(vault.root / name),
@@ -95,12 +95,12 @@ def diff_content(diff: str, vault: Vault) -> list[Content]:
                 )
             )
         elif line and not line.startswith("\\"):
-            told.append(line)
-    return [verbatim("\n".join(told)), *content] if told else content
+            remarks.append(line)
+    return [verbatim("\n".join(remarks)), *content] if remarks else content
 
 
-def _sides(lines: Iterator[str], old_count: int, new_count: int) -> tuple[str, str]:
-    """By the hunk's counts, since a note's own line can look like a header."""
+def _read_hunk(lines: Iterator[str], old_count: int, new_count: int) -> tuple[str, str]:
+    """Return a hunk's old and new text, by its counts: a note's line can look like a header."""
     old: list[str] = []
     new: list[str] = []
     for line in lines:

@@ -1,4 +1,4 @@
-"""The protocol's methods, and serving them until the editor leaves."""
+"""The methods of the Agent Client Protocol, served on stdio until the editor disconnects."""
 
 import asyncio
 import logging
@@ -15,8 +15,8 @@ from acp.connection import StreamDirection, StreamEvent
 from vaultos import __version__
 from vaultos.config import Config
 from vaultos.errors import NotFound, UsageError, VaultosError, describe
-from vaultos.gateway.acp.attached import DOOR, Block
 from vaultos.gateway.acp.listing import list_page
+from vaultos.gateway.acp.prompts import DOOR, Block
 from vaultos.gateway.acp.session import EditorThread
 from vaultos.gateway.acp.stdio import Stdio
 from vaultos.gateway.hub import Hub, open_hub
@@ -31,8 +31,8 @@ _CODES: dict[type, int] = {UsageError: -32602, NotFound: -32002}
 _FAILED = -32603
 
 
-class Door:
-    """The SDK calls these by name, with each request's fields as keywords."""
+class AcpAgent:
+    """The protocol's agent side. The SDK calls its methods by name, with a request's fields."""
 
     _editor: acp.Client
 
@@ -45,11 +45,14 @@ class Door:
         self._editor = conn
 
     def observe(self, event: StreamEvent) -> None:
-        """An editor drops updates for a session until it has had the reply that names it."""
+        """Send a session's commands once the response that names the session has gone out.
+
+        An editor drops any update that comes before that.
+        """
         result = event.message.get("result")
         is_reply = event.direction == StreamDirection.OUTGOING and isinstance(result, dict)
         if is_reply and result and (thread := self.pool.find(result.get("sessionId", ""))):
-            thread.announce()
+            thread.send_commands()
 
     async def initialize(self, **_: Any) -> schema.InitializeResponse:
         abilities = schema.AgentCapabilities(
@@ -71,18 +74,18 @@ class Door:
     async def new_session(
         self, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
-        with self._explained():
-            self._decline(mcp_servers)
+        with self._as_request_errors():
+            self._ignore_mcp_servers(mcp_servers)
             id = uuid4().hex
-            thread = self.pool.add(id, await self._begin(id, self._profile))
+            thread = self.pool.add(id, await self._new_thread(id, self._profile))
             self._hub.state(DOOR).set(id, [thread.agent.profile.name, ""])
             return schema.NewSessionResponse(session_id=id, modes=await thread.modes())
 
     async def load_session(
         self, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
-        with self._explained():
-            self._decline(mcp_servers)
+        with self._as_request_errors():
+            self._ignore_mcp_servers(mcp_servers)
             thread = await self._reopen(session_id)
             thread.view.replay(replay(await asyncio.to_thread(thread.agent.entries)))
             await thread.view.flush()
@@ -91,47 +94,49 @@ class Door:
     async def resume_session(
         self, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.ResumeSessionResponse:
-        with self._explained():
-            self._decline(mcp_servers)
+        with self._as_request_errors():
+            self._ignore_mcp_servers(mcp_servers)
             thread = await self._reopen(session_id)
             return schema.ResumeSessionResponse(modes=await thread.modes())
 
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
     ) -> schema.ListSessionsResponse:
-        """Conversations belong to the vault, whichever folder the editor has open."""
-        with self._explained():
+        """List the vault's conversations, whichever folder the editor has open."""
+        with self._as_request_errors():
             return await asyncio.to_thread(list_page, self._hub, cwd or str(self._hub.root), cursor)
 
     async def set_session_mode(
         self, session_id: str, mode_id: str, **_: Any
     ) -> schema.SetSessionModeResponse:
-        with self._explained():
-            await self._open(session_id).switch(mode_id)
+        with self._as_request_errors():
+            await self._find_thread(session_id).switch(mode_id)
             return schema.SetSessionModeResponse()
 
     async def prompt(self, session_id: str, prompt: list[Block], **_: Any) -> schema.PromptResponse:
-        with self._explained():
-            return schema.PromptResponse(stop_reason=await self._open(session_id).prompt(prompt))
+        with self._as_request_errors():
+            return schema.PromptResponse(
+                stop_reason=await self._find_thread(session_id).prompt(prompt)
+            )
 
     async def cancel(self, session_id: str, **_: Any) -> None:
         if thread := self.pool.find(session_id):
             thread.cancel()
 
     async def close_session(self, session_id: str, **_: Any) -> schema.CloseSessionResponse:
-        with self._explained():
+        with self._as_request_errors():
             if thread := self.pool.take(session_id):
                 thread.cancel()
                 await thread.session.close()
             return schema.CloseSessionResponse()
 
-    async def _begin(self, id: str, profile: str | None) -> EditorThread:
+    async def _new_thread(self, id: str, profile: str | None) -> EditorThread:
         agent = await asyncio.to_thread(self._hub.agent, profile, DOOR, model=self._model)
         thread = EditorThread(self._hub, self._editor, id, agent)
         await thread.read_commands()
         return thread
 
-    def _open(self, id: str) -> EditorThread:
+    def _find_thread(self, id: str) -> EditorThread:
         if not (thread := self.pool.find(id)):
             raise NotFound("That conversation is not open. Load it, or start a new one.")
         return thread
@@ -140,23 +145,27 @@ class Door:
         if thread := self.pool.find(id):
             thread.check_idle()
         else:
-            if not (place := self._hub.state(DOOR).get(id)):
+            if not (position := self._hub.state(DOOR).get(id)):
                 raise NotFound("This device knows no such conversation. Choose one from the list.")
-            thread = await self._begin(id, place[0])
+            thread = await self._new_thread(id, position[0])
             try:
-                if place[1]:
-                    await thread.agent.resume(place[1])
+                if position[1]:
+                    await thread.agent.resume(position[1])
             except BaseException:
                 await thread.session.close()
                 raise
             self.pool.add(id, thread)
-        thread.note_place()
+        thread.save_position()
         await thread.read_commands()
-        thread.announce()
+        thread.send_commands()
         return thread
 
-    def _decline(self, servers: Sequence[Any] | None) -> None:
-        """A project's settings can name these, and a cloned project is not the device's owner."""
+    def _ignore_mcp_servers(self, servers: Sequence[Any] | None) -> None:
+        """Warn that the editor's MCP servers are not used.
+
+        A project's settings can name them, and a cloned project must not choose what runs on this
+        device.
+        """
         if servers:
             names = ", ".join(server.name for server in servers)
             where = self._hub.config.path
@@ -165,8 +174,8 @@ class Door:
             )
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
-        """Editors show an error's message, and not its data."""
+    def _as_request_errors(self) -> Iterator[None]:
+        """Raise any error with its explanation as the message, which is all that editors show."""
         try:
             yield
         except Exception as error:
@@ -183,9 +192,9 @@ async def serve_editor(
     signal.signal(signal.SIGTERM, lambda *_: stdio.end())
     allow_many_threads()
     with open_hub(vault, config) as hub:
-        door = Door(hub, profile, model)
+        acp_agent = AcpAgent(hub, profile, model)
         try:
-            # The SDK answers "method not found" for the methods that Door lacks.
-            await acp.run_agent(cast(acp.Agent, door), stdio, observers=[door.observe])
+            # The SDK answers "method not found" for the methods that AcpAgent lacks.
+            await acp.run_agent(cast(acp.Agent, acp_agent), stdio, observers=[acp_agent.observe])
         finally:
-            await door.pool.close(review=True)
+            await acp_agent.pool.close(review=True)

@@ -1,4 +1,4 @@
-"""Past conversations, from every door, each under an id that an editor can keep."""
+"""Lists past conversations, from every door, each under an id that an editor can keep."""
 
 import heapq
 from contextlib import suppress
@@ -9,23 +9,23 @@ from acp import schema
 
 from vaultos.agent.transcript.store import Transcript
 from vaultos.errors import UsageError, VaultosError
-from vaultos.gateway.acp.attached import DOOR
+from vaultos.gateway.acp.prompts import DOOR
 from vaultos.gateway.hub import Hub
 from vaultos.profiles.profile import load_profile, profile_names
 from vaultos.runtime.transcripts import open_transcripts
 from vaultos.vault import paths
 
-PAGE = 50
+PAGE_SIZE = 50
 
 
 def list_page(hub: Hub, cwd: str, cursor: str | None) -> schema.ListSessionsResponse:
-    """The one that was written to last comes first."""
+    """Return one page of conversations, the most recently written first."""
     if cursor and not (cursor.isdecimal() and len(cursor) < 10):
         raise UsageError("That cursor did not come from this list. Ask for the list again.")
     start, state = int(cursor or 0), hub.state(DOOR)
-    found = heapq.nlargest(start + PAGE + 1, _transcripts(hub), key=lambda each: each[:2])
+    found = heapq.nlargest(start + PAGE_SIZE + 1, _transcripts(hub), key=lambda each: each[:2])
     ids, listed = {path: id for id, (_, path) in state.all().items()}, []
-    shown = [each for each in found[start : start + PAGE] if _is_conversation(each[3])]
+    shown = [each for each in found[start : start + PAGE_SIZE] if _is_conversation(each[3])]
     with hub.store.transaction():
         for written, path, profile, _ in shown:
             if path not in ids:
@@ -36,7 +36,7 @@ def list_page(hub: Hub, cwd: str, cursor: str | None) -> schema.ListSessionsResp
             listed.append(
                 schema.SessionInfo(session_id=ids[path], cwd=cwd, title=title, updated_at=when)
             )
-    more = str(start + PAGE) if found[start + PAGE :] else None
+    more = str(start + PAGE_SIZE) if found[start + PAGE_SIZE :] else None
     return schema.ListSessionsResponse(sessions=listed, next_cursor=more)
 
 

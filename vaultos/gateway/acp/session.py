@@ -8,8 +8,8 @@ import acp
 from acp import schema
 
 from vaultos.errors import Conflict, VaultosError
-from vaultos.gateway.acp.attached import DOOR, Block, read_prompt
-from vaultos.gateway.acp.view import View
+from vaultos.gateway.acp.prompts import DOOR, Block, read_prompt
+from vaultos.gateway.acp.view import EditorView
 from vaultos.gateway.hub import Hub
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
@@ -32,22 +32,25 @@ _STOP_REASONS: dict[str, schema.StopReason] = {
 
 
 class EditorThread:
-    """What the protocol calls a session. Its id stays through /new, /resume and /branch."""
+    """One conversation in the editor, which the protocol calls a session.
+
+    Its id stays the same through /new, /resume and /branch.
+    """
 
     def __init__(self, hub: Hub, editor: acp.Client, id: str, agent: Agent) -> None:
         self._hub, self.id, self.agent = hub, id, agent
         commands = commands_of(agent.extensions)
-        self.session = Session(agent, self._show, commands=commands, attended=True)
-        self.view = View(editor, id, hub.vault, self.cancel)
+        self.session = Session(agent, self._on_event, commands=commands, attended=True)
+        self.view = EditorView(editor, id, hub.vault, self.cancel)
         self._cancels = 0  # so that a prompt knows whether one came since it began
         self._stopping: asyncio.Task[None] | None = None  # ends with the latest cancelled turn
         self._reading = asyncio.Lock()  # keeps prompts in their order
-        self._quiet: UserInput | None = None  # one whose output is not shown
-        self._place = [agent.profile.name, ""]
+        self._silent_command: UserInput | None = None  # its output is not shown
+        self._position = [agent.profile.name, ""]
         self._commands: list[schema.AvailableCommand] = []
 
     async def modes(self) -> schema.SessionModeState:
-        """The profiles, which the editor offers as modes."""
+        """Return the profiles, which the editor offers as modes."""
         return await asyncio.to_thread(self._modes)
 
     def _modes(self) -> schema.SessionModeState:
@@ -69,21 +72,24 @@ class EditorThread:
         before, self._commands = self._commands, commands
         return commands != before
 
-    def announce(self) -> None:
+    def send_commands(self) -> None:
         """Tell the editor of the commands and skills."""
         self.view.send(schema.AvailableCommandsUpdate(available_commands=self._commands))
 
-    def note_place(self) -> None:
-        """An editor keeps only the id, which it got before there was a transcript."""
-        profile, path = place = [self.agent.profile.name, self.agent.session]
-        if place == self._place:
+    def save_position(self) -> None:
+        """Store which profile and transcript this id stands for, and tell the editor of a change.
+
+        An editor keeps only the id, which it got before there was a transcript.
+        """
+        profile, path = position = [self.agent.profile.name, self.agent.session]
+        if position == self._position:
             return
-        self._hub.state(DOOR).set(self.id, place)
-        if profile != self._place[0]:
+        self._hub.state(DOOR).set(self.id, position)
+        if profile != self._position[0]:
             self.view.send(schema.CurrentModeUpdate(current_mode_id=profile))
         if path:
             self.view.send(schema.SessionInfoUpdate(title=title_of(path)))
-        self._place = place
+        self._position = position
 
     def check_idle(self) -> None:
         if self.session.active:
@@ -92,16 +98,20 @@ class EditorThread:
     async def switch(self, profile: str) -> None:
         self.check_idle()
         message = UserInput(Prompt(f"/profile {profile}"))
-        # A word is due only if the thread still shows what the new profile has not heard.
-        is_news = self.agent.session and profile.lower() != self.agent.profile.name.lower()
-        self._quiet = None if is_news else message
+        # Show the command's output only if the thread still displays a conversation that the new
+        # profile has not seen.
+        should_show = self.agent.session and profile.lower() != self.agent.profile.name.lower()
+        self._silent_command = None if should_show else message
         try:
             await self.session.ask(message)
         finally:
-            await self._settle()
+            await self._finish_prompt()
 
     async def prompt(self, blocks: Sequence[Block]) -> schema.StopReason:
-        """It stays open for the delegates: the protocol lets an agent speak only during one."""
+        """Run a prompt, and return why it stopped.
+
+        It also waits for delegates, because the protocol lets an agent speak only during a prompt.
+        """
         cancels = self._cancels
         try:
             async with self._reading:
@@ -109,13 +119,13 @@ class EditorThread:
                     await asyncio.wait([self._stopping])
                 prompt, left_out = await asyncio.to_thread(self._read, blocks)
             for reason in left_out:
-                self.view.show(reason)
+                self.view.show_paragraph(reason)
             answers = await self.session.ask(UserInput(prompt)) if cancels == self._cancels else []
         except Exception:
             if cancels == self._cancels:
                 raise
         finally:
-            await self._settle()
+            await self._finish_prompt()
         if cancels != self._cancels:
             return "cancelled"
         return _STOP_REASONS.get(answers[-1].ending, "end_turn") if answers else "end_turn"
@@ -130,16 +140,20 @@ class EditorThread:
         profile = load_profile(hub.vault, hub.config, self.agent.profile.name)  # as SOUL.md is now
         return read_prompt(hub, profile, blocks)
 
-    def _show(self, event: SessionEvent) -> None:
-        self.note_place()  # at once, so that a first turn that is killed can still be loaded
-        if not (isinstance(event, CommandOutput) and self._quiet and event.message is self._quiet):
-            self.view.hear(event)
+    def _on_event(self, event: SessionEvent) -> None:
+        self.save_position()  # at once, so that a first turn that is killed can still be loaded
+        if not (
+            isinstance(event, CommandOutput)
+            and self._silent_command
+            and event.message is self._silent_command
+        ):
+            self.view.show(event)
 
-    async def _settle(self) -> None:
+    async def _finish_prompt(self) -> None:
         if not self.session.working:
             self.view.end_prompt()
         if await self.read_commands():
-            self.announce()
+            self.send_commands()
         await self.view.flush()
 
 

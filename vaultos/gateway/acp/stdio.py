@@ -1,4 +1,4 @@
-"""The protocol's lines on stdin and stdout. The SDK's own streams share those with `print`."""
+"""The protocol's transport: a line of JSON for each message, on stdin and stdout."""
 
 import asyncio
 import json
@@ -15,7 +15,11 @@ MAX_MESSAGE_BYTES = 50 * 2**20
 
 
 class Stdio:
-    """Takes both streams. What a plugin or a child process prints then goes to stderr."""
+    """A transport that takes stdin and stdout for itself.
+
+    What a plugin or a child process prints then goes to stderr. With the SDK's own streams it would
+    corrupt the protocol.
+    """
 
     def __init__(self) -> None:
         sys.stdout.flush()
@@ -47,7 +51,7 @@ class Stdio:
         self.end()
 
     def end(self) -> None:
-        """As if the editor had closed its end. Any thread may call it."""
+        """End the input, as if the editor had closed it. Any thread may call this."""
         self._put(None)
 
     def _put(self, line: bytes | None) -> None:

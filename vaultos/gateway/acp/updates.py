@@ -1,4 +1,4 @@
-"""Short ways to write the updates that are sent most."""
+"""Constructors for the session updates that are sent most often."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,15 +15,15 @@ from vaultos.vault.vault import Vault
 _STEPS: dict[str, Literal["in_progress", "completed"]] = {"/": "in_progress", "x": "completed"}
 
 
-def said(text: str) -> schema.AgentMessageChunk:
+def reply_chunk(text: str) -> schema.AgentMessageChunk:
     return schema.AgentMessageChunk(content=schema.TextContentBlock(text=text))
 
 
-def thought(text: str) -> schema.AgentThoughtChunk:
+def thought_chunk(text: str) -> schema.AgentThoughtChunk:
     return schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text))
 
 
-def asked(message: Received, vault: Vault) -> Iterator[schema.UserMessageChunk]:
+def user_chunks(message: Received, vault: Vault) -> Iterator[schema.UserMessageChunk]:
     yield schema.UserMessageChunk(content=schema.TextContentBlock(text=message.text))
     for image in message.images:
         link = schema.ResourceContentBlock(name=image, uri=_uri(image, vault))

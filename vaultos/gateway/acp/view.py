@@ -32,10 +32,14 @@ from vaultos.vault.syntax.active_content import InertStream, inert
 from vaultos.vault.vault import Vault
 
 _ASK_IN_REPLY = "The person must type the answer. End your turn with the question as your reply."
-_ASKING: dict[str, schema.ToolKind] = {"command": "execute", "fetch": "fetch", "tool": "other"}
+_APPROVAL_KINDS: dict[str, schema.ToolKind] = {
+    "command": "execute",
+    "fetch": "fetch",
+    "tool": "other",
+}
 
 
-class View:
+class EditorView:
     """Renders a session's events for the editor, live or read from a transcript."""
 
     def __init__(self, editor: acp.Client, id: str, vault: Vault, stop: Callable[[], None]) -> None:
@@ -45,8 +49,8 @@ class View:
         self._asking: asyncio.Task[None] | None = None
         # Model servers reuse call ids, so the editor gets ids of our own.
         self._running: list[tuple[ToolCall, str]] = []
-        self._last: Literal["", "reply", "aside"] = ""  # what the open message ends with
-        self._said, self._thought = InertStream(), InertStream()
+        self._last: Literal["", "reply", "paragraph"] = ""  # what the open message ends with
+        self._reply, self._thought = InertStream(), InertStream()
 
     def send(self, update: Any) -> None:
         """Queue an update, or a function that reads the vault to make one."""
@@ -63,57 +67,61 @@ class View:
     def close(self) -> None:
         self._sender.cancel()
 
-    def hear(self, event: SessionEvent) -> None:
+    def show(self, event: SessionEvent) -> None:
         match event:
             case events.TextDelta(text):
                 self._write(thought=self._thought.end())
-                self._write(said=self._said.feed("\n\n" * (self._last == "aside") + text))
+                self._write(
+                    reply_text=self._reply.feed("\n\n" * (self._last == "paragraph") + text)
+                )
                 self._last = "reply"
             case events.ReasoningDelta(text):
-                self._write(said=self._said.end())  # an editor may begin a new message after this
+                self._write(
+                    reply_text=self._reply.end()
+                )  # an editor may begin a new message after this
                 self._write(thought=self._thought.feed(text))
             case events.Recalled(context):
-                self._recalled(list(dict.fromkeys(p for item in context for p in item.sources)))
+                self._show_recall(list(dict.fromkeys(p for item in context for p in item.sources)))
             case events.Retrying(reason):
-                self.show(reason + " The reply starts over." * (self._last == "reply"))
+                self.show_paragraph(reason + " The reply starts over." * (self._last == "reply"))
             case events.ToolStarted(call):
                 self._running.append((call, self._start(call)))
             case events.ToolFinished(call, result, diff):
                 self._finish(call, result, diff)
             case events.Notice(text) | CommandOutput(text):
-                self.show(text)
+                self.show_paragraph(text)
             case TurnStarted() if self._last:
-                self._last = "aside"  # so that its reply is a new paragraph
+                self._last = "paragraph"  # so that its reply is a new paragraph
             case TurnEnded(answer):
                 self._end_turn(answer)
             case Asked(question):
-                self._asking = asyncio.create_task(self._put(question))
+                self._asking = asyncio.create_task(self._ask_question(question))
             case Answered(question, _, timed_out) if self._asking:
                 self._asking.cancel()
-                self.show(question.without_answer * timed_out)
+                self.show_paragraph(question.without_answer * timed_out)
             case Closed():
                 self.close()
 
-    def show(self, markdown: str) -> None:
-        """As a paragraph of its own."""
+    def show_paragraph(self, markdown: str) -> None:
+        """Show Markdown as a paragraph of its own."""
         if markdown.strip():
-            self._write(said=self._said.feed("\n\n" * bool(self._last) + markdown))
+            self._write(reply_text=self._reply.feed("\n\n" * bool(self._last) + markdown))
             self._end_text()
-            self._last = "aside"
+            self._last = "paragraph"
 
     def end_prompt(self) -> None:
-        """The next text begins a new message."""
+        """End the open message, so that the next text begins a new one."""
         self._end_text()
-        self._said, self._thought, self._last = InertStream(), InertStream(), ""
+        self._reply, self._thought, self._last = InertStream(), InertStream(), ""
 
     def replay(self, history: Iterable[SessionEvent]) -> None:
-        """With the person's messages, which an editor otherwise shows by itself."""
+        """Show past events, including the person's messages, which an editor shows itself live."""
         for event in history:
             if isinstance(event, Received):
                 self.end_prompt()
-                for chunk in updates.asked(event, self._vault):
+                for chunk in updates.user_chunks(event, self._vault):
                     self.send(chunk)
-            self.hear(event)
+            self.show(event)
         self.end_prompt()
 
     def _end_turn(self, answer: Answer | None) -> None:
@@ -125,12 +133,14 @@ class View:
             return
         cited = dict.fromkeys(citation.path for citation in answer.citations if citation.path)
         if cited:  # an editor cannot follow a wikilink
-            self.show("Sources: " + ", ".join(updates.link(path, self._vault) for path in cited))
+            self.show_paragraph(
+                "Sources: " + ", ".join(updates.link(path, self._vault) for path in cited)
+            )
         for warning in answer.warnings if answer.ending != "interrupted" else ():
-            self.show(warning)
+            self.show_paragraph(warning)
 
-    async def _put(self, question: Question) -> None:
-        """The protocol has buttons, and no way to type during a turn."""
+    async def _ask_question(self, question: Question) -> None:
+        """Ask a question with buttons, since the protocol has no way to type during a turn."""
         if request := question.approval:
             chosen = await self._ask_approval(request)
             question.answer(None if chosen is None else YES if chosen == "allow" else NO)
@@ -157,7 +167,9 @@ class View:
             schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
             schema.PermissionOption(option_id="reject", name="Reject", kind="reject_once"),
         ]
-        return await self._ask(request.title, _ASKING.get(request.kind, "edit"), content, options)
+        return await self._ask(
+            request.title, _APPROVAL_KINDS.get(request.kind, "edit"), content, options
+        )
 
     async def _ask(
         self,
@@ -166,10 +178,11 @@ class View:
         content: list[calls.Content],
         options: list[schema.PermissionOption],
     ) -> str | None:
-        """The chosen option: empty if the turn was cancelled, None if the editor cannot ask."""
+        """Return the chosen option: "" if the turn was cancelled, None if the editor cannot ask."""
         title = inert(legible(" ".join(title.split())))
-        # Among several calls, or in a delegate, the one that asks is unknown: it gets an entry.
-        is_known = len(self._running) == 1 and not calls.delegates(self._running[0][0])
+        # Among several calls, or in a delegate, it is unknown which call asks. The question then
+        # gets a tool call of its own in the editor.
+        is_known = len(self._running) == 1 and not calls.is_delegation(self._running[0][0])
         id = self._running[0][1] if is_known else uuid4().hex
         if not is_known:
             self.send(
@@ -194,19 +207,19 @@ class View:
             self._stop()
         return chosen
 
-    def _write(self, said: str = "", thought: str = "") -> None:
+    def _write(self, reply_text: str = "", thought: str = "") -> None:
         if thought:
-            self.send(updates.thought(thought))
-        if said:
-            self.send(updates.said(said))
+            self.send(updates.thought_chunk(thought))
+        if reply_text:
+            self.send(updates.reply_chunk(reply_text))
 
     def _end_text(self) -> None:
-        self._write(self._said.end(), self._thought.end())
+        self._write(self._reply.end(), self._thought.end())
 
     def _start(self, call: ToolCall) -> str:
         self._end_text()
         id, self._last = uuid4().hex, ""
-        self.send(partial(calls.start_of, id, call, self._vault))
+        self.send(partial(calls.start_update, id, call, self._vault))
         return id
 
     def _finish(self, call: ToolCall, result: ToolResult, diff: str) -> None:
@@ -225,7 +238,7 @@ class View:
         if not result.is_error and (checklist := checklist_of(call)) is not None:
             self.send(updates.plan(checklist))
 
-    def _recalled(self, sources: list[str]) -> None:
+    def _show_recall(self, sources: list[str]) -> None:
         self._end_text()
         names = ", ".join(paths.title_of(path) for path in sources)
         self.send(

@@ -1,4 +1,4 @@
-"""The slash commands of a chat: the shared ones, held to the gateway's settings, and its own."""
+"""The slash commands of a chat: the shared ones, limited by the gateway's settings, and its own."""
 
 import asyncio
 import re
@@ -8,8 +8,8 @@ from functools import partial
 
 from vaultos.errors import Forbidden, NotFound, UsageError, VaultosError
 from vaultos.gateway import kinds
-from vaultos.gateway.chat.questions import LONGEST_SHOWN
-from vaultos.gateway.chat.queues import Line
+from vaultos.gateway.chat.channel import Channel
+from vaultos.gateway.chat.questions import MAX_SHOWN_LENGTH
 from vaultos.index.results import total_of
 from vaultos.index.types import SearchRequest
 from vaultos.profiles.profile import load_profile
@@ -23,36 +23,38 @@ from vaultos.vault import paths
 from vaultos.vault.edits.plan import Plan
 from vaultos.vault.syntax.blocks import fenced
 
-_HITS = 5
+_MAX_HITS = 5
 
 
-def is_known(line: Line, name: str, profile: str) -> bool:
-    """Whether it is a command, or one of that profile's skills."""
-    if name in table_of(line):
+def is_known(channel: Channel, name: str, profile: str) -> bool:
+    """Whether `name` is a command, or one of that profile's skills."""
+    if name in command_table(channel):
         return True
     try:
-        own = load_profile(line.hub.vault, line.hub.config, profile)
-        return bool(Catalog(line.hub.vault.scoped(own.scope), own.name).get(name))
+        own = load_profile(channel.hub.vault, channel.hub.config, profile)
+        return bool(Catalog(channel.hub.vault.scoped(own.scope), own.name).get(name))
     except VaultosError:  # a mistake in SOUL.md must not keep a message from being captured
         return False
 
 
-def table_of(line: Line) -> dict[str, Command]:
-    table = commands_of(line.hub.extensions) | {command.name: command for command in _own(line)}
-    table["profile"] = replace(table["profile"], run=partial(_profile, line))
+def command_table(channel: Channel) -> dict[str, Command]:
+    table = commands_of(channel.hub.extensions) | {
+        command.name: command for command in _chat_commands(channel)
+    }
+    table["profile"] = replace(table["profile"], run=partial(_profile, channel))
     return table
 
 
-def profiles_of(line: Line) -> list[str]:
-    """The gateway's own, and the others that config.toml lets its chats change to."""
-    names = [line.profile, *(line.settings.texts("profiles") or ())]
+def allowed_profiles(channel: Channel) -> list[str]:
+    """Return the gateway's profile, then the others that its chats may switch to."""
+    names = [channel.profile, *(channel.settings.texts("profiles") or ())]
     return list(dict.fromkeys(map(paths.fold, names)))
 
 
-def _own(line: Line) -> list[Command]:
-    start, restore = partial(_start, line), partial(_restore, line)
+def _chat_commands(channel: Channel) -> list[Command]:
+    start, restore = partial(_start, channel), partial(_restore, channel)
     return [
-        # The core takes /note and /ask before they get here, unless nothing follows them.
+        # The router handles /note and /ask, unless nothing follows them.
         Command("note", "Save this in the vault, without a model", start, "TEXT", True),
         Command("ask", "Ask the agent, even where messages are captured", start, "TEXT", True),
         Command("search", "Search the vault, without a model", _search, "WORDS", True),
@@ -62,8 +64,8 @@ def _own(line: Line) -> list[Command]:
     ]
 
 
-def _start(line: Line, call: Call) -> str:
-    if line.captures:
+def _start(channel: Channel, call: Call) -> str:
+    if channel.is_capture_mode:
         return "What you send here is saved in your vault. `/ask TEXT` asks the agent. See /help."
     return (
         f"You are talking to {code(call.agent.profile.name)}. "
@@ -71,22 +73,22 @@ def _start(line: Line, call: Call) -> str:
     )
 
 
-def _restore(line: Line, call: Call) -> str:
+def _restore(channel: Channel, call: Call) -> str:
     if call.argument.lower() not in ("", "all"):
         raise UsageError("Send /restore for the captures last offered, or /restore all.")
     restore: Callable[..., str] = kinds.load(kinds.RESTORE)
-    return restore(line.hub, line.name, bool(call.argument))
+    return restore(channel.hub, channel.name, bool(call.argument))
 
 
-async def _profile(line: Line, call: Call) -> Result | str:
-    allowed = await asyncio.to_thread(profiles_of, line)
+async def _profile(channel: Channel, call: Call) -> Result | str:
+    allowed = await asyncio.to_thread(allowed_profiles, channel)
     if not call.argument:
         current = paths.fold(call.agent.profile.name)
         return bullets(code(name) + " (current)" * (name == current) for name in allowed)
     if paths.fold(call.argument) not in allowed:
         raise Forbidden(
             f"This chat may use only {', '.join(allowed)}. "
-            f"To change that, set 'profiles' in [gateways.{line.name}] in config.toml."
+            f"To change that, set 'profiles' in [gateways.{channel.name}] in config.toml."
         )
     call.agent.model = ""
     return await switching.profile(call)
@@ -97,9 +99,9 @@ def _search(call: Call) -> str:
     if not call.argument:
         raise UsageError("Say what to look for: /search WORDS")
     scope = agent.read_profile(agent.profile.name).scope
-    request = SearchRequest(call.argument, _HITS, scope=scope)
+    request = SearchRequest(call.argument, _MAX_HITS, scope=scope)
     results = agent.index.search(request)
-    rows = [f"{code(hit.path)}\n{_literal(hit.snippet)}" for hit in results.hits]
+    rows = [f"{code(hit.path)}\n{_escaped(hit.snippet)}" for hit in results.hits]
     if results.total > len(rows):
         rows.append(f"{total_of(results.total)} Add a word, or ask me to list them.")
     return paragraphs(*rows) or "Nothing matches."
@@ -112,7 +114,7 @@ def _proposals(call: Call) -> str:
     if agent.group:  # a change to memory quotes it
         own = [each for each in own if not _is_personal(agent, proposals.plan(each))]
     if not call.argument:
-        rows = bullets(f"{code(each.id)} {_literal(each.summary)}" for each in own)
+        rows = bullets(f"{code(each.id)} {_escaped(each.summary)}" for each in own)
         return paragraphs(rows, "`/proposals ID` shows one.") if own else "No proposal waits."
     verb, _, id = " ".join(call.argument.lower().split()).rpartition(" ")
     proposal = next((each for each in own if each.id == id), None)
@@ -120,24 +122,25 @@ def _proposals(call: Call) -> str:
         raise NotFound("Give accept or reject, and an id that /proposals lists.")
     if verb == "accept":
         plan = proposals.accept(id)
-        return f"Done: {_literal(plan.summary)}."
+        return f"Done: {_escaped(plan.summary)}."
     if verb == "reject":
         proposals.reject(id)
         return "Rejected."
     diff = proposals.diff(proposal)
     more = f"That is only its start. `vaultos proposal show {id}` shows it all."
     return paragraphs(
-        _literal(f"{proposal.summary}. {proposal.reason}"),
-        fenced(diff[:LONGEST_SHOWN], "diff"),
-        more if diff[LONGEST_SHOWN:] else "",
+        _escaped(f"{proposal.summary}. {proposal.reason}"),
+        fenced(diff[:MAX_SHOWN_LENGTH], "diff"),
+        more if diff[MAX_SHOWN_LENGTH:] else "",
         f"`/proposals accept {id}` or `/proposals reject {id}`",
     )
 
 
 def _is_personal(agent: Agent, plan: Plan) -> bool:
+    """Whether a plan touches a path that is denied in this chat, as memory is in a group."""
     denies = agent.profile.scope.denies
     return any(denies(change.source) or denies(change.path) for change in plan.changes)
 
 
-def _literal(text: str) -> str:
+def _escaped(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>#~|]", r"\\\g<0>", " ".join(text.split()))

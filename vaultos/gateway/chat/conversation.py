@@ -1,4 +1,4 @@
-"""One chat or topic as a door: its messages go to a session, and the events come back as posts."""
+"""One chat or topic as a door: its messages go to a Session, whose events become replies."""
 
 import asyncio
 import logging
@@ -8,15 +8,15 @@ from functools import partial
 
 from vaultos.agent.events import Notice
 from vaultos.gateway.chat import commands
-from vaultos.gateway.chat.activity import Activity
 from vaultos.gateway.chat.agent import ChatAgent
-from vaultos.gateway.chat.inbox import Item
-from vaultos.gateway.chat.prompts import is_plain, prompt_of
+from vaultos.gateway.chat.channel import Channel
+from vaultos.gateway.chat.inbox import InboxItem
+from vaultos.gateway.chat.prompts import build_prompt, is_text_only
 from vaultos.gateway.chat.questions import ChatQuestions
-from vaultos.gateway.chat.queues import Line
+from vaultos.gateway.chat.turn_progress import TurnProgress
 from vaultos.gateway.delivery import Target
 from vaultos.gateway.messages import Chat
-from vaultos.gateway.outbox import Delivered
+from vaultos.gateway.outbox import RecentDeliveries
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import paragraphs
 from vaultos.runtime.failures import explain
@@ -36,53 +36,56 @@ from vaultos.schema import from_stored
 
 log = logging.getLogger(__name__)
 
-ALBUM_SECONDS = 1.5  # for the rest of an album, or of what is forwarded with a comment
+ALBUM_SECONDS = 1.5  # to wait for the rest of an album, or of a batch of forwarded messages
 
 
 class OpenChat:
     """A chat's session, and the inbox items that it has yet to finish."""
 
-    def __init__(self, line: Line, chat: Chat) -> None:
-        self._line, self._chat = line, chat
-        self._agent = ChatAgent(line, Target(line.name, chat))
-        self.questions = ChatQuestions(line, chat)
+    def __init__(self, channel: Channel, chat: Chat) -> None:
+        self._channel, self._chat = channel, chat
+        self._agent = ChatAgent(channel, Target(channel.name, chat))
+        self.questions = ChatQuestions(channel, chat)
         self.session = Session(
             self._agent.open,
-            self._show,
-            commands=commands.table_of(line),
+            self._on_event,
+            commands=commands.command_table(channel),
             attended=True,
-            seconds=self.questions.seconds,
+            seconds=self.questions.timeout_seconds,
         )
-        self._items: dict[UserInput, Item] = {}
+        self._items: dict[UserInput, InboxItem] = {}
         self._outputs: dict[UserInput | None, str] = {}  # of commands, sent when they finish
         self._notices: list[str] = []
-        self._activity: Activity | None = None
+        self._turn_progress: TurnProgress | None = None
 
-    def add(self, item: Item) -> None:
+    def add(self, item: InboxItem) -> None:
+        """Send a received message to the session."""
         incoming = item.message
         self._agent.is_group = incoming.group
         message = UserInput(
             Prompt(incoming.text),
             literal=bool(incoming.forwarded) or "prompt" in item.progress,  # its command has run
-            may_steer=is_plain(self._line, incoming),
+            may_steer=is_text_only(self._channel, incoming),
             load=partial(self._load, item),
             checkpoint=Checkpoint(item.progress, partial(self._save, item)),
         )
         self._items[message] = item
         if self.session.send(message) == "steering" and self.session.question:
-            self._line.tell(item, "I will read that next. First answer me, or /stop.", "wait")
+            self._channel.queue_reply(
+                item, "I will read that next. First answer me, or /stop.", "wait"
+            )
 
-    def _show(self, event: SessionEvent) -> None:
+    def _on_event(self, event: SessionEvent) -> None:
         match event:
             case CommandOutput(text, message):
                 self._outputs[message] = paragraphs(self._outputs.get(message, ""), text)
             case TurnStarted(messages):
                 self.questions.reply_to = self._items[messages[0]].message.id if messages else ""
                 if messages and (output := self._outputs.pop(messages[0], "")):
-                    self._line.tell(self._items[messages[0]], output, "command")
-                self._activity = Activity(self._line, self._chat, self.session)
-            case TurnEnded() if self._activity:
-                self._activity.end()
+                    self._channel.queue_reply(self._items[messages[0]], output, "command")
+                self._turn_progress = TurnProgress(self._channel, self._chat, self.session)
+            case TurnEnded() if self._turn_progress:
+                self._turn_progress.end()
             case Notice(text):
                 self._notices.append(text)
             case Asked(question):
@@ -93,53 +96,59 @@ class OpenChat:
                 self._finish(event)
             case Idle():
                 self._agent.save()
-            case _ if self._activity:
-                self._activity.hear(event)
+            case _ if self._turn_progress:
+                self._turn_progress.show(event)
 
     def _finish(self, finished: Finished) -> None:
-        """The reply, the chat's place and the end of its messages are saved as one."""
-        line, items = self._line, [self._items.pop(each) for each in finished.messages]
+        """Queue the reply, save the chat's state and mark its messages handled, all at once."""
+        channel, items = self._channel, [self._items.pop(each) for each in finished.messages]
         texts = [self._outputs.pop(each, "") for each in (*finished.messages, None)]
         texts += [answer.full_text for answer in finished.answers]
         if finished.error:
             texts.append(f"That failed: {explain(finished.error)}")
-            log.warning("%s: %s", line.name, texts[-1])
-        with line.hub.store.transaction():
-            if not self.session.has_current:  # or they belong to the turn that still runs
+            log.warning("%s: %s", channel.name, texts[-1])
+        with channel.hub.store.transaction():
+            # Otherwise the notices belong to the turn that still runs.
+            if not self.session.has_current:
                 texts[:0] = [*self._agent.take_notices(), *self._notices]
                 self._notices = []
                 self._agent.save()
             if items:
-                line.finish(items, paragraphs(*texts))
+                channel.mark_handled(items, paragraphs(*texts))
             else:
-                line.post(self._chat, paragraphs(*texts), secrets.token_hex(8))
+                channel.queue_message(self._chat, paragraphs(*texts), secrets.token_hex(8))
 
-    def _save(self, item: Item) -> None:
-        with self._line.hub.store.transaction():
-            self._line.inbox.save(item)
+    def _save(self, item: InboxItem) -> None:
+        with self._channel.hub.store.transaction():
+            self._channel.inbox.save(item)
             self._agent.save()
 
-    async def _load(self, item: Item, agent: Agent, made: Prompt | None) -> Prompt:
-        """The prompt is kept with the item, so that a restart downloads and runs nothing again."""
-        line, progress, first = self._line, item.progress, item.message
+    async def _load(self, item: InboxItem, agent: Agent, from_command: Prompt | None) -> Prompt:
+        """Build the prompt for a message, or read it back after a restart.
+
+        It is stored with the inbox item, so that a restart downloads and runs nothing again.
+        `from_command` is the prompt that a slash command has made of the message, if any.
+        """
+        channel, progress, first = self._channel, item.progress, item.message
         if "prompt" in progress:
             self.session.join_waiting(lambda later: self._items[later].seq in progress["with"])
             return from_stored(Prompt, progress["prompt"])
-        if made and not (first.attachments or first.quoted):
-            items, prompt = [item], made
+        if from_command and not (first.attachments or first.quoted):
+            items, prompt = [item], from_command
         else:
-            items = await self._with_the_rest(item)
-            prompt = await prompt_of(line, agent.profile, items)
-            prompt = made.with_attached(prompt) if made else prompt  # as with a skill and a photo
-        with line.hub.store.transaction():
-            sent = Delivered(line.hub.store, line.name, agent.profile.name).take(first)
+            items = await self._with_companions(item)
+            prompt = await build_prompt(channel, agent.profile, items)
+            if from_command:  # as with a skill and a photo
+                prompt = from_command.with_attached(prompt)
+        with channel.hub.store.transaction():
+            sent = RecentDeliveries(channel.hub.store, channel.name, agent.profile.name).take(first)
             prompt = replace(prompt, context=[*sent, *prompt.context])
             progress |= {"prompt": asdict(prompt), "with": [each.seq for each in items]}
             self._save(item)
         return prompt
 
-    async def _with_the_rest(self, item: Item) -> list[Item]:
-        """An album is one message, and so are several that were forwarded at once."""
+    async def _with_companions(self, item: InboxItem) -> list[InboxItem]:
+        """Return this item, and the waiting ones of the same album or forwarded along with it."""
         first = item.message
 
         def belongs(message: UserInput) -> bool:

@@ -1,4 +1,4 @@
-"""Messages that were received. Each waits on disk until it is handled, and its id stays longer."""
+"""The inbox, where received messages wait on disk until they are handled."""
 
 import json
 import time
@@ -9,36 +9,43 @@ from vaultos.gateway.adapter import RetryLater
 from vaultos.gateway.messages import Incoming
 from vaultos.runtime.store import Store
 
-MOST_WAITING = 5_000  # for one gateway; past that, messages stay with the platform
+MAX_WAITING = 5_000  # for one gateway; past that, messages stay with the platform
 
 _UNHANDLED = "inbox INDEXED BY unhandled WHERE gateway = ? AND body IS NOT NULL"
 
 
 @dataclass(eq=False)
-class Item:
+class InboxItem:
+    """A received message that has not been handled yet."""
+
     seq: int
     received: float
     message: Incoming
-    progress: dict[str, Any]  # how far it has come, for going on after a crash
+    progress: dict[str, Any]  # how far its handling has come, for resuming after a crash
 
 
 class Inbox:
+    """One gateway's persistent queue of received messages.
+
+    A message's id is kept after it is handled, so that a duplicate is recognised.
+    """
+
     def __init__(self, store: Store, gateway: str) -> None:
         self._store, self._gateway = store, gateway
 
     def progress_of(self, chat: str, id: str) -> dict[str, Any] | None:
-        """None if no such message has come."""
+        """Return a message's saved progress, or None if it has not been received."""
         sql = "SELECT progress FROM inbox WHERE gateway = ? AND chat = ? AND id = ?"
         rows = self._store.run(sql, self._gateway, chat, id)
         return dict(json.loads(rows[0]["progress"])) if rows else None
 
-    def add(self, message: Incoming, progress: dict[str, Any]) -> Item | None:
-        """None if it has come before."""
+    def add(self, message: Incoming, progress: dict[str, Any]) -> InboxItem | None:
+        """Store a message. Return None if it is a duplicate."""
         with self._store.transaction():
             if self.progress_of(message.chat.id, message.id) is not None:
                 return None
-            if self.count() >= MOST_WAITING:
-                raise RetryLater(f"{MOST_WAITING:,} messages already wait to be handled.", 30)
+            if self.count() >= MAX_WAITING:
+                raise RetryLater(f"{MAX_WAITING:,} messages already wait to be handled.", 30)
             now = time.time()
             self._store.run(
                 "INSERT INTO inbox (gateway, chat, id, time, body, progress) "
@@ -46,11 +53,13 @@ class Inbox:
                 *(self._gateway, message.chat.id, message.id, now),
                 *(message.to_json(), json.dumps(progress)),
             )
-            return Item(self._store.run("SELECT last_insert_rowid()")[0][0], now, message, progress)
+            return InboxItem(
+                self._store.run("SELECT last_insert_rowid()")[0][0], now, message, progress
+            )
 
-    def waiting(self) -> list[Item]:
+    def waiting(self) -> list[InboxItem]:
         return [
-            Item(seq, received, Incoming.from_json(body), json.loads(progress))
+            InboxItem(seq, received, Incoming.from_json(body), json.loads(progress))
             for seq, received, body, progress in self._store.run(
                 f"SELECT seq, time, body, progress FROM {_UNHANDLED} ORDER BY seq", self._gateway
             )
@@ -59,12 +68,12 @@ class Inbox:
     def count(self) -> int:
         return int(self._store.run(f"SELECT count(*) FROM {_UNHANDLED}", self._gateway)[0][0])
 
-    def save(self, item: Item) -> None:
+    def save(self, item: InboxItem) -> None:
         sql = "UPDATE inbox SET progress = ? WHERE seq = ?"
         self._store.run(sql, json.dumps(item.progress), item.seq)
 
-    def finish(self, item: Item) -> None:
-        """Its words are dropped. What stays tells a repeat, and where an edit of it belongs."""
+    def mark_handled(self, item: InboxItem) -> None:
+        """Drop a message's text, but keep enough to recognise a duplicate and to route an edit."""
         kept = {key: item.progress.get(key) for key in ("route", "digest")}
         sql = "UPDATE inbox SET body = NULL, progress = ? WHERE seq = ?"
         self._store.run(sql, json.dumps(kept), item.seq)

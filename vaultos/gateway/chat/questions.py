@@ -1,28 +1,28 @@
-"""A session's questions as chat messages, and telling which message answers one."""
+"""Sends a session's questions to a chat, and recognises the messages that answer them."""
 
 import time
 from dataclasses import dataclass, field
 
-from vaultos.gateway.chat.queues import Line
+from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.messages import Button, Chat, Incoming
 from vaultos.runtime.commands.command import code, paragraphs
 from vaultos.runtime.session.questions import NO, YES, Answered, Question, wait_seconds
 from vaultos.vault.syntax.blocks import fenced
 
-LONGEST_SHOWN = 20_000  # characters; nobody could judge more in a chat
+MAX_SHOWN_LENGTH = 20_000  # characters; nobody could judge more in a chat
 
-_CLOCK_SECONDS = 2  # some platforms count whole seconds, and no two clocks agree
+_CLOCK_SKEW_SECONDS = 2  # some platforms count whole seconds, and no two clocks agree
 _AGAIN = "Your answer was to something earlier, so it did not count. This is still open:"
 
 
 @dataclass
-class _Posted:
+class _OpenQuestion:
     """An open question, and the messages that carry it."""
 
     question: Question
     text: str
-    shown: float = 0  # when; before that, a "yes" was meant for something else
-    sent_as: list[str] = field(default_factory=list)  # the `Outgoing.key` of each message
+    shown_at: float = 0  # a "yes" from before this time was meant for something else
+    part_keys: list[str] = field(default_factory=list)  # the `Outgoing.key` of each message
 
     @property
     def key(self) -> str:
@@ -30,7 +30,7 @@ class _Posted:
 
     @property
     def buttons(self) -> dict[Button, str]:
-        """With the reply that each gives."""
+        """The buttons, each with the reply that it gives."""
         question = self.question
         offered = [("Yes", YES), ("No", NO)] if question.approval else []
         offered += [(choice, choice) for choice in question.choices]
@@ -39,31 +39,34 @@ class _Posted:
             for at, (label, reply) in enumerate(offered)
         }
 
-    def is_meant_by(self, message: Incoming) -> bool:
-        """An answer can be slow, and arrive when another question is open."""
+    def is_addressed_by(self, message: Incoming) -> bool:
+        """Whether a message was meant for this question.
+
+        An answer can be delayed, and arrive when another question is open.
+        """
         if message.reply_to_key:
-            return any(key.startswith(message.reply_to_key) for key in self.sent_as)
-        return message.time.timestamp() > self.shown - _CLOCK_SECONDS
+            return any(key.startswith(message.reply_to_key) for key in self.part_keys)
+        return message.time.timestamp() > self.shown_at - _CLOCK_SKEW_SECONDS
 
 
 class ChatQuestions:
-    """Puts questions to one chat. It is given only what an allowed person sent."""
+    """Asks one chat a session's questions. It is given only what an allowed person sent."""
 
-    def __init__(self, line: Line, chat: Chat) -> None:
-        self._line, self._chat = line, chat
-        self._open: _Posted | None = None
+    def __init__(self, channel: Channel, chat: Chat) -> None:
+        self._channel, self._chat = channel, chat
+        self._open: _OpenQuestion | None = None
         self.reply_to = ""  # the id of the message whose turn is running
 
-    def seconds(self) -> float:
-        own = self._line.settings.number("approval_seconds")
-        return wait_seconds(self._line.hub.config) if own is None else own
+    def timeout_seconds(self) -> float:
+        own = self._channel.settings.number("approval_seconds")
+        return wait_seconds(self._channel.hub.config) if own is None else own
 
     def show(self, question: Question) -> None:
         if not (request := question.approval):
             rows = (f"{number}. {choice}" for number, choice in enumerate(question.choices, 1))
-            how = "Start your answer with /ask." if self._line.captures else ""
+            how = "Start your answer with /ask." if self._channel.is_capture_mode else ""
             text = paragraphs(question.text, "\n".join(rows), how)
-        elif len(request.detail) > LONGEST_SHOWN:
+        elif len(request.detail) > MAX_SHOWN_LENGTH:
             question.answer(None)
             return
         else:
@@ -71,49 +74,57 @@ class ChatQuestions:
                 f"**May I?** {code(request.title)}",
                 request.reason,
                 fenced(request.detail, "diff" * request.is_diff) if request.detail else "",
-                "" if self._line.adapter.has_buttons else "Reply yes or no.",
+                "" if self._channel.adapter.has_buttons else "Reply yes or no.",
             )
-        self._open = _Posted(question, text)
-        self._post(self._open, text)
+        self._open = _OpenQuestion(question, text)
+        self._queue(self._open, text)
 
     def close(self, event: Answered) -> None:
         self._open, question = None, event.question
         if event.timed_out:
             is_proposal = bool(question.approval and question.approval.is_diff)
             text = question.without_answer + " See /proposals." * is_proposal
-            self._line.post(self._chat, text, f"late:{question.id}", "reply", self.reply_to)
+            self._channel.queue_message(
+                self._chat, text, f"late:{question.id}", "reply", self.reply_to
+            )
 
-    def showing(self, key: str, sent_as: str) -> bool:
-        """The sender is about to show this question. False if it is no longer open."""
+    def record_shown(self, key: str, part_key: str) -> bool:
+        """Record that a part of a question is about to be sent. Return False if it has closed."""
         if not self._open or not key.startswith(self._open.key):
             return False
-        self._open.shown = self._open.shown or time.time()
-        self._open.sent_as.append(sent_as)
+        self._open.shown_at = self._open.shown_at or time.time()
+        self._open.part_keys.append(part_key)
         return True
 
-    def hear(self, message: Incoming, is_chat: bool) -> bool:
-        """Whether it was taken as an answer. Of a capture, only a yes or a no can be."""
-        posted = self._open
-        if not posted or not posted.shown or posted.question.reply.done():
+    def try_answer(self, message: Incoming, is_chat: bool) -> bool:
+        """Take a message as the answer to the open question, and return whether it was one.
+
+        A message that would be captured (`is_chat` is False) can only be a yes or no to an
+        approval.
+        """
+        current = self._open
+        if not current or not current.shown_at or current.question.reply.done():
             return False
-        reply, is_meant = posted.question.read(message.text), posted.is_meant_by(message)
+        reply, is_addressed = current.question.read(message.text), current.is_addressed_by(message)
         is_command = message.text.lstrip().startswith("/")
-        if not posted.question.approval and (not is_chat or is_command or not is_meant):
+        if not current.question.approval and (not is_chat or is_command or not is_addressed):
             return False
-        if reply and is_meant:
-            posted.question.answer(reply)
+        if reply and is_addressed:
+            current.question.answer(reply)
         elif reply:
-            self._post(posted, paragraphs(_AGAIN, posted.text), f":{message.id}")
+            self._queue(current, paragraphs(_AGAIN, current.text), f":{message.id}")
         return bool(reply)
 
     def press(self, data: str) -> str:
-        """The label of the button; empty if it is not one of the open question."""
-        if posted := self._open:
-            for button, reply in posted.buttons.items():
-                if button.data == data and posted.question.answer(reply):
+        """Answer by a button, and return its label; "" if it is not one of the open question."""
+        if current := self._open:
+            for button, reply in current.buttons.items():
+                if button.data == data and current.question.answer(reply):
                     return button.label
         return ""
 
-    def _post(self, posted: _Posted, text: str, repeat: str = "") -> None:
-        buttons = list(posted.buttons) if self._line.adapter.has_buttons else []
-        self._line.post(self._chat, text, posted.key + repeat, "question", self.reply_to, buttons)
+    def _queue(self, current: _OpenQuestion, text: str, key_suffix: str = "") -> None:
+        buttons = list(current.buttons) if self._channel.adapter.has_buttons else []
+        self._channel.queue_message(
+            self._chat, text, current.key + key_suffix, "question", self.reply_to, buttons
+        )

@@ -1,4 +1,4 @@
-"""A reply's Markdown: parsed for platforms with markup of their own, or as HTML."""
+"""Parses a reply's Markdown, for adapters that convert it to their own markup or to HTML."""
 
 from collections.abc import Sequence
 from html import escape
@@ -10,7 +10,7 @@ BOXES = {"[ ] ": "☐ ", "[x] ": "☑ "}
 
 
 def _image(renderer: object, tokens: Sequence[Token], at: int, *rest: object) -> str:
-    """As words: a reader's program would fetch an address that a model may have chosen."""
+    """Render an image as text, or the reader's app would fetch an address that a model chose."""
     return escape(f"{tokens[at].content} ({tokens[at].attrs['src']})".lstrip())
 
 
@@ -24,12 +24,12 @@ _PARSER.add_render_rule("image", _image)
 
 
 def parse_whole(markdown: str) -> list[Token] | None:
-    """None if it is nested so deeply that the parser would drop some of it."""
+    """Parse Markdown. Return None if it is nested so deeply that the parser would drop some."""
     tokens = _PARSER.parse(markdown)
     too_deep = any(token.level >= _PARSER.options["maxNesting"] - 1 for token in tokens)
     return None if too_deep else tokens
 
 
 def to_html(markdown: str) -> str:
-    """Empty if it cannot be parsed whole. Nothing in it runs, or loads by itself."""
+    """Render Markdown as HTML that runs and loads nothing; "" if it cannot be parsed whole."""
     return str(_PARSER.renderer.render(parse_whole(markdown) or [], _PARSER.options, {})).strip()

@@ -1,1 +1,1 @@
-"""The cockpit: a page (static/), and the routes that it calls. `app` puts them together."""
+"""The cockpit, which is the web interface: a page (static/) and the routes that it calls."""

@@ -1,4 +1,4 @@
-"""The cockpit's routes. Whoever serves them puts the guard in front."""
+"""The table of the cockpit's routes. Whoever serves them must put a Guard in front."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,19 +10,22 @@ from starlette.responses import RedirectResponse
 from starlette.routing import Route
 
 from vaultos.gateway.cockpit import changes, jobs, memory, notes, overview, voice
-from vaultos.gateway.cockpit.chat import Chats
-from vaultos.gateway.cockpit.context import Desk, endpoint
+from vaultos.gateway.cockpit.chat import ChatRoutes
+from vaultos.gateway.cockpit.context import RequestContext, endpoint
 from vaultos.gateway.cockpit.page import Page
 from vaultos.gateway.hub import Hub
 from vaultos.jobs.runs import Run
 
 
 class Cockpit:
-    """The routes, and the conversations and runs that they begin. Close it with the server."""
+    """The cockpit's routes, and the conversations and job runs that they start.
+
+    Close it with the server.
+    """
 
     def __init__(self, hub: Hub, base: str = "") -> None:
         self._hub, self._base = hub, base
-        self.chats = Chats()
+        self.chats = ChatRoutes()
         self._runs: set[asyncio.Task[Run]] = set()
 
     async def close(self) -> None:
@@ -31,13 +34,14 @@ class Cockpit:
         await asyncio.gather(self.chats.pool.close(), *self._runs, return_exceptions=True)
 
     def is_public(self, request: Request) -> bool:
+        """Whether a request is for the page's own files, which need no key."""
         path, base = request.scope["path"], self._base
         is_page = path in (base, f"{base}/") or path.startswith(f"{base}/static/")
         return is_page and request.method in ("GET", "HEAD")
 
     def routes(self) -> list[Route]:
         hub, base, chats, page = self._hub, self._base, self.chats, Page()
-        table: dict[str, Callable[[Desk], Any]] = {
+        table: dict[str, Callable[[RequestContext], Any]] = {
             "GET overview": overview.overview,
             "GET conversations": partial(overview.conversations, chats),
             "GET spend": overview.spend,
@@ -57,7 +61,7 @@ class Cockpit:
             "GET history/{id}": changes.diff,
             "POST history/{id}/undo": changes.undo,
             "GET jobs": jobs.listing,
-            "POST jobs/switch": jobs.switch,
+            "POST jobs/switch": jobs.set_enabled,
             "POST jobs/run": partial(jobs.run, self._runs),
             "GET memory": memory.listing,
             "POST memory/add": memory.add,
@@ -67,11 +71,11 @@ class Cockpit:
         routes = [
             Route(f"{base}/", page.index),
             Route(f"{base}/static/{{digest}}/{{name:path}}", page.file),
-            Route(f"{base}/api/hear", partial(voice.hear, hub), methods=["POST"]),
+            Route(f"{base}/api/hear", partial(voice.transcribe, hub), methods=["POST"]),
         ]
         if base:  # by a relative address, which keeps the scheme of a proxy in front
             routes.append(Route(base, lambda _: RedirectResponse(f".{base}/")))
-        for row, work in table.items():
+        for row, handler in table.items():
             method, path = row.split()
-            routes.append(Route(f"{base}/api/{path}", endpoint(hub, work), methods=[method]))
+            routes.append(Route(f"{base}/api/{path}", endpoint(hub, handler), methods=[method]))
         return routes

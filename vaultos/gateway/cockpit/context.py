@@ -1,4 +1,4 @@
-"""What every route starts from: the caller's key, the chosen profile and its view of the vault."""
+"""The context that each cockpit route is given, and the wrapper that makes a route of a handler."""
 
 import asyncio
 import json
@@ -26,10 +26,12 @@ Json = dict[str, Any]
 
 
 @dataclass
-class Desk:
+class RequestContext:
+    """One request's key and parameters, with the chosen profile and its view of the vault."""
+
     hub: Hub
     key: Key
-    given: Json  # the request's path, query and body
+    parameters: Json  # the request's path, query and body
 
     @cached_property
     def config(self) -> Config:
@@ -50,11 +52,14 @@ class Desk:
 
     @property
     def is_owner(self) -> bool:
-        """A key that is held to some profiles can neither widen their scope nor look past it."""
-        return self.key.listed is None
+        """Whether the key is unrestricted.
+
+        A key that is limited to some profiles can neither widen their scope nor see past it.
+        """
+        return self.key.allowed_profiles is None
 
     def may_see_conversation(self, name: str) -> bool:
-        """A transcript that is marked private is for the owner alone."""
+        """Whether this transcript exists and may be shown. Only the owner sees a private one."""
         transcripts = open_transcripts(self.hub.vault, self.config, self.profile)
         try:
             return self.is_owner or not transcripts.find(name).note().private
@@ -62,31 +67,35 @@ class Desk:
             return False
 
     def text(self, name: str) -> str:
-        if not isinstance(value := self.given.get(name, ""), str):
+        if not isinstance(value := self.parameters.get(name, ""), str):
             raise UsageError(f"'{name}' must be text.")
         return value
 
-    def count(self, name: str, default: int, most: int) -> int:
-        text = str(self.given.get(name, default))
-        if not (text.isdecimal() and len(text) < 10 and int(text) <= most):
-            raise UsageError(f"'{name}' must be a whole number, {most:,} at most.")
+    def integer(self, name: str, default: int, maximum: int) -> int:
+        text = str(self.parameters.get(name, default))
+        if not (text.isdecimal() and len(text) < 10 and int(text) <= maximum):
+            raise UsageError(f"'{name}' must be a whole number, {maximum:,} at most.")
         return int(text)
 
     def markdown(self, text: str, source: str = "") -> list[Node]:
         return render(self.config.redact(text), self.links, source)
 
 
-async def desk_of(hub: Hub, request: Request) -> Desk:
+async def read_context(hub: Hub, request: Request) -> RequestContext:
     body = await json_object(request) if request.method == "POST" else {}
-    return Desk(hub, request.user, {**request.query_params, **body, **request.path_params})
+    return RequestContext(
+        hub, request.user, {**request.query_params, **body, **request.path_params}
+    )
 
 
-def endpoint(hub: Hub, work: Callable[[Desk], Any]) -> Callable[[Request], Awaitable[Response]]:
-    """`work` returns JSON values or a Response. Unless it is async, it runs in a thread."""
+def endpoint(
+    hub: Hub, handler: Callable[[RequestContext], Any]
+) -> Callable[[Request], Awaitable[Response]]:
+    """Wrap a handler that returns JSON or a Response. Unless it is async, it runs in a thread."""
 
     async def answer(request: Request) -> Response:
-        desk = await desk_of(hub, request)
-        result = await asyncio.to_thread(work, desk)
+        context = await read_context(hub, request)
+        result = await asyncio.to_thread(handler, context)
         result = await result if isinstance(result, Awaitable) else result
         if isinstance(result, Response):
             return result

@@ -1,60 +1,74 @@
-"""A profile's jobs and their runs."""
+"""The routes for a profile's jobs and their runs."""
 
 import asyncio
 from contextlib import suppress
 
 from vaultos.errors import VaultosError
-from vaultos.gateway.cockpit.context import Desk, Json
-from vaultos.gateway.serve.process import Instance
-from vaultos.jobs.claims import settle_abandoned
-from vaultos.jobs.job import find_job, plan_switch
+from vaultos.gateway.cockpit.context import Json, RequestContext
+from vaultos.gateway.serve.process import ServeProcess
+from vaultos.jobs.claims import finish_abandoned
+from vaultos.jobs.job import find_job, plan_set_enabled
 from vaultos.jobs.listing import list_jobs
 from vaultos.jobs.runner import start_job
 from vaultos.jobs.runs import Run
 from vaultos.vault.journal import Journal, Turn
 
-_RUNS = 10
+_MAX_RUNS = 10
 
 
-def listing(desk: Desk) -> Json:
-    rows = list_jobs(desk.hub.vault, desk.config, desk.hub.delivery, desk.profile.name, _RUNS)
-    jobs = [_job(desk, row) for row in rows if desk.vault.can_read(row["path"])]
-    return {"jobs": jobs, "serving": bool(Instance(desk.config, desk.hub.root).card())}
+def listing(context: RequestContext) -> Json:
+    rows = list_jobs(
+        context.hub.vault, context.config, context.hub.delivery, context.profile.name, _MAX_RUNS
+    )
+    jobs = [_job_json(context, row) for row in rows if context.vault.can_read(row["path"])]
+    return {
+        "jobs": jobs,
+        "serving": bool(ServeProcess(context.config, context.hub.root).find_running()),
+    }
 
 
-def switch(desk: Desk) -> Json:
-    vault, on = desk.hub.vault, desk.given.get("enabled") is True
-    job = find_job(vault, desk.vault.find(desk.text("path")), desk.profile.name)
-    turn = Turn(f"job {'resume' if on else 'pause'} {job.name}", "command", desk.profile.name)
-    Journal(vault, desk.config).perform(lambda: plan_switch(vault, job, on), turn)
+def set_enabled(context: RequestContext) -> Json:
+    vault, on = context.hub.vault, context.parameters.get("enabled") is True
+    job = find_job(vault, context.vault.find(context.text("path")), context.profile.name)
+    turn = Turn(f"job {'resume' if on else 'pause'} {job.name}", "command", context.profile.name)
+    Journal(vault, context.config).perform(lambda: plan_set_enabled(vault, job, on), turn)
     return {}
 
 
-async def run(running: set[asyncio.Task[Run]], desk: Desk) -> Json:
-    """The run goes on after this answers, and is in `running` meanwhile."""
-    path = await asyncio.to_thread(lambda: desk.vault.find(desk.text("path")))
-    await asyncio.to_thread(settle_abandoned, desk.hub)
-    if task := await start_job(desk.hub, path, profile=desk.profile.name, trigger="manual"):
+async def run(running: set[asyncio.Task[Run]], context: RequestContext) -> Json:
+    """Start a job. The run goes on after the response, and is kept in `running` meanwhile."""
+    path = await asyncio.to_thread(lambda: context.vault.find(context.text("path")))
+    await asyncio.to_thread(finish_abandoned, context.hub)
+    if task := await start_job(context.hub, path, profile=context.profile.name, trigger="manual"):
         running.add(task)
         task.add_done_callback(running.discard)
     return {}
 
 
-def _is_private(desk: Desk, path: str) -> bool:
-    """A run is a record, which no profile's view of the vault can read."""
+def _is_private(context: RequestContext, path: str) -> bool:
+    """Whether a run's entry is private. It is read unscoped, as no profile can read a record."""
     try:
-        return desk.hub.vault.read(path).private
+        return context.hub.vault.read(path).private
     except VaultosError:  # it has just gone
         return True
 
 
-def _job(desk: Desk, row: Json) -> Json:
+def _job_json(context: RequestContext, row: Json) -> Json:
     runs = [
-        {**run, "summary": desk.config.redact(run["summary"]), "text": desk.markdown(run["text"])}
+        {
+            **run,
+            "summary": context.config.redact(run["summary"]),
+            "text": context.markdown(run["text"]),
+        }
         for run in row["runs"]
-        if not _is_private(desk, run["path"])
+        if not _is_private(context, run["path"])
     ]
     prompt = ""
     with suppress(VaultosError):  # its `problem` says why
-        prompt = desk.vault.read(row["path"]).body
-    return {**row, **desk.links.card(row["path"]), "runs": runs, "prompt": desk.markdown(prompt)}
+        prompt = context.vault.read(row["path"]).body
+    return {
+        **row,
+        **context.links.note_link(row["path"]),
+        "runs": runs,
+        "prompt": context.markdown(prompt),
+    }

@@ -1,6 +1,6 @@
 """The cockpit by itself, on loopback, as `vaultos open` serves it.
 
-Its key is in no address. An address holds a ticket, which the page trades for the key, once. So
+Its key never appears in a URL. The URL holds a ticket, which the page trades for the key, once. So
 what stays in a browser's history, a terminal or a list of processes is worthless.
 """
 
@@ -20,61 +20,63 @@ from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.gateway.cockpit.app import Cockpit
 from vaultos.gateway.cockpit.context import USE
-from vaultos.gateway.http.errors import Refusal, json_object, refusal_of
-from vaultos.gateway.http.guard import Guard, Rules, is_same, presented_key
+from vaultos.gateway.http.errors import HttpError, as_http_error, json_object
+from vaultos.gateway.http.guard import Guard, GuardSettings, is_same_secret, presented_key
 from vaultos.gateway.http.server import running, url_of
 from vaultos.gateway.http.settings import Key
 from vaultos.gateway.hub import Hub, open_hub
 from vaultos.threads import allow_many_threads
 from vaultos.vault.vault import Vault
 
-_RULES = Rules(per_minute=6000, open_per_minute=1200)
-_ENTER = "/api/enter"
+_GUARD_SETTINGS = GuardSettings(per_minute=6000, public_per_minute=1200)
+_LOGIN_PATH = "/api/enter"
 
 
-class Entrance:
+class TicketLogin:
+    """Issues single-use tickets, and trades each for the cockpit's key."""
+
     def __init__(self, url: str) -> None:
         self.url = url
         self._key = Key("", secrets.token_urlsafe(32), None, (USE,))
         self._tickets: dict[str, Callable[[], None]] = {}
 
-    def address(self, when_used: Callable[[], None] = lambda: None) -> str:
-        """One that works once. A browser sends what follows `#` to no server."""
+    def ticket_url(self, when_used: Callable[[], None] = lambda: None) -> str:
+        """Return a URL that logs in once. The ticket follows `#`, which no server is sent."""
         self._tickets[ticket := secrets.token_urlsafe(18)] = when_used
         return f"{self.url}/#ticket={ticket}"
 
     def identify(self, request: Request) -> Key | None:
-        return self._key if is_same(presented_key(request), self._key.secret) else None
+        return self._key if is_same_secret(presented_key(request), self._key.secret) else None
 
-    async def enter(self, request: Request) -> Response:
+    async def redeem(self, request: Request) -> Response:
         given = str((await json_object(request)).get("ticket"))
         for ticket in self._tickets:
-            if is_same(given, ticket):
+            if is_same_secret(given, ticket):
                 self._tickets.pop(ticket)()
                 return JSONResponse({"key": self._key.secret})
-        raise Refusal(401, "spent_ticket", "That address has been used. Each works once.")
+        raise HttpError(401, "spent_ticket", "That address has been used. Each works once.")
 
 
 @asynccontextmanager
 async def serving_cockpit(
     vault: Vault, config: Config, listener: socket.socket
-) -> AsyncIterator[Entrance]:
-    async def refuse(request: Request, error: Exception) -> Response:
-        return refusal_of(error, config).response()
+) -> AsyncIterator[TicketLogin]:
+    async def error_response(request: Request, error: Exception) -> Response:
+        return as_http_error(error, config).response()
 
-    def is_open(request: Request) -> bool:
-        return cockpit.is_public(request) or request.scope["path"] == _ENTER
+    def is_public(request: Request) -> bool:
+        return cockpit.is_public(request) or request.scope["path"] == _LOGIN_PATH
 
     allow_many_threads()
     with open_hub(vault, config) as hub:
-        cockpit, entrance = Cockpit(hub), Entrance(url_of(listener))
-        routes = [*cockpit.routes(), Route(_ENTER, entrance.enter, methods=["POST"])]
+        cockpit, login = Cockpit(hub), TicketLogin(url_of(listener))
+        routes = [*cockpit.routes(), Route(_LOGIN_PATH, login.redeem, methods=["POST"])]
         kinds = (VaultosError, HTTPException, OSError, Exception)
-        app = Starlette(routes=routes, exception_handlers=dict.fromkeys(kinds, refuse))
-        async with running(Guard(app, _RULES, entrance.identify, is_open), listener):
+        app = Starlette(routes=routes, exception_handlers=dict.fromkeys(kinds, error_response))
+        async with running(Guard(app, _GUARD_SETTINGS, login.identify, is_public), listener):
             starting = asyncio.create_task(_start_index(hub))
             try:
-                yield entrance
+                yield login
             finally:
                 starting.cancel()
                 await cockpit.close()

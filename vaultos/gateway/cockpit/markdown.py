@@ -22,11 +22,11 @@ from vaultos.vault.syntax import inline
 from vaultos.vault.syntax.resolve import Resolver
 from vaultos.vault.vault import Vault
 
-LONGEST = 200_000  # characters; what follows is left out
+MAX_TEXT_LENGTH = 200_000  # characters; what follows is left out
 
 Node = str | list[Any]
 
-_DEEPEST = 40
+_MAX_DEPTH = 40
 _WIKILINK = re.compile(r"!?\[\[[^\[\]\n]{1,1000}\]\]")
 _SAFE = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|//")
@@ -40,7 +40,7 @@ _CALLOUT = re.compile(r"\[!([\w-]{1,50})\][+-]? *")
 
 
 class Links:
-    """Finds what links mean, within a scope. It lists the vault's files once."""
+    """Resolves links within a scope. It lists the vault's files only once."""
 
     def __init__(self, vault: Vault) -> None:
         self.vault = vault
@@ -50,13 +50,14 @@ class Links:
         return Resolver(self.vault.scan().files)
 
     def find(self, target: str, source: str) -> str:
-        """Empty for a hidden note, as for a missing one."""
+        """Return the path that a link leads to, or "" for a missing note or a hidden one."""
         if path := self._resolver.resolve(target, source):
             with suppress(VaultosError):
                 return path if self.vault.can_read(path) else self.vault.find(target, source)
         return ""
 
-    def card(self, path: str) -> dict[str, str]:
+    def note_link(self, path: str) -> dict[str, str]:
+        """Return what the page needs to link to a note."""
         title = paths.title_of(path)
         return {"path": path, "title": title, "url": self.vault.url(path)}
 
@@ -72,7 +73,7 @@ def _wikilink(state: StateInline, silent: bool) -> bool:
 
 
 def _reference(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """A footnote of one word looks like a link's definition, which is not shown."""
+    """Parse a link definition, but not a footnote of one word, which would vanish as one."""
     is_footnote = state.src.startswith("[^", state.bMarks[start] + state.tShift[start])
     return not is_footnote and reference(state, start, end, silent)
 
@@ -83,29 +84,29 @@ _PARSER.block.ruler.at("reference", _reference)
 
 
 def render(text: str, links: Links, source: str = "") -> list[Node]:
-    """`source` is the note that holds the text, if one does."""
-    rest = "\n\n*The rest is too long to show here.*" * (len(text) > LONGEST)
+    """Convert Markdown to nodes. `source` is the note that holds the text, if one does."""
+    rest = "\n\n*The rest is too long to show here.*" * (len(text) > MAX_TEXT_LENGTH)
     stack: list[list[Any]] = [["", {}]]
-    for token in _tokens(text[:LONGEST] + rest):
+    for token in _tokens(text[:MAX_TEXT_LENGTH] + rest):
         parent = stack[-1]
         if token.nesting > 0:
-            node = _opened(token, links, source)
-            if token.hidden or len(stack) > _DEEPEST:
+            node = _open_node(token, links, source)
+            if token.hidden or len(stack) > _MAX_DEPTH:
                 node = parent
             else:
                 parent.append(node)
             stack.append(node)
         elif token.nesting < 0:
             if (node := stack.pop()) is not stack[-1]:
-                _finish(node)
+                _mark_task_or_callout(node)
         else:
             parent += _leaves(token, links, source, in_link=any("href" in n[1] for n in stack))
     return stack[0][2:]
 
 
-def spoken(text: str) -> Iterator[str]:
-    """Each block's words, without code blocks, addresses and marks."""
-    for block in _PARSER.parse(text[:LONGEST]):
+def spoken_blocks(text: str) -> Iterator[str]:
+    """Yield each block's words for reading aloud, without code blocks, URLs and markup."""
+    for block in _PARSER.parse(text[:MAX_TEXT_LENGTH]):
         words = ""
         for token in block.children or ():
             if token.type == "wikilink" and (link := inline.whole_link(token.content)):
@@ -123,9 +124,9 @@ def _tokens(text: str) -> Iterator[Token]:
         yield from (token.children or ()) if token.type == "inline" else [token]
 
 
-def _opened(token: Token, links: Links, source: str) -> list[Any]:
+def _open_node(token: Token, links: Links, source: str) -> list[Any]:
     if token.tag == "a":
-        return _address(str(token.attrs["href"]), links, source)
+        return _link_node(str(token.attrs["href"]), links, source)
     attributes = {"start": token.attrs["start"]} if "start" in token.attrs else {}
     if align := str(token.attrs.get("style", "")).removeprefix("text-align:"):
         attributes["class"] = align
@@ -143,10 +144,10 @@ def _leaves(token: Token, links: Links, source: str, in_link: bool) -> list[Node
         case "fence" | "code_block":
             return [["pre", {}, ["code", {}, token.content.rstrip("\n")]]]
         case "image":
-            node = _address(str(token.attrs["src"]), links, source)
+            node = _link_node(str(token.attrs["src"]), links, source)
             return [_embedded(node, token.content or "Image")]
         case "wikilink" if link := inline.whole_link(token.content):
-            node = _note(link.target, link.subpath, links, source)
+            node = _note_node(link.target, link.subpath, links, source)
             heading = "" if link.subpath.startswith("^") else link.subpath.replace("#", " › ")
             name = " › ".join(filter(None, [paths.name_of(link.target), heading]))
             return [_embedded(node, name) if link.embed else [*node, link.shown or name or "↑"]]
@@ -170,30 +171,30 @@ def _text(text: str) -> Iterator[Node]:
         yield text[at:]
 
 
-def _address(address: str, links: Links, source: str) -> list[Any]:
+def _link_node(address: str, links: Links, source: str) -> list[Any]:
     if _SAFE.match(address):
         return ["a", {"href": address}]
     if _SCHEME.match(address):  # obsidian:// too, which can write notes
         return ["span", {}]
     target, _, subpath = address.partition("#")
-    return _note(unquote(target), unquote(subpath), links, source)
+    return _note_node(unquote(target), unquote(subpath), links, source)
 
 
-def _note(target: str, subpath: str, links: Links, source: str) -> list[Any]:
+def _note_node(target: str, subpath: str, links: Links, source: str) -> list[Any]:
     if not (path := links.find(target, source)):
         return ["span", {"class": "unresolved"}]
     return ["a", {"href": links.vault.url(path, subpath), "path": path, "heading": subpath}]
 
 
 def _embedded(node: list[Any], name: str) -> Node:
-    """Only the vault's own images are shown. Any other stays a link."""
+    """Return an embed's node. Only the vault's own images are shown; any other stays a link."""
     if is_image(path := node[1].get("path", "")):
         return ["img", {"path": path}, name]
     return [node[0], {"class": "embed", **node[1]}, name]
 
 
-def _finish(node: list[Any]) -> None:
-    """Makes a task of a list item, or a callout of a quote, that begins as one."""
+def _mark_task_or_callout(node: list[Any]) -> None:
+    """Turn a list item into a task, or a quote into a callout, if it begins as one."""
     first = node[2] if node[2:] else ""
     holder = first if isinstance(first, list) and first[0] == "p" else node
     start = holder[2] if holder[2:] and isinstance(holder[2], str) else ""

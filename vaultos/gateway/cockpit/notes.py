@@ -1,10 +1,10 @@
-"""Search, a note's preview and its neighbours."""
+"""The routes for search, a note's preview, and its related notes."""
 
 from itertools import islice
 
 from starlette.responses import Response
 
-from vaultos.gateway.cockpit.context import Desk, Json
+from vaultos.gateway.cockpit.context import Json, RequestContext
 from vaultos.gateway.cockpit.markdown import Node
 from vaultos.index.types import Hit, SearchRequest
 from vaultos.tools.images import is_image, read_image
@@ -12,19 +12,19 @@ from vaultos.vault import paths
 from vaultos.vault.graph import Graph
 from vaultos.vault.syntax import yaml12
 
-_HITS = 20
-_NEIGHBOURS = 6
-_MOST_BACKLINKS = 50
-_MOST_PROPERTIES = 50
+_HITS_PER_PAGE = 20
+_MAX_RELATED = 6
+_MAX_BACKLINKS = 50
+_MAX_PROPERTIES = 50
 
 
-def search(desk: Desk) -> Json:
-    """With no query, the notes that changed last."""
-    vault = desk.vault
-    if query := desk.text("query").strip():
-        limit = _HITS * desk.count("pages", 1, 500)
-        found = desk.hub.index.search(SearchRequest(query, limit, scope=vault.scope))
-        hits = [_hit(desk, hit) for hit in found.hits]
+def search(context: RequestContext) -> Json:
+    """Search the vault. With no query, list the notes that changed last."""
+    vault = context.vault
+    if query := context.text("query").strip():
+        limit = _HITS_PER_PAGE * context.integer("pages", 1, 500)
+        found = context.hub.index.search(SearchRequest(query, limit, scope=vault.scope))
+        hits = [_hit_json(context, hit) for hit in found.hits]
         return {
             "hits": hits,
             "total": found.total,
@@ -34,45 +34,58 @@ def search(desk: Desk) -> Json:
     files = vault.scan().files
     notes = (p for p in files if paths.is_note(p) and not paths.is_within(p, "Agent"))
     latest = filter(vault.can_read, sorted(notes, key=lambda p: -files[p].mtime_ns))
-    return {"hits": [desk.links.card(path) for path in islice(latest, _HITS)], "warnings": []}
+    return {
+        "hits": [context.links.note_link(path) for path in islice(latest, _HITS_PER_PAGE)],
+        "warnings": [],
+    }
 
 
-def note(desk: Desk) -> Json:
-    path = desk.vault.find(desk.text("path"))
-    card = desk.links.card(path)
+def note(context: RequestContext) -> Json:
+    path = context.vault.find(context.text("path"))
+    note_link = context.links.note_link(path)
     if not paths.is_note(path):
-        return {**card, "properties": [], "body": [["img", {"path": path}]] * is_image(path)}
-    read = desk.vault.read(path)
-    body = desk.markdown(read.body, path)
+        return {**note_link, "properties": [], "body": [["img", {"path": path}]] * is_image(path)}
+    read = context.vault.read(path)
+    body = context.markdown(read.body, path)
     if body[:1] == [["h1", {}, read.title]]:
         del body[0]
-    shown = islice(read.properties.items(), _MOST_PROPERTIES)
-    properties = [(desk.config.redact(key), _value(desk, value, path)) for key, value in shown]
-    return {**card, "properties": properties, "body": body}
+    shown = islice(read.properties.items(), _MAX_PROPERTIES)
+    properties = [
+        (context.config.redact(key), _property_nodes(context, value, path)) for key, value in shown
+    ]
+    return {**note_link, "properties": properties, "body": body}
 
 
-def related(desk: Desk) -> Json:
-    path, card = desk.vault.find(desk.text("path")), desk.links.card
-    backlinks = Graph(desk.vault).backlinks_of(path)[:_MOST_BACKLINKS]
-    index, scope = desk.hub.index, desk.vault.scope
-    similar = index.related(path, _NEIGHBOURS, scope).hits if paths.is_note(path) else []
-    return {"related": [card(hit.path) for hit in similar], "backlinks": list(map(card, backlinks))}
+def related(context: RequestContext) -> Json:
+    path, note_link = context.vault.find(context.text("path")), context.links.note_link
+    backlinks = Graph(context.vault).backlinks_of(path)[:_MAX_BACKLINKS]
+    index, scope = context.hub.index, context.vault.scope
+    similar = index.related(path, _MAX_RELATED, scope).hits if paths.is_note(path) else []
+    return {
+        "related": [note_link(hit.path) for hit in similar],
+        "backlinks": list(map(note_link, backlinks)),
+    }
 
 
-def image(desk: Desk) -> Response:
-    found = read_image(desk.vault, desk.text("path"))
+def image(context: RequestContext) -> Response:
+    found = read_image(context.vault, context.text("path"))
     return Response(found.content, media_type=found.media_type)
 
 
-def _hit(desk: Desk, hit: Hit) -> Json:
-    """Its snippet is a list in which every second part matched."""
-    snippet = desk.config.redact(hit.snippet)
-    marks = [at for span in hit.highlights for at in span] if snippet == hit.snippet else []
-    parts = [snippet[a:b] for a, b in zip([0, *marks], [*marks, len(snippet)], strict=True)]
-    return {**desk.links.card(hit.path), "heading": hit.heading, "snippet": parts, "url": hit.url}
+def _hit_json(context: RequestContext, hit: Hit) -> Json:
+    """Describe a hit. Its snippet is a list of parts, of which every second one matched."""
+    snippet = context.config.redact(hit.snippet)
+    offsets = [at for span in hit.highlights for at in span] if snippet == hit.snippet else []
+    parts = [snippet[a:b] for a, b in zip([0, *offsets], [*offsets, len(snippet)], strict=True)]
+    return {
+        **context.links.note_link(hit.path),
+        "heading": hit.heading,
+        "snippet": parts,
+        "url": hit.url,
+    }
 
 
-def _value(desk: Desk, value: object, source: str) -> list[Node]:
+def _property_nodes(context: RequestContext, value: object, source: str) -> list[Node]:
     items = value if isinstance(value, list) else [value] * (value is not None)
     text = ", ".join(item if isinstance(item, str) else yaml12.inline(item) for item in items)
-    return desk.markdown(text, source) if "[[" in text else [desk.config.redact(text)]
+    return context.markdown(text, source) if "[[" in text else [context.config.redact(text)]

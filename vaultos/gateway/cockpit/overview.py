@@ -1,4 +1,4 @@
-"""What frames the page: profiles, past conversations and spend."""
+"""The routes for the sidebar and the spend view: profiles, past conversations and costs."""
 
 from datetime import timedelta
 from itertools import islice
@@ -7,9 +7,9 @@ from vaultos.agent.messages import Usage
 from vaultos.agent.transcript.store import summaries
 from vaultos.errors import VaultosError
 from vaultos.gateway.cockpit import changes, voice
-from vaultos.gateway.cockpit.chat import Chats
-from vaultos.gateway.cockpit.context import USE, Desk, Json
-from vaultos.gateway.http.errors import Refusal
+from vaultos.gateway.cockpit.chat import ChatRoutes
+from vaultos.gateway.cockpit.context import USE, Json, RequestContext
+from vaultos.gateway.http.errors import HttpError
 from vaultos.index.types import SearchRequest
 from vaultos.memory.conversations import index_of, search_conversations
 from vaultos.providers.spend import Spend
@@ -17,50 +17,61 @@ from vaultos.runtime.transcripts import open_transcripts
 from vaultos.vault.settings import local_now
 
 
-def overview(desk: Desk) -> Json:
-    """A profile that cannot be loaded must not keep the person from choosing another."""
-    if USE not in desk.key.uses:
+def overview(context: RequestContext) -> Json:
+    """Describe the vault and the chosen profile.
+
+    A profile that cannot be loaded is reported as a `problem`, so that the person can choose
+    another.
+    """
+    if USE not in context.key.uses:
         advice = f"Add '{USE}' to its 'may' in config.toml."
-        raise Refusal(403, "forbidden", f"This key is not for the cockpit. {advice}")
-    names = desk.key.profiles(desk.hub.vault)
-    if names and desk.text("profile") not in names:
-        desk.given["profile"] = names[0]
-    about = {"vault": desk.hub.root.name, "profiles": names, "profile": desk.text("profile")}
+        raise HttpError(403, "forbidden", f"This key is not for the cockpit. {advice}")
+    names = context.key.profiles(context.hub.vault)
+    if names and context.text("profile") not in names:
+        context.parameters["profile"] = names[0]
+    about = {"vault": context.hub.root.name, "profiles": names, "profile": context.text("profile")}
     try:
-        more = {"description": desk.profile.description, "waiting": len(changes.waiting(desk))}
-        return {**about, **more, "speech": voice.problems(desk.config)}
+        more = {
+            "description": context.profile.description,
+            "waiting": len(changes.waiting(context)),
+        }
+        return {**about, **more, "speech": voice.problems(context.config)}
     except VaultosError as error:
-        return {**about, "problem": desk.config.redact(str(error))}
+        return {**about, "problem": context.config.redact(str(error))}
 
 
-def conversations(chats: Chats, desk: Desk) -> Json:
-    """The latest, or those in which the query was said."""
-    transcripts = open_transcripts(desk.hub.vault, desk.config, desk.profile)
-    limit, redact = desk.count("limit", 30, 1000), desk.config.redact
-    if query := desk.text("query").strip():
-        scope = None if desk.is_owner else desk.profile.scope
+def conversations(chats: ChatRoutes, context: RequestContext) -> Json:
+    """List the latest conversations, or those that match the query."""
+    transcripts = open_transcripts(context.hub.vault, context.config, context.profile)
+    limit, redact = context.integer("limit", 30, 1000), context.config.redact
+    if query := context.text("query").strip():
+        scope = None if context.is_owner else context.profile.scope
         request = SearchRequest(query, limit + 1, scope=scope, within=(transcripts.folder,))
-        with index_of(transcripts.home, desk.hub.vault, desk.config, desk.hub.index) as index:
+        with index_of(
+            transcripts.home, context.hub.vault, context.config, context.hub.index
+        ) as index:
             matches = search_conversations(index, transcripts.home, request).found
         rows = [{"path": m.path, "name": m.name, "snippet": redact(m.snippet)} for m in matches]
     else:
-        talks = (each for each in summaries(transcripts) if each.door != "job")
-        found = islice((each for each in talks if desk.may_see_conversation(each.path)), limit + 1)
+        not_jobs = (each for each in summaries(transcripts) if each.door != "job")
+        found = islice(
+            (each for each in not_jobs if context.may_see_conversation(each.path)), limit + 1
+        )
         rows = [{"path": each.path, "name": each.name} for each in found]
-    doing = chats.doing(desk)
-    rows = [{**row, "doing": doing.get(row["path"], "")} for row in rows]
+    statuses = chats.statuses(context)
+    rows = [{**row, "status": statuses.get(row["path"], "")} for row in rows]
     return {"conversations": rows[:limit], "more": len(rows) > limit}
 
 
-def spend(desk: Desk) -> Json:
-    records, name = Spend(desk.config, desk.hub.root), desk.profile.name
-    today, days = local_now(desk.vault).date(), []
+def spend(context: RequestContext) -> Json:
+    records, name = Spend(context.config, context.hub.root), context.profile.name
+    today, days = local_now(context.vault).date(), []
     models: dict[str, Usage] = {}
-    for back in reversed(range(desk.count("days", 30, 366))):
+    for back in reversed(range(context.integer("days", 30, 366))):
         day = today - timedelta(back)
         used = vars(records.total(day, name))
         days.append({"day": day, **used, "known_cost_usd": records.known_cost(day, name)})
         for model, usage in records.by_model(day, name).items():
             models[model] = models.get(model, Usage()) + usage
     rows = [{"model": model, **vars(usage)} for model, usage in sorted(models.items())]
-    return {"days": days, "models": rows, "budget": desk.profile.daily_budget_usd}
+    return {"days": days, "models": rows, "budget": context.profile.daily_budget_usd}

@@ -1,4 +1,4 @@
-"""The page's own files. They hold nothing of the vault, so they need no key."""
+"""Serves the page's static files. They hold nothing of the vault, so they need no key."""
 
 import hashlib
 from pathlib import Path
@@ -25,7 +25,7 @@ _HEADERS = {
 
 
 class Page:
-    """Files are served under a digest of them all, so a browser fetches each once."""
+    """The page and its files. Their URLs hold a digest of them all, so a browser can cache them."""
 
     def __init__(self) -> None:
         files = [file for file in sorted(_FOLDER.rglob("*")) if file.suffix in _TYPES]

@@ -1,6 +1,6 @@
-"""A conversation as the page shows it: a list of items, each stamped with when it last changed.
+"""A conversation as the page shows it: a list of items, each with the version of its last change.
 
-So a page that connects late, or again, is sent what it lacks and nothing is replayed.
+A page that connects late, or reconnects, is sent only the items that it lacks.
 """
 
 import asyncio
@@ -31,123 +31,125 @@ from vaultos.runtime.session.questions import Answered, Asked, Question
 from vaultos.tools.approval.legible import legible
 from vaultos.tools.toolbox import name_and_arguments
 
-Item = dict[str, Any]
+TimelineItem = dict[str, Any]
 
-_SUBJECT = 160  # characters
-_ERROR = 400
+_MAX_SUBJECT_LENGTH = 160  # characters
+_MAX_ERROR_LENGTH = 400
 
 
 class Timeline:
     """Renders a session's events as items, live or read from a transcript."""
 
     def __init__(self) -> None:
-        self.items: list[Item] = []
+        self.items: list[TimelineItem] = []
         self.version = 0
-        self.began = 0  # the version at which the list was last emptied
-        self._moved = asyncio.Event()
-        self._arriving: Item | None = None
-        self._calls: dict[str, Item] = {}
-        self._questions: dict[str, Item] = {}  # the open one, by its id
+        self.reset_at = 0  # the version at which the list was last emptied
+        self._changed = asyncio.Event()
+        self._streaming: TimelineItem | None = None
+        self._calls: dict[str, TimelineItem] = {}
+        self._questions: dict[str, TimelineItem] = {}  # the open one, by its id
         self.is_closed = False
 
-    def add(self, kind: str, **values: object) -> Item:
+    def _add(self, kind: str, **values: object) -> TimelineItem:
         self.items.append(item := {"id": len(self.items), "kind": kind})
-        self.change(item, **values)
+        self._change(item, **values)
         return item
 
-    def change(self, item: Item, **values: object) -> None:
-        self.touch()
+    def _change(self, item: TimelineItem, **values: object) -> None:
+        self._bump_version()
         item.update(values, version=self.version)
 
-    def touch(self) -> None:
+    def _bump_version(self) -> None:
         self.version += 1
-        self._moved.set()
-        self._moved = asyncio.Event()
+        self._changed.set()
+        self._changed = asyncio.Event()
 
-    async def moved_past(self, version: int) -> None:
+    async def wait_past(self, version: int) -> None:
         while self.version <= version:
-            await self._moved.wait()
+            await self._changed.wait()
 
     def question_at(self, item: int) -> str:
-        """The id of the open question that this item shows; empty if it shows none."""
+        """Return the id of the open question that this item shows, or "" if it shows none."""
         return next((id for id, each in self._questions.items() if each["id"] == item), "")
 
-    def hear(self, event: SessionEvent) -> None:
+    def show(self, event: SessionEvent) -> None:
         match event:
             case Received(text, images):
-                self.add("person", text=text, images=list(images))
+                self._add("person", text=text, images=list(images))
             case TextDelta(text) if text:
                 self._write("reply", text)
             case ReasoningDelta(text) if text:
                 self._write("thought", text)
             case Retrying(reason):
-                if self._arriving:
-                    self.change(self._arriving, text="")
-                self.end_text()
-                self.add("notice", text=reason)
+                if self._streaming:
+                    self._change(self._streaming, text="")
+                self._end_text()
+                self._add("notice", text=reason)
             case ToolStarted(call):
-                self.end_text()
+                self._end_text()
                 self._start(call)
             case ToolFinished(_, result, diff):
                 self._finish(result, diff)
             case Notice(text):
-                self.add("notice", text=text)
+                self._add("notice", text=text)
             case Asked(question):
                 self._questions[question.id] = self._ask(question)
             case Answered(question, reply) if question.id in self._questions:
-                self.change(self._questions.pop(question.id), open=False, answer=reply or "")
+                self._change(self._questions.pop(question.id), open=False, answer=reply or "")
             case TurnEnded(answer):
                 self._end_turn(answer)
             case CommandOutput(text, is_recap=False):
-                self.add("output", text=text)
+                self._add("output", text=text)
             case Switched(history):
-                self.touch()
-                self.items, self.began, self._arriving, self._calls = [], self.version, None, {}
+                self._bump_version()
+                self.items, self.reset_at, self._streaming, self._calls = [], self.version, None, {}
                 for earlier in history:
-                    self.hear(earlier)
+                    self.show(earlier)
             case Finished(error=error) if error:
-                self.add("error", text=describe(error))
+                self._add("error", text=describe(error))
             case Closed():
                 self.is_closed = True
-                self.touch()
+                self._bump_version()
             case Finished() | Idle():
-                self.touch()  # so that a page learns that the work is over
+                self._bump_version()  # so that a page learns that the work is over
 
-    def end_text(self) -> None:
-        if self._arriving:
-            self.change(self._arriving, arriving=False)
-        self._arriving = None
+    def _end_text(self) -> None:
+        if self._streaming:
+            self._change(self._streaming, streaming=False)
+        self._streaming = None
 
     def _end_turn(self, answer: Answer | None) -> None:
-        self.end_text()
+        self._end_text()
         while self._calls:
-            self.change(self._calls.popitem()[1], state="stopped")
+            self._change(self._calls.popitem()[1], state="stopped")
         if answer:
             for warning in answer.warnings:
-                self.add("notice", text=warning)
-            self.add("end", text=answer.text, sources=answer.sources, turn=answer.turn)
+                self._add("notice", text=warning)
+            self._add("end", text=answer.text, sources=answer.sources, turn=answer.turn)
 
-    def _ask(self, question: Question) -> Item:
+    def _ask(self, question: Question) -> TimelineItem:
         if not (request := question.approval):
-            return self.add("question", open=True, text=question.text, choices=[*question.choices])
+            return self._add("question", open=True, text=question.text, choices=[*question.choices])
         shown = {"text": request.title, "reason": request.reason}
         shown["diff" if request.is_diff else "detail"] = request.detail
         texts = {name: legible(text) for name, text in shown.items()}
-        return self.add("approval", open=True, permissions=request.kind == "permissions", **texts)
+        return self._add("approval", open=True, permissions=request.kind == "permissions", **texts)
 
     def _write(self, kind: str, text: str) -> None:
-        if self._arriving and self._arriving["kind"] == kind:
-            self.change(self._arriving, text=self._arriving["text"] + text)
+        if self._streaming and self._streaming["kind"] == kind:
+            self._change(self._streaming, text=self._streaming["text"] + text)
         else:
-            self.end_text()
-            self._arriving = self.add(kind, text=text, arriving=True)
+            self._end_text()
+            self._streaming = self._add(kind, text=text, streaming=True)
 
     def _start(self, call: ToolCall) -> None:
         name, arguments = name_and_arguments(call)
-        subject = " ".join(str(next(iter(arguments.values()), "")).split())[:_SUBJECT]
-        self._calls[call.id] = self.add("tool", name=name, text=subject, state="running")
+        subject = " ".join(str(next(iter(arguments.values()), "")).split())[:_MAX_SUBJECT_LENGTH]
+        self._calls[call.id] = self._add("tool", name=name, text=subject, state="running")
 
     def _finish(self, result: ToolResult, diff: str) -> None:
         if item := self._calls.pop(result.call_id, None):
-            error, state = (result.text[:_ERROR], "failed") if result.is_error else ("", "done")
-            self.change(item, state=state, error=error, diff=legible(diff))
+            error, state = (
+                (result.text[:_MAX_ERROR_LENGTH], "failed") if result.is_error else ("", "done")
+            )
+            self._change(item, state=state, error=error, diff=legible(diff))

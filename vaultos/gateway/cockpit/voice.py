@@ -1,4 +1,4 @@
-"""Hearing a recording, and saying a reply."""
+"""The routes for speech: transcribing a recording, and reading a reply aloud."""
 
 import re
 import textwrap
@@ -10,8 +10,8 @@ from starlette.responses import JSONResponse, Response
 from vaultos import speech
 from vaultos.config import Config
 from vaultos.errors import MissingExtra, UsageError, VaultosError
-from vaultos.gateway.cockpit.context import USE, Desk
-from vaultos.gateway.cockpit.markdown import spoken
+from vaultos.gateway.cockpit.context import USE, RequestContext
+from vaultos.gateway.cockpit.markdown import spoken_blocks
 from vaultos.gateway.hub import Hub
 from vaultos.speech.synthesis import speak, speaking_settings
 
@@ -22,7 +22,7 @@ _EXTENSIONS = {"audio/mp4": "mp4", "audio/ogg": "ogg", "audio/wav": "wav"}
 
 
 def problems(config: Config) -> dict[str, str]:
-    """Why the page cannot `hear` or `say`; empty for what works."""
+    """Return why the routes `hear` and `say` cannot work; "" for one that can."""
     found = {"hear": "", "say": ""}
     if not speech.is_enabled(config):
         found["hear"] = f"Transcription is turned off by 'enabled' in [speech] of {config.path}."
@@ -35,28 +35,29 @@ def problems(config: Config) -> dict[str, str]:
     return found
 
 
-async def hear(hub: Hub, request: Request) -> Response:
+async def transcribe(hub: Hub, request: Request) -> Response:
     request.user.profile(hub.vault, USE, request.query_params.get("profile", ""))
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     name = f"voice.{_EXTENSIONS.get(kind, 'webm')}"
     return JSONResponse({"text": await speech.transcribe(hub.config, name, await request.body())})
 
 
-async def say(desk: Desk) -> Response:
-    """One part of a Markdown text. A header says how many there are."""
-    desk.key.profile(desk.hub.vault, USE, desk.text("profile"))
-    if not (parts := parts_of(desk.config.redact(desk.text("text")))):
+async def say(context: RequestContext) -> Response:
+    """Return the audio of one part of a Markdown text. A header says how many parts there are."""
+    context.key.profile(context.hub.vault, USE, context.text("profile"))
+    if not (parts := speech_parts(context.config.redact(context.text("text")))):
         raise UsageError("That reply has no words to read aloud.")
-    audio = await speak(desk.config, parts[desk.count("part", 0, len(parts) - 1)])
+    audio = await speak(context.config, parts[context.integer("part", 0, len(parts) - 1)])
     return Response(audio.data, media_type=audio.media_type, headers={"x-parts": str(len(parts))})
 
 
-def parts_of(markdown: str) -> list[str]:
+def speech_parts(markdown: str) -> list[str]:
+    """Split a reply into the parts that are synthesised one at a time."""
     parts: list[str] = []
-    for sentence in _SENTENCE_END.split(" ".join(spoken(markdown))):
+    for sentence in _SENTENCE_END.split(" ".join(spoken_blocks(markdown))):
         for piece in textwrap.wrap(sentence, _PART_SIZES[-1]):
-            room = _PART_SIZES[min(len(parts), len(_PART_SIZES)) - 1]
-            if parts and len(parts[-1]) + len(piece) < room:
+            size = _PART_SIZES[min(len(parts), len(_PART_SIZES)) - 1]
+            if parts and len(parts[-1]) + len(piece) < size:
                 parts[-1] += f" {piece}"
             elif any(map(str.isalnum, piece)):
                 parts.append(piece)

@@ -1,1 +1,4 @@
-"""The `http` gateway. `guard`, `server` and `errors` suit any door that listens on a socket."""
+"""The `http` gateway: Chat Completions, search, capture, webhooks and MCP.
+
+`guard`, `server` and `errors` are shared with the cockpit.
+"""

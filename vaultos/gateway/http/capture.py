@@ -1,4 +1,4 @@
-"""`/v1/capture`: JSON, a form, plain text or a file, as a message for the capture code."""
+"""`/v1/capture`: saves JSON, a form, plain text or a file in the vault."""
 
 import asyncio
 import base64
@@ -25,46 +25,48 @@ from vaultos.gateway.http.errors import json_object
 from vaultos.gateway.messages import Attachment, Chat, Incoming
 from vaultos.runtime.commands.command import paragraphs
 
-MOST_FILES = 20
-LONGEST_TEXT = 200_000  # characters
+MAX_FILES = 20
+MAX_TEXT_LENGTH = 200_000  # characters
 
-_WORDS = ("title", "text", "url")
-_FIELDS = (*_WORDS, "id", "profile")
+_TEXT_FIELDS = ("title", "text", "url")
+_FIELDS = (*_TEXT_FIELDS, "id", "profile")
 _FORM = "application/x-www-form-urlencoded"
-_FORM_START = re.compile(rf"(?:^|&)(?:{'|'.join(_WORDS)})=".encode())
+_FORM_START = re.compile(rf"(?:^|&)(?:{'|'.join(_TEXT_FIELDS)})=".encode())
 
 Parts = tuple[list[tuple[str, Any]], list[Attachment]]
 
 
-class Captures:
+class CaptureRoute:
+    """Turns each request into a Capture. Identical requests with one key are saved once."""
+
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._running: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def capture(self, request: Request) -> Response:
         link, (pairs, files) = self._link, await _read(request)
         query = [pair for pair in request.query_params.multi_items() if pair[0] != "name"]
-        given = _checked([*query, *pairs])
+        given = _known_fields([*query, *pairs])
         named = given["profile"].strip()
         profile = await asyncio.to_thread(request.user.profile, link.hub.vault, "capture", named)
-        text = paragraphs(*(given[name] for name in _WORDS))
-        if len(text) > LONGEST_TEXT:
-            raise UsageError(f"The text is over {LONGEST_TEXT:,} characters. Send it as a file.")
-        if len(files) > MOST_FILES:
-            raise UsageError(f"Send {MOST_FILES} files at most.")
+        text = paragraphs(*(given[name] for name in _TEXT_FIELDS))
+        if len(text) > MAX_TEXT_LENGTH:
+            raise UsageError(f"The text is over {MAX_TEXT_LENGTH:,} characters. Send it as a file.")
+        if len(files) > MAX_FILES:
+            raise UsageError(f"Send {MAX_FILES} files at most.")
         key = request.headers.get("idempotency-key") or given["id"] or secrets.token_hex(16)
-        # With the content, so that a key which is used again for other words loses none.
+        # The id covers the content too, so that reusing a key for other text loses nothing.
         content = (key.encode(), text.encode(), *(file.data for file in files))
         id = hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in content)).hexdigest()
         sender = request.user.name or "key"
         message = Incoming(id[:32], sender, Chat(sender), text, attachments=tuple(files))
-        wanted = Capture(link.hub, link.name, link.settings, profile, message, _data_of)
+        capture_request = Capture(link.hub, link.name, link.settings, profile, message, _data_of)
         capture = await asyncio.to_thread(kinds.load, kinds.CAPTURE)
-        async with self._running.setdefault(id, asyncio.Lock()):
-            said = (await capture(wanted)).text
+        async with self._locks.setdefault(id, asyncio.Lock()):
+            confirmation = (await capture(capture_request)).text
         if request.headers.get("accept", "").startswith("text/plain"):
-            return PlainTextResponse(f"{said}\n")
-        return JSONResponse({"id": message.id, "message": said})
+            return PlainTextResponse(f"{confirmation}\n")
+        return JSONResponse({"id": message.id, "message": confirmation})
 
 
 async def _data_of(attachment: Attachment) -> bytes:
@@ -72,13 +74,14 @@ async def _data_of(attachment: Attachment) -> bytes:
 
 
 async def _read(request: Request) -> Parts:
+    """Return the body's fields and files, according to its content type."""
     header, body = Message(), await request.body()
     header["content-type"] = request.headers.get("content-type", "text/plain")
     kind, name = header.get_content_type(), request.query_params.get("name", "")
     if not body:
         return [], []
     if kind == "multipart/form-data":
-        # The parser would drop an unfinished part without a word.
+        # The parser would silently drop an unfinished part.
         if (boundary := header.get_boundary()) and f"--{boundary}--".encode() not in body:
             raise UsageError("The form lacks its closing boundary. Nothing was saved.")
         return await _read_form(request)
@@ -90,7 +93,7 @@ async def _read(request: Request) -> Parts:
     try:
         text = decode(body, charset)
         text.encode()  # some charsets can spell half a surrogate pair
-        # `curl -d WORDS` calls plain words a form, and does not escape a real one's letters.
+        # `curl -d TEXT` labels plain text as a form, and sends a real form's letters unescaped.
         if kind == _FORM and _FORM_START.search(body):
             return parse_qsl(text, keep_blank_values=True, encoding=charset, errors="strict"), []
     except (UnicodeError, LookupError) as error:
@@ -123,8 +126,8 @@ def _read_json(values: Mapping[str, Any]) -> Parts:
     return [pair for pair in values.items() if pair[0] != "files"], files
 
 
-def _checked(pairs: list[tuple[str, Any]]) -> dict[str, str]:
-    """A field that is not known is refused, because it may hold words that would be lost."""
+def _known_fields(pairs: list[tuple[str, Any]]) -> dict[str, str]:
+    """Collect the fields. An unknown one is refused, since it may hold text that would be lost."""
     given = dict.fromkeys(_FIELDS, "")
     for name, value in pairs:
         if (field := name.lower()) not in given:

@@ -12,28 +12,30 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from vaultos.agent.messages import Usage
 from vaultos.gateway.adapter import Link
-from vaultos.gateway.http.chats import Chats
-from vaultos.gateway.http.errors import Refusal, json_object, refusal_of
+from vaultos.gateway.http.errors import HttpError, as_http_error, json_object
 from vaultos.gateway.http.reply import Reply
-from vaultos.gateway.http.request import Asking, read_asking
-from vaultos.gateway.http.turn import answer_aside
+from vaultos.gateway.http.request import ChatRequest, read_chat_request
+from vaultos.gateway.http.sessions import ChatSessions
+from vaultos.gateway.http.turn import answer_side_request
 from vaultos.runtime.answer import Answer
 
-MOST_TURNS = 100  # at once
-QUIET_SECONDS = 10.0  # then a stream gets a comment, so that no proxy gives up on it
+MAX_TURNS = 100  # at once
+KEEPALIVE_SECONDS = 10.0  # a silent stream gets a comment this often, so that no proxy drops it
 
-_FINISH = {"length": "length", "max_steps": "length", "refusal": "content_filter"}
+_FINISH_REASONS = {"length": "length", "max_steps": "length", "refusal": "content_filter"}
 
 Json = dict[str, Any]
 
 
 class Completions:
+    """The OpenAI-compatible routes, in which each profile is a model."""
+
     def __init__(self, link: Link) -> None:
         self._link, self._hub = link, link.hub
-        self._asides = link.settings.texts("side_requests") or []
+        self._side_request_prefixes = link.settings.texts("side_requests") or []
         self._turns: set[asyncio.Task[Answer]] = set()
         self._is_closed = False
-        self._chats = Chats(link.hub, link.name)
+        self._sessions = ChatSessions(link.hub, link.name)
 
     def models(self, request: Request) -> Response:
         names = request.user.profiles(self._hub.vault) if "chat" in request.user.uses else []
@@ -44,28 +46,28 @@ class Completions:
         return JSONResponse(_model(request.user.profile(self._hub.vault, "chat", wanted)))
 
     async def complete(self, request: Request) -> Response:
-        asking = read_asking(await json_object(request), request.headers)
+        chat_request = read_chat_request(await json_object(request), request.headers)
         profile = await asyncio.to_thread(
-            request.user.profile, self._hub.vault, "chat", asking.model
+            request.user.profile, self._hub.vault, "chat", chat_request.model
         )
         # "Stop" and then "regenerate" must find the stopped turn on record.
         if stopping := [turn for turn in self._turns if turn.cancelling()]:
-            await asyncio.wait(stopping, timeout=QUIET_SECONDS)
-        reply = Reply(self._hub.config, asking.stream, asking.exchanges[-1].said)
-        turn = self._start(request, asking, profile, reply)
+            await asyncio.wait(stopping, timeout=KEEPALIVE_SECONDS)
+        reply = Reply(self._hub.config, chat_request.stream, chat_request.exchanges[-1].reply_text)
+        turn = self._start(request, chat_request, profile, reply)
         head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time())}
         head["model"] = profile
-        if not asking.stream:
+        if not chat_request.stream:
             await asyncio.wait([turn])
-            answer = _outcome(turn)
+            answer = _result_of(turn)
             message = {"role": "assistant", "content": reply.text, "refusal": None}
             whole = {**head, "object": "chat.completion", "usage": _usage(answer.usage)}
-            return JSONResponse({**whole, **self._ending(answer, message=message)})
+            return JSONResponse({**whole, **self._final_fields(answer, message=message)})
         # A failure before the first word can still have its own status.
-        if (first := await _next(reply)) is None:
-            _outcome(turn)
+        if (first := await _next_delta(reply)) is None:
+            _result_of(turn)
         head["object"] = "chat.completion.chunk"
-        events = self._events(turn, reply, first, head, asking.with_usage)
+        events = self._events(turn, reply, first, head, chat_request.with_usage)
         headers = {"x-accel-buffering": "no"}
         return StreamingResponse(events, media_type="text/event-stream", headers=headers)
 
@@ -74,34 +76,34 @@ class Completions:
         for turn in self._turns:
             turn.cancel()
         await asyncio.gather(*self._turns, return_exceptions=True)
-        await self._chats.pool.close()
+        await self._sessions.pool.close()
 
     def _start(
-        self, request: Request, asking: Asking, profile: str, reply: Reply
+        self, request: Request, chat_request: ChatRequest, profile: str, reply: Reply
     ) -> asyncio.Task[Answer]:
-        """In a task of its own, which is stopped if the client leaves."""
+        """Start the turn in a task of its own, which is cancelled if the client disconnects."""
         if self._is_closed:
             raise _stopped()
-        if len(self._turns) >= MOST_TURNS:
-            message = f"{MOST_TURNS} turns are running. Try again when one has ended."
-            raise Refusal(429, "rate_limit_exceeded", message, {"retry-after": "5"})
-        if asking.is_aside(self._asides):
-            work = answer_aside(self._hub, self._link.name, profile, asking, reply)
+        if len(self._turns) >= MAX_TURNS:
+            message = f"{MAX_TURNS} turns are running. Try again when one has ended."
+            raise HttpError(429, "rate_limit_exceeded", message, {"retry-after": "5"})
+        if chat_request.is_side_request(self._side_request_prefixes):
+            work = answer_side_request(self._hub, self._link.name, profile, chat_request, reply)
         else:
-            work = self._chats.answer(asking, request.user, profile, reply)
+            work = self._sessions.answer(chat_request, request.user, profile, reply)
 
-        async def watch() -> None:
+        async def cancel_on_disconnect() -> None:
             await request.receive()  # after the body, only the disconnection comes
             turn.cancel()
 
-        def ended(_: object) -> None:
+        def on_done(_: object) -> None:
             self._turns.discard(turn)
             watcher.cancel()
             reply.deltas.put_nowait(None)
 
-        turn, watcher = asyncio.create_task(work), asyncio.create_task(watch())
+        turn, watcher = asyncio.create_task(work), asyncio.create_task(cancel_on_disconnect())
         self._turns.add(turn)
-        turn.add_done_callback(ended)
+        turn.add_done_callback(on_done)
         return turn
 
     async def _events(
@@ -115,40 +117,43 @@ class Completions:
         yield _event({**head, "choices": [_choice(delta={"role": "assistant", "content": ""})]})
         while delta is not None:
             yield _event({**head, "choices": [_choice(delta=delta)]}) if delta else ": working\n\n"
-            delta = await _next(reply)
+            delta = await _next_delta(reply)
         try:
-            answer = _outcome(turn)
+            answer = _result_of(turn)
         except Exception as error:
-            yield _event(refusal_of(error, self._hub.config).body())
+            yield _event(as_http_error(error, self._hub.config).body())
             return
-        yield _event({**head, **self._ending(answer, delta={})})
+        yield _event({**head, **self._final_fields(answer, delta={})})
         if with_usage:
             yield _event({**head, "choices": [], "usage": _usage(answer.usage)})
         yield "data: [DONE]\n\n"
 
-    def _ending(self, answer: Answer, **content: object) -> Json:
+    def _final_fields(self, answer: Answer, **content: object) -> Json:
         details = answer.as_json()
         own = {name: details[name] for name in ("session", "sources", "changes", "ending")}
-        return {"choices": [_choice(_FINISH.get(answer.ending, "stop"), **content)], "vaultos": own}
+        return {
+            "choices": [_choice(_FINISH_REASONS.get(answer.ending, "stop"), **content)],
+            "vaultos": own,
+        }
 
 
-async def _next(reply: Reply) -> dict[str, str] | None:
-    """Empty after a silence."""
+async def _next_delta(reply: Reply) -> dict[str, str] | None:
+    """Return the next delta: {} after a silence, and None at the end."""
     try:
-        async with asyncio.timeout(QUIET_SECONDS):
+        async with asyncio.timeout(KEEPALIVE_SECONDS):
             return await reply.deltas.get()
     except TimeoutError:
         return {}
 
 
-def _outcome(turn: asyncio.Task[Answer]) -> Answer:
+def _result_of(turn: asyncio.Task[Answer]) -> Answer:
     if turn.cancelled():
         raise _stopped()
     return turn.result()
 
 
-def _stopped() -> Refusal:
-    return Refusal(503, "stopped", "vaultos was stopped. Ask again when it runs.")
+def _stopped() -> HttpError:
+    return HttpError(503, "stopped", "vaultos was stopped. Ask again when it runs.")
 
 
 def _model(name: str) -> Json:

@@ -16,45 +16,47 @@ from vaultos.fields import Fields
 from vaultos.gateway.adapter import Gateway, Link
 from vaultos.gateway.cockpit.app import Cockpit
 from vaultos.gateway.delivery import gateway_settings
-from vaultos.gateway.http.capture import Captures
+from vaultos.gateway.http.capture import CaptureRoute
 from vaultos.gateway.http.completions import Completions
-from vaultos.gateway.http.errors import refusal_of
-from vaultos.gateway.http.guard import Guard, is_same, presented_key
+from vaultos.gateway.http.errors import as_http_error
+from vaultos.gateway.http.guard import Guard, is_same_secret, presented_key
 from vaultos.gateway.http.mcp import McpServers
 from vaultos.gateway.http.search import search
 from vaultos.gateway.http.server import listen, running, url_of
-from vaultos.gateway.http.settings import Key, address, check_shell, read_keys, read_rules
-from vaultos.gateway.http.webhooks import PREFIX, Webhooks, read_hooks
+from vaultos.gateway.http.settings import Key, address, check_shell, read_guard_settings, read_keys
+from vaultos.gateway.http.webhooks import PREFIX, Webhooks, read_webhooks
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 5.0
+POLL_SECONDS = 5.0
 
 
 class HttpGateway(Gateway):
+    """The gateway of `kind = "http"`."""
+
     def __init__(self, link: Link) -> None:
         super().__init__(link)
         self._host, self._port = address(link.settings)
-        self._rules = read_rules(link.settings)
+        self._guard_settings = read_guard_settings(link.settings)
         check_shell(link.hub.config, self._host)
         read_keys(link.hub, link.settings)
-        read_hooks(link.hub, link.settings)
+        read_webhooks(link.hub, link.settings)
         self._completions = Completions(link)
         self._webhooks = Webhooks(link, self._settings)
-        self._mcp = McpServers(link.hub, self._rules.largest_body)
+        self._mcp = McpServers(link.hub, self._guard_settings.max_body_bytes)
         self._cockpit = Cockpit(link.hub, "/cockpit")
         self._has_cockpit = link.settings.flag("cockpit")
 
     async def run(self) -> None:
         link, listener = self.link, listen(self._host, self._port)
-        guard = Guard(self._app(), self._rules, self._identify, self._is_open)
+        guard = Guard(self._app(), self._guard_settings, self._identify, self._is_public)
         async with running(guard, listener):
             try:
                 link.state.set("url", url_of(listener))
                 log.info("%s: listening on %s", link.name, url_of(listener))
                 while True:
                     link.polled()
-                    await asyncio.sleep(LOOK_SECONDS)
+                    await asyncio.sleep(POLL_SECONDS)
                     self._check_still_safe()
             finally:
                 await asyncio.gather(self._completions.close(), self._cockpit.close())
@@ -70,36 +72,41 @@ class HttpGateway(Gateway):
             Route("/v1/models/{name}", completions.model),
             Route("/v1/chat/completions", completions.complete, methods=["POST"]),
             Route("/v1/search", partial(search, hub), methods=["GET", "POST"]),
-            Route("/v1/capture", Captures(self.link).capture, methods=["POST"]),
+            Route("/v1/capture", CaptureRoute(self.link).capture, methods=["POST"]),
             Route(PREFIX + "{name}", self._webhooks.receive, methods=["POST"]),
             Route("/mcp", self._mcp, methods=["POST", "DELETE"]),
             Route("/mcp/{profile}", self._mcp, methods=["POST", "DELETE"]),
             *(self._cockpit.routes() if self._has_cockpit else ()),
         ]
         kinds = (VaultosError, HTTPException, OSError, Exception)
-        return Starlette(routes=routes, exception_handlers=dict.fromkeys(kinds, self._refuse))
+        return Starlette(
+            routes=routes, exception_handlers=dict.fromkeys(kinds, self._error_response)
+        )
 
-    async def _refuse(self, request: Request, error: Exception) -> Response:
+    async def _error_response(self, request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException) and error.status_code == 404:
             error.detail = "There is no such route. An OpenAI client's base URL ends in /v1."
-        return refusal_of(error, self.link.hub.config).response()
+        return as_http_error(error, self.link.hub.config).response()
 
     def _settings(self) -> Fields:
-        """As they are now, so that a key is withdrawn at once."""
+        """Return the settings as they are now, so that a key can be revoked at once."""
         hub = self.link.hub
         check_shell(config := hub.config, self._host)
         return gateway_settings(config, hub.vault, self.link.name)
 
     def _identify(self, request: Request) -> Key | None:
         given, keys = presented_key(request), read_keys(self.link.hub, self._settings())
-        fitting = [key for key in keys if is_same(given, key.secret)]
-        return fitting[0] if fitting else None
+        matching = [key for key in keys if is_same_secret(given, key.secret)]
+        return matching[0] if matching else None
 
-    def _is_open(self, request: Request) -> bool:
-        return _is_signed(request) or (self._has_cockpit and self._cockpit.is_public(request))
+    def _is_public(self, request: Request) -> bool:
+        return _is_webhook(request) or (self._has_cockpit and self._cockpit.is_public(request))
 
     def _check_still_safe(self) -> None:
-        """A slip in config.toml refuses new requests, but need not end the turns that run."""
+        """Raise if the settings no longer allow this gateway to listen.
+
+        A config.toml that cannot be parsed refuses new requests, but need not end running turns.
+        """
         config, is_readable = self.link.hub.config, False
         with suppress(ConfigError):
             is_readable = bool(config.settings)
@@ -107,6 +114,6 @@ class HttpGateway(Gateway):
             self._settings()
 
 
-def _is_signed(request: Request) -> bool:
-    """A webhook shows a signature in place of a key."""
+def _is_webhook(request: Request) -> bool:
+    """Whether this is a webhook, which carries a signature in place of a key."""
     return bool(request.scope["path"].startswith(PREFIX))

@@ -1,4 +1,4 @@
-"""Failures as responses, in OpenAI's shape."""
+"""Errors as HTTP responses, in OpenAI's format."""
 
 import json
 from collections.abc import Mapping
@@ -28,7 +28,9 @@ _MODEL_FAILURES = {
 _NO_RETRY = {"x-should-retry": "false"}
 
 
-class Refusal(VaultosError):
+class HttpError(VaultosError):
+    """An error with the status, code and headers of its response."""
+
     def __init__(
         self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None
     ) -> None:
@@ -45,18 +47,19 @@ class Refusal(VaultosError):
         return JSONResponse(self.body(), self.status, self.headers)
 
 
-def refusal_of(error: BaseException, config: Config) -> Refusal:
-    if isinstance(error, Refusal):
+def as_http_error(error: BaseException, config: Config) -> HttpError:
+    """Convert any exception to an HttpError, with no secret in its message."""
+    if isinstance(error, HttpError):
         return error
     if isinstance(error, HTTPException):
         code = "not_found" if error.status_code == 404 else "invalid_request"
-        return Refusal(error.status_code, code, error.detail, error.headers)
+        return HttpError(error.status_code, code, error.detail, error.headers)
     if isinstance(error, ModelError):
         status, code = _MODEL_FAILURES.get(error.kind, (502, f"model_{error.kind}"))
     else:
         known = ((status, code) for kind, status, code in _KINDS if isinstance(error, kind))
         status, code = next(known, (500, "server_error"))
-    return Refusal(status, code, config.redact(explain(error)), _NO_RETRY)
+    return HttpError(status, code, config.redact(explain(error)), _NO_RETRY)
 
 
 async def json_object(request: Request) -> dict[str, Any]:

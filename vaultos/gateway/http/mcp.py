@@ -13,16 +13,16 @@ from starlette.types import Receive, Scope, Send
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.mcp import build_server
 
-_MOST_SESSIONS = 1000
+_MAX_SESSIONS = 1000
 _IDLE_SECONDS = 24 * 3600
 _NO_NAME = "Open a session with `initialize`, or add ?client=NAME to the address."
 
 
 class McpServers:
-    """An ASGI app."""
+    """An ASGI app that passes each request to the MCP server of its key and profile."""
 
-    def __init__(self, hub: Hub, largest_body: int) -> None:
-        self._hub, self._largest_body = hub, largest_body
+    def __init__(self, hub: Hub, max_body_bytes: int) -> None:
+        self._hub, self._max_body_bytes = hub, max_body_bytes
         self._managers: dict[tuple[str, str], asyncio.Future[StreamableHTTPSessionManager]] = {}
         self._opening = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
@@ -31,7 +31,8 @@ class McpServers:
         request = Request(scope, receive)
         wanted = request.path_params.get("profile", "")
         profile = await asyncio.to_thread(request.user.profile, self._hub.vault, "mcp", wanted)
-        # The stateless protocol cannot tell clients apart. Turned down here, they open sessions.
+        # The stateless protocol cannot tell clients apart. A client that is refused here falls back
+        # to opening a session.
         if request.headers.get("mcp-method") == "server/discover" and not _name_of(request):
             await _no_discovery()(scope, receive, send)
         else:
@@ -58,17 +59,17 @@ class McpServers:
             server,
             json_response=True,
             session_idle_timeout=_IDLE_SECONDS,
-            max_request_body_size=self._largest_body,
-            max_sessions=_MOST_SESSIONS,
+            max_request_body_size=self._max_body_bytes,
+            max_sessions=_MAX_SESSIONS,
         )
         self._managers[key, profile] = ready = asyncio.get_running_loop().create_future()
 
-        async def keep() -> None:
+        async def keep_running() -> None:
             async with manager.run():
                 ready.set_result(manager)
                 await asyncio.Event().wait()
 
-        self._tasks.append(asyncio.create_task(keep()))
+        self._tasks.append(asyncio.create_task(keep_running()))
 
 
 def _client_of(context: ServerRequestContext[Any, Request]) -> str:

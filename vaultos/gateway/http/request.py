@@ -1,4 +1,4 @@
-"""A Chat Completions request, read once into what a turn needs."""
+"""Parses a Chat Completions request into what a turn needs."""
 
 import hashlib
 import re
@@ -10,17 +10,17 @@ from typing import Any
 from pydantic import BaseModel, Field, StrictBool
 
 from vaultos.errors import UsageError
-from vaultos.gateway.chat.images import MOST_IMAGES
+from vaultos.gateway.attachments import MAX_IMAGES
 from vaultos.schema import read_request
 
-MOST_MESSAGES = 5000
+MAX_MESSAGES = 5000
 
 _ID_HEADERS = ("x-conversation-id", "x-openwebui-chat-id")
 # Clients hand reasoning back inside the reply, or leave it out.
 _REASONING = re.compile(r'<think>|<details type="reasoning"')
-# Open WebUI begins its own prompts so, and LibreChat its request for a title.
+# These recognise side requests: Open WebUI's own prompts, and LibreChat's for a title.
 _TASK = "### Task:"
-_TASK_MARKS = ("<chat_history>", "<type>")
+_TASK_TAGS = ("<chat_history>", "<type>")
 _OTHER_TASKS = re.compile(
     r"[^\n]{0,40}a concise, 5-word-or-less title|Your task is to reflect the speaker's likely"
 )
@@ -31,8 +31,8 @@ class _Body(BaseModel, defer_build=True):
 
     messages: list[Any] = Field(
         min_length=1,
-        max_length=MOST_MESSAGES,
-        description=f"a list of 1 to {MOST_MESSAGES:,} messages",
+        max_length=MAX_MESSAGES,
+        description=f"a list of 1 to {MAX_MESSAGES:,} messages",
     )
     n: int | None = Field(
         None, ge=1, le=1, description="1: a turn can change notes, so it runs once"
@@ -47,22 +47,25 @@ class _Body(BaseModel, defer_build=True):
 class Exchange:
     """A person's message, and the reply as the client shows it."""
 
-    asked: str
+    user_text: str
     images: tuple[str, ...] = ()  # URLs
-    said: str = ""
+    reply_text: str = ""
     documents: str = ""  # what the client put ahead of the person's words
 
     @cached_property
-    def question(self) -> str:
-        return digest(self.asked, *self.images)
+    def question_digest(self) -> str:
+        return digest(self.user_text, *self.images)
 
     @cached_property
     def step(self) -> str:
-        return self.question + digest("".join(self.said.split()))
+        """A digest of the message followed by a digest of the reply."""
+        return self.question_digest + digest("".join(self.reply_text.split()))
 
 
 @dataclass(frozen=True)
-class Asking:
+class ChatRequest:
+    """A parsed Chat Completions request."""
+
     model: str
     system: str
     greeting: str  # replies ahead of the person's first message
@@ -72,30 +75,30 @@ class Asking:
     stream: bool
     with_usage: bool
 
-    def is_aside(self, openings: Sequence[str]) -> bool:
-        """Whether the client asks for itself: for a title, tags or the like."""
+    def is_side_request(self, prefixes: Sequence[str]) -> bool:
+        """Whether the client app, and not the person, is asking: for a title, tags or the like."""
         last = self.exchanges[-1]
-        if any(text.startswith(tuple(openings)) for text in (last.asked, self.system)):
+        if any(text.startswith(tuple(prefixes)) for text in (last.user_text, self.system)):
             return True
-        is_task = last.asked.startswith(_TASK) and any(m in last.asked for m in _TASK_MARKS)
-        return len(self.exchanges) == 1 and (is_task or bool(_OTHER_TASKS.match(last.asked)))
+        is_task = last.user_text.startswith(_TASK) and any(m in last.user_text for m in _TASK_TAGS)
+        return len(self.exchanges) == 1 and (is_task or bool(_OTHER_TASKS.match(last.user_text)))
 
 
 def digest(*texts: str) -> str:
-    """The same whatever a client does to white space around and between words."""
-    return hashlib.sha256("\0".join(map(squeezed, texts)).encode()).hexdigest()[:16]
+    """Return a digest of the texts that ignores what a client does to white space."""
+    return hashlib.sha256("\0".join(map(collapse_spaces, texts)).encode()).hexdigest()[:16]
 
 
-def squeezed(text: str) -> str:
+def collapse_spaces(text: str) -> str:
     return " ".join(text.split())
 
 
-def read_asking(body: Mapping[str, Any], headers: Mapping[str, str]) -> Asking:
+def read_chat_request(body: Mapping[str, Any], headers: Mapping[str, str]) -> ChatRequest:
     given = read_request(_Body, body)
-    system, greeting, exchanges = _sort(given.messages)
-    if not exchanges or not (exchanges[-1].asked or exchanges[-1].images):
+    system, greeting, exchanges = _group_messages(given.messages)
+    if not exchanges or not (exchanges[-1].user_text or exchanges[-1].images):
         raise UsageError("'messages' needs a last user message with text or an image.")
-    return Asking(
+    return ChatRequest(
         model=given.model or "",
         system="\n\n".join(filter(None, system)),
         greeting="\n\n".join(filter(None, greeting)),
@@ -107,7 +110,8 @@ def read_asking(body: Mapping[str, Any], headers: Mapping[str, str]) -> Asking:
     )
 
 
-def _sort(messages: list[Any]) -> tuple[list[str], list[str], list[Exchange]]:
+def _group_messages(messages: list[Any]) -> tuple[list[str], list[str], list[Exchange]]:
+    """Sort messages into system messages, replies ahead of the first question, and exchanges."""
     system: list[str] = []
     greeting: list[str] = []
     exchanges: list[Exchange] = []
@@ -119,13 +123,17 @@ def _sort(messages: list[Any]) -> tuple[list[str], list[str], list[Exchange]]:
             raise UsageError(f"messages[{number}] needs a 'role': system, user or assistant.")
         text, images = _content(message.get("content"), f"messages[{number}].content")
         if role == "user":
-            documents, asked = _unwrapped(text.strip())
-            exchanges.append(Exchange(asked, images, documents=documents))
+            documents, user_text = _split_documents(text.strip())
+            exchanges.append(Exchange(user_text, images, documents=documents))
         elif role != "assistant":
             system.append(text.strip())
         elif exchanges:
-            said = "\n\n".join(filter(None, [exchanges[-1].said, _without_reasoning(text)]))
-            exchanges[-1] = replace(exchanges[-1], said=said if said.strip() else "")
+            reply_text = "\n\n".join(
+                filter(None, [exchanges[-1].reply_text, _without_reasoning(text)])
+            )
+            exchanges[-1] = replace(
+                exchanges[-1], reply_text=reply_text if reply_text.strip() else ""
+            )
         else:
             greeting.append(text.strip())
     return system, greeting, exchanges
@@ -143,20 +151,23 @@ def _content(content: object, where: str) -> tuple[str, tuple[str, ...]]:
                 images.append(url)
             case _:
                 raise UsageError(f"{where} must be text, or a list of text and image_url parts.")
-    if len(images) > MOST_IMAGES:
-        raise UsageError(f"{where} has more than {MOST_IMAGES} images.")
+    if len(images) > MAX_IMAGES:
+        raise UsageError(f"{where} has more than {MAX_IMAGES} images.")
     return "\n".join(texts), tuple(images)
 
 
-def _unwrapped(text: str) -> tuple[str, str]:
-    """Open WebUI puts documents ahead of a message, and later sends the message without them."""
+def _split_documents(text: str) -> tuple[str, str]:
+    """Separate the documents that Open WebUI puts ahead of a message from the message itself.
+
+    Later requests repeat the message without them, and must still match.
+    """
     documents, end, words = text.rpartition("</context>")
     is_task = "</chat_history>" in words  # which quotes a message that has such a tag
     if not (text.startswith(_TASK) and end) or is_task:
         return "", text
     query, _, repeated = words.strip().removeprefix("<user_query>").partition("</user_query>")
-    asked = repeated.strip() or query.strip()
-    return (documents + end, asked) if asked else ("", text)
+    user_text = repeated.strip() or query.strip()
+    return (documents + end, user_text) if user_text else ("", text)
 
 
 def _without_reasoning(text: str) -> str:

@@ -1,4 +1,4 @@
-"""`/v1/search`."""
+"""`/v1/search`: searches the vault within a profile's scope."""
 
 import asyncio
 from dataclasses import asdict
@@ -18,7 +18,7 @@ from vaultos.index.types import Mode, SearchRequest
 from vaultos.profiles.profile import load_profile
 from vaultos.schema import Table
 
-MOST_HITS = 100
+MAX_HITS = 100
 
 # Not pydantic's own parser, which would take 20260331 for a Unix time.
 _ISO_DATE = BeforeValidator(date.fromisoformat)
@@ -31,8 +31,8 @@ class Parameters(Table):
     profile: str = ""
     q: str = ""
     query: str = ""
-    n: int | None = Field(None, ge=1, le=MOST_HITS)
-    limit: int = Field(10, ge=1, le=MOST_HITS)
+    n: int | None = Field(None, ge=1, le=MAX_HITS)
+    limit: int = Field(10, ge=1, le=MAX_HITS)
     offset: int = Field(0, ge=0)
     mode: Mode = "hybrid"
     since: Annotated[date | None, _ISO_DATE] = Field(None, description=_A_DATE)

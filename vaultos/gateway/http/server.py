@@ -14,14 +14,16 @@ _CLOSING_SECONDS = 3
 
 
 class _Server(uvicorn.Server):
+    """A uvicorn server that installs no signal handlers."""
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals belong to the command that runs us."""
+        """Leave signals to the command that runs the server."""
         yield
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Port 0 takes a free one."""
+    """Open a listening socket. Port 0 takes a free port."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
@@ -42,7 +44,7 @@ def url_of(listener: socket.socket) -> str:
 
 @asynccontextmanager
 async def running(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
-    """Serves while this is open. Then requests get a moment to end, and the socket is closed."""
+    """Serve while this is open. Then give requests a moment to end, and close the socket."""
     config = uvicorn.Config(
         app,
         interface="asgi3",

@@ -1,4 +1,4 @@
-"""What [gateways.NAME] says: where to listen, and which key may do what."""
+"""The settings of an `http` gateway: where to listen, and which key may do what."""
 
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -9,8 +9,8 @@ from vaultos.config import Config
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
 from vaultos.gateway.adapter import Link
-from vaultos.gateway.http.errors import Refusal
-from vaultos.gateway.http.guard import SHORTEST_KEY, Rules, host_name, is_loopback
+from vaultos.gateway.http.errors import HttpError
+from vaultos.gateway.http.guard import MIN_KEY_LENGTH, GuardSettings, host_name, is_loopback
 from vaultos.gateway.hub import Hub
 from vaultos.profiles.profile import default_profile, profile_names
 from vaultos.schema import Table
@@ -29,8 +29,8 @@ class ServerTable(Table):
     port: int = Field(8642, ge=0, le=65535)
     hosts: list[str] = Field([])
     origins: list[str] = Field([])
-    max_body_mb: int = Field(Rules.largest_body // 2**20, ge=1)
-    requests_per_minute: int = Field(Rules.per_minute, ge=1)
+    max_body_mb: int = Field(GuardSettings.max_body_bytes // 2**20, ge=1)
+    requests_per_minute: int = Field(GuardSettings.per_minute, ge=1)
 
 
 class AccessTable(Table):
@@ -48,30 +48,35 @@ class KeyTable(AccessTable, extra="forbid"):
 
 @dataclass(frozen=True, repr=False)
 class Key:
+    """An API key, with the profiles and the kinds of route that it may use."""
+
     name: str  # empty for the gateway's own
     secret: str
-    listed: tuple[str, ...] | None  # its profiles, the default first; None is every one
+    allowed_profiles: tuple[str, ...] | None  # the default first; None allows every profile
     uses: tuple[str, ...]
 
     def profiles(self, vault: Vault) -> list[str]:
-        """As the vault spells them, the default first."""
+        """Return the key's profiles as the vault spells them, the default first."""
         known = {paths.fold(name): name for name in profile_names(vault)}
-        names = (default_profile(vault), *known) if self.listed is None else self.listed
+        allowed = self.allowed_profiles
+        names = (default_profile(vault), *known) if allowed is None else allowed
         return [known[name] for name in dict.fromkeys(map(paths.fold, names)) if name in known]
 
     def profile(self, vault: Vault, use: str, wanted: str = "") -> str:
-        """The profile to act as. One that the key may not use looks like one that is not there."""
+        """Return the profile to act as. One that the key may not use is reported as missing."""
         if use not in self.uses:
             advice = "Add it to 'may' in config.toml."
-            raise Refusal(403, "forbidden", f"This key is not for {use}. {advice}")
+            raise HttpError(403, "forbidden", f"This key is not for {use}. {advice}")
         allowed = self.profiles(vault)
-        wanted = wanted or (self.listed[0] if self.listed else default_profile(vault))
+        wanted = wanted or (
+            self.allowed_profiles[0] if self.allowed_profiles else default_profile(vault)
+        )
         for name in allowed:
             if paths.fold(name) == paths.fold(wanted):
                 return name
         has = ", ".join(allowed) or "none"
         message = f"This key has no profile {wanted[:100]!r}. It has: {has}."
-        raise Refusal(404, "model_not_found", message)
+        raise HttpError(404, "model_not_found", message)
 
 
 def address(settings: Fields) -> tuple[str, int]:
@@ -81,6 +86,7 @@ def address(settings: Fields) -> tuple[str, int]:
 
 
 def check_shell(config: Config, host: str) -> None:
+    """Refuse to listen beyond loopback while the shell has no sandbox."""
     backend = config.settings.table("shell").text("backend").lower()
     if backend in _UNSANDBOXED and not is_loopback(host):
         raise ConfigError(
@@ -89,7 +95,7 @@ def check_shell(config: Config, host: str) -> None:
         )
 
 
-def read_rules(settings: Fields) -> Rules:
+def read_guard_settings(settings: Fields) -> GuardSettings:
     table, host = ServerTable.read(settings), address(settings)[0]
     hosts = [host_name(name.lower().rpartition("://")[2].strip("/")) for name in table.hosts]
     if not all(hosts) or any("*" in name for name in hosts):
@@ -97,17 +103,20 @@ def read_rules(settings: Fields) -> Rules:
     origins = [origin.lower().rstrip("/") for origin in table.origins]
     if not all("://" in origin and "*" not in origin for origin in origins):
         settings.refuse("origins", 'a list of origins, such as ["https://chat.example.org"]')
-    return Rules(
+    return GuardSettings(
         hosts=(host, *hosts),
         any_address=not is_loopback(host),
         origins=tuple(origins),
-        largest_body=table.max_body_mb * 2**20,
+        max_body_bytes=table.max_body_mb * 2**20,
         per_minute=table.requests_per_minute,
     )
 
 
 def read_keys(hub: Hub, settings: Fields) -> list[Key]:
-    """The gateway's own, and each [gateways.NAME.keys.KEY], which has its limits unless set."""
+    """Return the gateway's own key, and each [gateways.NAME.keys.KEY].
+
+    Such a key has the gateway's limits, unless it sets its own.
+    """
     gateway = AccessTable.read(settings)
     tables: dict[str, AccessTable] = {
         name: KeyTable.read(table) for name, table in settings.tables("keys").items()
@@ -126,11 +135,12 @@ def read_keys(hub: Hub, settings: Fields) -> list[Key]:
 
 
 def strong_secret(hub: Hub, table: Fields, key: str, default: str = "") -> str:
+    """Return the secret that a setting names. Refuse one that is short or not ASCII."""
     secret = Link(hub, "", table).secret(key, default)
-    if len(secret) < SHORTEST_KEY or not secret.isascii():
+    if len(secret) < MIN_KEY_LENGTH or not secret.isascii():
         raise ConfigError(
-            f"{table.where}: {table.text(key, default)} must hold {SHORTEST_KEY} ASCII characters "
-            "or more. `openssl rand -hex 24` makes a good one."
+            f"{table.where}: {table.text(key, default)} must hold {MIN_KEY_LENGTH} ASCII "
+            "characters or more. `openssl rand -hex 24` makes a good one."
         )
     return secret
 

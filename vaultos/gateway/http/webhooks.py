@@ -16,8 +16,8 @@ from starlette.responses import JSONResponse, Response
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
 from vaultos.gateway.adapter import Link
-from vaultos.gateway.http.errors import Refusal
-from vaultos.gateway.http.guard import SHORTEST_KEY, is_same
+from vaultos.gateway.http.errors import HttpError
+from vaultos.gateway.http.guard import MIN_KEY_LENGTH, is_same_secret
 from vaultos.gateway.http.settings import strong_secret
 from vaultos.gateway.hub import Hub
 from vaultos.jobs.runner import start_job
@@ -28,7 +28,7 @@ from vaultos.schema import Table
 log = logging.getLogger(__name__)
 
 PREFIX = "/v1/webhooks/"
-FRESH_SECONDS = 300
+MAX_AGE_SECONDS = 300
 
 
 class WebhookTable(Table, extra="forbid"):
@@ -42,7 +42,9 @@ class WebhookTable(Table, extra="forbid"):
 
 
 @dataclass(frozen=True, repr=False)
-class Hook:
+class Webhook:
+    """One webhook's settings, with its secret."""
+
     job: str
     profile: str
     secret: bytes
@@ -50,15 +52,17 @@ class Hook:
     read_only: bool
 
 
-def read_hooks(hub: Hub, settings: Fields) -> dict[str, Hook]:
+def read_webhooks(hub: Hub, settings: Fields) -> dict[str, Webhook]:
     hooks = {}
     for name, fields in settings.tables("webhooks").items():
         table = WebhookTable.read(fields)
         secret = strong_secret(hub, fields, "secret_env")
-        hooks[name] = Hook(
+        hooks[name] = Webhook(
             job=table.job or name,
             profile=table.profile or settings.text("profile"),
-            secret=_decoded(secret, fields) if table.signature == "standard" else secret.encode(),
+            secret=_decode_secret(secret, fields)
+            if table.signature == "standard"
+            else secret.encode(),
             signature=table.signature,
             read_only=table.read_only,
         )
@@ -66,28 +70,30 @@ def read_hooks(hub: Hub, settings: Fields) -> dict[str, Hook]:
 
 
 class Webhooks:
+    """The webhook route. It checks each signature, and ignores a request that it has seen."""
+
     def __init__(self, link: Link, settings: Callable[[], Fields]) -> None:
         self._hub, self._settings = link.hub, settings
-        self._taken = State(link.hub.store, f"webhooks:{link.name}")
-        self._one_at_a_time = asyncio.Lock()
+        self._seen = State(link.hub.store, f"webhooks:{link.name}")
+        self._lock = asyncio.Lock()
         self._runs: set[asyncio.Task[Run]] = set()
 
     async def receive(self, request: Request) -> Response:
         name, body = request.path_params["name"], await request.body()
         try:
-            hook = read_hooks(self._hub, self._settings()).get(name)
-        except ConfigError as error:  # its words are not for somebody who has shown no signature
+            hook = read_webhooks(self._hub, self._settings()).get(name)
+        except ConfigError as error:  # the details are not for an unauthenticated caller
             log.warning("A webhook was refused: %s", error)
-            raise Refusal(503, "unavailable", "The settings are wrong. See the log.") from error
+            raise HttpError(503, "unavailable", "The settings are wrong. See the log.") from error
         check = _check_github if hook and hook.signature == "github" else _check_standard
         if not hook or not (signed_id := check(hook.secret, request.headers, body)):
-            raise Refusal(401, "invalid_signature", "The signature is missing or wrong.")
+            raise HttpError(401, "invalid_signature", "The signature is missing or wrong.")
         if hook.signature == "github" and request.headers.get("x-github-event") == "ping":
             return JSONResponse({"status": "ignored"})
         key = hashlib.sha256(f"{name}\0{signed_id}".encode()).hexdigest()[:32]
-        async with self._one_at_a_time:
-            is_new = not self._taken.get(key) and await self._start(hook, key, body)
-            self._taken.set(key, time.time())
+        async with self._lock:
+            is_new = not self._seen.get(key) and await self._start(hook, key, body)
+            self._seen.set(key, time.time())
         return JSONResponse(
             {"status": "started" if is_new else "duplicate"}, 202 if is_new else 200
         )
@@ -97,7 +103,7 @@ class Webhooks:
             run.cancel()
         await asyncio.gather(*self._runs, return_exceptions=True)
 
-    async def _start(self, hook: Hook, key: str, body: bytes) -> bool:
+    async def _start(self, hook: Webhook, key: str, body: bytes) -> bool:
         text = self._hub.config.redact(body.decode(errors="replace"))
         profile = hook.profile or None
         run = await start_job(
@@ -110,33 +116,38 @@ class Webhooks:
 
 
 def _check_standard(secret: bytes, headers: Mapping[str, str], body: bytes) -> str:
-    """The delivery's id, if it is signed as Standard Webhooks says."""
+    """Return the delivery's id if it is signed as Standard Webhooks says, or else ""."""
     id, sent = headers.get("webhook-id", ""), headers.get("webhook-timestamp", "")
     mac = hmac.digest(secret, f"{id}.{sent}.".encode("latin-1") + body, "sha256")
     wanted = f"v1,{base64.b64encode(mac).decode()}"
-    if not any(is_same(each, wanted) for each in headers.get("webhook-signature", "").split()):
+    if not any(
+        is_same_secret(each, wanted) for each in headers.get("webhook-signature", "").split()
+    ):
         return ""
-    if not (sent.isdecimal() and len(sent) < 20) or abs(time.time() - int(sent)) > FRESH_SECONDS:
-        message = f"webhook-timestamp must be Unix seconds, within {FRESH_SECONDS} of now."
-        raise Refusal(401, "stale_signature", message)
+    if not (sent.isdecimal() and len(sent) < 20) or abs(time.time() - int(sent)) > MAX_AGE_SECONDS:
+        message = f"webhook-timestamp must be Unix seconds, within {MAX_AGE_SECONDS} of now."
+        raise HttpError(401, "stale_signature", message)
     return id
 
 
 def _check_github(secret: bytes, headers: Mapping[str, str], body: bytes) -> str:
-    """GitHub signs the body alone, so only the body can tell a repeat."""
+    """Return GitHub's signature if it is valid, or else "".
+
+    It serves as the id: GitHub signs the body alone, so only the body can identify a duplicate.
+    """
     wanted = f"sha256={hmac.digest(secret, body, 'sha256').hex()}"
-    return wanted if is_same(headers.get("x-hub-signature-256", ""), wanted) else ""
+    return wanted if is_same_secret(headers.get("x-hub-signature-256", ""), wanted) else ""
 
 
-def _decoded(secret: str, table: Fields) -> bytes:
+def _decode_secret(secret: str, table: Fields) -> bytes:
     if not secret.startswith("whsec_"):
         return secret.encode()
     try:
         key = base64.b64decode(secret.removeprefix("whsec_") + "==")
     except ValueError:
         key = b""
-    if len(key) < SHORTEST_KEY:
+    if len(key) < MIN_KEY_LENGTH:
         raise ConfigError(
-            f"{table.where}: after whsec_ come {SHORTEST_KEY} bytes or more, in base64."
+            f"{table.where}: after whsec_ come {MIN_KEY_LENGTH} bytes or more, in base64."
         )
     return key

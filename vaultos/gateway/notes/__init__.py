@@ -1,1 +1,1 @@
-"""The vault as a door: a ticked `@profile` task is answered beneath it."""
+"""The door for requests in notes: a ticked `@profile` task is answered beneath it."""

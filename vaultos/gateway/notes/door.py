@@ -13,8 +13,8 @@ from vaultos.agent.messages import Context
 from vaultos.errors import Conflict, NotFound, Unreadable, VaultosError
 from vaultos.gateway.hub import Hub
 from vaultos.gateway.notes.lines import with_answer
-from vaultos.gateway.notes.listening import addressed, is_among, places_of
-from vaultos.gateway.notes.tracker import Tracked, Tracker, digest_of
+from vaultos.gateway.notes.listening import is_listened_to, listened_paths, split_addressee
+from vaultos.gateway.notes.tracker import TrackedRequest, Tracker, digest_of
 from vaultos.index.service.watcher import Watcher
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
@@ -36,35 +36,40 @@ from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
-SETTLE_SECONDS = 1.5  # after a change, for the rest of a move or a sync
-RESCAN_SECONDS = 600  # events get lost
-_UNWATCHED_SECONDS = 15
-_AT_ONCE = 3
+DEBOUNCE_SECONDS = 1.5  # to wait after a change, for the rest of a move or a sync
+RESCAN_SECONDS = 600  # between full scans, since file events can get lost
+_POLL_SECONDS = 15  # between full scans while there are no file events
+_MAX_CONCURRENT = 3
 _NOTE_TOKENS = 2000
 
-_MAY_ASK = re.compile(rb"\]\s+@")
-_AGAIN = "To try again, untick the box, delete this answer, and tick it."
-_UNREAD = "The profile '{name}' may not read this note, so nothing of it went to a model."
-_HOW = (
+_POSSIBLE_REQUEST = re.compile(rb"\]\s+@")
+_HOW_TO_RETRY = "To try again, untick the box, delete this answer, and tick it."
+_NOT_READABLE = "The profile '{name}' may not read this note, so nothing of it went to a model."
+_INSTRUCTIONS = (
     "This request is a ticked box in the attached note. Your reply is written beneath it, so do "
     "not write it there yourself. Nobody can answer a question."
 )
 
 
-async def listen(hub: Hub) -> None:
+async def run_notes_door(hub: Hub) -> None:
     await NotesDoor(hub).run()
 
 
 class NotesDoor:
+    """Finds ticked requests in notes, runs a turn for each, and writes the answer beneath it.
+
+    Each ticking of a box gets a new `tick_id`, so an answer to an earlier tick is never written.
+    """
+
     def __init__(self, hub: Hub) -> None:
         self._hub, self._state = hub, hub.state("notes")
         self._tracker = Tracker(hub.store)
-        self._lock = threading.RLock()  # over the tracker; taken before the journal's
+        self._lock = threading.RLock()  # guards the tracker; taken before the journal's lock
         self._seen: dict[str, FileInfo] = {}
-        self._working: set[str] = set()
-        self._sessions: dict[str, tuple[Tracked, Session]] = {}  # by tick
+        self._answering: set[str] = set()
+        self._sessions: dict[str, tuple[TrackedRequest, Session]] = {}  # by tick id
         self._is_away = False
-        self._room = asyncio.Semaphore(_AT_ONCE)
+        self._semaphore = asyncio.Semaphore(_MAX_CONCURRENT)
 
     async def run(self) -> None:
         watcher = Watcher(self._hub.vault)
@@ -74,24 +79,27 @@ class NotesDoor:
         try:
             async with asyncio.TaskGroup() as group:
                 while True:
-                    for each in await asyncio.to_thread(self.look, changed):
-                        if each.id not in self._working:
-                            self._working.add(each.id)
+                    for each in await asyncio.to_thread(self.scan, changed):
+                        if each.id not in self._answering:
+                            self._answering.add(each.id)
                             group.create_task(self.answer(each, each.id))
                     self._stop_withdrawn()
-                    is_blind = watcher.problem or self._is_away  # a mount brings no event
-                    longest = _UNWATCHED_SECONDS if is_blind else RESCAN_SECONDS
-                    await asyncio.to_thread(watcher.changed.wait, longest)
-                    await asyncio.sleep(SETTLE_SECONDS)
+                    must_poll = watcher.problem or self._is_away  # mounting a drive raises no event
+                    interval = _POLL_SECONDS if must_poll else RESCAN_SECONDS
+                    await asyncio.to_thread(watcher.changed.wait, interval)
+                    await asyncio.sleep(DEBOUNCE_SECONDS)
                     changed = await asyncio.to_thread(watcher.take)
-                    if time.monotonic() - scanned >= longest:
+                    if time.monotonic() - scanned >= interval:
                         changed, scanned = None, time.monotonic()
         finally:
             watcher.stop()
             watcher.changed.set()  # frees the thread that waits for it
 
-    def look(self, changed: list[str] | None = None) -> list[Tracked]:
-        """Take in these paths, or the whole vault. Returns the requests that wait."""
+    def scan(self, changed: list[str] | None = None) -> list[TrackedRequest]:
+        """Read these paths, or the whole vault, and return the requests that await an answer.
+
+        It also applies any proposal that has been ticked.
+        """
         vault = self._hub.vault
         was_away, self._is_away = self._is_away, is_missing(vault.root)
         if self._is_away:
@@ -106,7 +114,7 @@ class NotesDoor:
         with self._lock:
             before = self._state.get("places", {})
             try:
-                now = self._listening(vault, before)
+                now = self._listened_paths(vault, before)
             except VaultosError as error:
                 log.warning("Requests in notes wait: %s", error)
                 self._seen.clear()
@@ -114,38 +122,40 @@ class NotesDoor:
             if now != before or not self._seen:
                 changed, self._seen = None, {}
             if now:
-                hears = partial(self._hears, vault, before, now)
-                self._tracker.update(vault, self._read(vault, changed), hears)
+                should_answer = partial(self._should_answer, vault, before, now)
+                self._tracker.update(vault, self._read_changed(vault, changed), should_answer)
             if now != before:
                 self._state.set("places", now)
             waiting = (each for each in self._tracker.tracked if each.state == "asked")
             return [each for each in waiting if now and not each.gone]
 
-    async def answer(self, request: Tracked, tick: str) -> None:
+    async def answer(self, request: TrackedRequest, tick_id: str) -> None:
+        """Run a request's turn, unless its answer was saved before, and write the answer."""
         try:
-            async with self._room:
+            async with self._semaphore:
                 progress = dict(request.progress)
-                save = partial(self._save, request, tick, progress)
-                if "answer" not in progress and _stands(request, tick):
-                    reply = await self._ask(request, tick, Checkpoint(progress, save))
+                save = partial(self._save_progress, request, tick_id, progress)
+                if "answer" not in progress and _is_pending(request, tick_id):
+                    reply = await self._ask(request, tick_id, Checkpoint(progress, save))
                     progress["title"], progress["answer"] = reply
                     await asyncio.to_thread(save)
-                await asyncio.to_thread(self._write, request, tick)
-        except Exception as error:  # it is tried again at the next look
+                await asyncio.to_thread(self._write_answer, request, tick_id)
+        except Exception as error:  # it is tried again at the next scan
             log.warning("The request in %s is not answered yet: %s", request.path, explain(error))
         finally:
-            self._working.discard(tick)
+            self._answering.discard(tick_id)
 
-    def _listening(self, vault: Vault, before: dict[str, list[str]]) -> dict[str, list[str]]:
-        places = {}
+    def _listened_paths(self, vault: Vault, before: dict[str, list[str]]) -> dict[str, list[str]]:
+        """Return the folders and notes that each profile listens to; none off the home device."""
+        listened = {}
         for name in vault.souls() if self._hub.is_home() else ():
             try:
-                places[name] = places_of(vault, load_profile(vault, self._hub.config, name))
+                listened[name] = listened_paths(vault, load_profile(vault, self._hub.config, name))
             except VaultosError:  # its requests wait until its SOUL.md is mended
-                places[name] = before.get(name, [])
-        return places
+                listened[name] = before.get(name, [])
+        return listened
 
-    def _hears(
+    def _should_answer(
         self,
         vault: Vault,
         before: dict[str, list[str]],
@@ -153,15 +163,20 @@ class NotesDoor:
         path: str,
         text: str,
     ) -> bool:
-        """Only where it listened at the last look too, or the tick may be older than that."""
-        name = addressed(vault, text)[0]
-        hears = all(is_among(vault, path, places.get(name, [])) for places in (before, now))
-        if not hears and before == now:
-            log.info("%s gets no answer: 'listen' in the SOUL.md of '%s' omits it.", path, name)
-        return hears
+        """Whether the addressed profile listens to this note, and did at the last scan too.
 
-    def _read(self, vault: Vault, changed: list[str] | None) -> dict[str, Note | None]:
-        """The notes that may have changed. One that cannot be read just now is left out."""
+        Otherwise the box may have been ticked before it began to listen.
+        """
+        name = split_addressee(vault, text)[0]
+        should_answer = all(
+            is_listened_to(vault, path, listened.get(name, [])) for listened in (before, now)
+        )
+        if not should_answer and before == now:
+            log.info("%s gets no answer: 'listen' in the SOUL.md of '%s' omits it.", path, name)
+        return should_answer
+
+    def _read_changed(self, vault: Vault, changed: list[str] | None) -> dict[str, Note | None]:
+        """Read the notes that may have changed. One that cannot be read just now is left out."""
         tracked = {each.path for each in self._tracker.tracked if not each.gone}
         if changed is None:
             listing = vault.scan()
@@ -173,7 +188,7 @@ class NotesDoor:
             if not paths.is_note(path) or paths.is_record(path):
                 continue
             try:
-                if _MAY_ASK.search(data := vault.read_bytes(path)):
+                if _POSSIBLE_REQUEST.search(data := vault.read_bytes(path)):
                     notes[path] = Note.from_bytes(path, data)
                     continue
             except NotFound:
@@ -185,39 +200,41 @@ class NotesDoor:
                 notes[path] = None
         return notes
 
-    async def _ask(self, request: Tracked, tick: str, checkpoint: Checkpoint) -> tuple[str, str]:
-        """The callout's title and text. A refusal has no title."""
-        name, asked = await asyncio.to_thread(addressed, self._hub.vault, request.text)
+    async def _ask(
+        self, request: TrackedRequest, tick_id: str, checkpoint: Checkpoint
+    ) -> tuple[str, str]:
+        """Run the turn, and return the title and text of the answer. A refusal has no title."""
+        name, asked = await asyncio.to_thread(split_addressee, self._hub.vault, request.text)
         agent = await asyncio.to_thread(self._hub.agent, name, "note", origin="job", typed=False)
-        self._sessions[tick] = request, (session := Session(agent))
+        self._sessions[tick_id] = request, (session := Session(agent))
         try:
             note = await asyncio.to_thread(agent.vault.read, request.path)
             scoped = agent.vault.scoped(agent.profile.scope)
             if not await asyncio.to_thread(scoped.can_read, note.path):
                 log.warning("'%s' may not read %s, so it does not answer.", name, request.path)
-                return "", _UNREAD.format(name=name)
+                return "", _NOT_READABLE.format(name=name)
             near = note.lines(max(request.line - 40, 1), min(request.line + 40, note.line_count))
             text = tokens.clip(near, _NOTE_TOKENS)
             context = Context("note", text, note.path, (note.path,), outside=True)
-            prompt = Prompt(asked, (), (Context("notice", _HOW), context))
+            prompt = Prompt(asked, (), (Context("notice", _INSTRUCTIONS), context))
             answer = await _reply(session, agent, prompt, checkpoint)
             link = f"[[{paths.without_md(agent.session)}|{name}]]" if agent.session else name
             return link, self._hub.config.redact(answer)
         finally:
-            del self._sessions[tick]
+            del self._sessions[tick_id]
             await session.close()
 
     def _stop_withdrawn(self) -> None:
-        """Unticking a box stops its turn. A note that is only being moved does not."""
-        for tick, (request, session) in self._sessions.items():
-            if request.id != tick or request.state != "asked":
+        """Stop the turn of each box that was unticked. Moving a note does not stop its turn."""
+        for tick_id, (request, session) in self._sessions.items():
+            if request.id != tick_id or request.state != "asked":
                 session.stop()
 
-    def _write(self, request: Tracked, tick: str) -> None:
+    def _write_answer(self, request: TrackedRequest, tick_id: str) -> None:
         vault = self._hub.vault
         with self._lock:
-            self.look([request.path])
-            if not _stands(request, tick):  # if its note was moved, the next look finds it
+            self.scan([request.path])
+            if not _is_pending(request, tick_id):  # if its note was moved, the next scan finds it
                 return
             note = vault.read(request.path)
             if digest_of(note) != request.digest:
@@ -225,27 +242,32 @@ class NotesDoor:
             title, answer = request.progress["title"], request.progress["answer"]
             after = note.bom + with_answer(note, request.line, title or "Not answered", answer)
             change = Change(note.path, note.encode(), checks.encode(note.path, after))
-            turn = Turn(f"Answer {request.text[:60]}", "job", addressed(vault, request.text)[0])
+            turn = Turn(
+                f"Answer {request.text[:60]}", "job", split_addressee(vault, request.text)[0]
+            )
             if not title:  # a profile can read its own history, and must not learn of this note
                 turn = Turn("Refuse a request", "job")
             plan = Plan(f"Answer in {note.path}", (change,))
-            Journal(vault, self._hub.config).apply(plan, turn, f"answer:{tick}")
+            Journal(vault, self._hub.config).apply(plan, turn, f"answer:{tick_id}")
             request.state, request.progress, request.answered = "over", {}, True
             self._tracker.save()
 
-    def _save(self, request: Tracked, tick: str, progress: dict[str, Any]) -> None:
+    def _save_progress(
+        self, request: TrackedRequest, tick_id: str, progress: dict[str, Any]
+    ) -> None:
         with self._lock:
-            if request.id == tick and request.state == "asked":
+            if request.id == tick_id and request.state == "asked":
                 request.progress = dict(progress)
                 self._tracker.save()
 
 
 async def _reply(session: Session, agent: Agent, prompt: Prompt, checkpoint: Checkpoint) -> str:
-    """The agent's replies to a request and to its delegates' reports, and then any failure."""
+    """Return the agent's replies to a request and to its delegates' reports, then any failure."""
     texts: list[str] = []
-    was_delegating = checkpoint.progress.get("delegating")  # they ended with the last process
+    # If so, its delegates ended with the last process.
+    was_delegating = checkpoint.progress.get("delegating")
 
-    def listen(event: SessionEvent) -> None:
+    def on_event(event: SessionEvent) -> None:
         if isinstance(event, Finished):
             texts.extend(answer.full_text for answer in event.answers)
             if agent.delegating and not checkpoint.progress.get("delegating"):
@@ -253,13 +275,14 @@ async def _reply(session: Session, agent: Agent, prompt: Prompt, checkpoint: Che
                 asyncio.get_running_loop().run_in_executor(None, checkpoint.save)
 
     try:
-        with session.listening(listen):
+        with session.listening(on_event):
             await session.ask(UserInput(prompt, checkpoint=checkpoint))
     except Exception as error:
-        return paragraphs(*texts, f"That failed: {explain(error)}", _AGAIN)
-    lost = f"vaultos was stopped while it worked on this in the background. {_AGAIN}"
+        return paragraphs(*texts, f"That failed: {explain(error)}", _HOW_TO_RETRY)
+    lost = f"vaultos was stopped while it worked on this in the background. {_HOW_TO_RETRY}"
     return paragraphs(*texts, lost if was_delegating else "")
 
 
-def _stands(request: Tracked, tick: str) -> bool:
-    return request.id == tick and request.state == "asked" and not request.gone
+def _is_pending(request: TrackedRequest, tick_id: str) -> bool:
+    """Whether this tick of the request is still in its note, and still awaits an answer."""
+    return request.id == tick_id and request.state == "asked" and not request.gone

@@ -1,4 +1,4 @@
-"""Requests as they stand in a note, and writing an answer beneath one."""
+"""Reads the request lines of a note, and writes an answer beneath one."""
 
 import re
 from dataclasses import dataclass
@@ -12,24 +12,26 @@ from vaultos.vault.vault import Vault
 
 _CALLOUT = "> [!answer]"
 # What the Tasks and Dataview plugins add to a box when it is ticked, and a block's id.
-_ADDED = re.compile(r"(?<!\s)\s+(?:✅ ?[\d-]{10}|\[completion:: ?[\d-]{10}\]|\^[\w-]+$)")
+_TICK_SUFFIX = re.compile(r"(?<!\s)\s+(?:✅ ?[\d-]{10}|\[completion:: ?[\d-]{10}\]|\^[\w-]+$)")
 _STARTS_BLOCK = re.compile(r"[ \t>]*(?:[-*+] |\d+[.)] |#{1,6} |$)")
 # Obsidian would fetch a remote image, and so send its address, which a model chose, unasked.
-_REMOTE = re.compile(r"!(?=\[(?!\[[^\[\]\n]*\]\](?![(\[])))|<(?=[A-Za-z][\w-]*\s)")
+_REMOTE_CONTENT = re.compile(r"!(?=\[(?!\[[^\[\]\n]*\]\](?![(\[])))|<(?=[A-Za-z][\w-]*\s)")
 
 
 @dataclass(frozen=True)
-class Request:
+class RequestLine:
+    """A task that starts with `@profile`, as it is written in a note."""
+
     text: str  # from the @ on
     line: int
     ticked: bool
     answered: bool
 
 
-def requests_of(vault: Vault, note: Note) -> list[Request]:
+def request_lines(vault: Vault, note: Note) -> list[RequestLine]:
     return [
-        Request(
-            " ".join(_ADDED.sub("", task.text).split()),
+        RequestLine(
+            " ".join(_TICK_SUFFIX.sub("", task.text).split()),
             task.line,
             task.status in "xX",
             _is_answered(note, task.line),
@@ -40,9 +42,9 @@ def requests_of(vault: Vault, note: Note) -> list[Request]:
 
 
 def with_answer(note: Note, line: int, title: str, answer: str) -> str:
-    """The note's text, with a callout at the end of that list item and nothing else changed."""
+    """Return the note's text with an answer callout added at the end of that list item."""
     indent, last, newline = _indent(note, line), _item_end(note, line), note.newline
-    body = _REMOTE.sub(
+    body = _REMOTE_CONTENT.sub(
         lambda mark: "&lt;" if mark[0] == "<" else "!\u200b", escape_structure(answer)
     )
     rows = [
@@ -61,7 +63,7 @@ def _row(note: Note, line: int) -> str:
 
 
 def _indent(note: Note, line: int) -> str:
-    """What puts a line inside this list item, within any quote around it."""
+    """Return the prefix that puts a line inside this list item, and inside any quote around it."""
     return re.sub(r"[^\t>]", " ", _row(note, line).partition("[")[0])
 
 
@@ -78,7 +80,7 @@ def _item_end(note: Note, line: int) -> int:
 
 
 def _is_answered(note: Note, line: int) -> bool:
-    """An answer that lies deeper belongs to a request within this one."""
+    """Whether the item has an answer. One that is indented further belongs to a nested request."""
     width = len(_indent(note, line).expandtabs(4))
     rows = (_row(note, at).expandtabs(4) for at in range(line + 1, _item_end(note, line) + 1))
     return any(row[width:].startswith(_CALLOUT) for row in rows)

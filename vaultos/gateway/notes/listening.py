@@ -1,4 +1,4 @@
-"""Which profile a request addresses, and where each profile listens."""
+"""Which profile a request addresses, and which notes each profile takes requests from."""
 
 import re
 from datetime import timedelta
@@ -9,11 +9,11 @@ from vaultos.vault.edits.daily import daily_path
 from vaultos.vault.settings import local_now
 from vaultos.vault.vault import Vault
 
-DAILY = "/daily"  # stands for daily notes that have no folder of their own; no path starts so
+DAILY = "/daily"  # stands for daily notes with no folder of their own; no real path starts with /
 
 
-def addressed(vault: Vault, text: str) -> tuple[str, str]:
-    """The profile, which is empty if there is no such one, and what is asked of it."""
+def split_addressee(vault: Vault, text: str) -> tuple[str, str]:
+    """Return the profile that a request addresses ("" if there is none), and the rest of it."""
     for name in (*sorted(vault.souls(), key=len, reverse=True), "agent"):
         if re.match(rf"@{re.escape(paths.fold(name))}(?![\w-])", paths.fold(text)):
             profile = name if name in vault.souls() else default_profile(vault)
@@ -22,19 +22,21 @@ def addressed(vault: Vault, text: str) -> tuple[str, str]:
     return "", ""
 
 
-def places_of(vault: Vault, profile: Profile) -> list[str]:
+def listened_paths(vault: Vault, profile: Profile) -> list[str]:
+    """Return the folders and notes in the profile's `listen`, or else the daily notes."""
     listed = profile.soul.texts("listen")
     if listed is None:
         return [paths.clean(vault.obsidian.text("daily-notes", "folder")) or DAILY]
     return [paths.clean(entry.removeprefix("[[").removesuffix("]]")) for entry in listed]
 
 
-def is_among(vault: Vault, path: str, places: list[str]) -> bool:
+def is_listened_to(vault: Vault, path: str, listened: list[str]) -> bool:
+    """Whether a note is among the `listened` paths. None under Agent/ is."""
     if paths.is_within(path, paths.AGENT):
         return False
-    if any(paths.is_within(path, place) for place in places):
+    if any(paths.is_within(path, each) for each in listened):
         return True
-    if DAILY not in places:
+    if DAILY not in listened:
         return False
     today = local_now(vault)
     days = (today + timedelta(offset) for offset in sorted(range(-366, 32), key=abs))

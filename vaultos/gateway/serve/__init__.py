@@ -1,1 +1,1 @@
-"""The `serve` process: supervising gateways and tasks, its lock, and its chores."""
+"""The `serve` process: supervising gateways and tasks, its lock, and its housekeeping."""

@@ -1,4 +1,4 @@
-"""The small chores of `serve`."""
+"""Periodic maintenance in `serve`: pruning records, curating skills, claiming the home device."""
 
 import asyncio
 import logging
@@ -24,43 +24,46 @@ from vaultos.vault.settings import read_settings
 
 log = logging.getLogger(__name__)
 
-KEEP_DAYS = 30  # the ids of what was handled or sent, by which a repeat is known
-MOST_KEPT = 100_000
+KEEP_DAYS = 30  # how long the ids of handled and sent messages are kept, to recognise duplicates
+MAX_KEPT = 100_000
 
 
-async def keep_house(hub: Hub) -> None:
-    def tidy() -> None:
-        prune(hub.store)
+async def run_housekeeping(hub: Hub) -> None:
+    """Run the hourly and the daily maintenance, at the start and then until cancelled."""
+
+    def hourly() -> None:
+        prune_queues(hub.store)
         if claim_home(hub):
             curate_if_due(hub.vault, hub.config)  # once a week
 
-    def prune_entries() -> None:
+    def daily() -> None:
         if hub.is_home():
             prune_runs(hub.vault, datetime.now(UTC))
 
-    due: list[Callable[[], None]] = [tidy, prune_entries]
-    chores = schedule.Scheduler()
-    chores.every().hour.do(due.append, tidy)
-    chores.every().day.do(due.append, prune_entries)
+    due: list[Callable[[], None]] = [hourly, daily]
+    timetable = schedule.Scheduler()
+    timetable.every().hour.do(due.append, hourly)
+    timetable.every().day.do(due.append, daily)
     while True:
         while due:
             try:
                 await uninterrupted(due.pop(0))
             except Exception as error:
                 log.warning("A chore failed: %s", explain(error))
-        await asyncio.sleep(max(chores.idle_seconds or 0, 1))
-        chores.run_pending()
+        await asyncio.sleep(max(timetable.idle_seconds or 0, 1))
+        timetable.run_pending()
 
 
-def prune(store: Store) -> None:
+def prune_queues(store: Store) -> None:
+    """Delete old rows of the inbox and the outbox, except those that still wait."""
     before = time.time() - KEEP_DAYS * 24 * 3600
-    for table, is_over in (("inbox", "body IS NULL"), ("outbox", "state != 'waiting'")):
+    for table, is_done in (("inbox", "body IS NULL"), ("outbox", "state != 'waiting'")):
         is_old = f"time < ? OR seq <= (SELECT max(seq) FROM {table}) - ?"
-        store.run(f"DELETE FROM {table} WHERE {is_over} AND ({is_old})", before, MOST_KEPT)
+        store.run(f"DELETE FROM {table} WHERE {is_done} AND ({is_old})", before, MAX_KEPT)
 
 
 def claim_home(hub: Hub) -> bool:
-    """Make this the `home_device`, if Settings.md names none. Returns whether it is that now."""
+    """Make this the `home_device` if Settings.md names none. Return whether it is that now."""
     vault, config = hub.vault, hub.config
     try:
         if vault.can_read(paths.SETTINGS) and not read_settings(vault).text("home_device"):
@@ -68,15 +71,18 @@ def claim_home(hub: Hub) -> bool:
                 lambda: edits.set_property(vault, paths.SETTINGS, "home_device", config.device),
                 Turn("Claim the home device", "job"),
             )
-        _tell_if_renamed(hub)
+        _warn_if_renamed(hub)
         return hub.is_home()
     except VaultosError as error:
         log.warning("Cannot tell whether this is the home device: %s", error)
         return False
 
 
-def _tell_if_renamed(hub: Hub) -> None:
-    """A Mac's host name can change with the network, and no job would ever run again."""
+def _warn_if_renamed(hub: Hub) -> None:
+    """Tell the owner if the home device has a new name, since no job would ever run again.
+
+    A Mac's host name can change with the network.
+    """
     state, name = hub.state("home"), hub.config.device
     before, home = state.get("device", name), read_settings(hub.vault).text("home_device")
     if name.casefold() != before.casefold() == home.casefold():

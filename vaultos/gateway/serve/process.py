@@ -1,4 +1,4 @@
-"""The one `serve` of a vault on a device: its lock, its log, ending it, and its system service."""
+"""The `serve` process as the system sees it: its lock, pid file, log and service unit."""
 
 import json
 import logging
@@ -27,56 +27,77 @@ LOG_BYTES = 2**20  # in each of three files
 _STOP_SECONDS = 30
 
 # These say where config.toml and the data are. Secrets belong in .env, never in a unit.
-_PASSED_ON = ("PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "VAULTOS_MODEL")
+_INHERITED_VARIABLES = (
+    "PATH",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_CACHE_HOME",
+    "VAULTOS_MODEL",
+)
 
 
-class Instance:
+class ServeProcess:
+    """The lock, pid file and log of a vault's `serve`, of which a device runs only one.
+
+    With another `name`, it is the pid file of another long-running command, such as `open`.
+    """
+
     def __init__(self, config: Config, vault_root: Path, name: str = "serve") -> None:
         self._config, self._folder = config, config.data_folder(vault_root)
-        self._card = self._folder / f"{name}.json"
+        self._pid_path = self._folder / f"{name}.json"
         self.log = self._folder / "serve.log"
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
+        """Hold the lock and the pid file. Raise Conflict if another `serve` runs."""
         try:
             lock = FileLock(self._folder / "serve.lock", mode=0o600).acquire(blocking=False)
         except Timeout as error:
-            which = f" (process {card['pid']})" if (card := self.card()) else ""
+            which = f" (process {running['pid']})" if (running := self.find_running()) else ""
             raise Conflict(
                 f"`vaultos serve` already runs for this vault{which}. `vaultos stop` ends it."
             ) from error
-        with lock, self.announced():
+        with lock, self.pid_file():
             yield
 
     @contextmanager
-    def announced(self) -> Iterator[None]:
-        """So that `card` and `stop` find this process."""
+    def pid_file(self) -> Iterator[None]:
+        """Keep a pid file while this is open, so that `find_running` and `stop` find us."""
         started = datetime.now().astimezone().isoformat(timespec="seconds")
-        card = {"pid": os.getpid(), "born": _birth(psutil.Process()), "started": started}
-        self._card.write_text(json.dumps(card))
+        running = {"pid": os.getpid(), "born": _start_time(psutil.Process()), "started": started}
+        self._pid_path.write_text(json.dumps(running))
         try:
             yield
         finally:
-            self._card.unlink(missing_ok=True)
+            self._pid_path.unlink(missing_ok=True)
 
-    def card(self) -> dict[str, Any]:
-        """Empty if none runs. After a kill, its process id may have gone to another program."""
+    def find_running(self) -> dict[str, Any]:
+        """Return what the pid file holds, or {} if that process no longer runs.
+
+        The start time is compared too: after a kill, the id may have gone to another program.
+        """
         with suppress(OSError, ValueError, KeyError, psutil.Error):
-            card: dict[str, Any] = json.loads(self._card.read_bytes())
-            process = psutil.Process(card["pid"])
-            if abs(_birth(process) - card["born"]) < 2 and process.status() != psutil.STATUS_ZOMBIE:
-                return card
+            running: dict[str, Any] = json.loads(self._pid_path.read_bytes())
+            process = psutil.Process(running["pid"])
+            if (
+                abs(_start_time(process) - running["born"]) < 2
+                and process.status() != psutil.STATUS_ZOMBIE
+            ):
+                return running
         return {}
 
     def stop(self) -> bool:
-        """Whether one was running. Killing it, if it comes to that, loses nothing."""
-        if not (card := self.card()):
+        """End the process, and return whether one was running.
+
+        If it does not end in time it is killed, which loses nothing.
+        """
+        if not (running := self.find_running()):
             return False
         with suppress(psutil.NoSuchProcess):
-            process = psutil.Process(card["pid"])
+            process = psutil.Process(running["pid"])
             process.terminate()
             deadline = time.monotonic() + _STOP_SECONDS
-            while self.card() == card:
+            while self.find_running() == running:
                 if time.monotonic() > deadline:
                     process.kill()
                     break
@@ -85,7 +106,10 @@ class Instance:
 
     @contextmanager
     def logging(self) -> Iterator[None]:
-        """To the log and to stderr. Libraries log only warnings: some put a token in each URL."""
+        """Log to the log file and to stderr while this is open.
+
+        Libraries log only warnings, because some put a token in each URL that they log.
+        """
         root, own = logging.getLogger(), logging.getLogger("vaultos")
         before = root.handlers, own.handlers, own.level
         self.log.touch(0o600)
@@ -93,7 +117,7 @@ class Instance:
         root.handlers, own.handlers = [file, logging.StreamHandler(sys.stderr)], []
         own.setLevel(logging.INFO)
         for handler in root.handlers:
-            handler.setFormatter(_Redacting(self._config))
+            handler.setFormatter(_RedactingFormatter(self._config))
         try:
             yield
         finally:
@@ -102,28 +126,33 @@ class Instance:
             file.close()
 
 
-class _Redacting(logging.Formatter):
+class _RedactingFormatter(logging.Formatter):
+    """A log formatter that removes secrets and control characters."""
+
     def __init__(self, config: Config) -> None:
         super().__init__("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
-        self._first = config
+        self._initial_config = config
 
     def format(self, record: logging.LogRecord) -> str:
-        text = self._first.secrets.redact_log(super().format(record))
-        with suppress(VaultosError):  # one may have been added since
-            text = Config(self._first.home).secrets.redact_log(text)
+        text = self._initial_config.secrets.redact_log(super().format(record))
+        with suppress(VaultosError):  # a secret may have been added since the start
+            text = Config(self._initial_config.home).secrets.redact_log(text)
         return "".join(c if c.isprintable() or c == "\n" else " " for c in text[:20_000])
 
 
-def _birth(process: psutil.Process) -> float:
-    """On Linux, setting the clock moves the times of boot and of birth alike."""
+def _start_time(process: psutil.Process) -> float:
+    """Return when a process started, in a form that survives a change of the clock.
+
+    On Linux, setting the clock moves the boot time and the start time alike, so their difference is
+    used.
+    """
     return float(process.create_time() - (psutil.boot_time() if sys.platform == "linux" else 0))
-
-
-# The file by which systemd or launchd keeps `serve` running.
 
 
 @dataclass(frozen=True)
 class Unit:
+    """The file by which systemd or launchd keeps `serve` running."""
+
     path: Path
     text: str
     start: str  # commands for the person to run
@@ -133,7 +162,7 @@ class Unit:
 def unit_for(config: Config, vault_root: Path, platform: str = sys.platform) -> Unit:
     name = config.data_folder(vault_root).name.lower()
     command = [sys.executable, "-P", "-m", "vaultos", "serve", "--vault", str(vault_root)]
-    variables = {key: os.environ[key] for key in _PASSED_ON if os.environ.get(key)}
+    variables = {key: os.environ[key] for key in _INHERITED_VARIABLES if os.environ.get(key)}
     variables |= {"VAULTOS_HOME": str(config.home)} if config.home else {}
     if platform == "darwin":
         return _launchd(f"vaultos.{name}", command, variables)

@@ -1,4 +1,4 @@
-"""Runs every gateway and task of one vault, and starts again any that fails."""
+"""Runs every gateway and background task of one vault, and restarts any that fails."""
 
 import asyncio
 import logging
@@ -11,11 +11,11 @@ from vaultos.config import Config
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.gateway import kinds
 from vaultos.gateway.adapter import Adapter, Gateway, Link
-from vaultos.gateway.chat.core import Core
+from vaultos.gateway.backoff import retry_delay
+from vaultos.gateway.chat.router import Router
 from vaultos.gateway.delivery import gateways_of
-from vaultos.gateway.failures import pause_after
 from vaultos.gateway.hub import Hub, open_hub
-from vaultos.gateway.serve.housekeeping import claim_home, keep_house
+from vaultos.gateway.serve.housekeeping import claim_home, run_housekeeping
 from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.failures import explain
 from vaultos.runtime.store import State
@@ -25,30 +25,34 @@ from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
-_STEADY_SECONDS = 60  # a run that lasted this long makes the next pause short again
+_STEADY_SECONDS = 60  # after running this long, the next restart is quick again
 _CLOSING_SECONDS = 10
 
 
-class Server:
+class Supervisor:
+    """Runs gateways and tasks, and keeps each chat gateway's Router across its restarts."""
+
     def __init__(self, hub: Hub) -> None:
         self.hub = hub
-        self.cores: dict[str, Core] = {}
+        self.routers: dict[str, Router] = {}
         self._connected: dict[str, asyncio.Event] = {}
         self._errors = State(hub.store, "errors")
 
-    def work(self, with_tasks: bool) -> dict[str, Callable[[], Awaitable[None]]]:
-        work: dict[str, Callable[[], Awaitable[None]]] = {
+    def workers(self, with_tasks: bool) -> dict[str, Callable[[], Awaitable[None]]]:
+        """Return a function to run for each gateway and task, and clear the last run's errors."""
+        workers: dict[str, Callable[[], Awaitable[None]]] = {
             name: partial(self._run_gateway, name)
             for name in gateways_of(self.hub.config, self.hub.vault)
         }
         if with_tasks:
-            work |= {f"task:{name}": partial(self._run_task, name) for name in kinds.TASKS}
-            work["task:housekeeping"] = partial(keep_house, self.hub)
+            workers |= {f"task:{name}": partial(self._run_task, name) for name in kinds.TASKS}
+            workers["task:housekeeping"] = partial(run_housekeeping, self.hub)
         for name in self._errors.all():
             self._errors.delete(name)
-        return work
+        return workers
 
     async def supervise(self, name: str, run: Callable[[], Awaitable[None]]) -> None:
+        """Call `run` until cancelled. Whenever it ends, record why and restart it after a delay."""
         failures, task = 0, asyncio.current_task()
         while True:
             started, error = time.monotonic(), None
@@ -59,7 +63,7 @@ class Server:
             if task and task.cancelling():  # it swallowed the cancellation
                 return
             failures = 1 if time.monotonic() - started > _STEADY_SECONDS else failures + 1
-            cause, pause = explain(error) if error else "It ended.", pause_after(error, failures)
+            cause, pause = explain(error) if error else "It ended.", retry_delay(error, failures)
             log.warning("%s: %s Starting it again in %.0f s.", name, cause, pause)
             try:
                 self._errors.set(
@@ -93,40 +97,44 @@ class Server:
         finally:
             link.connected.clear()
             async with asyncio.timeout(2 * _CLOSING_SECONDS):
-                core, deadline = self.cores.get(name), time.monotonic() + _CLOSING_SECONDS / 2
-                # A part that is cut off on its way would be sent again.
-                while core and core.line.calls and time.monotonic() < deadline:
+                router, deadline = self.routers.get(name), time.monotonic() + _CLOSING_SECONDS / 2
+                # Let calls finish: a message that is cut off on its way would be sent again.
+                while router and router.channel.calls_in_flight and time.monotonic() < deadline:
                     await asyncio.sleep(0.02)
                 await gateway.close()
 
     def _attach(self, adapter: Adapter) -> None:
+        """Connect a new adapter to its gateway's Router, which is made the first time."""
         link = adapter.link
         link.settings.choice("mode", ("chat", "capture"), "chat")
-        if link.name not in self.cores:
-            self.cores[link.name] = Core(adapter)
-        link.receiver = core = self.cores[link.name]
-        core.line.adapter = adapter
-        core.line.people.note_first()
-        core.line.people.listed()  # a mistake in these shows now, and not at the first message
+        if link.name not in self.routers:
+            self.routers[link.name] = Router(adapter)
+        link.receiver = router = self.routers[link.name]
+        router.channel.adapter = adapter
+        router.channel.people.record_first_paired()
+        # Raises now, and not at the first message, if `allow` is wrong.
+        router.channel.people.listed()
 
 
 @asynccontextmanager
 async def serving(
     vault: Vault, config: Config, extensions: Extensions | None = None, with_tasks: bool = True
-) -> AsyncIterator[Server]:
-    """Everything runs while this is open. The caller sees to it that there is only one."""
+) -> AsyncIterator[Supervisor]:
+    """Run everything while this is open. The caller makes sure that only one `serve` runs."""
     allow_many_threads()
     check_usable(vault, config)
     with open_hub(vault, config, extensions) as hub:
-        server = Server(hub)
-        work = server.work(with_tasks)
+        supervisor = Supervisor(hub)
+        workers = supervisor.workers(with_tasks)
         if with_tasks:
             claim_home(hub)
-        tasks = [asyncio.create_task(server.supervise(name, run)) for name, run in work.items()]
+        tasks = [
+            asyncio.create_task(supervisor.supervise(name, run)) for name, run in workers.items()
+        ]
         try:
-            yield server
+            yield supervisor
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            await asyncio.gather(*(core.close() for core in server.cores.values()))
+            await asyncio.gather(*(router.close() for router in supervisor.routers.values()))

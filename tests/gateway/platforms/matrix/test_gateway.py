@@ -51,7 +51,7 @@ async def test_history_is_left_but_nothing_is_missed_while_serve_is_off(bench, p
 
 async def test_a_token_that_the_server_does_not_know_is_given_up(bench, platform):
     await bench.start()
-    state, key = bench.server.cores["door"].line.adapter.link.state, f"sync:{platform.bot.id}"
+    state, key = bench.server.routers["door"].channel.adapter.link.state, f"sync:{platform.bot.id}"
     state.set(key, state.get(key) | {"since": "of another server"})
     await bench.restart()
     await bench.say("/note hello")
@@ -138,7 +138,7 @@ async def test_an_encrypted_room_is_told_where_to_write(bench, platform, model):
     bench.configure(f'[profiles.personal]\ndeliver = ["door:{room}"]')
     bench.server.hub.delivery("personal").deliver(f"door:{room}", "Private matters", "1")
     await bench.settled()
-    assert "is encrypted" in bench.server.cores["door"].line.outbox.last_error()
+    assert "is encrypted" in bench.server.routers["door"].channel.outbox.last_error()
     assert len(ada.heard(room, bot)) == 1 and not model.requests
 
 
@@ -163,7 +163,9 @@ async def test_a_part_that_is_sent_again_shows_once(bench, platform):
     platform.ada.call("PUT", "directory", "room", "#tea:home.test", room_id=platform.room)
     text = "&" * 4000 + "\n" + "\x01<" * 1990  # too large with its HTML
     for chat in (platform.room, "#tea:home.test"):
-        await bench.server.cores["door"].line.adapter.send(Outgoing(Chat(chat), text, "0" * 32))
+        await bench.server.routers["door"].channel.adapter.send(
+            Outgoing(Chat(chat), text, "0" * 32)
+        )
     assert await platform.received(platform.owner) == [text]
 
 

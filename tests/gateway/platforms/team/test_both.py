@@ -157,7 +157,7 @@ async def test_what_was_refused_does_not_come_back_after_pairing(bench, platform
     await bench.start()
     await api.say("said as a stranger", platform.stranger)
     await bench.hears("vaultos pair approve", platform.stranger)
-    people = bench.server.cores["door"].line.people
+    people = bench.server.routers["door"].channel.people
     people.approve(people.requests()[0])
     await bench.restart()
     await api.say("said as a friend", platform.stranger)
@@ -196,7 +196,7 @@ async def test_history_is_read_after_the_device_has_slept(bench, platform, api, 
     await api.say("chatter", channel=platform.channel)
     await until(lambda: "stale socket" in bench.captured())
 
-    state = bench.server.cores["door"].line.adapter.link.state
+    state = bench.server.routers["door"].channel.adapter.link.state
     await until(lambda: not any(key.startswith("seen:") for key in state.all()))
 
 
@@ -207,7 +207,7 @@ async def test_a_job_reaches_a_channel_and_a_wrong_one_shows(bench, platform, ap
         bench.server.hub.delivery("personal").deliver(f"door:{chat}", "The digest", "run 1")
     await bench.settled()
     assert api.texts(platform.channel) == ["The digest"]
-    assert "channel" in bench.server.cores["door"].line.outbox.last_error().lower()
+    assert "channel" in bench.server.routers["door"].channel.outbox.last_error().lower()
 
 
 async def test_a_wrong_token_is_explained_and_never_shown(bench, platform, monkeypatch, caplog):

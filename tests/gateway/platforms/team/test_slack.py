@@ -15,7 +15,7 @@ def platform(slack):
 
 async def test_a_message_is_on_disk_when_it_is_acknowledged(bench, api):
     await bench.start()
-    inbox, stored = bench.server.cores["door"].line.inbox, {}
+    inbox, stored = bench.server.routers["door"].channel.inbox, {}
 
     def look(payload):
         event = payload["event"]

@@ -197,7 +197,7 @@ async def test_a_group_is_answered_in_its_topic_and_followed_to_its_new_id(bench
 async def test_a_blocked_bot_gives_up_and_says_why(capturing, api):
     api.blocked.add(OWNER)
     api.say("kept", date=NOON)
-    await until(lambda: "blocked" in capturing.server.cores["door"].line.outbox.last_error())
+    await until(lambda: "blocked" in capturing.server.routers["door"].channel.outbox.last_error())
     assert "kept" in day(capturing)
 
 
@@ -232,7 +232,7 @@ async def test_nothing_is_acknowledged_that_could_not_be_stored(capturing, api, 
         raise OSError("The disk is full.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(capturing.server.cores["door"].line.inbox, "add", full)
+        patch.setattr(capturing.server.routers["door"].channel.inbox, "add", full)
         api.say("patient", date=NOON)
         await failure(capturing, "disk is full")
         assert api.pending

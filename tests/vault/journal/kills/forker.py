@@ -50,7 +50,7 @@ def open_hub():
 
 async def run_jobs(when):
     scheduler = Scheduler(open_hub())
-    for start in scheduler.look(datetime.fromtimestamp(when, UTC)):
+    for start in scheduler.tick(datetime.fromtimestamp(when, UTC)):
         await scheduler.run(start)
 
 

@@ -1,6 +1,6 @@
 // Talks to the server, and holds the little that the browser keeps.
 
-/** Some embedded browsers have no storage. Then it lasts as long as the page. */
+/** Browser storage. Some embedded browsers have none; values then last as long as the page. */
 function shelf(name) {
   const held = {};
   return {

@@ -1,4 +1,4 @@
-// Gets in, draws the frame, and shows the view that the address names.
+// Logs in, draws the frame, and shows the view that the address names.
 
 import { get, kept, on, post, state, tab, tell } from "./api.js";
 import { complain, failure, fill, h, iconButton } from "./dom.js";

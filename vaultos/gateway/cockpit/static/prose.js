@@ -47,7 +47,7 @@ function link({ href, path, heading, class: kind }, children, follow) {
   return h("a", { class: kind, href, title: path, onclick }, children);
 }
 
-const images = new Map(); // so that a reply that is still arriving fetches each once
+const images = new Map(); // so that a reply that is still streaming fetches each once
 
 export function image(path, alt) {
   if (!images.has(path)) {

@@ -4,8 +4,8 @@ import { get, kept, on, state, tab, tell } from "./api.js";
 import { dayName, fill, h, icon, iconButton, latest } from "./dom.js";
 
 const THEMES = { "": "as the system", light: "light", dark: "dark" };
-const DOING = { asking: ["needs you", "warn"], working: ["working", "good"] };
-const LOOK_MS = 3000;
+const STATUS_TAGS = { asking: ["needs you", "warn"], working: ["working", "good"] };
+const POLL_MS = 3000;
 
 export function sidebar(views, signal) {
   const badge = h("span.badge");
@@ -70,15 +70,15 @@ function conversations(signal) {
     for (const row of list.querySelectorAll("[data-path]"))
       row.ariaCurrent = row.dataset.path === current ? "true" : null;
   };
-  const row = ({ path, name, snippet, doing }) => {
+  const row = ({ path, name, snippet, status }) => {
     const { date, title } = splitName(name);
     const values = { "data-path": path, title: name, onclick: () => tell("converse", path) };
     return h(
       "button",
       values,
       h("span", title),
-      doing
-        ? h("small.tag", { class: DOING[doing][1] }, DOING[doing][0])
+      status
+        ? h("small.tag", { class: STATUS_TAGS[status][1] }, STATUS_TAGS[status][0])
         : date !== "Today" && h("small", date),
       snippet && h("p", snippet),
     );
@@ -88,7 +88,7 @@ function conversations(signal) {
     const found = await get("conversations", asked, aborted).catch(() => null);
     if (aborted.aborted || signal.aborted) return;
     clearTimeout(timer);
-    if (found?.conversations.some((each) => each.doing)) timer = setTimeout(load, LOOK_MS);
+    if (found?.conversations.some((each) => each.status)) timer = setTimeout(load, POLL_MS);
     const seen = JSON.stringify([found, !query.value]);
     if (seen === drawn) return;
     drawn = seen;

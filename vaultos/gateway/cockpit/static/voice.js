@@ -53,7 +53,7 @@ function play(sound, signal) {
   }).finally(() => URL.revokeObjectURL(address));
 }
 
-/** Hold it, by pointer or key; or tap it, and tap again. Escape discards the recording. */
+/** The record button: hold it, or tap it to start and to stop. Escape discards the recording. */
 export function microphone({ heard, status, signal }) {
   const button = iconButton("mic", "Hold to talk");
   let [take, pressedAt] = [null, 0];
@@ -71,7 +71,7 @@ export function microphone({ heard, status, signal }) {
       );
     });
     try {
-      if (own.isOver) return null; // released while the browser asked for leave
+      if (own.isOver) return null; // released while the browser asked for permission
       const [recorder, chunks] = [new MediaRecorder(stream), []];
       recorder.ondataavailable = (event) => chunks.push(event.data);
       recorder.start(250);

@@ -10,9 +10,9 @@ from datetime import UTC, datetime
 
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import ConfigError
-from vaultos.gateway.adapter import LARGEST_ATTACHMENT, Adapter, Link
+from vaultos.gateway.adapter import MAX_ATTACHMENT_BYTES, Adapter, Link
 from vaultos.gateway.messages import Attachment, Incoming, Outgoing
-from vaultos.gateway.outbox import LONGEST
+from vaultos.gateway.outbox import MAX_TEXT_LENGTH
 from vaultos.gateway.platforms.mail import parsing, threads, transport, trust
 from vaultos.gateway.platforms.mail.settings import ADDRESS, identity_of, server_of
 from vaultos.gateway.platforms.mail.transport import Envelope, Mailbox
@@ -20,7 +20,7 @@ from vaultos.gateway.platforms.mail.transport import Envelope, Mailbox
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 30
-MAX_MAIL_BYTES = LARGEST_ATTACHMENT * 7 // 5  # base64 adds a third
+MAX_MAIL_BYTES = MAX_ATTACHMENT_BYTES * 7 // 5  # base64 adds a third
 
 _PARTIAL_BYTES = 500_000  # only this much of a larger mail is read, for its text
 _HOUR = 3600
@@ -51,7 +51,7 @@ class _Position:
 class Mail(Adapter):
     """The mail adapter. Each person is a chat, and each of their threads is a topic in it."""
 
-    limit = 2 * LONGEST + 1000  # a reply is one mail
+    limit = 2 * MAX_TEXT_LENGTH + 1000  # a reply is one mail
     offers_pairing = False
     is_outside = True
 

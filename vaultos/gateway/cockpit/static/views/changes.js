@@ -54,7 +54,7 @@ export function proposals() {
   );
 }
 
-/** Whether all of it was taken back. */
+/** Undoes a change, and returns whether all of it was undone. */
 export async function undo(id) {
   const { message, whole } = await post(`history/${id}/undo`);
   toast(message, { kind: whole ? "" : "bad" });

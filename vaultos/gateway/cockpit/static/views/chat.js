@@ -25,7 +25,7 @@ export function chat(signal, wanted) {
   const scroll = h("div.scroll", h("div.column", title, welcome, log, pulse));
   const end = following(scroll, signal);
 
-  async function room() {
+  async function chatPath() {
     if (!place.id) {
       opening ??= post("chats", { session: place.session ?? "" }).finally(() => (opening = null));
       place = { ...place, ...(await opening) };
@@ -33,7 +33,7 @@ export function chat(signal, wanted) {
     return `chats/${place.id}`;
   }
 
-  const act = async (verb, body) => post(`${await room()}/${verb}`, body);
+  const act = async (verb, body) => post(`${await chatPath()}/${verb}`, body);
   const box = composer({ signal, send, stop });
 
   async function send(text, isSpoken, images) {
@@ -56,7 +56,7 @@ export function chat(signal, wanted) {
     place.session = now.session;
     tab.set(`chat.${now.profile}`, JSON.stringify(place));
     if (now.profile !== profile) {
-      tab.set(`chat.${profile}`, ""); // /profile took the conversation along
+      tab.set(`chat.${profile}`, ""); // /profile moved the conversation to another profile
       return tell("profile", now.profile);
     }
     if (update.whole) {
@@ -77,7 +77,7 @@ export function chat(signal, wanted) {
     }
     const isAsking = !!log.querySelector(".asking.open");
     log.ariaBusy = String(now.working && !isAsking);
-    pulse.hidden = !now.working || isAsking || !!log.querySelector(".arriving, .running");
+    pulse.hidden = !now.working || isAsking || !!log.querySelector(".streaming, .running");
     title.textContent = splitName(now.name).title;
     fill(welcome, !drawn.size && greeting(now));
     box.update({ ...now, isAsking: !!log.querySelector(".question.open") });
@@ -100,11 +100,11 @@ export function chat(signal, wanted) {
       if (document.hidden && connection && !now.working) continue;
       connection = new AbortController();
       try {
-        for await (const update of lines(await room(), connection.signal)) {
+        for await (const update of lines(await chatPath(), connection.signal)) {
           if (signal.aborted) return;
           if (update.problem) throw new Error(update.problem);
-          // After a break, all comes again. What has not changed is left alone, folds and all.
-          if (update.whole && update.began === now.began && update.room === now.room) {
+          // A new connection resends every item. Skip the unchanged, so that they stay unfolded.
+          if (update.whole && update.reset_at === now.reset_at && update.chat === now.chat) {
             update.whole = false;
             update.items = update.items.filter((item) => item.version > now.version);
           }

@@ -27,16 +27,16 @@ const KINDS = {
       images.length && h("div.sent", images.map(thumbnail)),
       text,
     ),
-  reply: ({ body, arriving }) =>
-    h("div.reply", { class: arriving && body.length && "arriving" }, prose(body)),
+  reply: ({ body, streaming }) =>
+    h("div.reply", { class: streaming && body.length && "streaming" }, prose(body)),
   output: ({ body }) => h("div.output", prose(body)),
   notice: ({ text }) => h("p.notice", withCode(text)),
   error: ({ text }) => h("p.hint.bad", { role: "alert" }, withCode(text)),
-  thought: ({ text, arriving }) =>
+  thought: ({ text, streaming }) =>
     h(
       "details.step",
-      { class: arriving && "running" },
-      h("summary", h("b", arriving ? "Thinking" : "Thought")),
+      { class: streaming && "running" },
+      h("summary", h("b", streaming ? "Thinking" : "Thought")),
       h("p", text),
     ),
 

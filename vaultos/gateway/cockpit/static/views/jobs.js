@@ -6,7 +6,7 @@ import { prose } from "../prose.js";
 import { fold, inObsidian, page } from "./page.js";
 
 const TONES = { active: "good", ran: "good", broken: "bad", failed: "bad", missed: "warn" };
-const LOOK_MS = 2000;
+const POLL_MS = 2000;
 
 export function jobs(signal) {
   const opened = new Set();
@@ -69,7 +69,7 @@ export function jobs(signal) {
       const { jobs, serving } = await get("jobs");
       clearTimeout(timer);
       if (jobs.some((job) => job.runs.some((run) => run.status === "running")))
-        timer = setTimeout(() => signal.aborted || reload(), LOOK_MS);
+        timer = setTimeout(() => signal.aborted || reload(), POLL_MS);
       else if (timer) tell("changed"); // a run may have left a proposal
       if (!jobs.length)
         return empty("No jobs", "Ask for one in the chat: “Every Friday at four, sum up my week.”");

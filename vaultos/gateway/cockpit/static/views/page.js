@@ -29,7 +29,7 @@ export function page(title, about, draw, ...tools) {
 export const inObsidian = (url) =>
   h("a.button.quiet", { href: url }, "Open in Obsidian", icon("out"));
 
-/** Its content is made when it is first opened. */
+/** A folded section, whose content is made when it is first opened. */
 export function fold(summary, content, isOpen = false, toggled = () => {}) {
   const inside = h("div.inside");
   const element = h("details", { open: isOpen }, h("summary", icon("more"), summary), inside);

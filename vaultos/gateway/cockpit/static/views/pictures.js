@@ -65,7 +65,7 @@ export function pictures(changed) {
   return { tray, button, add, hold, take, count: () => held.length };
 }
 
-/** A phone's photo is often too large, or in a format that no model takes. */
+/** Converts a photo that is too large, or in a format that no model takes, as a phone's may be. */
 async function fitted(file) {
   const bitmap = await createImageBitmap(file).catch(() => {
     throw new Error(`${file.name} is not an image that this browser can read. Try a PNG or JPEG.`);

@@ -1,4 +1,4 @@
-"""Who gets in, where messages go, and how they get out."""
+"""Who is let in, where messages are routed, and how replies are sent."""
 
 import stat
 import sys
@@ -19,7 +19,7 @@ from vaultos.gateway.capture_request import Confirmation
 from vaultos.gateway.chat import inbox
 from vaultos.gateway.delivery import Delivery, Target
 from vaultos.gateway.messages import Attachment, Chat, Incoming
-from vaultos.gateway.outbox import Delivered
+from vaultos.gateway.outbox import RecentDeliveries
 from vaultos.gateway.serve import housekeeping
 from vaultos.runtime.store import Store
 from vaultos.vault.settings import read_settings
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.anyio
 
 
 class Notebook:
-    """Stands at the capture seam, and fails on the texts that it is told to."""
+    """A stand-in for the capture function, which fails on the texts that it is told to."""
 
     def __init__(self):
         self.texts, self.failing = [], set()
@@ -78,7 +78,7 @@ async def test_codes_are_few_expire_and_stay_out_of_groups(bench, memory, monkey
     for number in range(40):
         await receive(Incoming(str(number), f"s{number // 2}", Chat(f"s{number // 2}"), "hi"))
     await bench.settled()
-    assert sorted(m.chat.id for m in memory.sent) == [f"s{n}" for n in range(people.MOST_CODES)]
+    assert sorted(m.chat.id for m in memory.sent) == [f"s{n}" for n in range(people.MAX_CODES)]
     later = time.time() + people.CODE_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
     assert command(bench, "pair", "approve", memory.sent[0].text[-9:-1]) == 1
@@ -140,7 +140,7 @@ async def test_a_plugin_can_skip_or_rewrite(bench, notebook):
 
 
 async def test_a_full_inbox_leaves_messages_with_the_platform(bench, memory, notebook, monkeypatch):
-    monkeypatch.setattr(inbox, "MOST_WAITING", 1)
+    monkeypatch.setattr(inbox, "MAX_WAITING", 1)
     notebook.failing = {"one"}
     await bench.start()
     first = Incoming("1", "owner", Chat("owner"), "/note one")
@@ -165,8 +165,10 @@ async def test_sending_goes_on_from_the_part_that_failed(bench, memory):
     await bench.start()
     text = "\n\n".join(letter * 900 for letter in "abc")
     bench.server.hub.delivery("personal").deliver("door", text, "1")
-    line = bench.server.cores["door"].line
-    await until(lambda: not any(memory.send_faults.values()) and line.outbox.count("failed") == 2)
+    channel = bench.server.routers["door"].channel
+    await until(
+        lambda: not any(memory.send_faults.values()) and channel.outbox.count("failed") == 2
+    )
     await bench.restart()
     assert [part[0] for part in await bench.hears("ccc")] == ["a", "b", "c"]
     assert "The bot was blocked." in gateways_section(bench.vault, Config()).lines[-1]
@@ -220,7 +222,7 @@ def test_a_mail_address_is_delivered_to_however_allow_spells_it(make_vault, conf
     delivery.deliver("post", "Good morning", "1")
     answer = Incoming("1", "ada@example.org", Chat("ada@example.org", "thread"), "More?")
     with closing(Store(config, vault.root)) as store:
-        assert [c.text for c in Delivered(store, "post", "personal").take(answer)] == [
+        assert [c.text for c in RecentDeliveries(store, "post", "personal").take(answer)] == [
             "Good morning"
         ]
 
@@ -267,5 +269,5 @@ async def test_the_queues_are_private_and_forget(bench, notebook, monkeypatch):
     assert sys.platform == "win32" or stat.S_IMODE(store.file.stat().st_mode) == 0o600
     assert "quince" not in str([tuple(row) for row in store.run("SELECT * FROM inbox")])
     monkeypatch.setattr(housekeeping, "KEEP_DAYS", 0)
-    housekeeping.prune(store)
+    housekeeping.prune_queues(store)
     assert ["kept" in row["body"] for row in store.run("SELECT body FROM inbox")] == [True]

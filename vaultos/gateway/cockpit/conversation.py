@@ -23,16 +23,18 @@ class CockpitChat:
         self.agent, self.key = agent, key
         self.timeline = Timeline()
         commands = commands_of(agent.extensions)
-        if key.listed is not None:  # these have the owner's reach; the page's own ways are checked
+        # These ignore the key's limits; the page's own routes check them.
+        if key.allowed_profiles is not None:
             del commands["profile"], commands["resume"], commands["undo"]
-        self.session = Session(agent, self._show, commands=commands, attended=True)
+        self.session = Session(agent, self._on_event, commands=commands, attended=True)
 
     @property
-    def doing(self) -> str:
+    def status(self) -> str:
+        """One of "asking", "working" and "", for the list of conversations."""
         return "asking" if self.session.question else "working" * self.session.active
 
     async def send(self, text: str) -> None:
-        """Text that answers the open question is taken as the answer."""
+        """Send a message, or answer the open question if the text is an answer to it."""
         if not text.strip():
             raise UsageError("The message is empty.")
         question = self.session.question
@@ -42,7 +44,7 @@ class CockpitChat:
             self.session.send(UserInput(Prompt(text)))
 
     def check_takes_images(self, text: str) -> None:
-        """Before they are saved, so that a refusal leaves nothing in the vault."""
+        """Raise if images cannot be sent now. Call it first, so that a refusal saves nothing."""
         if not self.agent.model_name:
             raise UsageError("An image needs a model, and none is set. Run `vaultos init`.")
         if self.session.working:
@@ -51,7 +53,7 @@ class CockpitChat:
             raise UsageError("An image cannot go with a command. Remove one or the other.")
 
     def send_images(self, text: str, images: Sequence[str]) -> None:
-        text = text.strip() or "(image)"  # words begin a turn, and name a transcript
+        text = text.strip() or "(image)"  # a turn needs text, which also names its transcript
         saved = [Context("attachment", f"Saved as {path}", outside=True) for path in images]
         self.session.send(UserInput(Prompt(text, images, saved), literal=True))
 
@@ -62,11 +64,12 @@ class CockpitChat:
     def _is_command(self, text: str) -> bool:
         return is_command(self.agent, text, self.session.commands)
 
-    def _show(self, event: SessionEvent) -> None:
-        if isinstance(event, Asked) and self.key.listed is not None:
+    def _on_event(self, event: SessionEvent) -> None:
+        if isinstance(event, Asked) and self.key.allowed_profiles is not None:
             request = event.question.approval
             if request and request.is_diff:
-                # Its diff may reach past the key's scope. As a proposal, that is checked.
+                # Its diff may reach past the key's scope. Left unanswered it becomes a proposal,
+                # whose routes check that.
                 event.question.answer(None)
                 return
-        self.timeline.hear(event)
+        self.timeline.show(event)

@@ -1,4 +1,4 @@
-"""Shows a chat that its turn runs: the typing sign, and the reply so far."""
+"""Shows a chat that a turn is running, by the typing indicator and drafts of the reply."""
 
 import asyncio
 import secrets
@@ -6,10 +6,10 @@ import time
 from contextlib import suppress
 
 from vaultos.agent.events import Retrying, TextDelta, ToolStarted
-from vaultos.gateway.chat.queues import Line
+from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.split import split
-from vaultos.gateway.chat.streaming import safe_length
 from vaultos.gateway.messages import Chat
+from vaultos.gateway.streaming import safe_length
 from vaultos.runtime.session.events import SessionEvent
 from vaultos.runtime.session.session import Session
 from vaultos.vault.syntax.active_content import inert
@@ -18,15 +18,15 @@ DRAFT_SECONDS = 1.0
 _TYPING_SECONDS = 4.0
 
 
-class Activity:
-    """The typing sign and the drafts of one turn, from when it is made until `end`."""
+class TurnProgress:
+    """Sends the typing indicator and the drafts of one turn, from its creation until `end`."""
 
-    def __init__(self, line: Line, chat: Chat, session: Session) -> None:
-        self._line, self._chat, self._session = line, chat, session
+    def __init__(self, channel: Channel, chat: Chat, session: Session) -> None:
+        self._channel, self._chat, self._session = channel, chat, session
         self._text = ""
-        self._task = line.spawn(self._show())
+        self._task = channel.spawn(self._run())
 
-    def hear(self, event: SessionEvent) -> None:
+    def show(self, event: SessionEvent) -> None:
         if isinstance(event, TextDelta):
             self._text += event.text
         elif isinstance(event, Retrying | ToolStarted):
@@ -35,14 +35,14 @@ class Activity:
     def end(self) -> None:
         self._task.cancel()
 
-    async def _show(self) -> None:
-        id, shown, typed = 1 + secrets.randbelow(2**31 - 1), "", -_TYPING_SECONDS
+    async def _run(self) -> None:
+        id, shown, typing_sent_at = 1 + secrets.randbelow(2**31 - 1), "", -_TYPING_SECONDS
         while True:
-            with suppress(Exception):  # the reply itself is what counts
-                async with self._line.connected() as adapter:
-                    is_due = time.monotonic() - typed >= _TYPING_SECONDS
+            with suppress(Exception):  # a failure here must not affect the reply
+                async with self._channel.connected() as adapter:
+                    is_due = time.monotonic() - typing_sent_at >= _TYPING_SECONDS
                     if is_due and not self._session.question:
-                        typed = time.monotonic()
+                        typing_sent_at = time.monotonic()
                         await adapter.typing(self._chat)
                     if (text := self._safe_text()).strip() and text != shown:
                         shown = text
@@ -50,7 +50,7 @@ class Activity:
             await asyncio.sleep(DRAFT_SECONDS)
 
     def _safe_text(self) -> str:
-        """Without secrets, nor the start of one whose end has yet to come."""
-        config = self._line.hub.config
+        """Return the draft without secrets, and without an ending that could start one."""
+        config = self._channel.hub.config
         text = config.redact(self._text)
         return text and inert(text[: safe_length(text, config.known_secrets())])

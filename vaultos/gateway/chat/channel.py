@@ -1,4 +1,4 @@
-"""One chat gateway's queues and its adapter, as the parts of the core share them."""
+"""The Channel: what the parts of one chat gateway share."""
 
 import asyncio
 import logging
@@ -8,10 +8,10 @@ from typing import Any
 
 from vaultos.errors import VaultosError
 from vaultos.fields import Fields
-from vaultos.gateway.adapter import LARGEST_ATTACHMENT, Adapter, Undeliverable
-from vaultos.gateway.chat.inbox import Inbox, Item
+from vaultos.gateway.adapter import MAX_ATTACHMENT_BYTES, Adapter, Undeliverable
+from vaultos.gateway.backoff import retry_delay
+from vaultos.gateway.chat.inbox import Inbox, InboxItem
 from vaultos.gateway.delivery import gateway_settings
-from vaultos.gateway.failures import pause_after
 from vaultos.gateway.messages import Attachment, Button, Chat
 from vaultos.gateway.outbox import Outbox, StoredPurpose
 from vaultos.gateway.people import People
@@ -24,22 +24,25 @@ _FETCH_ATTEMPTS = 3
 _FETCH_SECONDS = 300
 
 
-class Line:
-    """It outlasts the adapter, so a turn goes on while its gateway is restarted."""
+class Channel:
+    """One chat gateway's inbox, outbox, settings, background tasks and current adapter.
+
+    It outlasts the adapter, so a turn goes on while its gateway is restarted.
+    """
 
     def __init__(self, adapter: Adapter) -> None:
         self.adapter, self.hub, self.name = adapter, adapter.link.hub, adapter.link.name
         self.inbox = Inbox(self.hub.store, self.name)
         self.outbox = Outbox(self.hub.store, self.name)
-        self.posted = asyncio.Event()
-        self.calls = 0  # to the adapter, in flight
+        self.has_queued = asyncio.Event()
+        self.calls_in_flight = 0  # to the adapter
         self._config = self.hub.config
         self._config.redact("")  # reads the secrets now
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
     def settings(self) -> Fields:
-        """As they are now: taking somebody out of `allow` needs no restart."""
+        """The gateway's settings as they are now, so that a change to `allow` needs no restart."""
         return gateway_settings(self.hub.config, self.hub.vault, self.name)
 
     @property
@@ -51,18 +54,21 @@ class Line:
         return self.settings.text("profile") or default_profile(self.hub.vault)
 
     @property
-    def captures(self) -> bool:
+    def is_capture_mode(self) -> bool:
         mode = self.settings.choice("mode", ("chat", "capture"), self.adapter.default_mode)
         return mode == "capture"
 
     def redact(self, text: str) -> str:
-        """While config.toml has a mistake, by what it last said, or no reply could be queued."""
+        """Remove secrets from a text.
+
+        While config.toml has a mistake, the last good one is used, or no reply could be queued.
+        """
         with suppress(VaultosError):
             text = (config := self.hub.config).redact(text)
             self._config = config
         return self._config.redact(text)
 
-    def post(
+    def queue_message(
         self,
         chat: Chat,
         text: str,
@@ -71,49 +77,58 @@ class Line:
         reply_to: str = "",
         buttons: Sequence[Button] = (),
     ) -> None:
+        """Put a message for a chat in the outbox, once for each `key`. Empty text is dropped."""
         if text.strip():
             self.outbox.add(chat, self.redact(text), key, purpose, reply_to, buttons)
-            self.posted.set()
+            self.has_queued.set()
 
-    def tell(self, item: Item, text: str, step: str, purpose: StoredPurpose = "reply") -> None:
-        """Say something about a message, once for each `step`."""
+    def queue_reply(
+        self, item: InboxItem, text: str, step: str, purpose: StoredPurpose = "reply"
+    ) -> None:
+        """Queue a reply to a received message, once for each `step` of its handling."""
         message = item.message
-        self.post(
+        self.queue_message(
             message.chat, text, f"{step}:{message.id}", purpose, message.edit_of or message.id
         )
 
-    def finish(
-        self, items: Sequence[Item], text: str = "", purpose: StoredPurpose = "reply"
+    def mark_handled(
+        self, items: Sequence[InboxItem], text: str = "", purpose: StoredPurpose = "reply"
     ) -> None:
-        """The reply is queued and the messages are struck off as one, so no crash parts them."""
+        """Queue the final reply to these messages, if there is one, and mark them as handled.
+
+        It is one transaction, so that a crash cannot do one without the other.
+        """
         with self.hub.store.transaction():
-            self.tell(items[-1], text, "done", purpose)
+            self.queue_reply(items[-1], text, "done", purpose)
             for item in items:
-                self.inbox.finish(item)
+                self.inbox.mark_handled(item)
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[Adapter]:
+        """Wait until the adapter is connected, and yield it for a call."""
         while not self.adapter.link.connected.is_set():
             await self.adapter.link.connected.wait()
-        self.calls += 1
+        self.calls_in_flight += 1
         try:
             yield self.adapter
         finally:
-            self.calls -= 1
+            self.calls_in_flight -= 1
 
     async def fetch(self, attachment: Attachment) -> bytes:
-        too_large = f"{attachment.name} is larger than {LARGEST_ATTACHMENT // 2**20} MB."
-        if attachment.size > LARGEST_ATTACHMENT:
+        """Return an attachment's bytes. A download that fails is retried."""
+        too_large = f"{attachment.name} is larger than {MAX_ATTACHMENT_BYTES // 2**20} MB."
+        if attachment.size > MAX_ATTACHMENT_BYTES:
             raise Undeliverable(too_large)
         data = await self._download(attachment) if attachment.ref else attachment.data
-        if len(data) > LARGEST_ATTACHMENT:
+        if len(data) > MAX_ATTACHMENT_BYTES:
             raise Undeliverable(too_large)
         return data
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Start a background task, which `cancel_all` ends. Its failure is logged."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
-        task.add_done_callback(self._ended)
+        task.add_done_callback(self._on_task_done)
         return task
 
     async def cancel_all(self) -> None:
@@ -134,9 +149,9 @@ class Line:
                 if (failures := failures + 1) == _FETCH_ATTEMPTS:
                     cause = self.redact(explain(error))
                     raise VaultosError(f"Cannot download {attachment.name}: {cause}") from error
-                await asyncio.sleep(pause_after(error, failures))
+                await asyncio.sleep(retry_delay(error, failures))
 
-    def _ended(self, task: asyncio.Task[None]) -> None:
+    def _on_task_done(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("%s: %s", self.name, explain(error))

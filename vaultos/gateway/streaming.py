@@ -1,10 +1,10 @@
-"""Keeps secrets out of text that is shown while it still arrives."""
+"""Keeps secrets out of a reply that is shown while it is still being streamed."""
 
 from collections.abc import Iterable
 
 
 def safe_length(text: str, secrets: Iterable[str]) -> int:
-    """How much of redacted text may be shown. The rest could be the start of a secret."""
+    """Return how much of a redacted text may be shown. The rest could be the start of a secret."""
     length = len(text)
     for secret in secrets:
         starts = range(max(len(text) - len(secret), 0), length)

@@ -1,4 +1,7 @@
-"""What an editor sends as a prompt. Attachments are outside text, and held to the scope."""
+"""Reads an editor's prompt.
+
+Its attachments are outside text, and must be in the profile's scope.
+"""
 
 import os
 import re
@@ -12,8 +15,7 @@ from acp import schema
 
 from vaultos.agent.messages import Context
 from vaultos.errors import Forbidden, Unreadable, UsageError, VaultosError
-from vaultos.gateway.chat.images import decode_image
-from vaultos.gateway.chat.prompts import save_attachment
+from vaultos.gateway.attachments import decode_image, save_attachment
 from vaultos.gateway.hub import Hub
 from vaultos.profiles.profile import Profile
 from vaultos.runtime.commands.command import code
@@ -25,7 +27,7 @@ from vaultos.vault.syntax.note import Note
 
 DOOR = "acp"
 
-_MOST_READINGS = 20
+_MAX_CANDIDATES = 20
 
 Block = (
     schema.TextContentBlock
@@ -37,8 +39,8 @@ Block = (
 
 
 def read_prompt(hub: Hub, profile: Profile, blocks: Sequence[Block]) -> tuple[Prompt, list[str]]:
-    """The prompt, with a mark where each attachment stood, and why any was left out."""
-    reader, typed, number, follows_text = _Reader(hub, profile), "", 0, False
+    """Return the prompt, with a placeholder for each attachment, and why any was left out."""
+    reader, typed, number, follows_text = _AttachmentReader(hub, profile), "", 0, False
     images: list[str] = []
     context: list[Context] = []
     left_out: list[str] = []
@@ -64,48 +66,52 @@ def read_prompt(hub: Hub, profile: Profile, blocks: Sequence[Block]) -> tuple[Pr
     return Prompt(typed, images, context), left_out
 
 
-class _Reader:
+class _AttachmentReader:
+    """Reads attachments, and refuses those that the profile may not read."""
+
     def __init__(self, hub: Hub, profile: Profile) -> None:
         self._hub, self._profile = hub, profile
         self._vault = hub.vault.scoped(profile.scope)
 
     def read(self, block: Block) -> tuple[str, str, str]:
-        """Its text, the vault path that it came from, and the vault path of its image."""
+        """Return an attachment's text, its path in the vault, and the path of its image."""
         uri = _uri_of(block)
-        places = self._places(uri)
-        if not all(map(self._is_allowed, places)):
+        vault_paths = self._vault_paths(uri)
+        if not all(map(self._is_allowed, vault_paths)):
             raise self._forbidden()
-        source = next(filter(self._vault.can_read, places), "")
+        source = next(filter(self._vault.can_read, vault_paths), "")
         sent = block.resource if isinstance(block, schema.EmbeddedResourceContentBlock) else block
         if isinstance(sent, schema.TextResourceContents):
-            if places and Note("", sent.text).private:  # the editor's copy may not be saved yet
+            if (
+                vault_paths and Note("", sent.text).private
+            ):  # the editor's copy may not be saved yet
                 raise self._forbidden()
             return sent.text, source, ""
         if is_image(source):
             return "An image.", source, read_image(self._vault, source).path
         if isinstance(sent, schema.ImageContentBlock):
             return "An image.", "", self._save(sent.data)
-        if isinstance(sent, schema.BlobResourceContents) and _is_picture(sent):
+        if isinstance(sent, schema.BlobResourceContents) and _is_image_blob(sent):
             return "An image.", "", self._save(sent.blob)
         if isinstance(sent, schema.ResourceContentBlock):
-            return self._linked(uri, places, source), source, ""
+            return self._read_link(uri, vault_paths, source), source, ""
         raise UsageError("Only text and images can be attached.")
 
-    def _linked(self, uri: str, places: list[str], source: str) -> str:
+    def _read_link(self, uri: str, vault_paths: list[str], source: str) -> str:
         if source:
             if (text := as_text(self._vault.read_bytes(source))) is None:
                 raise Unreadable("It is neither UTF-8 text nor an image.")
             return text
-        if places and self._vault.locate(places[0]).is_dir():
-            return f"The folder /{places[0]} of the vault."
+        if vault_paths and self._vault.locate(vault_paths[0]).is_dir():
+            return f"The folder /{vault_paths[0]} of the vault."
         if urlsplit(uri).scheme == "file":
             raise Forbidden("A link is opened only if it names a file in the vault.")
         return "An address, which has not been opened."
 
-    def _places(self, uri: str) -> list[str]:
-        """Its paths in the vault, as given and with symlinks followed. None if it lies outside."""
+    def _vault_paths(self, uri: str) -> list[str]:
+        """Return a URI's paths in the vault, as given and through symlinks; none if outside."""
         found = []
-        for given in _files_meant(uri):
+        for given in _candidate_files(uri):
             real = Path(os.path.realpath(given))
             inside = [path for file in (given, real) for path in self._in_vault(file)]
             found += inside or symlinks.paths_of(self._hub.vault, real)
@@ -133,25 +139,26 @@ class _Reader:
         return save_attachment(self._hub, DOOR, self._profile, image, image.data, key)
 
 
-def _files_meant(uri: str) -> list[Path]:
-    """Editors differ in what they escape, so a `?`, `#` or `%` may be part of the name.
+def _candidate_files(uri: str) -> list[Path]:
+    """Return the files that a URI could mean.
 
-    These are the readings that name a file, longest first, or all of them if none does.
+    Editors differ in what they escape, so a `?`, `#` or `%` may be part of the name. These are the
+    candidates that exist, longest first, or all of them if none does.
     """
     if not (found := re.fullmatch(r"(?is)file:(?://[^/]*)?(.*)|(/.*)", uri)):
         return []
     text = found[1] or found[2] or "/"
     ends = [len(text), *(mark.start() for mark in re.finditer("[?#]", text))]
-    readings = (
+    candidates = (
         url2pathname(spelling.replace("?", "%3F").replace("#", "%23"))
-        for end in sorted(ends[:_MOST_READINGS], reverse=True)
+        for end in sorted(ends[:_MAX_CANDIDATES], reverse=True)
         for spelling in (text[:end], text[:end].replace("%", "%25"))
     )
-    files = [Path(os.path.abspath(each)) for each in dict.fromkeys(readings)]
+    files = [Path(os.path.abspath(each)) for each in dict.fromkeys(candidates)]
     return list(filter(os.path.isfile, files)) or files[::-1]
 
 
-def _is_picture(blob: schema.BlobResourceContents) -> bool:
+def _is_image_blob(blob: schema.BlobResourceContents) -> bool:
     return (blob.mime_type or "").startswith("image/") or is_image(blob.uri)
 
 

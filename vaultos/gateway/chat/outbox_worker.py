@@ -1,0 +1,100 @@
+"""Sends what waits in a gateway's outbox."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from vaultos.errors import VaultosError
+from vaultos.gateway.adapter import RetryLater, Undeliverable
+from vaultos.gateway.backoff import retry_delay
+from vaultos.gateway.chat.channel import Channel
+from vaultos.gateway.chat.split import split
+from vaultos.gateway.messages import Outgoing
+from vaultos.gateway.outbox import QueuedMessage
+from vaultos.runtime.failures import explain
+from vaultos.vault.syntax.active_content import inert
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 2.0  # how often to check for messages that another process has queued
+MAX_FAILURES = 20  # of one part while the gateway is connected, which takes about an hour
+_SEND_SECONDS = 120
+
+
+class OutboxWorker:
+    """Splits queued messages to fit the platform, and hands them to the adapter, with retries.
+
+    Each chat's messages go in order, and no chat waits for another.
+    """
+
+    def __init__(self, channel: Channel, record_shown: Callable[[str, str], bool]) -> None:
+        self._channel = channel
+        # Called with a question's key and its part's key before that part is sent. If it returns
+        # False, the question has closed and is dropped.
+        self._record_shown = record_shown
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    async def run(self) -> None:
+        while True:
+            self._channel.has_queued.clear()
+            self._tasks = {chat: task for chat, task in self._tasks.items() if not task.done()}
+            try:
+                for chat in self._channel.outbox.chats():
+                    if chat not in self._tasks:
+                        self._tasks[chat] = self._channel.spawn(self._drain(chat))
+            except VaultosError as error:
+                log.error("%s", error)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS):
+                    await self._channel.has_queued.wait()
+
+    async def _drain(self, chat: str) -> None:
+        outbox = self._channel.outbox
+        while queued := outbox.next(chat):
+            try:
+                await self._send(queued)
+            except Undeliverable as error:
+                cause = self._channel.redact(str(error))
+                log.error("%s: a message to %s was not sent: %s", self._channel.name, chat, cause)
+                outbox.mark_failed(queued, cause)
+                if not queued.key.startswith("unsent:"):
+                    text = f"A message to you could not be sent: {cause}"
+                    self._channel.queue_message(queued.chat, text, f"unsent:{queued.key}")
+            else:
+                outbox.mark_sent(queued)
+
+    async def _send(self, queued: QueuedMessage) -> None:
+        channel = self._channel
+        parts = split(inert(queued.text), channel.adapter.limit)
+        is_receipt = queued.purpose == "receipt"
+        purpose = "confirmation" if queued.purpose == "receipt" else queued.purpose
+        for number in range(queued.parts_sent, len(parts)):
+            name = f"{channel.name}\0{queued.chat}\0{queued.key}\0{number}"
+            key = hashlib.sha256(name.encode()).hexdigest()[:32]
+            if purpose == "question" and not self._record_shown(queued.key, key):
+                return
+            buttons = queued.buttons if number == len(parts) - 1 else ()
+            about = (purpose, queued.reply_to, number, buttons, is_receipt and len(parts) == 1)
+            await self._send_part(Outgoing(queued.chat, parts[number], key, *about))
+            if number < len(parts) - 1:
+                channel.outbox.mark_parts_sent(queued, number + 1)
+
+    async def _send_part(self, message: Outgoing) -> None:
+        failures = 0
+        while True:
+            try:
+                async with self._channel.connected() as adapter, asyncio.timeout(_SEND_SECONDS):
+                    return await adapter.send(message)
+            except Undeliverable:
+                raise
+            except Exception as error:
+                failures += not isinstance(error, RetryLater)
+                if failures >= MAX_FAILURES:
+                    raise Undeliverable(explain(error)) from error
+                pause = retry_delay(error, failures)
+                log.warning(
+                    "%s: sending again in %.0f s: %s", self._channel.name, pause, explain(error)
+                )
+                await asyncio.sleep(pause)
