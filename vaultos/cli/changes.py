@@ -10,7 +10,7 @@ from vaultos.cli.output import echo, echo_err, print_json, warn
 from vaultos.cli.terminal import print_diff
 from vaultos.cli.writing import changes_json
 from vaultos.errors import ConfigError, EditRefused, Forbidden
-from vaultos.vault.edits.plan import UNDONE, diff_of
+from vaultos.vault.edits.plan import UNDO_VERBS, diff_of
 from vaultos.vault.journal import Entry, Journal
 from vaultos.vault.journal.undo import NOTHING_TO_UNDO
 from vaultos.vault.settings import local_zone
@@ -82,7 +82,9 @@ def undo(
         echo(f"{undone.turn.id}: {undone.turn.label}\n{NOTHING_TO_UNDO}")
     elif undone.changes:
         echo(f"{'Partly undid' if reasons else 'Undid'} {undone.turn.id}: {undone.turn.label}")
-        for line in dict.fromkeys(f"{UNDONE[each.kind]} {each.path}" for each in undone.changes):
+        for line in dict.fromkeys(
+            f"{UNDO_VERBS[each.kind]} {each.path}" for each in undone.changes
+        ):
             echo(f"    {line}")
     if undone.session and undone.changes:
         from vaultos.runtime.transcripts import add_notice

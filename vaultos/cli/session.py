@@ -12,7 +12,14 @@ import typer
 from vaultos.agent import history
 from vaultos.agent.messages import AssistantMessage, Entry, Json, Prefix, ToolResult, UserMessage
 from vaultos.agent.transcript.markup import prose
-from vaultos.agent.transcript.store import Said, Transcript, Transcripts, said, summaries, summarise
+from vaultos.agent.transcript.store import (
+    Transcript,
+    Transcripts,
+    Utterance,
+    summaries,
+    summarise,
+    utterances,
+)
 from vaultos.cli.options import (
     JsonOption,
     SinceOption,
@@ -76,9 +83,9 @@ def show(
     """What you and the agent said."""
     about, entries = _read_transcript(_stores(vault_path, profile), name)
     if as_json:
-        print_json({**about, "messages": [asdict(line) for line in said(entries)]})
+        print_json({**about, "messages": [asdict(line) for line in utterances(entries)]})
     else:
-        turns = (f"{heading}\n{text}" for heading, text in _turns(said(entries)))
+        turns = (f"{heading}\n{text}" for heading, text in _turns(utterances(entries)))
         echo("\n\n".join([f"{about['name']} ({about['profile']})", *turns]))
 
 
@@ -140,7 +147,7 @@ def export(
     stores = _stores(vault_path, profile)
     about, entries = _read_transcript(stores, name)
     if not as_json and form == "markdown":
-        turns = (f"## {heading}\n\n{prose(text)}" for heading, text in _turns(said(entries)))
+        turns = (f"## {heading}\n\n{prose(text)}" for heading, text in _turns(utterances(entries)))
         echo("\n\n".join([f"# {about['name']}", *turns]))
         return
     if profile:
@@ -197,7 +204,7 @@ def _modified_ns(store: Transcripts, path: str) -> int:
     return store.home.locate(path).stat().st_mtime_ns
 
 
-def _turns(lines: list[Said]) -> Iterator[tuple[str, str]]:
+def _turns(lines: list[Utterance]) -> Iterator[tuple[str, str]]:
     """The heading and the text of each message."""
     for line in lines:
         when = line.at if line.speaker == "person" else ""

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from vaultos.agent import history
 from vaultos.agent.messages import Entry
-from vaultos.agent.transcript.store import Said, Speaker, Transcript, said
+from vaultos.agent.transcript.store import Speaker, Transcript, Utterance, utterances
 from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
 from vaultos.index.build.documents import DOOR
@@ -109,9 +109,9 @@ def _match(
     visible: list[Entry],
 ) -> Match | None:
     """The message that best fits a hit, or None if only withheld text fits it."""
-    wanted, lines = key_stems(query), said(visible)
+    wanted, lines = key_stems(query), utterances(visible)
     # The index matched withheld text too, which a model could work out by repeated queries.
-    condition = _condition_of(query) if lines != said(entries) else None
+    condition = _condition_of(query) if lines != utterances(entries) else None
     if condition and not holds_for_certain(condition, "\n".join(line.text for line in lines)):
         return None
     lines = [line for line in lines if line.text.strip() != WITHHELD]
@@ -138,6 +138,6 @@ def _condition_of(query: str) -> Condition | None:
     return parse_query(query, False, DOOR.__eq__, lambda tag: False).condition
 
 
-def _is_other_message(line: Said, hit: Hit) -> bool:
+def _is_other_message(line: Utterance, hit: Hit) -> bool:
     """Whether the line's speaker or date differs from the hit's, as words can be repeated."""
     return line.speaker != hit.heading or date_in(line.at) not in ("", hit.date)

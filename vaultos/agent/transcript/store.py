@@ -256,7 +256,7 @@ def _as_name(title: str) -> str:
 
 
 @dataclass(frozen=True)
-class Said:
+class Utterance:
     """The text of one message of the person or the agent."""
 
     speaker: Speaker
@@ -276,20 +276,20 @@ class TranscriptSummary:
     turns: int
 
 
-def said(entries: Sequence[Entry]) -> list[Said]:
+def utterances(entries: Sequence[Entry]) -> list[Utterance]:
     """What the person and the agent said, without the turns that were taken back."""
     lines, at = [], ""
     for entry in history.standing(entries):
         if isinstance(entry, UserMessage) and entry.text.strip():
             at = entry.at or at
-            lines.append(Said("person", entry.text, at))
+            lines.append(Utterance("person", entry.text, at))
         elif isinstance(entry, AssistantMessage) and entry.text.strip():
-            lines.append(Said("agent", entry.text, at))
+            lines.append(Utterance("agent", entry.text, at))
     return lines
 
 
 def summarise(profile: str, note: Note, entries: Sequence[Entry]) -> TranscriptSummary:
-    turns = sum(line.speaker == "person" for line in said(entries))
+    turns = sum(line.speaker == "person" for line in utterances(entries))
     started, door = (str(note.get(key) or "") for key in ("started", "door"))
     return TranscriptSummary(
         note.path, paths.title_of(note.path), profile, started.replace(" ", "T"), door, turns

@@ -13,7 +13,7 @@ from functools import cached_property
 from itertools import chain
 
 from vaultos.agent.transcript.store import MAX_BYTES as MAX_TRANSCRIPT_BYTES
-from vaultos.agent.transcript.store import entries_of, said
+from vaultos.agent.transcript.store import entries_of, utterances
 from vaultos.errors import Unreadable, VaultosError
 from vaultos.index.build.machine_data import is_plugin_property, written_text
 from vaultos.index.build.passages import (
@@ -250,7 +250,7 @@ def _transcript(note: OutlinedNote) -> Document:
     started = next(filter(None, (date_in(str(note.get(k))) for k in ("started", *_DATE_KEYS))), "")
     passages = [
         Passage(text, heading=message.speaker, date=date_in(message.at) or started)
-        for message in said(entries_of(note))
+        for message in utterances(entries_of(note))
         for _, text in split_passages(message.text.splitlines())
     ]
     days = sorted({passage.date for passage in passages} - {""})

@@ -5,13 +5,13 @@ from itertools import islice
 
 from vaultos.agent import history
 from vaultos.agent.messages import UserMessage
-from vaultos.agent.transcript.store import Said, TranscriptSummary, said, summaries
+from vaultos.agent.transcript.store import TranscriptSummary, Utterance, summaries, utterances
 from vaultos.errors import Forbidden, NotFound, UsageError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import Call, Result, bullets, code, paragraphs
 from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.transcripts import add_notice, transcript_lock
-from vaultos.vault.edits.plan import UNDONE
+from vaultos.vault.edits.plan import UNDO_VERBS
 from vaultos.vault.journal import Journal
 from vaultos.vault.journal.undo import NOTHING_TO_UNDO, UndoResult
 from vaultos.vault.paths import title_of
@@ -47,7 +47,7 @@ async def resume(call: Call) -> Result | str:
 def recap(agent: Agent) -> str:
     """The name and the last exchange of a resumed conversation."""
     entries = history.standing(agent.entries())
-    turn = said(entries[history.last_turn_start(entries) :])
+    turn = utterances(entries[history.last_turn_start(entries) :])
     quoted = map(_quoted, turn[:1] + turn[1:][-1:])
     return paragraphs(f"Going on with {code(title_of(agent.session))}.", *quoted)
 
@@ -79,7 +79,7 @@ def undo(call: Call) -> str:
         return "This conversation has no change to undo. `vaultos history` lists all the others."
     if undone.found_nothing:
         return NOTHING_TO_UNDO
-    done = dict.fromkeys(f"{UNDONE[c.kind]} {code(c.path)}" for c in undone.changes)
+    done = dict.fromkeys(f"{UNDO_VERBS[c.kind]} {code(c.path)}" for c in undone.changes)
     kept = dict.fromkeys(reason for _, reason in undone.kept)
     verb = "Undid" if not kept else "Partly undid" if done else "Could not undo"
     label = f"the changes for {code(undone.turn.label[:80])}" if undone.turn.label else "a turn"
@@ -126,7 +126,7 @@ def _changed(agent: Agent, asked: UserMessage) -> bool:
     )
 
 
-def _quoted(line: Said) -> str:
+def _quoted(line: Utterance) -> str:
     text = " ".join(line.text.split())
     who = "You" if line.speaker == "person" else "Assistant"
     return f"> **{who}:** {text[:_RECAP]}{'…' * (len(text) > _RECAP)}"

@@ -14,7 +14,7 @@ _FORMAT = 1
 _CONTEXT_LINES = 3
 
 # What to tell the person of each kind of change that an undo makes.
-UNDONE = {
+UNDO_VERBS = {
     "edit": "Restored",
     "create": "Brought back",
     "delete": "Removed",
