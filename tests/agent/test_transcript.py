@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.sizes import sizes
-from vaultos.agent.history import view
+from vaultos.agent.history import messages_to_send
 from vaultos.agent.messages import (
     AssistantMessage,
     Context,
@@ -228,4 +228,6 @@ def test_both_sides_of_a_conflict_are_read_without_its_marks(caplog, base):
 def test_a_call_that_a_merge_repeated_is_sent_once():
     text = written(TALK)
     call = re.search(r"> \[!example\](?:.+\n)+\n", text)[0]
-    assert view(parse(text.replace(call, call * 2)), bool) == view(TALK, bool)
+    assert messages_to_send(parse(text.replace(call, call * 2)), bool) == messages_to_send(
+        TALK, bool
+    )

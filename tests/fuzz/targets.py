@@ -142,7 +142,7 @@ def transcripts_written(text):
 def transcripts_damaged(text):
     """Whatever is left can be sent, and can be continued."""
     entries = parse(text)
-    sent = history.view(entries, lambda path: True)
+    sent = history.messages_to_send(entries, lambda path: True)
     calls = [call.id for m in sent if isinstance(m, messages.AssistantMessage) for call in m.calls]
     assert calls == [m.call_id for m in sent if isinstance(m, messages.ToolResult)]
     assert len(calls) == len(set(calls))

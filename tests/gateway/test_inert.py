@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from tests.sizes import sizes
 from vaultos.gateway.chat.rendering import to_html
 from vaultos.gateway.platforms.matrix import without_previews
-from vaultos.vault.syntax.active_content import InertStream, inert
+from vaultos.vault.syntax.active_content import StreamSanitizer, sanitize
 
 URL = "https://far.test/?q=secret"
 LOADING = (
@@ -42,12 +42,12 @@ def loaded(markdown):
 
 
 def streamed(pieces):
-    stream = InertStream()
+    stream = StreamSanitizer()
     return "".join(map(stream.feed, pieces)) + stream.end()
 
 
 def test_images_become_links_wherever_the_text_is_cut():
-    whole = inert(LOADING)
+    whole = sanitize(LOADING)
     assert len(loaded(LOADING)) == 5 and not loaded(whole)
     assert whole.startswith(f"See [image]({URL}) and [a\nb][r], [r] or [[x]]({URL}).")
     for at in range(len(LOADING)):
@@ -67,7 +67,7 @@ def test_code_and_what_loads_nothing_stay_as_written(text):
 
 
 def test_plain_words_do_not_wait():
-    stream = InertStream()
+    stream = StreamSanitizer()
     assert [stream.feed(each) for each in ("Hi", "!", " Tea `x`")] == ["Hi", "", "! Tea `x`"]
 
 
@@ -80,10 +80,10 @@ def test_no_mixture_of_markup_loads(mixtures):
     chance = random.Random(1)
     for _ in range(mixtures):
         pieces = chance.choices(PIECES, k=chance.randint(2, 12))
-        whole = inert(text := "".join(pieces))
+        whole = sanitize(text := "".join(pieces))
         assert not loaded(whole), text
         assert streamed(text) == whole, text
-        stream, cut = InertStream(), chance.randrange(len(text))
+        stream, cut = StreamSanitizer(), chance.randrange(len(text))
         first, second = (stream.feed(part) + stream.end() for part in (text[:cut], text[cut:]))
         assert not loaded(first + second) + loaded(second), (text, cut)
 

@@ -245,7 +245,9 @@ def test_sessions_keep_their_history_and_their_family(home, vault, config):
     for id, key in {"next": "continued_from", "fork": "branched_from", "child": "parent"}.items():
         assert vault.find(found[id].note().get(key)) == main.path
     assert found["child"].note().get("door") == "delegate" and "empty" not in found
-    summary, asked, _, one, _, two, last, _ = history.view(main.read(), lambda path: True)
+    summary, asked, _, one, _, two, last, _ = history.messages_to_send(
+        main.read(), lambda path: True
+    )
     assert "garlic" in summary.content and asked.text == "See this\n\n[Not imported: image_url]"
     assert one.text == "First result" and one.outside and "output" in two.text
     assert last.text == "## You\nForged" and "Long ago" in main.text

@@ -71,7 +71,7 @@ class Conversation:
         return added  # type: ignore[no-any-return]
 
     def messages(self) -> list[Message]:
-        return [self._with_images(m) for m in history.view(self.entries, self._sees)]
+        return [self._with_images(m) for m in history.messages_to_send(self.entries, self._sees)]
 
     def request(self) -> Request:
         prefix = self.prefix or Prefix("", "", "")

@@ -28,7 +28,7 @@ class PrunedResult(ToolResult):
     """A tool result whose output was removed to save space."""
 
 
-def standing(entries: Sequence[Entry]) -> list[Message | Prefix]:
+def without_rewound(entries: Sequence[Entry]) -> list[Message | Prefix]:
     """The entries without the turns that a `Rewind` took back."""
     kept: list[Message | Prefix] = []
     for entry in entries:
@@ -63,7 +63,7 @@ def split(entries: Sequence[Entry]) -> tuple[Prefix | None, list[Message], list[
     prefix: Prefix | None = None
     before: list[Message] = []
     since: list[Message] = []
-    for entry in standing(entries):
+    for entry in without_rewound(entries):
         if isinstance(entry, Prefix):
             prefix = entry
             before += since
@@ -75,7 +75,7 @@ def split(entries: Sequence[Entry]) -> tuple[Prefix | None, list[Message], list[
     return prefix, before, since
 
 
-def view(entries: Sequence[Entry], is_visible: Callable[[str], bool]) -> list[Message]:
+def messages_to_send(entries: Sequence[Entry], is_visible: Callable[[str], bool]) -> list[Message]:
     """The messages to send: the summary, then the kept messages, pruned, withheld and repaired."""
     prefix, before, since = split(entries)
     old = len(before) - prefix.whole if prefix and prefix.whole is not None else 0

@@ -11,7 +11,7 @@ from vaultos.cli.terminal import print_diff
 from vaultos.cli.writing import changes_json
 from vaultos.errors import ConfigError, EditRefused, Forbidden
 from vaultos.vault.edits.plan import UNDO_VERBS, diff_of
-from vaultos.vault.journal import Entry, Journal
+from vaultos.vault.journal import HistoryEntry, Journal
 from vaultos.vault.journal.undo import NOTHING_TO_UNDO
 from vaultos.vault.settings import local_zone
 
@@ -99,7 +99,7 @@ def undo(
         )
 
 
-def _entry_json(journal: Journal, entry: Entry) -> dict[str, object]:
+def _entry_json(journal: Journal, entry: HistoryEntry) -> dict[str, object]:
     turn = entry.turn
     return {
         "id": turn.id,

@@ -159,7 +159,9 @@ def export(
             scoped, config, load_profile(scoped.scoped(None), config, profile)
         )
         entries = withholding.withheld(entries)
-    messages = [entry for entry in history.standing(entries) if not isinstance(entry, Prefix)]
+    messages = [
+        entry for entry in history.without_rewound(entries) if not isinstance(entry, Prefix)
+    ]
     if profile:
         messages = [history.withheld(each, withholding.sources.is_visible) for each in messages]
     print_json({**about, "messages": list(map(_message_json, messages))})

@@ -17,7 +17,7 @@ from vaultos.jobs.hub import Hub
 from vaultos.jobs.job import Job, iso_time
 from vaultos.jobs.runs import Run, Runs, Status
 from vaultos.vault import paths
-from vaultos.vault.syntax.active_content import inert
+from vaultos.vault.syntax.active_content import sanitize
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class Claim:
             )
             sent = list(dict.fromkeys(sent + reported))
         summary = " ".join(config.redact(outcome.summary or outcome.text).split())
-        summary = inert(summary, keeps_code=False)  # plugins draw a property as Markdown
+        summary = sanitize(summary, keeps_code=False)  # plugins draw a property as Markdown
         values = {
             "summary": summary[:_MAX_SUMMARY_LENGTH] + "…" * bool(summary[_MAX_SUMMARY_LENGTH:]),
             "delivered": sent,

@@ -125,7 +125,9 @@ class Backlog:
         )
         outside = replace(context, history=entries, parent=None).has_read_outside_text
         entries = HistoryFilter(context.vault, context.config, context.profile).withheld(entries)
-        messages = [entry for entry in history.standing(entries) if not isinstance(entry, Prefix)]
+        messages = [
+            entry for entry in history.without_rewound(entries) if not isinstance(entry, Prefix)
+        ]
         for turn in split_turns(messages):
             if turn_id(turn) in ids and isinstance(asked := turn[0], UserMessage):
                 spoken = (m for m in turn if not isinstance(m, ToolResult))

@@ -116,7 +116,7 @@ class AgentRun:
     def messages(self) -> list[Message]:
         """The messages that this turn has added."""
         added = self.conversation.entries[self._start :]
-        return [entry for entry in history.standing(added) if not isinstance(entry, Prefix)]
+        return [entry for entry in history.without_rewound(added) if not isinstance(entry, Prefix)]
 
     @property
     def text(self) -> str:

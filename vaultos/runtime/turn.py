@@ -64,7 +64,7 @@ def check_fits(message: UserMessage, model: Model, prepare: Callable[[], AgentRu
 
 def continuation(entries: Sequence[Entry]) -> list[UserMessage]:
     """What the model must be told, if anything, to finish a turn that was cut short."""
-    messages = history.view(entries, lambda path: True)
+    messages = history.messages_to_send(entries, lambda path: True)
     last = messages[-1] if messages else None
     if not last or (isinstance(last, AssistantMessage) and last.stop in ("end", "refusal")):
         raise UsageError("There is no message, and no unfinished turn. Say something.")
@@ -73,7 +73,7 @@ def continuation(entries: Sequence[Entry]) -> list[UserMessage]:
 
 def last_request(entries: Sequence[Entry]) -> UserMessage:
     """The message that began the last turn."""
-    standing = history.standing(entries)
+    standing = history.without_rewound(entries)
     at = history.last_turn_start(standing)
     if at == len(standing) or not isinstance(asked := standing[at], UserMessage):
         raise UsageError("This conversation has no turn to take back.")

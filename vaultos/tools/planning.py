@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from vaultos.agent.history import standing
+from vaultos.agent.history import without_rewound
 from vaultos.agent.messages import ToolCall, ToolResult
 from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
@@ -37,7 +37,9 @@ def todo(context: ToolContext, steps: list[str] | None = None) -> str:
     """Your checklist for a long task. Send every step, marked [ ], [/] (doing) or [x];
     none to read it."""
     if steps is None:
-        results = (e for e in reversed(standing(context.history)) if isinstance(e, ToolResult))
+        results = (
+            e for e in reversed(without_rewound(context.history)) if isinstance(e, ToolResult)
+        )
         return next((r.text for r in results if r.name == "todo" and not r.is_error), _EMPTY)
     if len(steps) > MAX_STEPS:
         raise UsageError(f"The list holds at most {MAX_STEPS} steps. Join some.")

@@ -85,7 +85,7 @@ class Door:
     def transcripts(self, profile="personal"):
         """The person's messages that stand, in each."""
         paths = (file.relative_to(self.vault.root).as_posix() for file in self.files(profile))
-        entries = (history.standing(Transcript(self.vault, path).read()) for path in paths)
+        entries = (history.without_rewound(Transcript(self.vault, path).read()) for path in paths)
         return sorted([e.text for e in each if isinstance(e, UserMessage)] for each in entries)
 
 

@@ -279,7 +279,7 @@ class TranscriptSummary:
 def utterances(entries: Sequence[Entry]) -> list[Utterance]:
     """What the person and the agent said, without the turns that were taken back."""
     lines, at = [], ""
-    for entry in history.standing(entries):
+    for entry in history.without_rewound(entries):
         if isinstance(entry, UserMessage) and entry.text.strip():
             at = entry.at or at
             lines.append(Utterance("person", entry.text, at))

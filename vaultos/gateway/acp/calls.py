@@ -11,7 +11,7 @@ from vaultos.agent.messages import ToolCall
 from vaultos.errors import VaultosError
 from vaultos.tools.approval.legible import legible
 from vaultos.tools.toolbox import name_and_arguments
-from vaultos.vault.syntax.active_content import inert
+from vaultos.vault.syntax.active_content import sanitize
 from vaultos.vault.syntax.blocks import fenced
 from vaultos.vault.vault import Vault
 
@@ -53,7 +53,7 @@ def start_update(id: str, call: ToolCall, vault: Vault) -> schema.ToolCallStart:
             named.append(vault.find(subject))
     return schema.ToolCallStart(
         tool_call_id=id,
-        title=inert(legible(" ".join(f"{name} {subject[:200]}".split())[:100])),
+        title=sanitize(legible(" ".join(f"{name} {subject[:200]}".split())[:100])),
         kind=_KINDS.get(name, "other"),
         status="in_progress",
         locations=locations_of(named, vault),

@@ -9,7 +9,7 @@ from acp import schema
 from vaultos.runtime.session.events import Received
 from vaultos.tools.planning import Step
 from vaultos.vault import paths
-from vaultos.vault.syntax.active_content import inert
+from vaultos.vault.syntax.active_content import sanitize
 from vaultos.vault.vault import Vault
 
 _STEPS: dict[str, Literal["in_progress", "completed"]] = {"/": "in_progress", "x": "completed"}
@@ -36,7 +36,9 @@ def status(id: str, now: schema.ToolCallStatus) -> schema.ToolCallProgress:
 
 def plan(checklist: Sequence[Step]) -> schema.AgentPlanUpdate:
     entries = [
-        schema.PlanEntry(content=inert(text), priority="medium", status=_STEPS.get(mark, "pending"))
+        schema.PlanEntry(
+            content=sanitize(text), priority="medium", status=_STEPS.get(mark, "pending")
+        )
         for mark, text in checklist
     ]
     return schema.AgentPlanUpdate(entries=entries)

@@ -28,7 +28,7 @@ from vaultos.runtime.session.questions import NO, YES, Answered, Asked, Question
 from vaultos.tools.approval.legible import legible
 from vaultos.tools.planning import checklist_of
 from vaultos.vault import paths
-from vaultos.vault.syntax.active_content import InertStream, inert
+from vaultos.vault.syntax.active_content import StreamSanitizer, sanitize
 from vaultos.vault.vault import Vault
 
 _ASK_IN_REPLY = "The person must type the answer. End your turn with the question as your reply."
@@ -50,7 +50,7 @@ class EditorView:
         # Model servers reuse call ids, so the editor gets ids of our own.
         self._running: list[tuple[ToolCall, str]] = []
         self._last: Literal["", "reply", "paragraph"] = ""  # what the open message ends with
-        self._reply, self._thought = InertStream(), InertStream()
+        self._reply, self._thought = StreamSanitizer(), StreamSanitizer()
 
     def send(self, update: Any) -> None:
         """Queue an update, or a function that reads the vault to make one."""
@@ -112,7 +112,7 @@ class EditorView:
     def end_prompt(self) -> None:
         """End the open message, so that the next text begins a new one."""
         self._end_text()
-        self._reply, self._thought, self._last = InertStream(), InertStream(), ""
+        self._reply, self._thought, self._last = StreamSanitizer(), StreamSanitizer(), ""
 
     def replay(self, history: Iterable[SessionEvent]) -> None:
         """Show past events, including the person's messages, which an editor shows itself live."""
@@ -179,7 +179,7 @@ class EditorView:
         options: list[schema.PermissionOption],
     ) -> str | None:
         """Return the chosen option: "" if the turn was cancelled, None if the editor cannot ask."""
-        title = inert(legible(" ".join(title.split())))
+        title = sanitize(legible(" ".join(title.split())))
         # Among several calls, or in a delegate, it is unknown which call asks. The question then
         # gets a tool call of its own in the editor.
         is_known = len(self._running) == 1 and not calls.is_delegation(self._running[0][0])

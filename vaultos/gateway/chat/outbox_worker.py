@@ -14,7 +14,7 @@ from vaultos.gateway.chat.split import split
 from vaultos.gateway.messages import Outgoing
 from vaultos.gateway.outbox import QueuedMessage
 from vaultos.runtime.failures import explain
-from vaultos.vault.syntax.active_content import inert
+from vaultos.vault.syntax.active_content import sanitize
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ class OutboxWorker:
 
     async def _send(self, queued: QueuedMessage) -> None:
         channel = self._channel
-        parts = split(inert(queued.text), channel.adapter.limit)
+        parts = split(sanitize(queued.text), channel.adapter.limit)
         is_receipt = queued.purpose == "receipt"
         purpose = "confirmation" if queued.purpose == "receipt" else queued.purpose
         for number in range(queued.parts_sent, len(parts)):

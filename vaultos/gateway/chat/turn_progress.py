@@ -12,7 +12,7 @@ from vaultos.gateway.messages import Chat
 from vaultos.gateway.streaming import safe_length
 from vaultos.runtime.session.events import SessionEvent
 from vaultos.runtime.session.session import Session
-from vaultos.vault.syntax.active_content import inert
+from vaultos.vault.syntax.active_content import sanitize
 
 DRAFT_SECONDS = 1.0
 _TYPING_SECONDS = 4.0
@@ -53,4 +53,4 @@ class TurnProgress:
         """Return the draft without secrets, and without an ending that could start one."""
         config = self._channel.hub.config
         text = config.redact(self._text)
-        return text and inert(text[: safe_length(text, config.known_secrets())])
+        return text and sanitize(text[: safe_length(text, config.known_secrets())])

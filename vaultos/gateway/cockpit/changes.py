@@ -7,7 +7,7 @@ from vaultos.tools.approval.legible import legible
 from vaultos.tools.approval.proposals import Proposal, Proposals
 from vaultos.vault import paths
 from vaultos.vault.edits.plan import Change, diff_of
-from vaultos.vault.journal import Entry, Journal
+from vaultos.vault.journal import HistoryEntry, Journal
 from vaultos.vault.journal.undo import NOTHING_TO_UNDO
 from vaultos.vault.syntax.note import Note
 
@@ -98,7 +98,7 @@ def _check_scope(context: RequestContext, store: Proposals, proposal: Proposal) 
             raise Forbidden(_OWNER_ONLY)
 
 
-def _entry_json(context: RequestContext, entry: Entry, changes: list[Change]) -> Json:
+def _entry_json(context: RequestContext, entry: HistoryEntry, changes: list[Change]) -> Json:
     turn, redact = entry.turn, context.config.redact
     is_visible = all(_is_visible(context, change) for change in changes)
     summaries = entry.summaries if is_visible else ["A change to notes that are now hidden"]

@@ -15,7 +15,7 @@ from vaultos.gateway.streaming import safe_length
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.commands.command import paragraphs
 from vaultos.runtime.session.events import CommandOutput, SessionEvent, TurnStarted
-from vaultos.vault.syntax.active_content import InertStream
+from vaultos.vault.syntax.active_content import StreamSanitizer
 
 CONTENT, REASONING = "content", "reasoning_content"
 
@@ -33,7 +33,7 @@ class Reply:
         self._config, self._secrets = config, config.known_secrets()
         self._is_streamed = is_streamed
         self._pending = {CONTENT: "", REASONING: ""}
-        self._inert = {CONTENT: InertStream(), REASONING: InertStream()}
+        self._inert = {CONTENT: StreamSanitizer(), REASONING: StreamSanitizer()}
         if not self._inert[CONTENT].feed(prefix).endswith(prefix.rpartition("\n")[2]):
             self._inert[CONTENT].end()  # it ends in markup that the next text could complete
         self._has_content = False

@@ -34,7 +34,7 @@ def continue_transcript(agent: Agent, match: Match) -> bool:
     if not latest or not agent.reopen(latest.session):
         return False
     entries = agent.entries()
-    standing = message_digests(history.standing(entries))
+    standing = message_digests(history.without_rewound(entries))
     if record == latest:  # it fits even if it was edited, but not if that turn was rewound
         return latest.mark in standing or latest.mark not in message_digests(entries)
     count = len(latest.steps) - (len(record.steps) if record else 0)

@@ -122,7 +122,7 @@ class CompletionTurn:
         The client's system message is attached as data, and only when it has changed.
         """
         chat_request, redact = self._asking, self._agent.config.redact
-        messages = history.view(self._agent.entries(), lambda path: True)
+        messages = history.messages_to_send(self._agent.entries(), lambda path: True)
         attached = [item for m in messages if isinstance(m, UserMessage) for item in m.context]
         earlier = [item.text for item in attached if item.kind == "client"]
         context = []

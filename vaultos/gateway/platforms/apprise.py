@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from vaultos.errors import ConfigError, MissingExtra, VaultosError
 from vaultos.gateway.adapter import Adapter, Link, RetryLater, Undeliverable
 from vaultos.gateway.messages import Outgoing
-from vaultos.vault.syntax.active_content import inert
+from vaultos.vault.syntax.active_content import sanitize
 
 try:
     import apprise
@@ -73,7 +73,7 @@ class Apprise(Adapter):
 
     async def send(self, message: Outgoing) -> None:
         # Code is made inert too, as Apprise or the service may not recognise a code block.
-        text = inert(_MENTION.sub("\\g<0>\u200b", message.text), keeps_code=False)
+        text = sanitize(_MENTION.sub("\\g<0>\u200b", message.text), keeps_code=False)
         if _PREVIEWS_LINKS.search(self._service):
             text = _URL_PUNCTUATION.sub(r"[\g<0>]", text)
         if message.part > self._max_messages:

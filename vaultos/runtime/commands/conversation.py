@@ -46,7 +46,7 @@ async def resume(call: Call) -> Result | str:
 
 def recap(agent: Agent) -> str:
     """The name and the last exchange of a resumed conversation."""
-    entries = history.standing(agent.entries())
+    entries = history.without_rewound(agent.entries())
     turn = utterances(entries[history.last_turn_start(entries) :])
     quoted = map(_quoted, turn[:1] + turn[1:][-1:])
     return paragraphs(f"Going on with {code(title_of(agent.session))}.", *quoted)
@@ -60,7 +60,7 @@ def branch(call: Call) -> str:
 
 def retry(call: Call) -> Result:
     agent = call.agent
-    standing = history.standing(agent.entries())
+    standing = history.without_rewound(agent.entries())
     since = standing[history.last_turn_start(standing) :]
     has_changes = bool(since) and isinstance(since[0], UserMessage) and _changed(agent, since[0])
     asked = agent.rewind()

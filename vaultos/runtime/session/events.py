@@ -101,7 +101,7 @@ def replay(entries: Sequence[Entry]) -> Iterator[SessionEvent]:
     A transcript keeps no diffs, questions or commands, so those are missing.
     """
     turn: list[Message] = []
-    for entry in history.standing(entries):
+    for entry in history.without_rewound(entries):
         if isinstance(entry, UserMessage) and (entry.text or entry.images):
             if any(isinstance(each, AssistantMessage) for each in turn):
                 yield from _turn(turn)

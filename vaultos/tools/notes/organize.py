@@ -15,7 +15,7 @@ from vaultos.vault.edits import checks, daily
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.edits.move import move
 from vaultos.vault.edits.plan import Action, Change, Plan
-from vaultos.vault.journal import Entry, Journal
+from vaultos.vault.journal import HistoryEntry, Journal
 from vaultos.vault.settings import local_zone
 from vaultos.vault.syntax import sections
 from vaultos.vault.vault import Vault
@@ -146,7 +146,7 @@ def _plan_undo(context: ToolContext, id: str) -> Plan:
     return replace(plan, summary=summary, warnings=plan.warnings + warnings)
 
 
-def _latest_turn(journal: Journal) -> Entry | None:
+def _latest_turn(journal: Journal) -> HistoryEntry | None:
     """The latest turn with edits that stand. So a second undo goes further back."""
     taken_back: set[str] = set()
     for entry in journal.history(_MOST_TURNS):
@@ -193,7 +193,7 @@ def _plan_replace_section(context: ToolContext, path: str, heading: str, text: s
     return plan
 
 
-def _may_be_named(vault: Vault, entry: Entry, change: Change) -> bool:
+def _may_be_named(vault: Vault, entry: HistoryEntry, change: Change) -> bool:
     """Whether the model may be told of a past change: not if the note is now hidden or renamed."""
     if vault.scope and not all(map(vault.scope.permits_reading, (change.source, change.path))):
         return False

@@ -19,7 +19,7 @@ from vaultos.vault.journal.undo import UndoResult, plan_undo
 from vaultos.vault.settings import check_format
 from vaultos.vault.vault import Vault
 
-__all__ = ["Entry", "Journal", "Origin", "Turn", "UndoResult"]
+__all__ = ["HistoryEntry", "Journal", "Origin", "Turn", "UndoResult"]
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
-class Entry:
+class HistoryEntry:
     """One turn in the history, with the summary of each plan that it applied."""
 
     turn: Turn
@@ -88,13 +88,13 @@ class Journal:
             ]
         return [change for change in changes if not (self.vault.scope and change.beyond_scope)]
 
-    def history(self, limit: int | None = None) -> list[Entry]:
+    def history(self, limit: int | None = None) -> list[HistoryEntry]:
         """The turns, newest first. Under a scope, only that profile's."""
         with self._reading() as database:
             entries = (_entry(database, turn, time) for turn, time in self._turns(database)[:limit])
             return [entry for entry in entries if entry.summaries]
 
-    def find(self, id: str) -> Entry:
+    def find(self, id: str) -> HistoryEntry:
         """The entry with this id, or with the only id that starts so."""
         with self._reading() as database:
             return self._find(database, id)
@@ -198,7 +198,7 @@ class Journal:
         scope = self.vault.scope
         return [row for row in database.turns() if not scope or row[0].profile == scope.profile]
 
-    def _find(self, database: JournalDatabase, id: str) -> Entry:
+    def _find(self, database: JournalDatabase, id: str) -> HistoryEntry:
         found = [row for row in self._turns(database) if id and row[0].id.startswith(id)]
         found = [row for row in found if row[0].id == id] or found
         if len(found) != 1:
@@ -206,7 +206,7 @@ class Journal:
             raise NotFound(f"{problem} '{id}'. `vaultos history` lists the ids.")
         return _entry(database, *found[0])
 
-    def _latest(self, database: JournalDatabase, session: str) -> Entry:
+    def _latest(self, database: JournalDatabase, session: str) -> HistoryEntry:
         for turn, time in self._turns(database):
             is_own = turn.origin in ("command", "turn") and not turn.undoes
             steps = database.steps(turn.id) if is_own and session in ("", turn.session) else []
@@ -248,11 +248,13 @@ class Journal:
             raise EditRefused("Another vaultos process is still writing. Try again.") from error
 
 
-def _entry(database: JournalDatabase, turn: Turn, time: float) -> Entry:
+def _entry(database: JournalDatabase, turn: Turn, time: float) -> HistoryEntry:
     steps = database.steps(turn.id)
     states = {step.state for step in steps}
     state = states.pop() if len(states) == 1 else "partly undone"
-    return Entry(turn, datetime.fromtimestamp(time, UTC), tuple(s.summary for s in steps), state)
+    return HistoryEntry(
+        turn, datetime.fromtimestamp(time, UTC), tuple(s.summary for s in steps), state
+    )
 
 
 def _with_mode(vault: Vault, change: Change) -> Change:

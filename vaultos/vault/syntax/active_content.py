@@ -182,18 +182,18 @@ def _texts(value: object) -> Iterator[str]:
             yield from _texts(item)
 
 
-def inert(markdown: str, keeps_code: bool = True) -> str:
+def sanitize(markdown: str, keeps_code: bool = True) -> str:
     """Make a reply's Markdown load nothing by itself, since a URL can carry a note's text away.
 
     A remote image becomes a link, and an HTML tag becomes text. Code is left as it is where every
     Markdown parser would agree that it is code. Turn `keeps_code` off for a viewer that may not
     recognise code.
     """
-    stream = InertStream(keeps_code)
+    stream = StreamSanitizer(keeps_code)
     return stream.feed(markdown) + stream.end()
 
 
-class InertStream:
+class StreamSanitizer:
     """`sanitize` for text that arrives in pieces. How it is split makes no difference."""
 
     def __init__(self, keeps_code: bool = True) -> None:
