@@ -103,7 +103,7 @@ def plan_add(vault: Vault, profile: str, offered: Sequence[Package]) -> tuple[Pl
             except EditRefused as error:
                 warnings.append(f"Leaving out {name}/{file}. {error}")
                 continue
-            # Untick any requests in it: the person runs this command, but did not write the text.
+            # Escape any requests in it: the person runs this command, but did not write the text.
             changes[paths.fold(path)] = Change(path, None, escape_requests(vault, path, None, data))
     added = [change.path for change in changes.values()]
     lengthened = list(Relinker(vault, {}, added).changes()) if added else []
