@@ -31,6 +31,8 @@ def loaded(markdown):
     found = []
 
     class Browser(HTMLParser):
+        """An HTML parser that collects the addresses that a browser would load."""
+
         def handle_starttag(self, tag, attributes):
             found.extend(v for k, v in attributes if k in ("src", "poster") and "//" in (v or ""))
 

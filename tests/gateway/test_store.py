@@ -1,3 +1,5 @@
+"""The database in which gateways keep their queues and state."""
+
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
