@@ -16,6 +16,7 @@ import trustme
 from huggingface_hub.constants import HF_HUB_CACHE
 from hypothesis import HealthCheck, settings
 
+from tests.event_loop import free_event_loop  # noqa: F401
 from tests.warm import vaultos_command
 from tests.warm_server import warm_server
 from vaultos.cli import app

@@ -146,12 +146,14 @@ def review_toolset(batch: Sequence[UnreviewedTurn], allowed: Collection[str]) ->
     `allowed` names the profile's toolsets, so that the review can do nothing that a turn could not.
     """
 
-    async def remember_from_batch(context: ToolContext, arguments: Json) -> Output:
-        fact = str(arguments.get("fact", ""))
+    def is_known(context: ToolContext, fact: str, replaces: bool) -> bool:
         forgetting = ForgottenFacts(context.vault, context.config, context.profile)
         # A saved fact may be given again, to supersede an older one that it contradicts.
-        supersedes = arguments.get("replaces") and forgetting.is_remembered(fact)
-        if not supersedes and await asyncio.to_thread(forgetting.was_saved, fact):
+        return not (replaces and forgetting.is_remembered(fact)) and forgetting.was_saved(fact)
+
+    async def remember_from_batch(context: ToolContext, arguments: Json) -> Output:
+        fact = str(arguments.get("fact", ""))
+        if await asyncio.to_thread(is_known, context, fact, bool(arguments.get("replaces"))):
             return Output("That was saved before, or the person has deleted it. Leave it.")
         return await remember.run(_context_for_fact(context, batch, fact), arguments)
 
