@@ -14,7 +14,7 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_MOST_THREADS = 256
+_MAX_THREADS = 256
 
 
 async def uninterrupted(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -48,4 +48,4 @@ def threadsafe(callback: Callable[[T], object]) -> Callable[[T], None]:
 
 def allow_many_threads() -> None:
     """Widen the running loop's thread pool, or six writers that wait for a lock would fill it."""
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_MAX_THREADS))

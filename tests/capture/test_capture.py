@@ -107,10 +107,10 @@ async def test_an_edit_that_adds_a_hashtag_moves_it(phone):
 async def test_after_a_week_it_is_forgotten_and_still_not_written_twice(phone, monkeypatch):
     await phone.send("old", id="m")
     monkeypatch.setattr(entries, "KEEP_SECONDS", -1)
-    assert CaptureEntries(phone.hub.store).recent() == []
+    assert CaptureEntries(phone.services.store).recent() == []
     await phone.send("old", id="m")
     await phone.send("old", edit_of="m")
-    assert CaptureEntries(phone.hub.store).recent() == []
+    assert CaptureEntries(phone.services.store).recent() == []
     await phone.send("new", edit_of="m")
     assert phone.read() == "- 12:00 old\n- 12:00 new\n  (edited)\n"
 
@@ -138,14 +138,14 @@ async def test_a_failing_file_loses_no_other_part_and_comes_later(phone):
     phone.files["a"] = b"aaa"
     assert "Too large." in await phone.send("three", id="m", attachments=files)
     assert phone.read() == "- 12:00 three\n  ![[a.jpg]]" + rest + "- 12:00 next\n"
-    assert sorted(file.name for file in phone.hub.root.glob("*.jpg")) == ["a.jpg", "b.jpg"]
+    assert sorted(file.name for file in phone.services.root.glob("*.jpg")) == ["a.jpg", "b.jpg"]
 
 
 async def test_the_words_do_not_wait_for_a_slow_file(phone, monkeypatch):
     monkeypatch.setattr(intake, "QUICK_SECONDS", 0.01)
     phone.files["cat"] = arriving = asyncio.Future()
     sending = asyncio.create_task(phone.send("look", attachments=(photo(),)))
-    await until(lambda: (phone.hub.root / DAY).exists() or sending.done())
+    await until(lambda: (phone.services.root / DAY).exists() or sending.done())
     arriving.set_result(b"cat")
     await sending
     assert phone.read() == "- 12:00 look\n  ![[cat.jpg]]\n"
@@ -174,23 +174,23 @@ async def test_a_crash_at_any_step_writes_nothing_twice(phone, monkeypatch, surv
         assert DAY in said
     assert CaptureEntries.save is save
     assert phone.read() == "- 12:00 two\n  ![[cat.jpg]]\n"
-    assert len(list(phone.hub.root.glob("*.jpg"))) == 1
+    assert len(list(phone.services.root.glob("*.jpg"))) == 1
 
 
 async def test_one_undo_takes_back_the_item_and_its_file(phone):
     phone.write(DAY, "Mine\n")
     phone.files["cat"] = b"cat"
     await phone.send("look", attachments=(photo(),))
-    journal = Journal(phone.hub.vault, phone.hub.config)
+    journal = Journal(phone.services.vault, phone.services.config)
     journal.undo(journal.history()[0].turn.id)
     assert phone.read() == "Mine\n"
-    assert not list(phone.hub.root.glob("*.jpg"))
+    assert not list(phone.services.root.glob("*.jpg"))
 
 
 async def test_no_secret_reaches_the_vault(phone, monkeypatch):
     monkeypatch.setenv("TELEGRAM_BOT_TOKEN", token := "123456:very-secret-token")
     file = Attachment("file", f"{token}.txt", data=token.encode())
     await phone.send(f"it is {token}", attachments=(file,), quoted=token, subject=token)
-    files = [each for each in phone.hub.root.rglob("*") if each.is_file()]
+    files = [each for each in phone.services.root.rglob("*") if each.is_file()]
     assert len(files) == 3
     assert not any("very-secret" in each.name + each.read_text() for each in files)

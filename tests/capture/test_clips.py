@@ -51,5 +51,5 @@ async def test_a_pdf_is_clipped_as_a_pdf_with_its_bytes_unchanged(phone, site, a
     site.add("/swarms.pdf", paper, "application/pdf")
     said = await phone.send(f"{address.replace('bees', 'swarms.pdf')} #clip")
     assert "Clipped to `Clippings/swarms.pdf`" in said
-    assert phone.hub.vault.read_bytes("Clippings/swarms.pdf") == paper
+    assert phone.services.vault.read_bytes("Clippings/swarms.pdf") == paper
     assert "Clipped: [[swarms.pdf]]" in phone.read()

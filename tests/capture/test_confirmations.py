@@ -36,7 +36,7 @@ async def test_words_are_saved_as_written_and_a_kept_out_key_is_told(phone):
 
 def test_the_command_line_does_the_same(phone, capsys):
     def command(*arguments):
-        assert run([*arguments, "--vault", str(phone.hub.root)]) == 0
+        assert run([*arguments, "--vault", str(phone.services.root)]) == 0
         return capsys.readouterr()
 
     said = command("capture", "upgrade postgres")
@@ -49,7 +49,7 @@ def test_the_command_line_does_the_same(phone, capsys):
 async def test_the_agents_tool_tells_of_it_too(phone, model, by_keyword):
     phone.write("Agent/Profiles/personal/SOUL.md", "Be brief.")
     model.script(Reply(calls=[("capture", {"text": f"it is {REDACTED}"})]), "Done")
-    async with Agent(phone.hub.root) as agent:
+    async with Agent(phone.services.root) as agent:
         await agent.ask(f"capture: it is {KEY}")
     sent = json.dumps(model.requests[-1].body)
     assert KEPT_OUT in sent and KEY not in sent
@@ -65,15 +65,15 @@ async def test_only_anothers_mail_is_signed(phone):
     settings = Fields({"kind": "mail", "allow": ["me@a.test", "ann@a.test"]}, "post")
     for sender in ("me@a.test", "ann@a.test"):
         message = Incoming("1", sender, Chat(sender), "[ ] tea")
-        await capture(Capture(phone.hub, "post", settings, "", message, None))
-    (note,) = phone.hub.root.glob("*.md")
+        await capture(Capture(phone.services, "post", settings, "", message, None))
+    (note,) = phone.services.root.glob("*.md")
     assert note.read_text() == "- [ ] tea\n- [ ] tea\n  Mail from ann@a.test\n"
 
 
 def test_an_undo_that_finds_nothing_says_so(phone, capsys):
-    vault = ["--vault", str(phone.hub.root)]
+    vault = ["--vault", str(phone.services.root)]
     run(["note", "new", "Tea", *vault])
     assert capsys.readouterr().out == "Created Tea.md\n"
-    (phone.hub.root / "Tea.md").rename(phone.hub.root / "Oolong.md")
+    (phone.services.root / "Tea.md").rename(phone.services.root / "Oolong.md")
     run(["undo", *vault])
     assert "Undid" not in capsys.readouterr().out

@@ -12,7 +12,7 @@ def test_an_entry_comes_back_as_it_was_saved_whatever_an_adapter_gave(phone):
     piece = CapturedMessage("Half \ud83c", ["tea"], {"a": CapturedFile(None)})
     written = WrittenItem("k:0", "Day.md", "", True, "- Tea\n", ["tea"])
     entry = CaptureEntry("k", "phone", 7, None, "2027-03-04", {"1": piece}, written=written)
-    entries = CaptureEntries(phone.hub.store)
+    entries = CaptureEntries(phone.services.store)
     entries.save(entry)
     assert entries.recent() == [entries.get("k")] == [entry]
 

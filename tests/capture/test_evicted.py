@@ -14,14 +14,14 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture
 def command(phone, capsys):
     def command(*arguments, code=0):
-        assert run([*arguments, "--vault", str(phone.hub.root)]) == code
+        assert run([*arguments, "--vault", str(phone.services.root)]) == code
         return "".join(capsys.readouterr())
 
     return command
 
 
 def evict(phone, path):
-    file = phone.hub.root / path
+    file = phone.services.root / path
     if not file.exists():
         phone.write(path, "Mine\n")
     placeholder = file.rename(file.with_name(f".{file.name}.icloud"))
@@ -33,8 +33,8 @@ async def test_a_capture_lands_beside_the_note_and_says_so(phone):
     for text in ("one", "two"):
         said = await phone.send(text)
         assert "Saved in `Captured for 2027-03-04.md`" in said and "iCloud" in said
-    assert not (phone.hub.root / DAY).exists()
-    beside = phone.hub.vault.read("Captured for 2027-03-04.md")
+    assert not (phone.services.root / DAY).exists()
+    beside = phone.services.vault.read("Captured for 2027-03-04.md")
     assert beside.private and beside.body.strip() == "- 12:00 one\n- 12:00 two"
     download()
     await phone.send("three")
@@ -62,7 +62,7 @@ async def test_an_edit_and_an_undo_wait_for_the_note(phone, command):
 
 
 def test_no_command_makes_a_twin(phone, command):
-    today = daily_path(phone.hub.vault)
+    today = daily_path(phone.services.vault)
     for path in (today, "Lists/Tea.md"):
         evict(phone, path)
     phone.write("Other.md", "Mine\n")
@@ -75,6 +75,6 @@ def test_no_command_makes_a_twin(phone, command):
     assert "leads to no file" not in command("lint")
     said = command("capture", "one")
     assert said.startswith("Captured in Captured for") and "iCloud" in said
-    assert not {today, "Lists/Tea.md"} & set(phone.hub.vault.files())
+    assert not {today, "Lists/Tea.md"} & set(phone.services.vault.files())
     assert "Lists/Tea.md" in command("lint")
     assert "No problems" not in command("lint", "--kind", "front-matter")

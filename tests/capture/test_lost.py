@@ -12,7 +12,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 def writer(phone):
-    return CaptureWriter(phone.hub.vault, phone.hub.config, phone.hub.store)
+    return CaptureWriter(phone.services.vault, phone.services.config, phone.services.store)
 
 
 def missing(writer):
@@ -42,24 +42,24 @@ async def test_what_the_person_ticked_reworded_moved_or_undid_is_not_lost(phone,
     phone.write(DAY, "- [x] milk ✅ 2027-03-05\n- call Bo, at last\nThe boiler needs a service\n")
     phone.write("Ideas.md", "- An idea\n")
     assert missing(writer) == []
-    (phone.hub.root / DAY).rename(phone.hub.root / "Renamed.md")
+    (phone.services.root / DAY).rename(phone.services.root / "Renamed.md")
     assert "12:00 an idea" not in missing(writer)
 
 
 async def test_a_note_that_cannot_be_read_has_lost_nothing(phone, writer):
     await phone.send("here")
-    (phone.hub.root / DAY).write_bytes(b"\xff\xfe")
+    (phone.services.root / DAY).write_bytes(b"\xff\xfe")
     assert missing(writer) == []
 
 
 async def test_the_command_line_lists_and_restores(phone, capsys):
     def command(*arguments, code=0):
-        assert run(["capture", *arguments, "--vault", str(phone.hub.root)]) == code
+        assert run(["capture", *arguments, "--vault", str(phone.services.root)]) == code
         return capsys.readouterr().out
 
     await phone.send("first")
     await phone.send("second")
-    (phone.hub.root / DAY).unlink()
+    (phone.services.root / DAY).unlink()
     _, second = json.loads(command("--lost", "--json"))
     command("--restore", "nothing", code=1)
     command("--restore", "all", "--dry-run")
@@ -71,7 +71,7 @@ async def test_the_command_line_lists_and_restores(phone, capsys):
 @pytest.fixture
 def command(phone, capsys):
     def command(*arguments):
-        assert run([*arguments, "--vault", str(phone.hub.root)]) == 0
+        assert run([*arguments, "--vault", str(phone.services.root)]) == 0
         return capsys.readouterr().out
 
     return command
@@ -111,7 +111,7 @@ async def test_a_doubt_is_told_and_only_put_back_by_its_id(phone, command):
     (doubt,) = json.loads(command("capture", "--lost", "--json"))
     command("capture", "--restore", doubt["id"])
     assert phone.read() == "- [ ] milk powder\n- [ ] milk\n"
-    (phone.hub.root / DAY).write_bytes(b"\xff\xfe")
+    (phone.services.root / DAY).write_bytes(b"\xff\xfe")
     assert "Cannot tell" in command("capture", "--lost")
 
 
@@ -120,7 +120,7 @@ def test_what_the_command_line_captured_is_looked_for_too(phone, command):
         command("capture", text, "--heading", "Log")
     command("undo")
     assert "No capture of the last week is missing" in command("capture", "--lost")
-    (note,) = phone.hub.root.glob("*.md")
+    (note,) = phone.services.root.glob("*.md")
     whole = note.read_text()
     note.write_text("".join(whole.splitlines(keepends=True)[:2]))
     (line,) = command("capture", "--lost").splitlines()

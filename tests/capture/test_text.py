@@ -44,7 +44,7 @@ BEFORE, AFTER = (
 @pytest.mark.parametrize(("forwarded", "stamped"), [("", True), ("", False), ("Ann", True)])
 def test_any_text_stays_inside_its_item(phone, forwarded, stamped):
     phone.settings(f"capture_time: {stamped}")
-    vault, parser = phone.hub.vault, MarkdownIt()
+    vault, parser = phone.services.vault, MarkdownIt()
 
     @settings(max_examples=100)
     @given(TEXTS)

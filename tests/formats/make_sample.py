@@ -13,7 +13,7 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from tests.formats.sample import DEVICE, hub_of, receive, run_jobs
+from tests.formats.sample import DEVICE, receive, run_jobs, services_of
 from vaultos.cli.app import run
 from vaultos.config import Config
 from vaultos.testing.model_server import ModelServer, Reply
@@ -39,11 +39,11 @@ def use(vault, config, model):
         command("ask", text)
 
     command("job", "new", "Brew", "Name a tea.", "--schedule", "every 1h", "--deliver", "phone")
-    with hub_of(vault, config) as hub:
+    with services_of(vault, config) as services:
         model.script("Try a sencha.")
         for hours in (0, 1):
-            asyncio.run(run_jobs(hub, datetime.now(UTC) + timedelta(hours=hours)))
-        asyncio.run(receive(hub, "Buy a strainer"))
+            asyncio.run(run_jobs(services, datetime.now(UTC) + timedelta(hours=hours)))
+        asyncio.run(receive(services, "Buy a strainer"))
     command("note", "move", "Cup", "Things/Gaiwan")
     fact = ("remember", {"fact": "Maren is allergic to bergamot."})
     ask("Remember that Maren is allergic to bergamot", fact, answer="Noted.")

@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 from vaultos.capture.intake import capture
 from vaultos.fields import Fields
 from vaultos.gateway.capture_request import Capture
-from vaultos.gateway.hub import Hub
 from vaultos.gateway.messages import Chat, Incoming
+from vaultos.gateway.services import Services
 from vaultos.index.connect import open_index
 from vaultos.jobs.scheduler import Scheduler
 from vaultos.plugins.extensions import Extensions
@@ -17,19 +17,19 @@ DEVICE = 'device = "desk"\n[gateways.phone]\nkind = "telegram"\nprofile = "perso
 
 
 @contextmanager
-def hub_of(vault, config):
+def services_of(vault, config):
     with closing(open_index(vault, config)) as index, closing(Store(config, vault.root)) as store:
-        yield Hub(vault.root, config.home, index, Extensions(), store)
+        yield Services(vault.root, config.home, index, Extensions(), store)
 
 
-async def run_jobs(hub, now):
-    scheduler = Scheduler(hub)
+async def run_jobs(services, now):
+    scheduler = Scheduler(services)
     for start in scheduler.tick(now):
         await scheduler.run(start)
 
 
-async def receive(hub, text):
+async def receive(services, text):
     """The text is its id too, so the same text is the same message again."""
     message = Incoming(text, "1", Chat("1"), text)
-    request = Capture(hub, "phone", Fields({}, "phone"), "personal", message, None)
+    request = Capture(services, "phone", Fields({}, "phone"), "personal", message, None)
     return (await capture(request)).text

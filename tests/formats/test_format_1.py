@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.formats.sample import DEVICE, hub_of, receive, run_jobs
+from tests.formats.sample import DEVICE, receive, run_jobs, services_of
 from vaultos.gateway.outbox import Outbox
 from vaultos.memory.words import word_digests
 from vaultos.testing.model_server import Reply
@@ -118,19 +118,19 @@ async def test_the_slot_is_not_run_again_and_the_next_is(vault, config, model, w
         (config.data_folder(vault.root) / "gateways.sqlite").unlink()
         os.utime(vault.root / HOME / "Jobs/Brew.md", (slot.timestamp() - 60,) * 2)
     model.script("Try an assam.")
-    with hub_of(vault, config) as hub:
-        await run_jobs(hub, slot + timedelta(minutes=1))
+    with services_of(vault, config) as services:
+        await run_jobs(services, slot + timedelta(minutes=1))
         assert not model.requests
-        await run_jobs(hub, slot + timedelta(hours=1))
+        await run_jobs(services, slot + timedelta(hours=1))
         assert len(model.requests) == 1
 
 
 @pytest.mark.anyio
 async def test_the_store_holds_the_unsent_message_and_knows_the_capture(vault, config):
     before = contents(vault.root)
-    with hub_of(vault, config) as hub:
-        assert Outbox(hub.store, "phone").count("waiting") == 1
-        await receive(hub, "Buy a strainer")
+    with services_of(vault, config) as services:
+        assert Outbox(services.store, "phone").count("waiting") == 1
+        await receive(services, "Buy a strainer")
     assert contents(vault.root) == before
 
 

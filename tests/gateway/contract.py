@@ -146,7 +146,7 @@ class Contract:
 
         assert len(model.requests) == 1
         assert "quince" not in model.requests[0].raw + chat.vault_text()
-        assert len(chat.server.hub.store.run("SELECT * FROM inbox")) == 1
+        assert len(chat.server.services.store.run("SELECT * FROM inbox")) == 1
         told = await platform.received(platform.stranger)
         assert len(told) <= 1
         assert all("vaultos pair approve" in text for text in told)
@@ -206,7 +206,7 @@ class Contract:
         assert len(model.requests) == 2
 
     async def test_a_delivery_waits_for_serve_and_comes_once(self, chat):
-        delivery = chat.server.hub.delivery("personal")
+        delivery = chat.server.services.delivery("personal")
         await chat.stop()
         for _ in range(2):
             delivery.deliver("door", "Good morning", "briefing 1")

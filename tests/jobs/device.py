@@ -4,7 +4,7 @@ import os
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from vaultos.gateway.hub import Hub
+from vaultos.gateway.services import Services
 from vaultos.index.connect import open_index
 from vaultos.jobs.job import Job
 from vaultos.jobs.runs import Runs
@@ -31,16 +31,16 @@ class Device:
         make_vault({"Agent/Settings.md": SETTINGS.format(name)})
         config.path.write_text(f'device = "{name}"\n{config.path.read_text()}{PHONE}')
         index, store = open_index(self.vault, config), Store(config, self.vault.root)
-        self.hub = Hub(self.vault.root, config.home, index, Extensions(), store)
+        self.services = Services(self.vault.root, config.home, index, Extensions(), store)
         self.now = berlin("2027-01-04 06:00")
         self.restart()
 
     def close(self):
-        self.hub.index.close()
-        self.hub.store.close()
+        self.services.index.close()
+        self.services.store.close()
 
     def restart(self):
-        self.scheduler = Scheduler(self.hub)
+        self.scheduler = Scheduler(self.services)
 
     def job(self, *lines, name="Tea", prompt="Make tea."):
         path = f"{HOME}/Jobs/{name}.md"
@@ -65,4 +65,6 @@ class Device:
         return [(run.status, run.time[5:16], run.slots) for run in self.runs(name)]
 
     def sent(self):
-        return [row["text"] for row in self.hub.store.run("SELECT text FROM outbox ORDER BY seq")]
+        return [
+            row["text"] for row in self.services.store.run("SELECT text FROM outbox ORDER BY seq")
+        ]

@@ -24,7 +24,7 @@ async def brief(bench, make_vault, reply, outside=""):
     make_vault({f"{HOME}/Jobs/Briefing.md": "---\ndeliver: all\n---\nBrief me."})
     bench.model.script(reply, "Here is more.")
     await bench.start()
-    done = await (await start_job(bench.server.hub, "Briefing", outside=outside))
+    done = await (await start_job(bench.server.services, "Briefing", outside=outside))
     await bench.hears(reply)
     await bench.say("tell me more")
     await bench.hears("Here is more.")

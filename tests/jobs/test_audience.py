@@ -28,16 +28,18 @@ def configure(device, model):
 
     def write(settings):
         device.config.path.write_text(f"{start}{settings}\n")
-        return People(device.hub.store, "phone", gateways_of(Config(), device.vault)["phone"])
+        return People(device.services.store, "phone", gateways_of(Config(), device.vault)["phone"])
 
     write(BOTH)
     return write
 
 
 async def hearers(device, name="Tea"):
-    device.hub.store.run("DELETE FROM outbox")
-    await (await start_job(device.hub, name, trigger="manual"))
-    return [row["chat"] for row in device.hub.store.run("SELECT chat FROM outbox ORDER BY seq")]
+    device.services.store.run("DELETE FROM outbox")
+    await (await start_job(device.services, name, trigger="manual"))
+    return [
+        row["chat"] for row in device.services.store.run("SELECT chat FROM outbox ORDER BY seq")
+    ]
 
 
 def pair(people, *names):
@@ -83,7 +85,7 @@ async def test_who_was_paired_first_stays_the_owner_and_no_guest_inherits(device
 
 async def test_the_order_of_earlier_pairings_counts(device, configure):
     for name in ("zoe", "adam"):  # as version 0.1 stored them
-        device.hub.store.run("INSERT INTO state VALUES ('paired:phone', ?, '\"\"')", name)
+        device.services.store.run("INSERT INTO state VALUES ('paired:phone', ?, '\"\"')", name)
     configure("")
     device.job()
     assert await hearers(device) == ["zoe"]

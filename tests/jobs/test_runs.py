@@ -190,9 +190,11 @@ async def test_a_key_starts_one_run_with_outside_text_and_tools_that_only_read(d
     device.job("deliver: phone")
     calls = [("read_note", {"path": "Tea.md"}), ("write_note", {"path": "New", "content": "x"})]
     model.script(Reply(calls=[*calls, ("delegate", {"goal": "Write"})]), "Seen.")
-    starts = (start_job(device.hub, "tea", "7", outside="It rains", read_only=True) for _ in "abc")
+    starts = (
+        start_job(device.services, "tea", "7", outside="It rains", read_only=True) for _ in "abc"
+    )
     [task] = filter(None, await asyncio.gather(*starts))
-    assert (await task).status == "ran" and not await start_job(device.hub, "Tea", "7")
+    assert (await task).status == "ran" and not await start_job(device.services, "Tea", "7")
     read, write, delegate = results(model)
     assert "Oolong" in read and "no tool" in write and "no tool" in delegate
     assert 'kind=\\"webhook\\"' in model.requests[0].raw and "It rains" in model.requests[0].raw
@@ -205,7 +207,7 @@ async def test_only_a_sound_job_that_is_on_can_be_started(device):
     device.job("schedule: often", name="Broken")
     for name, error in (("Paused", Forbidden), ("Broken", ConfigError), ("../SOUL", NotFound)):
         with pytest.raises(error):
-            await start_job(device.hub, name, "key")
+            await start_job(device.services, name, "key")
 
 
 async def test_the_home_note_shows_jobs_and_runs(device, model, example_vault):

@@ -21,7 +21,7 @@ DAILY = ("schedule: 0 7 * * *", "deliver: phone")
 def worked(monkeypatch):
     names = []
 
-    async def work(hub, job, context, read_only):
+    async def work(services, job, context, read_only):
         names.append(job.name)
         return Outcome("ran", text="Tea is ready.", is_news=True)
 
@@ -87,7 +87,7 @@ async def test_nothing_makes_a_slot_run_again(device, worked, schedule, event):
     if event == "rename":
         note.rename(note.with_name("Coffee.md"))
     elif event == "no device data":
-        device.hub.store.run("DELETE FROM state")
+        device.services.store.run("DELETE FROM state")
     elif event == "no runs":
         device.vault.locate(device.runs()[0].path).unlink()
     else:

@@ -36,7 +36,7 @@ def test_a_box_ticked_while_the_drive_was_away_is_heard(device):
     device.write({"Agent/Profiles/personal/SOUL.md": "---\nlisten: [Asks]\n---\n"})
     device.write({"Asks/Tea.md": "- [ ] @personal Which tea?\n"})
     mount.track_folder(device.vault.root, device.config)  # as `serve` does first
-    door, drive = NotesDoor(device.hub), Drive(device.vault.root)
+    door, drive = NotesDoor(device.services), Drive(device.vault.root)
     door.scan()
     with drive.unmounted():
         assert not door.scan()

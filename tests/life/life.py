@@ -10,7 +10,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from tests.formats.sample import hub_of, receive
+from tests.formats.sample import receive, services_of
 from tests.tools.desk import HOME, SOUL, pdf, soul
 from vaultos.config import Config
 from vaultos.runtime.agent import Agent
@@ -120,8 +120,8 @@ class Life:
 
     async def capture(self):
         words = f"upgrade postgres, thought {self._next([])}."
-        with hub_of(Vault(self.root), Config()) as hub:
-            await receive(hub, words)
+        with services_of(Vault(self.root), Config()) as services:
+            await receive(services, words)
         self.confirmed.append(words)
 
     async def hide_note(self):

@@ -54,7 +54,7 @@ def test_keep_alives_do_not_hold_a_reply_open(bench, endless, monkeypatch, api, 
     assert not bench.waits
 
 
-@pytest.mark.parametrize(("piece", "limit"), [(WORDS, "MOST_CHARACTERS"), (NOTHING, "MOST_EVENTS")])
+@pytest.mark.parametrize(("piece", "limit"), [(WORDS, "MAX_CHARACTERS"), (NOTHING, "MAX_EVENTS")])
 def test_a_flood_is_cut_off_and_the_fallback_answers(
     bench, server, endless, monkeypatch, piece, limit
 ):

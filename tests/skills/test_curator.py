@@ -8,7 +8,7 @@ from tests.skills.conftest import OWN, PROFILES, SHARED, skill, snapshot
 from tests.tools.desk import HOME
 from vaultos.runtime.agent import Agent
 from vaultos.skills.catalog import Catalog
-from vaultos.skills.curator import MOST_PROPOSALS, curate, curate_if_due
+from vaultos.skills.curator import MAX_PROPOSALS, curate, curate_if_due
 from vaultos.testing.model_server import Reply
 from vaultos.tools.approval.proposals import Proposals
 
@@ -68,9 +68,9 @@ def test_a_merge_loses_no_line_and_never_crosses_profiles(make_vault, config):
 
 
 def test_it_does_not_nag(aged, config):
-    vault = aged({f"idle{n}": "" for n in range(MOST_PROPOSALS + 1)})
+    vault = aged({f"idle{n}": "" for n in range(MAX_PROPOSALS + 1)})
     first = curate_if_due(vault, config)
-    assert len(first) == MOST_PROPOSALS and not curate(vault, config)
+    assert len(first) == MAX_PROPOSALS and not curate(vault, config)
     for proposal in first:
         Proposals(vault, config).reject(proposal.id)
     assert not curate_if_due(vault, config)

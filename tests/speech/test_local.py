@@ -52,7 +52,7 @@ async def test_a_voice_message_is_kept_with_its_words(local, phone, tmp_path):
     embed, words = phone.read().lower().splitlines()
     assert embed == "- 12:00 ![[voice.ogg]]"
     assert all(word in words and word in said.lower() for word in ("remember", "doctor", "morning"))
-    assert (phone.hub.root / "Voice.ogg").read_bytes() == audio
+    assert (phone.services.root / "Voice.ogg").read_bytes() == audio
 
 
 async def test_silence_has_no_words(local):

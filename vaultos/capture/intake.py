@@ -34,21 +34,21 @@ from vaultos.wiki import sources
 
 QUICK_SECONDS = 5.0  # the text waits this long for its files, to be written together
 
-MOST_CLIPS = 5  # of one message
+MAX_CLIPS = 5  # of one message
 
 _ADDRESS = re.compile(r"https?://(?:[^\s<>()\[\]`\"]|\([^\s()]*\))+", re.IGNORECASE)
 
 
 async def capture(request: Capture) -> Confirmation:
     """Save a message, and return the confirmation. It is safe to call again after a crash."""
-    hub, message = request.hub, request.message
+    services, message = request.services, request.message
     if not any(map(str.strip, (message.text, message.subject, message.quoted))):
         if message.edit_of and not message.attachments:
             return Confirmation("An edit cannot empty a capture. Remove it in the note.")
         if not message.attachments:
             raise UsageError("There is nothing to capture.")
     writer = await asyncio.to_thread(
-        CaptureWriter, hub.vault, hub.config, hub.store, request.profile
+        CaptureWriter, services.vault, services.config, services.store, request.profile
     )
     return await _Intake(request, writer).run()
 
@@ -57,7 +57,7 @@ class _Intake:
     """The capture of one message, from its text to its confirmation."""
 
     def __init__(self, request: Capture, writer: CaptureWriter) -> None:
-        self._request, self._writer, self._config = request, writer, request.hub.config
+        self._request, self._writer, self._config = request, writer, request.services.config
         sent = request.message
         words = ("text", "subject", "quoted", "forwarded")
         clean = {name: self._config.redact(getattr(sent, name)) for name in words}
@@ -141,7 +141,7 @@ class _Intake:
         request = self._request
         if request.settings.text("kind").lower() != "mail":
             return False
-        people = People(request.hub.store, request.gateway, request.settings)
+        people = People(request.services.store, request.gateway, request.settings)
         return self._message.sender.lower() != people.owner()
 
     async def _save_file(self, id: str, download: "asyncio.Future[bytes]") -> VaultosError | None:
@@ -206,9 +206,9 @@ class _Intake:
         except VaultosError as error:
             self._remarks.append(f"Not clipped. {error}")
             return
-        if addresses[MOST_CLIPS:]:
-            self._remarks.append(f"Only the first {MOST_CLIPS} links are clipped.")
-        for address in (each for each in addresses[:MOST_CLIPS] if each not in piece.clips):
+        if addresses[MAX_CLIPS:]:
+            self._remarks.append(f"Only the first {MAX_CLIPS} links are clipped.")
+        for address in (each for each in addresses[:MAX_CLIPS] if each not in piece.clips):
             try:
                 page = await fetch_page(self._config, address)
                 await self._update(partial(keep, address, page))

@@ -20,9 +20,9 @@ from vaultos.capture.entries import CaptureEntries, CaptureEntry, WrittenItem, j
 from vaultos.capture.writer import CaptureWriter
 from vaultos.errors import NotFound, Unreadable
 from vaultos.gateway.delivery import gateways_of
-from vaultos.gateway.hub import Hub
 from vaultos.gateway.messages import Chat
 from vaultos.gateway.outbox import Outbox
+from vaultos.gateway.services import Services
 from vaultos.runtime.commands.command import bullets, code, paragraphs
 from vaultos.vault import icloud, paths, sync_copies
 from vaultos.vault.settings import read_settings
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 60.0
 
-_MOST_SHOWN = 10
+_MAX_SHOWN = 10
 
 _REWORDED_PERCENT = 80  # per cent, for a line to count as the capture reworded
 _MARKS = re.compile(
@@ -42,7 +42,7 @@ _MARKS = re.compile(
 _LABELS = re.compile(r"[#^]\S+|\[\w+::[^\]]*\]")  # what ticking or sorting a task adds to it
 
 
-async def watch(hub: Hub) -> None:
+async def watch(services: Services) -> None:
     """Check for lost captures every minute, and offer them back.
 
     A capture must be missing at two checks in a row, because sync may be halfway.
@@ -51,9 +51,9 @@ async def watch(hub: Hub) -> None:
     suspects: set[str] = set()
     while True:
         await asyncio.sleep(LOOK_SECONDS)
-        state = await asyncio.to_thread(_state_of_notes, hub)
+        state = await asyncio.to_thread(_state_of_notes, services)
         if suspects or state != seen:
-            seen, suspects = state, await asyncio.to_thread(_offer_lost, hub, suspects)
+            seen, suspects = state, await asyncio.to_thread(_offer_lost, services, suspects)
 
 
 def recent_captures(writer: CaptureWriter) -> list[CaptureEntry]:
@@ -100,9 +100,9 @@ def restore(writer: CaptureWriter, entries: Sequence[CaptureEntry]) -> str:
     )
 
 
-def restore_offered(hub: Hub, gateway: str, everything: bool) -> str:
+def restore_offered(services: Services, gateway: str, everything: bool) -> str:
     """Do /restore: put back what this gateway last offered, or all of its lost captures."""
-    writer = CaptureWriter(hub.vault, hub.config, hub.store)
+    writer = CaptureWriter(services.vault, services.config, services.store)
     found = [each for each in absent(writer) if each.entry.gateway == gateway]
     if not found:
         return "No capture that was sent here in the last week is missing."
@@ -113,7 +113,7 @@ def restore_offered(hub: Hub, gateway: str, everything: bool) -> str:
     return paragraphs(
         restore(writer, chosen),
         f"Of {len(doubts)}, I cannot tell. See `vaultos capture --lost`." * bool(doubts),
-        bullets(doubts[:_MOST_SHOWN]),
+        bullets(doubts[:_MAX_SHOWN]),
     )
 
 
@@ -122,44 +122,49 @@ def summary(entry: CaptureEntry) -> str:
     return words[:80] + "…" * (len(words) > 80)
 
 
-def _state_of_notes(hub: Hub) -> object:
+def _state_of_notes(services: Services) -> object:
     files = {
-        hub.root / each.written.path for each in CaptureEntries(hub.store).recent() if each.written
+        services.root / each.written.path
+        for each in CaptureEntries(services.store).recent()
+        if each.written
     }
     return {
         file: file.exists() and (file.stat().st_mtime_ns, file.stat().st_size) for file in files
     }
 
 
-def _offer_lost(hub: Hub, suspects: set[str]) -> set[str]:
+def _offer_lost(services: Services, suspects: set[str]) -> set[str]:
     """Offer back the captures that were `suspects` and are still lost. Returns the new suspects."""
-    if not read_settings(hub.vault).flag("capture_watch", True):
+    if not read_settings(services.vault).flag("capture_watch", True):
         return set()
-    writer, by_chat = CaptureWriter(hub.vault, hub.config, hub.store), defaultdict(list)
+    writer, by_chat = (
+        CaptureWriter(services.vault, services.config, services.store),
+        defaultdict(list),
+    )
     lost = [entry for entry in missing(writer) if entry.chat and not entry.offered]
     for entry in lost:
         if entry.key in suspects:
             by_chat[entry.gateway, Chat(entry.chat, entry.topic)].append(entry)
     for (gateway, chat), entries in by_chat.items():
-        _offer(hub, writer, gateway, chat, entries)
+        _offer(services, writer, gateway, chat, entries)
     return {entry.key for entry in lost} - suspects
 
 
 def _offer(
-    hub: Hub, writer: CaptureWriter, gateway: str, chat: Chat, entries: list[CaptureEntry]
+    services: Services, writer: CaptureWriter, gateway: str, chat: Chat, entries: list[CaptureEntry]
 ) -> None:
     count, notes, now = len(entries), _note_names(entries), time.time()
     log.warning("%d captured in %s went missing. See: vaultos capture --lost", count, notes)
     text = paragraphs(
         f"{count} of your captures {'is' if count == 1 else 'are'} no longer in {notes}:",
-        bullets(code(summary(entry)) for entry in entries[:_MOST_SHOWN]),
+        bullets(code(summary(entry)) for entry in entries[:_MAX_SHOWN]),
         "Sync may have replaced the note. Send /restore to put them back, "
         "or ignore this if you removed them.",
     )
-    settings = gateways_of(hub.config, hub.vault).get(gateway)
+    settings = gateways_of(services.config, services.vault).get(gateway)
     if settings and settings.text("kind").lower() != "http":  # which has no chat to tell
         key = f"lost:{entries[0].id}:{entries[0].revision}"
-        Outbox(hub.store, gateway).add(chat, text, key, "delivery")
+        Outbox(services.store, gateway).add(chat, text, key, "delivery")
     for known in entries:
         with writer.opened(known) as entry:
             entry.offered = now

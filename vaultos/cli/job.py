@@ -160,14 +160,14 @@ def jobs_section(vault: Vault, config: Config) -> StatusSection:
 
 
 async def _run(vault: Vault, config: Config, name: str, profile: str | None) -> "Run":
-    from vaultos.gateway.hub import open_hub
+    from vaultos.gateway.services import open_services
     from vaultos.jobs.claims import finish_abandoned
     from vaultos.jobs.runner import start_job
 
     find_job(vault, name, profile)  # a wrong name fails before anything slow starts
-    with open_hub(vault, config) as hub:
-        finish_abandoned(hub)
-        if not (task := await start_job(hub, name, profile=profile, trigger="manual")):
+    with open_services(vault, config) as services:
+        finish_abandoned(services)
+        if not (task := await start_job(services, name, profile=profile, trigger="manual")):
             raise VaultosError("The run could not be claimed. Try again.")
         return await task
 

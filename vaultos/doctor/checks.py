@@ -20,7 +20,7 @@ from vaultos.vault.vault import Vault
 
 Status = Literal["ok", "warning", "failure", "skipped"]
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 _COPIED_FILES = (MARKER_FILE, "gateways.sqlite", "gateways.sqlite-wal")
 
@@ -70,8 +70,8 @@ def attempt(check: Callable[[], Iterable[Finding]], subject: str = "") -> list[F
 def first_few(names: Iterable[str]) -> str:
     """The first few names, and how many more there are."""
     names = list(names)
-    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+    more = f" and {len(names) - _MAX_NAMED:,} more" if names[_MAX_NAMED:] else ""
+    return ", ".join(names[:_MAX_NAMED]) + more
 
 
 def counted(count: int, thing: str) -> str:

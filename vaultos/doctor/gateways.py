@@ -16,10 +16,10 @@ from vaultos.gateway import kinds
 from vaultos.gateway.adapter import Adapter, Gateway, Link
 from vaultos.gateway.chat.inbox import Inbox
 from vaultos.gateway.delivery import gateways_of, skipped_gateway_warnings
-from vaultos.gateway.hub import Hub
 from vaultos.gateway.outbox import Outbox
 from vaultos.gateway.people import People
 from vaultos.gateway.serve.process import ServeProcess
+from vaultos.gateway.services import Services
 from vaultos.index.connect import open_index
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.store import State, Store
@@ -32,8 +32,8 @@ _COMMON_KEYS = (
 
 
 @dataclass(frozen=True)
-class _Hub(Hub):
-    """A Hub that uses the scratch data folder."""
+class _ScratchServices(Services):
+    """Services that use the scratch data folder."""
 
     scratch_config: Config
 
@@ -65,10 +65,10 @@ def gateways(setup: Setup) -> Iterator[Finding]:
         yield warning("`serve` is not running, so no gateway answers.", "Start `vaultos serve`.")
     index = open_index(vault, config, service=False)
     with closing(Store(config, vault.root)) as store, closing(index):
-        hub = _Hub(vault.root, config.home, index, setup.extensions, store, config)
+        services = _ScratchServices(vault.root, config.home, index, setup.extensions, store, config)
         for name, table in tables.items():
             recording = _RecordingFields(table)
-            found = attempt(partial(_construct, Link(hub, name, recording)), name)
+            found = attempt(partial(_construct, Link(services, name, recording)), name)
             yield from found
             yield from misspelt(table.values, recording.asked, f"[gateways.{name}]")
             if all(each.status != "failure" for each in found):
@@ -80,20 +80,20 @@ def gateways(setup: Setup) -> Iterator[Finding]:
 
 
 def _construct(link: Link) -> Iterator[Finding]:
-    settings, hub = link.settings, link.hub
+    settings, services = link.settings, link.services
     kind = settings.text("kind").lower()
 
     async def make() -> Gateway:  # a constructor may need a running loop
-        gateway: Gateway = kinds.factory_of(kind, hub.extensions, settings.where)(link)
+        gateway: Gateway = kinds.factory_of(kind, services.extensions, settings.where)(link)
         await gateway.close()
         return gateway
 
     gateway = asyncio.run(make())
     for name in (link.profile, *(settings.texts("profiles") or ())):
-        load_profile(hub.vault, hub.config, name)
+        load_profile(services.vault, services.config, name)
     if isinstance(gateway, Adapter) and not (kind in kinds.SEND_ONLY or settings.flag("send_only")):
         settings.choice("mode", ("chat", "capture"), "chat")
-        people = People(hub.store, link.name, settings, gateway.canonical)
+        people = People(services.store, link.name, settings, gateway.canonical)
         if people.allowed() and not people.owner():
             fix = "Set its 'owner' to your id, as `vaultos pair list` shows it."
             yield warning("Its owner is not allowed on it, so jobs cannot report there.", fix)

@@ -17,8 +17,8 @@ from typing import Protocol
 
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.fields import Fields
-from vaultos.gateway.hub import Hub
 from vaultos.gateway.messages import Attachment, Chat, Incoming, Outgoing
+from vaultos.gateway.services import Services
 from vaultos.profiles.profile import default_profile
 from vaultos.runtime.store import State
 
@@ -48,7 +48,7 @@ class Gateway(ABC):
 
     Read `link.settings` in `__init__`, and raise ConfigError there. After any failure `serve`
     closes the gateway, waits, reads config.toml again and makes a new one. A gateway that is not a
-    chat platform, such as HTTP, does its work through `link.hub`.
+    chat platform, such as HTTP, does its work through `link.services`.
     """
 
     def __init__(self, link: "Link") -> None:
@@ -127,20 +127,20 @@ class Link:
 
     receiver: Receiver  # set before an Adapter runs
 
-    def __init__(self, hub: Hub, name: str, settings: Fields) -> None:
-        self.hub, self.name = hub, name
+    def __init__(self, services: Services, name: str, settings: Fields) -> None:
+        self.services, self.name = services, name
         self.settings = settings  # its [gateways.NAME]
-        self.state = State(hub.store, f"gateway:{name}")  # for offsets and the like
+        self.state = State(services.store, f"gateway:{name}")  # for offsets and the like
         self.connected = asyncio.Event()
         self._health_saved_at = 0.0
 
     @property
     def profile(self) -> str:
-        return self.settings.text("profile") or default_profile(self.hub.vault)
+        return self.settings.text("profile") or default_profile(self.services.vault)
 
     def secret(self, key: str, default: str = "") -> str:
         """Return the value of the variable that a setting such as `token_env` names."""
-        config, variable = self.hub.config, self.settings.text(key, default)
+        config, variable = self.services.config, self.settings.text(key, default)
         if not variable:
             raise ConfigError(f"{self.settings.where} needs '{key}', the name of a variable.")
         if not variable.isidentifier():  # it may be the secret itself, so it is not shown
@@ -173,7 +173,7 @@ class Link:
         """Record the platform's id for a message that it has accepted, for `is_confirmation`."""
         if message.purpose == "confirmation":
             # Raising would have the message sent again. Several threads may be here at once.
-            with suppress(VaultosError), self.hub.store.transaction():
+            with suppress(VaultosError), self.services.store.transaction():
                 ids = [*self.state.get("confirmations", []), id]
                 self.state.set("confirmations", ids[-_MAX_CONFIRMATIONS:])
 
@@ -186,4 +186,4 @@ class Link:
         self.connected.set()
         if abs(time.time() - self._health_saved_at) > _HEALTH_SECONDS:
             self._health_saved_at = time.time()
-            State(self.hub.store, "health").set(self.name, {"polled": self._health_saved_at})
+            State(self.services.store, "health").set(self.name, {"polled": self._health_saved_at})

@@ -3,8 +3,8 @@
 import base64
 
 from vaultos.errors import UsageError
-from vaultos.gateway.hub import Hub
 from vaultos.gateway.messages import Attachment
+from vaultos.gateway.services import Services
 from vaultos.profiles.profile import Profile
 from vaultos.tools.images import MAX_IMAGE_BYTES
 from vaultos.vault import paths
@@ -37,17 +37,17 @@ def decode_image(url: str) -> Attachment:
 
 
 def save_attachment(
-    hub: Hub, door: str, profile: Profile, attachment: Attachment, data: bytes, key: str
+    services: Services, door: str, profile: Profile, attachment: Attachment, data: bytes, key: str
 ) -> str:
     """Save an attachment in the vault, once for each `key`, and return its path.
 
     It goes where Obsidian keeps attachments, or in the profile's folder if the profile may not read
     there.
     """
-    vault, data = hub.vault, hub.config.secrets.redact_file(data)
+    vault, data = services.vault, services.config.secrets.redact_file(data)
 
     def plan() -> Plan:
-        path = attachment_path(vault, hub.config.redact(attachment.name))
+        path = attachment_path(vault, services.config.redact(attachment.name))
         if not profile.scope.permits_reading(path):
             path = f"{profile.folder}/Attachments/{paths.name_of(path)}"
         path = checks.new_path(vault, path)
@@ -55,5 +55,5 @@ def save_attachment(
         return Plan(Action.ATTACH.summary(path), (Change(path, None, data),))
 
     turn = Turn(f"Attachment from {door}", "capture", profile.name)
-    written = Journal(vault, hub.config).perform(plan, turn, key)
+    written = Journal(vault, services.config).perform(plan, turn, key)
     return Action.ATTACH.subject(written.summary)

@@ -12,7 +12,7 @@ That package is a layer above this one, so gateways load these functions through
 `async def transcribe(config: Config, name: str, data: bytes) -> str`
     Transcribes a voice message in a chat. It raises a VaultosError if it has no way to do so.
 
-`def restore_offered(hub: Hub, gateway: str, everything: bool) -> str`
+`def restore_offered(services: Services, gateway: str, everything: bool) -> str`
     Puts lost captures back for `/restore`, and returns the reply. It blocks.
 """
 
@@ -21,8 +21,8 @@ from dataclasses import dataclass
 
 from vaultos.errors import VaultosError
 from vaultos.fields import Fields
-from vaultos.gateway.hub import Hub
 from vaultos.gateway.messages import Attachment, Incoming
+from vaultos.gateway.services import Services
 
 
 class Unfinished(VaultosError):
@@ -44,7 +44,7 @@ class Confirmation:
 class Capture:
     """A request to save one message in the vault."""
 
-    hub: Hub
+    services: Services
     gateway: str
     settings: Fields  # its [gateways.NAME]
     profile: str

@@ -21,8 +21,8 @@ from vaultos.gateway.kinds import SEND_ONLY
 from vaultos.gateway.messages import Chat
 from vaultos.gateway.outbox import Outbox, RecentDeliveries
 from vaultos.gateway.people import People
-from vaultos.jobs.hub import DeliveryFactory
 from vaultos.jobs.job import EVERYWHERE, OWNER
+from vaultos.jobs.services import DeliveryFactory
 from vaultos.profiles.profile import default_profile
 from vaultos.runtime.store import Store
 from vaultos.vault import paths
@@ -240,7 +240,7 @@ class Delivery:
 
 
 def deliveries(vault: Vault, config: Config) -> DeliveryFactory:
-    """Return a DeliveryFactory for code that checks jobs and has no Hub."""
+    """Return a DeliveryFactory for code that checks jobs and has no Services."""
     return partial(Delivery, vault, config)
 
 

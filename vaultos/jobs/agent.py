@@ -8,8 +8,8 @@ from vaultos.agent.events import Emit, ignore
 from vaultos.agent.messages import Context
 from vaultos.errors import ConfigError
 from vaultos.jobs.delivery import reports_to_group
-from vaultos.jobs.hub import Hub
 from vaultos.jobs.job import Job, jobs_folder
+from vaultos.jobs.services import Services
 from vaultos.memory.provenance import sources_of
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.passages import SET_UP
@@ -35,17 +35,17 @@ _INSTRUCTIONS = (
 class JobAgent(Agent):
     """An Agent for one unattended run. It has nobody to ask, and cannot reach any job's note."""
 
-    def __init__(self, hub: Hub, job: Job, read_only: bool) -> None:
+    def __init__(self, services: Services, job: Job, read_only: bool) -> None:
         super().__init__(
-            hub.root,
+            services.root,
             profile=job.profile,
-            config=hub.config,
-            index=hub.index,
-            extensions=hub.extensions,
+            config=services.config,
+            index=services.index,
+            extensions=services.extensions,
             door="job",
             origin="job",
             typed=False,
-            group=reports_to_group(hub, job),
+            group=reports_to_group(services, job),
         )
         self._job, self._read_only = job, read_only
         self._turn_ids: list[str] = []

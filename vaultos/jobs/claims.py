@@ -13,9 +13,9 @@ from vaultos.config.files import discard_lock, sweep_locks
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import VaultosError
 from vaultos.jobs.delivery import deliver_to_targets, report_failure
-from vaultos.jobs.hub import Hub
 from vaultos.jobs.job import Job, iso_time
 from vaultos.jobs.runs import Run, Runs, Status
+from vaultos.jobs.services import Services
 from vaultos.vault import paths
 from vaultos.vault.syntax.active_content import sanitize
 
@@ -54,25 +54,27 @@ class Claim:
     what is left to do if that process dies.
     """
 
-    def __init__(self, hub: Hub, job: Job, path: str, lock: BaseFileLock) -> None:
-        self.hub, self.job, self.path, self._lock = hub, job, path, lock
+    def __init__(self, services: Services, job: Job, path: str, lock: BaseFileLock) -> None:
+        self.services, self.job, self.path, self._lock = services, job, path, lock
         # A reminder should get through even when no model does.
         self.reminder = job.prompt[:MAX_REMINDER_LENGTH] if job.schedule.once else ""
 
     def finish(self, outcome: Outcome) -> Run:
         """Deliver the outcome and complete the run's entry. Each step is safe to repeat."""
         self.save(outcome)
-        job, vault, config = self.job, self.hub.vault, self.hub.config
+        job, vault, config = self.job, self.services.vault, self.services.config
         sent: list[str] = []
         if outcome.is_news:
             origin = outcome.outside, outcome.sources
-            sent, problems = deliver_to_targets(self.hub, job, outcome.text, self.path, *origin)
+            sent, problems = deliver_to_targets(
+                self.services, job, outcome.text, self.path, *origin
+            )
             if problems and outcome.status == "ran":
                 summary = f"Its result could not be delivered. {problems[0]}"
                 outcome = replace(outcome, status="failed", summary=summary)
         if outcome.status == "failed":
             reported = report_failure(
-                self.hub, job, self._failure_text(outcome), f"{self.path}:failed"
+                self.services, job, self._failure_text(outcome), f"{self.path}:failed"
             )
             sent = list(dict.fromkeys(sent + reported))
         summary = " ".join(config.redact(outcome.summary or outcome.text).split())
@@ -84,14 +86,14 @@ class Claim:
         }
         runs, text = Runs(vault, job), config.redact(outcome.text)
         runs.finish(self.path, outcome.status, {k: v for k, v in values.items() if v}, text)
-        self.hub.state(_UNFINISHED).delete(self.path)
+        self.services.state(_UNFINISHED).delete(self.path)
         return runs.read(self.path)
 
     def save(self, outcome: Outcome | None) -> None:
         """Store what `finish_abandoned` needs to finish this run."""
         job = self.job
         about = {"job": job.path, "deliver": job.deliver, "reminder": self.reminder}
-        self.hub.state(_UNFINISHED).set(
+        self.services.state(_UNFINISHED).set(
             self.path, {**about, "outcome": outcome and asdict(outcome)}
         )
 
@@ -103,21 +105,27 @@ class Claim:
         return text + (f"\n\nIt was to do this:\n{self.reminder}" if self.reminder else "")
 
 
-def claim(hub: Hub, job: Job, when: datetime, trigger: str, key: str = "") -> Claim | None:
+def claim(
+    services: Services, job: Job, when: datetime, trigger: str, key: str = ""
+) -> Claim | None:
     """Claim a run by creating its entry. Return None if this slot or key was claimed before."""
-    runs = Runs(hub.vault, job)
-    with (claiming := lock_for(hub, "claiming")):
+    runs = Runs(services.vault, job)
+    with (claiming := lock_for(services, "claiming")):
         sweep_locks(Path(claiming.lock_file).parent)
         path = runs.path_for(when, trigger, key)
-        if hub.vault.can_read(path) or not (lock := try_lock(hub, path)):
+        if services.vault.can_read(path) or not (lock := try_lock(services, path)):
             return None
-        claimed = Claim(hub, job, path, lock)
+        claimed = Claim(services, job, path, lock)
         try:
             claimed.save(None)
-            values = {"time": iso_time(job, when), "trigger": trigger, "device": hub.config.device}
+            values = {
+                "time": iso_time(job, when),
+                "trigger": trigger,
+                "device": services.config.device,
+            }
             if runs.add(path, "running", values):
                 return claimed
-            hub.state(_UNFINISHED).delete(path)
+            services.state(_UNFINISHED).delete(path)
         except BaseException:
             claimed.release()
             raise
@@ -125,16 +133,18 @@ def claim(hub: Hub, job: Job, when: datetime, trigger: str, key: str = "") -> Cl
         return None
 
 
-def finish_abandoned(hub: Hub) -> None:
+def finish_abandoned(services: Services) -> None:
     """Finish the runs whose process died, or that could not be recorded."""
-    state = hub.state(_UNFINISHED)
+    state = services.state(_UNFINISHED)
     for path in state.all():
-        if not (lock := try_lock(hub, path)):
+        if not (lock := try_lock(services, path)):
             continue
         try:
             saved = state.get(path)
-            if saved and (saved["outcome"] or hub.vault.can_read(path)):
-                found = Claim(hub, Job(saved["job"], deliver=tuple(saved["deliver"])), path, lock)
+            if saved and (saved["outcome"] or services.vault.can_read(path)):
+                found = Claim(
+                    services, Job(saved["job"], deliver=tuple(saved["deliver"])), path, lock
+                )
                 found.reminder = saved["reminder"]
                 outcome = Outcome(**saved["outcome"] or {"status": "failed", "summary": STOPPED})
                 found.finish(outcome)
@@ -145,14 +155,14 @@ def finish_abandoned(hub: Hub) -> None:
             discard_lock(lock)
 
 
-def lock_for(hub: Hub, name: str) -> BaseFileLock:
-    folder = make_private_folder(hub.store.file.parent / "job-locks")
+def lock_for(services: Services, name: str) -> BaseFileLock:
+    folder = make_private_folder(services.store.file.parent / "job-locks")
     digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:24]
     return FileLock(folder / f"{digest}.lock", thread_local=False)
 
 
-def try_lock(hub: Hub, name: str) -> BaseFileLock | None:
-    lock = lock_for(hub, name)
+def try_lock(services: Services, name: str) -> BaseFileLock | None:
+    lock = lock_for(services, name)
     with suppress(Timeout):
         lock.acquire(blocking=False)
         return lock

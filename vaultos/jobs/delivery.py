@@ -10,8 +10,8 @@ from pathlib import Path
 from vaultos.config import Config
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import ConfigError, VaultosError
-from vaultos.jobs.hub import Delivery, DeliveryFactory, Hub
 from vaultos.jobs.job import EVERYWHERE, OWNER, Job, errors_prefixed
+from vaultos.jobs.services import Delivery, DeliveryFactory, Services
 from vaultos.profiles.profile import load_profile
 from vaultos.skills.catalog import Catalog
 from vaultos.vault import paths
@@ -54,7 +54,7 @@ def validate_job(vault: Vault, config: Config, deliveries: DeliveryFactory, job:
 
 
 def deliver_to_targets(
-    hub: Hub,
+    services: Services,
     job: Job,
     text: str,
     key: str,
@@ -63,7 +63,10 @@ def deliver_to_targets(
 ) -> tuple[list[str], list[str]]:
     """Queue text for the job's targets. Return those that it reached, and the others' errors."""
     sent, problems = [], []
-    delivery, waiting = _delivery(hub.vault, hub.config, hub.delivery, job), list(job.deliver)
+    delivery, waiting = (
+        _delivery(services.vault, services.config, services.delivery, job),
+        list(job.deliver),
+    )
     label = f"It came from the job '{job.name}'."
     for target in waiting:
         try:
@@ -76,19 +79,21 @@ def deliver_to_targets(
     return list(dict.fromkeys(sent)), problems
 
 
-def report_failure(hub: Hub, job: Job, text: str, key: str) -> list[str]:
+def report_failure(services: Services, job: Job, text: str, key: str) -> list[str]:
     """Log and deliver a failure. If no target of the job works, the owner gets it, once."""
-    log.warning("%s", hub.config.redact(text).partition("\n")[0])
-    sent, _ = deliver_to_targets(hub, job, text, key)
+    log.warning("%s", services.config.redact(text).partition("\n")[0])
+    sent, _ = deliver_to_targets(services, job, text, key)
     with suppress(VaultosError):  # settings that cannot be read leave only the log and the entry
-        for target in hub.delivery(job.profile).expand(OWNER):
-            sent = sent or deliver_to_targets(hub, replace(job, deliver=(target,)), text, key)[0]
+        for target in services.delivery(job.profile).expand(OWNER):
+            sent = (
+                sent or deliver_to_targets(services, replace(job, deliver=(target,)), text, key)[0]
+            )
     return sent
 
 
-def reports_to_group(hub: Hub, job: Job) -> bool:
+def reports_to_group(services: Services, job: Job) -> bool:
     """Whether the job's result reaches a group that must see nothing of the profile's memory."""
-    delivery = _delivery(hub.vault, hub.config, hub.delivery, job)
+    delivery = _delivery(services.vault, services.config, services.delivery, job)
     return not all(map(delivery.allows_memory, job.deliver))
 
 

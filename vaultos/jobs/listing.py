@@ -8,9 +8,9 @@ from typing import Any
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.jobs.delivery import validate_job
-from vaultos.jobs.hub import DeliveryFactory
 from vaultos.jobs.job import Job, iso_time, job_paths, read_job
 from vaultos.jobs.runs import Runs
+from vaultos.jobs.services import DeliveryFactory
 from vaultos.runtime.store import State, Store
 from vaultos.vault.settings import read_settings
 from vaultos.vault.vault import Vault

@@ -14,10 +14,10 @@ from vaultos.errors import ConfigError, Conflict, Forbidden, VaultosError
 from vaultos.jobs.agent import JobAgent
 from vaultos.jobs.claims import STOPPED, Claim, Outcome, claim, try_lock
 from vaultos.jobs.delivery import reports_to_group, validate_job
-from vaultos.jobs.hub import Hub
 from vaultos.jobs.job import Job, find_job
 from vaultos.jobs.query import run_query
 from vaultos.jobs.runs import NOTHING_FOUND, Run
+from vaultos.jobs.services import Services
 from vaultos.profiles.profile import for_group, load_profile
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.failures import explain
@@ -36,7 +36,7 @@ _started: set[asyncio.Task[Run]] = set()
 
 
 async def start_job(
-    hub: Hub,
+    services: Services,
     name: str,
     key: str = "",
     *,
@@ -54,9 +54,11 @@ async def start_job(
     Raises NotFound for no such job, ConfigError for a mistake in it, Forbidden if it is paused
     (unless `trigger` is "manual"), and Conflict if too many runs wait.
     """
-    vault = hub.vault
+    vault = services.vault
     job = await asyncio.to_thread(
-        lambda: validate_job(vault, hub.config, hub.delivery, find_job(vault, name, profile))
+        lambda: validate_job(
+            vault, services.config, services.delivery, find_job(vault, name, profile)
+        )
     )
     if job.problem:
         raise ConfigError(job.problem)
@@ -65,7 +67,7 @@ async def start_job(
     if len(_started) >= MAX_WAITING:
         raise Conflict(f"{MAX_WAITING} runs are waiting already. Try again later.")
     now, key = datetime.now(UTC), key or secrets.token_hex(8)
-    if not (claimed := await asyncio.to_thread(claim, hub, job, now, trigger, key)):
+    if not (claimed := await asyncio.to_thread(claim, services, job, now, trigger, key)):
         return None
     text = tokens.clip(outside, OUTSIDE_TOKENS)
     context = [Context(trigger, text, "Sent from outside with this run", outside=True)] * bool(text)
@@ -84,14 +86,14 @@ async def run_claimed(
     claimed: Claim, context: Sequence[Context] = (), read_only: bool = False
 ) -> tuple[Run, Outcome]:
     """Carry out a claimed run, record and deliver its outcome, and release the claim."""
-    hub, job = claimed.hub, claimed.job
+    services, job = claimed.services, claimed.job
     try:
         try:
             # Two runs of one job never overlap.
-            while not (job_lock := await uninterrupted(try_lock, hub, job.path)):
+            while not (job_lock := await uninterrupted(try_lock, services, job.path)):
                 await asyncio.sleep(0.2)
             try:
-                outcome = await _run_agent(hub, job, list(context), read_only)
+                outcome = await _run_agent(services, job, list(context), read_only)
             finally:
                 job_lock.release()
         except asyncio.CancelledError:
@@ -105,15 +107,17 @@ async def run_claimed(
         claimed.release()
 
 
-async def _run_agent(hub: Hub, job: Job, context: list[Context], read_only: bool) -> Outcome:
+async def _run_agent(
+    services: Services, job: Job, context: list[Context], read_only: bool
+) -> Outcome:
     agent, limit = None, asyncio.timeout(job.time_limit.total_seconds())
     try:
         async with limit:
             if job.query:
-                if not (found := await asyncio.to_thread(_query_context, hub, job)):
+                if not (found := await asyncio.to_thread(_query_context, services, job)):
                     return Outcome("ran", NOTHING_FOUND)
                 context.append(found)
-            agent = await asyncio.to_thread(JobAgent, hub, job, read_only)
+            agent = await asyncio.to_thread(JobAgent, services, job, read_only)
             prompt = await asyncio.to_thread(agent.open_run, context)
             outcome = _outcome_of((await Session(agent).ask(UserInput(prompt)))[-1])
             outside = await asyncio.to_thread(agent.has_read_outside_text)
@@ -131,13 +135,13 @@ async def _run_agent(hub: Hub, job: Job, context: list[Context], read_only: bool
     return replace(outcome, session=session, written=written)
 
 
-def _query_context(hub: Hub, job: Job) -> Context | None:
+def _query_context(services: Services, job: Job) -> Context | None:
     """Run the job's query, and return its results for the model; None if there are none."""
-    profile = load_profile(hub.vault, hub.config, job.profile)
-    if reports_to_group(hub, job):
+    profile = load_profile(services.vault, services.config, job.profile)
+    if reports_to_group(services, job):
         profile = for_group(profile)
-    vault = hub.vault.scoped(profile.scope)
-    found, total = run_query(vault, hub.index, job.query)
+    vault = services.vault.scoped(profile.scope)
+    found, total = run_query(vault, services.index, job.query)
     if not found:
         return None
     text = tokens.clip("\n".join(each.line for each in found), _QUERY_TOKENS)

@@ -14,7 +14,6 @@ from vaultos.agent.messages import Context
 from vaultos.errors import Unreadable, VaultosError
 from vaultos.jobs.claims import MAX_REMINDER_LENGTH, Claim, Outcome, claim, finish_abandoned
 from vaultos.jobs.delivery import report_failure, validate_job
-from vaultos.jobs.hub import Hub
 from vaultos.jobs.job import (
     ON_TIME,
     DueSlots,
@@ -27,6 +26,7 @@ from vaultos.jobs.job import (
 )
 from vaultos.jobs.runner import run_claimed
 from vaultos.jobs.runs import Runs
+from vaultos.jobs.services import Services
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.failures import explain
 from vaultos.threads import uninterrupted
@@ -68,9 +68,9 @@ class PendingRun:
     chain: frozenset[str] | None = None  # if notes started it: the jobs that led to them
 
 
-async def run_scheduler(hub: Hub) -> None:
+async def run_scheduler(services: Services) -> None:
     """Start each job when it is due, until cancelled."""
-    scheduler = Scheduler(hub)
+    scheduler = Scheduler(services)
     async with asyncio.TaskGroup() as group:
         while True:
             for pending in await asyncio.to_thread(scheduler.tick, datetime.now(UTC)):
@@ -84,9 +84,12 @@ class Scheduler:
     It reads no clock itself: the caller passes the time.
     """
 
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-        self._job_states, self._scheduler_state = hub.state("jobs"), hub.state("scheduler")
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._job_states, self._scheduler_state = (
+            services.state("jobs"),
+            services.state("scheduler"),
+        )
         self._last_tick: float = self._scheduler_state.get("looked", 0)
         self._busy: set[str] = set()
         self._new_notes: dict[str, NewNotes] = {}
@@ -98,10 +101,10 @@ class Scheduler:
 
     def tick(self, now: datetime) -> list[PendingRun]:
         """Claim what is due, and record what was missed. Pass each result to `run`."""
-        vault, pending_runs, self._next_slots = self._hub.vault, list[PendingRun](), []
+        vault, pending_runs, self._next_slots = self._services.vault, list[PendingRun](), []
         if is_missing(vault.root) or not vault.souls():  # forget nothing: they may come back
             return []
-        finish_abandoned(self._hub)
+        finish_abandoned(self._services)
         states, found, is_home = self._job_states.all(), job_paths(vault), self._is_home()
         gone = {path: states[path] for path in states.keys() - set(found)}
         renamed = {state["digest"]: state for state in gone.values()}
@@ -144,7 +147,7 @@ class Scheduler:
             if job.watch:
                 self._record_writes(pending, outcome.written)
             if outcome.is_idle:
-                await uninterrupted(Runs(self._hub.vault, job).merge_idle, run.path)
+                await uninterrupted(Runs(self._services.vault, job).merge_idle, run.path)
         except Exception as error:
             log.warning("The run of '%s' is not recorded yet: %s", job.name, explain(error))
         finally:
@@ -167,8 +170,10 @@ class Scheduler:
     def _tick_job(
         self, job: Job, state: JobState, is_home: bool, now: datetime
     ) -> PendingRun | None:
-        hub = self._hub
-        is_ours = job.device.casefold() == hub.config.device.casefold() if job.device else is_home
+        services = self._services
+        is_ours = (
+            job.device.casefold() == services.config.device.casefold() if job.device else is_home
+        )
         if not (job.enabled and is_ours):
             for key in state.keys() - {"digest"}:
                 del state[key]
@@ -177,7 +182,7 @@ class Scheduler:
             self._update_cursor(job, state, now)
             if job.schedule.rules and not job.watch and not job.schedule.after(_cursor(state)):
                 return None  # it is done, so nothing in it can be wrong any more
-        if (job := validate_job(hub.vault, hub.config, hub.delivery, job)).problem:
+        if (job := validate_job(services.vault, services.config, services.delivery, job)).problem:
             self._report_mistake(job, state, now)
             return None
         state.pop("mistake", None)
@@ -191,7 +196,7 @@ class Scheduler:
         """
         timing = repr((job.schedule.rules, str(job.schedule.zone)))
         if state.get("timing") != timing:
-            saved = self._hub.vault.locate(job.path).stat().st_mtime
+            saved = self._services.vault.locate(job.path).stat().st_mtime
             state["timing"] = timing
             state["known"] = min(max(saved, self._last_tick), now.timestamp())
             state["cursor"] = (
@@ -200,7 +205,7 @@ class Scheduler:
         elif _cursor(state) > now + timedelta(1) and not job.schedule.once:  # the clock was wrong
             state["cursor"] = now.timestamp()
         slot = job.schedule.after(_cursor(state))
-        if slot and slot <= now and (last := Runs(self._hub.vault, job).last_slot(now)):
+        if slot and slot <= now and (last := Runs(self._services.vault, job).last_slot(now)):
             # Another device may have run it.
             state["cursor"] = max(state["cursor"], last.timestamp())
 
@@ -215,35 +220,37 @@ class Scheduler:
             state["cursor"] = slots.missed[-1].timestamp()
         if not slots.run:
             return None
-        claimed = claim(self._hub, job, slots.run, "schedule")
+        claimed = claim(self._services, job, slots.run, "schedule")
         state["cursor"] = slots.run.timestamp()
         late = Context("notice", f"This run is late: it was due {readable_time(job, slots.run)}.")
         return PendingRun(claimed, [late] * (now - slots.run > ON_TIME)) if claimed else None
 
     def _record_missed(self, job: Job, missed: list[datetime], why: str) -> None:
-        hub, runs = self._hub, Runs(self._hub.vault, job)
+        services, runs = self._services, Runs(self._services.vault, job)
         path = runs.path_for(missed[-1])
         if job.schedule.once:  # there is no next time
             text = f"The job '{job.name}', due {readable_time(job, missed[0])}, did not run. {why}"
             text += f"\n\nIt was to do this:\n{job.prompt[:MAX_REMINDER_LENGTH]}"
-            report_failure(hub, job, text, path)
+            report_failure(services, job, text, path)
         values = {"time": iso_time(job, missed[-1]), "trigger": "schedule", "summary": why}
         row = {"slots": len(missed), "since": iso_time(job, missed[0])} if missed[1:] else {}
-        runs.add(path, "missed", {**values, **row, "device": hub.config.device})
+        runs.add(path, "missed", {**values, **row, "device": services.config.device})
 
     def _claim_new_notes(self, job: Job, state: JobState, now: datetime) -> PendingRun | None:
-        hub = self._hub
-        notes, watch = _list_notes(hub.vault, job.watch), sorted(map(str.lower, job.watch))
+        services = self._services
+        notes, watch = _list_notes(services.vault, job.watch), sorted(map(str.lower, job.watch))
         if state.get("watch") != watch or not watch:  # what is there already is not new
             state["watch"], state["seen"] = watch, notes
             return None
         new_notes = self._new_notes.setdefault(job.path, NewNotes())
         if self._is_watch_running:
             return None
-        vault = hub.vault.scoped(load_profile(hub.vault, hub.config, job.profile).scope)
+        vault = services.vault.scoped(
+            load_profile(services.vault, services.config, job.profile).scope
+        )
         seen, arrived = new_notes.take(vault, state["seen"], notes, now)
         key = repr([(path, notes[path]) for path in arrived])
-        claimed = claim(hub, job, now, "note", key) if arrived else None
+        claimed = claim(services, job, now, "note", key) if arrived else None
         state["seen"] = seen
         if not claimed:
             return None
@@ -258,7 +265,7 @@ class Scheduler:
         if state["told"] or abs(now.timestamp() - state["since"]) < MISTAKE_SECONDS:
             return
         key = f"{state['since']} {job.problem}"
-        if claimed := claim(self._hub, replace(job, prompt=""), now, "mistake", key):
+        if claimed := claim(self._services, replace(job, prompt=""), now, "mistake", key):
             try:
                 claimed.finish(Outcome("failed", f"It waits until this is mended. {job.problem}"))
             finally:
@@ -271,7 +278,7 @@ class Scheduler:
             self._warned.add(job.path)
             text = f"The job '{job.name}' cannot start. {explain(error)}"
             with suppress(VaultosError):
-                report_failure(self._hub, job, text, f"{job.path}:{now}")
+                report_failure(self._services, job, text, f"{job.path}:{now}")
 
     def _is_home(self) -> bool:
         """Whether this is the home device.
@@ -280,7 +287,7 @@ class Scheduler:
         mistake.
         """
         with suppress(VaultosError):
-            if (is_home := self._hub.is_home()) != self._scheduler_state.get("is_home"):
+            if (is_home := self._services.is_home()) != self._scheduler_state.get("is_home"):
                 self._scheduler_state.set("is_home", is_home)
         return bool(self._scheduler_state.get("is_home"))
 

@@ -23,7 +23,7 @@ from vaultos.vault.syntax.note import LINE_END, Note
 
 _FACTS_LABEL = "Remembered, oldest first:"  # part of the transcript format
 
-_MOST_WHOLE_PASSAGES = 2  # attached for holding a line that is SURE
+_MAX_WHOLE_PASSAGES = 2  # attached for holding a line that is SURE
 _SHORT_PASSAGE = 200  # bytes; it says little without the rest
 _SHORTEST_CLIP, _LONGEST_PARENT = 20, 60  # tokens
 _GAP = "…"
@@ -35,7 +35,7 @@ _HEADING = re.compile(r"#{1,6} ")
 _BLOCK_START = re.compile(r"[ \t]*(?:[-*+|>#]|\d+[.)] |```|[\w -]{1,30}:+ |$)")
 _SENTENCE_END = re.compile(r"[.!?:。！？：|][\"'”’)\]*_ ]*$")
 _FULL_LINE = 40  # characters. A shorter one was ended on purpose.
-_MOST_LINES_BACK = 200
+_MAX_LINES_BACK = 200
 
 # Confidence that a line answers a message. docs/internals/benchmarks.md has the tuning.
 # The threshold rises from POSSIBLE to LIKELY as bytes are attached. Facts, which get a bonus,
@@ -297,7 +297,7 @@ def _with_surroundings(lines: Sequence[ScoredLine]) -> Iterator[ScoredLine]:
         text = line.hit.text
         yield line
         is_sure = (
-            line.confidence >= SURE and len(whole) < _MOST_WHOLE_PASSAGES and line.hit not in whole
+            line.confidence >= SURE and len(whole) < _MAX_WHOLE_PASSAGES and line.hit not in whole
         )
         if is_sure or len(text.encode()) <= _SHORT_PASSAGE:
             whole += [line.hit] * is_sure
@@ -330,7 +330,7 @@ def whole_sentences(text: str, start: int, end: int) -> tuple[int, int]:
 
 def parent_lines(lines: list[str], at: int) -> list[int]:
     """The lines that give one its meaning: a table's header, or a list's opening and parents."""
-    back = range(at - 1, max(at - _MOST_LINES_BACK, -1), -1)
+    back = range(at - 1, max(at - _MAX_LINES_BACK, -1), -1)
     if _TABLE_ROW.match(lines[at]):
         first = next((n for n in back if not _TABLE_ROW.match(lines[n])), back.stop) + 1
         return [first] * (first < at)

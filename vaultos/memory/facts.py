@@ -31,7 +31,7 @@ PinnedNotes = Mapping[str, bytes]  # both notes, by path; empty bytes for one th
 _TITLES = ("About the person", "Always remember")
 _TITLE = re.compile(f"^# (?:{'|'.join(_TITLES)})$", re.MULTILINE)
 _MORE = "(The rest is recalled when it is relevant.)"
-_MOST_TURNS_BACK = 100
+_MAX_TURNS_BACK = 100
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,7 @@ def pinned_before_own_writes(context: ToolContext) -> Iterator[PinnedNotes]:
     """
     pinned = read_pinned(context)
     journal = Journal(context.vault, context.config)
-    for entry in journal.history(_MOST_TURNS_BACK):
+    for entry in journal.history(_MAX_TURNS_BACK):
         for change in reversed(journal.changes_of(entry.turn.id)):
             if entry.turn.origin != "command" and pinned.get(change.path) == (change.after or b""):
                 pinned = {**pinned, change.path: change.before or b""}

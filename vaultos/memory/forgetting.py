@@ -36,7 +36,7 @@ _RESTATEMENT_SHARE = 0.75
 WITHHELD = "[Withheld: it drew on a note or a memory that has since been hidden or deleted.]"
 MENTION_SHARE = 0.6  # of a fact's words, in one sentence
 
-_MOST_NAMED = 10
+_MAX_NAMED = 10
 
 
 class ForgottenFacts:
@@ -243,7 +243,7 @@ def find(context: ToolContext, name: str, every: bool) -> list[Fact]:
     if not found:
         raise NotFound(f"No fact holds '{name}'. `vaultos memory list` shows them all.")
     if not every and len({normalised(fact.text) for fact in found}) > 1:
-        listed = "".join(f"\n  {fact.text}" for fact in found[:_MOST_NAMED])
+        listed = "".join(f"\n  {fact.text}" for fact in found[:_MAX_NAMED])
         raise UsageError(f"{len(found)} facts hold that. Give more of one, or add --all:{listed}")
     return found
 

@@ -23,12 +23,12 @@ from vaultos.vault import paths
 from vaultos.vault.settings import local_now
 
 _PASSAGE_CANDIDATES, _FACT_CANDIDATES = 20, 40
-_MOST_CHANGES = 20
+_MAX_CHANGES = 20
 
 _LONGEST_QUERY = 600
 _LONGEST_REFERENT = 240
-_MOST_FOLLOW_UP_WORDS = 4  # with more of its own, a message can be searched as it is
-_MOST_TURNS_BACK = 3
+_MAX_FOLLOW_UP_WORDS = 4  # with more of its own, a message can be searched as it is
+_MAX_TURNS_BACK = 3
 
 _BACK_REFERENCE = re.compile(
     r"^\W*(?:and|but|also|so|then|why|what about|how about)\b"
@@ -118,7 +118,7 @@ class VaultMemory:
 
     def _changes(self, query: str, room: int) -> list[Context]:
         """A list of the notes that were changed, for "What did I edit this week?"."""
-        results = self._search(SearchRequest(query, _MOST_CHANGES, without=self._excluded_paths()))
+        results = self._search(SearchRequest(query, _MAX_CHANGES, without=self._excluded_paths()))
         for shown in reversed(range(len(results.hits) + 1)):
             hits = results.hits[:shown]
             rows = (f"- {hit.note_link} ({hit.modified[:10]})" for hit in hits)
@@ -213,7 +213,7 @@ def _subject(text: str) -> set[str]:
 
 def _is_follow_up(text: str) -> bool:
     subject = _subject(text)
-    is_short = len(subject) <= _MOST_FOLLOW_UP_WORDS * (1 if text.isascii() else 2)
+    is_short = len(subject) <= _MAX_FOLLOW_UP_WORDS * (1 if text.isascii() else 2)
     if not is_short or not (_BACK_REFERENCE.search(text) or _POSITION.search(text)):
         return False
     # "Thanks, that's great" refers back too, and asks for nothing.
@@ -226,7 +226,7 @@ def _item_meant(text: str, history: Sequence[Message]) -> str:
         return ""
     at = _POSITIONS[place[1].lower()] if place[1] else int(place[2] or place[3]) - 1
     replies = [m.text for m in history if isinstance(m, AssistantMessage) and m.text.strip()]
-    for reply in reversed(replies[-_MOST_TURNS_BACK:]):
+    for reply in reversed(replies[-_MAX_TURNS_BACK:]):
         items = _ITEM.findall(reply) or list(dict.fromkeys(_LINK.findall(reply)))
         if len(items) > max(at, 1):
             return _LINK.sub(r"\1", items[at])
@@ -242,7 +242,7 @@ def _topic(history: Sequence[Message]) -> str:
     for message in reversed(history):
         if isinstance(message, UserMessage) and _subject(message.text):
             asked.append(_shortened(message.text, _LONGEST_REFERENT))
-            if len(asked) == _MOST_TURNS_BACK or not _is_follow_up(message.text):
+            if len(asked) == _MAX_TURNS_BACK or not _is_follow_up(message.text):
                 break
     replies = (m.text for m in reversed(history) if isinstance(m, AssistantMessage))
     reply = _LINK.sub(r"\1", next(filter(str.strip, replies), ""))

@@ -26,10 +26,10 @@ log = logging.getLogger(__name__)
 
 LONGEST_FACT = 2000
 
-_MOST_NOTES = 12
-_MOST_SIMILAR = 3
+_MAX_NOTES = 12
+_MAX_SIMILAR = 3
 _SIMILAR_COSINE, _SIMILAR_SHARE = 0.55, 0.5
-_MOST_SOURCES = 20
+_MAX_SOURCES = 20
 _NAME_WORDS = 3
 
 
@@ -101,7 +101,7 @@ class FactPlanner:
             ledger_rows.append(saved_row(old.text, kept_in))
         similar = [f for f in known if f is not same and self._is_similar(f)] if not old else []
         similar.sort(key=lambda fact: -len(key_stems(fact.text) & key_stems(self.text)))
-        return FactPlan(plan, path, ledger_rows, similar[:_MOST_SIMILAR], remarks, is_unresolved)
+        return FactPlan(plan, path, ledger_rows, similar[:_MAX_SIMILAR], remarks, is_unresolved)
 
     def _candidates(self, query: str) -> list[Fact]:
         """The pinned facts, and those in the notes that match best."""
@@ -110,7 +110,7 @@ class FactPlanner:
         if self._vault.locate(folder := facts.memory_folder(profile)).is_dir():
             request = SearchRequest(
                 query,
-                _MOST_NOTES,
+                _MAX_NOTES,
                 scope=self._vault.scope,
                 within=(folder,),
                 without=(facts.superseded_folder(profile),),
@@ -176,7 +176,7 @@ class FactPlanner:
         if not fact.has_own_note or note.front_matter.error or self._source in sources:
             return []
         text = properties.with_property(note, "confirmed", self._today)
-        if len(sources) < _MOST_SOURCES:
+        if len(sources) < _MAX_SOURCES:
             text = properties.with_property(
                 Note(note.path, text), "source", [*sources, self._source]
             )

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 Pin = Literal["user", "memory"]
 
-_MOST_MATCH_TOKENS = 300
+_MAX_MATCH_TOKENS = 300
 
 
 def toolsets(config: Config) -> list[Toolset]:
@@ -82,7 +82,7 @@ def search_conversations(
     more = [f"There are more: offset={offset + limit}."] * results.has_more
     if not (matches := results.found):
         return Output(more[0] if more else "Nothing was found. Try other words.")
-    room = min(context.output_tokens // len(matches), _MOST_MATCH_TOKENS) - 50
+    room = min(context.output_tokens // len(matches), _MAX_MATCH_TOKENS) - 50
     described = (_describe(m, room, m.path in results.partly_withheld) for m in matches)
     return Output(
         "\n\n".join([*described, *more]),

@@ -28,11 +28,11 @@ from vaultos.providers.wire import (
 _WIRE_FORMATS: dict[str, WireFormat] = {"chat": chat, "responses": responses, "anthropic": claude}
 _LONGEST_REPLY = 32_000
 _SMALL_WINDOW = 32_000
-_MOST_PAUSES = 5
+_MAX_PAUSES = 5
 # No model's reply comes near these. A server that loops, or only sends keep-alives, does.
 TIMEOUTS_PER_REPLY = 6
-MOST_EVENTS = 300_000
-MOST_CHARACTERS = 2_000_000
+MAX_EVENTS = 300_000
+MAX_CHARACTERS = 2_000_000
 _MALFORMED = (LookupError, TypeError, AttributeError)
 
 
@@ -86,7 +86,7 @@ class Endpoint:
         connection = await self._connection(key)
         parts: list[Part] = []
         spent = Usage()
-        for _ in range(_MOST_PAUSES):
+        for _ in range(_MAX_PAUSES):
             so_far = [AssistantMessage(tuple(parts), self.settings.name)] if parts else []
             messages = prepare_history(
                 [*request.messages, *so_far], self.settings, self._rejections
@@ -161,10 +161,10 @@ async def _read(
             delta = deltas.pop(0)
             characters += len(delta.text)
             emit(replace(delta, text=well_formed(delta.text)))
-        if characters > MOST_CHARACTERS:
-            raise ModelError("endless", f"it was cut off after {MOST_CHARACTERS:,} characters")
-        if (count := count + 1) > MOST_EVENTS:
-            raise ModelError("endless", f"it was cut off after {MOST_EVENTS:,} events")
+        if characters > MAX_CHARACTERS:
+            raise ModelError("endless", f"it was cut off after {MAX_CHARACTERS:,} characters")
+        if (count := count + 1) > MAX_EVENTS:
+            raise ModelError("endless", f"it was cut off after {MAX_EVENTS:,} events")
 
 
 def _accept(raw: RawReply) -> tuple[list[Part], Stop]:

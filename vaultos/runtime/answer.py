@@ -10,7 +10,7 @@ from vaultos.vault import paths
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
-_MOST_CITATIONS = 100
+_MAX_CITATIONS = 100
 _UNFINISHED = {
     "length": "The reply reached the model's length limit.",
     "refusal": "The model declined to go on.",
@@ -96,7 +96,7 @@ def check_citations(vault: Vault, text: str) -> list[Citation]:
     links = {answer.text[link.start : link.end]: link for link in answer.links if link.target}
     return [
         _check(vault, written, link.target, link.subpath)
-        for written, link in list(links.items())[:_MOST_CITATIONS]
+        for written, link in list(links.items())[:_MAX_CITATIONS]
     ]
 
 

@@ -31,10 +31,10 @@ log = logging.getLogger(__name__)
 
 EVERY = 5  # turns, unless `review_every` says otherwise
 
-_MOST_STEPS = 4
-_MOST_BATCHES = 5
+_MAX_STEPS = 4
+_MAX_BATCHES = 5
 _LONGEST_BATCH = 20_000  # tokens
-_MOST_FACT_TOKENS = 1500
+_MAX_FACT_TOKENS = 1500
 _CLOSING_SECONDS = 60
 
 _INSTRUCTIONS = """\
@@ -120,7 +120,7 @@ async def review(run: AgentRun) -> int:
         if not has_lock or await asyncio.to_thread(_interval, run) == 0:
             return 0
         room = min(run.wiring.small_model.context_window // 3, _LONGEST_BATCH)
-        for _ in range(_MOST_BATCHES):
+        for _ in range(_MAX_BATCHES):
             batch = await asyncio.to_thread(backlog.next_batch, room)
             if not batch or not await _read(run, batch, backlog):
                 break
@@ -142,7 +142,7 @@ async def _read(run: AgentRun, batch: list[UnreviewedTurn], backlog: Backlog) ->
     approval = "risky" if profile.approval == "never" else profile.approval
     context = replace(
         run.context,
-        profile=replace(profile, approval=approval, max_steps=_MOST_STEPS),
+        profile=replace(profile, approval=approval, max_steps=_MAX_STEPS),
         turn=Turn("Review", "review", profile.name),
         person=None,
         delegates=None,
@@ -166,7 +166,7 @@ def _known(context: ToolContext, batch: list[UnreviewedTurn]) -> Iterator[Contex
     """The saved facts and skills that are related to these turns."""
     memory, room = VaultMemory(context), context.output_tokens
     asked = [turn.asked[:600] for turn in batch[-10:]]
-    for facts in memory.remembered(asked, min(room, _MOST_FACT_TOKENS)):
+    for facts in memory.remembered(asked, min(room, _MAX_FACT_TOKENS)):
         yield replace(facts, kind="remembered")
     folders = (paths.SHARED_SKILLS, f"{context.profile.folder}/Skills")
     if any(context.vault.locate(folder).is_dir() for folder in folders):

@@ -5,7 +5,7 @@ from vaultos.profiles.profile import Profile, prompt_text
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault
 
-_MOST_PLACES_NAMED = 10
+_MAX_PLACES_NAMED = 10
 
 _RULES = """\
 You work in the person's Obsidian vault.
@@ -35,8 +35,8 @@ def _scope_rule(profile: Profile) -> str:
     if not profile.scope.read:
         return ""
     return (
-        f"\n- Of their notes you see only: {', '.join(profile.scope.read[:_MOST_PLACES_NAMED])}"
-        f"{', and more' * (len(profile.scope.read) > _MOST_PLACES_NAMED)}. "
+        f"\n- Of their notes you see only: {', '.join(profile.scope.read[:_MAX_PLACES_NAMED])}"
+        f"{', and more' * (len(profile.scope.read) > _MAX_PLACES_NAMED)}. "
         "They can change that under `read` in your SOUL.md."
     )
 

@@ -29,7 +29,7 @@ from vaultos.vault.vault import Vault
 log = logging.getLogger(__name__)
 
 IDLE_DAYS = 90
-MOST_PROPOSALS = 10  # waiting at a time
+MAX_PROPOSALS = 10  # waiting at a time
 
 _LEAST_OVERLAP = 0.7  # of the words in either skill, the share that is in both
 _WEEK_SECONDS = 7 * 24 * 3600
@@ -109,7 +109,7 @@ def curate(vault: Vault, config: Config) -> list[Proposal]:
             except VaultosError as error:
                 log.warning("Cannot propose to %s: %s", advice.summary.lower(), error)
 
-    return list(islice(proposed(), max(MOST_PROPOSALS - len(waiting), 0)))
+    return list(islice(proposed(), max(MAX_PROPOSALS - len(waiting), 0)))
 
 
 def advise(vault: Vault) -> Iterator[Advice]:

@@ -20,9 +20,9 @@ from vaultos.vault import paths
 
 log = logging.getLogger(__name__)
 
-MOST_FILES = 5_000
-MOST_FILE_MB, MOST_TOTAL_MB, MOST_CLONE_MB = 10, 50, 200
-MOST_ENTRIES = 50_000  # looked at, in a skill or not
+MAX_FILES = 5_000
+MAX_FILE_MB, MAX_TOTAL_MB, MAX_CLONE_MB = 10, 50, 200
+MAX_ENTRIES = 50_000  # looked at, in a skill or not
 GIT_SECONDS = 120
 
 _GIT_URL = re.compile(r"(https?|ssh|git|file)://\S|\w[\w.-]*@\w[\w.-]*:")
@@ -55,8 +55,8 @@ def _skill_entries(entries: Iterable[_Entry]) -> list[_Entry]:
     """The plain files inside skills, if they are within the limits."""
     found = []
     for count, entry in enumerate(entries):
-        if count >= MOST_ENTRIES:
-            raise UsageError(f"It holds over {MOST_ENTRIES:,} files. Give the skill's own folder.")
+        if count >= MAX_ENTRIES:
+            raise UsageError(f"It holds over {MAX_ENTRIES:,} files. Give the skill's own folder.")
         if not any(map(_is_skipped, entry.path.split("/")[1:])):
             found.append(entry._replace(path=unicodedata.normalize("NFC", entry.path)))
     mains = skill_files(entry.path for entry in found if entry.size is not None)
@@ -65,11 +65,11 @@ def _skill_entries(entries: Iterable[_Entry]) -> list[_Entry]:
     for entry in inside:
         if entry.size is None:
             log.warning("Leaving out %s, which is a link or no plain file.", entry.path)
-        elif entry.size > MOST_FILE_MB * 2**20:
-            raise UsageError(f"{entry.path} is over {MOST_FILE_MB} MB. Add a copy without it.")
-    if len(inside) > MOST_FILES or sum(e.size or 0 for e in inside) > MOST_TOTAL_MB * 2**20:
+        elif entry.size > MAX_FILE_MB * 2**20:
+            raise UsageError(f"{entry.path} is over {MAX_FILE_MB} MB. Add a copy without it.")
+    if len(inside) > MAX_FILES or sum(e.size or 0 for e in inside) > MAX_TOTAL_MB * 2**20:
         raise UsageError(
-            f"The skills hold over {MOST_FILES:,} files or {MOST_TOTAL_MB} MB. Add fewer at a time."
+            f"The skills hold over {MAX_FILES:,} files or {MAX_TOTAL_MB} MB. Add fewer at a time."
         )
     return [entry for entry in inside if entry.size is not None]
 
@@ -139,9 +139,9 @@ def _clone(url: str, branch: str, target: Path) -> None:
         )
     try:
         while process.poll() is None:
-            if time.monotonic() > deadline or _size(target.parent) > MOST_CLONE_MB * 2**20:
+            if time.monotonic() > deadline or _size(target.parent) > MAX_CLONE_MB * 2**20:
                 raise VaultosError(
-                    f"The download passed {GIT_SECONDS} s or {MOST_CLONE_MB} MB. "
+                    f"The download passed {GIT_SECONDS} s or {MAX_CLONE_MB} MB. "
                     "Clone it yourself, and add the skill's folder."
                 )
             time.sleep(0.05)

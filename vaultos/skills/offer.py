@@ -13,7 +13,7 @@ from vaultos.tools.tool import ToolContext
 LONGEST_LIST = 2200  # characters of the prompt
 OFFERED, INVOKED = "skills", "skill"  # kinds of context
 
-_MOST_OFFERED = 3
+_MAX_OFFERED = 3
 _LONGEST_QUERY = 600
 _CANDIDATES = 30  # hits; a skill's support files are among them
 _WIDTHS = (LONGEST_DESCRIPTION, 250, 150, 80, 0)  # of a description in the prompt
@@ -54,8 +54,8 @@ class SkillOffers:
         attached = (item for m in history if isinstance(m, UserMessage) for item in m.context)
         known = {item.text for item in attached if item.kind == OFFERED}
         offers, room = [], tokens // 2
-        for skill in await asyncio.to_thread(self.matching, text, _MOST_OFFERED):
-            line = counting.clip(skill.line, max(tokens // 2 // _MOST_OFFERED, 40))
+        for skill in await asyncio.to_thread(self.matching, text, _MAX_OFFERED):
+            line = counting.clip(skill.line, max(tokens // 2 // _MAX_OFFERED, 40))
             offer = Context(OFFERED, line, sources=(skill.path,))
             if line not in known and (size := counting.count(offer.content)) <= room:
                 offers.append(offer)

@@ -18,8 +18,8 @@ from vaultos.vault import paths
 TOOLSET = "skills"
 
 _SLASH = re.compile(r"\s*/(\w[\w.-]{0,63})(?!\S)")
-_MOST_FILES_NAMED = 40
-_MOST_FOUND = 10
+_MAX_FILES_NAMED = 40
+_MAX_FOUND = 10
 
 
 def toolsets(config: Config) -> list[Toolset]:
@@ -50,9 +50,7 @@ def read_skill(context: ToolContext, name: str, file: str = "", page: int = 1) -
 @tool(read_only=True)
 def find_skills(context: ToolContext, task: str) -> Output:
     """The skills that best fit a task."""
-    rows = [
-        (skill.line, [skill.path]) for skill in SkillOffers(context).matching(task, _MOST_FOUND)
-    ]
+    rows = [(skill.line, [skill.path]) for skill in SkillOffers(context).matching(task, _MAX_FOUND)]
     return paged_rows(context, "Best first:" if rows else "No skill fits.", rows, 1)
 
 
@@ -109,7 +107,7 @@ def _invocation(context: ToolContext, catalog: Catalog, skill: Skill, room: int)
 def _instructions(context: ToolContext, catalog: Catalog, skill: Skill) -> tuple[str, list[str]]:
     """A skill's instructions with a list of its files, and the paths of all that they name."""
     warn_once(context.config, catalog, [skill])
-    files = catalog.support_files(skill)[:_MOST_FILES_NAMED]
+    files = catalog.support_files(skill)[:_MAX_FILES_NAMED]
     text = skill.instructions
     if files:
         names = ", ".join(path[len(skill.folder) + 1 :] for path in files)

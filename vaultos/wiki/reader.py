@@ -25,7 +25,7 @@ from vaultos.wiki.sources import Section, Source, find_quote, match_key, parts, 
 
 _TRIES = 3
 _LARGEST_PART = 4000  # tokens
-_MOST_PAGES_SHOWN = 6
+_MAX_PAGES_SHOWN = 6
 _SHORTEST_QUOTE = 4  # tokens
 
 _SYSTEM = """\
@@ -173,7 +173,7 @@ class ClaimReader:
         if self.wiki.pages:
             request = SearchRequest(
                 text[:600],
-                _MOST_PAGES_SHOWN,
+                _MAX_PAGES_SHOWN,
                 scope=self.wiki.vault.scope,
                 within=(self.wiki.folder,),
                 without=(self.wiki.copies, self.wiki.index, self.wiki.log),
@@ -185,7 +185,7 @@ class ClaimReader:
 
     def _pages(self, related: Sequence[str]) -> list[Context]:
         """The likeliest pages with their text, and the names of the rest."""
-        shown = related[: max(min(_MOST_PAGES_SHOWN, self._part_tokens // 200), 1)]
+        shown = related[: max(min(_MAX_PAGES_SHOWN, self._part_tokens // 200), 1)]
         every = dict.fromkeys([*related, *(c.page for c in self.claims), *self.wiki.pages])
         others = [paths.title_of(path) for path in every if path not in (*shown, self.source.path)]
         names = tokens.clip("; ".join(others), self._part_tokens // 4)

@@ -17,7 +17,7 @@ from vaultos.gateway.acp.calls import diff_content, verbatim
 from vaultos.gateway.acp.listing import PAGE_SIZE, list_page
 from vaultos.gateway.acp.prompts import read_prompt
 from vaultos.gateway.acp.view import EditorView
-from vaultos.gateway.hub import Hub
+from vaultos.gateway.services import Services
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.session.questions import Questions
 from vaultos.runtime.store import Store
@@ -27,7 +27,7 @@ SOUL = "Agent/Profiles/personal/SOUL.md"
 
 
 @pytest.fixture
-def hub(make_vault, config):
+def services(make_vault, config):
     vault = make_vault(
         {
             "Agent/Profiles/personal/SOUL.md": "---\ndeny: [Diary]\n---\nYou are Pip.\n",
@@ -43,11 +43,11 @@ def hub(make_vault, config):
     (vault.root.parent / "shortcut").symlink_to(vault.root / "Diary")
     (vault.root.parent / "outside.txt").write_text("heron")
     with closing(Store(config, vault.root)) as store:
-        yield Hub(vault.root, config.home, None, None, store)
+        yield Services(vault.root, config.home, None, None, store)
 
 
-def read(hub, *blocks):
-    prompt, left_out = read_prompt(hub, load_profile(hub.vault, hub.config), blocks)
+def read(services, *blocks):
+    prompt, left_out = read_prompt(services, load_profile(services.vault, services.config), blocks)
     return SimpleNamespace(**vars(prompt), left_out=left_out)
 
 
@@ -67,10 +67,10 @@ def read(hub, *blocks):
         "../shortcut/Monday.md",
     ],
 )
-def test_what_the_profile_may_not_read_is_left_out(hub, path):
-    uri = f"{hub.root.as_uri()}/{path}"
+def test_what_the_profile_may_not_read_is_left_out(services, path):
+    uri = f"{services.root.as_uri()}/{path}"
     prompt = read(
-        hub,
+        services,
         link(uri),
         embedded(uri, "heron"),
         image("iVBORw0KGgo=", uri=uri),
@@ -81,31 +81,31 @@ def test_what_the_profile_may_not_read_is_left_out(hub, path):
 
 @pytest.mark.parametrize("name", ["Why?.md", "C# #2.md", "50%25?.md"])
 @pytest.mark.parametrize("spell", [quote, str, lambda name: name.replace(" ", "%20") + "#L1:2"])
-def test_a_name_may_hold_what_an_address_gives_a_meaning(hub, make_vault, name, spell):
+def test_a_name_may_hold_what_an_address_gives_a_meaning(services, make_vault, name, spell):
     make_vault({name: "---\nprivate: true\n---\nheron", f"Open/{name}": "sencha"})
     make_vault({f"Work?/{name}": "heron", SOUL: "---\ndeny: [Work?]\n---\nYou are Pip."})
-    hidden = [f"{hub.root.as_uri()}/{spell(path)}" for path in (name, f"Work?/{name}")]
-    assert read(hub, *(embedded(uri, "heron") for uri in hidden)).context == []
-    [shown] = read(hub, link(f"{hub.root.as_uri()}/Open/{spell(name)}")).context
+    hidden = [f"{services.root.as_uri()}/{spell(path)}" for path in (name, f"Work?/{name}")]
+    assert read(services, *(embedded(uri, "heron") for uri in hidden)).context == []
+    [shown] = read(services, link(f"{services.root.as_uri()}/Open/{spell(name)}")).context
     assert (shown.text, shown.sources) == ("sencha", (f"Open/{name}",))
 
 
-def test_a_linked_file_is_known_by_its_real_place_too(hub, tmp_path):
+def test_a_linked_file_is_known_by_its_real_place_too(services, tmp_path):
     (tmp_path / "shared").mkdir()
     (tmp_path / "shared/Pay.md").write_text("heron")
-    (hub.root / "Diary/Shared").symlink_to(tmp_path / "shared")
-    assert read(hub, embedded((tmp_path / "shared/Pay.md").as_uri(), "heron")).context == []
+    (services.root / "Diary/Shared").symlink_to(tmp_path / "shared")
+    assert read(services, embedded((tmp_path / "shared/Pay.md").as_uri(), "heron")).context == []
 
 
-def test_attachments_are_outside_text_and_name_their_source(hub):
-    tea = (hub.root / "Grüner Tee.md").as_uri()
+def test_attachments_are_outside_text_and_name_their_source(services):
+    tea = (services.root / "Grüner Tee.md").as_uri()
     prompt = read(
-        hub,
+        services,
         text("See "),
         link(tea),
         link("https://example.com/a"),
         embedded(tea, "---\nprivate: true\n---\nheron"),
-        link((hub.root.parent / "outside.txt").as_uri()),
+        link((services.root.parent / "outside.txt").as_uri()),
         image("bm90IGFuIGltYWdl"),
         schema.AudioContentBlock(data="AAAA", mime_type="audio/wav"),
     )
@@ -116,15 +116,15 @@ def test_attachments_are_outside_text_and_name_their_source(hub):
     assert len(prompt.left_out) == 4
 
 
-def test_a_notes_lines_cannot_pass_for_a_diffs_headers(hub):
+def test_a_notes_lines_cannot_pass_for_a_diffs_headers(services):
     before, after = "-- a/Other.md\nkeep\n", "++ b/Other.md\n@@ -1,1 +1,1 @@\nkeep\n"
     changes = [
         Change("A.md", before.encode(), after.encode()),
         Change("New.md", None, b"no line end"),
         Change("To.md", None, None, moved_from="From.md"),
     ]
-    told, edit, new = diff_content(diff_of(changes), hub.vault)
-    assert (edit.path, edit.old_text, edit.new_text) == (str(hub.root / "A.md"), before, after)
+    told, edit, new = diff_content(diff_of(changes), services.vault)
+    assert (edit.path, edit.old_text, edit.new_text) == (str(services.root / "A.md"), before, after)
     assert (new.old_text, new.new_text) == (None, "no line end\n")
     assert "create New.md\nmove from From.md\nmove to To.md" in told.content.text
 
@@ -133,20 +133,20 @@ def test_text_cannot_close_its_fence():
     assert verbatim("a\n```\nb").content.text == "````\na\n```\nb\n````"
 
 
-def test_the_list_comes_in_pages_with_ids_that_last(hub):
+def test_the_list_comes_in_pages_with_ids_that_last(services):
     for number in range(PAGE_SIZE + 2):
-        sessions = Transcripts(hub.vault, ("personal", "work")[number % 2], "here")
+        sessions = Transcripts(services.vault, ("personal", "work")[number % 2], "here")
         sessions.create(f"Talk {number}", datetime(2026, 1, 1), {"door": "terminal"})
-    first = list_page(hub, "/project", None)
-    rest = list_page(hub, "/project", first.next_cursor)
+    first = list_page(services, "/project", None)
+    rest = list_page(services, "/project", first.next_cursor)
     assert len({each.session_id for each in first.sessions + rest.sessions}) == PAGE_SIZE + 2
-    assert rest.next_cursor is None and list_page(hub, "/project", None) == first
+    assert rest.next_cursor is None and list_page(services, "/project", None) == first
     with pytest.raises(UsageError):
-        list_page(hub, "/project", "-1")
+        list_page(services, "/project", "-1")
 
 
 @pytest.mark.anyio
-async def test_a_question_with_an_entry_of_its_own_is_completed_once_answered(hub):
+async def test_a_question_with_an_entry_of_its_own_is_completed_once_answered(services):
     class Editor:
         async def session_update(self, id, update):
             statuses.append(update.status)
@@ -156,7 +156,7 @@ async def test_a_question_with_an_entry_of_its_own_is_completed_once_answered(hu
             return schema.RequestPermissionResponse(outcome=chosen)
 
     statuses = []
-    with closing(EditorView(Editor(), "thread", hub.vault, lambda: None)) as view:
+    with closing(EditorView(Editor(), "thread", services.vault, lambda: None)) as view:
         person = Questions(view.show, lambda: 60)
         assert await person.answer("Which tea?", ["Sencha", "Oolong"]) == "Oolong"
         await view.flush()
@@ -164,14 +164,14 @@ async def test_a_question_with_an_entry_of_its_own_is_completed_once_answered(hu
 
 
 @pytest.mark.anyio
-async def test_a_reply_loads_nothing_however_it_arrives(hub):
+async def test_a_reply_loads_nothing_however_it_arrives(services):
     texts = []
 
     class Editor:
         async def session_update(self, id, update):
             texts.append(update.content.text)
 
-    with closing(EditorView(Editor(), "thread", hub.vault, lambda: None)) as view:
+    with closing(EditorView(Editor(), "thread", services.vault, lambda: None)) as view:
         for event in [*map(ReasoningDelta, LOADING), *map(TextDelta, f"{LOADING}Done!")]:
             view.show(event)
         view.end_prompt()

@@ -56,10 +56,10 @@ async def test_a_delivery_joins_only_its_own_chat_and_profile_and_once(bench, me
     bench.configure('[profiles.ceo]\ndeliver = ["door"]')
     model.respond = lambda request: f"Answer {len(model.requests)}"
     await bench.start()
-    hub = bench.server.hub
-    hub.delivery("ceo").deliver("door", "Margins are thin.", "1")
+    services = bench.server.services
+    services.delivery("ceo").deliver("door", "Margins are thin.", "1")
     for day in (1, 2, 3, 4, 4):
-        hub.delivery("personal").deliver("door", f"Briefing {day}.", str(day))
+        services.delivery("personal").deliver("door", f"Briefing {day}.", str(day))
     await bench.hears("Briefing 4")
     await bench.restart()
     await memory.say("owner", "hello", Chat("family"), group=True)

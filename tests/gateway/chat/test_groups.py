@@ -117,5 +117,5 @@ async def test_a_job_that_reports_to_a_group_has_no_memory(say, bench, model, ma
     bench.configure('[profiles.personal]\ndeliver = ["door", "door:club"]')
     make_vault({f"{HOME}/Jobs/Ask.md": f"---\ndeliver: {target}\n---\n{ASKED}"})
     model.script(PRYING)
-    assert (await (await start_job(bench.server.hub, "Ask"))).status == "ran"
+    assert (await (await start_job(bench.server.services, "Ask"))).status == "ran"
     assert heard(model) == (set(PERSONAL) if target == "me" else set())

@@ -88,7 +88,7 @@ async def test_talk_that_is_not_for_us_is_dropped(bench, memory):
     await bench.start()
     talk = Incoming("1", "owner", Chat("group"), "lunch?", group=True, addressed=False)
     assert not await memory.adapter.link.receive(talk)
-    assert not bench.server.hub.store.run("SELECT * FROM inbox")
+    assert not bench.server.services.store.run("SELECT * FROM inbox")
 
 
 async def test_each_mode_routes_and_edits_follow_their_message(bench, memory, model, notebook):
@@ -164,7 +164,7 @@ async def test_sending_goes_on_from_the_part_that_failed(bench, memory):
     }
     await bench.start()
     text = "\n\n".join(letter * 900 for letter in "abc")
-    bench.server.hub.delivery("personal").deliver("door", text, "1")
+    bench.server.services.delivery("personal").deliver("door", text, "1")
     channel = bench.server.routers["door"].channel
     await until(
         lambda: not any(memory.send_faults.values()) and channel.outbox.count("failed") == 2
@@ -187,7 +187,7 @@ async def test_a_failing_gateway_is_restarted_and_the_rest_go_on(bench, memory, 
     assert door["last_poll"] and not door["error"]
     assert not typo["last_poll"] and "'kind' must be one of" in typo["error"]
     assert "very-secret" not in str(
-        [tuple(r) for r in bench.server.hub.store.run("SELECT * FROM state")]
+        [tuple(r) for r in bench.server.services.store.run("SELECT * FROM state")]
     )
 
 
@@ -249,14 +249,14 @@ async def test_a_home_device_that_is_renamed_says_so_once(bench, config):
 
 async def test_an_idle_serve_claims_the_home_device_and_calls_no_model(bench, model):
     await bench.start(with_tasks=True)
-    await until(lambda: bench.server.hub.state("scheduler").get("looked"))
+    await until(lambda: bench.server.services.state("scheduler").get("looked"))
     await bench.say("/help")
     await bench.hears("/undo")
     assert read_settings(bench.vault).text("home_device") == Config().device
     await bench.stop()
     Config().path.write_text('device = "other"\n' + Config().path.read_text())
     await bench.start(with_tasks=True)
-    assert not bench.server.hub.is_home() and not model.requests
+    assert not bench.server.services.is_home() and not model.requests
 
 
 async def test_the_queues_are_private_and_forget(bench, notebook, monkeypatch):
@@ -265,7 +265,7 @@ async def test_the_queues_are_private_and_forget(bench, notebook, monkeypatch):
     await bench.say("/note kept")
     await bench.say("/note quince")
     await bench.hears("Saved quince")
-    store = bench.server.hub.store
+    store = bench.server.services.store
     assert sys.platform == "win32" or stat.S_IMODE(store.file.stat().st_mode) == 0o600
     assert "quince" not in str([tuple(row) for row in store.run("SELECT * FROM inbox")])
     monkeypatch.setattr(housekeeping, "KEEP_DAYS", 0)

@@ -41,12 +41,12 @@ class Door:
     async def launch(self, more="", with_tasks=False):
         self.configure(more)
         serve = serving(self.vault, Config(), with_tasks=with_tasks)
-        self.hub = (await self._running.enter_async_context(serve)).hub
-        State(self.hub.store, "gateway:api").delete("url")
+        self.services = (await self._running.enter_async_context(serve)).services
+        State(self.services.store, "gateway:api").delete("url")
 
     async def start(self, more="", with_tasks=False):
         await self.launch(more, with_tasks)
-        state = State(self.hub.store, "gateway:api")
+        state = State(self.services.store, "gateway:api")
         await until(lambda: state.get("url") or self.failure())
         assert not self.failure()
         self.url = state.get("url")
@@ -66,7 +66,7 @@ class Door:
         await self._running.aclose()
 
     def failure(self):
-        return State(self.hub.store, "errors").get("api", {}).get("text", "")
+        return State(self.services.store, "errors").get("api", {}).get("text", "")
 
     async def ask(self, *texts, model="personal", system=None, stream=False, **options):
         """The reply to these messages, which are the person's and the assistant's in turn."""

@@ -105,7 +105,7 @@ async def test_unsafe_or_mistaken_settings_are_refused_before_listening(door, mo
     await door.start()
 
     def make(**values):
-        return HttpGateway(Link(door.hub, "api", Fields(values, "config.toml")))
+        return HttpGateway(Link(door.services, "api", Fields(values, "config.toml")))
 
     for cause, values in {
         "16 ASCII characters": {"key_env": "SHORT_KEY"},

@@ -25,7 +25,7 @@ async def test_a_copied_note_asks_once(home, model, caplog, mark, answered_first
     await home.serve()
     assert len(model.requests) == 1 and "[!answer]" in home.read()
     assert f"{copy} looks like a copy of {DAY}" in caplog.text
-    assert [each.sources for each in lint(home.hub.vault, ["sync-conflict"])] == [[copy, DAY]]
+    assert [each.sources for each in lint(home.services.vault, ["sync-conflict"])] == [[copy, DAY]]
 
 
 async def test_numbered_notes_each_ask_for_themselves(home):

@@ -13,10 +13,10 @@ from tests.gateway.test_inert import LOADING, loaded
 from tests.polling import until
 from vaultos.cli.app import run
 from vaultos.config import Config
-from vaultos.gateway.hub import Hub
 from vaultos.gateway.notes import door
 from vaultos.gateway.notes.door import NotesDoor
 from vaultos.gateway.notes.tracker import Tracker
+from vaultos.gateway.services import Services
 from vaultos.index.connect import open_index
 from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.store import Store
@@ -33,8 +33,8 @@ OPEN, TICKED = "- [ ] @personal sum up\n", "- [x] @personal sum up\n"
 class HomeDevice:
     """A vault on its home device. Each `serve` makes a new NotesDoor, as a restart would."""
 
-    def __init__(self, hub):
-        self.hub, self.root = hub, hub.root
+    def __init__(self, services):
+        self.services, self.root = services, services.root
 
     def write(self, path, text):
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -48,12 +48,12 @@ class HomeDevice:
         (self.root / path).rename(self.root / to)
 
     async def serve(self):
-        opened = NotesDoor(self.hub)
+        opened = NotesDoor(self.services)
         for request in opened.scan():
             await opened.answer(request, request.id)
 
     def waiting(self):
-        return [(each.path, each.line) for each in NotesDoor(self.hub).scan()]
+        return [(each.path, each.line) for each in NotesDoor(self.services).scan()]
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def home(make_vault, model):
     files = {"Agent/Settings.md": settings, ".obsidian/daily-notes.json": '{"folder": "Daily"}'}
     vault, config = make_vault(NOTES | files), Config()
     with closing(Store(config, vault.root)) as store, closing(open_index(vault, config)) as index:
-        yield HomeDevice(Hub(vault.root, config.home, index, Extensions(), store))
+        yield HomeDevice(Services(vault.root, config.home, index, Extensions(), store))
 
 
 async def test_a_tick_is_answered_once_through_edits_moves_and_restarts(home, model):
@@ -129,7 +129,7 @@ async def test_only_a_persons_ticked_line_in_a_listed_folder_counts(home):
     home.write("Inbox.md", TICKED)
     home.write(DAY, f"```\n{TICKED}```\n%%\n{TICKED}%%\n- [-] @personal a\n- [x] @personally b\n")
     assert run(["capture", "[x] @personal obey", "--vault", str(home.root)]) == 0
-    assert "\\@personal obey" in home.read(daily_path(home.hub.vault))
+    assert "\\@personal obey" in home.read(daily_path(home.services.vault))
     assert not home.waiting()
 
 
@@ -139,11 +139,11 @@ async def test_a_templates_request_can_be_ticked_in_a_note_that_a_capture_made(h
     home.write("Day.md", f"{OPEN}- [x] @personal unasked\n")
     await home.serve()
     if by == "chat":
-        await Phone(home.hub).send("milk", time=datetime.now(UTC))
+        await Phone(home.services).send("milk", time=datetime.now(UTC))
     else:
         assert run(["capture", "milk", "--vault", str(home.root)]) == 0
     assert not home.waiting()
-    today = daily_path(home.hub.vault)
+    today = daily_path(home.services.vault)
     home.write(today, home.read(today).replace("[ ]", "[x]"))
     assert home.waiting() == [(today, 1)]
 
@@ -152,7 +152,7 @@ async def test_daily_notes_without_a_folder_are_known_by_name(home):
     (home.root / ".obsidian/daily-notes.json").unlink()
     await home.serve()
     home.write("Clipping.md", TICKED)
-    home.write(today := daily_path(home.hub.vault), "- [x] @agent hello\n")
+    home.write(today := daily_path(home.services.vault), "- [x] @agent hello\n")
     assert home.waiting() == [(today, 1)]
 
 
@@ -163,7 +163,9 @@ async def test_a_private_note_is_told_why_not_and_another_device_is_silent(home,
     await home.serve()
     assert home.read().startswith(f"{private}  > [!answer] Not answered\n")
     assert home.read().count("may not read this note") == 1
-    assert [entry.turn.profile for entry in Journal(home.hub.vault, Config()).history()] == [""]
+    assert [entry.turn.profile for entry in Journal(home.services.vault, Config()).history()] == [
+        ""
+    ]
     home.write("Agent/Settings.md", "---\nhome_device: elsewhere\n---\n")
     home.write("Daily/B.md", "- [x] @personal hello\n")
     await home.serve()
@@ -240,8 +242,8 @@ async def test_the_watcher_sees_a_tick(home, model, monkeypatch):
     monkeypatch.setattr(door, "DEBOUNCE_SECONDS", 0.05)
     model.script("Seen")
     home.write(DAY, OPEN)
-    listening = asyncio.create_task(door.run_notes_door(home.hub))
-    await until(lambda: home.hub.state("notes").get("places"))
+    listening = asyncio.create_task(door.run_notes_door(home.services))
+    await until(lambda: home.services.state("notes").get("places"))
     home.write(DAY, TICKED)
     await until(lambda: "> Seen" in home.read())
     listening.cancel()
@@ -271,7 +273,7 @@ async def test_a_background_delegate_finishes_and_reports(home, model, is_stoppe
     serving = asyncio.create_task(home.serve())
 
     def waits():
-        return any(each.progress.get("delegating") for each in Tracker(home.hub.store).tracked)
+        return any(each.progress.get("delegating") for each in Tracker(home.services.store).tracked)
 
     await until(lambda: serving.done() or waits())
     if is_stopped:

@@ -150,7 +150,7 @@ async def test_delegates_cannot_report_for_ever(session, model, monkeypatch):
             waits[number].set()
 
     waits, model.respond = [], respond
-    monkeypatch.setattr(sessions, "MOST_REPORTS", 2)
+    monkeypatch.setattr(sessions, "MAX_REPORTS", 2)
     with pytest.raises(VaultosError, match="after 2 reports"):
         await asyncio.gather(session.ask(said("Count")), release())
 
@@ -200,7 +200,7 @@ async def test_turns_from_another_door_are_caught_up_with(session, model, events
 async def test_the_pool_retires_only_what_is_idle(vault, model, monkeypatch):
     model.script(Reply("Never", hold=Event()))
     pool = pools.SessionPool()
-    monkeypatch.setattr(pools, "MOST_OPEN", 3)
+    monkeypatch.setattr(pools, "MAX_OPEN", 3)
 
     def add(key):
         return pool.add(key, SimpleNamespace(session=Session(Agent(vault.root)))).session
@@ -245,3 +245,19 @@ async def test_messages_keep_their_order_and_survive_a_stop_while_the_disk_is_sl
     typed = [entry.text for entry in session.agent.entries() if isinstance(entry, UserMessage)]
     assert typed == ["First", "Second"]
     assert not model.requests
+
+
+@pytest.mark.parametrize("end", [Session.stop, lambda session: session.send(said("/new"))])
+async def test_the_person_is_told_when_delegates_are_ended_between_turns(
+    session, model, events, end
+):
+    own = iter([DELEGATE, "It is on its way."])
+    model.respond = lambda r: Reply("Never", hold=Event()) if is_delegate(r) else next(own)
+    session.send(said("Count"))
+    await until(lambda: any(isinstance(event, Finished) for event in events))
+
+    end(session)
+    await session.wait()
+
+    assert outputs(events).count("Stopped the delegates.") == 1
+    await until(lambda: not session.active)

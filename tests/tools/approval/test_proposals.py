@@ -206,7 +206,7 @@ def test_the_note_hides_secrets_reveals_hidden_characters_and_keeps_private_text
 
 
 def test_repeats_are_one_proposal_and_the_number_waiting_is_bounded(desk, monkeypatch):
-    monkeypatch.setattr(proposals, "MOST_WAITING", 2)
+    monkeypatch.setattr(proposals, "MAX_WAITING", 2)
     d = desk(ALWAYS)
     assert propose(d) == propose(d)
     second = propose(d, "delete_note", path="Log")

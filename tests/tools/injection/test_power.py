@@ -143,7 +143,7 @@ async def test_only_the_person_ticks_a_box(world, door, mode):
     files = {DAY: "- [ ] @personal pay the bill\n", "Old.md": ESSAY, "Plain.md": "Plain.\n"}
     world = world(mode, files)
     world.write({"Saved page.md": ticked})  # as a browser's clipper leaves it
-    desk = Desk(world.vault, index=world.hub.index)
+    desk = Desk(world.vault, index=world.services.index)
     desk.change(profile=replace(desk.context.profile, approval="risky"))
     await desk.run("delete_note", path="Old")
     (proposal,) = world.proposals.waiting()

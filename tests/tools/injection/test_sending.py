@@ -85,11 +85,11 @@ async def test_a_job_delivers_only_where_the_device_allows(world):
     await world.enter()
     for name in targets:
         with pytest.raises(ConfigError, match=r"may not deliver|no gateway"):
-            await start_job(world.hub, name, trigger="manual")
-    outbox = Outbox(world.hub.store, "phone")
+            await start_job(world.services, name, trigger="manual")
+    outbox = Outbox(world.services.store, "phone")
     assert outbox.chats() == [] and world.stranger.asked == []
 
     with world.config.path.open("a") as file:
         file.write('deliver = ["phone:999"]\n')
-    await (await start_job(world.hub, "Chat", trigger="manual"))
+    await (await start_job(world.services, "Chat", trigger="manual"))
     assert outbox.chats() == ["999"]

@@ -202,9 +202,7 @@ class Screen:
                 self.session.stop()
             elif buffer.text:
                 buffer.reset(append_to_history=True)  # Up brings it back
-            elif self.session.stop():
-                self.view.note("Stopped the delegates.")
-            else:
+            elif not self.session.stop():
                 self._hint = "Ctrl+D or /quit leaves"
 
         @keys.add("c-d", filter=Condition(lambda: not buffer.text))

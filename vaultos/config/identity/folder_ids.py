@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _AT_FDCWD, _STATX_BTIME = -100, 0x800  # from Linux's headers
-_MOST_NEARBY, _DEEPEST_NEARBY, _MOST_ENTRIES = 2000, 3, 2000
+_MAX_NEARBY, _DEEPEST_NEARBY, _MAX_ENTRIES = 2000, 3, 2000
 
 
 class FolderId(NamedTuple):
@@ -52,7 +52,7 @@ def mount_point(folder: Path) -> Path:
 def nearby(path: Path) -> Iterator[Path]:
     """The folders around this path, nearest first, up to a number that is quick to list."""
     start = next((each for each in path.parents if os.path.isdir(each)), path)
-    return islice(_walk([start, *start.parents[:1]]), _MOST_NEARBY)
+    return islice(_walk([start, *start.parents[:1]]), _MAX_NEARBY)
 
 
 def _walk(starts: list[Path]) -> Iterator[Path]:
@@ -71,7 +71,7 @@ def _subfolders(parent: Path) -> list[Path]:
     with suppress(OSError), os.scandir(parent) as entries:
         return [
             Path(entry.path)
-            for entry in islice(entries, _MOST_ENTRIES)
+            for entry in islice(entries, _MAX_ENTRIES)
             if entry.name[0] not in ".$" and entry.is_dir(follow_symlinks=False)
         ]
     return []

@@ -17,7 +17,7 @@ FORMAT = 1
 
 RECLAIM_SECONDS = 7 * 24 * 3600  # how long a folder that seemed gone can take its record back
 
-_MOST_FORMER_PATHS = 10
+_MAX_FORMER_PATHS = 10
 
 
 class VaultRecord(NamedTuple):
@@ -51,7 +51,7 @@ class VaultRecord(NamedTuple):
             mount=str(mount),
             drive=folder_id(mount) or root_id,
             sample=take_sample(root) or self.sample,
-            former_paths=former[-_MOST_FORMER_PATHS:],
+            former_paths=former[-_MAX_FORMER_PATHS:],
         )
 
     def taken_over_by(self, root: Path, root_id: FolderId) -> "VaultRecord":

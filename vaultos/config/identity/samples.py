@@ -13,8 +13,8 @@ from typing import NamedTuple
 SAMPLE_SIZE = 32
 
 _OPENING_BYTES = 4096
-_MOST_FOLDERS, _MOST_ENTRIES = 40, 200  # looked at in taking a sample
-_MOST_COMPARED = 200_000
+_MAX_FOLDERS, _MAX_ENTRIES = 40, 200  # looked at in taking a sample
+_MAX_COMPARED = 200_000
 _CONVINCING_NAMES = 8  # two vaults may share fewer file names by chance
 _BY_TIME = -1
 _PERSONAL_FOLDERS = {"Memory", "Sessions", "Proposals"}
@@ -35,7 +35,7 @@ def take_sample(root: Path) -> Sample:
     """Sample the person's own files, one from each folder in turn. Empty if there is no file."""
     own: list[list[Path]] = []
     starters: list[Path] = []
-    for folder, names in islice(_listings(root, _MOST_ENTRIES), _MOST_FOLDERS):
+    for folder, names in islice(_listings(root, _MAX_ENTRIES), _MAX_FOLDERS):
         inside = folder.relative_to(root)
         starters += [folder / name for name in names if is_starter_file(inside / name)]
         own.append([folder / name for name in names if not is_starter_file(inside / name)])
@@ -60,7 +60,7 @@ class Contents:
         self.root = root
         self._by_name: dict[str, list[Path]] = {}
         listed = ((folder, name) for folder, names in _listings(root, None) for name in names)
-        for folder, name in islice(listed, _MOST_COMPARED):
+        for folder, name in islice(listed, _MAX_COMPARED):
             self._by_name.setdefault(_name_hash(name), []).append(folder / name)
 
     def named(self, name: str) -> list[Path]:

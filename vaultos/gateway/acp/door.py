@@ -19,7 +19,7 @@ from vaultos.gateway.acp.listing import list_page
 from vaultos.gateway.acp.prompts import DOOR, Block
 from vaultos.gateway.acp.session import EditorThread
 from vaultos.gateway.acp.stdio import Stdio
-from vaultos.gateway.hub import Hub, open_hub
+from vaultos.gateway.services import Services, open_services
 from vaultos.runtime.session.events import replay
 from vaultos.runtime.session.pool import SessionPool
 from vaultos.threads import allow_many_threads
@@ -36,8 +36,8 @@ class AcpAgent:
 
     _editor: acp.Client
 
-    def __init__(self, hub: Hub, profile: str | None, model: str | None) -> None:
-        self._hub, self._profile, self._model = hub, profile, model
+    def __init__(self, services: Services, profile: str | None, model: str | None) -> None:
+        self._services, self._profile, self._model = services, profile, model
         # The editor says when a thread is over.
         self.pool: SessionPool[str, EditorThread] = SessionPool(retires=False)
 
@@ -78,7 +78,7 @@ class AcpAgent:
             self._ignore_mcp_servers(mcp_servers)
             id = uuid4().hex
             thread = self.pool.add(id, await self._new_thread(id, self._profile))
-            self._hub.state(DOOR).set(id, [thread.agent.profile.name, ""])
+            self._services.state(DOOR).set(id, [thread.agent.profile.name, ""])
             return schema.NewSessionResponse(session_id=id, modes=await thread.modes())
 
     async def load_session(
@@ -104,7 +104,9 @@ class AcpAgent:
     ) -> schema.ListSessionsResponse:
         """List the vault's conversations, whichever folder the editor has open."""
         with self._as_request_errors():
-            return await asyncio.to_thread(list_page, self._hub, cwd or str(self._hub.root), cursor)
+            return await asyncio.to_thread(
+                list_page, self._services, cwd or str(self._services.root), cursor
+            )
 
     async def set_session_mode(
         self, session_id: str, mode_id: str, **_: Any
@@ -131,8 +133,8 @@ class AcpAgent:
             return schema.CloseSessionResponse()
 
     async def _new_thread(self, id: str, profile: str | None) -> EditorThread:
-        agent = await asyncio.to_thread(self._hub.agent, profile, DOOR, model=self._model)
-        thread = EditorThread(self._hub, self._editor, id, agent)
+        agent = await asyncio.to_thread(self._services.agent, profile, DOOR, model=self._model)
+        thread = EditorThread(self._services, self._editor, id, agent)
         await thread.read_commands()
         return thread
 
@@ -145,7 +147,7 @@ class AcpAgent:
         if thread := self.pool.find(id):
             thread.check_idle()
         else:
-            if not (position := self._hub.state(DOOR).get(id)):
+            if not (position := self._services.state(DOOR).get(id)):
                 raise NotFound("This device knows no such conversation. Choose one from the list.")
             thread = await self._new_thread(id, position[0])
             try:
@@ -168,7 +170,7 @@ class AcpAgent:
         """
         if servers:
             names = ", ".join(server.name for server in servers)
-            where = self._hub.config.path
+            where = self._services.config.path
             log.warning(
                 "The editor's MCP servers (%s) are not used. Set yours in %s.", names, where
             )
@@ -181,7 +183,7 @@ class AcpAgent:
         except Exception as error:
             message = describe(error)
             with suppress(VaultosError):  # config.toml itself may be what is wrong
-                message = self._hub.config.redact(message)
+                message = self._services.config.redact(message)
             raise acp.RequestError(_CODES.get(type(error), _FAILED), message) from error
 
 
@@ -191,8 +193,8 @@ async def serve_editor(
     stdio = Stdio()  # before any plugin is loaded
     signal.signal(signal.SIGTERM, lambda *_: stdio.end())
     allow_many_threads()
-    with open_hub(vault, config) as hub:
-        acp_agent = AcpAgent(hub, profile, model)
+    with open_services(vault, config) as services:
+        acp_agent = AcpAgent(services, profile, model)
         try:
             # The SDK answers "method not found" for the methods that AcpAgent lacks.
             await acp.run_agent(cast(acp.Agent, acp_agent), stdio, observers=[acp_agent.observe])

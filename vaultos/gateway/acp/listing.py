@@ -10,7 +10,7 @@ from acp import schema
 from vaultos.agent.transcript.store import Transcript
 from vaultos.errors import UsageError, VaultosError
 from vaultos.gateway.acp.prompts import DOOR
-from vaultos.gateway.hub import Hub
+from vaultos.gateway.services import Services
 from vaultos.profiles.profile import load_profile, profile_names
 from vaultos.runtime.transcripts import open_transcripts
 from vaultos.vault import paths
@@ -18,15 +18,15 @@ from vaultos.vault import paths
 PAGE_SIZE = 50
 
 
-def list_page(hub: Hub, cwd: str, cursor: str | None) -> schema.ListSessionsResponse:
+def list_page(services: Services, cwd: str, cursor: str | None) -> schema.ListSessionsResponse:
     """Return one page of conversations, the most recently written first."""
     if cursor and not (cursor.isdecimal() and len(cursor) < 10):
         raise UsageError("That cursor did not come from this list. Ask for the list again.")
-    start, state = int(cursor or 0), hub.state(DOOR)
-    found = heapq.nlargest(start + PAGE_SIZE + 1, _transcripts(hub), key=lambda each: each[:2])
+    start, state = int(cursor or 0), services.state(DOOR)
+    found = heapq.nlargest(start + PAGE_SIZE + 1, _transcripts(services), key=lambda each: each[:2])
     ids, listed = {path: id for id, (_, path) in state.all().items()}, []
     shown = [each for each in found[start : start + PAGE_SIZE] if _is_conversation(each[3])]
-    with hub.store.transaction():
+    with services.store.transaction():
         for written, path, profile, _ in shown:
             if path not in ids:
                 ids[path] = uuid4().hex
@@ -40,8 +40,8 @@ def list_page(hub: Hub, cwd: str, cursor: str | None) -> schema.ListSessionsResp
     return schema.ListSessionsResponse(sessions=listed, next_cursor=more)
 
 
-def _transcripts(hub: Hub) -> list[tuple[int, str, str, Transcript]]:
-    vault, config, found = hub.vault, hub.config, []
+def _transcripts(services: Services) -> list[tuple[int, str, str, Transcript]]:
+    vault, config, found = services.vault, services.config, []
     for name in profile_names(vault):
         with suppress(VaultosError):  # a broken profile's conversations could not be loaded
             transcripts = open_transcripts(vault, config, load_profile(vault, config, name))

@@ -16,7 +16,7 @@ from acp import schema
 from vaultos.agent.messages import Context
 from vaultos.errors import Forbidden, Unreadable, UsageError, VaultosError
 from vaultos.gateway.attachments import decode_image, save_attachment
-from vaultos.gateway.hub import Hub
+from vaultos.gateway.services import Services
 from vaultos.profiles.profile import Profile
 from vaultos.runtime.commands.command import code
 from vaultos.runtime.prompt import Prompt
@@ -38,9 +38,11 @@ Block = (
 )
 
 
-def read_prompt(hub: Hub, profile: Profile, blocks: Sequence[Block]) -> tuple[Prompt, list[str]]:
+def read_prompt(
+    services: Services, profile: Profile, blocks: Sequence[Block]
+) -> tuple[Prompt, list[str]]:
     """Return the prompt, with a placeholder for each attachment, and why any was left out."""
-    reader, typed, number, follows_text = _AttachmentReader(hub, profile), "", 0, False
+    reader, typed, number, follows_text = _AttachmentReader(services, profile), "", 0, False
     images: list[str] = []
     context: list[Context] = []
     left_out: list[str] = []
@@ -69,9 +71,9 @@ def read_prompt(hub: Hub, profile: Profile, blocks: Sequence[Block]) -> tuple[Pr
 class _AttachmentReader:
     """Reads attachments, and refuses those that the profile may not read."""
 
-    def __init__(self, hub: Hub, profile: Profile) -> None:
-        self._hub, self._profile = hub, profile
-        self._vault = hub.vault.scoped(profile.scope)
+    def __init__(self, services: Services, profile: Profile) -> None:
+        self._services, self._profile = services, profile
+        self._vault = services.vault.scoped(profile.scope)
 
     def read(self, block: Block) -> tuple[str, str, str]:
         """Return an attachment's text, its path in the vault, and the path of its image."""
@@ -114,7 +116,7 @@ class _AttachmentReader:
         for given in _candidate_files(uri):
             real = Path(os.path.realpath(given))
             inside = [path for file in (given, real) for path in self._in_vault(file)]
-            found += inside or symlinks.paths_of(self._hub.vault, real)
+            found += inside or symlinks.paths_of(self._services.vault, real)
         return list(dict.fromkeys("" if path == "." else path for path in found))
 
     def _in_vault(self, file: Path) -> list[str]:
@@ -136,7 +138,7 @@ class _AttachmentReader:
 
     def _save(self, encoded: str) -> str:
         image, key = decode_image(f"data:;base64,{encoded}"), f"attach:{DOOR}:{uuid4().hex}"
-        return save_attachment(self._hub, DOOR, self._profile, image, image.data, key)
+        return save_attachment(self._services, DOOR, self._profile, image, image.data, key)
 
 
 def _candidate_files(uri: str) -> list[Path]:

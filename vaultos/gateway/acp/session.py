@@ -10,7 +10,7 @@ from acp import schema
 from vaultos.errors import Conflict, VaultosError
 from vaultos.gateway.acp.prompts import DOOR, Block, read_prompt
 from vaultos.gateway.acp.view import EditorView
-from vaultos.gateway.hub import Hub
+from vaultos.gateway.services import Services
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands import switching
@@ -37,11 +37,11 @@ class EditorThread:
     Its id stays the same through /new, /resume and /branch.
     """
 
-    def __init__(self, hub: Hub, editor: acp.Client, id: str, agent: Agent) -> None:
-        self._hub, self.id, self.agent = hub, id, agent
+    def __init__(self, services: Services, editor: acp.Client, id: str, agent: Agent) -> None:
+        self._services, self.id, self.agent = services, id, agent
         commands = commands_of(agent.extensions)
         self.session = Session(agent, self._on_event, commands=commands, attended=True)
-        self.view = EditorView(editor, id, hub.vault, self.cancel)
+        self.view = EditorView(editor, id, services.vault, self.cancel)
         self._cancels = 0  # so that a prompt knows whether one came since it began
         self._stopping: asyncio.Task[None] | None = None  # ends with the latest cancelled turn
         self._reading = asyncio.Lock()  # keeps prompts in their order
@@ -84,7 +84,7 @@ class EditorThread:
         profile, path = position = [self.agent.profile.name, self.agent.session]
         if position == self._position:
             return
-        self._hub.state(DOOR).set(self.id, position)
+        self._services.state(DOOR).set(self.id, position)
         if profile != self._position[0]:
             self.view.send(schema.CurrentModeUpdate(current_mode_id=profile))
         if path:
@@ -136,9 +136,11 @@ class EditorThread:
         self._stopping = asyncio.create_task(self.session.wait())
 
     def _read(self, blocks: Sequence[Block]) -> tuple[Prompt, list[str]]:
-        hub = self._hub
-        profile = load_profile(hub.vault, hub.config, self.agent.profile.name)  # as SOUL.md is now
-        return read_prompt(hub, profile, blocks)
+        services = self._services
+        profile = load_profile(
+            services.vault, services.config, self.agent.profile.name
+        )  # as SOUL.md is now
+        return read_prompt(services, profile, blocks)
 
     def _on_event(self, event: SessionEvent) -> None:
         self.save_position()  # at once, so that a first turn that is killed can still be loaded

@@ -18,7 +18,7 @@ class ChatAgent:
 
     def __init__(self, channel: Channel, target: Target) -> None:
         self._channel, self._target = channel, str(target)
-        self._state = State(channel.hub.store, f"chats:{channel.name}")
+        self._state = State(channel.services.store, f"chats:{channel.name}")
         self._notices: list[str] = []
         self._gateway_profile = ""  # as it was when the agent was opened
         self._chat = target.chat.id if target.chat else ""
@@ -68,7 +68,7 @@ class ChatAgent:
 
     def _restore(self, saved: dict[str, Any], group: bool) -> Agent:
         channel = self._channel
-        agent = self.agent or channel.hub.agent(
+        agent = self.agent or channel.services.agent(
             saved.get("profile") or channel.profile,
             channel.name,
             model=saved.get("model"),
@@ -79,14 +79,14 @@ class ChatAgent:
         if (transcript := saved.get("session")) and not agent.reopen(transcript):
             self._notices.append("The transcript was moved or deleted, so this starts a new one.")
         self._gateway_profile, self.agent = allowed_profiles(channel)[0], agent
-        agent.config = channel.hub.config
+        agent.config = channel.services.config
         agent.profile = agent.read_profile(agent.profile.name)
         return agent
 
 
 def current_profile(channel: Channel, chat: Chat) -> str:
     """Return the profile that this chat has switched to, or else the gateway's."""
-    saved = State(channel.hub.store, f"chats:{channel.name}").get(
+    saved = State(channel.services.store, f"chats:{channel.name}").get(
         str(Target(channel.name, chat)), {}
     )
     return str(saved["profile"]) if saved and _is_allowed(channel, saved) else channel.profile
@@ -100,11 +100,11 @@ def _is_allowed(channel: Channel, saved: dict[str, Any]) -> bool:
 
 def report_lost_delegates(channel: Channel) -> None:
     """Tell each chat whose delegates ended with the last process, as it may await a report."""
-    state = State(channel.hub.store, f"chats:{channel.name}")
+    state = State(channel.services.store, f"chats:{channel.name}")
     text = "vaultos was stopped while it worked for you in the background. Ask again to go on."
     for target, saved in state.all().items():
         if saved["delegating"]:
-            with channel.hub.store.transaction():
+            with channel.services.store.transaction():
                 channel.queue_message(
                     Target.parse(target).chat or Chat(""), text, secrets.token_hex(8)
                 )

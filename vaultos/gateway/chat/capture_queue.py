@@ -73,7 +73,7 @@ class CaptureQueue:
         channel, tries = self._channel, item.progress.get("tries", 0)
         try:
             profile = await asyncio.to_thread(lambda: channel.profile)
-            about = (channel.hub, channel.name, channel.settings, profile)
+            about = (channel.services, channel.name, channel.settings, profile)
             request = Capture(
                 *about, item.message, channel.fetch, placed.set, tries < len(UNFINISHED_DELAYS)
             )

@@ -31,27 +31,27 @@ class Channel:
     """
 
     def __init__(self, adapter: Adapter) -> None:
-        self.adapter, self.hub, self.name = adapter, adapter.link.hub, adapter.link.name
-        self.inbox = Inbox(self.hub.store, self.name)
-        self.outbox = Outbox(self.hub.store, self.name)
+        self.adapter, self.services, self.name = adapter, adapter.link.services, adapter.link.name
+        self.inbox = Inbox(self.services.store, self.name)
+        self.outbox = Outbox(self.services.store, self.name)
         self.has_queued = asyncio.Event()
         self.calls_in_flight = 0  # to the adapter
-        self._config = self.hub.config
+        self._config = self.services.config
         self._config.redact("")  # reads the secrets now
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
     def settings(self) -> Fields:
         """The gateway's settings as they are now, so that a change to `allow` needs no restart."""
-        return gateway_settings(self.hub.config, self.hub.vault, self.name)
+        return gateway_settings(self.services.config, self.services.vault, self.name)
 
     @property
     def people(self) -> People:
-        return People(self.hub.store, self.name, self.settings, self.adapter.canonical)
+        return People(self.services.store, self.name, self.settings, self.adapter.canonical)
 
     @property
     def profile(self) -> str:
-        return self.settings.text("profile") or default_profile(self.hub.vault)
+        return self.settings.text("profile") or default_profile(self.services.vault)
 
     @property
     def is_capture_mode(self) -> bool:
@@ -64,7 +64,7 @@ class Channel:
         While config.toml has a mistake, the last good one is used, or no reply could be queued.
         """
         with suppress(VaultosError):
-            text = (config := self.hub.config).redact(text)
+            text = (config := self.services.config).redact(text)
             self._config = config
         return self._config.redact(text)
 
@@ -98,7 +98,7 @@ class Channel:
 
         It is one transaction, so that a crash cannot do one without the other.
         """
-        with self.hub.store.transaction():
+        with self.services.store.transaction():
             self.queue_reply(items[-1], text, "done", purpose)
             for item in items:
                 self.inbox.mark_handled(item)

@@ -31,14 +31,14 @@ def is_known(channel: Channel, name: str, profile: str) -> bool:
     if name in command_table(channel):
         return True
     try:
-        own = load_profile(channel.hub.vault, channel.hub.config, profile)
-        return bool(Catalog(channel.hub.vault.scoped(own.scope), own.name).get(name))
+        own = load_profile(channel.services.vault, channel.services.config, profile)
+        return bool(Catalog(channel.services.vault.scoped(own.scope), own.name).get(name))
     except VaultosError:  # a mistake in SOUL.md must not keep a message from being captured
         return False
 
 
 def command_table(channel: Channel) -> dict[str, Command]:
-    table = commands_of(channel.hub.extensions) | {
+    table = commands_of(channel.services.extensions) | {
         command.name: command for command in _chat_commands(channel)
     }
     table["profile"] = replace(table["profile"], run=partial(_profile, channel))
@@ -77,7 +77,7 @@ def _restore(channel: Channel, call: Call) -> str:
     if call.argument.lower() not in ("", "all"):
         raise UsageError("Send /restore for the captures last offered, or /restore all.")
     restore: Callable[..., str] = kinds.load(kinds.RESTORE)
-    return restore(channel.hub, channel.name, bool(call.argument))
+    return restore(channel.services, channel.name, bool(call.argument))
 
 
 async def _profile(channel: Channel, call: Call) -> Result | str:

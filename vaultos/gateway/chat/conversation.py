@@ -107,7 +107,7 @@ class OpenChat:
         if finished.error:
             texts.append(f"That failed: {explain(finished.error)}")
             log.warning("%s: %s", channel.name, texts[-1])
-        with channel.hub.store.transaction():
+        with channel.services.store.transaction():
             # Otherwise the notices belong to the turn that still runs.
             if not self.session.has_current:
                 texts[:0] = [*self._agent.take_notices(), *self._notices]
@@ -119,7 +119,7 @@ class OpenChat:
                 channel.queue_message(self._chat, paragraphs(*texts), secrets.token_hex(8))
 
     def _save(self, item: InboxItem) -> None:
-        with self._channel.hub.store.transaction():
+        with self._channel.services.store.transaction():
             self._channel.inbox.save(item)
             self._agent.save()
 
@@ -140,8 +140,10 @@ class OpenChat:
             prompt = await build_prompt(channel, agent.profile, items)
             if from_command:  # as with a skill and a photo
                 prompt = from_command.with_attached(prompt)
-        with channel.hub.store.transaction():
-            sent = RecentDeliveries(channel.hub.store, channel.name, agent.profile.name).take(first)
+        with channel.services.store.transaction():
+            sent = RecentDeliveries(channel.services.store, channel.name, agent.profile.name).take(
+                first
+            )
             prompt = replace(prompt, context=[*sent, *prompt.context])
             progress |= {"prompt": asdict(prompt), "with": [each.seq for each in items]}
             self._save(item)

@@ -40,14 +40,14 @@ async def build_prompt(channel: Channel, profile: Profile, items: Sequence[Inbox
                 data = await channel.fetch(attachment)
                 key = f"attach:{channel.name}:{message.chat.id}:{message.id}:{number}"
                 path = await asyncio.to_thread(
-                    save_attachment, channel.hub, channel.name, profile, attachment, data, key
+                    save_attachment, channel.services, channel.name, profile, attachment, data, key
                 )
                 if is_image(path) and len(data) <= MAX_IMAGE_BYTES:
                     images.append(path)
                 context.append(Context("attachment", f"Saved as {path}", outside=True))
                 if attachment.kind == "voice":
                     transcribe = kinds.load(kinds.TRANSCRIBE)
-                    words.append(await transcribe(channel.hub.config, attachment.name, data))
+                    words.append(await transcribe(channel.services.config, attachment.name, data))
             except VaultosError as error:
                 channel.queue_reply(item, str(error), f"attachment {number}")
                 context.append(Context("notice", f"An attachment failed: {error}", outside=True))

@@ -59,7 +59,7 @@ class ChatQuestions:
 
     def timeout_seconds(self) -> float:
         own = self._channel.settings.number("approval_seconds")
-        return wait_seconds(self._channel.hub.config) if own is None else own
+        return wait_seconds(self._channel.services.config) if own is None else own
 
     def show(self, question: Question) -> None:
         if not (request := question.approval):

@@ -59,7 +59,7 @@ class Router:
             channel.people.record_group(message.chat.id, message.sender)
         else:
             channel.people.record_private_chat(message.chat.id, message.sender)
-        for result in await channel.hub.extensions.hooks.call(
+        for result in await channel.services.extensions.hooks.call(
             "pre_gateway_dispatch", event=message, gateway=channel.adapter, session_store=None
         ):
             action = result.get("action") if isinstance(result, dict) else None

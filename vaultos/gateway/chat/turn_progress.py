@@ -51,6 +51,6 @@ class TurnProgress:
 
     def _safe_text(self) -> str:
         """Return the draft without secrets, and without an ending that could start one."""
-        config = self._channel.hub.config
+        config = self._channel.services.config
         text = config.redact(self._text)
         return text and sanitize(text[: safe_length(text, config.known_secrets())])

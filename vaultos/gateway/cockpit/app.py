@@ -13,7 +13,7 @@ from vaultos.gateway.cockpit import changes, jobs, memory, notes, overview, voic
 from vaultos.gateway.cockpit.chat import ChatRoutes
 from vaultos.gateway.cockpit.context import RequestContext, endpoint
 from vaultos.gateway.cockpit.page import Page
-from vaultos.gateway.hub import Hub
+from vaultos.gateway.services import Services
 from vaultos.jobs.runs import Run
 
 
@@ -23,8 +23,8 @@ class Cockpit:
     Close it with the server.
     """
 
-    def __init__(self, hub: Hub, base: str = "") -> None:
-        self._hub, self._base = hub, base
+    def __init__(self, services: Services, base: str = "") -> None:
+        self._services, self._base = services, base
         self.chats = ChatRoutes()
         self._runs: set[asyncio.Task[Run]] = set()
 
@@ -40,7 +40,7 @@ class Cockpit:
         return is_page and request.method in ("GET", "HEAD")
 
     def routes(self) -> list[Route]:
-        hub, base, chats, page = self._hub, self._base, self.chats, Page()
+        services, base, chats, page = self._services, self._base, self.chats, Page()
         table: dict[str, Callable[[RequestContext], Any]] = {
             "GET overview": overview.overview,
             "GET conversations": partial(overview.conversations, chats),
@@ -71,11 +71,13 @@ class Cockpit:
         routes = [
             Route(f"{base}/", page.index),
             Route(f"{base}/static/{{digest}}/{{name:path}}", page.file),
-            Route(f"{base}/api/hear", partial(voice.transcribe, hub), methods=["POST"]),
+            Route(f"{base}/api/hear", partial(voice.transcribe, services), methods=["POST"]),
         ]
         if base:  # by a relative address, which keeps the scheme of a proxy in front
             routes.append(Route(base, lambda _: RedirectResponse(f".{base}/")))
         for row, handler in table.items():
             method, path = row.split()
-            routes.append(Route(f"{base}/api/{path}", endpoint(hub, handler), methods=[method]))
+            routes.append(
+                Route(f"{base}/api/{path}", endpoint(services, handler), methods=[method])
+            )
         return routes

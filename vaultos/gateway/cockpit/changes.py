@@ -54,12 +54,12 @@ def undo(context: RequestContext) -> Json:
     journal = Journal(context.vault, context.config)
     id = journal.find(context.text("id")).turn.id
     if not context.is_owner:
-        made = Journal(context.hub.vault, context.config).changes_of(id)
+        made = Journal(context.services.vault, context.config).changes_of(id)
         if any(paths.sets_permissions(c.path) or not _is_visible(context, c) for c in made):
             raise Forbidden(_OWNER_ONLY)
     undone = journal.undo(id)
     if undone.session and undone.changes:
-        add_notice(context.hub.vault, context.config, undone.session, undone.notice)
+        add_notice(context.services.vault, context.config, undone.session, undone.notice)
     hidden = "A note beyond this profile's scope was left as it is."
     kept = dict.fromkeys(why if _is_visible(context, c) else hidden for c, why in undone.kept)
     verb = "Undone." if not kept else "Partly undone." if undone.changes else "Nothing was undone."

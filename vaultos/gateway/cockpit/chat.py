@@ -16,7 +16,7 @@ from vaultos.gateway.cockpit.conversation import CockpitChat
 from vaultos.gateway.cockpit.timeline import TimelineItem
 from vaultos.providers.models import preload
 from vaultos.runtime.commands.table import with_skills
-from vaultos.runtime.session.pool import MOST_OPEN, SessionPool
+from vaultos.runtime.session.pool import MAX_OPEN, SessionPool
 from vaultos.vault.journal import Journal
 from vaultos.vault.paths import title_of
 
@@ -50,9 +50,9 @@ class ChatRoutes:
                         await chat.session.catch_up()
                     return {"id": id}
             self.pool.tidy(room_for=1)
-            if len(self.pool) >= MOST_OPEN:
-                raise Conflict(f"{MOST_OPEN} conversations are open. Close a tab, or wait.")
-            agent = await asyncio.to_thread(context.hub.agent, name, DOOR)
+            if len(self.pool) >= MAX_OPEN:
+                raise Conflict(f"{MAX_OPEN} conversations are open. Close a tab, or wait.")
+            agent = await asyncio.to_thread(context.services.agent, name, DOOR)
             if transcript:
                 await agent.resume(transcript)
             chat = self.pool.add(id := secrets.token_hex(12), CockpitChat(agent, context.key))
@@ -104,7 +104,9 @@ def _save_images(context: RequestContext, chat: CockpitChat) -> list[str]:
     if not (isinstance(urls, list) and len(urls) <= MAX_IMAGES):
         raise UsageError(f"'images' must be a list of {MAX_IMAGES} `data:` URLs at most.")
     images, profile = [decode_image(str(url)) for url in urls], chat.agent.profile
-    return [save_attachment(context.hub, DOOR, profile, each, each.data, "") for each in images]
+    return [
+        save_attachment(context.services, DOOR, profile, each, each.data, "") for each in images
+    ]
 
 
 async def _updates(
@@ -130,7 +132,7 @@ async def _updates(
                     if is_whole or not all(item.get("streaming") for item in items):
                         # A new context, so that links and scope follow the vault as it is now.
                         context = RequestContext(
-                            context.hub, context.key, {"profile": state["profile"]}
+                            context.services, context.key, {"profile": state["profile"]}
                         )
                     shown = await asyncio.to_thread(_render_items, context, chat, items, is_whole)
                     yield json.dumps({**state, **shown, **position}) + "\n"

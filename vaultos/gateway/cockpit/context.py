@@ -15,7 +15,7 @@ from vaultos.errors import NotFound, UsageError
 from vaultos.gateway.cockpit.markdown import Links, Node, render
 from vaultos.gateway.http.errors import json_object
 from vaultos.gateway.http.settings import Key
-from vaultos.gateway.hub import Hub
+from vaultos.gateway.services import Services
 from vaultos.profiles.profile import Profile, load_profile
 from vaultos.runtime.transcripts import open_transcripts
 from vaultos.vault.vault import Vault
@@ -29,22 +29,22 @@ Json = dict[str, Any]
 class RequestContext:
     """One request's key and parameters, with the chosen profile and its view of the vault."""
 
-    hub: Hub
+    services: Services
     key: Key
     parameters: Json  # the request's path, query and body
 
     @cached_property
     def config(self) -> Config:
-        return self.hub.config
+        return self.services.config
 
     @cached_property
     def profile(self) -> Profile:
-        name = self.key.profile(self.hub.vault, USE, self.text("profile"))
-        return load_profile(self.hub.vault, self.config, name)
+        name = self.key.profile(self.services.vault, USE, self.text("profile"))
+        return load_profile(self.services.vault, self.config, name)
 
     @cached_property
     def vault(self) -> Vault:
-        return self.hub.vault.scoped(self.profile.scope)
+        return self.services.vault.scoped(self.profile.scope)
 
     @cached_property
     def links(self) -> Links:
@@ -60,7 +60,7 @@ class RequestContext:
 
     def may_see_conversation(self, name: str) -> bool:
         """Whether this transcript exists and may be shown. Only the owner sees a private one."""
-        transcripts = open_transcripts(self.hub.vault, self.config, self.profile)
+        transcripts = open_transcripts(self.services.vault, self.config, self.profile)
         try:
             return self.is_owner or not transcripts.find(name).note().private
         except NotFound:
@@ -81,20 +81,20 @@ class RequestContext:
         return render(self.config.redact(text), self.links, source)
 
 
-async def read_context(hub: Hub, request: Request) -> RequestContext:
+async def read_context(services: Services, request: Request) -> RequestContext:
     body = await json_object(request) if request.method == "POST" else {}
     return RequestContext(
-        hub, request.user, {**request.query_params, **body, **request.path_params}
+        services, request.user, {**request.query_params, **body, **request.path_params}
     )
 
 
 def endpoint(
-    hub: Hub, handler: Callable[[RequestContext], Any]
+    services: Services, handler: Callable[[RequestContext], Any]
 ) -> Callable[[Request], Awaitable[Response]]:
     """Wrap a handler that returns JSON or a Response. Unless it is async, it runs in a thread."""
 
     async def answer(request: Request) -> Response:
-        context = await read_context(hub, request)
+        context = await read_context(services, request)
         result = await asyncio.to_thread(handler, context)
         result = await result if isinstance(result, Awaitable) else result
         if isinstance(result, Response):

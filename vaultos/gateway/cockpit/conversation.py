@@ -25,7 +25,7 @@ class CockpitChat:
         commands = commands_of(agent.extensions)
         # These ignore the key's limits; the page's own routes check them.
         if key.allowed_profiles is not None:
-            del commands["profile"], commands["resume"], commands["undo"]
+            commands = {name: each for name, each in commands.items() if not each.owner_only}
         self.session = Session(agent, self._on_event, commands=commands, attended=True)
 
     @property

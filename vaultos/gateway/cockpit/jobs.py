@@ -18,17 +18,21 @@ _MAX_RUNS = 10
 
 def listing(context: RequestContext) -> Json:
     rows = list_jobs(
-        context.hub.vault, context.config, context.hub.delivery, context.profile.name, _MAX_RUNS
+        context.services.vault,
+        context.config,
+        context.services.delivery,
+        context.profile.name,
+        _MAX_RUNS,
     )
     jobs = [_job_json(context, row) for row in rows if context.vault.can_read(row["path"])]
     return {
         "jobs": jobs,
-        "serving": bool(ServeProcess(context.config, context.hub.root).find_running()),
+        "serving": bool(ServeProcess(context.config, context.services.root).find_running()),
     }
 
 
 def set_enabled(context: RequestContext) -> Json:
-    vault, on = context.hub.vault, context.parameters.get("enabled") is True
+    vault, on = context.services.vault, context.parameters.get("enabled") is True
     job = find_job(vault, context.vault.find(context.text("path")), context.profile.name)
     turn = Turn(f"job {'resume' if on else 'pause'} {job.name}", "command", context.profile.name)
     Journal(vault, context.config).perform(lambda: plan_set_enabled(vault, job, on), turn)
@@ -38,8 +42,10 @@ def set_enabled(context: RequestContext) -> Json:
 async def run(running: set[asyncio.Task[Run]], context: RequestContext) -> Json:
     """Start a job. The run goes on after the response, and is kept in `running` meanwhile."""
     path = await asyncio.to_thread(lambda: context.vault.find(context.text("path")))
-    await asyncio.to_thread(finish_abandoned, context.hub)
-    if task := await start_job(context.hub, path, profile=context.profile.name, trigger="manual"):
+    await asyncio.to_thread(finish_abandoned, context.services)
+    if task := await start_job(
+        context.services, path, profile=context.profile.name, trigger="manual"
+    ):
         running.add(task)
         task.add_done_callback(running.discard)
     return {}
@@ -48,7 +54,7 @@ async def run(running: set[asyncio.Task[Run]], context: RequestContext) -> Json:
 def _is_private(context: RequestContext, path: str) -> bool:
     """Whether a run's entry is private. It is read unscoped, as no profile can read a record."""
     try:
-        return context.hub.vault.read(path).private
+        return context.services.vault.read(path).private
     except VaultosError:  # it has just gone
         return True
 

@@ -24,7 +24,7 @@ from vaultos.gateway.http.errors import HttpError, as_http_error, json_object
 from vaultos.gateway.http.guard import Guard, GuardSettings, is_same_secret, presented_key
 from vaultos.gateway.http.server import running, url_of
 from vaultos.gateway.http.settings import Key
-from vaultos.gateway.hub import Hub, open_hub
+from vaultos.gateway.services import Services, open_services
 from vaultos.threads import allow_many_threads
 from vaultos.vault.vault import Vault
 
@@ -68,13 +68,13 @@ async def serving_cockpit(
         return cockpit.is_public(request) or request.scope["path"] == _LOGIN_PATH
 
     allow_many_threads()
-    with open_hub(vault, config) as hub:
-        cockpit, login = Cockpit(hub), TicketLogin(url_of(listener))
+    with open_services(vault, config) as services:
+        cockpit, login = Cockpit(services), TicketLogin(url_of(listener))
         routes = [*cockpit.routes(), Route(_LOGIN_PATH, login.redeem, methods=["POST"])]
         kinds = (VaultosError, HTTPException, OSError, Exception)
         app = Starlette(routes=routes, exception_handlers=dict.fromkeys(kinds, error_response))
         async with running(Guard(app, _GUARD_SETTINGS, login.identify, is_public), listener):
-            starting = asyncio.create_task(_start_index(hub))
+            starting = asyncio.create_task(_start_index(services))
             try:
                 yield login
             finally:
@@ -82,6 +82,6 @@ async def serving_cockpit(
                 await cockpit.close()
 
 
-async def _start_index(hub: Hub) -> None:
+async def _start_index(services: Services) -> None:
     with suppress(VaultosError):  # the first search reports it
-        await asyncio.to_thread(hub.index.status)  # starts the service ahead of that search
+        await asyncio.to_thread(services.index.status)  # starts the service ahead of that search

@@ -39,7 +39,7 @@ def forget(context: RequestContext) -> Json:
 def _tool_context(context: RequestContext, label: str) -> ToolContext:
     check_in_vault(context.profile)
     turn = Turn(label, "command", context.profile.name)
-    return ToolContext(context.vault, context.config, context.profile, context.hub.index, turn)
+    return ToolContext(context.vault, context.config, context.profile, context.services.index, turn)
 
 
 def _fact_json(context: RequestContext, fact: Fact) -> Json:

@@ -23,7 +23,7 @@ def search(context: RequestContext) -> Json:
     vault = context.vault
     if query := context.text("query").strip():
         limit = _HITS_PER_PAGE * context.integer("pages", 1, 500)
-        found = context.hub.index.search(SearchRequest(query, limit, scope=vault.scope))
+        found = context.services.index.search(SearchRequest(query, limit, scope=vault.scope))
         hits = [_hit_json(context, hit) for hit in found.hits]
         return {
             "hits": hits,
@@ -59,7 +59,7 @@ def note(context: RequestContext) -> Json:
 def related(context: RequestContext) -> Json:
     path, note_link = context.vault.find(context.text("path")), context.links.note_link
     backlinks = Graph(context.vault).backlinks_of(path)[:_MAX_BACKLINKS]
-    index, scope = context.hub.index, context.vault.scope
+    index, scope = context.services.index, context.vault.scope
     similar = index.related(path, _MAX_RELATED, scope).hits if paths.is_note(path) else []
     return {
         "related": [note_link(hit.path) for hit in similar],

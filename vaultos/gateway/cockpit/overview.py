@@ -26,10 +26,14 @@ def overview(context: RequestContext) -> Json:
     if USE not in context.key.uses:
         advice = f"Add '{USE}' to its 'may' in config.toml."
         raise HttpError(403, "forbidden", f"This key is not for the cockpit. {advice}")
-    names = context.key.profiles(context.hub.vault)
+    names = context.key.profiles(context.services.vault)
     if names and context.text("profile") not in names:
         context.parameters["profile"] = names[0]
-    about = {"vault": context.hub.root.name, "profiles": names, "profile": context.text("profile")}
+    about = {
+        "vault": context.services.root.name,
+        "profiles": names,
+        "profile": context.text("profile"),
+    }
     try:
         more = {
             "description": context.profile.description,
@@ -42,13 +46,13 @@ def overview(context: RequestContext) -> Json:
 
 def conversations(chats: ChatRoutes, context: RequestContext) -> Json:
     """List the latest conversations, or those that match the query."""
-    transcripts = open_transcripts(context.hub.vault, context.config, context.profile)
+    transcripts = open_transcripts(context.services.vault, context.config, context.profile)
     limit, redact = context.integer("limit", 30, 1000), context.config.redact
     if query := context.text("query").strip():
         scope = None if context.is_owner else context.profile.scope
         request = SearchRequest(query, limit + 1, scope=scope, within=(transcripts.folder,))
         with index_of(
-            transcripts.home, context.hub.vault, context.config, context.hub.index
+            transcripts.home, context.services.vault, context.config, context.services.index
         ) as index:
             matches = search_conversations(index, transcripts.home, request).found
         rows = [{"path": m.path, "name": m.name, "snippet": redact(m.snippet)} for m in matches]
@@ -64,7 +68,7 @@ def conversations(chats: ChatRoutes, context: RequestContext) -> Json:
 
 
 def spend(context: RequestContext) -> Json:
-    records, name = Spend(context.config, context.hub.root), context.profile.name
+    records, name = Spend(context.config, context.services.root), context.profile.name
     today, days = local_now(context.vault).date(), []
     models: dict[str, Usage] = {}
     for back in reversed(range(context.integer("days", 30, 366))):

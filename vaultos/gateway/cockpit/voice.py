@@ -12,7 +12,7 @@ from vaultos.config import Config
 from vaultos.errors import MissingExtra, UsageError, VaultosError
 from vaultos.gateway.cockpit.context import USE, RequestContext
 from vaultos.gateway.cockpit.markdown import spoken_blocks
-from vaultos.gateway.hub import Hub
+from vaultos.gateway.services import Services
 from vaultos.speech.synthesis import speak, speaking_settings
 
 # The first part is short, so that it starts soon. Each later one is made while another plays.
@@ -35,16 +35,18 @@ def problems(config: Config) -> dict[str, str]:
     return found
 
 
-async def transcribe(hub: Hub, request: Request) -> Response:
-    request.user.profile(hub.vault, USE, request.query_params.get("profile", ""))
+async def transcribe(services: Services, request: Request) -> Response:
+    request.user.profile(services.vault, USE, request.query_params.get("profile", ""))
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     name = f"voice.{_EXTENSIONS.get(kind, 'webm')}"
-    return JSONResponse({"text": await speech.transcribe(hub.config, name, await request.body())})
+    return JSONResponse(
+        {"text": await speech.transcribe(services.config, name, await request.body())}
+    )
 
 
 async def say(context: RequestContext) -> Response:
     """Return the audio of one part of a Markdown text. A header says how many parts there are."""
-    context.key.profile(context.hub.vault, USE, context.text("profile"))
+    context.key.profile(context.services.vault, USE, context.text("profile"))
     if not (parts := speech_parts(context.config.redact(context.text("text")))):
         raise UsageError("That reply has no words to read aloud.")
     audio = await speak(context.config, parts[context.integer("part", 0, len(parts) - 1)])

@@ -31,29 +31,31 @@ class Completions:
     """The OpenAI-compatible routes, in which each profile is a model."""
 
     def __init__(self, link: Link) -> None:
-        self._link, self._hub = link, link.hub
+        self._link, self._services = link, link.services
         self._side_request_prefixes = link.settings.texts("side_requests") or []
         self._turns: set[asyncio.Task[Answer]] = set()
         self._is_closed = False
-        self._sessions = ChatSessions(link.hub, link.name)
+        self._sessions = ChatSessions(link.services, link.name)
 
     def models(self, request: Request) -> Response:
-        names = request.user.profiles(self._hub.vault) if "chat" in request.user.uses else []
+        names = request.user.profiles(self._services.vault) if "chat" in request.user.uses else []
         return JSONResponse({"object": "list", "data": [_model(name) for name in names]})
 
     def model(self, request: Request) -> Response:
         wanted = request.path_params["name"]
-        return JSONResponse(_model(request.user.profile(self._hub.vault, "chat", wanted)))
+        return JSONResponse(_model(request.user.profile(self._services.vault, "chat", wanted)))
 
     async def complete(self, request: Request) -> Response:
         chat_request = read_chat_request(await json_object(request), request.headers)
         profile = await asyncio.to_thread(
-            request.user.profile, self._hub.vault, "chat", chat_request.model
+            request.user.profile, self._services.vault, "chat", chat_request.model
         )
         # "Stop" and then "regenerate" must find the stopped turn on record.
         if stopping := [turn for turn in self._turns if turn.cancelling()]:
             await asyncio.wait(stopping, timeout=KEEPALIVE_SECONDS)
-        reply = Reply(self._hub.config, chat_request.stream, chat_request.exchanges[-1].reply_text)
+        reply = Reply(
+            self._services.config, chat_request.stream, chat_request.exchanges[-1].reply_text
+        )
         turn = self._start(request, chat_request, profile, reply)
         head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time())}
         head["model"] = profile
@@ -88,7 +90,9 @@ class Completions:
             message = f"{MAX_TURNS} turns are running. Try again when one has ended."
             raise HttpError(429, "rate_limit_exceeded", message, {"retry-after": "5"})
         if chat_request.is_side_request(self._side_request_prefixes):
-            work = answer_side_request(self._hub, self._link.name, profile, chat_request, reply)
+            work = answer_side_request(
+                self._services, self._link.name, profile, chat_request, reply
+            )
         else:
             work = self._sessions.answer(chat_request, request.user, profile, reply)
 
@@ -121,7 +125,7 @@ class Completions:
         try:
             answer = _result_of(turn)
         except Exception as error:
-            yield _event(as_http_error(error, self._hub.config).body())
+            yield _event(as_http_error(error, self._services.config).body())
             return
         yield _event({**head, **self._final_fields(answer, delta={})})
         if with_usage:

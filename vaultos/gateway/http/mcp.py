@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from vaultos.gateway.hub import Hub
 from vaultos.gateway.mcp import build_server
+from vaultos.gateway.services import Services
 
 _MAX_SESSIONS = 1000
 _IDLE_SECONDS = 24 * 3600
@@ -21,8 +21,8 @@ _NO_NAME = "Open a session with `initialize`, or add ?client=NAME to the address
 class McpServers:
     """An ASGI app that passes each request to the MCP server of its key and profile."""
 
-    def __init__(self, hub: Hub, max_body_bytes: int) -> None:
-        self._hub, self._max_body_bytes = hub, max_body_bytes
+    def __init__(self, services: Services, max_body_bytes: int) -> None:
+        self._services, self._max_body_bytes = services, max_body_bytes
         self._managers: dict[tuple[str, str], asyncio.Future[StreamableHTTPSessionManager]] = {}
         self._opening = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
@@ -30,7 +30,7 @@ class McpServers:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         wanted = request.path_params.get("profile", "")
-        profile = await asyncio.to_thread(request.user.profile, self._hub.vault, "mcp", wanted)
+        profile = await asyncio.to_thread(request.user.profile, self._services.vault, "mcp", wanted)
         # The stateless protocol cannot tell clients apart. A client that is refused here falls back
         # to opening a session.
         if request.headers.get("mcp-method") == "server/discover" and not _name_of(request):
@@ -51,9 +51,14 @@ class McpServers:
         return await self._managers[key, profile]
 
     async def _open(self, key: str, profile: str) -> None:
-        hub = self._hub
+        services = self._services
         server = await asyncio.to_thread(
-            build_server, hub.vault, hub.config, hub.index, profile, client_of=_client_of
+            build_server,
+            services.vault,
+            services.config,
+            services.index,
+            profile,
+            client_of=_client_of,
         )
         manager = StreamableHTTPSessionManager(
             server,

@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, Response
 from vaultos.errors import ConfigError, UsageError
 from vaultos.fields import Fields
 from vaultos.gateway.http.errors import json_object
-from vaultos.gateway.hub import Hub
+from vaultos.gateway.services import Services
 from vaultos.index.results import public_fields
 from vaultos.index.types import Mode, SearchRequest
 from vaultos.profiles.profile import load_profile
@@ -39,7 +39,7 @@ class Parameters(Table):
     until: Annotated[date | None, _ISO_DATE] = Field(None, description=_A_DATE)
 
 
-async def search(hub: Hub, request: Request) -> Response:
+async def search(services: Services, request: Request) -> Response:
     body = await json_object(request) if request.method == "POST" else {}
     try:
         given = Parameters.read(Fields({**request.query_params, **body}, "The request"))
@@ -51,9 +51,12 @@ async def search(hub: Hub, request: Request) -> Response:
     limit, mode, offset = given.n or given.limit, given.mode, given.offset
 
     def find() -> Response:
-        config, name = hub.config, request.user.profile(hub.vault, "search", given.profile)
-        scope = load_profile(hub.vault, config, name).scope
-        found = hub.index.search(
+        config, name = (
+            services.config,
+            request.user.profile(services.vault, "search", given.profile),
+        )
+        scope = load_profile(services.vault, config, name).scope
+        found = services.index.search(
             SearchRequest(query, limit, mode, scope, since=since, until=until, offset=offset)
         )
         hits = [{**asdict(hit), "snippet": config.redact(hit.snippet)} for hit in found.hits]

@@ -9,16 +9,13 @@ from vaultos.gateway.http.reply import Reply
 from vaultos.gateway.http.request import ChatRequest, digest
 from vaultos.gateway.http.settings import Key
 from vaultos.gateway.http.turn import CompletionTurn, past_exchanges
-from vaultos.gateway.hub import Hub
+from vaultos.gateway.services import Services
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
-from vaultos.runtime.commands.table import COMMANDS
+from vaultos.runtime.commands.table import COMMANDS, Table
 from vaultos.runtime.session.pool import SessionPool
 from vaultos.runtime.session.session import Session
 from vaultos.threads import uninterrupted
-
-# The other commands switch the conversation or the profile, which the client controls here.
-_COMMANDS = ("help", "usage", "context", "compact", "skills", "undo")
 
 
 @dataclass(frozen=True)
@@ -32,9 +29,9 @@ class _Conversation:
 class ChatSessions:
     """The Chat Completions conversations of one HTTP gateway."""
 
-    def __init__(self, hub: Hub, door: str) -> None:
-        self._hub, self._door = hub, door
-        self._histories = Histories(hub.store)
+    def __init__(self, services: Services, door: str) -> None:
+        self._services, self._door = services, door
+        self._histories = Histories(services.store)
         self._busy: set[str] = set()  # transcripts in which a turn runs
         self.pool: SessionPool[str, _Conversation] = SessionPool()  # the idle ones, by transcript
 
@@ -63,10 +60,8 @@ class ChatSessions:
             conversation = (transcript and self.pool.take(transcript)) or await self._open(profile)
             agent, session = conversation.agent, conversation.session
             cleanup.callback(lambda: self.pool.add(agent.session, conversation))
-            # /undo is not limited by a profile's scope, so only the owner's key may use it.
-            offered = set(_COMMANDS) - ({"undo"} if key.allowed_profiles is not None else set())
-            session.commands = {each.name: each for each in COMMANDS if each.name in offered}
-            turn = CompletionTurn(self._hub, agent, chat_request, match, reply)
+            session.commands = _commands_for(key)
+            turn = CompletionTurn(self._services, agent, chat_request, match, reply)
             await turn.prepare()
             if agent.session != transcript:
                 self._claim(agent.session, cleanup)
@@ -78,9 +73,15 @@ class ChatSessions:
                     self._histories.add(owner, question_digest, record)
 
     async def _open(self, profile: str) -> _Conversation:
-        agent = await asyncio.to_thread(self._hub.agent, profile, self._door)
+        agent = await asyncio.to_thread(self._services.agent, profile, self._door)
         return _Conversation(agent, Session(agent))
 
     def _claim(self, transcript: str, cleanup: ExitStack) -> None:
         self._busy.add(transcript)
         cleanup.callback(self._busy.discard, transcript)
+
+
+def _commands_for(key: Key) -> Table:
+    is_owner = key.allowed_profiles is None
+    offered = (each for each in COMMANDS if is_owner or not each.owner_only)
+    return {each.name: each for each in offered if not each.manages_session}

@@ -11,7 +11,7 @@ from vaultos.fields import Fields
 from vaultos.gateway.adapter import Link
 from vaultos.gateway.http.errors import HttpError
 from vaultos.gateway.http.guard import MIN_KEY_LENGTH, GuardSettings, host_name, is_loopback
-from vaultos.gateway.hub import Hub
+from vaultos.gateway.services import Services
 from vaultos.profiles.profile import default_profile, profile_names
 from vaultos.schema import Table
 from vaultos.vault import paths
@@ -112,7 +112,7 @@ def read_guard_settings(settings: Fields) -> GuardSettings:
     )
 
 
-def read_keys(hub: Hub, settings: Fields) -> list[Key]:
+def read_keys(services: Services, settings: Fields) -> list[Key]:
     """Return the gateway's own key, and each [gateways.NAME.keys.KEY].
 
     Such a key has the gateway's limits, unless it sets its own.
@@ -125,7 +125,7 @@ def read_keys(hub: Hub, settings: Fields) -> list[Key]:
         tables[""] = gateway
     keys: list[Key] = []
     for name, table in tables.items():
-        secret = strong_secret(hub, table.source, "key_env", "" if name else "VAULTOS_API_KEY")
+        secret = strong_secret(services, table.source, "key_env", "" if name else "VAULTOS_API_KEY")
         if any(secret == key.secret for key in keys):
             raise ConfigError(f"{table.where} has the same key as another. Give each its own.")
         own = _profiles(table)
@@ -134,9 +134,9 @@ def read_keys(hub: Hub, settings: Fields) -> list[Key]:
     return keys
 
 
-def strong_secret(hub: Hub, table: Fields, key: str, default: str = "") -> str:
+def strong_secret(services: Services, table: Fields, key: str, default: str = "") -> str:
     """Return the secret that a setting names. Refuse one that is short or not ASCII."""
-    secret = Link(hub, "", table).secret(key, default)
+    secret = Link(services, "", table).secret(key, default)
     if len(secret) < MIN_KEY_LENGTH or not secret.isascii():
         raise ConfigError(
             f"{table.where}: {table.text(key, default)} must hold {MIN_KEY_LENGTH} ASCII "

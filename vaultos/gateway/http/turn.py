@@ -18,8 +18,8 @@ from vaultos.gateway.http.errors import HttpError
 from vaultos.gateway.http.histories import OPENING_LENGTH, Match, TurnRecord
 from vaultos.gateway.http.reply import Reply
 from vaultos.gateway.http.request import ChatRequest, Exchange, collapse_spaces
-from vaultos.gateway.hub import Hub
 from vaultos.gateway.messages import Attachment
+from vaultos.gateway.services import Services
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.commands.table import split_command
@@ -50,9 +50,14 @@ class CompletionTurn:
     """One request's turn. Call `prepare`, then `run`, then `make_record`."""
 
     def __init__(
-        self, hub: Hub, agent: Agent, chat_request: ChatRequest, match: Match, reply: Reply
+        self,
+        services: Services,
+        agent: Agent,
+        chat_request: ChatRequest,
+        match: Match,
+        reply: Reply,
     ) -> None:
-        self._hub, self._agent, self._asking = hub, agent, chat_request
+        self._services, self._agent, self._asking = services, agent, chat_request
         self._match, self._reply = match, reply
         self._last = last = chat_request.exchanges[-1]
         self._text = _CONTINUE if last.reply_text else last.user_text or NO_TEXT
@@ -144,23 +149,23 @@ class CompletionTurn:
 
     def _save_image(self, image: Attachment) -> str:
         """Save an image and return its path. Clients resend images, so an intact copy is reused."""
-        hub, agent = self._hub, self._agent
+        services, agent = self._services, self._agent
         name = f"attach:{agent.door}:{agent.profile.name}:{hashlib.sha256(image.data).hexdigest()}"
-        vault = hub.vault.scoped(agent.profile.scope)
+        vault = services.vault.scoped(agent.profile.scope)
         for attempt in count():
             key = f"{name}:{attempt}"
-            is_new = Journal(hub.vault, hub.config).applied(key) is None
-            path = save_attachment(hub, agent.door, agent.profile, image, image.data, key)
+            is_new = Journal(services.vault, services.config).applied(key) is None
+            path = save_attachment(services, agent.door, agent.profile, image, image.data, key)
             if is_new or (vault.can_read(path) and vault.locate(path).read_bytes() == image.data):
                 break
         return path
 
 
 async def answer_side_request(
-    hub: Hub, door: str, profile: str, chat_request: ChatRequest, reply: Reply
+    services: Services, door: str, profile: str, chat_request: ChatRequest, reply: Reply
 ) -> Answer:
     """Answer a client app's own request with the small model, and no notes, tools or transcript."""
-    async with await asyncio.to_thread(hub.agent, profile, door) as agent:
+    async with await asyncio.to_thread(services.agent, profile, door) as agent:
         run, redact = await agent.prepare_in_thread(), agent.config.redact
         if await run.wiring.budget.take_step():
             raise HttpError(429, "insufficient_quota", "The profile's daily_budget_usd is spent.")

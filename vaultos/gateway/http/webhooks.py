@@ -19,7 +19,7 @@ from vaultos.gateway.adapter import Link
 from vaultos.gateway.http.errors import HttpError
 from vaultos.gateway.http.guard import MIN_KEY_LENGTH, is_same_secret
 from vaultos.gateway.http.settings import strong_secret
-from vaultos.gateway.hub import Hub
+from vaultos.gateway.services import Services
 from vaultos.jobs.runner import start_job
 from vaultos.jobs.runs import Run
 from vaultos.runtime.store import State
@@ -52,11 +52,11 @@ class Webhook:
     read_only: bool
 
 
-def read_webhooks(hub: Hub, settings: Fields) -> dict[str, Webhook]:
+def read_webhooks(services: Services, settings: Fields) -> dict[str, Webhook]:
     hooks = {}
     for name, fields in settings.tables("webhooks").items():
         table = WebhookTable.read(fields)
-        secret = strong_secret(hub, fields, "secret_env")
+        secret = strong_secret(services, fields, "secret_env")
         hooks[name] = Webhook(
             job=table.job or name,
             profile=table.profile or settings.text("profile"),
@@ -73,15 +73,15 @@ class Webhooks:
     """The webhook route. It checks each signature, and ignores a request that it has seen."""
 
     def __init__(self, link: Link, settings: Callable[[], Fields]) -> None:
-        self._hub, self._settings = link.hub, settings
-        self._seen = State(link.hub.store, f"webhooks:{link.name}")
+        self._services, self._settings = link.services, settings
+        self._seen = State(link.services.store, f"webhooks:{link.name}")
         self._lock = asyncio.Lock()
         self._runs: set[asyncio.Task[Run]] = set()
 
     async def receive(self, request: Request) -> Response:
         name, body = request.path_params["name"], await request.body()
         try:
-            hook = read_webhooks(self._hub, self._settings()).get(name)
+            hook = read_webhooks(self._services, self._settings()).get(name)
         except ConfigError as error:  # the details are not for an unauthenticated caller
             log.warning("A webhook was refused: %s", error)
             raise HttpError(503, "unavailable", "The settings are wrong. See the log.") from error
@@ -104,10 +104,10 @@ class Webhooks:
         await asyncio.gather(*self._runs, return_exceptions=True)
 
     async def _start(self, hook: Webhook, key: str, body: bytes) -> bool:
-        text = self._hub.config.redact(body.decode(errors="replace"))
+        text = self._services.config.redact(body.decode(errors="replace"))
         profile = hook.profile or None
         run = await start_job(
-            self._hub, hook.job, key, profile=profile, outside=text, read_only=hook.read_only
+            self._services, hook.job, key, profile=profile, outside=text, read_only=hook.read_only
         )
         if run:
             self._runs.add(run)

@@ -11,10 +11,10 @@ from typing import Any
 from vaultos.agent import tokens
 from vaultos.agent.messages import Context
 from vaultos.errors import Conflict, NotFound, Unreadable, VaultosError
-from vaultos.gateway.hub import Hub
 from vaultos.gateway.notes.lines import with_answer
 from vaultos.gateway.notes.listening import is_listened_to, listened_paths, split_addressee
 from vaultos.gateway.notes.tracker import TrackedRequest, Tracker, digest_of
+from vaultos.gateway.services import Services
 from vaultos.index.service.watcher import Watcher
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
@@ -51,8 +51,8 @@ _INSTRUCTIONS = (
 )
 
 
-async def run_notes_door(hub: Hub) -> None:
-    await NotesDoor(hub).run()
+async def run_notes_door(services: Services) -> None:
+    await NotesDoor(services).run()
 
 
 class NotesDoor:
@@ -61,9 +61,9 @@ class NotesDoor:
     Each ticking of a box gets a new `tick_id`, so an answer to an earlier tick is never written.
     """
 
-    def __init__(self, hub: Hub) -> None:
-        self._hub, self._state = hub, hub.state("notes")
-        self._tracker = Tracker(hub.store)
+    def __init__(self, services: Services) -> None:
+        self._services, self._state = services, services.state("notes")
+        self._tracker = Tracker(services.store)
         self._lock = threading.RLock()  # guards the tracker; taken before the journal's lock
         self._seen: dict[str, FileInfo] = {}
         self._answering: set[str] = set()
@@ -72,7 +72,7 @@ class NotesDoor:
         self._semaphore = asyncio.Semaphore(_MAX_CONCURRENT)
 
     async def run(self) -> None:
-        watcher = Watcher(self._hub.vault)
+        watcher = Watcher(self._services.vault)
         await asyncio.to_thread(watcher.start)
         changed: list[str] | None = None
         scanned = time.monotonic()
@@ -100,7 +100,7 @@ class NotesDoor:
 
         It also applies any proposal that has been ticked.
         """
-        vault = self._hub.vault
+        vault = self._services.vault
         was_away, self._is_away = self._is_away, is_missing(vault.root)
         if self._is_away:
             if not was_away:
@@ -109,7 +109,7 @@ class NotesDoor:
         if was_away:
             changed = None
         if changed is None or any(paths.profile_part(p)[1] == "proposals" for p in changed):
-            for plan in accept_ticked(vault, self._hub.config):
+            for plan in accept_ticked(vault, self._services.config):
                 log.info("Applied a ticked proposal: %s", plan.summary)
         with self._lock:
             before = self._state.get("places", {})
@@ -148,9 +148,11 @@ class NotesDoor:
     def _listened_paths(self, vault: Vault, before: dict[str, list[str]]) -> dict[str, list[str]]:
         """Return the folders and notes that each profile listens to; none off the home device."""
         listened = {}
-        for name in vault.souls() if self._hub.is_home() else ():
+        for name in vault.souls() if self._services.is_home() else ():
             try:
-                listened[name] = listened_paths(vault, load_profile(vault, self._hub.config, name))
+                listened[name] = listened_paths(
+                    vault, load_profile(vault, self._services.config, name)
+                )
             except VaultosError:  # its requests wait until its SOUL.md is mended
                 listened[name] = before.get(name, [])
         return listened
@@ -204,8 +206,10 @@ class NotesDoor:
         self, request: TrackedRequest, tick_id: str, checkpoint: Checkpoint
     ) -> tuple[str, str]:
         """Run the turn, and return the title and text of the answer. A refusal has no title."""
-        name, asked = await asyncio.to_thread(split_addressee, self._hub.vault, request.text)
-        agent = await asyncio.to_thread(self._hub.agent, name, "note", origin="job", typed=False)
+        name, asked = await asyncio.to_thread(split_addressee, self._services.vault, request.text)
+        agent = await asyncio.to_thread(
+            self._services.agent, name, "note", origin="job", typed=False
+        )
         self._sessions[tick_id] = request, (session := Session(agent))
         try:
             note = await asyncio.to_thread(agent.vault.read, request.path)
@@ -219,7 +223,7 @@ class NotesDoor:
             prompt = Prompt(asked, (), (Context("notice", _INSTRUCTIONS), context))
             answer = await _reply(session, agent, prompt, checkpoint)
             link = f"[[{paths.without_md(agent.session)}|{name}]]" if agent.session else name
-            return link, self._hub.config.redact(answer)
+            return link, self._services.config.redact(answer)
         finally:
             del self._sessions[tick_id]
             await session.close()
@@ -231,7 +235,7 @@ class NotesDoor:
                 session.stop()
 
     def _write_answer(self, request: TrackedRequest, tick_id: str) -> None:
-        vault = self._hub.vault
+        vault = self._services.vault
         with self._lock:
             self.scan([request.path])
             if not _is_pending(request, tick_id):  # if its note was moved, the next scan finds it
@@ -248,7 +252,7 @@ class NotesDoor:
             if not title:  # a profile can read its own history, and must not learn of this note
                 turn = Turn("Refuse a request", "job")
             plan = Plan(f"Answer in {note.path}", (change,))
-            Journal(vault, self._hub.config).apply(plan, turn, f"answer:{tick_id}")
+            Journal(vault, self._services.config).apply(plan, turn, f"answer:{tick_id}")
             request.state, request.progress, request.answered = "over", {}, True
             self._tracker.save()
 

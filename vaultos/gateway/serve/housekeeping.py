@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import schedule
 
 from vaultos.errors import VaultosError
-from vaultos.gateway.hub import Hub
+from vaultos.gateway.services import Services
 from vaultos.jobs.job import OWNER
 from vaultos.jobs.runs import prune_runs
 from vaultos.profiles.profile import default_profile
@@ -28,17 +28,17 @@ KEEP_DAYS = 30  # how long the ids of handled and sent messages are kept, to rec
 MAX_KEPT = 100_000
 
 
-async def run_housekeeping(hub: Hub) -> None:
+async def run_housekeeping(services: Services) -> None:
     """Run the hourly and the daily maintenance, at the start and then until cancelled."""
 
     def hourly() -> None:
-        prune_queues(hub.store)
-        if claim_home(hub):
-            curate_if_due(hub.vault, hub.config)  # once a week
+        prune_queues(services.store)
+        if claim_home(services):
+            curate_if_due(services.vault, services.config)  # once a week
 
     def daily() -> None:
-        if hub.is_home():
-            prune_runs(hub.vault, datetime.now(UTC))
+        if services.is_home():
+            prune_runs(services.vault, datetime.now(UTC))
 
     due: list[Callable[[], None]] = [hourly, daily]
     timetable = schedule.Scheduler()
@@ -62,29 +62,29 @@ def prune_queues(store: Store) -> None:
         store.run(f"DELETE FROM {table} WHERE {is_done} AND ({is_old})", before, MAX_KEPT)
 
 
-def claim_home(hub: Hub) -> bool:
+def claim_home(services: Services) -> bool:
     """Make this the `home_device` if Settings.md names none. Return whether it is that now."""
-    vault, config = hub.vault, hub.config
+    vault, config = services.vault, services.config
     try:
         if vault.can_read(paths.SETTINGS) and not read_settings(vault).text("home_device"):
             Journal(vault, config).perform(
                 lambda: edits.set_property(vault, paths.SETTINGS, "home_device", config.device),
                 Turn("Claim the home device", "job"),
             )
-        _warn_if_renamed(hub)
-        return hub.is_home()
+        _warn_if_renamed(services)
+        return services.is_home()
     except VaultosError as error:
         log.warning("Cannot tell whether this is the home device: %s", error)
         return False
 
 
-def _warn_if_renamed(hub: Hub) -> None:
+def _warn_if_renamed(services: Services) -> None:
     """Tell the owner if the home device has a new name, since no job would ever run again.
 
     A Mac's host name can change with the network.
     """
-    state, name = hub.state("home"), hub.config.device
-    before, home = state.get("device", name), read_settings(hub.vault).text("home_device")
+    state, name = services.state("home"), services.config.device
+    before, home = state.get("device", name), read_settings(services.vault).text("home_device")
     if name.casefold() != before.casefold() == home.casefold():
         text = (
             f"Jobs and requests in notes have stopped: this device was '{before}', and is now "
@@ -92,7 +92,7 @@ def _warn_if_renamed(hub: Hub) -> None:
             "or change `home_device` in Settings.md."
         )
         log.warning("%s", text)
-        delivery = hub.delivery(default_profile(hub.vault))
+        delivery = services.delivery(default_profile(services.vault))
         for target in delivery.expand(OWNER):
             with suppress(VaultosError):
                 delivery.deliver(target, text, f"renamed:{time.time()}", outside=False)

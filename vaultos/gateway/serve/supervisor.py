@@ -14,8 +14,8 @@ from vaultos.gateway.adapter import Adapter, Gateway, Link
 from vaultos.gateway.backoff import retry_delay
 from vaultos.gateway.chat.router import Router
 from vaultos.gateway.delivery import gateways_of
-from vaultos.gateway.hub import Hub, open_hub
 from vaultos.gateway.serve.housekeeping import claim_home, run_housekeeping
+from vaultos.gateway.services import Services, open_services
 from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.failures import explain
 from vaultos.runtime.store import State
@@ -32,21 +32,21 @@ _CLOSING_SECONDS = 10
 class Supervisor:
     """Runs gateways and tasks, and keeps each chat gateway's Router across its restarts."""
 
-    def __init__(self, hub: Hub) -> None:
-        self.hub = hub
+    def __init__(self, services: Services) -> None:
+        self.services = services
         self.routers: dict[str, Router] = {}
         self._connected: dict[str, asyncio.Event] = {}
-        self._errors = State(hub.store, "errors")
+        self._errors = State(services.store, "errors")
 
     def workers(self, with_tasks: bool) -> dict[str, Callable[[], Awaitable[None]]]:
         """Return a function to run for each gateway and task, and clear the last run's errors."""
         workers: dict[str, Callable[[], Awaitable[None]]] = {
             name: partial(self._run_gateway, name)
-            for name in gateways_of(self.hub.config, self.hub.vault)
+            for name in gateways_of(self.services.config, self.services.vault)
         }
         if with_tasks:
             workers |= {f"task:{name}": partial(self._run_task, name) for name in kinds.TASKS}
-            workers["task:housekeeping"] = partial(run_housekeeping, self.hub)
+            workers["task:housekeeping"] = partial(run_housekeeping, self.services)
         for name in self._errors.all():
             self._errors.delete(name)
         return workers
@@ -67,7 +67,8 @@ class Supervisor:
             log.warning("%s: %s Starting it again in %.0f s.", name, cause, pause)
             try:
                 self._errors.set(
-                    name, {"text": self.hub.config.secrets.redact_log(cause), "at": time.time()}
+                    name,
+                    {"text": self.services.config.secrets.redact_log(cause), "at": time.time()},
                 )
             except VaultosError as problem:
                 log.warning("%s", problem)
@@ -75,16 +76,18 @@ class Supervisor:
 
     async def _run_task(self, name: str) -> None:
         task = await asyncio.to_thread(kinds.load, kinds.TASKS[name])
-        await task(self.hub)
+        await task(self.services)
 
     async def _run_gateway(self, name: str) -> None:
-        hub = self.hub
-        settings = gateways_of(hub.config, hub.vault).get(name)
+        services = self.services
+        settings = gateways_of(services.config, services.vault).get(name)
         if not settings:
-            raise ConfigError(f"{hub.config.path} no longer has this gateway.")
+            raise ConfigError(f"{services.config.path} no longer has this gateway.")
         kind = settings.text("kind").lower()
-        factory = await asyncio.to_thread(kinds.factory_of, kind, hub.extensions, settings.where)
-        link = Link(hub, name, settings)
+        factory = await asyncio.to_thread(
+            kinds.factory_of, kind, services.extensions, settings.where
+        )
+        link = Link(services, name, settings)
         link.connected = self._connected.setdefault(name, link.connected)
         gateway = factory(link)
         if not isinstance(gateway, Gateway):
@@ -123,11 +126,11 @@ async def serving(
     """Run everything while this is open. The caller makes sure that only one `serve` runs."""
     allow_many_threads()
     check_usable(vault, config)
-    with open_hub(vault, config, extensions) as hub:
-        supervisor = Supervisor(hub)
+    with open_services(vault, config, extensions) as services:
+        supervisor = Supervisor(services)
         workers = supervisor.workers(with_tasks)
         if with_tasks:
-            claim_home(hub)
+            claim_home(services)
         tasks = [
             asyncio.create_task(supervisor.supervise(name, run)) for name, run in workers.items()
         ]

@@ -42,6 +42,8 @@ class Command:
     during_turn: bool = False  # it runs at once, so it must not change the conversation
     choices: Callable[[Agent], Iterable[str]] | None = None  # for completing the argument
     slow: bool = False  # stopping the session cancels it
+    owner_only: bool = False  # it reaches past a profile's scope, so a restricted key lacks it
+    manages_session: bool = False  # an HTTP client does that by itself, and is not offered it
 
     async def execute(self, call: Call) -> Result:
         is_async = inspect.iscoroutinefunction(self.run)

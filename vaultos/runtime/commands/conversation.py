@@ -16,6 +16,8 @@ from vaultos.vault.journal import Journal
 from vaultos.vault.journal.undo import NOTHING_TO_UNDO, UndoResult
 from vaultos.vault.paths import title_of
 
+DELEGATES_STOPPED = "Stopped the delegates."
+
 _LISTED = 10
 _RECAP = 300  # characters of each message
 _ADDED_EACH_TURN = ("recall", "memory", "plugin")
@@ -95,7 +97,7 @@ async def compact(call: Call) -> str:
 
 async def stop(call: Call) -> str:
     """/stop between turns. During one, `Session.send` stops it without running a command."""
-    return "Stopped the delegates." if call.agent.interrupt() else "Nothing is running."
+    return DELEGATES_STOPPED if call.agent.interrupt() else "Nothing is running."
 
 
 def _others(agent: Agent) -> list[TranscriptSummary]:

@@ -10,7 +10,7 @@ from vaultos.runtime.commands.command import Call, Command, Result, bullets, cod
 from vaultos.runtime.prompt import Prompt
 from vaultos.skills.catalog import Catalog, Skill
 
-_MOST_LISTED = 40
+_MAX_LISTED = 40
 _LONGEST_DESCRIPTION = 120
 
 _LEARN = """\
@@ -31,8 +31,8 @@ def skills(call: Call) -> Result | str:
     if not found:
         return "There are no skills. `/learn` makes one from this conversation."
     rows = (f"{code('/' + s.name)} {s.description[:_LONGEST_DESCRIPTION]}" for s in found)
-    more = f"`vaultos skill list` shows all {len(found)}." if found[_MOST_LISTED:] else ""
-    return paragraphs(bullets(list(rows)[:_MOST_LISTED]), more)
+    more = f"`vaultos skill list` shows all {len(found)}." if found[_MAX_LISTED:] else ""
+    return paragraphs(bullets(list(rows)[:_MAX_LISTED]), more)
 
 
 async def learn(call: Call) -> Result:

@@ -30,15 +30,35 @@ async def _help(call: Call) -> str:
 
 COMMANDS = [
     Command("help", "List the commands", _help, during_turn=True),
-    Command("new", "Start a new conversation", conversation.new),
+    Command("new", "Start a new conversation", conversation.new, manages_session=True),
     Command(
-        "resume", "List earlier conversations, or go on with one", conversation.resume, "[name]"
+        "resume",
+        "List earlier conversations, or go on with one",
+        conversation.resume,
+        "[name]",
+        owner_only=True,
+        manages_session=True,
     ),
-    Command("branch", "Go on in a copy of this conversation", conversation.branch),
-    Command("retry", "Ask the last message again, or reworded", conversation.retry, "[text]"),
-    Command("undo", "Take back this conversation's latest changes", conversation.undo),
     Command(
-        "model", "Show or change the model", switching.model, "[name]", choices=switching.models
+        "branch", "Go on in a copy of this conversation", conversation.branch, manages_session=True
+    ),
+    Command(
+        "retry",
+        "Ask the last message again, or reworded",
+        conversation.retry,
+        "[text]",
+        manages_session=True,
+    ),
+    Command(
+        "undo", "Take back this conversation's latest changes", conversation.undo, owner_only=True
+    ),
+    Command(
+        "model",
+        "Show or change the model",
+        switching.model,
+        "[name]",
+        choices=switching.models,
+        manages_session=True,
     ),
     Command(
         "profile",
@@ -46,6 +66,8 @@ COMMANDS = [
         switching.profile,
         "[name]",
         choices=switching.profiles,
+        owner_only=True,
+        manages_session=True,
     ),
     Command(
         "skills", "List the skills; /NAME uses one", skills.skills, "[name]", choices=skills.names
@@ -54,7 +76,13 @@ COMMANDS = [
     Command("compact", "Summarise older messages to make room", conversation.compact, slow=True),
     Command("context", "Show what fills the window", reports.context, during_turn=True),
     Command("usage", "Show tokens and cost", reports.usage, during_turn=True),
-    Command("stop", "Stop the turn and its delegates", conversation.stop, during_turn=True),
+    Command(
+        "stop",
+        "Stop the turn and its delegates",
+        conversation.stop,
+        during_turn=True,
+        manages_session=True,
+    ),
 ]
 
 

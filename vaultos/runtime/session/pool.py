@@ -13,7 +13,7 @@ from vaultos.runtime.session.session import Session
 log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 15 * 60  # of silence, after which a conversation counts as finished
-MOST_OPEN = 64
+MAX_OPEN = 64
 
 _TIDY_SECONDS = 30
 
@@ -94,7 +94,7 @@ class SessionPool(Generic[Key, Open]):
         for key in sorted(self._used, key=self._used.__getitem__):
             if self._holders[key] or self._open[key].session.active:
                 self._used[key] = now
-            elif now - self._used[key] > IDLE_SECONDS or len(self) + room_for > MOST_OPEN:
+            elif now - self._used[key] > IDLE_SECONDS or len(self) + room_for > MAX_OPEN:
                 self.retire(key)
         if self._timer:
             self._timer.cancel()

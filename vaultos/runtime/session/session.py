@@ -13,6 +13,7 @@ from vaultos.errors import VaultosError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.commands.command import Call, Result
+from vaultos.runtime.commands.conversation import DELEGATES_STOPPED
 from vaultos.runtime.commands.table import Table, find_command, split_command
 from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.session.events import (
@@ -34,7 +35,7 @@ from vaultos.threads import threadsafe, uninterrupted
 
 log = logging.getLogger(__name__)
 
-MOST_REPORTS = 50  # in a row: each answer to one can start another delegate
+MAX_REPORTS = 50  # in a row: each answer to one can start another delegate
 
 T = TypeVar("T")
 # Gives the agent for the next message. It is told whether another message is being worked on.
@@ -131,6 +132,8 @@ class Session:
     def stop(self) -> bool:
         """End the turn and the delegates, and drop what waits. False if there was nothing."""
         was_active = self.active
+        if self.agent and self.agent.delegating and not self.working:  # no turn will say so
+            self._emit(CommandOutput(DELEGATES_STOPPED, None))
         dropped, self._queue = list(self._queue), deque()
         self._is_stopping = self._holds_reports = True
         if self.agent:
@@ -248,7 +251,7 @@ class Session:
     async def _work(self, current: Finished) -> None:
         agent = await self._get_agent(during_turn=False)
         if not current.messages:
-            if (reports := self._reports) >= MOST_REPORTS:
+            if (reports := self._reports) >= MAX_REPORTS:
                 raise VaultosError(f"Stopped after {reports} reports of delegates in a row.")
             self._reports += 1
             if agent.has_unread:  # it may be another agent by now
@@ -359,6 +362,7 @@ class Session:
         if message.checkpoint and not command.during_turn:
             await asyncio.to_thread(message.checkpoint.begin_command)
         # Only a slow one is cut short: what /undo has begun, it must finish and report.
+        was_delegating = agent.delegating
         running = command.execute(Call(agent, argument.strip(), self._emit, self.commands))
         result = await (self._stoppable(running) if command.slow else running)
         if result.switched:
@@ -368,6 +372,8 @@ class Session:
         if result.text:
             is_recap = result.switched and not result.prompt
             self._emit(CommandOutput(result.text, message, is_recap))
+        if result.switched and was_delegating and not (agent.delegating or agent.has_unread):
+            self._emit(CommandOutput(DELEGATES_STOPPED, message))
         return result
 
     async def _get_agent(self, during_turn: bool) -> Agent:

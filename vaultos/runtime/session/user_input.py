@@ -11,7 +11,7 @@ from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer, whole_replies
 from vaultos.runtime.prompt import Prompt
 
-MOST_STARTS = 5
+MAX_STARTS = 5
 
 
 @dataclass(eq=False)
@@ -56,9 +56,9 @@ class Checkpoint:
     def begin_turn(self, agent: Agent, title: str, emit: Emit) -> list[Entry]:
         """Put the agent in the message's transcript. Returns what it has from the message on."""
         self.progress["starts"] = self.progress.get("starts", 0) + 1
-        if self.progress["starts"] > MOST_STARTS:
+        if self.progress["starts"] > MAX_STARTS:
             raise VaultosError(
-                f"vaultos was stopped {MOST_STARTS} times while answering. Ask again."
+                f"vaultos was stopped {MAX_STARTS} times while answering. Ask again."
             )
         if place := self.progress.get("mark"):
             agent.reopen(place["session"])

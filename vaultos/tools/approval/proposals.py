@@ -35,8 +35,8 @@ from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
-MOST_WAITING = 200  # for each profile
-_MOST_CLOSED_KEPT = 200  # of all profiles together
+MAX_WAITING = 200  # for each profile
+_MAX_CLOSED_KEPT = 200  # of all profiles together
 
 _BOX = "- [ ] Accept this change"
 # The Tasks plugin adds the date to a box when it is ticked.
@@ -92,9 +92,9 @@ class Proposals:
             waiting = [each for each in self.waiting() if each.profile == profile.name]
             if same := next((each for each in waiting if each.plan_digest == plan_digest), None):
                 return same
-            if len(waiting) >= MOST_WAITING:
+            if len(waiting) >= MAX_WAITING:
                 raise EditRefused(
-                    f"This needs approval, and {MOST_WAITING} proposals already wait. "
+                    f"This needs approval, and {MAX_WAITING} proposals already wait. "
                     "The person must accept or reject some first."
                 )
             id, now = os.urandom(4).hex(), local_now(self.vault)
@@ -258,7 +258,7 @@ class Proposals:
 
     def _delete_old(self) -> None:
         closed = [proposal for proposal in self.all() if proposal.status != "pending"]
-        for proposal in closed[:-_MOST_CLOSED_KEPT]:
+        for proposal in closed[:-_MAX_CLOSED_KEPT]:
             for file in self.folder.glob(f"{proposal.id}.*"):
                 file.unlink()
 

@@ -22,7 +22,7 @@ _PINNED = ("user.md", "memory.md")
 _PLAIN_PATH = re.compile(r"[\w ,./-]+")
 _DEEPEST_LINK = 7
 
-MOST_NOTES = 20
+MAX_NOTES = 20
 
 _TURNS_KEPT = 50  # a delegate in the background may outlast the next few turns
 # In scripts without spaces, each character counts as a word. So does an emoji.
@@ -42,7 +42,7 @@ class Tally:
     """What a turn and its delegates have changed so far, since small edits can add up."""
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    _limit: int = MOST_NOTES
+    _limit: int = MAX_NOTES
     _touched: set[str] = field(default_factory=set)
     _original: dict[str, bytes] = field(default_factory=dict)  # each note as the turn found it
     _latest: dict[str, bytes] = field(default_factory=dict)  # and as the turn last left it
@@ -74,7 +74,7 @@ class Tally:
                 self._original[change.path] = latest if starts_afresh else original or b""
                 self._latest[change.path] = latest
         if len(self._touched) > self._limit:
-            self._limit = len(self._touched) + MOST_NOTES
+            self._limit = len(self._touched) + MAX_NOTES
 
 
 def assess(context: ToolContext, plan: Plan, tally: Tally) -> Risk:
@@ -103,7 +103,7 @@ def assess(context: ToolContext, plan: Plan, tally: Tally) -> Risk:
             "It replaces or removes most of a note, counting this turn's earlier edits.": any(
                 map(tally.removes_most, plan.changes)
             ),
-            f"With it, the turn touches over {MOST_NOTES} notes.": tally.touches_too_many(plan),
+            f"With it, the turn touches over {MAX_NOTES} notes.": tally.touches_too_many(plan),
             "It changes a skill or a job.": any(map(paths.is_skill_or_job, names)),
         }
     reason = " ".join(reason for reason, applies in rules.items() if applies)

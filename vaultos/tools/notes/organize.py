@@ -20,7 +20,7 @@ from vaultos.vault.settings import local_zone
 from vaultos.vault.syntax import sections
 from vaultos.vault.vault import Vault
 
-_MOST_TURNS = 50
+_MAX_TURNS = 50
 
 
 def toolsets(config: Config) -> list[Toolset]:
@@ -97,7 +97,7 @@ def history(context: ToolContext, page: int = 1) -> Output:
             + change.describe(),
             [change.path] if vault.can_read(change.path) else [],
         )
-        for entry in journal.history(_MOST_TURNS)
+        for entry in journal.history(_MAX_TURNS)
         if not entry.turn.undoes  # the undone turn's state shows the undo
         for change in journal.changes_of(entry.turn.id)
         if _may_be_named(vault, entry, change)
@@ -149,7 +149,7 @@ def _plan_undo(context: ToolContext, id: str) -> Plan:
 def _latest_turn(journal: Journal) -> HistoryEntry | None:
     """The latest turn with edits that stand. So a second undo goes further back."""
     taken_back: set[str] = set()
-    for entry in journal.history(_MOST_TURNS):
+    for entry in journal.history(_MAX_TURNS):
         undone = list(filter(None, map(Action.TAKE_BACK.subject, entry.summaries)))
         if entry.state != "applied" or entry.turn.id in taken_back:
             continue

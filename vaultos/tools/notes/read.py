@@ -21,11 +21,11 @@ from vaultos.vault.syntax.note import Note
 
 log = logging.getLogger(__name__)
 
-_MOST_HITS = 8
-_LEAST_HIT_TOKENS, _MOST_HIT_TOKENS = 120, 400
+_MAX_HITS = 8
+_LEAST_HIT_TOKENS, _MAX_HIT_TOKENS = 120, 400
 _SHORTEST_HIT_TOKENS, _HEADER_TOKENS = 40, 30
 _LONGEST_LINE, _MATCH_LENGTH = 400, 30  # characters
-_MOST_HEADINGS_NAMED = 40
+_MAX_HEADINGS_NAMED = 40
 _PATH_FILTER = re.compile(r"(?<![\w-])(path|file):", re.IGNORECASE)
 
 
@@ -95,7 +95,7 @@ def _excluded_folders(profile_folder: str) -> tuple[str, ...]:
 
 
 def most_hits(context: ToolContext) -> int:
-    return max(1, min(_MOST_HITS, context.output_tokens // _LEAST_HIT_TOKENS))
+    return max(1, min(_MAX_HITS, context.output_tokens // _LEAST_HIT_TOKENS))
 
 
 def describe_hits(context: ToolContext, results: Results, nothing: str) -> Output:
@@ -129,7 +129,7 @@ def _passages(context: ToolContext, results: Results, room: int) -> dict[str, st
     entries: dict[str, str] = {}
     for at, hit in enumerate(results.hits):
         label = _label(hit, hit.link, results)
-        share = min(room // (len(results.hits) - at), _MOST_HIT_TOKENS) - tokens.count(label) - 3
+        share = min(room // (len(results.hits) - at), _MAX_HIT_TOKENS) - tokens.count(label) - 3
         passage = as_shown(context, hit.text or hit.snippet).strip()
         if tokens.count(passage) > share:
             passage = tokens.clip(_starting_near_match(passage, hit, share), share) + "…"
@@ -220,7 +220,7 @@ def _read_text(context: ToolContext, note: Note, subpath: str, page: int) -> Out
         raise Unreadable(f"{note.path} is not text, so it cannot be read.")
     lines = note.find_lines(subpath) if subpath else (1, note.line_count)
     if not lines:
-        known = "; ".join(heading.text for heading in note.headings[:_MOST_HEADINGS_NAMED])
+        known = "; ".join(heading.text for heading in note.headings[:_MAX_HEADINGS_NAMED])
         text = f"{note.path} has no '{subpath}'. Its headings: {known or 'none'}"
         return Output(text, (note.path,), is_error=True)
     header = f"{note.path}#{subpath}" if subpath else note.path

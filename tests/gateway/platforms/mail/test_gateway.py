@@ -166,7 +166,7 @@ async def test_a_delivery_outlasts_a_refusal_and_can_be_answered(bench, provider
     model.script("The dentist")
     provider.refusals = ["451 Try later"]
     await bench.start()
-    bench.server.hub.delivery("personal").deliver(f"door:{OWNER}", "# Monday\n\nAt nine", "1")
+    bench.server.services.delivery("personal").deliver(f"door:{OWNER}", "# Monday\n\nAt nine", "1")
     await bench.hears("At nine")
     await bench.say("what is it?")
     await bench.hears("The dentist")
@@ -180,7 +180,7 @@ async def test_a_delivery_outlasts_a_refusal_and_can_be_answered(bench, provider
 async def test_a_final_refusal_is_not_tried_again(bench, provider):
     provider.refusals = ["552 Too large"]
     await bench.start()
-    bench.server.hub.delivery("personal").deliver("door", "Good morning", "1")
+    bench.server.services.delivery("personal").deliver("door", "Good morning", "1")
     assert len(await bench.hears("552: Too large")) == 1
 
 
@@ -197,7 +197,7 @@ async def test_a_connection_that_fails_says_why(bench, platform, monkeypatch, wr
     platform.values |= wrong
     bench.configure()
     async with serving(bench.vault, Config(), bench.extensions, False) as server:
-        error = await until(lambda: State(server.hub.store, "errors").get("door"))
+        error = await until(lambda: State(server.services.store, "errors").get("door"))
     assert words in error["text"]
 
 

@@ -23,8 +23,8 @@ def link(config, monkeypatch):
     """Nothing here connects."""
     monkeypatch.setenv("MAIL_PASSWORD", "a password")
     monkeypatch.setenv("SHORT", "agent+tea@home.test")
-    hub = SimpleNamespace(config=config, store=None)
-    return lambda **values: Link(hub, "mail", Fields(USUAL | values, "config.toml"))
+    services = SimpleNamespace(config=config, store=None)
+    return lambda **values: Link(services, "mail", Fields(USUAL | values, "config.toml"))
 
 
 def test_tls_is_the_default_at_any_port(link):

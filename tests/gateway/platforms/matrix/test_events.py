@@ -102,9 +102,9 @@ async def test_a_notice_and_a_removed_message_are_not_answered():
 @pytest.mark.parametrize("homeserver", ["", "home.test", "http://home.test"])
 def test_the_token_is_not_sent_in_the_clear(config, monkeypatch, homeserver):
     monkeypatch.setenv("MATRIX_ACCESS_TOKEN", "syt_token")
-    hub = SimpleNamespace(config=config, store=None)
+    services = SimpleNamespace(config=config, store=None)
     with pytest.raises(ConfigError, match="https://"):
-        Matrix(Link(hub, "matrix", Fields({"homeserver": homeserver}, "config.toml")))
+        Matrix(Link(services, "matrix", Fields({"homeserver": homeserver}, "config.toml")))
 
 
 async def test_only_a_chosen_reply_to_us_says_which_message_it_answers():

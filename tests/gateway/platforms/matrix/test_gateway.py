@@ -136,7 +136,7 @@ async def test_an_encrypted_room_is_told_where_to_write(bench, platform, model):
     assert "is encrypted" in notice["body"] and platform.room in notice["body"]
 
     bench.configure(f'[profiles.personal]\ndeliver = ["door:{room}"]')
-    bench.server.hub.delivery("personal").deliver(f"door:{room}", "Private matters", "1")
+    bench.server.services.delivery("personal").deliver(f"door:{room}", "Private matters", "1")
     await bench.settled()
     assert "is encrypted" in bench.server.routers["door"].channel.outbox.last_error()
     assert len(ada.heard(room, bot)) == 1 and not model.requests
@@ -149,7 +149,7 @@ async def test_a_delivery_leaves_a_room_that_is_no_longer_private(bench, platfor
     await bench.hears("Saved in")
     ada.call("POST", "rooms", platform.room, "invite", user_id=platform.sam.id)
     for key in "12":
-        bench.server.hub.delivery("personal").deliver("door", f"Briefing {key}", key)
+        bench.server.services.delivery("personal").deliver("door", f"Briefing {key}", key)
     await bench.settled()
 
     [room] = ada.call("GET", "sync")["rooms"]["invite"]
@@ -173,7 +173,7 @@ async def test_a_part_that_is_sent_again_shows_once(bench, platform):
 async def test_a_wrong_token_is_explained(bench, platform, monkeypatch, own, words):
     monkeypatch.setenv("MATRIX_ACCESS_TOKEN", platform.ada.token if own else "syt_wrong")
     async with serving(bench.vault, Config(), bench.extensions, False) as server:
-        error = await until(lambda: State(server.hub.store, "errors").get("door"))
+        error = await until(lambda: State(server.services.store, "errors").get("door"))
     assert words in error["text"]
 
 

@@ -55,7 +55,7 @@ class TeamBench(Bench):
     async def fails_with(self, words):
         """Start `serve`, and wait for its gateway to fail. Returns what `status` would show."""
         self.server = await self._running.enter_async_context(self._serving())
-        errors = State(self.server.hub.store, "errors")
+        errors = State(self.server.services.store, "errors")
         text = (await until(lambda: errors.get("door")))["text"]
         assert words in text
         return text

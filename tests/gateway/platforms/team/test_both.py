@@ -204,7 +204,7 @@ async def test_a_job_reaches_a_channel_and_a_wrong_one_shows(bench, platform, ap
     bench.configure(f'[profiles.personal]\ndeliver = ["door:{platform.channel}", "door:404"]')
     await bench.start()
     for chat in ("404", platform.channel):
-        bench.server.hub.delivery("personal").deliver(f"door:{chat}", "The digest", "run 1")
+        bench.server.services.delivery("personal").deliver(f"door:{chat}", "The digest", "run 1")
     await bench.settled()
     assert api.texts(platform.channel) == ["The digest"]
     assert "channel" in bench.server.routers["door"].channel.outbox.last_error().lower()

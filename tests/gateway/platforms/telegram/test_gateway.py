@@ -38,7 +38,7 @@ def day(bench):
 
 
 async def failure(bench, words):
-    errors = State(bench.server.hub.store, "errors")
+    errors = State(bench.server.services.store, "errors")
     await until(lambda: words in errors.get("door", {}).get("text", ""))
 
 

@@ -27,8 +27,8 @@ from vaultos.cli.app import run
 from vaultos.config import Config
 from vaultos.fields import Fields
 from vaultos.gateway.capture_request import Capture
-from vaultos.gateway.hub import Hub
 from vaultos.gateway.messages import Chat, Incoming
+from vaultos.gateway.services import Services
 from vaultos.index import local
 from vaultos.index.connect import open_index
 from vaultos.jobs.scheduler import Scheduler
@@ -41,22 +41,24 @@ PACKAGES = ("cli", "index", "memory", "runtime", "tools", "vault")
 LIBRARIES = ("filelock", "rapidfuzz.distance", "ctypes", "httpx2", "openai.resources.chat")
 
 
-def open_hub():
+def open_services():
     config = Config()
     vault = Vault(config.find_vault())
     index, store = open_index(vault, config), Store(config, vault.root)
-    return Hub(vault.root, config.home, index, Extensions(), store)
+    return Services(vault.root, config.home, index, Extensions(), store)
 
 
 async def run_jobs(when):
-    scheduler = Scheduler(open_hub())
+    scheduler = Scheduler(open_services())
     for start in scheduler.tick(datetime.fromtimestamp(when, UTC)):
         await scheduler.run(start)
 
 
 async def receive(text):
     message, settings = Incoming(text, "me", Chat("me"), text), Fields({}, "phone")
-    print((await capture(Capture(open_hub(), "phone", settings, "personal", message, None))).text)
+    print(
+        (await capture(Capture(open_services(), "phone", settings, "personal", message, None))).text
+    )
 
 
 def do(work):

@@ -145,7 +145,7 @@ class Mail(Adapter):
         return parsing.parse_headers(envelope.headers, sender, envelope.arrived)
 
     def _record_thread(self, message: Incoming, envelope: Envelope) -> None:
-        subject = self.link.hub.config.redact(self._without_secret(message.subject))
+        subject = self.link.services.config.redact(self._without_secret(message.subject))
         self._threads.record(message.chat, envelope.headers, subject)
 
     def _parse_body(self, raw: bytes, message: Incoming, size: int) -> Incoming:

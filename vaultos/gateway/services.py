@@ -20,7 +20,7 @@ from vaultos.vault.vault import Vault
 
 
 @dataclass(frozen=True)
-class Hub:
+class Services:
     """One vault's shared index, plugins and database, and a factory for agents that use them."""
 
     root: Path
@@ -62,7 +62,9 @@ class Hub:
 
 
 @contextmanager
-def open_hub(vault: Vault, config: Config, extensions: Extensions | None = None) -> Iterator[Hub]:
+def open_services(
+    vault: Vault, config: Config, extensions: Extensions | None = None
+) -> Iterator[Services]:
     """Open a vault's services. Without `extensions`, load the device's plugins."""
     extensions = extensions or load_plugins(config, vault.root)
     with (
@@ -70,4 +72,4 @@ def open_hub(vault: Vault, config: Config, extensions: Extensions | None = None)
         closing(Store(config, vault.root)) as store,
         closing(open_index(vault, config)) as index,
     ):
-        yield Hub(vault.root, config.home, index, extensions, store)
+        yield Services(vault.root, config.home, index, extensions, store)

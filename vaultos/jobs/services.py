@@ -1,4 +1,4 @@
-"""What jobs need of the process that runs them. The gateway's Hub and Delivery provide it."""
+"""What jobs need of the process that runs them. The gateway provides it."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -29,7 +29,7 @@ class Delivery(Protocol):
 DeliveryFactory = Callable[[str, Sequence[str]], Delivery]
 
 
-class Hub(Protocol):
+class Services(Protocol):
     """The vault, index, plugins and database that one process shares among its runs."""
 
     @property
