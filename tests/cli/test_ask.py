@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.index.service.helpers import without_a_model
 from tests.polling import eventually
 from tests.runtime.conftest import keywords_only  # noqa: F401
 from vaultos.cli.app import run
@@ -41,7 +42,8 @@ def without_cache_marks(messages):
 
 @pytest.mark.parametrize("api", APIS)
 def test_recall_search_read_append_and_resume(example_vault, model, config, cli, command, api):
-    config.path.write_text(model.config(api, context_window=100_000))
+    without_a_model(config)  # or the second process would embed the whole vault
+    config.path.write_text(config.path.read_text() + model.config(api, context_window=100_000))
     model.script(
         Reply(calls=[("search", {"query": "Sunday ferry takings"})], reasoning="Search first."),
         Reply(calls=[("read_note", {"path": "Stop opening on Sundays#Why"})]),

@@ -4,13 +4,13 @@ import os
 import re
 import select
 import subprocess
-import sys
 from threading import Event
 
 import pytest
 
 from tests.polling import eventually
 from tests.runtime.conftest import NOTES
+from tests.warm import vaultos_command
 from vaultos.testing.model_server import Reply
 
 
@@ -59,7 +59,7 @@ def test_on_a_terminal(make_vault, model, config):
     vault = make_vault(NOTES)
     ours, theirs = os.openpty()
     process = subprocess.Popen(
-        [sys.executable, "-m", "vaultos", "chat", "--vault", str(vault.root)],
+        [*vaultos_command(), "chat", "--vault", str(vault.root)],
         stdin=theirs,
         stdout=theirs,
         stderr=theirs,
