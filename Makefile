@@ -16,9 +16,9 @@ demo: $(VENV)/.core
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 6 --dist worksteal
 
-# The tests that need torch, a browser or a system package: see docs/internals/development.md.
+# The tests that need torch, a browser or a system package, or take long.
 test-full: $(VENV)/.full
-	$(BIN)/pytest -q -n auto --maxprocesses 2 -m full
+	$(BIN)/pytest -q -n auto --maxprocesses 2 -m full --timeout 1200
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

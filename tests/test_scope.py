@@ -76,8 +76,9 @@ ALSO_READ = {"terminal", "delegate", "work_card"}
 NOT_NAMES = {"content", "text", "old", "new", "key", "value", "heading", "task", "question", "goal"}
 NOT_NAMES |= {"since", "until", "due", "status", "kind", "view", "url", "fact"}
 NOT_NAMES |= {"id", "description", "instructions", "focus", "when", "prompt", "schedule"}
-PROBES = ["Health/Scan.md", "Agent/Profiles/ceo/MEMORY.md", "Peek.md", "../Outside.md", "Diary"]
+PROBES = ["Health/Scan.md", "Peek.md", "Diary"]  # denied, linked to, and private
 MORE_PROBES = [
+    *("Agent/Profiles/ceo/MEMORY.md", "../Outside.md"),
     *("health/SCAN", "Health/Scan#Part", "Health/", "Health/Board.canvas", "Health/Rows.base"),
     *("Health/Scan.pdf", "Health/Scan.png", "Garden/Diary.md", "Broken.md", "Agent/Profiles/ceo"),
     *(f"{HOME}/Sessions/Old.md", ".old/A.md", "Mirror.md", "Window/Scan.md", "Window", "Out.md"),

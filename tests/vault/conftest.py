@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from vaultos.vault.journal import Journal, Turn
@@ -24,6 +26,11 @@ class Desk:
 
     def __setitem__(self, path, text):
         (self.vault.root / path).write_bytes(text.encode())
+
+    def discard(self):
+        """The device's folder goes too, or each new vault is compared with all earlier ones."""
+        shutil.rmtree(self.vault.root)
+        shutil.rmtree(self.config.home)
 
     def snapshot(self):
         """Every file and folder, hidden ones too."""

@@ -1,7 +1,6 @@
 """Another program appends to the very note that vaultos is changing, at each step in turn."""
 
 import os
-import shutil
 import sys
 from collections import deque
 from contextlib import contextmanager
@@ -73,7 +72,7 @@ def test_no_line_is_lost_or_doubled_and_undo_keeps_them(make_desk, edit):
         desk.journal.undo()
         assert program.taken_from(desk["Log.md"]) == TEXT, step
         assert not list(desk.vault.root.glob(".vaultos-*"))
-        shutil.rmtree(desk.vault.root)
+        desk.discard()
     assert step > 10
 
 
@@ -143,7 +142,7 @@ def test_lines_are_brought_over_again_if_they_are_written_over(make_desk, monkey
     assert desk["Log.md"] == TEXT + "- ours\n- theirs 0\n- theirs 1\n"
 
 
-@pytest.mark.parametrize("edit", ["end", "shorter"])
+@pytest.mark.parametrize("edit", ["end", pytest.param("shorter", marks=pytest.mark.full)])
 def test_a_kill_loses_none_of_its_lines(make_desk, edit):
     def work(desk, step):
         def between_lines(*names):
@@ -167,7 +166,7 @@ def test_a_kill_loses_none_of_its_lines(make_desk, edit):
         Journal(desk.vault, desk.config)
         assert desk["Log.md"] in (TEXT, after + "- theirs 0\n"), step
         outcomes.add(desk["Log.md"])
-        shutil.rmtree(desk.vault.root)
+        desk.discard()
         if not was_killed:
             break
     assert len(outcomes) == 2

@@ -1,7 +1,6 @@
 """An editor saves the very note that vaultos is changing, at each step of the change in turn."""
 
 import os
-import shutil
 import threading
 from contextlib import suppress
 from itertools import count
@@ -42,14 +41,13 @@ def names(desk):
 
 
 @pytest.fixture
-def each_step(make_desk, config, monkeypatch):
+def each_step(make_desk, monkeypatch):
     monkeypatch.setattr(swap, "SETTLE_SECONDS", 0)
 
     def desks(notes):
         for step in count(1):
             yield step, (desk := make_desk(notes))
-            shutil.rmtree(desk.vault.root)
-            shutil.rmtree(config.home)  # or each new vault is compared with all that went before
+            desk.discard()
 
     return desks
 

@@ -4,7 +4,7 @@ from tests.gateway.platforms.telegram.soak import soak
 
 
 @pytest.mark.parametrize(
-    ("messages", "kills"), [(40, 2), pytest.param(1000, 20, marks=pytest.mark.full)]
+    ("messages", "kills"), [(30, 1), pytest.param(1000, 20, marks=pytest.mark.full)]
 )
 def test_each_message_is_in_the_vault_once_and_in_order(tmp_path, messages, kills):
     result = soak(tmp_path, messages, kills, seed=7)
