@@ -59,6 +59,14 @@ def test_every_page_that_the_code_names_exists():
     assert named and not [page for page in named if not (PROJECT / page).exists()]
 
 
+@pytest.mark.parametrize("name", ["architecture.md", "development.md"])
+def test_every_module_that_a_newcomer_is_sent_to_exists(name):
+    text = (INDEX.parent / "internals" / name).read_text(encoding="utf-8")
+    files = [file.as_posix() for file in PROJECT.glob("[a-z]*/**/*.py")]
+    named = re.findall(r"`([\w/]+\.py)`", text)
+    assert named and not [path for path in named if not any(f.endswith(f"/{path}") for f in files)]
+
+
 def shown_commands(page):
     """The words after `vaultos`, in each line of a shell block and each code span."""
     for token in tokens(page):

@@ -25,7 +25,7 @@ SEND_ONLY = ("apprise",)
 # Kinds whose people's ids ignore letter case. Their adapters give them in lower case.
 CASELESS = ("mail",)
 
-# Each is `async def task(services: Services)`. It runs until cancelled, and is restarted if it fails.
+# Each is `async def task(services: Services)`. It runs until cancelled, restarted on failure.
 TASKS: dict[str, str] = {
     "notes": "vaultos.gateway.notes.door:run_notes_door",
     "jobs": "vaultos.jobs.scheduler:run_scheduler",
