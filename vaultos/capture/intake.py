@@ -161,7 +161,7 @@ class _Intake:
         try:
             await self._update(partial(attach, await download), write=False)
         except Undeliverable as error:
-            is_kept = self._entry.pieces[self._id].files[id].path  # only its words were lacking
+            is_kept = self._entry.pieces[self._id].files[id].path  # but not transcribed
             self._remarks.append(f"Not {'transcribed' if is_kept else 'saved'}: {error}")
             await self._update(refuse, write=False)
         except VaultosError as error:

@@ -102,7 +102,8 @@ class CaptureWriter:
             return WrittenItem(key, *place, item, entry.tags)
 
         if not (old := entry.written):
-            if entry.is_repeat:  # of a forgotten capture; a mere reaction can come as an edit
+            # The original's record is gone, and a reaction can arrive as an edit.
+            if entry.is_repeat:
                 entry.is_repeat, note = False, self._note_or_blank(place.path)
                 if items.occurrences(note, (same := wanted()).item):
                     self._record_planned(entry, same, note)

@@ -137,7 +137,9 @@ class AgentRun:
 
     async def with_recall(self, message: UserMessage) -> UserMessage:
         """The message with the time, and with what each memory has on it."""
-        await uninterrupted(self._settle)  # first, so that recall knows what the prompt holds
+        await uninterrupted(
+            self._update_prefix
+        )  # first, so that recall knows what the prompt holds
         room = self.window.size // 4
         message = await uninterrupted(skill_tools.with_invoked, self.context, message, room)
         earlier = await uninterrupted(self.conversation.messages)
@@ -160,7 +162,7 @@ class AgentRun:
         return await uninterrupted(self._with_time_and_marks, message)
 
     async def loop(self, inbox: list[UserMessage]) -> Ending:
-        await uninterrupted(self._settle)
+        await uninterrupted(self._update_prefix)
         budget = self.wiring.budget
         model = MeteredModel(self.wiring.model, budget, self.context)
         set_ingest_model(self.context, model)
@@ -186,7 +188,7 @@ class AgentRun:
         skills = self._skills.prompt() if self._skills else ""
         return "\n\n".join(filter(None, [system, skills, memory]))
 
-    def _settle(self) -> None:
+    def _update_prefix(self) -> None:
         """Record a new prefix if the model, the prompt or the tools have changed.
 
         The agent's own writes to pinned memory do not count, so that the provider's cache holds.

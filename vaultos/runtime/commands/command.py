@@ -43,7 +43,7 @@ class Command:
     choices: Callable[[Agent], Iterable[str]] | None = None  # for completing the argument
     slow: bool = False  # stopping the session cancels it
     owner_only: bool = False  # it reaches past a profile's scope, so a restricted key lacks it
-    manages_session: bool = False  # an HTTP client does that by itself, and is not offered it
+    manages_session: bool = False  # not offered to HTTP clients, which manage their own
 
     async def execute(self, call: Call) -> Result:
         is_async = inspect.iscoroutinefunction(self.run)

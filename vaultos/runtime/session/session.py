@@ -75,10 +75,10 @@ class Session:
         self._current: Finished | None = None  # what is being worked on, and its outcome so far
         self._worker: asyncio.Task[None] | None = None
         self._at_once: set[asyncio.Task[None]] = set()  # commands that run during a turn
-        self._waiting: asyncio.Task[Any] | None = None  # the wait that `stop` may cut short
-        self._position: int | None = None  # during a turn, how many messages a steering one follows
+        self._cancellable: asyncio.Task[Any] | None = None  # the wait that `stop` may cut short
+        self._position: int | None = None  # in the transcript, of the next steering message
         self._is_stopping = self._is_closed = False
-        self._holds_reports = False  # after a stop, a failure or a limit, until the next message
+        self._reports_paused = False  # after a stop, a failure or a limit, until the next message
         self._reports = 0
         self._seen = 0  # entries of the transcript that the listeners know of
 
@@ -125,8 +125,8 @@ class Session:
         self._queue.append(message)
         if not self._worker or self._worker.done():
             self._worker = asyncio.create_task(self._work_through_queue())
-        elif self._waiting and not self._current:
-            self._waiting.cancel()  # the wait for a report
+        elif self._cancellable and not self._current:
+            self._cancellable.cancel()  # the wait for a report
         return "queued"
 
     def stop(self) -> bool:
@@ -135,11 +135,11 @@ class Session:
         if self.agent and self.agent.delegating and not self.working:  # no turn will say so
             self._emit(CommandOutput(DELEGATES_STOPPED, None))
         dropped, self._queue = list(self._queue), deque()
-        self._is_stopping = self._holds_reports = True
+        self._is_stopping = self._reports_paused = True
         if self.agent:
             self.agent.interrupt()
-        if self._waiting:
-            self._waiting.cancel()
+        if self._cancellable:
+            self._cancellable.cancel()
         if dropped:
             self._emit(CommandOutput(f"Dropped {len(dropped)} that waited.", dropped[-1]))
             self._finish(Finished(dropped))
@@ -223,14 +223,14 @@ class Session:
             self._current = current = Finished([self._queue.popleft()] if self._queue else [])
             self._is_stopping = self._questions.is_away = False
             if current.messages:
-                self._holds_reports, self._reports = False, 0
+                self._reports_paused, self._reports = False, 0
             try:
                 await self._work(current)
             except _Stopped:
                 self._emit(CommandOutput("Stopped.", next(iter(current.messages), None)))
             except Exception as error:
                 current.error = error
-                self._holds_reports |= not current.messages  # or it would fail for ever
+                self._reports_paused |= not current.messages  # or it would fail for ever
             if self._is_closed:  # a hook or a command swallowed the cancellation
                 return
             if self.agent:
@@ -241,12 +241,12 @@ class Session:
         self._finish(Idle())
 
     async def _has_report(self) -> bool:
-        if not self.agent or self._holds_reports:
+        if not self.agent or self._reports_paused:
             return False
         if self.agent.delegating and not self.agent.has_unread:
             with suppress(_Stopped):
                 await self._stoppable(self.agent.wait_for_report())
-        return self.agent.has_unread and not self._holds_reports
+        return self.agent.has_unread and not self._reports_paused
 
     async def _work(self, current: Finished) -> None:
         agent = await self._get_agent(during_turn=False)
@@ -282,10 +282,10 @@ class Session:
                 turn = agent.ask(prompt.text, self._emit, prompt.images, prompt.context)
                 await self._turn(current, turn)
             was_steered = len(current.messages) > bool(message)
-            while was_steered and agent.has_unread and not self._holds_reports:
+            while was_steered and agent.has_unread and not self._reports_paused:
                 await self._turn(current, agent.ask("", self._emit))
         except Exception:
-            self._holds_reports = True
+            self._reports_paused = True
             raise
         finally:
             self._position = None
@@ -298,7 +298,7 @@ class Session:
             if not answer.model and answer.text:  # passages, which no model streamed
                 self._emit(TextDelta(answer.text))
             current.answers.append(answer)
-            self._holds_reports |= answer.ending in _LIMITS
+            self._reports_paused |= answer.ending in _LIMITS
         finally:
             turn.close()
             self._emit(TurnEnded(answer))
@@ -387,7 +387,7 @@ class Session:
 
     async def _stoppable(self, work: Awaitable[T]) -> T:
         """Wait for the work, or raise _Stopped if `stop` comes first."""
-        self._waiting = waiting = asyncio.ensure_future(work)
+        self._cancellable = waiting = asyncio.ensure_future(work)
         if self._is_stopping:
             waiting.cancel()
         try:
@@ -397,7 +397,7 @@ class Session:
                 raise
             raise _Stopped from None
         finally:
-            self._waiting = None
+            self._cancellable = None
 
     def _tasks(self) -> list[asyncio.Task[None]]:
         return [task for task in (self._worker, *self._at_once) if task]
