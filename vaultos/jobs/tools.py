@@ -31,7 +31,7 @@ def toolsets(config: Config) -> list[Toolset]:
     return [Toolset("jobs", "reminders, scheduled work", tools, on_demand=True)]
 
 
-@tool()
+@tool(usage="remind(text, when: 'in 20m', 'every friday at 9')")
 async def remind(context: ToolContext, text: str, when: str) -> Output:
     """Send the person a reminder. `text` must make sense by itself. `when` is their local time:
     `in 20m`, `tomorrow at 8`, `friday at 17:30`, `2027-04-09 18:00`, or to repeat it, `every

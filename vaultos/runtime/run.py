@@ -137,9 +137,7 @@ class AgentRun:
 
     async def with_recall(self, message: UserMessage) -> UserMessage:
         """The message with the time, and with what each memory has on it."""
-        await uninterrupted(
-            self._update_prefix
-        )  # first, so that recall knows what the prompt holds
+        await uninterrupted(self._update_prefix)  # first, so that recall knows what it holds
         room = self.window.size // 4
         message = await uninterrupted(skill_tools.with_invoked, self.context, message, room)
         earlier = await uninterrupted(self.conversation.messages)

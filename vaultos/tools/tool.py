@@ -64,6 +64,8 @@ class Tool:
     read_only: bool = False
     destructive: bool = False
     concurrent: bool = False  # it may run at the same time as others, although it can write
+    # A short form, such as `undo()`. With one, a tool on demand can be called without list_tools.
+    usage: str = ""
 
     @property
     def name(self) -> str:
@@ -84,7 +86,7 @@ class Toolset:
 
 
 def tool(
-    read_only: bool = False, destructive: bool = False, concurrent: bool = False
+    read_only: bool = False, destructive: bool = False, concurrent: bool = False, usage: str = ""
 ) -> Callable[[Callable[..., Any]], Tool]:
     """Make a `Tool` of `def name(context, argument: type, ...) -> Output | str`.
 
@@ -105,7 +107,7 @@ def tool(
             return output if isinstance(output, Output) else Output(output)
 
         spec = ToolSpec(function.__name__, description, schema)
-        return Tool(spec, run, read_only, destructive, concurrent)
+        return Tool(spec, run, read_only, destructive, concurrent, usage)
 
     return build
 

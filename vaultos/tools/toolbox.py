@@ -195,6 +195,7 @@ def _as_object(arguments: object) -> Json:
 
 def _on_demand_specs(toolsets: Sequence[Toolset]) -> tuple[ToolSpec, ToolSpec]:
     listed = "; ".join(f"{toolset.name} ({toolset.description})" for toolset in toolsets)
+    usages = "; ".join(tool.usage for toolset in toolsets for tool in toolset.tools if tool.usage)
     text: Json = {"type": "string"}
     return (
         ToolSpec(
@@ -204,7 +205,8 @@ def _on_demand_specs(toolsets: Sequence[Toolset]) -> tuple[ToolSpec, ToolSpec]:
         ),
         ToolSpec(
             USE_TOOL,
-            f"Call a tool that {LIST_TOOLS} described.",
+            f"Call a tool that {LIST_TOOLS} described"
+            + (f", or one of these: {usages}" if usages else "."),
             {
                 "type": "object",
                 "properties": {
