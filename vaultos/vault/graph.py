@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from vaultos.errors import NotFound, Unreadable
 from vaultos.vault import paths
+from vaultos.vault.metadata import Metadata
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.syntax.inline import Link
 from vaultos.vault.syntax.note import Note
@@ -36,7 +37,15 @@ class Graph:
         self.resolver = Resolver(self.files)
         self.unreadable: dict[str, Unreadable] = {}  # by path, of the files tried so far
         self._notes: dict[str, Note | None] = {}
+        self._metadata: dict[str, Metadata | None] = {}
         self._edges: dict[str, list[Edge]] = {}
+
+    def metadata(self, path: str) -> Metadata | None:
+        """What is known of a note. None for an attachment, and for a note that cannot be read."""
+        if path not in self._metadata:
+            note = self.note(path) if path in self.files else None
+            self._metadata[path] = Metadata(note) if note else None
+        return self._metadata[path]
 
     def note(self, path: str) -> Note | None:
         """The parsed note. None for an attachment, and for a note that cannot be read."""

@@ -65,6 +65,15 @@ class Task(NamedTuple):
         return self.status != " "
 
 
+class ItemSpan(NamedTuple):
+    """Where a list item stands."""
+
+    line: int
+    end_line: int  # before any list inside it
+    parent: int  # the line of the item that holds it, or 0
+    list_line: int  # the first line of its outermost list
+
+
 class Fence(NamedTuple):
     """A fenced code block."""
 
@@ -80,6 +89,7 @@ class Structure:
     blocks: list[Block] = field(default_factory=list)  # the top level only
     headings: list[Heading] = field(default_factory=list)
     tasks: list[Task] = field(default_factory=list)
+    items: list[ItemSpan] = field(default_factory=list)
     fences: list[Fence] = field(default_factory=list)
     block_ids: dict[str, Block] = field(default_factory=dict)  # by lower-case id
     prose: list[tuple[int, int]] = field(default_factory=list)  # line ranges that can hold links
@@ -112,6 +122,7 @@ def parse(body: str, first_line: int, path: str = "The text") -> Structure:
     found, state = Structure(), StateCore(body, _parser(), {})
     tokens = state.tokens = _Tokens(path)
     _parser().core.process(state)
+    found.items = _item_spans(tokens, first_line)
     for at, token in enumerate(tokens):
         if not token.map or token.type == "inline":
             continue
@@ -135,6 +146,25 @@ def parse(body: str, first_line: int, path: str = "The text") -> Structure:
         if token.level == 0:
             found.blocks.append(Block(_KINDS[token.type], line, end_line))
     return found
+
+
+def _item_spans(tokens: list["Token"], first_line: int) -> list[ItemSpan]:
+    """The list items in order. Of those that start on one line, as in `- - a`, the outermost."""
+    spans: dict[int, ItemSpan] = {}
+    unclosed: list[int] = []
+    list_line = 0
+    for token in tokens:
+        if token.type == "list_item_close":
+            unclosed.pop()
+        elif token.type == "list_item_open" and token.map:
+            line, parent = token.map[0] + first_line, unclosed[-1] if unclosed else 0
+            spans.setdefault(line, ItemSpan(line, token.map[1] + first_line - 1, parent, list_line))
+            if parent and spans[parent].end_line >= line:
+                spans[parent] = spans[parent]._replace(end_line=max(line - 1, parent))
+            unclosed.append(line)
+        elif not unclosed and token.map and _KINDS.get(token.type) == "list":
+            list_line = token.map[0] + first_line
+    return list(spans.values())
 
 
 def _read_text(found: Structure, block: Block, opener: "Token", text: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from vaultos.errors import Unreadable
 from vaultos.vault import paths
 from vaultos.vault.syntax import blocks, frontmatter, inline
-from vaultos.vault.syntax.blocks import Block, Fence, Heading, Structure, Task
+from vaultos.vault.syntax.blocks import Block, Fence, Heading, ItemSpan, Structure, Task
 from vaultos.vault.syntax.inline import Link, Tag
 
 BOM = "\ufeff"
@@ -129,6 +129,10 @@ class Note:
     @property
     def tasks(self) -> list[Task]:
         return self._structure.tasks
+
+    @property
+    def item_spans(self) -> list[ItemSpan]:
+        return self._structure.items
 
     @property
     def fences(self) -> list[Fence]:
