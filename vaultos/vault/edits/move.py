@@ -26,7 +26,7 @@ _SETTINGS = {
 }
 
 _STRING = r'"(?>[^"\\]++|\\.)*+"'
-_CANVAS_FIELD = re.compile(rf"(?P<key>{_STRING})(?:\s*:\s*(?P<value>{_STRING}))?")
+CANVAS_FIELD = re.compile(rf"(?P<key>{_STRING})(?:\s*:\s*(?P<value>{_STRING}))?")
 _ENCODED_LETTER = re.compile(r"%[89A-Fa-f][0-9A-Fa-f]")
 
 
@@ -59,13 +59,13 @@ def move(vault: Vault, path: str, to: str) -> Plan:
     checks.check_not_linked(vault, source)
     relinker = Relinker(vault, moves, folder=(source, target) if inside else None)
     changes = tuple(relinker.changes())
-    exposures = list(_exposures(vault.scoped(None), source, moves))
+    exposures = list(exposures_by(vault.scoped(None), source, moves))
     summary, done = f"Move {source} to {target}", f"Moved {source} to {target}"
     if edited := sum(not change.moved_from and not change.beyond_scope for change in changes):
         links = f"the links in {edited} {'note' if edited == 1 else 'notes'}"
         summary, done = f"{summary}, and update {links}", f"{done}, and updated {links}"
     vacated = {folder for file in inside for folder in _folders(file, source)}
-    warnings = (*exposures, *relinker.warnings, *_stale_settings(vault, source))
+    warnings = (*exposures, *relinker.warnings, *stale_settings(vault, source))
     if any(map(paths.is_note, evicted)):
         warnings += ("Any links in notes that iCloud has not downloaded were left as they are.",)
     return Plan(summary, changes, warnings, bool(exposures), tuple(sorted(vacated)), done)
@@ -102,7 +102,7 @@ def _folders(file: str, top: str) -> Iterator[str]:
         yield file
 
 
-def _stale_settings(vault: Vault, source: str) -> Iterator[str]:
+def stale_settings(vault: Vault, source: str) -> Iterator[str]:
     """Warn of Obsidian's settings that name the old path. The app would overwrite our change."""
     for plugin, keys in _SETTINGS.items():
         named = (vault.obsidian.text(plugin, key).strip("/") for key in keys)
@@ -114,7 +114,7 @@ def _stale_settings(vault: Vault, source: str) -> Iterator[str]:
             yield f"Obsidian's {plugin}.json still names {source}. Change that setting in Obsidian."
 
 
-def _exposures(vault: Vault, source: str, moves: Mapping[str, str]) -> Iterator[str]:
+def exposures_by(vault: Vault, source: str, moves: Mapping[str, str]) -> Iterator[str]:
     """A warning for each way in which the move lets a profile read what it now may not."""
     owners = {
         (paths.profile_part(old)[0], paths.profile_part(new)[0]) for old, new in moves.items()
@@ -301,7 +301,7 @@ class Relinker:
             written = field["value"] if new == old else yaml12.quoted(new)
             return field[0].removesuffix(field["value"]) + written
 
-        return _CANVAS_FIELD.sub(follow, canvas.text)
+        return CANVAS_FIELD.sub(follow, canvas.text)
 
     def _new_target(self, link: Link, source: str) -> str:
         """The path to write, in the style of the old one; empty if that one still serves."""

@@ -143,6 +143,11 @@ class Note:
         return self._structure.table_rows
 
     @property
+    def prose(self) -> list[tuple[int, int]]:
+        """The line ranges of paragraphs, headings and table rows."""
+        return self._structure.prose
+
+    @property
     def markup(self) -> list[tuple[int, int]]:
         """The line ranges that are Markdown text or HTML, and so neither code nor math."""
         return sorted([*self._structure.prose, *self._structure.html])

@@ -107,7 +107,7 @@ class PathTest(NamedTuple):
         return value.startswith(piece) if self.is_prefix else piece in value
 
 
-class _Query(NamedTuple):
+class Query(NamedTuple):
     """One Dataview, Tasks or Bases query in a note."""
 
     language: str  # dql, tasks, base or js
@@ -117,7 +117,7 @@ class _Query(NamedTuple):
 
 
 def references(note: Note) -> list[Reference]:
-    found = [each for query in _queries(note) for each in _in_query(note, query)]
+    found = [each for query in queries(note) for each in _in_query(note, query)]
     if not paths.is_base(note.path):
         found += [*_in_properties(note), *_in_html(note)]
     return [each for each in found if each.link.target and not _COMPUTED.search(each.link.target)]
@@ -126,7 +126,7 @@ def references(note: Note) -> list[Reference]:
 def sources(note: Note) -> list[Reference]:
     """The folders and notes that queries draw from, each named by its whole path."""
     found: list[Reference] = []
-    for query in _queries(note):
+    for query in queries(note):
         strings = list(_FOLDER.finditer(query.code, query.start))
         for clause in _source_clauses(query):
             strings += _QUOTED.finditer(query.code, *clause.span("sources"))
@@ -136,7 +136,7 @@ def sources(note: Note) -> list[Reference]:
 
 
 def path_tests(note: Note) -> Iterator[PathTest]:
-    for query in _queries(note):
+    for query in queries(note):
         enclosing = _enclosing(query)
         for pattern in _PATH_TESTS if query.language == "tasks" else _PATH_TESTS[1:]:
             for found in pattern.finditer(query.code, query.start):
@@ -145,7 +145,7 @@ def path_tests(note: Note) -> Iterator[PathTest]:
                     yield PathTest(reference, found["field"], bool(found.groupdict().get("start")))
 
 
-def _source_clauses(query: _Query) -> list[re.Match[str]]:
+def _source_clauses(query: Query) -> list[re.Match[str]]:
     """The sources of Dataview's FROM and `dv.pages`. In any other string, "from" is prose."""
     spans = [(query.start, query.end)] if query.language == "dql" else []
     spans += [(start + 1, end - 1) for start, end in _strings(query) if _is_dql(query, start)]
@@ -155,7 +155,7 @@ def _source_clauses(query: _Query) -> list[re.Match[str]]:
     return [each for each in found if each["sources"]]
 
 
-def _is_dql(query: _Query, start: int) -> bool:
+def _is_dql(query: Query, start: int) -> bool:
     """Whether the JavaScript string that starts there is a query. "List of teas" is none."""
     opening = _DQL_START.match(query.code, start)
     is_run = _RUNS_DQL.search(query.code, max(query.start, start - 80), start)
@@ -201,7 +201,7 @@ def _markup(note: Note) -> Iterator[re.Match[str]]:
         yield from _IN_MARKUP.finditer(note.text, note.offset_of(first), note.offset_of(last + 1))
 
 
-def _queries(note: Note) -> Iterator[_Query]:
+def queries(note: Note) -> Iterator[Query]:
     if paths.is_base(note.path):
         yield _query(note, "base", 0, len(note.text))
         return
@@ -214,14 +214,14 @@ def _queries(note: Note) -> Iterator[_Query]:
             yield _query(note, "js" if opening[1] else "dql", *token.span("code"))
 
 
-def _query(note: Note, language: str, start: int, end: int) -> _Query:
+def _query(note: Note, language: str, start: int, end: int) -> Query:
     code = _COMMENTS[language].sub(
         lambda found: " " * len(found[0]) if found["comment"] else found[0], note.text[start:end]
     )
-    return _Query(language, start, end, note.text[:start] + code)
+    return Query(language, start, end, note.text[:start] + code)
 
 
-def _in_query(note: Note, query: _Query) -> Iterator[Reference]:
+def _in_query(note: Note, query: Query) -> Iterator[Reference]:
     enclosing = _enclosing(query)
     for found in _IN_QUERY.finditer(query.code, query.start):
         link = _wikilink(found) if found["wiki"] else _path(found)
@@ -230,13 +230,13 @@ def _in_query(note: Note, query: _Query) -> Iterator[Reference]:
             yield _spelled(note, link, query.language, enclosing)
 
 
-def _strings(query: _Query) -> list[tuple[int, int]]:
+def _strings(query: Query) -> list[tuple[int, int]]:
     """The start and end of each string literal in a JavaScript query."""
     found = _JS_STRING.finditer(query.code, query.start) if query.language == "js" else ()
     return [each.span() for each in found]
 
 
-def _enclosing(query: _Query) -> Callable[[int], str]:
+def _enclosing(query: Query) -> Callable[[int], str]:
     """A function that gives the quote mark of the JavaScript string around an offset, if any."""
     strings = _strings(query)
 
