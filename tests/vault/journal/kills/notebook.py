@@ -4,7 +4,6 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 
 PAGES = 8
-FILLER = "".join(f"Line {number} of years of writing.\n" for number in range(300))
 
 
 @dataclass
@@ -27,7 +26,8 @@ class Notebook:
         names = (self.paths[(number + far) % PAGES].rpartition("/")[2][:-3] for far in (0, 1, 2, 5))
         return (
             f"---\nstate: {self.states[number]}\n---\n{' '.join(f'[[{n}]]' for n in names)}\n\n"
-            f"{typing_mark(number)}{_list(self.typed[number])}\n{FILLER}\n{_list(self.items[number])}"
+            f"{typing_mark(number)}{_list(self.typed[number])}\n"
+            f"{_filler(number)}\n{_list(self.items[number])}"
         )
 
     def after(self, kind, word, random):
@@ -49,7 +49,7 @@ class Notebook:
             arguments = ["note", "set", path, "state", word]
             reverse = ["states", page, self.states[page]]
         elif kind == "new":
-            new.loose[path := f"Loose/{word}.md"] = f"{word}\n{FILLER}"
+            new.loose[path := f"Loose/{word}.md"] = f"{word}\n{_filler(word)}"
             arguments, reverse = ["note", "new", path, new.loose[path]], ["loose", path, None]
         elif kind == "delete":
             path = random.choice(sorted(self.loose))
@@ -76,6 +76,11 @@ class Notebook:
 
 def typing_mark(page):
     return f"Typed by hand in page {page}:\n"
+
+
+def _filler(name):
+    """Each note's own. Shared lines are indexed as boilerplate or not, by when they were read."""
+    return "".join(f"Line {number} of years of writing in {name}.\n" for number in range(300))
 
 
 def _list(words):
