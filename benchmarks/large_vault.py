@@ -39,30 +39,8 @@ views:
         direction: DESC
     limit: 50
 """
-_COMMON = [
-    "the",
-    "of",
-    "and",
-    "to",
-    "a",
-    "in",
-    "is",
-    "that",
-    "it",
-    "for",
-    "with",
-    "as",
-    "was",
-    "on",
-    "be",
-    "at",
-    "by",
-    "this",
-    "had",
-    "not",
-    "but",
-    "from",
-]
+_COMMON = "the of and to a in is that it for with as was on be at by this had not but from"
+_TAGS = ("work", "home", "idea", "health", "work/client", "reading")
 _STATUSES = ("active", "waiting", "done", "someday")
 
 
@@ -71,7 +49,7 @@ class VaultMaker:
 
     def __init__(self, notes: int, seed: int) -> None:
         self.random = random.Random(seed)
-        self.words = _COMMON + [self.new_word() for _ in range(20_000)]
+        self.words = _COMMON.split() + [self.new_word() for _ in range(20_000)]
         self.word_weights = _zipf(len(self.words), 1)
         self.tags = [
             "work",
