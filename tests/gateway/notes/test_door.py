@@ -291,3 +291,21 @@ async def test_an_answer_loads_nothing(home, model):
     home.write(DAY, TICKED)
     await home.serve()
     assert "secret" in home.read() and not loaded(home.read())
+
+
+async def test_a_box_that_is_unticked_while_its_agent_opens_runs_no_turn(home, model, monkeypatch):
+    def open_slowly(*args, **kwargs):
+        home.write(DAY, OPEN)
+        opened.scan([DAY])
+        return open_agent(*args, **kwargs)
+
+    model.script("Too late.")
+    home.write(DAY, OPEN)
+    await home.serve()
+    home.write(DAY, TICKED)
+    opened, open_agent = NotesDoor(home.services), Services.agent
+    monkeypatch.setattr(Services, "agent", open_slowly)
+    [request] = opened.scan()
+    await opened.answer(request, request.id)
+
+    assert not model.requests and home.read() == OPEN

@@ -221,6 +221,8 @@ class NotesDoor:
             text = tokens.clip(near, _NOTE_TOKENS)
             context = Context("note", text, note.path, (note.path,), outside=True)
             prompt = Prompt(asked, (), (Context("notice", _INSTRUCTIONS), context))
+            if _is_withdrawn(request, tick_id):  # until now there was no turn to stop
+                return "", ""
             answer = await _reply(session, agent, prompt, checkpoint)
             link = f"[[{paths.without_md(agent.session)}|{name}]]" if agent.session else name
             return link, self._services.config.redact(answer)
@@ -231,7 +233,7 @@ class NotesDoor:
     def _stop_withdrawn(self) -> None:
         """Stop the turn of each box that was unticked. Moving a note does not stop its turn."""
         for tick_id, (request, session) in self._sessions.items():
-            if request.id != tick_id or request.state != "asked":
+            if _is_withdrawn(request, tick_id):
                 session.stop()
 
     def _write_answer(self, request: TrackedRequest, tick_id: str) -> None:
@@ -260,7 +262,7 @@ class NotesDoor:
         self, request: TrackedRequest, tick_id: str, progress: dict[str, Any]
     ) -> None:
         with self._lock:
-            if request.id == tick_id and request.state == "asked":
+            if not _is_withdrawn(request, tick_id):
                 request.progress = dict(progress)
                 self._tracker.save()
 
@@ -287,6 +289,11 @@ async def _reply(session: Session, agent: Agent, prompt: Prompt, checkpoint: Che
     return paragraphs(*texts, lost if was_delegating else "")
 
 
+def _is_withdrawn(request: TrackedRequest, tick_id: str) -> bool:
+    """Whether this tick of the request has been undone, or has an answer already."""
+    return request.id != tick_id or request.state != "asked"
+
+
 def _is_pending(request: TrackedRequest, tick_id: str) -> bool:
     """Whether this tick of the request is still in its note, and still awaits an answer."""
-    return request.id == tick_id and request.state == "asked" and not request.gone
+    return not _is_withdrawn(request, tick_id) and not request.gone
