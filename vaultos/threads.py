@@ -7,6 +7,7 @@ a thread. The loop itself reads only the device's settings and its queue databas
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from typing import ParamSpec, TypeVar
@@ -34,6 +35,12 @@ async def uninterrupted(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
         task.uncancel()
         task.cancel()
     return result.result()
+
+
+async def drop_cancellation() -> None:
+    """Take any cancellation that `uninterrupted` has put off, where it comes too late to matter."""
+    with suppress(asyncio.CancelledError):
+        await asyncio.sleep(0)
 
 
 def threadsafe(callback: Callable[[T], object]) -> Callable[[T], None]:

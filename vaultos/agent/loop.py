@@ -85,7 +85,11 @@ class Loop:
         while calls and room >= each:  # compaction cannot shrink the latest step
             batch = list(takewhile(self.tools.may_overlap, calls[: room // each])) or calls[:1]
             calls = calls[len(batch) :]
-            for finished in await asyncio.gather(*map(self._run_call, batch)):
+            # Without `return_exceptions`, a stop would wait for only the first call to end.
+            results = await asyncio.gather(*map(self._run_call, batch), return_exceptions=True)
+            for finished in results:
+                if isinstance(finished, BaseException):
+                    raise finished
                 room -= tokens.count_message(await self._record(finished))
         for call in calls:
             self.emit(ToolStarted(call))

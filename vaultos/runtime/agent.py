@@ -42,7 +42,7 @@ from vaultos.runtime.turn import (
     take_turn,
     was_untyped,
 )
-from vaultos.threads import threadsafe, uninterrupted
+from vaultos.threads import drop_cancellation, threadsafe, uninterrupted
 from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.tools.registry import profile_toolsets, select
 from vaultos.tools.tool import ToolContext, ToolState
@@ -152,15 +152,16 @@ class Agent:
     ) -> Answer:
         """Run one turn. With no text, finish one that was cut short, or answer a delegate."""
         self._check_idle()
-        self._turn = asyncio.create_task(self._ask(text, emit, images, context, len(self._inbox)))
+        turn = asyncio.create_task(self._ask(text, emit, images, context, len(self._inbox)))
+        self._turn = turn
         try:
-            answer = await self._turn
+            answer = await turn
         except asyncio.CancelledError:
             answer = Answer("", "interrupted", self.session, model=self.model_name)
         finally:
             self._turn = None
         caller = asyncio.current_task()
-        if answer.ending == "interrupted" and caller and caller.cancelling():
+        if turn.cancelling() and caller and caller.cancelling():
             raise asyncio.CancelledError  # a timeout or a shutdown, which must go on upward
         return answer
 
@@ -170,6 +171,13 @@ class Agent:
             self._inbox.append(UserMessage(text, typed=self.typed))
             return True
         return False
+
+    def withdraw(self, most: int) -> int:
+        """Take back the latest steering messages that no turn has read. Returns how many."""
+        places = [at for at, message in enumerate(self._inbox) if message.text][::-1][:most]
+        for at in places:
+            del self._inbox[at]
+        return len(places)
 
     def interrupt(self) -> bool:
         """Stop the running turn and every delegate. False if nothing was running."""
@@ -307,6 +315,7 @@ class Agent:
             self._inbox[place:place] = filter(None, [message])
             answer = await take_turn(run, message, self._inbox, self.door)
         await self.reviewer.after_turn(run)
+        await drop_cancellation()
         return answer
 
     def _reload(self, emit: Emit) -> Vault:

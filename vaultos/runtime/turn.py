@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from vaultos.agent import history, tokens
@@ -20,7 +21,7 @@ from vaultos.agent.protocols import Model, Request
 from vaultos.errors import UsageError
 from vaultos.runtime.answer import Answer, Changed, check_citations, whole_replies
 from vaultos.runtime.run import AgentRun
-from vaultos.threads import uninterrupted
+from vaultos.threads import drop_cancellation, uninterrupted
 from vaultos.tools.images import read_image
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Journal
@@ -102,6 +103,7 @@ async def take_turn(
     finally:
         while inbox:  # nothing that the person typed is lost
             await uninterrupted(run.conversation.add, inbox.pop(0))
+        await drop_cancellation()
         interrupted = ending == "interrupted"
         await hooks.call(
             "on_session_end", completed=ending == "end", interrupted=interrupted, **about
@@ -110,14 +112,15 @@ async def take_turn(
     if run.emit is not emit:
         emit(TextDelta(text))
     if not interrupted:
-        await hooks.call(
-            "post_llm_call",
-            user_message=message.text if message else "",
-            assistant_response=text,
-            conversation_history=_plain(await uninterrupted(run.conversation.messages)),
-            **about,
-        )
-        await run.sync_memories()
+        with suppress(asyncio.CancelledError):  # a stop ends the plugins' work, not the answer
+            await hooks.call(
+                "post_llm_call",
+                user_message=message.text if message else "",
+                assistant_response=text,
+                conversation_history=_plain(await uninterrupted(run.conversation.messages)),
+                **about,
+            )
+            await run.sync_memories()
     return await uninterrupted(_answer, run, text, ending)
 
 

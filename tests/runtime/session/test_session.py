@@ -8,9 +8,12 @@ import pytest
 
 from tests.polling import until
 from tests.runtime.conftest import SOUL
+from vaultos.agent.conversation import Conversation
 from vaultos.agent.events import Recalled, TextDelta, ToolStarted
-from vaultos.agent.messages import UserMessage
+from vaultos.agent.messages import AssistantMessage, UserMessage
 from vaultos.errors import UsageError, VaultosError
+from vaultos.runtime import agent as agents
+from vaultos.runtime import review, turn
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import Command
 from vaultos.runtime.commands.table import COMMANDS, commands_of
@@ -26,9 +29,11 @@ from vaultos.runtime.session.events import (
     TurnEnded,
     replay,
 )
+from vaultos.runtime.session.questions import YES
 from vaultos.runtime.session.session import Session
 from vaultos.runtime.session.user_input import UserInput
 from vaultos.testing.model_server import Reply
+from vaultos.tools.approval import gate
 
 pytestmark = pytest.mark.anyio
 
@@ -219,17 +224,29 @@ async def test_the_pool_retires_only_what_is_idle(vault, model, monkeypatch):
 
 
 @pytest.fixture
-def slow_start(monkeypatch):
-    """Holds a turn at its first read of the vault, as a slow disk would."""
-    gate = SimpleNamespace(reached=Event(), open=Event())
+def slow(monkeypatch):
+    """Holds a function's calls until `open` is set, as a slow disk would."""
+    hold = SimpleNamespace(reached=Event(), open=Event())
 
-    def wait(*_):
-        gate.reached.set()
-        gate.open.wait()
+    def patch(owner, name, when=lambda *_: True):
+        function = getattr(owner, name)
 
-    monkeypatch.setattr("vaultos.runtime.agent.finish_interrupted", wait)
-    yield gate
-    gate.open.set()
+        def held(*args):
+            if when(*args):
+                hold.reached.set()
+                hold.open.wait()
+            return function(*args)
+
+        monkeypatch.setattr(owner, name, held)
+        return hold
+
+    yield patch
+    hold.open.set()
+
+
+@pytest.fixture
+def slow_start(slow):
+    return slow(agents, "finish_interrupted")
 
 
 async def test_messages_keep_their_order_and_survive_a_stop_while_the_disk_is_slow(
@@ -261,3 +278,107 @@ async def test_the_person_is_told_when_delegates_are_ended_between_turns(
 
     assert outputs(events).count("Stopped the delegates.") == 1
     await until(lambda: not session.active)
+
+
+def outcomes(events):
+    return [event for event in events if isinstance(event, Finished)]
+
+
+LAST_STEPS = [
+    (Conversation, "add", lambda _, entry: isinstance(entry, AssistantMessage)),
+    (turn, "_answer"),
+    (review, "_mark_due"),
+]
+
+
+@pytest.mark.parametrize("step", LAST_STEPS)
+async def test_a_stop_after_the_whole_reply_keeps_the_answer(session, model, events, slow, step):
+    model.script("Three minutes.")
+    hold = slow(*step)
+    session.send(said("How long?"))
+    await until(hold.reached.is_set)
+    session.stop()
+    hold.open.set()
+    await session.wait()
+
+    [answer] = outcomes(events)[0].answers
+    assert (answer.text, answer.ending) == ("Three minutes.", "end")
+
+
+@pytest.mark.parametrize("step", LAST_STEPS)
+async def test_a_caller_that_is_cancelled_after_the_whole_reply_still_ends(
+    agent, model, slow, step
+):
+    model.script("Three minutes.")
+    hold = slow(*step)
+    asking = asyncio.create_task(agent.ask("How long?"))
+    await until(hold.reached.is_set)
+    asking.cancel()
+    hold.open.set()
+    await asyncio.wait([asking])
+
+    assert asking.cancelled()
+
+
+async def test_a_stop_straight_after_a_yes_still_stops(session, model, events, vault):
+    model.script(Reply(calls=[("delete_note", {"path": "Tea"})]), "Deleted.")
+    session.send(said("Delete it"))
+    await until(lambda: session.question)
+    session.answer(session.question.id, YES)
+    session.stop()
+    await session.wait()
+
+    assert outcomes(events)[0].answers[0].ending == "interrupted"
+    assert vault.can_read("Tea.md") and len(model.requests) == 1
+
+
+async def test_a_message_that_steered_a_refused_one_gets_its_own_turn(
+    session, model, events, slow_start
+):
+    model.script("Hello.")
+    session.send(long := said("Far too long. " * 200_000))
+    await until(slow_start.reached.is_set)
+    assert session.send(short := said("Hi")) == "steering"
+    slow_start.open.set()
+    await session.wait()
+
+    refused, answered = outcomes(events)
+    assert refused.messages == [long] and "too long" in str(refused.error)
+    assert answered.messages == [short] and answered.answers[0].text == "Hello."
+    assert [m.text for m in session.agent.entries() if isinstance(m, UserMessage)] == ["Hi"]
+
+
+async def test_a_message_that_comes_as_a_limit_ends_the_turn_is_answered(
+    session, model, events, slow, make_vault
+):
+    make_vault({SOUL: "---\nmax_steps: 1\n---\n"})
+    model.script(Reply(calls=[("read_note", {"path": "Tea"})]), "Hello.")
+    hold = slow(turn, "_answer")
+    session.send(said("Read it"))
+    await until(hold.reached.is_set)
+    assert session.send(said("Hi")) == "steering"
+    hold.open.set()
+    await session.wait()
+
+    endings = [answer.ending for each in outcomes(events) for answer in each.answers]
+    assert endings == ["max_steps", "end"]
+
+
+async def test_a_stop_waits_for_the_write_of_each_parallel_delegate(session, model, slow, vault):
+    def respond(request):
+        if not is_delegate(request):
+            return Reply(calls=[("delegate", {"goal": goal}) for goal in ("Idle", "Jot")])
+        if "Jot" in request.raw:
+            return Reply(calls=[("capture", {"text": "Milk"})])
+        return Reply("Never", hold=Event())
+
+    model.respond = respond
+    hold = slow(gate, "_refresh_index")
+    session.send(said("Do both"))
+    await until(lambda: hold.reached.is_set() and len(model.requests) == 3)
+    session.stop()
+    _, waiting = await asyncio.wait([asyncio.create_task(session.wait())], timeout=0.5)
+    hold.open.set()
+    await session.wait()
+
+    assert waiting

@@ -93,10 +93,14 @@ class Questions:
             self.open = question
             try:
                 self._emit(Asked(question))
-                reply = await asyncio.wait_for(question.reply, seconds)
-            except TimeoutError:
-                self.is_away = True
+                # Before Python 3.12, `wait_for` loses a stop that comes along with the reply.
+                await asyncio.wait([question.reply], timeout=seconds)
+                if question.reply.done():
+                    reply = question.reply.result()
+                else:
+                    self.is_away = True
             finally:
+                question.reply.cancel()
                 self.open = None
                 self._emit(Answered(question, reply, self.is_away))
             return reply

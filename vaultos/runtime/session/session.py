@@ -77,6 +77,7 @@ class Session:
         self._at_once: set[asyncio.Task[None]] = set()  # commands that run during a turn
         self._cancellable: asyncio.Task[Any] | None = None  # the wait that `stop` may cut short
         self._position: int | None = None  # in the transcript, of the next steering message
+        self._steered = 0  # how many of the current messages were given to a running turn
         self._is_stopping = self._is_closed = False
         self._reports_paused = False  # after a stop, a failure or a limit, until the next message
         self._reports = 0
@@ -288,7 +289,11 @@ class Session:
             self._reports_paused = True
             raise
         finally:
-            self._position = None
+            if not (self._is_stopping or self._is_closed):
+                # The turn failed or reached a limit before it read these, so they get their own.
+                for _ in range(agent.withdraw(self._steered)):
+                    self._queue.appendleft(current.messages.pop())
+            self._position, self._steered = None, 0
 
     async def _turn(self, current: Finished, turn: Coroutine[Any, Any, Answer]) -> None:
         answer = None
@@ -338,6 +343,7 @@ class Session:
                 message.checkpoint.release()
             return False
         self._position = position + 1
+        self._steered += 1
         current.messages.append(message)
         return True
 
