@@ -7,7 +7,7 @@ import pytest
 from tests.plugins.conftest import results
 from vaultos import Extensions, ToolContext, Toolset, tool
 from vaultos.agent.events import TextDelta
-from vaultos.agent.protocols import ModelError
+from vaultos.agent.model import ModelError
 from vaultos.plugins.registration import HOOKS
 from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import Reply

@@ -4,7 +4,7 @@ import pytest
 
 from vaultos.agent.events import Retrying, TextDelta
 from vaultos.agent.messages import ToolSpec, UserMessage
-from vaultos.agent.protocols import ModelError, Request
+from vaultos.agent.model import ModelError, Request
 from vaultos.config import Config
 from vaultos.providers.models import Backoff, open_model
 from vaultos.testing.model_server import APIS, ModelServer

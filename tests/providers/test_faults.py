@@ -12,7 +12,7 @@ import pytest
 
 from vaultos.agent.events import Notice, Retrying, TextDelta
 from vaultos.agent.messages import Image, Text, ToolResult, UserMessage
-from vaultos.agent.protocols import Request
+from vaultos.agent.model import Request
 from vaultos.providers.models import Backoff
 from vaultos.testing.model_server import Reply
 

@@ -98,6 +98,31 @@ def test_the_manifest(config, run):
     assert "HOUSE_WORD" in found["problem"]
 
 
+def test_a_provider_answers_and_fails_as_documented(config, root, run):
+    source = """
+from vaultos.agent.messages import AssistantMessage, Text
+from vaultos.agent.model import Model, ModelError, Request
+
+class Echo(Model):
+    name, context_window = "echo/one", 32_000
+
+    async def reply(self, request: Request, emit):
+        if "fail" in request.messages[-1].text:
+            raise ModelError("bad_key", "The echo has no key.")
+        return AssistantMessage((Text("An echo."),), self.name)
+
+    async def close(self):
+        pass
+
+def register(ctx):
+    ctx.register_provider("echo", lambda id: Echo())
+"""
+    write(config.path.parent, {"plugins/echo/__init__.py": source})
+    run("plugin enable echo")
+    assert run("ask Hello --model echo/one").out.strip() == "An echo."
+    assert "The echo has no key." in run("ask fail --model echo/one", code=1).err
+
+
 def test_memory_and_the_compactor_are_called_as_documented(plugin, run, model):
     called = set()
 

@@ -12,6 +12,7 @@ from tests.public.conftest import write
 from vaultos.testing.model_server import Reply
 
 HOMES = {
+    "vaultos.agent.model": ["Model", "ModelError", "Request"],
     "vaultos.config": ["Config"],
     "vaultos.gateway.adapter": ["Adapter"],
     "vaultos.gateway.mcp": ["build_server"],

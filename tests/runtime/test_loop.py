@@ -8,7 +8,7 @@ from tests.polling import until
 from tests.runtime.conftest import SOUL
 from vaultos.agent.events import TextDelta, ToolFinished, ToolStarted
 from vaultos.agent.messages import AssistantMessage, ToolResult, UserMessage
-from vaultos.agent.protocols import ModelError
+from vaultos.agent.model import ModelError
 from vaultos.errors import Conflict, UsageError
 from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.agent import Agent

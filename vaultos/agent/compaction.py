@@ -14,7 +14,8 @@ from vaultos.agent.messages import (
     ToolResult,
     UserMessage,
 )
-from vaultos.agent.protocols import Compactor, Model, ModelError, Request
+from vaultos.agent.model import Model, ModelError, Request
+from vaultos.agent.protocols import Compactor
 from vaultos.errors import VaultosError
 from vaultos.threads import uninterrupted
 

@@ -18,7 +18,7 @@ from vaultos.agent.messages import (
     ToolResult,
     UserMessage,
 )
-from vaultos.agent.protocols import Request
+from vaultos.agent.model import Request
 from vaultos.agent.transcript.store import Transcript
 
 Added = TypeVar("Added", bound=Entry)

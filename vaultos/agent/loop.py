@@ -11,7 +11,8 @@ from vaultos.agent.compaction import ContextWindow
 from vaultos.agent.conversation import Added, Conversation
 from vaultos.agent.events import Emit, Event, Retrying, TextDelta, ToolFinished, ToolStarted
 from vaultos.agent.messages import AssistantMessage, Stop, Text, ToolCall, ToolResult, UserMessage
-from vaultos.agent.protocols import Limit, Limits, Model, ModelError, Tools
+from vaultos.agent.model import Model, ModelError
+from vaultos.agent.protocols import Limit, Limits, Tools
 from vaultos.threads import uninterrupted
 
 Ending = Stop | Limit | Literal["repeating"]

@@ -3,7 +3,7 @@
 import json
 
 from vaultos.agent.messages import AssistantMessage, Message, ToolCall, UserMessage
-from vaultos.agent.protocols import Request
+from vaultos.agent.model import Request
 
 _BYTES_PER_TOKEN = 3.6  # for ASCII; any other character counts as a token
 _PER_MESSAGE = 6

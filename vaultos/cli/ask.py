@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from vaultos.agent.protocols import ModelError
+from vaultos.agent.model import ModelError
 from vaultos.cli.agent import (
     ContinueOption,
     ModelOption,

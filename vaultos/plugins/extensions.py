@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vaultos.agent.hooks import Hooks
-from vaultos.agent.protocols import Compactor, MemoryProvider, Model
+from vaultos.agent.model import Model
+from vaultos.agent.protocols import Compactor, MemoryProvider
 from vaultos.tools.tool import ToolContext, Toolset
 
 

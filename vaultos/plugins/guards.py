@@ -12,7 +12,8 @@ from vaultos.agent.compaction import ModelCompactor
 from vaultos.agent.events import Emit
 from vaultos.agent.hooks import invoke
 from vaultos.agent.messages import AssistantMessage, Context, Message
-from vaultos.agent.protocols import Compactor, Model, ModelError, Request
+from vaultos.agent.model import Model, ModelError, Request
+from vaultos.agent.protocols import Compactor
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.tools.tool import ToolContext

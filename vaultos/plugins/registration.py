@@ -11,7 +11,8 @@ from typing import Any
 
 from vaultos.agent.hooks import invoke
 from vaultos.agent.messages import Json, ToolSpec
-from vaultos.agent.protocols import Compactor, MemoryProvider, Model
+from vaultos.agent.model import Model
+from vaultos.agent.protocols import Compactor, MemoryProvider
 from vaultos.config import Config
 from vaultos.errors import ConfigError
 from vaultos.plugins.discovery import Plugin, variable_names

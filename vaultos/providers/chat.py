@@ -15,7 +15,7 @@ from vaultos.agent.messages import (
     ToolResult,
     Usage,
 )
-from vaultos.agent.protocols import Request
+from vaultos.agent.model import Request
 from vaultos.providers.settings import ModelSettings, ProviderSpec
 from vaultos.providers.wire import Ending, OnDelta, RawReply, data_url, parse_arguments
 

@@ -20,7 +20,7 @@ from typing import Any
 
 from vaultos import __version__
 from vaultos.agent.messages import Json
-from vaultos.agent.protocols import ModelError
+from vaultos.agent.model import ModelError
 from vaultos.errors import MissingExtra
 from vaultos.providers.failures import ProviderError
 from vaultos.providers.settings import ApiKey, ModelSettings, is_loopback

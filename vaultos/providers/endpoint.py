@@ -9,7 +9,7 @@ from dataclasses import replace
 from vaultos.agent import tokens
 from vaultos.agent.events import Emit, Notice, Retrying
 from vaultos.agent.messages import AssistantMessage, Json, Part, Stop, Text, ToolCall, Usage
-from vaultos.agent.protocols import ModelError, Request
+from vaultos.agent.model import ModelError, Request
 from vaultos.providers import chat, claude, responses
 from vaultos.providers.connection import Connection, load_sdk
 from vaultos.providers.failures import ProviderError

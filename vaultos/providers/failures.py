@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from vaultos.agent.protocols import Failure, ModelError
+from vaultos.agent.model import Failure, ModelError
 
 _LONGEST_MESSAGE = 400
 

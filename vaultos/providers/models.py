@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from vaultos.agent.events import Emit, Retrying
 from vaultos.agent.messages import AssistantMessage
-from vaultos.agent.protocols import Failure, Model, ModelError, Request
+from vaultos.agent.model import Failure, Model, ModelError, Request
 from vaultos.config import Config
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import ConfigError

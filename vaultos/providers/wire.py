@@ -23,7 +23,7 @@ from vaultos.agent.messages import (
     Usage,
     UserMessage,
 )
-from vaultos.agent.protocols import Request
+from vaultos.agent.model import Request
 from vaultos.providers.settings import ModelSettings
 
 Delta = TextDelta | ReasoningDelta

@@ -10,7 +10,8 @@ from typing import Self
 
 from vaultos.agent.events import Emit, Notice, ignore
 from vaultos.agent.messages import Context, Entry, Rewind, UserMessage
-from vaultos.agent.protocols import Model, Person
+from vaultos.agent.model import Model
+from vaultos.agent.protocols import Person
 from vaultos.agent.transcript.store import Transcript, Transcripts
 from vaultos.config import Config
 from vaultos.errors import ConfigError, Conflict, UsageError

@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass, field
 
 from vaultos.agent.events import Emit
 from vaultos.agent.messages import AssistantMessage, Usage
-from vaultos.agent.protocols import Limit, Model, ModelError, Request
+from vaultos.agent.model import Model, ModelError, Request
+from vaultos.agent.protocols import Limit
 from vaultos.providers.spend import Spend
 from vaultos.threads import uninterrupted
 from vaultos.tools.tool import ToolContext

@@ -1,6 +1,6 @@
 """A profile's models, kept open from turn to turn."""
 
-from vaultos.agent.protocols import Model
+from vaultos.agent.model import Model
 from vaultos.config import Config
 from vaultos.plugins.extensions import Extensions
 from vaultos.profiles.profile import Profile

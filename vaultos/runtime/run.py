@@ -21,7 +21,8 @@ from vaultos.agent.messages import (
     ToolResult,
     UserMessage,
 )
-from vaultos.agent.protocols import Compactor, MemoryProvider, Model
+from vaultos.agent.model import Model
+from vaultos.agent.protocols import Compactor, MemoryProvider
 from vaultos.agent.transcript.store import Transcript
 from vaultos.errors import VaultosError
 from vaultos.memory import facts

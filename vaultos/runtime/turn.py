@@ -17,7 +17,7 @@ from vaultos.agent.messages import (
     Message,
     UserMessage,
 )
-from vaultos.agent.protocols import Model, Request
+from vaultos.agent.model import Model, Request
 from vaultos.errors import UsageError
 from vaultos.runtime.answer import Answer, Changed, check_citations, whole_replies
 from vaultos.runtime.run import AgentRun

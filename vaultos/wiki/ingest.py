@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from vaultos.agent.events import Emit, ignore
-from vaultos.agent.protocols import Model
+from vaultos.agent.model import Model
 from vaultos.errors import Conflict, Forbidden, VaultosError
 from vaultos.index.build.documents import read_file
 from vaultos.tools.approval.gate import commit

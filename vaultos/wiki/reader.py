@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from vaultos.agent import tokens
 from vaultos.agent.events import Emit, Notice, ignore
 from vaultos.agent.messages import AssistantMessage, Context, ToolSpec, UserMessage
-from vaultos.agent.protocols import Model, Request
+from vaultos.agent.model import Model, Request
 from vaultos.errors import EditRefused, VaultosError
 from vaultos.index.types import SearchRequest
 from vaultos.providers.spend import Spend

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import replace
 
-from vaultos.agent.protocols import Model
+from vaultos.agent.model import Model
 from vaultos.config import Config
 from vaultos.errors import Forbidden, VaultosError
 from vaultos.tools.registry import profile_toolsets

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from vaultos.agent.protocols import ModelError
+from vaultos.agent.model import ModelError
 from vaultos.config import Config
 from vaultos.errors import Conflict, EditRefused, Forbidden, NotFound, UsageError, VaultosError
 from vaultos.runtime.failures import explain

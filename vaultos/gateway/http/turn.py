@@ -10,7 +10,7 @@ from itertools import count
 
 from vaultos.agent import history
 from vaultos.agent.messages import AssistantMessage, Context, Text, UserMessage
-from vaultos.agent.protocols import Request
+from vaultos.agent.model import Request
 from vaultos.errors import UsageError
 from vaultos.gateway.attachments import NO_TEXT, decode_image, save_attachment
 from vaultos.gateway.http import resume

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from vaultos.agent import history, tokens
 from vaultos.agent.messages import AssistantMessage, Entry, Message, ToolResult, Usage, UserMessage
-from vaultos.agent.protocols import Request
+from vaultos.agent.model import Request
 from vaultos.providers.spend import Spend
 from vaultos.runtime.commands.command import Call, bullets, code, paragraphs
 from vaultos.runtime.run import AgentRun
