@@ -13,12 +13,14 @@ from vaultos.doctor.checks import Finding, Setup, attempt, failure, ok
 from vaultos.errors import MissingExtra
 from vaultos.fields import Fields
 from vaultos.plugins.loader import enabled_names, load_plugins
+from vaultos.speech.settings import TranscriptionSettings
 from vaultos.speech.synthesis import speaking_settings
 from vaultos.tools.mcp.settings import ServerSettings
 from vaultos.tools.registry import profile_toolsets
 from vaultos.tools.shell import backends
 from vaultos.tools.shell.backends import Workspace
 from vaultos.tools.shell.settings import shell_settings
+from vaultos.tools.web.settings import SearchSettings, WebSettings
 
 # Each extra, and a module that comes with it.
 EXTRAS = {
@@ -80,16 +82,21 @@ def mcp_servers(setup: Setup) -> Iterator[Finding]:
 
 
 def services(setup: Setup) -> Iterator[Finding]:
-    """Check speech and web search, where config.toml sets them up."""
+    """Check speech and the web, where config.toml sets them up."""
     config = setup.config
-    speech = config.settings.table("speech")
+    speech, web = config.settings.table("speech"), config.settings.table("web")
     hears = speech.flag("enabled", True) and set(map(str.lower, speech.values)) - {"output"}
     if hears and not speech.text("base_url") and not _is_installed("voice"):
         yield failure(str(MissingExtra("Transcribing on this device", "voice")))
-    for table in (speech, speech.table("output"), config.settings.table("web").table("search")):
+    for table in (speech, speech.table("output"), web.table("search")):
         variable = table.text("key_env")
         if variable and table.flag("enabled", True) and not config.secret(variable):
             yield failure(f"{table.where} needs {variable}.", f"Add it to {config.env_path}.")
+    WebSettings.read(web)
+    if web.table("search").values:
+        SearchSettings.read(web.table("search"))
+    if hears:
+        TranscriptionSettings.read(speech)
     if speech.table("output").values and speech.table("output").flag("enabled", True):
         speaking_settings(config)
 
