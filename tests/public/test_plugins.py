@@ -100,6 +100,7 @@ def test_the_manifest(config, run):
 
 def test_a_provider_answers_and_fails_as_documented(config, root, run):
     source = """
+from vaultos import TextDelta
 from vaultos.agent.messages import AssistantMessage, Text
 from vaultos.agent.model import Model, ModelError, Request
 
@@ -109,6 +110,7 @@ class Echo(Model):
     async def reply(self, request: Request, emit):
         if "fail" in request.messages[-1].text:
             raise ModelError("bad_key", "The echo has no key.")
+        emit(TextDelta("An echo."))
         return AssistantMessage((Text("An echo."),), self.name)
 
     async def close(self):
