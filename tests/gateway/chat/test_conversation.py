@@ -7,8 +7,11 @@ import pytest
 
 from tests.gateway.contract import DELETE_TEA
 from tests.polling import until
+from vaultos.errors import VaultosError
 from vaultos.gateway.adapter import Undeliverable
+from vaultos.gateway.chat import conversation
 from vaultos.gateway.messages import Attachment, Chat
+from vaultos.gateway.outbox import Outbox
 from vaultos.runtime.session import pool
 from vaultos.testing.model_server import Reply
 
@@ -332,3 +335,25 @@ async def test_a_skill_runs_where_messages_are_captured(bench, memory, model, ma
     for text, answer in [("/pour it", "Saved in"), ("/profile ceo", "ceo"), ("/pour", "Poured.")]:
         await bench.say(text)
         await bench.hears(answer)
+
+
+async def test_a_reply_that_finds_the_disk_full_is_sent_once_there_is_room(
+    bench, memory, model, monkeypatch, caplog
+):
+    def full(*_):
+        raise VaultosError("Its disk is full.")
+
+    model.script("First answer", "Second answer", "Third answer")
+    monkeypatch.setattr(conversation, "RETRY_SECONDS", 0.05)
+    await bench.start()
+    with monkeypatch.context() as disk:
+        disk.setattr(Outbox, "add", full)
+        await bench.say("one")
+        await until(lambda: "disk is full" in caplog.text)
+    await bench.say("two")
+    await bench.hears("Second answer")
+    await bench.hears("First answer")
+    await bench.restart()
+    await bench.say("three")
+    await bench.hears("Third answer")
+    assert sorted(m.text for m in memory.sent) == ["First answer", "Second answer", "Third answer"]

@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import secrets
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 
 from vaultos.agent.events import Notice
+from vaultos.errors import VaultosError
 from vaultos.gateway.chat import commands
 from vaultos.gateway.chat.agent import ChatAgent
 from vaultos.gateway.chat.channel import Channel
@@ -37,6 +39,7 @@ from vaultos.schema import from_stored
 log = logging.getLogger(__name__)
 
 ALBUM_SECONDS = 1.5  # to wait for the rest of an album, or of a batch of forwarded messages
+RETRY_SECONDS = 10.0  # between tries to queue a reply, as on a full disk
 
 
 class OpenChat:
@@ -107,16 +110,29 @@ class OpenChat:
         if finished.error:
             texts.append(f"That failed: {explain(finished.error)}")
             log.warning("%s: %s", channel.name, texts[-1])
-        with channel.services.store.transaction():
-            # Otherwise the notices belong to the turn that still runs.
-            if not self.session.has_current:
-                texts[:0] = [*self._agent.take_notices(), *self._notices]
-                self._notices = []
-                self._agent.save()
-            if items:
-                channel.mark_handled(items, paragraphs(*texts))
-            else:
-                channel.queue_message(self._chat, paragraphs(*texts), secrets.token_hex(8))
+        if not self.session.has_current:  # otherwise they belong to the turn that still runs
+            texts[:0] = [*self._agent.take_notices(), *self._notices]
+            self._notices = []
+        try:
+            with channel.services.store.transaction():
+                if not self.session.has_current:
+                    self._agent.save()
+                self._queue_reply(items, paragraphs(*texts))
+        except VaultosError as error:
+            log.error("%s: a reply waits: %s", channel.name, error)
+            channel.spawn(self._queue_reply_later(items, paragraphs(*texts)))
+
+    def _queue_reply(self, items: list[InboxItem], text: str) -> None:
+        if items:
+            self._channel.mark_handled(items, text)
+        else:
+            self._channel.queue_message(self._chat, text, secrets.token_hex(8))
+
+    async def _queue_reply_later(self, items: list[InboxItem], text: str) -> None:
+        while True:
+            await asyncio.sleep(RETRY_SECONDS)
+            with suppress(VaultosError):
+                return self._queue_reply(items, text)
 
     def _save(self, item: InboxItem) -> None:
         with self._channel.services.store.transaction():
