@@ -51,6 +51,7 @@ CASES = {
     "note_info": {"path": "Orchard"},
     "related_notes": {"path": "Preserves"},
     "tasks": {},
+    "agenda": {},
     "base": {"path": "All"},
     "lint": {},
     "todo": {"steps": ["Pick"]},
@@ -75,6 +76,7 @@ ALSO_READ = {"terminal", "delegate", "work_card"}
 # Arguments that cannot name a note. A `url` goes to the test's own server and nowhere else.
 NOT_NAMES = {"content", "text", "old", "new", "key", "value", "heading", "task", "question", "goal"}
 NOT_NAMES |= {"since", "until", "due", "status", "kind", "view", "url", "fact"}
+NOT_NAMES |= {"scheduled", "start", "created", "completed", "cancelled", "days"}
 NOT_NAMES |= {"id", "description", "instructions", "focus", "when", "prompt", "schedule"}
 PROBES = ["Health/Scan.md", "Peek.md", "Diary"]  # denied, linked to, and private
 MORE_PROBES = [
@@ -91,7 +93,8 @@ with_names = pytest.mark.parametrize("names", [pytest.param(PROBES, id="main nam
 
 def hidden_note(front=""):
     return (
-        f"---\n{front}size: 3\nabout: {MARKER}\n{MARKER}: 1\ntags: [{MARKER}]\n"
+        f"---\n{front}size: 3\nbirthday: 2001-01-01\n"
+        f"about: {MARKER}\n{MARKER}: 1\ntags: [{MARKER}]\n"
         f'aliases: [{MARKER}, Orchid]\nup: "[[Orchard]]"\n---\n# Part\nThe quince jely {MARKER} '
         f"#{MARKER} [[Orchard|{MARKER} quince]] [[{MARKER} missing]]\n## {MARKER}\n"
         f"- [ ] Pick quince {MARKER} 📅 2001-01-01\n\n{ESSAY}"
@@ -157,7 +160,7 @@ PERMITTED = {
     "Garden/Orchard.md": (
         f"---\nsize: 1\nabout: {CONTROL}\n---\nThe quince jely {CONTROL} ![[Scan]] [[Diary]] "
         f"[[Peek]] [[Orchid]] [[Orchart]] [[Scan#Par]] [[{CONTROL} missing]]\n"
-        f"- [ ] Pick {CONTROL}\n\n{ESSAY}## Empty\n"
+        f"- [ ] Pick {CONTROL} 📅 2001-01-02\n\n{ESSAY}## Empty\n"
     ),
     "Preserves.md": f"The quince jely is made in the orchard.\n\n{ESSAY}",
     "Board.canvas": canvas("![[Scan]]", "Health/Scan.md"),

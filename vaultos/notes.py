@@ -60,6 +60,10 @@ class Notes:
     def set(self, note: str, key: str, value: object) -> str:
         return self._edit(f"set {note}", lambda v: edits.set_property(v, v.find(note), key, value))
 
+    def tick(self, note: str, task: str | int, done: bool = True) -> str:
+        """Tick or untick the task on that line, or the one whose text holds `task`."""
+        return self._edit(f"tick {note}", lambda v: edits.tick_task(v, v.find(note), task, done))
+
     def move(self, note: str, to: str) -> str:
         """Move or rename a note, and update the links to it."""
         return self._edit(f"move {note}", lambda vault: move(vault, vault.find(note), to))

@@ -102,10 +102,10 @@ def test_a_folder_a_note_or_the_notes_own_tags(make_vault):
 
 
 def test_the_plugins_own_statuses(make_vault):
-    settings = {"statusSettings": {"customStatuses": [{"symbol": "?", "type": "TODO"}]}}
+    settings = {"statusSettings": {"customStatuses": [{"symbol": "?", "type": "DONE"}]}}
     plugin = ".obsidian/plugins/obsidian-tasks-plugin/data.json"
     assert described(make_vault({plugin: json.dumps(settings), "A.md": "- [?] a\n- [!] b"})) == [
-        "a"
+        "b"
     ]
 
 

@@ -1,4 +1,4 @@
-"""The toolset `jobs`: reminders and recurring work. Its writes pass approval like any other."""
+"""The toolsets `agenda` and `jobs`: reminders and recurring work, under the usual approvals."""
 
 import asyncio
 from dataclasses import replace
@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from vaultos.config import Config
 from vaultos.errors import UsageError
+from vaultos.jobs.agenda import make_agenda
 from vaultos.jobs.delivery import record_asked_in
 from vaultos.jobs.job import (
     OWNER,
@@ -19,6 +20,7 @@ from vaultos.jobs.job import (
     unused_name,
 )
 from vaultos.skills.catalog import Catalog
+from vaultos.tools import read_tracking
 from vaultos.tools.approval.gate import commit
 from vaultos.tools.paging import paged_rows
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
@@ -28,7 +30,22 @@ from vaultos.vault.settings import read_settings
 
 def toolsets(config: Config) -> list[Toolset]:
     tools = [remind, schedule_job, list_jobs, pause_job]
-    return [Toolset("jobs", "reminders, scheduled work", tools, on_demand=True)]
+    return [
+        Toolset("agenda", "what is on, birthdays", [agenda], on_demand=True),
+        Toolset("jobs", "reminders, scheduled work", tools, on_demand=True),
+    ]
+
+
+@tool(read_only=True)
+def agenda(context: ToolContext, days: str = "today", limit: int = 10, page: int = 1) -> Output:
+    """Overdue, due and scheduled tasks, birthdays and reminders. `days`: tomorrow, this week, next
+    30 days, DAY..DAY. `limit` is for each kind."""
+    found = make_agenda(context.vault, days, limit, context.profile.name)
+    for section in found.sections.values():
+        for task in filter(None, (entry.task for entry in section.entries)):
+            read_tracking.remember_task(context, task.path, task.line, task.text)
+    output = paged_rows(context, "\n".join([found.title, *found.warnings]), [*found.lines()], page)
+    return Output(output.text, (*output.sources, *found.warned_of))
 
 
 @tool(usage="remind(text, when: 'in 20m', 'every friday at 9')")

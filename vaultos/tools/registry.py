@@ -28,7 +28,7 @@ MODULES: list[str] = [
     "vaultos.tools.notes.board",
 ]
 # Each group is a name for several toolsets. [toolsets] in config.toml adds more.
-GROUPS = {"notes": ["read", "write", "organize", "query"]}
+GROUPS = {"notes": ["read", "write", "organize", "query", "agenda"]}
 
 
 def all_toolsets(config: Config) -> list[Toolset]:

@@ -24,7 +24,7 @@ Content = (
 
 _TOOLS: dict[schema.ToolKind, str] = {
     "read": "read_note read_skill note_info list_notes list_jobs list_cards list_tools history",
-    "search": "search search_conversations find_skills related_notes tasks base lint",
+    "search": "search search_conversations find_skills related_notes tasks agenda base lint",
     "edit": "write_note edit_note append_note replace_section set_property remove_property "
     "tick_task create_from_template capture remember save_skill remind schedule_job pause_job "
     "add_card ingest undo",

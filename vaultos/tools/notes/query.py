@@ -1,18 +1,17 @@
 """The toolset `query`: folders, tasks, links, Bases and lint. It is described on demand."""
 
 from collections import Counter
-from typing import Literal
 
 from vaultos.config import Config
 from vaultos.errors import NotFound
 from vaultos.tools import read_tracking
 from vaultos.tools.notes.read import describe_hits, most_hits
+from vaultos.tools.notes.tasks import tasks
 from vaultos.tools.paging import paged_rows, paged_text
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault import info, paths
 from vaultos.vault.bases import evaluate_base
 from vaultos.vault.lint import lint as find_problems
-from vaultos.vault.tasks import find_tasks
 
 
 def toolsets(config: Config) -> list[Toolset]:
@@ -54,27 +53,6 @@ def related_notes(context: ToolContext, path: str) -> Output:
     path = context.vault.find(path)
     results = context.index.related(path, most_hits(context), context.vault.scope)
     return describe_hits(context, results, "No related note was found.")
-
-
-@tool(read_only=True)
-def tasks(
-    context: ToolContext,
-    status: Literal["open", "done", "cancelled", "all"] = "open",
-    due: str = "",
-    overdue: bool = False,
-    tag: str = "",
-    folder: str = "",
-    page: int = 1,
-) -> Output:
-    """Tasks, most urgent first. `due` is the last day wanted: today, tomorrow, week, 3d or
-    YYYY-MM-DD. `folder` may be one note."""
-    found = find_tasks(
-        context.vault, status=status, due=due, overdue=overdue, tags=tag.split(), folder=folder
-    )
-    for task in found:
-        read_tracking.remember_task(context, task.path, task.line, task.text)
-    rows = [(str(task), [task.path]) for task in found]
-    return paged_rows(context, f"Tasks found: {len(found)}", rows, page)
 
 
 @tool(read_only=True)

@@ -21,7 +21,8 @@ from vaultos.vault.syntax import properties, sections, tables, yaml12
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.syntax.merge import restyle, with_newline
 from vaultos.vault.syntax.note import BOM, LINE_END, Note
-from vaultos.vault.tasks import find_task, status_marks
+from vaultos.vault.tasks import completion
+from vaultos.vault.tasks.settings import read_settings
 from vaultos.vault.vault import Vault
 
 
@@ -140,21 +141,22 @@ def remove_property(vault: Vault, path: str, key: str) -> Plan:
 
 
 def tick_task(vault: Vault, path: str, task: str | int, done: bool = True) -> Plan:
-    """Tick or untick the task on that line, or the one whose text holds `task`."""
+    """Tick or untick the task on that line, or the one whose text holds `task`.
+
+    A task of the Tasks plugin gets its done date, and its next occurrence if it recurs.
+    """
     note = open_note(vault, path)
-    marks, wanted = status_marks(vault), "done" if done else "open"
-    as_asked = {each for each in note.tasks if marks.get(each.status, "done") == wanted}
-    found = find_task(note, task, as_asked)
+    settings = read_settings(vault.obsidian)
+    as_asked = {each for each in note.tasks if completion.is_as_asked(each, done, settings)}
+    found = completion.find_task(note, task, as_asked)
     if done and vault.scope and found in requests_in(vault, note):
         raise EditRefused("That task is a request to an agent. Only the person can tick it.")
-    at = note.text.index("[", note.offset_of(found.line)) + 1
-    status = found.status if found in as_asked else "x" if done else " "
-    text = note.text[:at] + status + note.text[at + 1 :]
+    ticked = completion.Ticked(note.text)
+    if found not in as_asked:
+        ticked = completion.tick(note, found, done, settings, local_now(vault).date())
     verb = ("Tick", "Ticked") if done else ("Untick", "Unticked")
-    plan = _edit(vault, note, text, verb, f"'{found.text[:60]}' in {note.path}")
-    if done and plan.changes and "🔁" in found.text:
-        return replace(plan, warnings=("The task recurs, and its next occurrence was not added.",))
-    return plan
+    subject = "; ".join(filter(None, [f"'{found.text[:60]}' in {note.path}", ticked.outcome]))
+    return replace(_edit(vault, note, ticked.text, verb, subject), warnings=tuple(ticked.warnings))
 
 
 def delete(vault: Vault, path: str) -> Plan:
