@@ -161,6 +161,7 @@ class Folders(Adapter):
     def __init__(self, link):
         super().__init__(link)
         self.folder = Path(link.settings.text("folder"))
+        assert link.hub.vault.root.is_dir()
 
     async def run(self):
         while True:

@@ -14,7 +14,14 @@ from vaultos.testing.model_server import Reply
 HOMES = {
     "vaultos.agent.model": ["Model", "ModelError", "Request"],
     "vaultos.config": ["Config"],
-    "vaultos.gateway.adapter": ["Adapter"],
+    "vaultos.gateway.adapter": [
+        "Adapter",
+        "Gateway",
+        "RetryLater",
+        "Undeliverable",
+        "LARGEST_ATTACHMENT",
+        "read_attachment",
+    ],
     "vaultos.gateway.mcp": ["build_server"],
     "vaultos.gateway.messages": ["Chat", "Incoming"],
     "vaultos.index.connect": ["open_index"],

@@ -80,7 +80,7 @@ def gateways(setup: Setup) -> Iterator[Finding]:
 
 
 def _construct(link: Link) -> Iterator[Finding]:
-    settings, services = link.settings, link.services
+    settings, services = link.settings, link.hub
     kind = settings.text("kind").lower()
 
     async def make() -> Gateway:  # a constructor may need a running loop

@@ -22,7 +22,7 @@ from vaultos.gateway.services import Services
 from vaultos.profiles.profile import default_profile
 from vaultos.runtime.store import State
 
-MAX_ATTACHMENT_BYTES = 50 * 2**20
+LARGEST_ATTACHMENT = 50 * 2**20
 
 _HEALTH_SECONDS = 20  # a successful poll is saved at most this often
 _MAX_CONFIRMATIONS = 500
@@ -48,7 +48,7 @@ class Gateway(ABC):
 
     Read `link.settings` in `__init__`, and raise ConfigError there. After any failure `serve`
     closes the gateway, waits, reads config.toml again and makes a new one. A gateway that is not a
-    chat platform, such as HTTP, does its work through `link.services`.
+    chat platform, such as HTTP, does its work through `link.hub`.
     """
 
     def __init__(self, link: "Link") -> None:
@@ -84,7 +84,7 @@ class Adapter(Gateway):
         """
 
     async def fetch(self, attachment: Attachment) -> bytes:
-        """Download by `attachment.ref`. Raise Undeliverable past MAX_ATTACHMENT_BYTES."""
+        """Download by `attachment.ref`. Raise Undeliverable past LARGEST_ATTACHMENT."""
         raise Undeliverable(f"This gateway cannot download {attachment.name}.")
 
     async def typing(self, chat: Chat) -> None:
@@ -107,8 +107,8 @@ async def read_attachment(chunks: AsyncIterator[bytes], name: str) -> bytes:
     data = bytearray()
     async for chunk in chunks:
         data += chunk
-        if len(data) > MAX_ATTACHMENT_BYTES:
-            raise Undeliverable(f"{name} is over {MAX_ATTACHMENT_BYTES // 2**20} MB.")
+        if len(data) > LARGEST_ATTACHMENT:
+            raise Undeliverable(f"{name} is over {LARGEST_ATTACHMENT // 2**20} MB.")
     return bytes(data)
 
 
@@ -128,7 +128,8 @@ class Link:
     receiver: Receiver  # set before an Adapter runs
 
     def __init__(self, services: Services, name: str, settings: Fields) -> None:
-        self.services, self.name = services, name
+        self.hub = services  # the vault, index and plugins; released plugins know it by this name
+        self.name = name
         self.settings = settings  # its [gateways.NAME]
         self.state = State(services.store, f"gateway:{name}")  # for offsets and the like
         self.connected = asyncio.Event()
@@ -136,11 +137,11 @@ class Link:
 
     @property
     def profile(self) -> str:
-        return self.settings.text("profile") or default_profile(self.services.vault)
+        return self.settings.text("profile") or default_profile(self.hub.vault)
 
     def secret(self, key: str, default: str = "") -> str:
         """Return the value of the variable that a setting such as `token_env` names."""
-        config, variable = self.services.config, self.settings.text(key, default)
+        config, variable = self.hub.config, self.settings.text(key, default)
         if not variable:
             raise ConfigError(f"{self.settings.where} needs '{key}', the name of a variable.")
         if not variable.isidentifier():  # it may be the secret itself, so it is not shown
@@ -173,7 +174,7 @@ class Link:
         """Record the platform's id for a message that it has accepted, for `is_confirmation`."""
         if message.purpose == "confirmation":
             # Raising would have the message sent again. Several threads may be here at once.
-            with suppress(VaultosError), self.services.store.transaction():
+            with suppress(VaultosError), self.hub.store.transaction():
                 ids = [*self.state.get("confirmations", []), id]
                 self.state.set("confirmations", ids[-_MAX_CONFIRMATIONS:])
 
@@ -186,4 +187,4 @@ class Link:
         self.connected.set()
         if abs(time.time() - self._health_saved_at) > _HEALTH_SECONDS:
             self._health_saved_at = time.time()
-            State(self.services.store, "health").set(self.name, {"polled": self._health_saved_at})
+            State(self.hub.store, "health").set(self.name, {"polled": self._health_saved_at})

@@ -8,7 +8,7 @@ from typing import Any
 
 from vaultos.errors import VaultosError
 from vaultos.fields import Fields
-from vaultos.gateway.adapter import MAX_ATTACHMENT_BYTES, Adapter, Undeliverable
+from vaultos.gateway.adapter import LARGEST_ATTACHMENT, Adapter, Undeliverable
 from vaultos.gateway.backoff import retry_delay
 from vaultos.gateway.chat.inbox import Inbox, InboxItem
 from vaultos.gateway.delivery import gateway_settings
@@ -31,7 +31,7 @@ class Channel:
     """
 
     def __init__(self, adapter: Adapter) -> None:
-        self.adapter, self.services, self.name = adapter, adapter.link.services, adapter.link.name
+        self.adapter, self.services, self.name = adapter, adapter.link.hub, adapter.link.name
         self.inbox = Inbox(self.services.store, self.name)
         self.outbox = Outbox(self.services.store, self.name)
         self.has_queued = asyncio.Event()
@@ -116,11 +116,11 @@ class Channel:
 
     async def fetch(self, attachment: Attachment) -> bytes:
         """Return an attachment's bytes. A download that fails is retried."""
-        too_large = f"{attachment.name} is larger than {MAX_ATTACHMENT_BYTES // 2**20} MB."
-        if attachment.size > MAX_ATTACHMENT_BYTES:
+        too_large = f"{attachment.name} is larger than {LARGEST_ATTACHMENT // 2**20} MB."
+        if attachment.size > LARGEST_ATTACHMENT:
             raise Undeliverable(too_large)
         data = await self._download(attachment) if attachment.ref else attachment.data
-        if len(data) > MAX_ATTACHMENT_BYTES:
+        if len(data) > LARGEST_ATTACHMENT:
             raise Undeliverable(too_large)
         return data
 

@@ -48,9 +48,7 @@ class CaptureRoute:
         query = [pair for pair in request.query_params.multi_items() if pair[0] != "name"]
         given = _known_fields([*query, *pairs])
         named = given["profile"].strip()
-        profile = await asyncio.to_thread(
-            request.user.profile, link.services.vault, "capture", named
-        )
+        profile = await asyncio.to_thread(request.user.profile, link.hub.vault, "capture", named)
         text = paragraphs(*(given[name] for name in _TEXT_FIELDS))
         if len(text) > MAX_TEXT_LENGTH:
             raise UsageError(f"The text is over {MAX_TEXT_LENGTH:,} characters. Send it as a file.")
@@ -62,9 +60,7 @@ class CaptureRoute:
         id = hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in content)).hexdigest()
         sender = request.user.name or "key"
         message = Incoming(id[:32], sender, Chat(sender), text, attachments=tuple(files))
-        capture_request = Capture(
-            link.services, link.name, link.settings, profile, message, _data_of
-        )
+        capture_request = Capture(link.hub, link.name, link.settings, profile, message, _data_of)
         capture = await asyncio.to_thread(kinds.load, kinds.CAPTURE)
         async with self._locks.setdefault(id, asyncio.Lock()):
             confirmation = (await capture(capture_request)).text

@@ -31,11 +31,11 @@ class Completions:
     """The OpenAI-compatible routes, in which each profile is a model."""
 
     def __init__(self, link: Link) -> None:
-        self._link, self._services = link, link.services
+        self._link, self._services = link, link.hub
         self._side_request_prefixes = link.settings.texts("side_requests") or []
         self._turns: set[asyncio.Task[Answer]] = set()
         self._is_closed = False
-        self._sessions = ChatSessions(link.services, link.name)
+        self._sessions = ChatSessions(link.hub, link.name)
 
     def models(self, request: Request) -> Response:
         names = request.user.profiles(self._services.vault) if "chat" in request.user.uses else []

@@ -38,13 +38,13 @@ class HttpGateway(Gateway):
         super().__init__(link)
         self._host, self._port = address(link.settings)
         self._guard_settings = read_guard_settings(link.settings)
-        check_shell(link.services.config, self._host)
-        read_keys(link.services, link.settings)
-        read_webhooks(link.services, link.settings)
+        check_shell(link.hub.config, self._host)
+        read_keys(link.hub, link.settings)
+        read_webhooks(link.hub, link.settings)
         self._completions = Completions(link)
         self._webhooks = Webhooks(link, self._settings)
-        self._mcp = McpServers(link.services, self._guard_settings.max_body_bytes)
-        self._cockpit = Cockpit(link.services, "/cockpit")
+        self._mcp = McpServers(link.hub, self._guard_settings.max_body_bytes)
+        self._cockpit = Cockpit(link.hub, "/cockpit")
         self._has_cockpit = link.settings.flag("cockpit")
 
     async def run(self) -> None:
@@ -66,7 +66,7 @@ class HttpGateway(Gateway):
         await self._mcp.close()
 
     def _app(self) -> Starlette:
-        services, completions = self.link.services, self._completions
+        services, completions = self.link.hub, self._completions
         routes = [
             Route("/v1/models", completions.models),
             Route("/v1/models/{name}", completions.model),
@@ -86,16 +86,16 @@ class HttpGateway(Gateway):
     async def _error_response(self, request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException) and error.status_code == 404:
             error.detail = "There is no such route. An OpenAI client's base URL ends in /v1."
-        return as_http_error(error, self.link.services.config).response()
+        return as_http_error(error, self.link.hub.config).response()
 
     def _settings(self) -> Fields:
         """Return the settings as they are now, so that a key can be revoked at once."""
-        services = self.link.services
+        services = self.link.hub
         check_shell(config := services.config, self._host)
         return gateway_settings(config, services.vault, self.link.name)
 
     def _identify(self, request: Request) -> Key | None:
-        given, keys = presented_key(request), read_keys(self.link.services, self._settings())
+        given, keys = presented_key(request), read_keys(self.link.hub, self._settings())
         matching = [key for key in keys if is_same_secret(given, key.secret)]
         return matching[0] if matching else None
 
@@ -107,7 +107,7 @@ class HttpGateway(Gateway):
 
         A config.toml that cannot be parsed refuses new requests, but need not end running turns.
         """
-        config, is_readable = self.link.services.config, False
+        config, is_readable = self.link.hub.config, False
         with suppress(ConfigError):
             is_readable = bool(config.settings)
         if is_readable:

@@ -73,8 +73,8 @@ class Webhooks:
     """The webhook route. It checks each signature, and ignores a request that it has seen."""
 
     def __init__(self, link: Link, settings: Callable[[], Fields]) -> None:
-        self._services, self._settings = link.services, settings
-        self._seen = State(link.services.store, f"webhooks:{link.name}")
+        self._services, self._settings = link.hub, settings
+        self._seen = State(link.hub.store, f"webhooks:{link.name}")
         self._lock = asyncio.Lock()
         self._runs: set[asyncio.Task[Run]] = set()
 

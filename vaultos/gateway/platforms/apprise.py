@@ -47,7 +47,7 @@ class Apprise(Adapter):
         if settings.get("url") or settings.get("urls"):
             raise ConfigError(
                 f"{settings.where}: an Apprise URL is a secret. Put it in "
-                f"{link.services.config.env_path}, and name its variable in 'url_env'."
+                f"{link.hub.config.env_path}, and name its variable in 'url_env'."
             )
         url, variable = link.secret("url_env"), settings.text("url_env")
         self._title = settings.text("title")

@@ -88,7 +88,7 @@ class Feed:
     def _save_checkpoint(self, since: float) -> None:
         known = self._state.all()
         if since > known["since"]:
-            with self._link.services.store.transaction():
+            with self._link.hub.store.transaction():
                 self._state.set("since", since)
                 for key, changed in known.items():
                     if key.startswith("seen:") and changed < since:

@@ -104,7 +104,7 @@ async def test_a_capture_keeps_files_and_quotes_what_was_forwarded(bench, platfo
 
 async def test_without_confirmations_only_a_failure_is_told(bench, platform, provider, monkeypatch):
     monkeypatch.setattr(adapter, "MAX_MAIL_BYTES", 2000)
-    monkeypatch.setattr(channel, "MAX_ATTACHMENT_BYTES", 1500)
+    monkeypatch.setattr(channel, "LARGEST_ATTACHMENT", 1500)
     bench.configure("confirm = false", mode="capture")
     await bench.start()
     await platform.post(letter("buy quinces"))

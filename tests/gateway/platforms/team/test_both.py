@@ -92,7 +92,7 @@ async def test_a_file_on_another_host_is_not_requested(bench, api):
 
 
 async def test_a_file_that_is_larger_than_it_said_is_refused(bench, api, monkeypatch):
-    monkeypatch.setattr("vaultos.gateway.adapter.MAX_ATTACHMENT_BYTES", 5)
+    monkeypatch.setattr("vaultos.gateway.adapter.LARGEST_ATTACHMENT", 5)
     bench.configure(mode="capture")
     await bench.start()
     await api.say("the plan", files=[PDF])

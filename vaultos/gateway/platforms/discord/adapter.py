@@ -212,7 +212,7 @@ class Discord(Adapter):
 
     async def _history(self, since: float) -> AsyncIterator[Revision]:
         link, channels = self.link, {}
-        for person in People(link.services.store, link.name, link.settings).allowed():
+        for person in People(link.hub.store, link.name, link.settings).allowed():
             with suppress(Undeliverable):  # no such person
                 channels[await self._channel(Chat(person))] = False
         channels |= {channel: True async for channel in active_channels(self._api, since)}

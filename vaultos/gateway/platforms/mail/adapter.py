@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import ConfigError
-from vaultos.gateway.adapter import MAX_ATTACHMENT_BYTES, Adapter, Link
+from vaultos.gateway.adapter import LARGEST_ATTACHMENT, Adapter, Link
 from vaultos.gateway.messages import Attachment, Incoming, Outgoing
 from vaultos.gateway.outbox import MAX_TEXT_LENGTH
 from vaultos.gateway.platforms.mail import parsing, threads, transport, trust
@@ -20,7 +20,7 @@ from vaultos.gateway.platforms.mail.transport import Envelope, Mailbox
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 30
-MAX_MAIL_BYTES = MAX_ATTACHMENT_BYTES * 7 // 5  # base64 adds a third
+MAX_MAIL_BYTES = LARGEST_ATTACHMENT * 7 // 5  # base64 adds a third
 
 _PARTIAL_BYTES = 500_000  # only this much of a larger mail is read, for its text
 _HOUR = 3600
@@ -145,7 +145,7 @@ class Mail(Adapter):
         return parsing.parse_headers(envelope.headers, sender, envelope.arrived)
 
     def _record_thread(self, message: Incoming, envelope: Envelope) -> None:
-        subject = self.link.services.config.redact(self._without_secret(message.subject))
+        subject = self.link.hub.config.redact(self._without_secret(message.subject))
         self._threads.record(message.chat, envelope.headers, subject)
 
     def _parse_body(self, raw: bytes, message: Incoming, size: int) -> Incoming:
