@@ -71,11 +71,13 @@ class UserMessage:
     typed: bool = True  # False if the person did not write it, as a job's prompt or a delegate's
     # By path, what each source held then, so that it is known again after a move.
     fingerprints: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    daily_note: str = ""  # the path of that day's note
 
     @property
     def content(self) -> str:
         """The text that a model is sent."""
-        clock = f"<now>{self.at}</now>" if self.at else ""
+        today = f". Today's note: {_OWN_TAG.sub('&lt;', self.daily_note)}" * bool(self.daily_note)
+        clock = f"<now>{self.at}{today}</now>" if self.at else ""
         return "\n".join(filter(None, [*(item.content for item in self.context), clock, self.text]))
 
 

@@ -137,10 +137,12 @@ class CaptureWriter:
             text = daily.with_item(note, new.item, place.heading)
             return Plan(summary, (_change_to(note, text),))
         is_daily = place.path == daily.daily_path(vault, when)
-        start = icloud.FALLBACK_TEXT * icloud.is_fallback(place.path)
-        made = (
-            daily.create_daily(vault, when) if is_daily else edits.create(vault, place.path, start)
-        )
+        if is_daily:
+            made = daily.create_daily(vault, when)
+        elif icloud.is_fallback(place.path):
+            made = edits.create(vault, place.path, icloud.FALLBACK_TEXT)
+        else:
+            made = edits.new_note(vault, place.path, "")
         if not made.changes:  # sync brought it just now
             return self._plan_add(entry, new, place, summary)
         note = Note.from_bytes(made.changes[0].path, made.changes[0].after or b"")

@@ -27,6 +27,10 @@ def capture(
         list[str] | None, typer.Argument(metavar="TEXT", help="The text; - reads stdin.")
     ] = None,
     heading: HeadingOption = "",
+    day: Annotated[
+        str,
+        typer.Option(help='Another note: yesterday, 2027-03-02, "this week".', show_default=False),
+    ] = "",
     attach: Annotated[
         list[Path] | None,
         typer.Option(help="A file to copy into the vault and embed.", exists=True, dir_okay=False),
@@ -44,8 +48,8 @@ def capture(
 ) -> None:
     """Add a line to today's daily note."""
     if lost or restore:
-        if words or attach or profile:
-            raise UsageError("--lost and --restore take no text, --attach or --profile.")
+        if words or attach or profile or day:
+            raise UsageError("--lost and --restore take no text, --day, --attach or --profile.")
         _list_or_restore_lost(vault_path, [] if dry_run else restore or [], as_json)
         return
     text = text_of(" ".join(words or ()))
@@ -60,7 +64,9 @@ def capture(
     safe_files = [(secrets.redact(name), secrets.redact_file(data)) for name, data in files]
 
     def plan(vault: Vault) -> Plan:
-        made = daily.capture(vault, safe_text, heading=safe_heading, attachments=safe_files)
+        made = daily.capture(
+            vault, safe_text, heading=safe_heading, attachments=safe_files, period=day
+        )
         is_unchanged = (safe_text, safe_heading, safe_files) == (text, heading, files)
         return made if is_unchanged else replace(made, warnings=(*made.warnings, KEPT_OUT))
 

@@ -20,8 +20,10 @@ from vaultos.cli.writing import (
 )
 from vaultos.errors import NotFound, UsageError
 from vaultos.vault import edits, paths
+from vaultos.vault.edits import daily
 from vaultos.vault.edits.move import move as plan_move
 from vaultos.vault.edits.plan import Plan
+from vaultos.vault.periodic import find_note
 from vaultos.vault.vault import Vault
 
 app = typer.Typer(help="Read, create, edit, move and delete notes.")
@@ -37,9 +39,9 @@ def read(
     profile: ProfileOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print a note, or the section under a heading."""
+    """Print a note, or the section under a heading. NOTE may be a period, such as yesterday."""
     vault, _ = open_vault(vault_path, profile)
-    found = vault.read(vault.find(text_of(note)))
+    found = vault.read(find_note(vault, text_of(note)))
     text = found.text
     if heading:
         if not (lines := found.find_lines(text_of(heading))):
@@ -74,7 +76,7 @@ def new(
             return edits.create_from_template(
                 vault, _new_note_path(vault, path), text_of(template), text
             )
-        return edits.create(vault, _new_note_path(vault, path), text)
+        return edits.new_note(vault, _new_note_path(vault, path), text)
 
     run_edit(f"note new {path}", plan, vault_path, profile, dry_run, as_json, yes)
 
@@ -90,9 +92,12 @@ def append(
     yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Add text at the end of a note, or of the section under a heading."""
+    """Add text at the end of a note, or of the section under a heading.
+
+    NOTE may be a period, such as today or "this week". Its note is created if it is missing.
+    """
     note, text, heading = map(text_of, (note, text, heading))
-    plan = partial(edits.append, path=note, text=text, heading=heading)
+    plan = partial(daily.append, name=note, text=text, heading=heading)
     run_edit(f"note append {note}", plan, vault_path, profile, dry_run, as_json, yes)
 
 

@@ -24,10 +24,11 @@ from vaultos.vault.settings import FORMAT, local_now, read_settings
 
 _SETTINGS = (
     *("format", "default_profile", "model", "fallback", "small_model", "timezone", "home_device"),
+    "locale",
     *("capture_to", "capture_heading", "capture_routes", "capture_time", "capture_clip"),
     *("capture_clip_folder", "capture_watch", "review", "review_every", "wiki_folder"),
 )
-_OBSIDIAN_FILES = ("app", "daily-notes", "templates", "types")
+_OBSIDIAN_FILES = ("app", "daily-notes", "templates", "types", "community-plugins")
 
 
 def vault(setup: Setup) -> Iterator[Finding]:

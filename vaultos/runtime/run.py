@@ -37,6 +37,7 @@ from vaultos.threads import uninterrupted
 from vaultos.tools.images import read_image
 from vaultos.tools.tool import ToolContext, Toolset
 from vaultos.tools.toolbox import Toolbox
+from vaultos.vault.periodic import todays_note
 from vaultos.vault.settings import local_now
 from vaultos.wiki.tools import set_ingest_model
 
@@ -175,7 +176,7 @@ class AgentRun:
 
     def _with_time_and_marks(self, message: UserMessage) -> UserMessage:
         now = f"{local_now(self.context.vault):%A %Y-%m-%d %H:%M %Z}"
-        message = replace(message, at=now)
+        message = replace(message, at=now, daily_note=todays_note(self.context.vault))
         added = self.conversation.entries[self._start :]
         as_recorded = self._withholding.sources.recorded(message)
         marks = self._withholding.marks([*self._as_recorded, *added, as_recorded])

@@ -157,6 +157,7 @@ def render(entry: Entry, earlier: Sequence[Entry]) -> str:
 
 def _render_user(message: UserMessage) -> Iterator[str]:
     details = {"kind": "user", "at": message.at, "untyped": not message.typed}
+    details["daily_note"] = message.daily_note
     mark = _mark({**details, "fingerprints": message.fingerprints, **_edges(message.text)})
     heading = " · ".join(filter(None, ["## You", label(message.at)]))
     yield f"{heading}\n{mark}" if message.text else mark
@@ -429,7 +430,8 @@ def _padded(text: str, mark: Piece) -> str:
 def _parse_user(piece: Piece) -> UserMessage:
     typed = not piece.get("untyped", False)
     at, prints = piece.get("at", ""), _fingerprints(piece)
-    return UserMessage(_padded("", piece), at=at, typed=typed, fingerprints=prints)
+    text, note = _padded("", piece), piece.get("daily_note", "")
+    return UserMessage(text, at=at, typed=typed, fingerprints=prints, daily_note=note)
 
 
 def _fingerprints(piece: Piece) -> dict[str, str]:

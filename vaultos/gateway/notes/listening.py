@@ -1,11 +1,10 @@
 """Which profile a request addresses, and which notes each profile takes requests from."""
 
 import re
-from datetime import timedelta
 
 from vaultos.profiles.profile import Profile, default_profile
 from vaultos.vault import paths
-from vaultos.vault.edits.daily import daily_path
+from vaultos.vault.periodic import PeriodicNotes
 from vaultos.vault.settings import local_now
 from vaultos.vault.vault import Vault
 
@@ -26,7 +25,7 @@ def listened_paths(vault: Vault, profile: Profile) -> list[str]:
     """Return the folders and notes in the profile's `listen`, or else the daily notes."""
     listed = profile.soul.texts("listen")
     if listed is None:
-        return [paths.clean(vault.obsidian.text("daily-notes", "folder")) or DAILY]
+        return [paths.clean(vault.obsidian.periodic("day").folder) or DAILY]
     return [paths.clean(entry.removeprefix("[[").removesuffix("]]")) for entry in listed]
 
 
@@ -38,6 +37,5 @@ def is_listened_to(vault: Vault, path: str, listened: list[str]) -> bool:
         return True
     if DAILY not in listened:
         return False
-    today = local_now(vault)
-    days = (today + timedelta(offset) for offset in sorted(range(-366, 32), key=abs))
-    return any(paths.fold(daily_path(vault, day)) == paths.fold(path) for day in days)
+    occasion = PeriodicNotes(vault).occasion_at(path, only="day")
+    return bool(occasion and -366 <= (occasion.day - local_now(vault).date()).days < 32)

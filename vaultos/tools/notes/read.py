@@ -16,6 +16,7 @@ from vaultos.tools.images import is_image, read_image
 from vaultos.tools.paging import as_shown, paged, paged_text
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault import paths
+from vaultos.vault.periodic import find_note
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.syntax.note import Note
 
@@ -71,7 +72,8 @@ def search(
 
 @tool(read_only=True)
 def read_note(context: ToolContext, path: str, page: int = 1) -> Output:
-    """Read a note, canvas, PDF or image, by path or link name. Note#Heading reads one section."""
+    """Read a note, canvas, PDF or image, by path or link name. Note#Heading reads one section.
+    A period reads its note: today, yesterday, 2027-03-02, this week, last month."""
     path, subpath = find_with_subpath(context, path)
     if is_image(path):
         return Output(f"The image {path}", (path,), images=(read_image(context.vault, path),))
@@ -196,7 +198,7 @@ def find_with_subpath(context: ToolContext, name: str) -> tuple[str, str]:
         except NotFound:
             pass
     name, _, subpath = name.partition("#")
-    return context.vault.find(name), subpath.strip()
+    return find_note(context.vault, name), subpath.strip()
 
 
 def warn_once(context: ToolContext, warnings: list[str]) -> None:

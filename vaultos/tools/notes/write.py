@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from vaultos.config import Config
 from vaultos.errors import EditRefused, NotFound
@@ -10,9 +11,10 @@ from vaultos.tools import read_tracking
 from vaultos.tools.approval.gate import commit, commit_edit
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault import edits
-from vaultos.vault.edits import checks
+from vaultos.vault.edits import checks, daily
 from vaultos.vault.edits.move import move
 from vaultos.vault.edits.plan import Plan
+from vaultos.vault.periodic import find_target
 from vaultos.vault.syntax import yaml12
 from vaultos.vault.syntax.canvas import is_canvas
 from vaultos.vault.syntax.note import Note
@@ -34,7 +36,7 @@ async def write_note(
                 context, path, lambda note: _plan_rewrite(context, note, content)
             )
     return await commit(
-        context, await asyncio.to_thread(edits.create, context.vault, path, content)
+        context, await asyncio.to_thread(edits.new_note, context.vault, path, content)
     )
 
 
@@ -48,10 +50,13 @@ async def edit_note(context: ToolContext, path: str, old: str, new: str) -> Outp
 
 @tool()
 async def append_note(context: ToolContext, path: str, text: str, heading: str = "") -> Output:
-    """Add text at the end of a note, or of the section under `heading`."""
-    return await commit_edit(
-        context, path, lambda note: edits.append(context.vault, note, text, heading)
-    )
+    """Add text at the end of a note, or under `heading`. `path` may be a period, as in read_note;
+    its note is made if missing."""
+    target = await asyncio.to_thread(find_target, context.vault, path)
+    plan = partial(daily.append_to, context.vault, target, text, heading)
+    if target.exists:
+        return await commit_edit(context, target.path, lambda _: plan())
+    return await commit(context, await asyncio.to_thread(plan))
 
 
 @tool(destructive=True)

@@ -9,13 +9,13 @@ from dataclasses import replace
 from datetime import datetime
 from difflib import get_close_matches
 
-from vaultos.errors import Conflict, EditRefused, NotFound
+from vaultos.errors import Conflict, EditRefused
 from vaultos.vault import paths
-from vaultos.vault.edits import checks
+from vaultos.vault.edits import checks, templating
 from vaultos.vault.edits.checks import escape_requests, requests_in
 from vaultos.vault.edits.move import Relinker
 from vaultos.vault.edits.plan import Action, Change, Plan
-from vaultos.vault.obsidian import templates
+from vaultos.vault.obsidian import templater
 from vaultos.vault.settings import local_now
 from vaultos.vault.syntax import properties, sections, tables, yaml12
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
@@ -50,21 +50,23 @@ def create_file(vault: Vault, path: str, data: bytes) -> Plan:
     return Plan(Action.CREATE.summary(path), changes, done=f"Created {path}")
 
 
+def new_note(vault: Vault, path: str, content: str) -> Plan:
+    """Like `create`, but with the template that Obsidian would give a note at this path."""
+    path = _note_path(vault, path)
+    start = templating.default_start(vault, path, local_now(vault))
+    if not (start.text or start.warnings):
+        return create(vault, path, content)
+    used = (f"It starts with the template {start.template}.",) if start.template else ()
+    return _create_after(vault, path, start._replace(warnings=used + start.warnings), content)
+
+
 def create_from_template(
     vault: Vault, path: str, template: str, content: str = "", when: datetime | None = None
 ) -> Plan:
     """Create a note from a template, with `content`'s body appended and its properties merged."""
-    path = _note_path(vault, path)
-    source, given = _find_template(vault, template), Note(path, content)
-    note = Note(
-        path, templates.render(vault.obsidian, source, given.title, when or local_now(vault))
-    )
-    _check_structure(Note(path, ""), given)
-    for key, value in given.properties.items():
-        note = Note(path, properties.with_property(note, key, value))
-    text = sections.appended(note, given.body) if given.body.strip() else note.text
-    # The template is the person's, and plugin syntax in it need not be valid YAML.
-    return create_file(vault, path, _encoded(vault, Note(path, ""), text))
+    path, source = _note_path(vault, path), templating.find_template(vault, template)
+    start = templating.filled(vault, source, path, when or local_now(vault))
+    return _create_after(vault, path, start, content)
 
 
 def replace_text(vault: Vault, path: str, old: str, new: str, everywhere: bool = False) -> Plan:
@@ -177,18 +179,31 @@ def open_note(vault: Vault, path: str, any_text: bool = False) -> Note:
     return vault.read(path)
 
 
-def _find_template(vault: Vault, name: str) -> Note:
-    """The template with this name in the templates folder, or else any note of that name."""
-    folder = vault.obsidian.text("templates", "folder").strip("/")
-    inside = paths.clean(f"{folder}/{paths.with_md(name.strip())}")
-    try:
-        return vault.read(inside if vault.can_read(inside) else vault.find(name))
-    except NotFound as error:
-        names = (
-            [paths.without_md(p[len(folder) + 1 :]) for p in vault.files(folder)] if folder else []
-        )
-        known = f"There are: {', '.join(names[:30])}." if names else "Give the path of a note."
-        raise NotFound(f"There is no template '{name}'. {known}") from error
+def check_text(note: Note, text: str) -> None:
+    """Refuse new text for a note if it adds a NUL, or breaks a canvas or the YAML."""
+    _check_no_nul(note, text)
+    _check_structure(note, Note(note.path, text))
+
+
+def _create_after(vault: Vault, path: str, start: templating.Start, content: str) -> Plan:
+    """Create a note that holds a filled template, and then the content."""
+    note, given = Note(path, start.text), Note(path, templater.disarmed(content))
+    _check_structure(Note(path, ""), given)
+    for key, value in given.properties.items():
+        note = Note(path, properties.with_property(note, key, value))
+    body = given.body
+    heading, _, rest = body.lstrip("\r\n").partition("\n")
+    if heading.startswith("# ") and heading.strip() in LINE_END.split(note.body):
+        body = rest  # the template has the same title
+    text = sections.appended(note, body) if body.strip() else note.text
+    own = {command.text for command in templater.commands(start.text)}
+    if any(command.text not in own for command in templater.commands(text)):
+        raise EditRefused(f"That would add a Templater command to {path}. Leave it out.")
+    if checks.is_private(start.text.encode()) and not Note(path, text).private and vault.scope:
+        raise EditRefused(f"Only the person can change whether {path} is private.")
+    # The template is the person's, and plugin syntax in it need not be valid YAML.
+    plan = create_file(vault, path, _encoded(vault, Note(path, ""), text))
+    return replace(plan, warnings=start.warnings)
 
 
 def _note_path(vault: Vault, path: str) -> str:
@@ -212,9 +227,13 @@ def _checked(vault: Vault, note: Note, text: str) -> bytes:
     return data
 
 
-def _encoded(vault: Vault, note: Note, text: str) -> bytes:
+def _check_no_nul(note: Note, text: str) -> None:
     if "\0" in text and "\0" not in note.text:  # no diff could then show the change
         raise EditRefused(f"The text for {note.path} holds a NUL character. Leave it out.")
+
+
+def _encoded(vault: Vault, note: Note, text: str) -> bytes:
+    _check_no_nul(note, text)
     if paths.is_note(note.path):
         text = tables.escape_link_bars(text, note.text)
     data = checks.encode(note.path, note.bom + text)

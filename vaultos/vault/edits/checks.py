@@ -30,7 +30,7 @@ def check_may_write(vault: Vault, path: str) -> None:
     if path != paths.clean(path) or not path:
         raise EditRefused(f"'{path}' is not a path from the vault's root.")
     if not vault.may_write(path):
-        raise _forbidden(vault, path)
+        raise forbidden(vault, path)
     if paths.is_record(path):
         raise Forbidden(f"{path} is a record, which only vaultos itself writes.")
 
@@ -45,7 +45,7 @@ def check_free(vault: Vault, path: str) -> None:
     file = vault.locate(path)
     is_taken = whole.can_read(path) or icloud.evicted(vault, path)
     if is_taken or (os.path.lexists(file) and not file.is_file()):
-        raise _forbidden(vault, path) if vault.scope else already_exists(path)
+        raise forbidden(vault, path) if vault.scope else already_exists(path)
     while path := paths.folder_of(path):
         if whole.can_read(path):
             raise EditRefused(f"{path} cannot be a folder. Choose another path.")
@@ -223,7 +223,7 @@ def is_private(data: bytes | None) -> bool:
     return data is not None and Note("", data.decode(errors="replace")).private
 
 
-def _forbidden(vault: Vault, path: str) -> Forbidden:
+def forbidden(vault: Vault, path: str) -> Forbidden:
     if not vault.scope:
         return Forbidden(f"{path} is hidden from Obsidian: no name in a path may start with a dot.")
     return Forbidden(f"The profile '{vault.scope.profile}' may not write {path}. Choose another.")

@@ -1,20 +1,23 @@
-"""Daily notes and capture, by the vault's own settings and in the person's time zone."""
+"""Adding to periodic notes, and capture, by the vault's settings and in the person's time zone."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from vaultos.errors import EditRefused, NotFound, Unreadable
+from vaultos.errors import EditRefused, UsageError
 from vaultos.vault import edits, icloud, paths
-from vaultos.vault.edits import checks
+from vaultos.vault.edits import checks, templating
 from vaultos.vault.edits.attachments import add_attachment, embed
 from vaultos.vault.edits.checks import escape_requests, mask_ticks
 from vaultos.vault.edits.plan import Action, Change, Plan
-from vaultos.vault.obsidian import templates
+from vaultos.vault.obsidian import templater
 from vaultos.vault.obsidian.moment import format_moment
+from vaultos.vault.obsidian.periods import Occasion
+from vaultos.vault.periodic import PeriodicNotes, Target, find_target
 from vaultos.vault.settings import local_zone, read_settings
 from vaultos.vault.syntax import sections, tables
+from vaultos.vault.syntax.blocks import Heading
 from vaultos.vault.syntax.merge import with_newline
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
@@ -26,36 +29,41 @@ _STRUCTURE = re.compile(
     r"(?=#{1,6}(?:\s|$)|```|~~~|(?:-[- \t]*+|=++[ \t]*+)$)",
     re.MULTILINE,
 )
+# An icon's :short_code:, an HTML tag, a keycap digit, or the emoji that counts as a letter.
+_ORNAMENT = re.compile(r":[a-zA-Z][\w+-]*:|</?\w[^<>]*>|\d\ufe0f?\u20e3|\u2139")
 CODE_BLOCK = re.compile(r"(^```[^`\n]*\n(?>(?![ \t]*```).*\n)*+```[ \t]*$)", re.MULTILINE)
 
 
 def daily_path(vault: Vault, when: datetime | None = None) -> str:
     """The daily note for that moment, whether or not it exists."""
-    folder = vault.obsidian.text("daily-notes", "folder")
-    pattern = vault.obsidian.text("daily-notes", "format", "YYYY-MM-DD")
-    return paths.clean(f"{folder}/{format_moment(_local(vault, when), pattern)}.md")
+    return PeriodicNotes(vault).path(Occasion("day", _local(vault, when).date()))
 
 
 def create_daily(vault: Vault, when: datetime | None = None) -> Plan:
     """Create that day's note from the daily template, unless it exists."""
     when = _local(vault, when)
-    path = daily_path(vault, when)
-    if vault.can_read(path):
+    if vault.can_read(path := daily_path(vault, when)):
         return Plan(f"{path} is already there")
-    text, warnings = "", []
-    if name := vault.obsidian.text("daily-notes", "template"):
-        try:
-            template = vault.read(vault.find(name))
-            text = templates.render(vault.obsidian, template, Note(path, "").title, when)
-        except (NotFound, Unreadable):
-            warnings.append(f"The daily note's template, {name}, cannot be read and was not used.")
-            # The template may be private. The person would write in this note, trusting it to be as
-            # private as their other daily notes.
-            text = "---\nprivate: true\n---\n" if _is_private(vault.scoped(None), name) else ""
-            warnings += [f"{path} is marked private, as the template may be."] * bool(
-                text and not vault.scope
-            )
-    return replace(edits.create_file(vault, path, text.encode()), warnings=tuple(warnings))
+    return _create(vault, path, Occasion("day", when.date()), when)
+
+
+def append(vault: Vault, name: str, text: str, heading: str = "") -> Plan:
+    """Like `edits.append`, but `name` may be a period, whose note is created if it is missing."""
+    return append_to(vault, find_target(vault, name), text, heading)
+
+
+def append_to(vault: Vault, target: Target, text: str, heading: str = "") -> Plan:
+    """Append to a note. In a periodic one, as in a capture, a missing heading is added."""
+    if not target.occasion:
+        return edits.append(vault, target.path, text, heading)
+    if not text.strip():
+        raise EditRefused("There is no text to append.")
+    note, creation = _opened(vault, target, _local(vault, None))
+    result = with_item(note, templater.disarmed(text), heading.strip())
+    edits.check_text(note, result)
+    subject = f"to {note.path}" + (f" under {heading.strip()}" if heading.strip() else "")
+    changes = _changes(vault, note, creation, result, escapes_requests=bool(vault.scope))
+    return Plan(f"Append {subject}", changes, creation.warnings, done=f"Appended {subject}")
 
 
 def capture(
@@ -64,19 +72,17 @@ def capture(
     when: datetime | None = None,
     heading: str = "",
     attachments: Sequence[tuple[str, bytes]] = (),
+    period: str = "",
 ) -> Plan:
     """Add one list item to the daily note, which is the plan's last change.
 
+    `period`, such as `yesterday` or `this week`, chooses another note than that of `when`'s day.
     Give this to `Journal.perform`, so that equal captures at one moment are all kept.
     """
     if not text.strip() and not attachments:
         raise EditRefused("There is nothing to capture.")
     when, settings = _local(vault, when), read_settings(vault)
-    path, creation = _destination(vault, when)
-    if creation.changes:
-        note = Note.from_bytes(creation.changes[0].path, creation.changes[0].after or b"")
-    else:
-        note = edits.open_note(vault, path)
+    note, creation = _destination(vault, when, period)
     attached: list[Change] = []
     for name, data in attachments:
         attached += add_attachment(vault, name, data, note.path, [c.path for c in attached]).changes
@@ -84,34 +90,58 @@ def capture(
     stamp = format_moment(when, vault.obsidian.text("templates", "timeFormat", "HH:mm"))
     item = list_item("\n".join(lines).strip(), stamp if settings.flag("capture_time", True) else "")
     result = with_item(note, item, heading.strip() or settings.text("capture_heading"))
-    after = checks.encode(note.path, note.bom + result)
-    before = mask_ticks(note.encode()) if creation.changes else note.encode()
-    after = escape_requests(vault, note.path, before, after)  # a script may pipe anything in
-    if creation.changes:
-        change = Change(note.path, None, after, base=note.encode())
-    else:
-        change = Change(note.path, note.encode(), after)
-    changes = (*attached, *creation.changes[1:], change)
+    # A script may pipe anything in.
+    changes = (*attached, *_changes(vault, note, creation, result, escapes_requests=True))
     summary = Action.CAPTURE.summary(note.path)
     return Plan(summary, changes, creation.warnings, done=f"Captured in {note.path}")
 
 
-def _destination(vault: Vault, when: datetime) -> tuple[str, Plan]:
-    """The note that takes that day's captures, and the plan that creates it if it is missing."""
-    path, warning = icloud.capture_target(vault, today := daily_path(vault, when))
+def _destination(vault: Vault, when: datetime, period: str) -> tuple[Note, Plan]:
+    """The note that takes the capture, and the plan that creates it if it is missing."""
+    notes = PeriodicNotes(vault)
+    occasion = notes.occasion(period) if period.strip() else Occasion("day", when.date())
+    if not occasion:
+        raise UsageError(f"'{period}' names no day. Try yesterday, 2027-03-02 or 'this week'.")
+    path, warning = icloud.capture_target(vault, notes.path(occasion))
     if not warning or vault.scope:  # a profile could not open the private fallback note
-        return today, create_daily(vault, when)
-    made = Plan("") if vault.can_read(path) else edits.create(vault, path, icloud.FALLBACK_TEXT)
-    return path, replace(made, warnings=(warning,))
+        return _opened(vault, notes.target(occasion), when)
+    if vault.can_read(path):
+        return edits.open_note(vault, path), Plan("", warnings=(warning,))
+    made = edits.create(vault, path, icloud.FALLBACK_TEXT)
+    return _created_note(made), replace(made, warnings=(warning,))
 
 
-def _is_private(vault: Vault, name: str) -> bool:
-    try:
-        return checks.is_private(vault.read_bytes(vault.find(name)))
-    except icloud.Evicted:  # it cannot be read, and may be private
-        return True
-    except (NotFound, Unreadable):
-        return False
+def _opened(vault: Vault, target: Target, now: datetime) -> tuple[Note, Plan]:
+    """A period's note as it is, or as it would start, and then the plan that creates it."""
+    if target.exists or not target.occasion:
+        return edits.open_note(vault, target.path), Plan("")
+    creation = _create(vault, target.path, target.occasion, now)
+    return _created_note(creation), creation
+
+
+def _create(vault: Vault, path: str, occasion: Occasion, now: datetime) -> Plan:
+    if vault.scope and any(PeriodicNotes(vault).elsewhere(occasion)):
+        raise checks.forbidden(vault, path)  # it would be an open twin of a hidden note
+    start = templating.default_start(vault, path, now, occasion)
+    creation = edits.create_file(vault, path, checks.encode(path, start.text))
+    return replace(creation, warnings=start.warnings)
+
+
+def _created_note(creation: Plan) -> Note:
+    return Note.from_bytes(creation.changes[0].path, creation.changes[0].after or b"")
+
+
+def _changes(
+    vault: Vault, note: Note, creation: Plan, text: str, escapes_requests: bool
+) -> tuple[Change, ...]:
+    """The changes that give the note this text, creating it if need be. Its own comes last."""
+    after = checks.encode(note.path, note.bom + text)
+    if escapes_requests:
+        before = mask_ticks(note.encode()) if creation.changes else note.encode()
+        after = escape_requests(vault, note.path, before, after)
+    if creation.changes:
+        return (*creation.changes[1:], Change(note.path, None, after, base=note.encode()))
+    return (Change(note.path, note.encode(), after),)
 
 
 def _local(vault: Vault, when: datetime | None) -> datetime:
@@ -124,7 +154,8 @@ def _local(vault: Vault, when: datetime | None) -> datetime:
 
 def escape_structure(text: str) -> str:
     """Escape what would start a heading, or open a block that hides the rest of the note."""
-    pieces = CODE_BLOCK.split(with_newline(text, "\n").replace("\0", "\ufffd").strip())
+    text = templater.disarmed(with_newline(text, "\n").replace("\0", "\ufffd"))
+    pieces = CODE_BLOCK.split(text.strip())
     for at in range(0, len(pieces), 2):
         piece = without_blocks(pieces[at])
         for mark in ("%%", "$$"):
@@ -152,9 +183,24 @@ def list_item(text: str, stamp: str) -> str:
 
 
 def with_item(note: Note, item: str, heading: str) -> str:
-    if not heading:
-        return sections.appended(note, item)
-    if found := note.find_headings(heading):
-        return sections.appended(note, item, found[0])
-    title = " ".join(heading.lstrip("# ").split())
-    return sections.appended(note, f"## {title}\n{item}")
+    """The note's text with the item at its end, or under the heading, which is added if missing."""
+    found = _find_heading(note, heading) if heading else None
+    if heading and not found:
+        title = templater.disarmed(" ".join(heading.lstrip("# ").split()))
+        item = f"## {title}\n{item}"
+    text = sections.appended(note, item, found)
+    if templater.have_same_commands(note.text, text):
+        return text
+    # The section ends within one of Templater's scripts, or the item closes a stray `<%`.
+    return sections.appended(note, templater.disarmed(item).replace("%>", "%\u200b>"))
+
+
+def _find_heading(note: Note, name: str) -> Heading | None:
+    """The heading of this name, or else one that differs only in emoji and other ornaments."""
+
+    def words(text: str) -> list[str]:
+        return re.findall(r"[^\W_]+", paths.fold(_ORNAMENT.sub("", text)))
+
+    wanted = words(name)
+    alike = [heading for heading in note.headings if wanted and words(heading.text) == wanted]
+    return next(iter(note.find_headings(name) or alike), None)

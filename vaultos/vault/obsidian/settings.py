@@ -11,7 +11,7 @@ import threading
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from vaultos.config import Config
 from vaultos.errors import ConfigError, VaultosError
@@ -21,7 +21,25 @@ log = logging.getLogger(__name__)
 
 LAST_GOOD = "obsidian-settings"  # the folder of those copies, in the vault's data folder
 
-_REGEX_SECONDS = 0.05
+Period = Literal["day", "week", "month", "quarter", "year"]
+
+PERIODS: dict[Period, str] = {
+    "day": "daily",
+    "week": "weekly",
+    "month": "monthly",
+    "quarter": "quarterly",
+    "year": "yearly",
+}
+
+_DEFAULT_FORMATS = {
+    "day": "YYYY-MM-DD",
+    "week": "gggg-[W]ww",
+    "month": "YYYY-MM",
+    "quarter": "YYYY-[Q]Q",
+    "year": "YYYY",
+}
+_ENABLED = "community-plugins"  # the one settings file that is a list
+REGEX_SECONDS = 0.05
 
 _devices: dict[Path, Config] = {}  # by vault; any `Vault` in this process can ask
 _warned: set[tuple[Path, str]] = set()
@@ -30,6 +48,15 @@ _warned: set[tuple[Path, str]] = set()
 def keep_last_good(root: Path, config: Config) -> None:
     """From now on, back up this vault's settings on the device, and fall back on the backup."""
     _devices[root] = config
+
+
+class PeriodicSettings(NamedTuple):
+    """Where one period's notes go, how they are named, and their template."""
+
+    folder: str
+    format: str
+    template: str
+    plugin: str  # the id of the plugin that says so; empty if these are only the defaults
 
 
 class ObsidianSettings:
@@ -67,6 +94,38 @@ class ObsidianSettings:
         except ConfigError:
             return ""
 
+    def is_enabled(self, plugin: str) -> bool:
+        """Whether the community plugin with this id is installed and turned on."""
+        return (self.folder / "plugins" / plugin).is_dir() and plugin in self.file(_ENABLED)
+
+    def plugin(self, plugin: str) -> dict[str, Any]:
+        """A community plugin's settings. One that is turned off has none."""
+        return self.file(f"plugins/{plugin}/data") if self.is_enabled(plugin) else {}
+
+    def periodic(self, period: Period) -> PeriodicSettings:
+        """The settings of Periodic Notes for a period, or else those of Daily notes or Calendar."""
+        plugin, values = "periodic-notes", _period_in(self.plugin("periodic-notes"), period)
+        keys = ("folder", "format", "templatePath" if "templatePath" in values else "template")
+        if not values.get("enabled"):
+            plugin, values, keys = "", {}, ("folder", "format", "template")
+            if period == "day" and (values := self.file("daily-notes")):
+                plugin = "daily-notes"
+            elif period == "week" and self.is_enabled("calendar"):
+                plugin, values = "calendar", self.plugin("calendar")
+                keys = ("weeklyNoteFolder", "weeklyNoteFormat", "weeklyNoteTemplate")
+        folder, pattern, template = (
+            value.strip() if isinstance(value := values.get(key), str) else "" for key in keys
+        )
+        pattern = pattern.strip("/").removesuffix(".md") or _DEFAULT_FORMATS[period]
+        return PeriodicSettings(folder.strip("/"), pattern, template, plugin)
+
+    def periodic_hint(self, period: Period) -> PeriodicSettings:
+        """Like `periodic`, but the defaults if a file is broken. Never write by it."""
+        try:
+            return self.periodic(period)
+        except ConfigError:
+            return PeriodicSettings("", _DEFAULT_FORMATS[period], "", "")
+
     def property_type(self, key: str) -> str:
         return self._types.get(key.lower(), "")
 
@@ -82,12 +141,21 @@ class ObsidianSettings:
     def templates(self) -> list[str]:
         """The folders and notes that the settings name as templates."""
         entries = (
-            self.hint("templates", "folder"),
-            self.hint("plugins/templater-obsidian/data", "templates_folder"),
+            *self.template_folders,
             self.hint("daily-notes", "template"),
             self.hint("zk-prefixer", "template"),
+            *(self.periodic_hint(period).template for period in PERIODS),
         )
-        return [entry.strip("/") for entry in entries if entry.strip("/")]
+        return list(dict.fromkeys(entry.strip("/") for entry in entries if entry.strip("/")))
+
+    @cached_property
+    def template_folders(self) -> list[str]:
+        """The folders of the core Templates plugin and of Templater."""
+        folders = (
+            self.hint("templates", "folder").strip("/"),
+            self.hint("plugins/templater-obsidian/data", "templates_folder").strip("/"),
+        )
+        return list(dict.fromkeys(filter(None, folders)))
 
     def is_excluded(self, path: str) -> bool:
         """Whether the "Excluded files" setting hides it from search. This is not privacy."""
@@ -96,7 +164,7 @@ class ObsidianSettings:
             return True
         for pattern in list(patterns):
             try:
-                if pattern.search(path, timeout=_REGEX_SECONDS):
+                if pattern.search(path, timeout=REGEX_SECONDS):
                     return True
             except TimeoutError:
                 log.warning("Ignoring the excluded-files pattern /%s/: too slow.", pattern.pattern)
@@ -123,7 +191,7 @@ class ObsidianSettings:
         file, kept = self.folder / f"{name}.json", self._kept(name)
         data = None
         try:
-            values = _parse(data := file.read_bytes())
+            values = _parse(name, data := file.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             if not file.with_name(f".{file.name}.icloud").exists():
                 self._keep(kept, None)
@@ -141,7 +209,7 @@ class ObsidianSettings:
         way_out = "Restore it, or change one of its settings in Obsidian, which writes it anew."
         with suppress(OSError, ValueError):
             if kept:
-                values = _parse(kept.read_bytes())
+                values = _parse(name, kept.read_bytes())
                 if (self._root, name) not in _warned:
                     _warned.add((self._root, name))
                     log.warning("%s Its last good settings hold. %s", problem, way_out)
@@ -177,8 +245,19 @@ class ObsidianSettings:
                     new.unlink(missing_ok=True)
 
 
-def _parse(data: bytes) -> dict[str, Any]:
+def _period_in(settings: dict[str, Any], period: Period) -> dict[str, Any]:
+    """A period's part of Periodic Notes' settings. From 1.0, it is in the active calendar set."""
+    listed = settings.get("calendarSets")
+    sets = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    active = [each for each in sets if each.get("id") == settings.get("activeCalendarSet")] or sets
+    values = active[0].get(period) if active else settings.get(PERIODS[period])
+    return values if isinstance(values, dict) else {}
+
+
+def _parse(name: str, data: bytes) -> dict[str, Any]:
     values = json.loads(data)
+    if name == _ENABLED and isinstance(values, list):
+        return dict.fromkeys(map(str, values), True)
     if values not in (None, []) and not isinstance(values, dict):
         raise ValueError("not an object")
     return values or {}

@@ -1,0 +1,14 @@
+from tests.vault.test_periodic import LEGACY, plugins
+
+
+def test_commands_take_a_period(command, make_vault):
+    settings = LEGACY | {"monthly": {"enabled": True, "template": "T"}}
+    vault = make_vault(plugins(periodic_notes=settings) | {"T.md": "<% tp.user.quote() %>\n"})
+    assert "no daily note" in command(vault, "note", "read", "2027-03-02", code=1).stderr
+    command(vault, "capture", "[ ] Swim", "--day", "2027-03-02")
+    command(vault, "note", "append", "2027-03-02", "- [ ] Dry")
+    assert vault.read("Days/2027/03/2027-03-02.md").text == "- [ ] Swim\n- [ ] Dry\n"
+    assert "tp.user.quote()" in command(vault, "note", "append", "last month", "Wet").stderr
+    assert command(vault, "note", "read", "last month").stdout.endswith("Wet\n")
+    assert "names no day" in command(vault, "capture", "x", "--day", "soon", code=2).stderr
+    assert len(vault.files()) == 3
