@@ -1,3 +1,4 @@
+import random
 import re
 from datetime import datetime
 from pathlib import Path
@@ -53,6 +54,9 @@ MARKUP = [
     "#10;",
     "- [x] @personal go",
     "![a](http://example.org/a.png)",
+    *("#tag", " #a/b", "**#é**", "- [ ] do", "1. [x] did", "> - [/] half", "-\n  [ ] late", "    "),
+    *("mood:: 3", "[due:: today]", "[[Note#H]]", "![[Note]]", "[a](Note.md)", "[b]: Note.md"),
+    *("```dataview", "~~~ tasks", "> ```base", "```query", "`= this.x`", "&#8288;", "\u2060"),
     *"\n\n\n\n\r\t >`\\\0\x85\u2028\ufeff",
 ]
 texts = st.lists(st.sampled_from(MARKUP) | st.text(max_size=6), max_size=8).map("".join)
@@ -127,6 +131,31 @@ def test_tool_output_adds_no_link_tag_task_or_turn(said, before, after):
     assert not [task for task in note.tasks if "planted" in task.text or "@" in task.text]
     turns = [h.text for h in note.headings if h.text in ("You", "Assistant")]
     assert turns == ["You", "Assistant"]
+
+
+@sizes("count", 400, 20_000)
+def test_what_was_said_reads_back_exactly_and_only_citations_are_live(count):
+    chance = random.Random(15)
+    for _ in range(count):
+        pieces = chance.choices(MARKUP, k=chance.randint(1, 12))
+        text = "".join(piece + chance.choice(["", " ", "\n", "\n\n"]) for piece in pieces)
+        asked = [UserMessage(text, (Context("recall", text, text),))]
+        talk = [*asked, AssistantMessage((Text(text),)), ToolResult("a", text, text)]
+        note = Note("Talk.md", written(talk))
+        assert parse(note.text) == talk
+        assert not (note.tags or note.tasks or Note("", written(asked)).links), text
+        assert not [link for link in note.links if link.embed], text
+        assert not re.search(r"\w::\s", note.text), text
+        assert not {f.language for f in note.fences} & {"dataview", "tasks", "base", "query"}, text
+
+
+def test_a_reply_keeps_its_citations_and_its_code_legible():
+    code = "`#fff`, https://a.example/#top and\n\n```c\n#include <a>\nstd::cout\n- [ ] x\n```\n"
+    text = f"See [[Tea#Brew]] on #tea in #12:\n\n- [ ] {code}\n```dataview\nLIST FROM #tea\n```"
+    assert written([AssistantMessage((Text(text),))]).endswith(
+        f"See [[Tea#Brew]] on &#35;tea in #12:\n\n- &#91; ] {code}\n"
+        "```&#8288;dataview\nLIST FROM #tea\n```\n"
+    )
 
 
 def test_ordinary_markdown_is_written_as_it_is():

@@ -15,7 +15,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal
 from urllib.parse import unquote
 
-from vaultos.agent.transcript.markup import prose, unescape
+from vaultos.agent.transcript.markup import inert, unescape
 from vaultos.agent.transcript.store import MAX_BYTES
 from vaultos.errors import Conflict, VaultosError
 from vaultos.fields import Fields
@@ -99,12 +99,13 @@ class Runs:
         note = before = self._vault.read(path)
         if note.get("status") != "running":
             return
-        digest = {"digest": _digest(prose(text))} if text else {}
+        text = inert(text, cites=True)
+        digest = {"digest": _digest(text)} if text else {}
         if transcripts := transcripts_of(self._vault, values.get("session")):
             digest["session_digest"] = session_digest(transcripts)
         for key, value in {"status": status, **values, **digest}.items():
             note = Note(path, properties.with_property(note, key, value))
-        body = ("\n" if note.body.strip() else "") + f"{prose(text)}\n" if text else ""
+        body = ("\n" if note.body.strip() else "") + f"{text}\n" if text else ""
         data = (before.bom + note.text + body).encode(errors="replace")
         write_file(self._vault, path, data, before.encode())
 

@@ -2,7 +2,7 @@
 
 Turns are headings, tool calls and context are folded callouts, and HTML comments hold the details
 as JSON. Message text is escaped with character references such as `&#35;`, which Obsidian shows as
-the character itself.
+the character itself. That also keeps what was said out of the vault's tags, tasks and queries.
 """
 
 import json
@@ -30,8 +30,10 @@ from vaultos.agent.messages import (
     Usage,
     UserMessage,
 )
+from vaultos.errors import VaultosError
 from vaultos.vault.syntax.active_content import escape_active
 from vaultos.vault.syntax.blocks import fence_for
+from vaultos.vault.syntax.note import Note
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +57,26 @@ _LIVE = re.compile(
 )
 _QUERY_START = re.compile(r"\A\s*\$?=")  # Dataview would run the block
 _JSON_STRING = re.compile(r'"(?>[^"\\]|\\.)*+"')
-_NOT_IN_COMMENT = re.compile(r"[<>%#$`\[\x7f-\x9f\u2028\u2029\ufeff]")
+_NOT_IN_COMMENT = re.compile(r"[<>%#$`\[\x7f-\x9f\u2028\u2029\ufeff]|(?<=:):")
+
+# It stands for no character. A reference could not hide a block's language, which is decoded.
+_NOTHING = "&#8288;"
+_QUERY_LANGUAGE = re.compile(
+    r"(?:```|~~~)[ \t]*(?=dataview|datacore|(?:tasks|base|query)\b)", re.IGNORECASE
+)
+_MEDIA = re.compile(r"\.(?:avif|bmp|gif|jpe?g|png|svg|webp|pdf|mp[34]|m4a|ogg|wav|webm)\b", re.I)
+_INDEXED = re.compile(
+    r"""(?P<code>(?<![`\\])`[^`]{1,500}`(?!`))
+    | (?P<link>!?\[\[[^\[\]]{1,1000}\]\])
+    | (?P<local>(?<=\])\((?![A-Za-z][\w+.-]{0,30}:))
+    | (?<![\w&/\#])\#(?![\s\#]|[0-9]+(?![\w/-])|$)
+    | (?:[-*+]|[0-9][.)])[ \t]+\[(?=.\](?:\s|$))
+    | (?<=:):""",
+    re.VERBOSE,
+)
+_ANY_INDEXED = re.compile(r"(?<!&)#|\[|(?<=:):")
+_FIELD = re.compile(r"(?<=:):")  # Dataview finds `key:: value` even in code
+_FIELD_IN_CODE = re.compile(r"[^\s:]::(?=\s|$)|\[[\w -]{1,50}::")  # but `std::io` stays legible
 
 Value = TypeVar("Value")
 
@@ -66,12 +87,53 @@ _CONFLICT_MARK = re.compile(r"={7}\s*$|\|{7} |>{7} ")
 
 
 def unescape(text: str) -> str:
-    return _REFERENCE.sub(lambda found: chr(int(found[1])), text)
+    return _REFERENCE.sub(lambda found: chr(int(found[1])) * (found[0] != _NOTHING), text)
 
 
 def prose(text: str) -> str:
     """Escape a message's Markdown, so that it renders as meant and leaves no block open."""
-    lines = [_OUR_LINE.sub(_last_escaped, line) for line in _escape(_ANYWHERE, text).split("\n")]
+    return _closed(_escape(_ANYWHERE, text))
+
+
+def inert(text: str, cites: bool) -> str:
+    """Like `prose`, but it also gives its note no tag, task, inline field or query.
+
+    Its links stay live only if it `cites`, and even then it embeds no note.
+    """
+
+    def escaped(found: re.Match[str]) -> str:
+        if found["code"]:
+            return _FIELD_IN_CODE.sub(_last_escaped, found[0])
+        if link := found["link"]:
+            if not cites:
+                return _escape(_ANY_INDEXED, link)
+            embeds_note = link[0] == "!" and not _MEDIA.search(link)
+            return _escape(_FIELD, _references("!") + link[1:] if embeds_note else link)
+        return found[0] if found["local"] and cites else _last_escaped(found)
+
+    text = _closed(_QUERY_LANGUAGE.sub(rf"\g<0>{_NOTHING}", _escape(_ANYWHERE, text)))
+    lines = text.split("\n")
+    fenced = _fenced_lines(lines)
+    result = "\n".join(
+        _FIELD_IN_CODE.sub(_last_escaped, line) if at in fenced else _INDEXED.sub(escaped, line)
+        for at, line in enumerate(lines)
+    )
+    return _escape(_ANY_INDEXED, text) if _is_indexed(result, cites) else result
+
+
+def _is_indexed(text: str, cites: bool) -> bool:
+    """Whether a full parse still finds something live, as where what looked like code is none."""
+    if "#" not in text and "[" not in text:
+        return False
+    try:
+        note = Note("", f"\n{text}")
+        return bool(note.tags or note.tasks or (note.links and not cites))
+    except VaultosError:
+        return True
+
+
+def _closed(text: str) -> str:
+    lines = [_OUR_LINE.sub(_last_escaped, line) for line in text.split("\n")]
     fenced = _fenced_lines(lines)
     loose = "\n".join(line for at, line in enumerate(lines) if at not in fenced)
     unpaired = [pair for pair in ("%%", "$$") if loose.count(pair) % 2]
@@ -87,8 +149,8 @@ def prose(text: str) -> str:
 
 
 def quoted_code(text: str) -> str:
-    """The text as a code block inside a callout, where nothing is a link, a tag or a task."""
-    text = _escape(_QUERY_START, _escape(_ANYWHERE, text))
+    """The text as a code block inside a callout, where nothing is a link, tag, task or field."""
+    text = _escape(_FIELD, _escape(_QUERY_START, _escape(_ANYWHERE, text)))
     fence = fence_for(text)
     return "\n".join(f"> {line}" if line else ">" for line in [fence, *text.split("\n"), fence])
 
@@ -103,7 +165,7 @@ def comment(values: Json) -> str:
 
 def label(text: str) -> str:
     """The text made safe for a heading or a callout's title. It is only shown, never parsed."""
-    return " ".join(re.sub(r"[^\w ,.:'/+-]|://", " ", text[:200]).split())[:80]
+    return " ".join(re.sub(r"[^\w ,.:'/+-]|://|::", " ", text[:200]).split())[:80]
 
 
 def _fenced_lines(lines: list[str]) -> set[int]:
@@ -161,7 +223,7 @@ def _render_user(message: UserMessage) -> Iterator[str]:
     mark = _mark({**details, "fingerprints": message.fingerprints, **_edges(message.text)})
     heading = " · ".join(filter(None, ["## You", label(message.at)]))
     yield f"{heading}\n{mark}" if message.text else mark
-    yield prose(message.text.strip())
+    yield inert(message.text.strip(), cites=False)
     for image in message.images:
         is_linkable = image.path.isprintable() and not set(image.path) & set("[]<>%$`")
         embed = f"![[{image.path}]] " if is_linkable else ""
@@ -181,7 +243,7 @@ def _render_assistant(message: AssistantMessage, earlier: Sequence[Entry]) -> It
         if isinstance(part, Text):
             if after_text or part.data or part.text != part.text.strip() or not part.text:
                 yield _mark({"kind": "text", "data": part.data, **_edges(part.text)})
-            yield prose(part.text.strip())
+            yield inert(part.text.strip(), cites=True)
         elif isinstance(part, Reasoning):
             yield _callout("note", "Reasoning", part.text, {"kind": "reasoning", "data": part.data})
         else:

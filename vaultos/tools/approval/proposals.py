@@ -283,7 +283,8 @@ def render(values: Mapping[str, object], title: str, reason: str, diff: str, has
         f"{block}Proposed: {_escape_markup(title)}\n\nWhy it waits: {_escape_markup(reason)}\n\n"
         f"{fenced(diff, 'diff')}\n{last}\n"
     )
-    return text.replace("<%", "<\u200b%")  # Templater runs its commands even in a code block
+    # Even in a code block, Templater runs its commands and Dataview finds `key:: value`.
+    return re.sub("(?<=<)(?=%)|(?<=:)(?=:)", "\u200b", text)
 
 
 def digest(note: Note) -> str:
