@@ -113,6 +113,13 @@ _SHORTHANDS = {
     "nl": ("DD-MM-YYYY", "D MMMM YYYY", "HH:mm"),
     "ru": ("DD.MM.YYYY", "D MMMM YYYY г.", "H:mm"),
     "uk": ("DD.MM.YYYY", "D MMMM YYYY р.", "HH:mm"),
+    "fi": ("DD.MM.YYYY", "Do MMMM[ta] YYYY", "HH.mm"),
+    "ko": ("YYYY.MM.DD.", "YYYY년 MMMM D일", "A h:mm"),
+    "ro": ("DD.MM.YYYY", "D MMMM YYYY", "H:mm"),
+    "hu": ("YYYY.MM.DD.", "YYYY. MMMM D.", "H:mm"),
+    "ca": ("DD/MM/YYYY", "D MMMM [de] YYYY", "H:mm"),
+    "he": ("DD/MM/YYYY", "D [ב]MMMM YYYY", "HH:mm"),
+    "vi": ("DD/MM/YYYY", "D MMMM [năm] YYYY", "HH:mm"),
     **dict.fromkeys(("sv", "fr-ca"), ("YYYY-MM-DD", "D MMMM YYYY", "HH:mm")),
     **dict.fromkeys(("de", "da", "nb"), ("DD.MM.YYYY", "D. MMMM YYYY", "HH:mm")),
     **dict.fromkeys(("cs", "sk"), ("DD.MM.YYYY", "D. MMMM YYYY", "H:mm")),
@@ -124,7 +131,7 @@ _WEEKS = {
     **dict.fromkeys(("en-gb", "en-ie", "en-nz", "zh-cn"), (1, 4)),
     **dict.fromkeys(("en", "fr-ca", "pt-br", "es-us", "ja", "ko", "zh"), (0, 6)),
     **dict.fromkeys(("id", "he", "th", "hi"), (0, 6)),
-    **dict.fromkeys(("tr", "ro", "uk", "bg", "hr", "sl", "sr"), (1, 7)),
+    **dict.fromkeys(("tr", "ro", "bg", "hr", "sl", "sr"), (1, 7)),
     **dict.fromkeys(("ar", "fa"), (6, 12)),
     "en-au": (0, 4),
 }
@@ -158,6 +165,7 @@ _SHORT_DAYS = {
     "vi": "CN T2 T3 T4 T5 T6 T7",
 }
 _SHORTEST_DAYS = {
+    "el": "Κυ Δε Τρ Τε Πε Πα Σα",
     "es": "do lu ma mi ju vi sá",
     "hu": "v h k sze cs p szo",
     "id": "Mg Sn Sl Rb Km Jm Sb",
@@ -210,7 +218,7 @@ def _from_babel(name: str, known: Any) -> Locale:
         months=months("stand-alone", "wide"),
         short_months=months("stand-alone", "abbreviated"),
         months_after_day=months(after_day, "wide"),
-        short_months_after_day=months("format" if name == "ru" else "stand-alone", "abbreviated"),
+        short_months_after_day=months("stand-alone", "abbreviated"),
         days=days("wide"),
         short_days=days("abbreviated"),
         shortest_days=days("short"),
@@ -231,7 +239,12 @@ def _corrected(locale: Locale) -> Locale:
     months, days = locale.months, without("^יום |^วัน", locale.days)
     if locale.name == "pt":
         days = tuple(map(str.capitalize, days))
+    elif locale.language == "ru":
+        short = (*locale.short_months[:2], "мар.", locale.short_months[3], "мая", "июня", "июля")
+        locale = replace(locale, short_months_after_day=short + locale.short_months[7:])
     elif locale.language == "vi":
+        short = tuple(f"Thg {number:02}" for number in range(1, 13))
+        locale = replace(locale, short_months=short, short_months_after_day=short)
         months, days = tuple(map(str.lower, months)), tuple(map(str.lower, days))
     elif locale.language == "zh":
         months = tuple(f"{number}月" for number in (*"一二三四五六七八九十", "十一", "十二"))

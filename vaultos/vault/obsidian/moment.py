@@ -11,7 +11,7 @@ from vaultos.vault.obsidian.locales import ENGLISH, Locale
 
 _ISO = (1, 4)  # the `week_start` and `year_start` of ISO's weeks
 _MONTHS_IN = {"year": 12, "quarter": 3, "month": 1}
-_AFTER_DAY = re.compile(r"D[oD]?\.?(?:\[[^\[\]]*\]|\s)+MMM")
+_AFTER_DAY = re.compile(r"D[oD]?(?:\[[^\[\]]*\]|\s)+MMM")
 
 
 def _weekday(when: date, week_start: int = 0) -> int:
@@ -94,7 +94,8 @@ def _parts(pattern: str, locale: Locale) -> tuple[_Part, ...]:
 
 
 def _split(pattern: str, locale: Locale) -> Iterator[_Part]:
-    after_day = bool(_AFTER_DAY.search(pattern))
+    is_czech = locale.language == "cs"  # it writes "5. března"
+    after_day = bool(_AFTER_DAY.search(pattern.replace(".", "") if is_czech else pattern))
     short = locale.short_months_after_day if after_day else locale.short_months
     if "-MMM-" in pattern and locale.language in ("es", "nl"):
         short = tuple(name.rstrip(".") for name in short)
