@@ -1,3 +1,5 @@
+import json
+
 from tests.vault.test_periodic import LEGACY, plugins
 
 
@@ -12,3 +14,13 @@ def test_commands_take_a_period(command, make_vault):
     assert command(vault, "note", "read", "last month").stdout.endswith("Wet\n")
     assert "names no day" in command(vault, "capture", "x", "--day", "soon", code=2).stderr
     assert len(vault.files()) == 3
+
+
+def test_search_and_move_know_the_plugins_daily_notes(command, make_vault, by_keyword):
+    settings = {"daily": {"enabled": True, "folder": "Days", "format": "DD.MM.YY"}}
+    notes = {"Days/02.03.27.md": "Swam\n", "Days/03.02.27.md": "Swam\n"}
+    vault = make_vault(plugins(periodic_notes=settings) | notes)
+    dates = ("--since", "2027-03-01", "--until", "2027-03-31")
+    hits = json.loads(command(vault, "search", "swam", *dates, "--json").stdout)
+    assert [hit["path"] for hit in hits] == ["Days/02.03.27.md"]
+    assert "plugin still names Days" in command(vault, "note", "move", "Days", "Diary").stderr

@@ -19,6 +19,7 @@ from vaultos.agent.messages import (
     UserMessage,
 )
 from vaultos.agent.model import Request
+from vaultos.agent.transcript.markup import unescape
 from vaultos.agent.transcript.store import Transcript
 
 Added = TypeVar("Added", bound=Entry)
@@ -48,7 +49,7 @@ class Conversation:
         self._visible: dict[str, bool] = {}
         self._images: dict[str, Image | None] = {}
         # The transcript holds a secret that was pasted in, or has only now been set.
-        if transcript and redact(text := transcript.text) != text:
+        if transcript and redact(text := unescape(transcript.text)) != text:
             entries[:] = [self._clean(entry) for entry in entries]
 
     @property

@@ -3,7 +3,8 @@
 import calendar
 import re
 from collections.abc import Iterator
-from datetime import date, timedelta
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 from functools import cache
 from typing import NamedTuple
 
@@ -123,6 +124,9 @@ def date_in(text: str, daily_format: str = "") -> str:
 
     `daily_format`, the format of daily notes' names, says whether 03-04-2027 is in March.
     """
+    if daily_format and not daily_format.startswith("YYYY-MM-DD"):
+        with suppress(ValueError):
+            return _day_named(text, daily_format).isoformat()
     text = _with_plain_digits(text)
     if "19" not in text and "20" not in text:
         return ""
@@ -177,6 +181,18 @@ def span_of(text: str, today: date) -> Span:
         "<": Span(earliest, first - day),
         "<=": Span(earliest, end),
     }.get(sign, spans[0])
+
+
+def _day_named(name: str, daily_format: str) -> date:
+    """The day whose daily note has exactly this name. Raises `ValueError` if there is none."""
+    from vaultos.vault.obsidian import moment
+
+    fields = moment.fields_of(daily_format)
+    if fields & {"Y", "YY"} and (fields >= {"M", "D"} or "DDD" in fields):
+        when = moment.parse_moment(name, daily_format, datetime.min)
+        if moment.format_moment(when, daily_format) == name:
+            return when.date()
+    raise ValueError(name)
 
 
 def _with_plain_digits(text: str) -> str:

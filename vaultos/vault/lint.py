@@ -197,7 +197,7 @@ def _duplicates(graph: Graph) -> Iterator[Problem]:
 
 
 def _orphans(graph: Graph) -> Iterator[Problem]:
-    daily = graph.vault.obsidian.text("daily-notes", "folder").strip("/")
+    daily = graph.vault.obsidian.periodic("day").folder
     for path in _own_notes(graph):
         if graph.targets(path) or (daily and paths.is_within(path, daily)):
             continue

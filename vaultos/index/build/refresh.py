@@ -50,7 +50,7 @@ class Refresh:
         self.snapshot = store.snapshot()
         self.entries = self.snapshot.entries
         self.skipped = self.catalog.skipped()
-        self.daily_format = vault.obsidian.hint("daily-notes", "format").rpartition("/")[2]
+        self.daily_format = vault.obsidian.periodic_hint("day").format.rpartition("/")[2]
         self.boilerplate = Boilerplate(vault)
         self.tool_folders: set[str] = set()
         self.started = time.time_ns()

@@ -140,9 +140,9 @@ def _adds_active_content(context: ToolContext, plan: Plan) -> bool:
     if not new:
         return False
     new -= context.typed_urls
-    folder = context.vault.obsidian.text("templates", "folder").strip("/")
-    for template in context.vault.notes(folder) if new and folder else ():
-        new -= active_parts(template.path, template.encode())
+    for folder in context.vault.obsidian.template_folders:
+        for template in context.vault.notes(folder) if new else ():
+            new -= active_parts(template.path, template.encode())
     return bool(new)
 
 

@@ -10,6 +10,7 @@ from vaultos.errors import EditRefused, NotFound, Unreadable, VaultosError
 from vaultos.vault import icloud, paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.obsidian.settings import PERIODS
 from vaultos.vault.permissions import read_scope, strict_properties
 from vaultos.vault.syntax import yaml12
 from vaultos.vault.syntax.canvas import is_canvas
@@ -104,14 +105,20 @@ def _folders(file: str, top: str) -> Iterator[str]:
 
 def stale_settings(vault: Vault, source: str) -> Iterator[str]:
     """Warn of Obsidian's settings that name the old path. The app would overwrite our change."""
-    for plugin, keys in _SETTINGS.items():
-        named = (vault.obsidian.text(plugin, key).strip("/") for key in keys)
+    settings = {
+        f"Obsidian's {file}.json": [vault.obsidian.text(file, key).strip("/") for key in keys]
+        for file, keys in _SETTINGS.items()
+    }
+    for own in map(vault.obsidian.periodic, PERIODS):
+        if own.plugin in ("periodic-notes", "calendar"):
+            settings.setdefault(f"The {own.plugin} plugin", []).extend((own.folder, own.template))
+    for owner, named in settings.items():
         if any(
             paths.is_within(each, source) or paths.is_within(source, each + ".md")
             for each in named
             if each
         ):
-            yield f"Obsidian's {plugin}.json still names {source}. Change that setting in Obsidian."
+            yield f"{owner} still names {source}. Change that setting in Obsidian."
 
 
 def exposures_by(vault: Vault, source: str, moves: Mapping[str, str]) -> Iterator[str]:

@@ -94,8 +94,8 @@ def _parts(pattern: str, locale: Locale) -> tuple[_Part, ...]:
 
 
 def _split(pattern: str, locale: Locale) -> Iterator[_Part]:
-    is_czech = locale.language == "cs"  # it writes "5. března"
-    after_day = bool(_AFTER_DAY.search(pattern.replace(".", "") if is_czech else pattern))
+    minds_dot = locale.language in ("ru", "uk", "ca")  # they do not inflect after "5."
+    after_day = bool(_AFTER_DAY.search(pattern if minds_dot else pattern.replace(".", "")))
     short = locale.short_months_after_day if after_day else locale.short_months
     if "-MMM-" in pattern and locale.language in ("es", "nl"):
         short = tuple(name.rstrip(".") for name in short)
