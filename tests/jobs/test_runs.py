@@ -130,7 +130,9 @@ async def test_a_reply_stays_text_in_its_entry(device, model, monkeypatch):
     assert "sk-not" not in note.text + device.sent()[0]
 
 
-@pytest.mark.parametrize("query", ["tag:urgent", "due:today", '"[[Urgent.base]]"'])
+@pytest.mark.parametrize(
+    "query", ["tag:urgent", "due:today", "due before tomorrow", '"[[Urgent.base]]"']
+)
 async def test_a_query_that_finds_nothing_calls_no_model(device, model, query):
     found = "#urgent\n- [ ] Pay the rent 📅 2001-01-01\n"
     base = 'filters: file.hasTag("urgent")\nviews:\n  - type: table\n    name: All\n'

@@ -1,4 +1,4 @@
-"""A job's `query`: a Base, the tasks that are due, or a keyword search. It needs no model."""
+"""A job's `query`: a Base, a query of tasks, or a keyword search. It needs no model."""
 
 import re
 from dataclasses import dataclass
@@ -30,9 +30,31 @@ def run_query(vault: Vault, index: Index, query: str) -> tuple[list[QueryResult]
 
         tasks = find_tasks(vault, due=due[1])
         return [QueryResult(task.path, str(task)) for task in tasks[:MAX_RESULTS]], len(tasks)
+    if (text := _tasks_query(query)) is not None:
+        return _run_tasks(vault, text)
     # Search by keyword, since a semantic search always finds something. Leave out Agent/, where the
     # job's own note holds every word of the query.
     request = SearchRequest(query, MAX_RESULTS, "keyword", vault.scope, without=(paths.AGENT,))
     results = index.search(request)
     found = [QueryResult(hit.path, f"{hit.path}: {hit.snippet}") for hit in results.hits]
     return found, max(results.total, len(found))
+
+
+def _tasks_query(query: str) -> str | None:
+    """The text of a Tasks query: one that starts with a filter, with `tasks:` or with a fence."""
+    from vaultos.vault.tasks.query import starts_with_filter
+
+    if marked := re.match(r"(```|~~~)tasks\s|tasks:\s", query, re.IGNORECASE):
+        return query[marked.end() :].rstrip().removesuffix(marked[1] or "")
+    return query if starts_with_filter(query) else None
+
+
+def _run_tasks(vault: Vault, text: str) -> tuple[list[QueryResult], int]:
+    from vaultos.vault import tasks
+
+    result = tasks.run_query(vault, text)
+    found = [QueryResult(task.path, str(task)) for task in result.tasks[:MAX_RESULTS]]
+    if found and result.warnings:
+        warnings = "\n".join(result.warnings)
+        found[0] = QueryResult(found[0].path, f"{warnings}\n{found[0].line}")
+    return found, result.total

@@ -26,10 +26,11 @@ _COUNTS = {"a": 1, "an": 1, "a couple of": 2, "a few": 3, "several": 7}
 _COUNTS |= {word: number for number, word in enumerate(_NUMBERS, 1)}
 _NEAR_DAYS = {"yesterday": -1, "last night": -1, "today": 0, "now": 0, "tonight": 0, "tomorrow": 1}
 _NEAR_DAYS |= {"day after tomorrow": 2, "day before yesterday": -2}
+_NEAR_DAYS |= {f"this {part}": 0 for part in ("morning", "afternoon", "evening")}
 _STEPS = {"last": -1, "past": -1, "this": 0, "next": 1}
 
 _COUNT = rf"(?:[0-9]{{1,5}} ?|(?:{'|'.join(_COUNTS)}) )"
-_UNIT = "(?:day|week|month|quarter|year)s?"
+_UNIT = "(?:hour|day|week|month|quarter|year)s?"
 _AMOUNT = rf"{_COUNT}{_UNIT}(?:,? (?:and )?{_COUNT}{_UNIT}){{0,3}}"
 _WEEKDAY = "|".join([*WEEKDAYS, "tues", "thurs", "thur", *(name[:3] for name in WEEKDAYS)])
 _MONTH = "|".join([*MONTHS, "sept", *(name[:3] for name in MONTHS)])
@@ -45,10 +46,10 @@ _DAY = rf"""(?<![\w+-])(?:
   | (?:(?P<step>last|past|this|next)\ )?(?P<weekday>{_WEEKDAY})
       (?:\ (?:of\ )?(?P<week>last|this|next)\ week)?
   | (?P<near>(?:{"|".join(_NEAR_DAYS).replace(" ", "[ ]")}))
-  | (?:(?P<before>in|within|next|last|past|after)\ |(?P<sign>[+-]))?
+  | (?:(?P<before>in|within|next|last|past|after)\ |(?P<sign>[+-])\ ?)?
       (?P<amount>{_AMOUNT.replace(" ", "[ ]")})
       (?:\ (?P<after>ago|before|earlier|later|after|from))?
-)(?!\w)"""
+)(?![^\W_])"""
 _PERIOD = r"\b(last|this|next) (week|month|quarter|year)\b"
 
 
@@ -88,7 +89,7 @@ def query_span(words: str, today: date) -> tuple[Span, bool] | None:
 
     Like the plugin, it picks out a period, or else the first one or two days, and skips the rest.
     """
-    words = " ".join(words.lower().split())
+    words = re.sub(r"\bpast (?=[wmy])", "past 1 ", " ".join(words.lower().split()))
     with suppress(ValueError, OverflowError):
         if numbered := _numbered(words):
             return numbered, True
@@ -102,8 +103,8 @@ def query_span(words: str, today: date) -> tuple[Span, bool] | None:
             days, rest = sorted(day for day, _, _ in found), words
             for _, start, end in reversed(found):
                 rest = rest[:start] + rest[end:]
-            is_one_end = bool(re.match("(next|last|past|within) [0-9]", words))
-            return Span(days[0], days[-1]), _is_filler(rest) and not is_one_end
+            misleads = bool(re.match("(next|last|past|within) [0-9]|.+ [+-] ?[0-9]", words))
+            return Span(days[0], days[-1]), _is_filler(rest) and not misleads
     return None
 
 
@@ -198,6 +199,8 @@ def _period(unit: str, day: date) -> Span:
 
 
 def _moved(day: date, count: int, unit: str, days: int = 0) -> date:
+    if unit == "hour":
+        return day + timedelta(days=round(count / 24))
     if unit in ("day", "week"):
         return day + timedelta(days=count * (7 if unit == "week" else 1) + days)
     from dateutil.relativedelta import relativedelta

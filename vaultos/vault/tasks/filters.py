@@ -118,6 +118,8 @@ class Filters:
             self.remarks.append("it holds a template's text that was not filled in")
         elif len(wanted) > 2 and wanted[0] == wanted[-1] and wanted[0] in "\"'":
             self.remarks.append("the quotes are searched for too")
+        elif re.search(" (AND|OR) ", wanted):
+            self.remarks.append("AND and OR are searched for too. Write `(filter) OR (filter)`")
 
         def matches(task: TaskItem) -> bool:
             if name in self._texts:
@@ -130,6 +132,10 @@ class Filters:
     def _date(self, name: str, relation: str, words: str) -> Filter:
         if "<%" in words:
             raise QueryError("this is a template's text that was not filled in. Put a date there")
+        if re.search(r"\b(and|x?or|not) ?\(", words):
+            raise QueryError("put each filter in brackets, as in `(done) AND (due today)`")
+        if words.startswith("date is ") and re.search("before|after", words):
+            self.remarks.append(f"'date is' hides the word after it. Write `{name} {words[8:]}`")
         words = words[:_MAX_DATE_LENGTH]
         read = query_span(words, self._today) or query_span(f"{relation} {words}", self._today)
         if not read:

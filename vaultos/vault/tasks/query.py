@@ -28,7 +28,13 @@ from vaultos.vault.tasks.ordering import (
 )
 from vaultos.vault.tasks.result import LAYOUT_PARTS, Group, TasksResult
 from vaultos.vault.tasks.settings import Settings, read_settings
-from vaultos.vault.tasks.statements import Expander, QueryError, Statement, file_defaults
+from vaultos.vault.tasks.statements import (
+    MAX_QUERY_LENGTH,
+    Expander,
+    QueryError,
+    Statement,
+    file_defaults,
+)
 from vaultos.vault.vault import Vault
 
 MAX_GROUP_LEVELS = 10
@@ -88,6 +94,19 @@ def run_query(
     if result.layout.get("tree"):
         result.children = _children(graph, result.tasks)
     return result
+
+
+def starts_with_filter(text: str) -> bool:
+    """Whether the text's first line is plainly a filter, and so not words to search for."""
+    lines = text.strip().splitlines()
+    if len(text.split()) < 2 or len(text) > MAX_QUERY_LENGTH:
+        return False
+    filters = Filters(date.today(), "", "")
+    try:
+        filters.parse(lines[0].strip())
+    except VaultosError:
+        return False
+    return not filters.remarks
 
 
 class _Query:
@@ -158,6 +177,11 @@ class _Query:
         else:
             at = len(self._groupers) if verb == "group" else 0  # columns hold the other groups
             self._groupers.insert(at, parse_grouper(words, self._global_filter))
+        if unread := set(words.split()[1:]) - {"reverse", "date", "asc", "ascending", *"123456789"}:
+            self._warnings.append(
+                f"{statement}: as in the plugin, '{min(unread)}' is ignored. A line names one "
+                "field, and `reverse` turns it round."
+            )
         self._meanings.append(f"{kind} by {words}")
 
     def matches(self, task: TaskItem) -> bool:

@@ -98,7 +98,7 @@ def parse_rule(text: str) -> Rule | None:
     if (unit := words[0].removesuffix("s")) in _UNITS:
         rule.unit = unit
         del words[0]
-    elif unit == "weekday" or _index(words[0], WEEKDAYS) is not None:
+    elif unit in ("weekday", "weekend") or _index(words[0], WEEKDAYS) is not None:
         rule.unit = "week"
     elif _index(words[0], MONTHS) is not None:
         rule.unit = "year"
@@ -133,6 +133,8 @@ def _take_days(words: list[str], rule: Rule) -> None:
         elif place:
             rule.month_days.append(place)
             _take(words, "day", "days")
+            if words[:1] == ["weekday"]:  # the plugin stops reading at "the last weekday"
+                return
             continue
         elif word in ("weekday", "weekdays"):
             rule.weekdays += _WORKDAYS

@@ -1,9 +1,9 @@
-import json
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 
+from tests.vault.tasks.plugin import plugin, statuses
 from vaultos.errors import NotFound, UsageError
 from vaultos.vault.tasks import find_tasks
 
@@ -102,11 +102,8 @@ def test_a_folder_a_note_or_the_notes_own_tags(make_vault):
 
 
 def test_the_plugins_own_statuses(make_vault):
-    settings = {"statusSettings": {"customStatuses": [{"symbol": "?", "type": "DONE"}]}}
-    plugin = ".obsidian/plugins/obsidian-tasks-plugin/data.json"
-    assert described(make_vault({plugin: json.dumps(settings), "A.md": "- [?] a\n- [!] b"})) == [
-        "b"
-    ]
+    settings = plugin(statusSettings=statuses(("?", "Asked", "DONE", " ")))
+    assert described(make_vault({**settings, "A.md": "- [?] a\n- [!] b"})) == ["b"]
 
 
 def test_today_is_the_persons(make_vault):
@@ -116,3 +113,45 @@ def test_today_is_the_persons(make_vault):
     for zone, overdue in ((west, False), (east, True)):
         vault = make_vault({"Agent/Settings.md": f"---\ntimezone: {zone}\n---\n", "A.md": task})
         assert find_tasks(vault)[0].overdue is overdue
+
+
+@pytest.mark.parametrize(
+    ("filters", "expected"),
+    [
+        ({"dates": {"completed": "last week"}}, "done lately, done early"),
+        ({"dates": {"completed": "saturday"}}, "done lately"),
+        ({"dates": {"completed": "5d"}}, "done lately"),
+        ({"dates": {"completed": "since 2031-04-02"}}, "done lately"),
+        ({"dates": {"scheduled": "tomorrow"}}, "scheduled"),
+        ({"dates": {"happens": "2031-04-10..2031-04-30"}}, "scheduled, next week"),
+        ({"due": "next week"}, "next week"),
+        ({"due": "on today"}, "today and high, today"),
+        ({"due": "april", "status": "done"}, "done early"),
+    ],
+)
+def test_every_date_takes_a_range(make_vault, filters, expected):
+    assert ", ".join(described(make_vault({"List.md": LIST}), **filters)) == expected
+
+
+def test_with_the_plugin_tasks_count_as_it_counts_them(make_vault):
+    text = "- [ ] a #task\n- [ ] b\n- [!] c #task\n- [>] d #task\n- [x] e #task"
+    vault = make_vault({**plugin(globalFilter="#task"), "A.md": text})
+    assert described(vault) == ["a", "c", "d"]
+    assert described(vault, status="done") == ["e"]
+
+
+def test_an_enabled_plugin_without_saved_settings_has_its_defaults(make_vault):
+    enabled = {".obsidian/community-plugins.json": '["obsidian-tasks-plugin"]'}
+    assert described(make_vault({**enabled, "A.md": "- [!] a\n- [-] b"})) == ["a"]
+
+
+def test_a_notes_name_schedules_its_undated_tasks(make_vault):
+    settings = plugin(useFilenameAsScheduledDate=True, filenameAsDateFolders=["Days"])
+    notes = {"Days/2031-04-09.md": "- [ ] a\n- [ ] b 📅 2031-05-01", "2031-04-09.md": "- [ ] c"}
+    vault = make_vault({**settings, **notes, "Days/x 20310409.md": "- [ ] d"})
+    assert described(vault, dates={"scheduled": "today"}) == ["a", "d"]
+
+
+def test_settings_of_the_wrong_type_are_ignored(make_vault):
+    wrong = plugin(globalFilter=3, presets=[], statusSettings={"customStatuses": [1, {}]})
+    assert described(make_vault({**wrong, "A.md": "- [ ] a\n- [x] b"})) == ["a"]
