@@ -63,7 +63,8 @@ def run_query(
     settings = replace(read_settings(vault.obsidian), installed=True)
     note = _query_note(graph, this) if this else None
     query = _Query(settings, today, note.path if note else "")
-    for statement in _statements(text, settings, note):
+    shared, own = _statements(text, settings, note)
+    for statement in (*shared, *own):
         query.add(statement)
 
     items = list(checkboxes(graph, settings, lambda path: not paths.is_skill_or_job(path)))
@@ -83,6 +84,7 @@ def run_query(
             missed.append(task)
 
     result = query.arrange(found)
+    result.has_global_query = bool(shared)
     sources = [note.path] if note else []
     sources += [task.path for task in [*result.tasks, *missed[:1]]]
     if query.filters.reads_dependencies:
@@ -254,15 +256,17 @@ def _query_note(graph: Graph, this: str) -> Metadata:
     return note
 
 
-def _statements(text: str, settings: Settings, note: Metadata | None) -> list[Statement]:
-    """The global query's statements, those of the note's properties, and then the query's own."""
+def _statements(
+    text: str, settings: Settings, note: Metadata | None
+) -> tuple[list[Statement], list[Statement]]:
+    """The global query's statements, and those of the note's properties and the query itself."""
     expander = Expander(settings.presets, note)
     own = expander.statements(file_defaults(note), " of the note's TQ_ properties") if note else []
     own += expander.statements(text)
     if any(statement.text.lower().startswith(_IGNORE_GLOBAL) for statement in own):
-        return own
+        return [], own
     origin = f" of the global query (skip it with `{_IGNORE_GLOBAL}`)"
-    return expander.statements(settings.global_query, origin) + own
+    return expander.statements(settings.global_query, origin), own
 
 
 def _layout_part(words: str) -> str:

@@ -36,6 +36,7 @@ class TasksResult:
     total: int  # before any limit
     warnings: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
+    has_global_query: bool = False
     explanation: list[str] = field(default_factory=list)
     layout: dict[str, bool] = field(default_factory=dict)  # what `show` and `hide` lines said
     # For `show tree`: the list items below each task, by its path and line, with their depth.
@@ -59,7 +60,8 @@ class TasksResult:
 
     def count(self) -> str:
         shown = f"{len(self.tasks)} of " if len(self.tasks) < self.total else ""
-        return f"{shown}{self.total} task{'' if self.total == 1 else 's'}"
+        within = ", within the global query" if self.has_global_query else ""
+        return f"{shown}{self.total} task{'' if self.total == 1 else 's'}{within}"
 
     def lines(self) -> Iterator[tuple[str, list[str]]]:
         """Each heading and task as a line of Markdown, with the notes that it is from."""
