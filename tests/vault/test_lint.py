@@ -3,8 +3,9 @@ import random
 import pytest
 
 from vaultos.errors import UsageError
-from vaultos.vault import lint as copies
+from vaultos.vault import duplicates as copies
 from vaultos.vault.lint import lint, report
+from vaultos.vault.sync_copies import shingles
 from vaultos.vault.syntax.note import Note
 
 
@@ -134,7 +135,9 @@ def test_duplicates_are_found_without_comparing_every_pair(monkeypatch):
     jaccard = copies._jaccard
     monkeypatch.setattr(copies, "_jaccard", lambda *two: compared.append(1) or jaccard(*two))
     notes = [Note(f"{n}.md", prose(n % 950) + f" ending {n}") for n in range(1000)]
-    found = [(copy, original) for copy, original, _ in copies.near_duplicates(notes)]
+    runs = {note.path: shingles(note.body) for note in notes}
+    sketches = [(path, copies.sketch_of(own)) for path, own in runs.items()]
+    found = [(copy, original) for copy, original, _ in copies.near_duplicates(sketches, runs.get)]
     assert found == [(f"{950 + n}.md", f"{n}.md") for n in range(50)]
     assert len(compared) < len(notes)
 

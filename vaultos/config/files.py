@@ -31,7 +31,12 @@ def write_durably(file: Path, data: bytes) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-    for leftover in _abandoned(file.parent, ".*.tmp"):
+    sweep_drafts(file.parent)
+
+
+def sweep_drafts(folder: Path) -> None:
+    """Delete the temporary files that killed writers left."""
+    for leftover in _abandoned(folder, ".*.tmp"):
         leftover.unlink(missing_ok=True)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from vaultos.vault import paths
 from vaultos.vault.mount import check_present
 from vaultos.vault.obsidian.settings import ObsidianSettings
-from vaultos.vault.paths import FileInfo, as_listed, from_disk, name_on_disk, to_disk
+from vaultos.vault.paths import FileInfo, as_listed, file_info, from_disk, name_on_disk, to_disk
 
 _ICLOUD_PLACEHOLDER = re.compile(r"\.([^.].*)\.icloud", re.DOTALL)
 
@@ -103,9 +103,7 @@ class VaultFolder:
                 if "\ufffd" in path and "\ufffd" not in entry.name:
                     listing.unreadable[path] = "its name is not UTF-8"
                 elif entry.is_file():
-                    status = entry.stat()
-                    created = getattr(status, "st_birthtime", status.st_mtime)
-                    listing.files[path] = FileInfo(status.st_size, status.st_mtime_ns, created)
+                    listing.files[path] = file_info(entry.stat(), entry.is_symlink())
                 elif entry.is_dir(follow_symlinks=False):
                     self._walk(entry.path, path + "/", listing, trees, enters)
                 elif entry.is_dir():

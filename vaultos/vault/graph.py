@@ -1,23 +1,24 @@
 """The link graph of the files that one reader may see."""
 
 import logging
-import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cached_property
-from typing import NamedTuple
-from urllib.parse import unquote
+from typing import NamedTuple, TypeVar
 
 from vaultos.errors import NotFound, Unreadable
 from vaultos.vault import paths
-from vaultos.vault.metadata import Metadata
+from vaultos.vault.metadata import Metadata, parts
+from vaultos.vault.metadata.parts import Part
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.syntax.inline import Link
 from vaultos.vault.syntax.note import Note
-from vaultos.vault.syntax.resolve import Resolver
+from vaultos.vault.syntax.resolve import Resolver, name_key
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 class Edge(NamedTuple):
@@ -29,26 +30,38 @@ class Edge(NamedTuple):
 
 
 class Graph:
-    """A vault's notes and links, for the length of one query. Files are read when first needed."""
+    """A vault's notes and links, for the length of one query, from the metadata cache."""
 
     def __init__(self, vault: Vault) -> None:
         self.vault = vault
-        self.files = vault.files()
-        self.resolver = Resolver(self.files)
-        self.unreadable: dict[str, Unreadable] = {}  # by path, of the files tried so far
+        self.listing = vault.scan()  # whatever the scope
+        self._cache = vault.metadata_cache(self.listing.files)
+        self.files = vault.visible(self.listing.files, self._cache)
+        self.unreadable = self._cache.unreadable  # by path, of the files tried so far
         self._notes: dict[str, Note | None] = {}
         self._metadata: dict[str, Metadata | None] = {}
         self._edges: dict[str, list[Edge]] = {}
 
+    @cached_property
+    def resolver(self) -> Resolver:
+        return Resolver(self.files)
+
     def metadata(self, path: str) -> Metadata | None:
         """What is known of a note. None for an attachment, and for a note that cannot be read."""
         if path not in self._metadata:
-            note = self.note(path) if path in self.files else None
-            self._metadata[path] = Metadata(note) if note else None
+            status = self.part(parts.STATUS, path) if paths.is_note(path) else None
+            if status and status.problem:
+                self.unreadable[path] = Unreadable(status.problem, path)
+            is_readable = status and not status.problem
+            self._metadata[path] = Metadata(path, self._cache) if is_readable else None
         return self._metadata[path]
 
+    def part(self, part: Part[T], path: str) -> T | None:
+        """One part of a file. None if the file is hidden or cannot be read."""
+        return self._cache.get(part, path) if path in self.files else None
+
     def note(self, path: str) -> Note | None:
-        """The parsed note. None for an attachment, and for a note that cannot be read."""
+        """The note, read from its file. None for an attachment, or if it cannot be read."""
         if path not in self._notes:
             self._notes[path] = None
             try:
@@ -76,7 +89,7 @@ class Graph:
 
     @cached_property
     def backlinks(self) -> dict[str, list[str]]:
-        """The files that link to each file. This parses the whole vault."""
+        """The files that link to each file. This resolves every link in the vault."""
         sources = defaultdict(list)
         for source in self.files:
             for target in self.targets(source):
@@ -84,10 +97,23 @@ class Graph:
         return dict(sources)
 
     def backlinks_of(self, path: str) -> list[str]:
-        """The files that link to one file. Only notes that hold a word of its name are parsed."""
-        words = re.findall(r"\w+", paths.fold(paths.title_of(path)))
-        word = max(words, key=len, default="")
-        return [s for s in self.files if self._may_spell(s, word) and path in self.targets(s)]
+        """The files that link to one file."""
+        return [source for source in self.naming({name_key(path)}) if path in self.targets(source)]
+
+    def naming(self, names: Set[str]) -> list[str]:
+        """The files that may refer, in any way, to a file with one of these `name_key`s.
+
+        Those that cannot be told are among them: canvases, Bases and unreadable notes.
+        """
+        found = []
+        for path in self.files:
+            if paths.is_note(path):
+                named = self._cache.get(parts.LINK_NAMES, path)
+                if named is None or not names.isdisjoint(named.split("/")):
+                    found.append(path)
+            elif is_canvas(path) or paths.is_base(path):
+                found.append(path)
+        return found
 
     def warn_of_unreadable(self) -> None:
         for error in self.unreadable.values():
@@ -97,19 +123,11 @@ class Graph:
         is_canvas_node = not link.end  # which holds a whole path, never a bare name
         return self.resolver.resolve("/" * is_canvas_node + link.target, source)
 
-    def _may_spell(self, source: str, word: str) -> bool:
-        note = self.note(source)
-        if note is None or "\\" in note.front_matter.source or "\\_" in note.text:
-            return True
-        return word in paths.fold(unquote(note.text))
-
     def _links(self, path: str) -> list[tuple[Link, int]]:
         if is_canvas(path):
             return [(link, 0) for link in self._canvas_links(path)]
-        note = self.note(path)
-        if note is None or "[" not in note.text:
-            return []
-        return [(link, note.line_at(link.start)) for link in note.links]
+        metadata = self.metadata(path)
+        return metadata.links if metadata else []
 
     def _canvas_links(self, path: str) -> list[Link]:
         try:

@@ -10,19 +10,22 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
 from vaultos.errors import Unreadable, VaultosError
 from vaultos.vault import paths, sync_copies
-from vaultos.vault.paths import FileInfo
+from vaultos.vault.note_kinds import is_private
+from vaultos.vault.paths import FileInfo, file_info
 from vaultos.vault.sync_copies import ANSWER
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.syntax.resolve import Resolver
 
 if TYPE_CHECKING:
+    from vaultos.vault.metadata.cache import MetadataCache
+    from vaultos.vault.metadata.parts import Part
     from vaultos.vault.vault import Vault
 
 
@@ -46,6 +49,7 @@ _NOT_SHOWN = re.compile(r"(```|~~~|%%).*?\1|<!--.*?(?:-->|\Z)|`[^`\n]++`", re.DO
 
 _MAX_BYTES = 64 * 2**20
 _RECENT_NS = 2_000_000_000  # a file this new can change again without its mtime changing
+_FEW_REFERRERS = 100  # reading this many is quicker than opening the metadata cache
 
 LOCAL_TRASH = ".trash"
 
@@ -191,19 +195,6 @@ def is_private_file(vault: "Vault", path: str) -> bool:
         return is_private(stream.read(_HEAD_BYTES))
 
 
-def is_private(data: bytes) -> bool:
-    """Whether these bytes are a private note, even in UTF-16, as its name alone can leak."""
-    if b"\0" in data[:8]:
-        data = data.replace(b"\0", b"").lstrip(b"\xff\xfe")
-    if not data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"---"):
-        return False
-    if b"private" not in data.lower():
-        return False
-    from vaultos.vault.syntax.note import Note
-
-    return Note("", data.decode("utf-8", errors="replace")).private
-
-
 class AttachmentUse(NamedTuple):
     """One note's reference to an attachment."""
 
@@ -214,7 +205,7 @@ class AttachmentUse(NamedTuple):
 class _Referrer(NamedTuple):
     """What was read from one note or canvas."""
 
-    stamp: tuple[int, int] | None
+    stamp: FileInfo | None
     targets: dict[str, bool]
     says_private: bool  # it contains the word "private", and so needs a closer look
 
@@ -291,15 +282,15 @@ class AttachmentIndex:
 
     def is_current(self, vault: "Vault", referrer: str) -> bool:
         try:
-            status = vault.locate(referrer).stat()
-            return self._read[referrer].stamp == (status.st_size, status.st_mtime_ns)
+            file = vault.locate(referrer)
+            return self._read[referrer].stamp == file_info(file.stat(), file.is_symlink())
         except (OSError, KeyError):
             return False
 
     def update(self, vault: "Vault", files: Mapping[str, FileInfo]) -> None:
         """Update from a listing of the whole vault. Only the files that have changed are read."""
         with self._lock:
-            read = _read_referrers(vault, files, self._read)
+            read = _read_referrers(vault, files, self._read, may_load=True)
             self._trashed = _read_referrers(vault, files_in_trash(vault), self._trashed)
             self._trashed_referrers = _by_name(self._trashed)
             attachments = set(filter(paths.is_attachment, files))
@@ -316,16 +307,41 @@ def attachment_index(vault: "Vault") -> AttachmentIndex:
 
 
 def _read_referrers(
-    vault: "Vault", files: Mapping[str, FileInfo], before: dict[str, _Referrer]
+    vault: "Vault",
+    files: Mapping[str, FileInfo],
+    before: dict[str, _Referrer],
+    may_load: bool = False,
 ) -> dict[str, _Referrer]:
-    read = {}
-    for path, info in files.items():
-        known = before.get(path)
-        if known and known.stamp == info[:2]:
-            read[path] = known
-        elif is_referrer(path):
-            read[path] = _read_referrer(vault, path, info, known)
+    """`may_load` lets it take many from the metadata cache, if `files` is the whole vault."""
+    read = {path: known for path, known in before.items() if known.stamp == files.get(path, ())}
+    due = [path for path in files if path not in read and is_referrer(path)]
+    kept = vault.metadata_cache(files) if may_load and len(due) > _FEW_REFERRERS else None
+    for path in due:
+        loaded = kept and _load_referrer(kept, path, files[path])
+        read[path] = loaded or _read_referrer(vault, path, files[path], before.get(path))
     return read
+
+
+def _load_referrer(kept: "MetadataCache", path: str, info: FileInfo) -> _Referrer | None:
+    found = kept.kept(_attachments_part(), path)
+    return None if found is None else _Referrer(info, *found)
+
+
+@cache
+def _attachments_part() -> "Part[tuple[dict[str, bool], bool]]":
+    from vaultos.vault.metadata.parts import Part  # late: a plain `search` may not need it
+
+    return Part(
+        "attachments",
+        tuple[dict[str, bool], bool],
+        lambda source: _said_in(source.path, source.data),
+        ({}, False),
+        applies=is_referrer,
+    )
+
+
+def _said_in(path: str, data: bytes) -> tuple[dict[str, bool], bool]:
+    return targets_in(path, data), b"private" in data.lower()
 
 
 def _read_referrer(vault: "Vault", path: str, info: FileInfo, known: _Referrer | None) -> _Referrer:
@@ -336,9 +352,7 @@ def _read_referrer(vault: "Vault", path: str, info: FileInfo, known: _Referrer |
             data = stream.read(min(info.size + 1, _MAX_BYTES))
     except OSError:
         return _Referrer(None, known.targets if known else {}, True)
-    return _Referrer(
-        info[:2] if is_settled else None, targets_in(path, data), b"private" in data.lower()
-    )
+    return _Referrer(info if is_settled else None, *_said_in(path, data))
 
 
 def _targets(read: dict[str, _Referrer]) -> dict[str, dict[str, bool]]:
@@ -369,7 +383,5 @@ def files_in_trash(vault: "Vault") -> dict[str, FileInfo]:
     for folder, _, names in os.walk(vault.root / LOCAL_TRASH):
         for file in (Path(folder, name) for name in names):
             with suppress(OSError):
-                status = file.stat()
-                info = FileInfo(status.st_size, status.st_mtime_ns, status.st_mtime)
-                found[vault.path_of(file)] = info
+                found[vault.path_of(file)] = file_info(file.stat(), file.is_symlink())
     return found

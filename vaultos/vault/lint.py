@@ -2,15 +2,18 @@
 
 import posixpath
 import re
-from array import array
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
-from vaultos.errors import NotFound, UsageError, VaultosError
+from vaultos.errors import NotFound, Unreadable, UsageError, VaultosError
 from vaultos.vault import paths, sync_copies
+from vaultos.vault.duplicates import Sketch, near_duplicates, sketch_of
 from vaultos.vault.graph import Graph
+from vaultos.vault.metadata.parts import Part, Source
 from vaultos.vault.sync_copies import shingles
 from vaultos.vault.syntax import frontmatter, inline, tables
 from vaultos.vault.syntax.inline import Link
@@ -35,11 +38,6 @@ _NAME_CUTOFF = 0.8  # one typo in five characters
 _ANCHOR_CUTOFF = 0.6
 _SEPARATORS = re.compile(r"[\s_-]+")
 
-MIN_SIMILARITY = 0.8  # the share of three-word runs that two notes have in common
-_MIN_SHINGLES = 15
-_BANDS, _BAND_SIZE = 10, 3
-_BUCKET_SIZE = 10
-
 
 @dataclass(frozen=True)
 class Problem:
@@ -63,13 +61,79 @@ class Problem:
         return f"{place}: {self.message}{hint}"
 
 
+class _Findings(NamedTuple):
+    """What the checks need of one note, beyond its `Metadata`. The cache keeps it."""
+
+    block_ids: tuple[str, ...] = ()
+    front_matter: tuple[str, int] | None = None  # a fault and its line
+    other_links: tuple[tuple[Link, int], ...] = ()  # outside Obsidian's graph, with their lines
+    split_links: tuple[tuple[str, int], ...] = ()
+    sketch: Sketch | None = None
+
+
+def _examine(source: Source) -> _Findings:
+    note = source.note
+    if paths.is_record(note.path):
+        return _Findings(tuple(note.block_ids))
+    return _Findings(
+        tuple(note.block_ids),
+        _front_matter_fault(note),
+        _other_links(note),
+        tuple((link[0], note.line_at(link.start())) for link in tables.split_links(note)),
+        sketch_of(shingles(note.body)),
+    )
+
+
+def _front_matter_fault(note: Note) -> tuple[str, int] | None:
+    front = note.front_matter
+    if front.error:
+        return None if inline.has_placeholder(front.source) else (front.problem, front.problem_line)
+    if not front.body_start and frontmatter.looks_misplaced(note.text):
+        return "properties must start with --- on the first line, and end with another ---", 1
+    return None
+
+
+def _other_links(note: Note) -> tuple[tuple[Link, int], ...]:
+    links = [*note.link_definitions, *(each.link for each in references(note))]
+    return tuple((link, note.line_at(link.start)) for link in links)
+
+
+FINDINGS = Part("lint", _Findings, _examine, _Findings())
+
+
+class _LintGraph(Graph):
+    """A `Graph` that also holds what several checks ask for."""
+
+    @cached_property
+    def findings(self) -> dict[str, _Findings]:
+        """By path, for each note that can be read."""
+        notes = filter(self.metadata, self.files)
+        return {path: found for path in notes if (found := self.part(FINDINGS, path))}
+
+    @cached_property
+    def checked(self) -> dict[str, None]:
+        """The files to check. Records, templates and excluded files are expected to be untidy."""
+        obsidian = self.vault.obsidian
+        usual = (p for p in self.files if not (obsidian.is_template(p) or obsidian.is_excluded(p)))
+        return dict.fromkeys(path for path in usual if not paths.is_record(path))
+
+    @cached_property
+    def own_notes(self) -> list[str]:
+        notes = (path for path in self.findings if path in self.checked)
+        return [p for p in notes if not paths.is_within(p, paths.AGENT) and p != paths.INSTRUCTIONS]
+
+    @cached_property
+    def conflicts(self) -> list[tuple[str, str, str]]:
+        return list(sync_conflicts(self))
+
+
 def lint(vault: Vault, kinds: Sequence[str] = (), folder: str = "") -> list[Problem]:
     """The problems of these kinds (default: all) in the files below `folder`."""
     for kind in kinds:
         if kind not in KINDS:
             raise UsageError(f"'{kind}' is not a kind of problem. Choose from {', '.join(KINDS)}.")
     wanted, folder = set(kinds or KINDS), paths.clean(folder)
-    graph = Graph(vault)
+    graph = _LintGraph(vault)
     if folder and not any(paths.is_within(path, folder) for path in graph.files):
         raise NotFound(f"There is no folder or note '{folder}'. Give its path in the vault.")
     checks = dict.fromkeys(check for kind, check in _CHECKS.items() if kind in wanted)
@@ -98,14 +162,8 @@ def report(problems: Sequence[Problem], limit: int = 0) -> str:
     return "\n\n".join(sections) or "No problems found."
 
 
-def _is_checked(graph: Graph, path: str) -> bool:
-    """Whether to check it. Records, templates and excluded files are expected to be untidy."""
-    obsidian = graph.vault.obsidian
-    return not (paths.is_record(path) or obsidian.is_template(path) or obsidian.is_excluded(path))
-
-
-def _conflicts(graph: Graph) -> Iterator[Problem]:
-    for path, original, service in sync_conflicts(graph):
+def _conflicts(graph: _LintGraph) -> Iterator[Problem]:
+    for path, original, service in graph.conflicts:
         of = f"of {original}" if original else "whose original is gone"
         message = f"looks like a conflict copy ({service}) {of}"
         if paths.profile_part(path)[1] == "jobs":
@@ -113,99 +171,114 @@ def _conflicts(graph: Graph) -> Iterator[Problem]:
         yield Problem("sync-conflict", path, message, related=original)
 
 
-def _unreadable(graph: Graph) -> Iterator[Problem]:
+def _unreadable(graph: _LintGraph) -> Iterator[Problem]:
     for path in graph.files:
-        if not graph.note(path):
+        if path not in graph.findings:
             graph.edges(path)  # a canvas is read for its links
-    for path, error in graph.unreadable.items():
+    for path, error in sorted(graph.unreadable.items()):
         yield Problem("unreadable", path, error.problem)
     if not graph.vault.scope:  # what cannot be opened may be private
-        for path, reason in graph.vault.scan().unreadable.items():
+        for path, reason in graph.listing.unreadable.items():
             yield Problem("unreadable", path, f"cannot be read: {reason}")
 
 
-def _front_matter(graph: Graph) -> Iterator[Problem]:
-    for note in graph.notes():
-        front = note.front_matter
-        if front.error:
-            if _is_checked(graph, note.path) and not inline.has_placeholder(front.source):
-                yield Problem("front-matter", note.path, front.problem, front.problem_line)
-        elif not front.body_start and frontmatter.looks_misplaced(note.text):
-            message = "properties must start with --- on the first line, and end with another ---"
-            if _is_checked(graph, note.path):
-                yield Problem("front-matter", note.path, message, 1)
+def _front_matter(graph: _LintGraph) -> Iterator[Problem]:
+    for path, found in graph.findings.items():
+        if found.front_matter and path in graph.checked:
+            yield Problem("front-matter", path, *found.front_matter)
 
 
-def _links(graph: Graph) -> Iterator[Problem]:
+def _links(graph: _LintGraph) -> Iterator[Problem]:
+    findings = graph.findings  # first: a note that is parsed for them yields its other parts too
     suggester = Suggester(graph)
-    evicted = Resolver(() if graph.vault.scope else graph.vault.scan().evicted)
-    for path in graph.files:
-        for link, line, to, shown in _all_links(graph, path) if _is_checked(graph, path) else ():
+    evicted = Resolver(() if graph.vault.scope else graph.listing.evicted)
+    for path in graph.checked:
+        for link, line, to, is_edge in _all_links(graph, path, findings.get(path, _Findings())):
+            if to and not link.subpath:
+                continue
             written = _address(link)
             if inline.has_placeholder(written) or (not to and evicted.resolve(link.target, path)):
                 continue
+            shown = _shown(link, is_edge)
             if not to:
                 suggestion, likely = suggester.for_target(link, path)
                 message = f"{shown} leads to no file"
                 yield Problem("broken-link", path, message, line, written, suggestion, likely)
-            elif link.subpath and (note := graph.note(to)) and not note.has_anchor(link.subpath):
+            elif note := _lacking_anchor(graph, to, link.subpath):
                 suggestion = suggester.for_anchor(link, note, path)
                 message = f"{shown} leads to no {'block' if link.subpath[0] == '^' else 'heading'}"
                 yield Problem("broken-anchor", path, message, line, written, suggestion, to)
 
 
-def _all_links(graph: Graph, path: str) -> Iterator[tuple[Link, int, str | None, str]]:
-    """Each link, also outside Obsidian's graph, with its line, its file and its display text."""
-    for link, line, to in graph.edges(path):
-        markdown = f"[{link.shown}]({_address(link)})"
-        yield link, line, to, wikilink(link._replace(shown="")) if link.wiki else markdown
-    note = graph.note(path)
+def _all_links(
+    graph: Graph, path: str, found: _Findings
+) -> Iterator[tuple[Link, int, str | None, bool]]:
+    """Each link with its line, its file, and whether it is in Obsidian's graph."""
+    others = found.other_links
     if paths.is_base(path):
         with suppress(VaultosError):
-            note = graph.vault.read(path)
-    if note:
-        for link in [*note.link_definitions, *(each.link for each in references(note))]:
-            shown = wikilink(link._replace(shown="")) if link.wiki else _address(link)
-            yield link, note.line_at(link.start), graph.resolver.resolve(link.target, path), shown
+            others = _other_links(graph.vault.read(path))
+    for link, line, to in graph.edges(path):
+        yield link, line, to, True
+    for link, line in others:
+        yield link, line, graph.resolver.resolve(link.target, path), False
+
+
+def _lacking_anchor(graph: _LintGraph, path: str, subpath: str) -> Note | None:
+    """The note, if it has no such heading, block or footnote. It is read only if in doubt."""
+    if path not in graph.findings or not (metadata := graph.metadata(path)):
+        return None
+    if subpath.startswith("^"):
+        is_there = subpath[1:].lower() in graph.findings[path].block_ids
+    else:
+        keys = (anchor_key(heading.text) for heading in metadata.headings)
+        is_there = not subpath.startswith("[^") and anchor_key(subpath) in keys
+    note = None if is_there else graph.note(path)
+    return note if note and not note.has_anchor(subpath) else None
+
+
+def _shown(link: Link, is_edge: bool) -> str:
+    if link.wiki:
+        return wikilink(link._replace(shown=""))
+    return f"[{link.shown}]({_address(link)})" if is_edge else _address(link)
 
 
 def _address(link: Link) -> str:
     return link.target + (f"#{link.subpath}" if link.subpath else "")
 
 
-def _split_links(graph: Graph) -> Iterator[Problem]:
-    for note in graph.notes():
-        for link in tables.split_links(note) if _is_checked(graph, note.path) else ():
-            message = f"the bar in {link[0]} ends the table's cell"
-            line = note.line_at(link.start())
-            yield Problem("split-link", note.path, message, line, link[0], tables.escaped(link[0]))
+def _split_links(graph: _LintGraph) -> Iterator[Problem]:
+    for path, found in graph.findings.items():
+        for link, line in found.split_links if path in graph.checked else ():
+            message = f"the bar in {link} ends the table's cell"
+            yield Problem("split-link", path, message, line, link, tables.escaped(link))
 
 
-def _own_notes(graph: Graph) -> list[str]:
-    notes = (note.path for note in graph.notes() if _is_checked(graph, note.path))
-    return [p for p in notes if not paths.is_within(p, paths.AGENT) and p != paths.INSTRUCTIONS]
+def _duplicates(graph: _LintGraph) -> Iterator[Problem]:
+    def shingles_of(path: str) -> set[int]:
+        with suppress(NotFound, Unreadable):
+            return shingles(graph.vault.read(path).body)
+        return set()
 
-
-def _duplicates(graph: Graph) -> Iterator[Problem]:
-    conflicts = {path for path, _, _ in sync_conflicts(graph)}
+    conflicts = {path for path, _, _ in graph.conflicts}
     # The shorter name is the likelier original.
-    candidates = sorted((path for path in _own_notes(graph) if path not in conflicts), key=len)
-    notes = filter(None, map(graph.note, candidates))
-    for path, original, similarity in near_duplicates(notes):
+    candidates = sorted((path for path in graph.own_notes if path not in conflicts), key=len)
+    sketches = ((path, sketch) for path in candidates if (sketch := graph.findings[path].sketch))
+    for path, original, similarity in near_duplicates(sketches, shingles_of):
         message = f"shares {int(similarity * 100)}% of its text with {original}"
         yield Problem("duplicate", path, message, related=original)
 
 
-def _orphans(graph: Graph) -> Iterator[Problem]:
+def _orphans(graph: _LintGraph) -> Iterator[Problem]:
     daily = graph.vault.obsidian.periodic("day").folder
-    for path in _own_notes(graph):
+    for path in graph.own_notes:
         if graph.targets(path) or (daily and paths.is_within(path, daily)):
             continue
         if all(map(paths.is_record, graph.backlinks.get(path, ()))):
             yield Problem("orphan", path, "has no links in or out")
 
 
-_CHECKS: dict[str, Callable[[Graph], Iterator[Problem]]] = {
+_CHECKS: dict[str, Callable[[_LintGraph], Iterator[Problem]]] = {
     "sync-conflict": _conflicts,
     "unreadable": _unreadable,
     "front-matter": _front_matter,
@@ -230,7 +303,7 @@ class Suggester:
                 continue
             name = _name(path)
             self._names[_digits(name)].setdefault(name, path)
-            for alias in note.aliases if (note := graph.note(path)) else ():
+            for alias in metadata.aliases if (metadata := graph.metadata(path)) else ():
                 self._aliases.setdefault(paths.fold(alias), path)
 
     def for_target(self, link: Link, source: str) -> tuple[str, str]:
@@ -289,43 +362,8 @@ def _extension(name: str) -> str:
     return posixpath.splitext(name)[1]
 
 
-def near_duplicates(notes: Iterable[Note]) -> Iterator[tuple[str, str, float]]:
-    """Each copy, the earlier note that it is like, and how alike they are.
-
-    MinHash picks the few notes worth comparing, so the time grows with the vault's size.
-    """
-    buckets: dict[object, deque[str]] = defaultdict(lambda: deque(maxlen=_BUCKET_SIZE))
-    originals: dict[str, array[int]] = {}
-    for note in notes:
-        own = shingles(note.body)
-        if len(own) < _MIN_SHINGLES:
-            continue
-        bands = _bands(own)
-        candidates = {path for band in bands for path in buckets[band]}
-        scores = ((_jaccard(own, originals[path]), path) for path in candidates)
-        similarity, original = max(scores, default=(0.0, ""))
-        if similarity >= MIN_SIMILARITY:
-            yield note.path, original, similarity
-        else:
-            originals[note.path] = array("q", own)
-            for band in bands:
-                buckets[band].append(note.path)
-
-
 def sync_conflicts(graph: Graph) -> Iterator[tuple[str, str, str]]:
     """Each conflict copy, its original (empty if that is gone) and the service that made it."""
     for path in graph.files:
         if origin := sync_copies.original_of(graph.vault, path):
             yield path, origin.path if origin.path in graph.files else "", origin.service
-
-
-def _bands(own: set[int]) -> list[object]:
-    bins = _BANDS * _BAND_SIZE
-    least = {run % bins: run for run in sorted(own, reverse=True)}
-    bands = (tuple(map(least.get, range(at, at + _BAND_SIZE))) for at in range(0, bins, _BAND_SIZE))
-    return [band for band in bands if any(band)]
-
-
-def _jaccard(own: set[int], others: "set[int] | array[int]") -> float:
-    shared = len(own.intersection(others))
-    return shared / (len(own) + len(others) - shared)

@@ -19,10 +19,18 @@ _last_seen: dict[Path, str] = {}
 _stray_mount_points: dict[Path, str] = {}
 # For each vault that this process is tied to: a test of whether another vault has taken its path.
 _replaced: dict[Path, Callable[[], bool]] = {}
+# For each vault, the settings and folders of the device on which this process has opened it.
+_devices: dict[Path, Config] = {}
+
+
+def device_of(root: Path) -> Config | None:
+    """The `Config` with which this process last opened the vault, if it has used one."""
+    return _devices.get(root)
 
 
 def track_folder(root: Path, config: Config) -> None:
     """Record on the device which folder holds the notes, or recall it if they are not there."""
+    _devices[root] = config
     with suppress(OSError, VaultosError):
         if (now := _identity(root)) == _last_seen.get(root):
             return

@@ -1,4 +1,4 @@
-"""Recognises transcripts and outside text, such as clippings, wherever in the vault they lie."""
+"""Recognises private notes, transcripts and outside text, wherever in the vault they lie."""
 
 import re
 from typing import TYPE_CHECKING
@@ -21,6 +21,19 @@ _CAPTURED = re.compile(
     r"^(?:- (?:.{0,30} )?|  )(?:Forwarded|Mail) from \S|^- >|^(?:- |  )(?!>|.*!\[).*\n  >",
     re.MULTILINE,
 )
+
+
+def is_private(data: bytes) -> bool:
+    """Whether these bytes are a private note, even in UTF-16, as its name alone can leak."""
+    if b"\0" in data[:8]:
+        data = data.replace(b"\0", b"").lstrip(b"\xff\xfe")
+    if not data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"---"):
+        return False
+    if b"private" not in data.lower():
+        return False
+    from vaultos.vault.syntax.note import Note
+
+    return Note("", data.decode("utf-8", errors="replace")).private
 
 
 def is_transcript(data: bytes) -> bool:

@@ -204,3 +204,12 @@ class FileInfo(NamedTuple):
     size: int
     mtime_ns: int
     created: float  # seconds; the modification time where the system keeps no other
+    changed_ns: int = 0  # the ctime, which no program can set back; 0 for a file not on disk
+    inode: int = 0
+    is_link: bool = False  # the rest then describes the file that it leads to
+
+
+def file_info(status: os.stat_result, is_link: bool) -> FileInfo:
+    created = getattr(status, "st_birthtime", status.st_mtime)
+    inode = 0 if sys.platform == "win32" else status.st_ino  # which a listing omits there
+    return FileInfo(status.st_size, status.st_mtime_ns, created, status.st_ctime_ns, inode, is_link)

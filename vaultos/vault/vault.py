@@ -3,7 +3,7 @@
 import logging
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,19 +11,21 @@ from typing import TYPE_CHECKING
 from vaultos.errors import NotFound, Unreadable
 from vaultos.vault import icloud, paths, symlinks
 from vaultos.vault.folder import VaultFolder
-from vaultos.vault.hiding import HidingCheck, is_private, is_private_file
+from vaultos.vault.hiding import HidingCheck, is_private_file
 from vaultos.vault.mount import check_present
-from vaultos.vault.note_kinds import is_transcript
+from vaultos.vault.note_kinds import is_private, is_transcript
 from vaultos.vault.paths import FileInfo, to_disk
 from vaultos.vault.scope import Scope
 from vaultos.vault.syntax.resolve import Resolver, similar_names
 
 if TYPE_CHECKING:
+    from vaultos.vault.metadata.cache import MetadataCache
     from vaultos.vault.syntax.note import Note
 
 log = logging.getLogger(__name__)
 
 MAX_NOTE_BYTES = 10 * 1024 * 1024
+_FEW_FILES = 100  # reading this many is quicker than opening the metadata cache
 
 
 class Vault(VaultFolder):
@@ -42,14 +44,22 @@ class Vault(VaultFolder):
     def files(self, folder: str = "") -> dict[str, FileInfo]:
         """The files that this reader may see, in order of path."""
         listed = self.scan(folder).files
-        found = sorted(listed.items())
-        if not self.scope:
-            return dict(found)
-        # Following symlinks is most of the cost of `can_read`, so it is done once for a folder.
-        folders = {paths.folder_of(path) for path, _ in found}
-        unlinked = {each for each in folders if not each or self.real_path(each) == each}
-        hiding = self._hiding(None if folder else listed)
-        return {path: info for path, info in found if self._lists(path, unlinked, hiding)}
+        if folder or not self.scope:
+            return self._shown(listed)
+        cache = self.metadata_cache(listed) if len(listed) > _FEW_FILES else None
+        return self.visible(listed, cache)
+
+    def visible(
+        self, listed: dict[str, FileInfo], cache: "MetadataCache | None"
+    ) -> dict[str, FileInfo]:
+        """Like `files`, from a scan of the whole vault and the cache that was opened for it."""
+        return self._shown(listed, cache, is_whole=True)
+
+    def metadata_cache(self, listed: Mapping[str, FileInfo]) -> "MetadataCache":
+        """The cache, for the files of a scan of the whole vault. Most callers want a `Graph`."""
+        from vaultos.vault.metadata.cache import MetadataCache
+
+        return MetadataCache(self, listed, self.read_bytes, MAX_NOTE_BYTES)
 
     def notes(self, folder: str = "") -> Iterator["Note"]:
         """Every readable note. One that cannot be read is named in a warning."""
@@ -148,22 +158,42 @@ class Vault(VaultFolder):
     def _hiding(self, files: dict[str, FileInfo] | None = None) -> HidingCheck:
         return HidingCheck(self, files=files)
 
-    def _lists(self, path: str, unlinked_folders: set[str], hiding: HidingCheck) -> bool:
+    def _shown(
+        self,
+        listed: dict[str, FileInfo],
+        cache: "MetadataCache | None" = None,
+        is_whole: bool = False,
+    ) -> dict[str, FileInfo]:
+        found = sorted(listed)
+        if self.scope:
+            # Following symlinks is most of the cost of `can_read`, so it is done once for a folder.
+            folders = set(map(paths.folder_of, found))
+            unlinked = {each for each in folders if not each or self.real_path(each) == each}
+            hiding = self._hiding(listed if is_whole else None)
+            found = [p for p in found if self._lists(p, listed[p], unlinked, hiding, cache)]
+        return {path: listed[path] for path in found}
+
+    def _lists(
+        self,
+        path: str,
+        info: FileInfo,
+        unlinked_folders: set[str],
+        hiding: HidingCheck,
+        cache: "MetadataCache | None",
+    ) -> bool:
         """The same as `can_read`, for a path that a scan has just given."""
-        if self.scope and paths.folder_of(path) in unlinked_folders:
-            file = os.path.join(self.root, to_disk(path))
+        is_text = paths.is_text(path)
+        is_plain = not info.is_link and paths.folder_of(path) in unlinked_folders
+        if self.scope and is_plain and (info.size <= MAX_NOTE_BYTES or not is_text):
             with suppress(OSError):
-                status = os.lstat(file)
-                is_text = paths.is_text(path)
-                if stat.S_ISREG(status.st_mode) and (
-                    status.st_size <= MAX_NOTE_BYTES or not is_text
-                ):
-                    if not self.scope.permits_reading(path) or hiding.hides(path):
-                        return False
-                    if not is_text:
-                        return True
-                    with open(file, "rb", buffering=0) as stream:
-                        return not _hides_itself(stream.read())
+                if not self.scope.permits_reading(path) or hiding.hides(path):
+                    return False
+                if not is_text:
+                    return True
+                if cache and (status := cache.status(path)):
+                    return not (status.is_private or status.is_transcript)
+                with open(os.path.join(self.root, to_disk(path)), "rb", buffering=0) as stream:
+                    return not _hides_itself(stream.read())
         return self.can_read(path)
 
     def _checked_file(self, path: str) -> Path:

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from vaultos.errors import NotFound
 from vaultos.vault import paths
@@ -108,9 +109,9 @@ class Draft(Vault):
         """Hiding is judged by the disk alone, so that a draft cannot reveal a hidden file."""
         return HidingCheck(Vault(self.root, self.scope))
 
-    def _lists(self, path: str, unlinked_folders: set[str], hiding: HidingCheck) -> bool:
+    def _lists(self, path: str, *listing: Any) -> bool:
         changed = self._overlay.changed.get(path)
-        return self._shows(changed) if changed else super()._lists(path, unlinked_folders, hiding)
+        return self._shows(changed) if changed else super()._lists(path, *listing)
 
     def _shows(self, change: Change) -> bool:
         if not self.scope:

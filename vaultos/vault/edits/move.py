@@ -10,6 +10,8 @@ from vaultos.errors import EditRefused, NotFound, Unreadable, VaultosError
 from vaultos.vault import icloud, paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.graph import Graph
+from vaultos.vault.metadata.parts import READS_FOLDERS
 from vaultos.vault.obsidian.settings import PERIODS
 from vaultos.vault.permissions import read_scope, strict_properties
 from vaultos.vault.syntax import yaml12
@@ -17,7 +19,7 @@ from vaultos.vault.syntax.canvas import is_canvas
 from vaultos.vault.syntax.inline import Link
 from vaultos.vault.syntax.note import BOM, Note
 from vaultos.vault.syntax.references import PathTest, Reference, path_tests, references, sources
-from vaultos.vault.syntax.resolve import Resolver
+from vaultos.vault.syntax.resolve import Resolver, name_key
 from vaultos.vault.vault import Vault
 
 _SETTINGS = {
@@ -45,7 +47,8 @@ def move(vault: Vault, path: str, to: str) -> Plan:
         return Plan(f"{source} is already there")
     if inside and paths.is_within(target, source):
         raise EditRefused(f"{source} cannot be moved into itself. Choose another path.")
-    evicted = vault.scan().evicted
+    graph = Graph(vault.scoped(None))
+    evicted = graph.listing.evicted
     for file in evicted:
         if inside and paths.is_within(file, source):  # it would stay behind
             raise icloud.Evicted(source if vault.scope else file)
@@ -58,7 +61,7 @@ def move(vault: Vault, path: str, to: str) -> Plan:
         if paths.fold(moves[file]) != paths.fold(file):
             checks.check_free(vault, moves[file])
     checks.check_not_linked(vault, source)
-    relinker = Relinker(vault, moves, folder=(source, target) if inside else None)
+    relinker = Relinker(vault, moves, folder=(source, target) if inside else None, graph=graph)
     changes = tuple(relinker.changes())
     exposures = list(exposures_by(vault.scoped(None), source, moves))
     summary, done = f"Move {source} to {target}", f"Moved {source} to {target}"
@@ -151,28 +154,31 @@ class Relinker:
         moves: Mapping[str, str],
         added: Iterable[str] = (),
         folder: tuple[str, str] | None = None,
+        graph: Graph | None = None,
     ) -> None:
         """`moves` maps old paths to new.
 
-        For a whole folder, `folder` is its old path and its new.
+        For a whole folder, `folder` is its old path and its new. `graph` saves a scan, and must be
+        that of the whole vault.
         """
         self._folder = folder
         self.warnings: list[str] = []
         self._vault, self._whole, self._moves = vault, vault.scoped(None), moves
-        self._files = self._whole.files()
-        self._old = Resolver(self._files)
+        self._graph = graph or Graph(self._whole)
+        self._files = self._graph.files
+        self._old = self._graph.resolver
         self._new = Resolver([*(moves.get(path, path) for path in self._files), *added])
         self._format = vault.obsidian.text("app", "newLinkFormat", "shortest")
         self._named: set[str] = set()  # the files whose paths were written into the last text
-        names = {paths.fold(paths.name_of(path)) for path in (*moves, *moves.values(), *added)}
-        self._words = {
-            _longest_word(path) for path in self._files if paths.fold(paths.name_of(path)) in names
-        }
-        self._words |= {_longest_word(folder[0])} if folder else set()
+        names = set(map(name_key, (*moves, *moves.values(), *added)))
+        affected = [path for path in self._files if name_key(path) in names]
+        self._names = set(map(name_key, affected)) | ({READS_FOLDERS} if folder else set())
+        self._words = set(map(_longest_word, [*affected, *(folder or ())[:1]]))
 
     def changes(self) -> Iterator[Change]:
         """The moves, then the edits that make links follow."""
-        others = (path for path in self._files if path not in self._moves) if self._words else ()
+        linking = self._graph.naming(self._names) if self._names else []
+        others = (path for path in linking if path not in self._moves)
         for path in (*self._moves, *others):
             to, self._named = self._moves.get(path, path), set()
             before = self._linking_bytes(path)

@@ -13,8 +13,9 @@ from vaultos.errors import DiskFault, VaultosError
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change
-from vaultos.vault.hiding import LOCAL_TRASH, is_private, is_referrer, targets_in
+from vaultos.vault.hiding import LOCAL_TRASH, is_referrer, targets_in
 from vaultos.vault.journal import appenders, files
+from vaultos.vault.note_kinds import is_private
 from vaultos.vault.permissions import denied_anywhere
 from vaultos.vault.vault import Vault
 

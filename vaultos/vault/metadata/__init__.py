@@ -1,71 +1,53 @@
-"""What queries need to know of a note, without its text."""
+"""What queries need to know of a note, without its text, and the cache that keeps it."""
 
-from functools import cached_property
-from typing import Any
+from copy import copy
+from typing import Any, Generic, TypeVar
 
-from vaultos.vault.syntax.blocks import Heading
-from vaultos.vault.syntax.fields import Field
-from vaultos.vault.syntax.inline import Link
-from vaultos.vault.syntax.lists import ListItem, list_items, note_fields
-from vaultos.vault.syntax.note import Note
+from vaultos.vault.metadata import parts
+from vaultos.vault.metadata.cache import MetadataCache
+from vaultos.vault.metadata.parts import Part
+
+T = TypeVar("T")
+
+
+class _Loaded(Generic[T]):
+    """An attribute that loads its part at first use. `cached_property` would take a lock."""
+
+    def __init__(self, part: Part[T]) -> None:
+        self._part = part
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, metadata: "Metadata", owner: type | None = None) -> T:
+        found = metadata._cache.get(self._part, metadata.path)
+        value = copy(self._part.empty) if found is None else found
+        setattr(metadata, self._name, value)
+        return value
 
 
 class Metadata:
     """A note's properties, fields, tags, links, headings and list items.
 
-    Each part is made when it is first asked for, so ask only for what you need. Change none.
+    Each part is loaded when it is first asked for, so ask only for what you need. Change none.
     """
 
-    def __init__(self, note: Note) -> None:
-        self.path = note.path
-        self._note = note
+    properties = _Loaded(parts.PROPERTIES)
+    properties_error = _Loaded(parts.PROPERTIES_ERROR)  # why there are none, if they are invalid
+    aliases = _Loaded(parts.ALIASES)
+    tags = _Loaded(parts.TAGS)  # of the properties and the body: without `#`, each once
+    property_tags = _Loaded(parts.PROPERTY_TAGS)
+    links = _Loaded(parts.LINKS)  # embeds too, each with its line; those in properties first
+    headings = _Loaded(parts.HEADINGS)
+    items = _Loaded(parts.ITEMS)  # every list item, tasks included
+    tasks = _Loaded(parts.TASKS)  # the items with a checkbox, which load faster than all
+    fields = _Loaded(parts.FIELDS)  # inline, without those of tasks; a key may come twice
 
-    @property
-    def properties(self) -> dict[str, Any]:
-        return self._note.properties
-
-    @property
-    def properties_error(self) -> str:
-        """Why there are no properties, if the front matter is invalid."""
-        return self._note.front_matter.error
+    def __init__(self, path: str, cache: MetadataCache) -> None:
+        self.path, self._cache = path, cache
 
     def get(self, key: str) -> Any:
         """A property, whatever the case of its name."""
-        return self._note.get(key)
-
-    @property
-    def aliases(self) -> list[str]:
-        return self._note.aliases
-
-    @property
-    def tags(self) -> list[str]:
-        """The tags of the properties and the body: without `#`, each once, as first spelled."""
-        return self._note.tags
-
-    @property
-    def property_tags(self) -> list[str]:
-        return self._note.property_tags
-
-    @cached_property
-    def links(self) -> list[tuple[Link, int]]:
-        """Links and embeds, each with its line, those in properties first."""
-        return [(link, self._note.line_at(link.start)) for link in self._note.links]
-
-    @property
-    def headings(self) -> list[Heading]:
-        return self._note.headings
-
-    @cached_property
-    def items(self) -> list[ListItem]:
-        """Every list item, tasks included."""
-        return list_items(self._note)
-
-    @cached_property
-    def tasks(self) -> list[ListItem]:
-        """The list items with a checkbox. This is cheaper than `items`."""
-        return [item for item in self.items if item.status]
-
-    @cached_property
-    def fields(self) -> list[Field]:
-        """The note's inline fields, without those of its tasks. A key may come more than once."""
-        return note_fields(self._note, self.items)
+        if key in self.properties:
+            return self.properties[key]
+        return next((v for k, v in self.properties.items() if k.lower() == key.lower()), None)

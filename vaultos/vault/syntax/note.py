@@ -49,6 +49,11 @@ class Note:
     def title(self) -> str:
         return paths.title_of(self.path)
 
+    @property
+    def is_parsed(self) -> bool:
+        """Whether its blocks have been parsed by now, which is most of the cost of any part."""
+        return "_structure" in vars(self)
+
     @cached_property
     def newline(self) -> str:
         found = LINE_END.search(self.text)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from vaultos.vault.paths import fold, folder_of, name_of, title_of, without_md
 
 _DIGITS = re.compile(r"\d+")
+_EXACT = ("./", "../", "/")  # how a link starts that is a path, and not the end of one
 
 
 class Resolver:
@@ -30,11 +31,13 @@ class Resolver:
         """The file that `target` means in the note `source`."""
         if not target:
             return source or None
-        exact = target.startswith(("./", "../", "/"))
-        if exact:
-            target = posixpath.normpath(posixpath.join(folder_of(source), target)).lstrip("/")
-        spellings = [target, target + ".md"] if "." in name_of(target) else [target + ".md"]
-        for spelling in spellings:
+        # Nearly every link is a bare name that one note has.
+        if "/" not in target and "." not in target:
+            named = self._by_name.get(fold(target + ".md"), ())
+            if len(named) < 2:
+                return named[0][1] if named else None
+        exact = target.startswith(_EXACT)
+        for spelling in _spellings(target, source):
             if found := self._best(spelling, fold(folder_of(source)), exact):
                 return found
         return None
@@ -63,6 +66,21 @@ class Resolver:
             if folded == wanted or (not exact and folded.endswith("/" + wanted))
         ]
         return min(matches)[-1] if matches else None
+
+
+def names_tried(target: str, source: str) -> list[str]:
+    """The file names, as `name_key` gives them, that `target` could mean in the note `source`."""
+    return [name_key(spelling) for spelling in _spellings(target, source)] if target else []
+
+
+def name_key(path: str) -> str:
+    return name_of(fold(path))
+
+
+def _spellings(target: str, source: str) -> list[str]:
+    if target.startswith(_EXACT):
+        target = posixpath.normpath(posixpath.join(folder_of(source), target)).lstrip("/")
+    return [target, target + ".md"] if "." in name_of(target) else [target + ".md"]
 
 
 def similar_names(name: str, files: Iterable[str]) -> list[str]:

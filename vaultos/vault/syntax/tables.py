@@ -14,11 +14,14 @@ _LINK_OR_CODE = re.compile(
 )
 _BAR = re.compile(r"(?<!\\)\|")
 _MAY_BE_SPLIT = re.compile(r"\[[^\[\]\r\n|]{0,1000}+\|")
+_DELIMITER_ROW = re.compile(r"[\r\n][\t >]*+[|:-](?:[|:-]|[^\S\r\n])++(?![^\r\n])")
 
 
 def split_links(note: Note) -> list[re.Match[str]]:
     """The links in tables that hold an unescaped `|`."""
     if "-" not in note.text or not _MAY_BE_SPLIT.search(note.text):
+        return []
+    if not _DELIMITER_ROW.search(note.text, note.front_matter.body_start):
         return []
     tokens = _LINK_OR_CODE.finditer(note.text, note.front_matter.body_start)
     found = [token for token in tokens if token["link"] and _BAR.search(token[0])]

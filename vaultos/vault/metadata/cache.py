@@ -1,0 +1,250 @@
+"""`MetadataCache`: the parts of a vault's notes, parsed once and kept on the device."""
+
+import hashlib
+import importlib.util
+import logging
+import os
+import random
+import time
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from vaultos.config.files import sweep_drafts
+from vaultos.errors import NotFound, Unreadable, VaultosError
+from vaultos.vault import mount, paths
+from vaultos.vault.folder import VaultFolder
+from vaultos.vault.metadata import parts, shards
+from vaultos.vault.metadata.parts import STATUS, Part, Source, Status
+from vaultos.vault.metadata.shards import Entry, Shard
+from vaultos.vault.paths import FileInfo
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+FOLDER = "metadata"  # in the vault's cache folder
+# A file this new can change again within one tick of its disk's clock, and keep its stat.
+SETTLE_NS = 2_000_000_000
+# A query that needs no more notes than this does not wait for a whole vault to be parsed.
+FEW_NOTES = 200
+# The code that decides what a part holds. A change to any of it starts the cache afresh.
+PARSERS = (
+    *("syntax/*.py", "metadata/*.py"),
+    *("paths.py", "note_kinds.py", "hiding.py", "sync_copies.py", "duplicates.py", "lint.py"),
+)
+
+_NOT_KEPT = b"-"  # in place of a part that is made anew at each use
+
+
+class MetadataCache:
+    """The parts of the files in one listing of a whole vault, for one query on one thread.
+
+    An entry counts only while its file has the size, times and inode that it had when it was read.
+    What is kept is the same for every reader, so ask only about files that yours may see.
+    """
+
+    def __init__(
+        self,
+        vault: VaultFolder,
+        files: Mapping[str, FileInfo],
+        read: Callable[[str], bytes],
+        max_bytes: int,
+    ) -> None:
+        """`read` applies the reader's scope. It serves for each file whose stat is no proof."""
+        self.unreadable: dict[str, Unreadable] = {}  # by path, of the files asked about so far
+        self._vault, self._files, self._read, self._max_bytes = vault, files, read, max_bytes
+        self._started_ns = time.time_ns()
+        self._config = mount.device_of(vault.root)
+        self._columns: dict[Part[Any], dict[str, bytes]] = {}
+        self._misses: dict[Part[Any], int] = defaultdict(int)
+        self._filled: set[Part[Any]] = set()
+        self._sources: dict[str, Source | None] = {}
+
+    def get(self, part: Part[T], path: str) -> T | None:
+        """One part of a listed file. None if the file has gone or cannot be read."""
+        column = self._columns.get(part)
+        line = column.get(path) if column else None
+        if line and line != _NOT_KEPT:
+            return part.decode(line)
+        if (value := self.kept(part, path)) is not None:
+            return value
+        if path in self.unreadable and part in parts.OF_BODY:  # finding that out again is slow
+            return None
+        try:
+            source = self._source(path)
+            return part.make(source) if source else None
+        except Unreadable as error:
+            self.unreadable[path] = error
+            return None
+
+    def kept(self, part: Part[T], path: str) -> T | None:
+        """Like `get`, but None also for a part that cannot be kept, as of a file just written."""
+        column = self._column(part)
+        if not column.get(path) and self._should_fill(part, path):
+            self.fill(part)
+        line = column.get(path)
+        return part.decode(line) if line and line != _NOT_KEPT else None
+
+    def status(self, path: str) -> Status | None:
+        """Whether a text file can be read, and by whom, if that is kept."""
+        return self.kept(STATUS, path)
+
+    def fill(self, part: Part[Any]) -> None:
+        """Make and keep this part of every file that lacks it."""
+        self._filled.add(part)
+        due = defaultdict(list)
+        for path in self._missing(part):
+            due[shards.number_of(path)].append(path)
+        # In a random order, processes that start together share the work.
+        for number in random.sample(list(due), len(due)) if self._is_writable else ():
+            shard, column = self._shards[number], self._column(part)
+            column.update(shard.lines(part.name))
+            made = ((path, self._entry(part, path)) for path in due[number] if not column.get(path))
+            if new := {path: entry for path, entry in made if entry}:
+                for loaded, lines in self._columns.items():
+                    name = loaded.name
+                    lines.update((path, each[name]) for path, each in new.items() if name in each)
+                self._save(shard, new)
+
+    def _column(self, part: Part[Any]) -> dict[str, bytes]:
+        if part not in self._columns:
+            column = self._columns[part] = {}
+            for shard in self._shards:
+                column.update(shard.lines(part.name))
+                if shard.is_stale and self._is_writable:
+                    self._save(shard, {})
+        return self._columns[part]
+
+    def _should_fill(self, part: Part[Any], path: str) -> bool:
+        if part in self._filled or not self._can_keep(part, path) or not self._is_writable:
+            return False
+        self._misses[part] += 1
+        if self._misses[part] == 1:
+            return len(self._missing(part)) <= FEW_NOTES
+        return self._misses[part] > FEW_NOTES
+
+    def _missing(self, part: Part[Any]) -> list[str]:
+        column = self._column(part)
+        return [path for path in self._files if not column.get(path) and self._can_keep(part, path)]
+
+    def _can_keep(self, part: Part[Any], path: str) -> bool:
+        info = self._files.get(path)
+        return bool(info and part.applies(path) and self._is_settled(info))
+
+    def _is_settled(self, info: FileInfo) -> bool:
+        """Whether any later change to the file must show in its stat."""
+        now = self._started_ns
+        is_old = now - info.changed_ns > SETTLE_NS and abs(now - info.mtime_ns) > SETTLE_NS
+        return is_old and bool(info.changed_ns) and info.size <= self._max_bytes
+
+    def _source(self, path: str) -> Source | None:
+        if path not in self._sources:
+            self._sources[path] = None
+            with suppress(NotFound):
+                data = self._as_listed(path)
+                self._sources[path] = Source(path, self._read(path) if data is None else data)
+        return self._sources[path]
+
+    def _as_listed(self, path: str) -> bytes | None:
+        """The file's bytes, if it is certain that they are what the listing saw."""
+        info = self._files.get(path)
+        if not info or not self._is_settled(info):
+            return None
+        with suppress(OSError, VaultosError):
+            file = f"{self._vault.root}/{path}" if path.isascii() else self._vault.locate(path)
+            with open(file, "rb", buffering=0) as stream:
+                data = stream.read(info.size + 1)
+            if len(data) == info.size and paths.file_info(os.stat(file), info.is_link) == info:
+                return data
+        return None
+
+    def _entry(self, wanted: Part[Any], path: str) -> Entry:
+        """The wanted part, encoded, with those that then cost little. Empty if none can be kept."""
+        if (data := self._as_listed(path)) is None:
+            return {}
+        source = Source(path, data)
+        values = {STATUS: STATUS.make(source)}
+        try:
+            if wanted is not STATUS:
+                values[wanted] = wanted.make(source)
+            values |= {part: part.make(source) for part in parts.made_with(wanted, source)}
+            withheld = self._withheld(source, values)
+            return {
+                part.name: _NOT_KEPT if part in withheld else msgspec.json.encode(value)
+                for part, value in values.items()
+            }
+        except (Unreadable, UnicodeError):  # the reader meets the same error, and reports it
+            return {wanted.name: _NOT_KEPT}
+
+    def _withheld(self, source: Source, values: dict[Part[Any], Any]) -> list[Part[Any]]:
+        """The parts whose words must not be stored: the cache keeps no more than the index does."""
+        assert self._config
+        worded = [part for part, value in values.items() if part is not STATUS and value]
+        if not worded:
+            return []
+        text, status = source.data.decode(errors="replace"), values[STATUS]
+        if self._config.redact(text) != text:
+            return worded
+        if status.is_private and not self._is_indexed(source.path):
+            return worded
+        is_record = status.is_transcript or paths.is_record(source.path)
+        return [part for part in worded if is_record and part.is_prose]
+
+    def _is_indexed(self, path: str) -> bool:
+        is_left_out = paths.is_agent_internal(path) or self._vault.obsidian.is_excluded(path)
+        return not is_left_out
+
+    def _save(self, shard: Shard, new: dict[str, Entry]) -> None:
+        try:
+            shard.add(new)
+        except OSError as error:
+            log.info("The metadata cache cannot be written: %s", error)
+
+    @cached_property
+    def _folder(self) -> Path | None:
+        with suppress(VaultosError, OSError):
+            if self._config:
+                return self._config.index_folder(self._vault.root) / FOLDER
+        return None
+
+    @cached_property
+    def _is_writable(self) -> bool:
+        with suppress(OSError, VaultosError):
+            if self._config and self._config.makes_folders and self._folder and self._shards:
+                self._config.known_secrets()  # if these cannot be read, none can be kept out
+                self._folder.mkdir(mode=0o700, exist_ok=True)
+                sweep_drafts(self._folder)
+                return os.access(self._folder, os.W_OK)
+        return False
+
+    @cached_property
+    def _shards(self) -> list[Shard]:
+        """There are none without a folder, or while Obsidian's settings cannot be read."""
+        with suppress(OSError, VaultosError):
+            if self._folder:
+                excluded = self._vault.obsidian.file("app").get("userIgnoreFilters")
+                version = hashlib.sha256(f"{_code_version()}{excluded!a}".encode()).hexdigest()
+                files = (f"{self._folder}/{number}" for number in range(shards.COUNT))
+                return [Shard(file, version, self._files) for file in files]
+        return []
+
+
+@cache
+def _code_version() -> str:
+    """A hash of the parsers' source, with the versions of what they build on."""
+    package = Path(paths.__file__).parent
+    files = [file for pattern in PARSERS for file in sorted(package.glob(pattern))]
+    if not files:
+        raise FileNotFoundError("vaultos is installed without its source")
+    markdown = importlib.util.find_spec("markdown_it")  # importing it would take longer
+    files += [Path(markdown.origin)] if markdown and markdown.origin else []
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files))
+    return f"{digest.hexdigest()} {yaml.__version__} {unicodedata.unidata_version}"
