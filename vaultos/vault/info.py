@@ -6,7 +6,6 @@ from typing import Any
 from vaultos.vault import paths
 from vaultos.vault.graph import Graph
 from vaultos.vault.syntax import yaml12
-from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 
@@ -48,18 +47,20 @@ class NoteInfo:
 def note_info(vault: Vault, path: str) -> NoteInfo:
     """Describe a note, a canvas or an attachment. `path` is a vault path or a link name."""
     path = vault.find(path)
-    note = vault.read(path) if paths.is_note(path) else Note(path, "")
     graph = Graph(vault)
+    note = graph.metadata(path)
+    if not note and paths.is_note(path):
+        vault.read(path)  # which raises the reason
     missing = [edge.link.target for edge in graph.edges(path) if not edge.to]
     backlinks = graph.backlinks_of(path)
     graph.warn_of_unreadable()
     return NoteInfo(
         path=path,
-        properties=note.properties,
-        tags=note.tags,
+        properties=note.properties if note else {},
+        tags=note.tags if note else [],
         links=graph.targets(path),
         backlinks=backlinks,
         unresolved=list(dict.fromkeys(missing)),
-        headings=[f"{'#' * heading.level} {heading.text}" for heading in note.headings],
-        properties_error=note.front_matter.error,
+        headings=[f"{'#' * each.level} {each.text}" for each in note.headings] if note else [],
+        properties_error=note.properties_error if note else "",
     )
