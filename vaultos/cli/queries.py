@@ -147,7 +147,7 @@ def _print_tables(result: "BaseResult") -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from vaultos.vault.bases.query import cell
+    from vaultos.vault.engine.result import cell
 
     def text(value: object) -> Text:
         return Text(printable(cell(value)))

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vaultos.vault.bases import BaseError, evaluate_base, limits
+from vaultos.vault.bases import BaseError, evaluate_base
 from vaultos.vault.bases.functions import GLOBALS, METHODS
+from vaultos.vault.engine import limits
 
 NOW = datetime(2031, 4, 9, 8, 15, 30, tzinfo=ZoneInfo("Europe/Berlin"))
 NOTE = """\

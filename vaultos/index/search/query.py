@@ -23,7 +23,7 @@ from vaultos.vault import paths
 from vaultos.vault.vault import Vault
 
 if TYPE_CHECKING:
-    from vaultos.vault.bases.limits import Pattern
+    from vaultos.vault.engine.limits import Pattern
 
 
 MAX_QUERY = 4000  # characters
@@ -170,7 +170,7 @@ class _Parser:
 
 
 def _compiles(source: str) -> bool:
-    from vaultos.vault.bases.limits import Pattern
+    from vaultos.vault.engine.limits import Pattern
 
     try:
         return bool(Pattern(source, ""))
@@ -348,6 +348,6 @@ def _joined_words(text: str) -> str:
 
 @lru_cache(maxsize=64)
 def _pattern(condition: Condition) -> "Pattern":
-    from vaultos.vault.bases.limits import Pattern
+    from vaultos.vault.engine.limits import Pattern
 
     return Pattern(condition.value, "m" if condition.kind == "match-case" else "im")

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from vaultos.errors import NotFound
 from vaultos.vault import paths
-from vaultos.vault.bases import limits, syntax
-from vaultos.vault.bases.evaluate import check, member_of
-from vaultos.vault.bases.limits import BaseError
-from vaultos.vault.bases.syntax import Node
+from vaultos.vault.bases import syntax
+from vaultos.vault.bases.evaluate import check
 from vaultos.vault.bases.values import as_list, as_text
+from vaultos.vault.engine import limits
+from vaultos.vault.engine.limits import QueryError
+from vaultos.vault.engine.tree import Node, branch, member_of
 from vaultos.vault.graph import Graph
 from vaultos.vault.syntax import yaml12
 from vaultos.vault.syntax.note import Note
@@ -35,6 +36,10 @@ _BUILT_IN = {
     "filled": f"{_FILLED}.length",
     "unique": f"{_FILLED}.unique().length",
 }
+
+
+class BaseError(QueryError):
+    """The Base cannot be evaluated."""
 
 
 class Order(NamedTuple):
@@ -133,10 +138,10 @@ class View:
 
 @contextmanager
 def error_context(place: str) -> Iterator[None]:
-    """Prefix any `BaseError` that is raised inside with the place where it occurred."""
+    """Prefix any `QueryError` that is raised inside with the place where it occurred."""
     try:
         yield
-    except BaseError as error:
+    except QueryError as error:
         raise BaseError(f"{place}: {error}") from error
 
 
@@ -218,7 +223,7 @@ def _filter(entry: object, formulas: Formulas) -> Node:
             )
         if parts := [_filter(part, formulas) for part in as_list(entries)]:
             group = _joined("&&" if key == "and" else "||", parts)
-            groups.append(syntax.branch("unary", "!", group) if key == "not" else group)
+            groups.append(branch("unary", "!", group) if key == "not" else group)
     return _joined("&&", groups) if groups else Node("literal", True)
 
 
@@ -227,7 +232,7 @@ def _joined(operator: str, parts: list[Node]) -> Node:
     if len(parts) == 1:
         return parts[0]
     halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
-    return syntax.branch("binary", operator, *(_joined(operator, half) for half in halves))
+    return branch("binary", operator, *(_joined(operator, half) for half in halves))
 
 
 def summaries_of(view: View, formulas: Formulas) -> dict[str, tuple[str, Node]]:

@@ -2,10 +2,9 @@
 
 import inspect
 from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from vaultos.vault.bases import limits, values
+from vaultos.vault.bases import values
 from vaultos.vault.bases.functions import (
     FIELDS,
     GLOBALS,
@@ -15,9 +14,12 @@ from vaultos.vault.bases.functions import (
     Function,
     plain,
 )
-from vaultos.vault.bases.limits import BaseError, Budget, WrongValue
-from vaultos.vault.bases.syntax import Node
-from vaultos.vault.bases.values import MILLISECONDS, Date, Duration, File, Link
+from vaultos.vault.bases.values import MILLISECONDS, Date, Duration, File
+from vaultos.vault.engine import limits
+from vaultos.vault.engine.limits import QueryError, WrongValue
+from vaultos.vault.engine.result import did_you_mean
+from vaultos.vault.engine.tree import Node, member_of
+from vaultos.vault.engine.values import Link
 
 _DATE_FIELDS = ("year", "month", "day", "hour", "minute", "second")
 # These evaluate their own arguments, so only how many they take is here.
@@ -40,15 +42,7 @@ def check(tree: Node) -> None:
         if node.kind in ("call", "method"):
             _check_call(node)
         elif (field := member_of(node, "file")) and field not in FIELDS:
-            raise BaseError(f"file.{field} is not supported{_hint(field, list(FIELDS))}")
-
-
-def member_of(node: Node, name: str) -> str:
-    """The member of `name` that the node reads: "total" for `formula.total`. Else empty."""
-    if node.kind == "index" and node.children[0] == Node("name", name):
-        key = node.children[1]
-        return key.value if key.kind == "literal" and isinstance(key.value, str) else ""
-    return ""
+            raise QueryError(f"file.{field} is not supported{did_you_mean(field, list(FIELDS))}")
 
 
 def _check_call(node: Node) -> None:
@@ -56,10 +50,12 @@ def _check_call(node: Node) -> None:
     tables = [GLOBALS] if node.kind == "call" else METHODS.values()
     known = {name: function for table in tables for name, function in table.items()}
     if name not in known and name not in lazy:
-        raise BaseError(f"the function {name}() is not supported{_hint(name, [*known, *lazy])}")
+        raise QueryError(
+            f"the function {name}() is not supported{did_you_mean(name, [*known, *lazy])}"
+        )
     count = len(node.children) - (node.kind == "method")
     if not (count in lazy[name] if name in lazy else _accepts(known[name], len(node.children))):
-        raise BaseError(f"{name}() cannot take {count} argument{'s' * (count != 1)}")
+        raise QueryError(f"{name}() cannot take {count} argument{'s' * (count != 1)}")
 
 
 def _accepts(function: Function, count: int) -> bool:
@@ -70,11 +66,6 @@ def _accepts(function: Function, count: int) -> bool:
     return True
 
 
-def _hint(name: str, known: list[str]) -> str:
-    close = get_close_matches(name, known, n=1, cutoff=0.75)
-    return f" (did you mean {close[0]}?)" if close else ""
-
-
 class Evaluator:
     """Evaluates expression trees within one query's budget, and caches formula values."""
 
@@ -82,7 +73,7 @@ class Evaluator:
         self.files = files
         self.formulas = formulas
         self.this = this
-        self.budget = Budget()
+        self.budget = files.budget
         self._known: dict[tuple[str, str], Any] = {}
         self._depth = 0
 

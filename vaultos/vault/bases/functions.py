@@ -9,23 +9,24 @@ import statistics
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
-from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any, NamedTuple
 
 from vaultos.vault import paths
-from vaultos.vault.bases import limits, values
-from vaultos.vault.bases.limits import Budget, Pattern, WrongValue
+from vaultos.vault.bases import values
 from vaultos.vault.bases.values import (
     Date,
     Duration,
     File,
-    Link,
     Tag,
     as_list,
     as_text,
     parse_date,
     parse_duration,
 )
+from vaultos.vault.engine import limits
+from vaultos.vault.engine.limits import Budget, Pattern, WrongValue
+from vaultos.vault.engine.rows import Rows
+from vaultos.vault.engine.values import Link, round_half_up, to_fixed
 from vaultos.vault.graph import Graph
 from vaultos.vault.obsidian.moment import format_moment
 from vaultos.vault.syntax import inline
@@ -33,14 +34,11 @@ from vaultos.vault.syntax import inline
 Function = Callable[..., Any]
 
 
-class FileValues:
+class FileValues(Rows):
     """The vault as expressions see it: each file's fields and typed properties, cached."""
 
     def __init__(self, graph: Graph, now: datetime) -> None:
-        self.graph = graph
-        self.now = Date(now)
-        self.zone = now.tzinfo
-        self.consulted: set[str] = set()  # the files that have given a value to the current row
+        super().__init__(graph, now)
         self._fields: dict[tuple[str, str], Any] = {}
 
     def field(self, path: str, name: str) -> Any:
@@ -50,7 +48,7 @@ class FileValues:
         if (path, name) not in self._fields:
             self._fields[path, name] = FIELDS[name](self, path)
         if name == "backlinks":
-            self.consulted.update(self.graph.backlinks.get(path, ()))
+            self.backlinks(path)
         return self._fields[path, name]
 
     def property(self, path: str, key: str) -> Any:
@@ -64,7 +62,7 @@ class FileValues:
         if isinstance(value, Link):
             return value
         if isinstance(value, File):
-            return Link(self.graph.resolver.shortest(value.path), value.path)
+            return self.link_to(value.path)
         text = as_text(value).strip()
         if "://" in text:
             return Link(text, None)
@@ -72,11 +70,11 @@ class FileValues:
         return self._resolved(found, source) if found else Link(text, None)
 
     def _resolved(self, link: inline.Link, source: str) -> Link:
-        path = self.graph.resolver.resolve(link.target, source)
+        path = self.resolve(link.target, source)
         return Link(link.target, path, link.shown, link.subpath)
 
     def _properties(self, path: str) -> dict[str, Any]:
-        note = self.graph.note(path)
+        note = self.graph.metadata(path)
         properties = {}
         for key, raw in note.properties.items() if note else ():
             declared = self.graph.vault.obsidian.property_type(key)
@@ -100,7 +98,7 @@ class FileValues:
         return (declared != "text" and parse_date(value, self.zone)) or value
 
     def _tags(self, path: str) -> list[Tag]:
-        note = self.graph.note(path)
+        note = self.graph.metadata(path)
         return [Tag(f"#{tag}") for tag in note.tags] if note else []
 
     def _links(self, path: str, only_embeds: bool = False) -> list[Link]:
@@ -111,11 +109,7 @@ class FileValues:
         ]
 
     def _backlinks(self, path: str) -> list[Link]:
-        sources = self.graph.backlinks.get(path, [])
-        return [self.link(File(source), path) for source in sources]
-
-    def _time(self, seconds: float) -> Date:
-        return Date(datetime.fromtimestamp(seconds, self.zone))
+        return [self.link_to(source) for source in self.backlinks(path)]
 
 
 class Call(NamedTuple):
@@ -244,14 +238,13 @@ def _join(call: Call, items: list[object], separator: object = ",") -> str:
 
 def _round(call: Call, value: float, digits: object = 0) -> float:
     scale = 10.0 ** int(number(digits))
-    return math.floor(value * scale + 0.5) / scale  # JavaScript rounds halves up
+    return round_half_up(value * scale) / scale
 
 
 def _to_fixed(call: Call, value: float, digits: object = 0) -> str:
     if not 0 <= number(digits) <= 100:
         raise WrongValue("toFixed() takes 0 to 100 digits")
-    unit = Decimal(10) ** -int(number(digits))
-    return f"{Decimal(value).quantize(unit, ROUND_HALF_UP, Context(prec=500)):f}"
+    return to_fixed(value, int(number(digits)))
 
 
 def _statistic(measure: Function) -> Function:
@@ -276,10 +269,10 @@ GLOBALS: dict[str, Function] = {
     "list": lambda call, value: as_list(value),
     "max": lambda call, first, *rest: _extreme(max, (first, *rest)),
     "min": lambda call, first, *rest: _extreme(min, (first, *rest)),
-    "now": lambda call: call.files.now,
+    "now": lambda call: Date(call.files.now),
     "number": lambda call, value: None if values.is_empty(value) else number(value),
     "random": lambda call: random.random(),
-    "today": lambda call: call.files.now.midnight(),
+    "today": lambda call: Date(call.files.now).midnight(),
     # These only change how Obsidian draws a value.
     "html": lambda call, value: value,
     "icon": lambda call, value: value,
@@ -325,7 +318,7 @@ METHODS: dict[str, dict[str, Function]] = {
     "date": {
         "date": lambda call, day: day.midnight(),
         "format": lambda call, day, pattern: format_moment(day.when, as_text(pattern)),
-        "relative": lambda call, day: day.relative_to(call.files.now),
+        "relative": lambda call, day: day.relative_to(Date(call.files.now)),
         "time": lambda call, day: day.when.strftime("%H:%M:%S"),
     },
     "list": {
@@ -374,8 +367,8 @@ FIELDS: dict[str, Callable[[FileValues, str], Any]] = {
     "folder": lambda files, path: paths.folder_of(path) or "/",
     "ext": lambda files, path: posixpath.splitext(path)[1][1:].lower(),
     "size": lambda files, path: files.graph.files[path].size,
-    "ctime": lambda files, path: files._time(files.graph.files[path].created),
-    "mtime": lambda files, path: files._time(files.graph.files[path].mtime_ns / 1e9),
+    "ctime": lambda files, path: Date(files.created(path)),
+    "mtime": lambda files, path: Date(files.modified(path)),
     "properties": FileValues._properties,
     "tags": FileValues._tags,
     "links": FileValues._links,

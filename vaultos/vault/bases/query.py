@@ -1,7 +1,7 @@
 """Runs one view of a Base: filter, sort, limit, group and summarise."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -9,17 +9,16 @@ from typing import Any
 from vaultos.errors import NotFound
 from vaultos.vault import paths
 from vaultos.vault.bases import definition, values
-from vaultos.vault.bases.definition import Formulas, Order, View, summaries_of
+from vaultos.vault.bases.definition import BaseError, Formulas, Order, View, summaries_of
 from vaultos.vault.bases.evaluate import Evaluator, Row
 from vaultos.vault.bases.functions import FileValues
-from vaultos.vault.bases.limits import BaseError, WrongValue
-from vaultos.vault.bases.syntax import Node
-from vaultos.vault.bases.values import as_text
+from vaultos.vault.engine.limits import QueryError, WrongValue
+from vaultos.vault.engine.result import Faults, Result, cell, table
+from vaultos.vault.engine.rows import find_file
+from vaultos.vault.engine.tree import Node
 from vaultos.vault.graph import Graph
 from vaultos.vault.settings import local_now
 from vaultos.vault.vault import Vault
-
-_MAX_WARNINGS = 10
 
 
 @dataclass(frozen=True)
@@ -49,25 +48,31 @@ class Group:
 
 
 @dataclass(frozen=True)
-class BaseResult:
-    """The rows of one view. Values are ready for JSON: dates are ISO, and links are [[texts]]."""
+class BaseResult(Result[Column, BaseRow]):
+    """The rows of one view."""
 
     path: str
     view: str
     views: list[str]
     this: str
-    columns: list[Column]
-    rows: list[BaseRow]
-    total: int  # how many files matched, before the view's limit
     group_by: Column | None
     groups: list[Group]
     summaries: dict[str, Any]  # by column id
-    warnings: list[str]
-    # Every file that the result drew on: more than the rows, since a formula can follow links.
-    sources: list[str] = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "sources"}
+        return {
+            "path": self.path,
+            "view": self.view,
+            "views": self.views,
+            "this": self.this,
+            "columns": [asdict(column) for column in self.columns],
+            "rows": [{"path": row.path, "values": row.values} for row in self.rows],
+            "total": self.total,
+            "group_by": asdict(self.group_by) if self.group_by else None,
+            "groups": [asdict(group) for group in self.groups],
+            "summaries": self.summaries,
+            "warnings": self.warnings,
+        }
 
     def sections(self) -> list[tuple[str, list[BaseRow], dict[str, Any]]]:
         """Each group's title, rows and summaries. Without groups, one with no title."""
@@ -85,31 +90,34 @@ class BaseResult:
         return "; ".join(f"{c.summary} of {c.title}: {cell(summaries[c.id])}" for c in columns)
 
     def footer(self) -> str:
-        shown = f"{len(self.rows)} of " if len(self.rows) < self.total else ""
-        count = f"{shown}{self.total} row{'s' * (self.total != 1)} in the view '{self.view}'"
+        count = f"{self.count()} in the view '{self.view}'"
         return "; ".join(filter(None, [count, self.describe(self.summaries)]))
 
     def __str__(self) -> str:
         """The result as Markdown tables."""
         parts = []
         for title, rows, summaries in self.sections():
-            lines = [["path", *(column.title for column in self.columns)]]
-            lines.append(["---"] * len(lines[0]))
-            lines += [[row.path, *map(cell, row.values.values())] for row in rows]
-            table = "\n".join(map(_table_line, lines)) if rows else ""
-            parts += [f"## {title}", table, self.describe(summaries)] if title else [table]
+            titles = ["path", *(column.title for column in self.columns)]
+            text = table(titles, ([row.path, *row.values.values()] for row in rows)) if rows else ""
+            parts += [f"## {title}", text, self.describe(summaries)] if title else [text]
         return "\n\n".join(filter(None, [*parts, self.footer()]))
 
 
 def evaluate_base(
-    vault: Vault, path: str, view: str = "", this: str = "", *, now: datetime | None = None
+    vault: Vault,
+    path: str,
+    view: str = "",
+    this: str = "",
+    *,
+    now: datetime | None = None,
+    graph: Graph | None = None,
 ) -> BaseResult:
     """Evaluate one view of a Base.
 
     `path` names a `.base` file or a note that holds a Base, and may end in `#View`. `view` is a
     name or a number; the default is the first. `this` defaults to `path`.
     """
-    graph = Graph(vault)
+    graph = graph or Graph(vault)
     name, _, named_view = path.strip().removeprefix("!").strip("[]").partition("#")
     path = _find(graph, [f"{name}.base", name] if "." not in name else [name, f"{name}.base"])
     views = definition.views_in(graph, path)
@@ -118,21 +126,16 @@ def evaluate_base(
     this = _find(graph, [this]) if this else path
     try:
         result = _Query(files, chosen, this).run(path, [view.name for view in views])
-    except (BaseError, RecursionError) as error:
-        problem = error if isinstance(error, BaseError) else "its formulas are nested too deep"
+    except (QueryError, RecursionError) as error:
+        problem = error if isinstance(error, QueryError) else "its formulas are nested too deep"
         raise BaseError(f"{chosen.source}, view '{chosen.name}': {problem}.") from error
     graph.warn_of_unreadable()
     return result
 
 
 def _find(graph: Graph, names: list[str]) -> str:
-    for name in names:
-        try:
-            # A file that has appeared since the listing is not in the graph.
-            if found := graph.resolver.resolve("/" + graph.vault.find(name)):
-                return found
-        except NotFound:
-            continue
+    if found := find_file(graph, *names):
+        return found
     raise NotFound(f"There is no Base or note '{min(names, key=len)}'. Check its path.")
 
 
@@ -155,7 +158,7 @@ class _Query:
         used = (node for tree in (self.filter, *formulas.used()) for node in tree.walk())
         self.uses_this = Node("name", "this") in used
         self.consulted: dict[str, set[str]] = defaultdict(set)  # by row
-        self.faults: dict[str, list[str]] = defaultdict(list)
+        self.faults = Faults()
 
     def run(self, path: str, views: list[str]) -> BaseResult:
         rows = self.matching()
@@ -180,6 +183,7 @@ class _Query:
             ],
             summaries=self.summarise(rows),
             warnings=self.warnings(),
+            paths=rows,
             sources=self.sources(path, rows),
         )
 
@@ -226,22 +230,16 @@ class _Query:
         try:
             return self.evaluator.value(tree, row)
         except WrongValue as error:
-            self.faults[f"{label}: {error}"].append(row.path)
+            self.faults.add(f"{label}: {error}", row.path)
             return None
 
     def sources(self, path: str, rows: list[str]) -> list[str]:
-        faulty = [found[0] for found in list(self.faults.values())[:_MAX_WARNINGS]]
-        named = [path, self.view.source, self.evaluator.this, *rows, *faulty]
+        named = [path, self.view.source, self.evaluator.this, *rows, *self.faults.named()]
         followed = {other for row in named for other in self.consulted[row]}
         return list(dict.fromkeys([*named, *sorted(followed)]))
 
     def warnings(self) -> list[str]:
-        warnings = []
-        for fault, rows in list(self.faults.items())[:_MAX_WARNINGS]:
-            others = len(set(rows)) - 1
-            warnings.append(f"{fault}, in {rows[0]}" + (f" and {others} more" if others else ""))
-        if len(self.faults) > _MAX_WARNINGS:
-            warnings.append(f"{len(self.faults) - _MAX_WARNINGS} more faults are not shown")
+        warnings = self.faults.warnings()
         if self.uses_this and not paths.is_note(self.evaluator.this):
             warnings.append(
                 f"this view uses `this`, which is now {self.evaluator.this}. "
@@ -256,12 +254,3 @@ def _sorted(items: list[Any], value_of: Any, descending: bool) -> list[Any]:
     filled = [pair for pair in pairs if not values.is_empty(pair[0])]
     filled.sort(key=lambda pair: values.sort_key(pair[0]), reverse=descending)
     return [item for _, item in filled] + [item for value, item in pairs if values.is_empty(value)]
-
-
-def cell(value: object) -> str:
-    """A value as one line of text, with floats rounded to hide binary noise."""
-    return " ".join((f"{value:.12g}" if isinstance(value, float) else as_text(value)).split())
-
-
-def _table_line(cells: list[str]) -> str:
-    return "| " + " | ".join(cell(text).replace("|", "\\|") for text in cells) + " |"

@@ -1,10 +1,10 @@
 """Parses a filter or a formula into a tree."""
 
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple, NoReturn
+from typing import NoReturn
 
-from vaultos.vault.bases.limits import MAX_EXPRESSION_LENGTH, BaseError, Pattern, check_nesting
+from vaultos.vault.engine.limits import MAX_EXPRESSION_LENGTH, Pattern, QueryError, check_nesting
+from vaultos.vault.engine.tree import Node, branch
 
 _PRECEDENCE = {
     operator: strength
@@ -23,30 +23,9 @@ _PATTERN = re.compile(r"/((?>\\.|\[(?>\\.|[^\]\\])*+\]|[^/\\\[])++)/([a-z]*)")
 _OPERATOR = re.compile(r"\|\||&&|[=!<>]=|[-+*/%<>]")
 
 
-class Node(NamedTuple):
-    """A node of an expression's tree."""
-
-    # literal, name, list, object, index, call, method, unary or binary. `a.b` is `a["b"]`.
-    kind: str
-    value: Any  # the literal, the keys of an object, or the name of a function or an operator
-    children: tuple["Node", ...] = ()
-    height: int = 1
-
-    def walk(self) -> Iterator["Node"]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
-
-
-def branch(kind: str, value: object, *children: Node) -> Node:
-    height = 1 + max((child.height for child in children), default=0)
-    check_nesting(height)
-    return Node(kind, value, children, height)
-
-
 def parse(source: str) -> Node:
     if len(source) > MAX_EXPRESSION_LENGTH:
-        raise BaseError(f"it is longer than {MAX_EXPRESSION_LENGTH:,} characters")
+        raise QueryError(f"it is longer than {MAX_EXPRESSION_LENGTH:,} characters")
     parser = _Parser(source.rstrip())
     node = parser.expression(0, 0)
     if parser.at < len(parser.source):
@@ -156,7 +135,7 @@ class _Parser:
     def fail(self, expected: str) -> NoReturn:
         rest = self.source[self.at : self.at + 20]
         place = f"at character {self.at + 1}, before '{rest}'" if rest else "at the end"
-        raise BaseError(f"expected {expected} {place}")
+        raise QueryError(f"expected {expected} {place}")
 
 
 def _unescape(found: re.Match[str]) -> str:

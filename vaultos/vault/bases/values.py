@@ -1,16 +1,16 @@
 """The values of expressions, dates and durations among them, and the operators on those."""
 
-import calendar
 import math
 import operator
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, tzinfo
 from typing import Any
 
 from vaultos.vault import paths
-from vaultos.vault.bases import limits
-from vaultos.vault.bases.limits import Pattern, WrongValue
+from vaultos.vault.engine import limits
+from vaultos.vault.engine.limits import Pattern, WrongValue
+from vaultos.vault.engine.values import Link, iso, midnight, plain_number, shifted
 
 _NUMERIC = re.compile(r"\s*[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 _DIGITS = re.compile(r"([0-9]{1,30})")
@@ -61,22 +61,6 @@ class File:
 
     def __str__(self) -> str:
         return self.path
-
-
-@dataclass(frozen=True)
-class Link:
-    """A link as a value."""
-
-    target: str  # as written
-    path: str | None  # None if it leads nowhere
-    shown: str = ""
-    subpath: str = ""
-
-    def __str__(self) -> str:
-        if "://" in self.target:
-            return f"[{self.shown}]({self.target})" if self.shown else self.target
-        subpath = f"#{self.subpath}" if self.subpath else ""
-        return f"[[{self.target}{subpath}{'|' * bool(self.shown)}{self.shown}]]"
 
 
 class Tag(str):
@@ -139,15 +123,12 @@ class Date:
         return round(self.when.timestamp() * 1000)
 
     def midnight(self) -> "Date":
-        return Date(self.when.replace(hour=0, minute=0, second=0, microsecond=0), False)
+        return Date(midnight(self.when), False)
 
     def plus(self, duration: Duration) -> "Date":
-        year, month = divmod(self.when.year * 12 + self.when.month - 1 + round(duration.months), 12)
-        day = min(self.when.day, calendar.monthrange(year, month + 1)[1])
-        when = self.when.replace(year=year, month=month + 1, day=day) + timedelta(duration.days)
-        later = when.astimezone(UTC) + timedelta(milliseconds=duration.milliseconds)
+        later = shifted(self.when, round(duration.months), duration.days, duration.milliseconds)
         has_time = self.has_time or bool(duration.milliseconds or duration.days % 1)
-        return Date(later.astimezone(when.tzinfo), has_time)
+        return Date(later, has_time)
 
     def since(self, other: "Date") -> Duration:
         if self.has_time or other.has_time:
@@ -160,7 +141,7 @@ class Date:
         return f"in {gap.roughly()}" if gap.total() > 0 else f"{gap.roughly()} ago"
 
     def __str__(self) -> str:
-        return self.when.isoformat()[: 19 if self.has_time else 10]
+        return iso(self.when, self.has_time)
 
 
 _TYPES: dict[type, str] = {
@@ -230,7 +211,7 @@ def to_json(value: object) -> Any:
     if isinstance(value, dict):
         return {key: to_json(item) for key, item in value.items()}
     if isinstance(value, float):
-        return int(value) if value.is_integer() and abs(value) < 1e21 else value
+        return plain_number(value)
     return value if isinstance(value, int | None) else str(value)
 
 

@@ -1,4 +1,4 @@
-"""The errors of Bases, and limits on what one may cost, since any note may come from outside."""
+"""The errors of queries, and limits on what one may cost, since a note may come from outside."""
 
 import math
 import re
@@ -12,18 +12,25 @@ MAX_EXPRESSION_LENGTH = 10_000
 MAX_NESTING = 100
 MAX_VALUE_SIZE = 1_000_000  # characters, where an item of a list counts as ITEM_SIZE
 ITEM_SIZE = 10
-MAX_KEPT_SIZE = 100_000_000  # of all the formula values of one query
+MAX_KEPT_SIZE = 100_000_000  # of all the values that one query holds on to
+MAX_ROWS = 500_000
 MAX_STEPS_PER_ROW = 500_000
 MAX_SECONDS = 60
 MAX_PATTERN_LENGTH = 1000
 MAX_PATTERN_REPEATS = 100_000
 REGEX_SECONDS = 0.25
+MAX_REGEX_SECONDS = 5  # of all the matching of one Dataview query
 
+_STEPS_PER_CLOCK = 16
 _REFERENCE = re.compile(r"\$(?:([$&])|([1-9])|<(\w+)>)")
 
 
-class BaseError(VaultosError):
-    """The Base cannot be evaluated."""
+class QueryError(VaultosError):
+    """The query cannot be run."""
+
+
+class BadPattern(QueryError):
+    """A text is not a regular expression."""
 
 
 class WrongValue(VaultosError):
@@ -35,61 +42,74 @@ class Budget:
 
     def __init__(self) -> None:
         self._deadline = time.monotonic() + MAX_SECONDS
-        self._steps = 0
         self._kept = 0
+        self._allowed = MAX_STEPS_PER_ROW
+        self.steps = 0  # of the current row
 
-    def start_row(self) -> None:
-        self._steps = 0
+    def start_row(self, extra_steps: int = 0) -> None:
+        self.steps = 0
+        self._allowed = MAX_STEPS_PER_ROW + extra_steps
+        self.check_time()
 
-    def step(self) -> None:
-        self._steps += 1
-        if self._steps > MAX_STEPS_PER_ROW:
-            raise BaseError(f"one row takes more than {MAX_STEPS_PER_ROW:,} steps. Simplify it")
+    def step(self, count: int = 1) -> None:
+        self.steps += count
+        if self.steps > self._allowed:
+            raise QueryError(f"one row takes more than {self._allowed:,} steps. Simplify it")
+        if self.steps % _STEPS_PER_CLOCK < count:
+            self.check_time()
+
+    def check_time(self) -> None:
         if time.monotonic() > self._deadline:
-            raise BaseError(f"it takes more than {MAX_SECONDS} seconds. Narrow its filters")
+            raise QueryError(f"it takes more than {MAX_SECONDS} seconds. Narrow its filters")
 
     def keep(self, size: int) -> None:
         self._kept += size
         if self._kept > MAX_KEPT_SIZE:
-            raise BaseError(f"its formulas give more than {MAX_KEPT_SIZE:,} characters in all")
+            raise QueryError(f"its values come to more than {MAX_KEPT_SIZE:,} characters in all")
 
 
 def check_size(size: float) -> None:
     if size > MAX_VALUE_SIZE:
-        raise BaseError(
+        raise QueryError(
             f"a value grows past {MAX_VALUE_SIZE:,} characters "
             f"or {MAX_VALUE_SIZE // ITEM_SIZE:,} items"
         )
 
 
+def check_rows(count: int, maker: str = "it has") -> None:
+    if count > MAX_ROWS:
+        raise QueryError(f"{maker} more than {MAX_ROWS:,} rows. Narrow it with FROM or WHERE first")
+
+
 def check_nesting(depth: int) -> None:
     if depth > MAX_NESTING:
-        raise BaseError(f"it is nested more than {MAX_NESTING} deep")
+        raise QueryError(f"it is nested more than {MAX_NESTING} deep")
 
 
 class Pattern:
     """A JavaScript /regular expression/, limited in time and size."""
 
-    def __init__(self, source: str, flags: str) -> None:
+    def __init__(self, source: str, flags: str, ascii_classes: bool = False) -> None:
         import regex
 
         self.source, self.flags = source, flags
         if unknown := set(flags) - set("gimsu"):
-            raise BaseError(f"the flag '{min(unknown)}' of {self} is not supported")
+            raise QueryError(f"the flag '{min(unknown)}' of {self} is not supported")
         # The engine writes counted repeats out in full when it compiles them.
         repeats = math.prod(int(count) or 1 for count in re.findall(r"\{([0-9]{1,1000})", source))
         if len(source) > (longest := MAX_PATTERN_LENGTH):
-            raise BaseError(f"a regular expression is longer than {longest:,} characters")
+            raise QueryError(f"a regular expression is longer than {longest:,} characters")
         if repeats > (most := MAX_PATTERN_REPEATS):
-            raise BaseError(f"a regular expression repeats too much: over {most:,} times")
+            raise QueryError(f"a regular expression repeats too much: over {most:,} times")
         if re.search(r"(?<!\\)(\\\\)*\(\?[^:=!<]", source):
-            raise BaseError(f"{self} has a kind of (? group that JavaScript lacks")
+            raise BadPattern(f"{self} has a kind of (? group that JavaScript lacks")
         translated = re.sub(r"\\k<(\w+)>", r"(?P=\1)", source).replace("[^]", r"[\s\S]")
         options = {"i": regex.IGNORECASE, "m": regex.MULTILINE, "s": regex.DOTALL}
+        chosen = sum(options.get(f, 0) for f in set(flags)) | regex.ASCII * ascii_classes
         try:
-            self._compiled = regex.compile(translated, sum(options.get(f, 0) for f in set(flags)))
+            self._compiled = regex.compile(translated, chosen)
         except (regex.error, ValueError, OverflowError, RecursionError) as error:
-            raise BaseError(f"{self} is not a regular expression: {error}") from error
+            raise BadPattern(f"{self} is not a regular expression: {error}") from error
 
     def __str__(self) -> str:
         return f"/{self.source}/{self.flags}"
@@ -99,6 +119,9 @@ class Pattern:
 
     def split(self, text: str) -> list[str]:
         return list(self._run(self._compiled.split, text))
+
+    def find_all(self, text: str) -> list[Any]:
+        return list(self._run(lambda **limit: list(self._compiled.finditer(text, **limit))))
 
     def replace(self, text: str, replacement: str) -> str:
         size = 0
@@ -123,4 +146,4 @@ class Pattern:
         try:
             return operation(*arguments, **options, timeout=REGEX_SECONDS)
         except TimeoutError:
-            raise BaseError(f"the regular expression {self} is too slow. Simplify it") from None
+            raise QueryError(f"the regular expression {self} is too slow. Simplify it") from None

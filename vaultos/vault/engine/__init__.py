@@ -1,0 +1,1 @@
+"""What Bases and Dataview share: rows, trees, values, limits and results."""
