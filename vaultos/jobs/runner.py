@@ -145,7 +145,7 @@ def _query_context(services: Services, job: Job) -> Context | None:
     if not found:
         return None
     text = tokens.clip("\n".join(each.line for each in found), _QUERY_TOKENS)
-    sources = tuple(dict.fromkeys(each.path for each in found))
+    sources = tuple(dict.fromkeys(path for each in found for path in each.sources))
     label = f"First results, of {total} in all, of the job's query: {job.query}"
     return Context("query", text, label, sources)
 

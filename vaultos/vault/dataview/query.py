@@ -344,7 +344,8 @@ class _Run:
 
     def shown(self, item: Item, text: str, depth: int, group: str) -> Iterator[ShownItem]:
         self.budget.keep(len(text) + _ROW_SIZE)
-        yield ShownItem(item.page.path, item.item.line, item.item.status, text, depth, group)
+        own = item.item
+        yield ShownItem(item.page.path, own.line, own.status, text, own.first_line, depth, group)
         for child in item.children():
             yield from self.shown(child, child.item.text, depth + 1, group)
 

@@ -17,6 +17,7 @@ class ShownItem(NamedTuple):
     line: int  # counting from 1
     status: str  # empty for an item with no checkbox
     text: str
+    written: str  # the text on its first line in the note
     depth: int
     group: str
 
