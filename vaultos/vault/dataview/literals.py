@@ -48,7 +48,7 @@ _EDGES = {
 }
 DATE_WORDS = ("now", *_DAYS_AWAY, *_EDGES)
 
-_WORDS = {"true": True, "True": True, "false": False, "False": False, "null": None}
+_WORDS = {"true": True, "True": True, "false": False, "False": False, "null": "null"}  # sic
 _DATE = re.compile(DATE)
 _DURATION = re.compile(DURATION)
 _LINK = re.compile(LINK)
@@ -163,7 +163,7 @@ def inline_value(text: str, zone: tzinfo | None, resolve: Resolve) -> Any:
     at = 0
     while found := _ATOM.match(text, at):
         item = _atom(found, zone, resolve)
-        if item is None and found.lastgroup != "word":
+        if item is None:
             return text
         items.append(item)
         if found.end() == len(text):

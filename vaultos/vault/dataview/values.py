@@ -110,7 +110,7 @@ def equal(left: Any, right: Any, budget: Budget) -> bool:
     if kind != type_of(right):
         return False
     if kind == "link":
-        return address(left) == address(right) and subpath(left) == subpath(right)
+        return address(left) == address(right) and _anchor(left) == _anchor(right)
     if kind == "duration":
         return bool(left.has_same_amounts(right))
     if left is right or kind not in ("array", "object"):
@@ -166,7 +166,7 @@ def _composed(text: str) -> str:
 class _Weights(dict[int, str]):
     """Each character's place in the root order of Unicode's collation, closely enough."""
 
-    _MARKS = "\t\n\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~"
+    _MARKS = "\t\n\r _-,;:!?.'\"()[]{}@*/\\&#%`^→+<=>|~"
     _LETTERS = {"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i"}  # noqa: RUF012
 
     def __missing__(self, code: int) -> str:
@@ -175,10 +175,12 @@ class _Weights(dict[int, str]):
 
     def _weight(self, character: str) -> str:
         category = unicodedata.category(character)
-        if character in self._MARKS:
+        if character in self._MARKS and character.isascii():
             return chr(self._MARKS.index(character))
         if category == "Sc":
             return "/" + character  # just below the digits
+        if "←" <= character <= "⇿":
+            return chr(self._MARKS.index("→")) + character
         if category[0] in "PSZ":
             return "." + character
         return "" if category in ("Mn", "Cf") else self._LETTERS.get(character, character)
@@ -206,6 +208,10 @@ def subpath(link: Link) -> str:
     if link.subpath.startswith("^"):
         return link.subpath[1:]
     return link.subpath and plain_heading(link.subpath.partition("#")[0])
+
+
+def _anchor(link: Link) -> str:
+    return {"file": "", "header": "#", "block": "#^"}[link_type(link)] + subpath(link)
 
 
 def link_title(link: Link) -> str:
@@ -243,8 +249,7 @@ def as_text(value: Any, style: Style, budget: Budget, is_inner: bool = False) ->
                 value, style.date_time if has_time(value) else style.date, style.locale()
             )
         case "link":
-            anchor = {"file": "", "header": "#", "block": "#^"}[link_type(value)] + subpath(value)
-            target = (address(value) + anchor).replace("|", "\\|")
+            target = (address(value) + _anchor(value)).replace("|", "\\|")
             return f"{'!' * value.embed}[[{target}|{link_title(value)}]]"
         case "array":
             budget.step(len(value))
