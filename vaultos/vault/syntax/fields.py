@@ -10,7 +10,7 @@ _OPENING = {opener: re.compile(rf"\{opener}((?>(?!::)[^\[\]()])*+)::") for opene
 _BRACKET = re.compile(r"\\.|[\[\]()]", re.DOTALL)
 _EMOJI = "\u00a9\u00ae\u200d\u203c\u2049\u20e3\u2122\u2139\u2194-\u2b55\ufe0f\U0001f000-\U0001faff"
 # Whatever marks open the line, such as `> **`, are no part of the key.
-_WHOLE_LINE_KEY = re.compile(rf"\W*+([\w\s/{_EMOJI}-]*+)[_*~`]*+")
+_WHOLE_LINE_KEY = re.compile(rf"\W*+([\w\s/\u0300-\u036f{_EMOJI}-]*+)[_*~`]*+")
 _DATE_SIGNS = {
     "created": "➕",
     "start": "🛫",
