@@ -6,6 +6,7 @@ import pytest
 from vaultos.vault.dataview import run_query
 
 NOW = datetime(2031, 4, 9, 8, 15, tzinfo=ZoneInfo("Europe/Paris"))  # a Wednesday
+BOOKMARKS = '{"items": [{"items": [{"type": "file", "path": "Books/Dune.md"}]}]}'
 
 NOTES = {
     "Books/Dune.md": """---
@@ -40,7 +41,7 @@ Lent to [lent:: [[Ada]]] and (lent:: [[Bo]]).
     "Daily/2031-03-02.md": "- mood:: 4",
     "Daily/2031-03-03.md": "Nothing.",
     "Prices.csv": 'Item Name,price,day\ntea,2.5,2031-01-02\n"jam, red",4,\n',
-    ".obsidian/bookmarks.json": '{"items": [{"items": [{"type": "file", "path": "Books/Dune.md"}]}]}',
+    ".obsidian/bookmarks.json": BOOKMARKS,
 }
 
 

@@ -10,7 +10,8 @@ from vaultos.errors import NotFound
 from vaultos.vault.dataview import QueryError, run_query
 from vaultos.vault.engine import limits
 
-MOOD = 'TABLE WITHOUT ID average(rows.mood) FROM "Daily" WHERE mood AND file.day.month = 3 GROUP BY true'
+MOOD = """TABLE WITHOUT ID average(rows.mood) FROM "Daily"
+WHERE mood AND file.day.month = 3 GROUP BY true"""
 BIRTHDAY = """LIST birthday WHERE birthday
 FLATTEN dateformat(birthday, "MM-dd") AS day
 SORT day < dateformat(date(today), "MM-dd"), day
@@ -56,7 +57,7 @@ def test_clauses_run_in_the_order_written(run):
             ["classic", ["Dune", "Emma"]],
             ["scifi", ["Dune"]],
         ],
-        "// folders\nTABLE n\nGROUP BY file.folder AS f // why\nFLATTEN length(rows) AS n WHERE n > 3": [
+        "// a\nTABLE n\nGROUP BY file.folder AS f // b\nFLATTEN length(rows) AS n WHERE n > 3": [
             ["Daily", 4]
         ],
         "LIST rows.key GROUP BY file.folder GROUP BY length(rows)": [

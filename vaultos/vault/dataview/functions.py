@@ -148,6 +148,10 @@ def _embed(pages: Pages, link: Link, embed: bool = True) -> Link:
     return replace(link, embed=embed)
 
 
+def _external_link(pages: Pages, url: str, shown: str | None = None) -> ExternalLink:
+    return ExternalLink(url, url if shown is None else shown)
+
+
 def _meta(pages: Pages, link: Link) -> dict[str, Any]:
     return {
         "display": link.shown or None,
@@ -367,15 +371,7 @@ FUNCTIONS: dict[str, Function] = {
         (0, 1),
     ),
     "embed": Function({"link boolean?": _embed}, (0, 1)),
-    "elink": Function(
-        {
-            "string string?": lambda _, url, shown=None: ExternalLink(
-                url, url if shown is None else shown
-            ),
-            "string null": lambda _, url, shown: ExternalLink(url, url),
-        },
-        (0,),
-    ),
+    "elink": Function({"string string?": _external_link, "string null": _external_link}, (0,)),
     "typeof": Function({"*": lambda _, value: type_of(value)}),
     # Numbers
     "round": Function({"number number?": _round, "number null": _round}, (0,)),
