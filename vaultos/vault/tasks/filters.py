@@ -200,7 +200,7 @@ def _substring(wanted: str) -> Callable[[str], bool]:
 
 
 def _regex(written: str) -> Callable[[str], bool]:
-    from vaultos.vault.bases.limits import Pattern
+    from vaultos.vault.engine.limits import Pattern
 
     if not (found := re.fullmatch(r"/(.+)/([a-z]*)", normalize("NFC", written))):
         raise QueryError("write a regular expression as /PATTERN/, or as /PATTERN/i for any case")

@@ -115,7 +115,7 @@ class _Query:
     """The instructions of one query."""
 
     def __init__(self, settings: Settings, today: date, this: str) -> None:
-        from vaultos.vault.bases.limits import MAX_SECONDS
+        from vaultos.vault.engine.limits import MAX_SECONDS
 
         self.filters = Filters(today, settings.global_filter, this)
         self._global_filter = settings.global_filter
