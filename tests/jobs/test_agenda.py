@@ -17,6 +17,7 @@ FILES = {
     "List.md": "- [ ] late 📅 2031-02-01\n- [ ] now ⏳ 2031-02-28 📅 2031-02-28\n"
     "- [ ] planned ⏳ 2031-02-28\n- [ ] slipped ⏳ 2031-02-20\n- [ ] soon 📅 2031-03-04\n"
     "- [x] done 📅 2031-02-28\n- [ ] undated",
+    "2031-02-28.md": "- [ ] jotted",
     "Ada.md": "---\nbirthday: 1984-02-29\n---\n",
     "Bo.md": "Wedding anniversary:: 9 March 2011\n",
 }
@@ -28,6 +29,7 @@ def test_a_day(make_vault):
         *("Overdue (1):", "- [ ] late (overdue since 2031-02-01)  List.md:1"),
         *("Due (1):", "- [ ] now (due 2031-02-28, scheduled 2031-02-28)  List.md:2"),
         *("Scheduled (1):", "- [ ] planned (scheduled 2031-02-28)  List.md:3"),
+        *("Open in the day's note (1):", "- [ ] jotted  2031-02-28.md:1"),
         *("Scheduled earlier, still open (1):", "- [ ] slipped (scheduled 2031-02-20)  List.md:4"),
         "Birthdays and anniversaries (1):",
         "- Fri 2031-02-28 Ada: birthday, 47 years (29 February)  Ada.md",

@@ -11,6 +11,7 @@ from vaultos.jobs.job import job_paths, read_job
 from vaultos.vault import paths
 from vaultos.vault.anniversaries import Anniversary, find_anniversaries
 from vaultos.vault.graph import Graph
+from vaultos.vault.periodic import period_path
 from vaultos.vault.settings import local_now
 from vaultos.vault.tasks import TaskItem, find_tasks
 from vaultos.vault.tasks.days import Span, parse_span
@@ -25,6 +26,7 @@ _TITLES = {
     "due": "Due",
     "scheduled": "Scheduled",
     "starting": "Starting",
+    "daily_note": "Open in the day's note",
     "scheduled_earlier": "Scheduled earlier, still open",
     "anniversaries": "Birthdays and anniversaries",
     "reminders": "Reminders",
@@ -116,8 +118,12 @@ def make_agenda(
         raise UsageError("The limit is a count from 1, or 0 for all.")
     graph = Graph(vault)
     entries: dict[str, list[Entry]] = {name: [] for name in _TITLES}
+    daily_note = period_path(vault, "day", span.first) if span.first == span.last else ""
     for task in find_tasks(vault, today=now.date(), graph=graph):
-        if place := _place(task, span, now.date()):
+        place = _place(task, span, now.date())
+        if not place and task.path == daily_note and not task.planned_days:
+            place = "daily_note", span.first.isoformat()
+        if place:
             entries[place[0]].append(Entry(place[1], _clipped(task.description), task.path, task))
     yearly, unread = find_anniversaries(graph)
     entries["anniversaries"] = [_entry(each, day) for each in yearly for day in each.days_in(span)]

@@ -152,6 +152,12 @@ def test_a_notes_name_schedules_its_undated_tasks(make_vault):
     assert described(vault, dates={"scheduled": "today"}) == ["a", "d"]
 
 
+def test_a_name_in_the_format_of_the_settings_gives_a_day(make_vault):
+    settings = plugin(useFilenameAsScheduledDate=True, filenameAsScheduledDateFormat="D MMM YYYY")
+    vault = make_vault({**settings, "9 Apr 2031.md": "- [ ] a", "9 Apr 2031 x.md": "- [ ] b"})
+    assert described(vault, dates={"scheduled": "today"}) == ["a"]
+
+
 def test_settings_of_the_wrong_type_are_ignored(make_vault):
     wrong = plugin(globalFilter=3, presets=[], statusSettings={"customStatuses": [1, {}]})
     assert described(make_vault({**wrong, "A.md": "- [ ] a\n- [x] b"})) == ["a"]

@@ -38,8 +38,10 @@ def tasks(
         result = run_query(context.vault, query, this, narrowed=wanted)
         found, rows = result.tasks, list(result.lines())
         header = "\n".join([*result.explanation, *result.warnings, f"Found: {result.count()}"])
-        listed = {task.path for task in found} - {this and context.vault.find(this)}
-        also = [path for path in result.sources if result.warnings or path not in listed]
+        listed = {task.path for task in found}
+        also = [path for path in result.sources if path not in listed]
+        also += result.sources[:1] if this else []  # the query's own note comes first
+        also += result.warned_of
     else:
         found = find_tasks(context.vault, **wanted)
         rows = [(str(task), [task.path]) for task in found]

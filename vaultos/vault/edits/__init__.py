@@ -148,7 +148,7 @@ def tick_task(vault: Vault, path: str, task: str | int, done: bool = True) -> Pl
     A task of the Tasks plugin gets its done date, and its next occurrence if it recurs.
     """
     note = open_note(vault, path)
-    settings = read_settings(vault.obsidian)
+    settings = read_settings(vault)
     as_asked = {each for each in note.tasks if completion.is_as_asked(each, done, settings)}
     found = completion.find_task(note, task, as_asked)
     if done and vault.scope and found in requests_in(vault, note):

@@ -3,10 +3,11 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 from vaultos.vault import paths
+from vaultos.vault.obsidian import moment
 from vaultos.vault.syntax.lists import ListItem
 from vaultos.vault.tasks.fields import BLOCK_ID, DATES, Field, day_of, find_fields, read_by_plugin
 from vaultos.vault.tasks.settings import STATUS_TYPES, Settings
@@ -140,6 +141,12 @@ def day_in_name(path: str, settings: Settings) -> str | None:
     folders, name = settings.name_folders, paths.title_of(path)
     if folders and not any(paths.is_within(paths.folder_of(path), each) for each in folders):
         return None
+    if pattern := settings.name_format:
+        with suppress(ValueError):
+            when = moment.parse_moment(name, pattern, datetime.now(), settings.name_locale)
+            spelled = moment.format_moment(when, pattern, settings.name_locale)
+            if paths.fold(spelled) == paths.fold(name):
+                return when.date().isoformat()
     if found := re.search(r"\d{4}-\d\d-\d\d", name) or re.search(r"\d{8}", name):
         with suppress(ValueError):
             return date.fromisoformat(found[0]).isoformat()

@@ -52,7 +52,7 @@ def find_tasks(
     today = today or local_now(vault).date()
     spans = {name: _span(name, words, today) for name, words in {**dates, "due": due}.items()}
     graph = graph or Graph(vault)
-    settings = read_settings(vault.obsidian)
+    settings = read_settings(vault)
     found = [
         read_task(path, item, settings, today)
         for path, item in _checkboxes(graph, folder, settings)

@@ -12,6 +12,7 @@ from vaultos.errors import NotFound, VaultosError
 from vaultos.vault import paths
 from vaultos.vault.graph import Graph
 from vaultos.vault.metadata import Metadata
+from vaultos.vault.periodic import find_note
 from vaultos.vault.settings import local_now
 from vaultos.vault.syntax.lists import ListItem
 from vaultos.vault.tasks.boolean import Filter
@@ -40,6 +41,7 @@ from vaultos.vault.vault import Vault
 MAX_GROUP_LEVELS = 10
 MAX_GROUPED_ROWS = 1_000_000
 
+_MOST_NAMED = 3  # of the notes that cannot be read
 _IGNORE_GLOBAL = "ignore global query"
 
 
@@ -60,7 +62,7 @@ def run_query(
     graph = graph or Graph(vault)
     today = today or local_now(vault).date()
     # A query is the plugin's own, so it has the plugin's defaults even where that is not installed.
-    settings = replace(read_settings(vault.obsidian), installed=True)
+    settings = replace(read_settings(vault), installed=True)
     note = _query_note(graph, this) if this else None
     query = _Query(settings, today, note.path if note else "")
     shared, own = _statements(text, settings, note)
@@ -86,13 +88,18 @@ def run_query(
     result = query.arrange(found)
     result.has_global_query = bool(shared)
     sources = [note.path] if note else []
-    sources += [task.path for task in [*result.tasks, *missed[:1]]]
+    sources += [task.path for task in result.tasks]
     if query.filters.reads_dependencies:
         sources += [other.path for task in result.tasks for other in query.filters.related(task)]
     if missed:
         result.warnings.append(_unread_fields(missed))
-    result.warnings += map(str, graph.unreadable.values())
-    result.sources = list(dict.fromkeys([*sources, *graph.unreadable]))
+        result.warned_of.append(missed[0].path)
+    for path, error in list(graph.unreadable.items())[:_MOST_NAMED]:
+        result.warnings.append(str(error))
+        result.warned_of.append(path)
+    if len(graph.unreadable) > _MOST_NAMED:
+        result.warnings.append(f"In all, {len(graph.unreadable)} notes cannot be read.")
+    result.sources = list(dict.fromkeys([*sources, *result.warned_of]))
     if result.layout.get("tree"):
         result.children = _children(graph, result.tasks)
     return result
@@ -250,7 +257,7 @@ class _Query:
 
 
 def _query_note(graph: Graph, this: str) -> Metadata:
-    path = graph.vault.find(this)
+    path = find_note(graph.vault, this)
     if not (note := graph.metadata(path)):
         raise graph.unreadable.get(path) or NotFound(f"'{this}' is not a note. Give a note's path.")
     return note

@@ -36,6 +36,7 @@ class TasksResult:
     total: int  # before any limit
     warnings: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
+    warned_of: list[str] = field(default_factory=list)  # the sources that the warnings name
     has_global_query: bool = False
     explanation: list[str] = field(default_factory=list)
     layout: dict[str, bool] = field(default_factory=dict)  # what `show` and `hide` lines said

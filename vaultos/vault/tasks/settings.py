@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
+from vaultos.vault.periodic import PeriodicNotes
+from vaultos.vault.vault import Vault
+from vaultos.vault.obsidian.moment import has_words
+from vaultos.vault.obsidian.locales import ENGLISH, Locale
 from vaultos.vault.obsidian.settings import ObsidianSettings
 
 PLUGIN = "obsidian-tasks-plugin"
@@ -73,6 +77,7 @@ class Settings:
     sets_done: bool = True
     dates_from_names: bool = False
     name_format: str = ""
+    name_locale: Locale = ENGLISH
     name_folders: tuple[str, ...] = ()
     recurs_below: bool = False
     drops_scheduled: bool = False
@@ -98,8 +103,8 @@ class Settings:
         return not self.global_filter or self.global_filter in normalize("NFC", text)
 
 
-def read_settings(obsidian: ObsidianSettings) -> Settings:
-    data = obsidian.file(f"plugins/{PLUGIN}/data")
+def read_settings(vault: Vault) -> Settings:
+    data = vault.obsidian.file(f"plugins/{PLUGIN}/data")
 
     def value(key: str, default: Any) -> Any:
         return data[key] if isinstance(data.get(key), type(default)) else default
@@ -112,9 +117,10 @@ def read_settings(obsidian: ObsidianSettings) -> Settings:
     for status in _CORE:
         statuses.setdefault(status.symbol, status)
     presets = value("presets", value("includes", _PRESETS))  # `includes` is the older name
+    name_format = value("filenameAsScheduledDateFormat", "")
     formats = {"dataview": "dataview", "tasksPluginEmoji": "emoji"}
     return Settings(
-        installed=bool(data) or _is_installed(obsidian),
+        installed=bool(data) or _is_installed(vault.obsidian),
         statuses=statuses,
         format=formats.get(value("taskFormat", ""), ""),
         global_filter=normalize("NFC", value("globalFilter", "")),
@@ -124,7 +130,8 @@ def read_settings(obsidian: ObsidianSettings) -> Settings:
         sets_created=value("setCreatedDate", False),
         sets_done=value("setDoneDate", True),
         dates_from_names=value("useFilenameAsScheduledDate", False),
-        name_format=value("filenameAsScheduledDateFormat", ""),
+        name_format=name_format,
+        name_locale=PeriodicNotes(vault).locale if has_words(name_format) else ENGLISH,
         name_folders=tuple(str(each).strip("/") for each in value("filenameAsDateFolders", [])),
         recurs_below=value("recurrenceOnNextLine", False),
         drops_scheduled=value("removeScheduledDateOnRecurrence", False),
