@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
+from vaultos.vault.obsidian.locales import ENGLISH, Locale
+from vaultos.vault.obsidian.moment import has_words
+from vaultos.vault.obsidian.settings import ObsidianSettings
 from vaultos.vault.periodic import PeriodicNotes
 from vaultos.vault.vault import Vault
-from vaultos.vault.obsidian.moment import has_words
-from vaultos.vault.obsidian.locales import ENGLISH, Locale
-from vaultos.vault.obsidian.settings import ObsidianSettings
 
 PLUGIN = "obsidian-tasks-plugin"
 
