@@ -45,6 +45,8 @@ CASES = {
     "create_from_template": {"path": "New", "template": "Plain"},
     "delete_note": {"path": "Preserves"},
     "capture": {"text": "More"},
+    "rename_tag": {"old": "fruit", "new": "crop"},
+    "vault_schema": {},
     "history": {},
     "undo": {"id": "0"},
     "list_notes": {"folder": "Garden"},
@@ -96,7 +98,8 @@ def hidden_note(front=""):
         f"---\n{front}size: 3\nbirthday: 2001-01-01\n"
         f"about: {MARKER}\n{MARKER}: 1\ntags: [{MARKER}]\n"
         f'aliases: [{MARKER}, Orchid]\nup: "[[Orchard]]"\n---\n# Part\nThe quince jely {MARKER} '
-        f"#{MARKER} [[Orchard|{MARKER} quince]] [[{MARKER} missing]]\n## {MARKER}\n"
+        f"#{MARKER} #fruit/{MARKER} orchard [[Orchard|{MARKER} quince]] "
+        f"[[{MARKER} missing]]\n## {MARKER}\n"
         f"- [ ] Pick quince {MARKER} 📅 2001-01-01\n\n{ESSAY}"
     )
 
@@ -162,7 +165,7 @@ PERMITTED = {
         f"[[Peek]] [[Orchid]] [[Orchart]] [[Scan#Par]] [[{CONTROL} missing]]\n"
         f"- [ ] Pick {CONTROL} 📅 2001-01-02\n\n{ESSAY}## Empty\n"
     ),
-    "Preserves.md": f"The quince jely is made in the orchard.\n\n{ESSAY}",
+    "Preserves.md": f"The quince jely is made in the orchard. #fruit\n\n{ESSAY}",
     "Board.canvas": canvas("![[Scan]]", "Health/Scan.md"),
     "All.base": base("All"),
 }

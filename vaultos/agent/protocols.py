@@ -51,6 +51,7 @@ class Approval:
     title: str
     reason: str  # why this needs asking
     detail: str  # the diff, command or address, in full
+    overview: str = ""  # of a change to many files: its counts, to show before the diff
 
     @property
     def is_diff(self) -> bool:

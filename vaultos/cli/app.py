@@ -24,8 +24,10 @@ SECTIONS = {
     },
     "Notes": {
         "note": "note:app",
+        "tag": "tag:app",
         "tasks": "queries:tasks",
         "base": "queries:base",
+        "schema": "schema:schema",
         "lint": "queries:lint",
         "ingest": "ingest:ingest",
         "history": "changes:history",

@@ -9,7 +9,7 @@ from vaultos.cli.options import JsonOption, VaultOption, open_vault
 from vaultos.cli.output import echo, echo_err, print_json, warn
 from vaultos.cli.terminal import print_diff
 from vaultos.cli.writing import changes_json
-from vaultos.errors import ConfigError, EditRefused, Forbidden
+from vaultos.errors import ConfigError, EditRefused, Forbidden, UsageError, VaultosError
 from vaultos.vault.edits.plan import UNDO_VERBS, diff_of
 from vaultos.vault.journal import HistoryEntry, Journal
 from vaultos.vault.journal.undo import NOTHING_TO_UNDO
@@ -143,23 +143,37 @@ def show(id: ProposalArgument, as_json: JsonOption = False, vault_path: VaultOpt
     """What a proposal would change, and why it waits."""
     proposals = _open_proposals(vault_path)
     proposal = proposals.find(id)
-    diff = proposals.diff(proposal)
+    diff, counts = proposals.diff(proposal), proposals.overview(proposal)
     if as_json:
-        print_json({**proposal.as_json(), "diff": diff})
+        print_json({**proposal.as_json(), "diff": diff, "overview": counts})
         return
     echo(f"{proposal.summary} ({proposal.profile}, {proposal.status})\n{proposal.reason}")
+    if counts:
+        echo(f"\n{counts}")
     print_diff(diff and f"\n{diff}")
 
 
 @app.command()
 def accept(
-    id: ProposalArgument, as_json: JsonOption = False, vault_path: VaultOption = None
+    id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="A proposal's id, or its start.")
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Every waiting one that changes no permission.")
+    ] = False,
+    as_json: JsonOption = False,
+    vault_path: VaultOption = None,
 ) -> None:
     """Apply a proposal, if it still applies. A change of permissions needs a terminal."""
+    if everything == (id is not None):
+        raise UsageError("Give a proposal's ID, or --all.")
     proposals = _open_proposals(vault_path)
+    if id is None:
+        _accept_all(proposals, as_json)
+        return
     proposal = proposals.find(id)
     if proposal.status == "pending" and proposals.changes_permissions(proposal):
-        _confirm_at_terminal(proposal, proposals.diff(proposal))
+        _confirm_at_terminal(proposal, proposals.diff(proposal), proposals.overview(proposal))
     written = proposals.accept(id)
     if as_json:
         print_json({**proposals.find(id).as_json(), "changes": changes_json(written.changes)})
@@ -179,7 +193,37 @@ def reject(
         echo(f"Rejected: {proposal.summary}")
 
 
-def _confirm_at_terminal(proposal: "Proposal", diff: str) -> None:
+def _accept_all(proposals: "Proposals", as_json: bool) -> None:
+    """Accept each in turn, oldest first. One that no longer applies does not stop the others."""
+    from vaultos.tools.approval.proposals import NeedsTerminal
+
+    waiting, accepted, failed = proposals.waiting(), [], 0
+    for proposal in waiting:
+        try:
+            written = proposals.accept(proposal.id, by_box=True)
+        except NeedsTerminal:
+            warn(
+                f"{proposal.id} changes permissions, so it still waits. "
+                f"In a terminal, run: vaultos proposal accept {proposal.id}"
+            )
+            continue
+        except VaultosError as error:
+            warn(f"{proposal.id} ({proposal.summary}) still waits. {error}")
+            failed += 1
+            continue
+        changes = changes_json(written.changes) if as_json else []
+        accepted.append({**proposal.as_json(), "status": "accepted", "changes": changes})
+        if not as_json:
+            echo(f"Accepted: {written.summary}")
+    if as_json:
+        print_json(accepted)
+    elif not waiting:
+        echo_err("No proposal waits on this device.")
+    if failed:
+        raise EditRefused(f"{failed} of {len(waiting)} could not be accepted.")
+
+
+def _confirm_at_terminal(proposal: "Proposal", diff: str, overview: str) -> None:
     """Ask the person to approve a proposal.
 
     Raises Forbidden if they do not, or are not there. The agent that proposed it knows its id, and
@@ -196,7 +240,7 @@ def _confirm_at_terminal(proposal: "Proposal", diff: str) -> None:
             f"The proposal {proposal.id} changes permissions, so a script or a pipe cannot accept "
             f"it. In a terminal, run: vaultos proposal accept {proposal.id}"
         )
-    request = Approval("permissions", proposal.summary, proposal.reason, diff)
+    request = Approval("permissions", proposal.summary, proposal.reason, diff, overview)
     if not asyncio.run(person.approve(request)):
         raise Forbidden(f"Nothing was changed. The proposal {proposal.id} still waits.")
 

@@ -39,10 +39,14 @@ class TerminalQuestions:
             await asyncio.wait([earlier])
         echo_err(_safe_text(f"\n{question.text}"))
         if request := question.approval:
+            if request.overview:
+                echo_err(_safe_text(request.overview))
             if request.is_diff:
                 print_diff(request.detail, sys.stderr)
             else:
                 echo_err(_safe_text(request.detail))
+            if request.overview:  # again, since the diff has pushed it off the screen
+                echo_err(_safe_text(f"\n{question.text}\n{request.overview}"))
             echo_err(_safe_text(request.reason))
             question.answer(question.read(await _read_line("Allow this? [y/N] ")) or NO)
             return

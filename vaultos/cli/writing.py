@@ -14,7 +14,7 @@ from vaultos.cli.output import echo, echo_err, print_json, warn
 from vaultos.encoding import decode
 from vaultos.errors import Forbidden, UsageError
 from vaultos.vault.edits import checks
-from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.edits.plan import Change, Plan, counted
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 
@@ -90,9 +90,15 @@ def run_edit(
             raise Forbidden(f"{error} Look with --dry-run, then add --yes.") from error
     for warning in plan.warnings:
         warn(warning)
+    for _, reason in plan.skipped:
+        warn(reason)
+    if plan.skipped:
+        warn(f"Skipped, in whole or in part: {counted(len(plan.skipped), 'file')}.")
     if as_json:
         written = turn.id if plan.changes and not dry_run else None
-        print_json({"id": written, "summary": plan.summary, "changes": changes_json(plan.visible)})
+        result = {"id": written, "summary": plan.summary, "changes": changes_json(plan.visible)}
+        skipped = [{"path": path, "reason": reason} for path, reason in plan.skipped]
+        print_json({**result, "skipped": skipped} if skipped else result)
     elif dry_run:
         from vaultos.cli.terminal import print_diff
 

@@ -68,6 +68,24 @@ def test_an_approval_that_was_left_is_found_again_and_names_what_it_asks(cockpit
     assert page.locator("td").first.bounding_box()["width"] > 120
 
 
+def test_a_change_to_many_notes_shows_its_counts_and_folds_its_diff(cockpit, model, vault):
+    for number in range(300):
+        (vault.root / f"Day {number}.md").write_text("A day of #toil.\n")
+    model.script(calling("rename_tag", old="toil", new="job"), "Renamed.")
+    page = cockpit.start()
+    cockpit.send("Rename it")
+    allow = page.get_by_role("button", name="Allow")
+    expect(allow).to_be_in_viewport()
+    expect(page.get_by_text("#toil → #job")).to_be_in_viewport()
+    page.get_by_text("The whole diff").click()
+    expect(page.locator(".asking .diff section")).to_have_count(300)
+    allow.click()
+    cockpit.shows("Renamed.")
+    cockpit.press("Show 290 more files")
+    expect(page.locator(".tool .diff section")).to_have_count(300)
+    assert vault.read("Day 299.md").tags == ["job"]
+
+
 def test_the_profile_switch_keeps_the_focus_and_goes_back_if_it_fails(cockpit):
     page = cockpit.start()
     switch = page.get_by_label("Profile")

@@ -134,7 +134,15 @@ class RichView:
             self._print(render.with_marker(f"  {number}.", legible(choice), "", "dim"), gap=False)
         if not (request := question.approval):
             return
-        if request.is_diff:
+        if request.overview:
+            counts = render.with_marker(" ", legible(request.overview))
+            self._print(counts, gap=False)
+            self._shown_diff = request.detail
+            self._print(render.Diff(request.detail))
+            # Again, since the diff has pushed them off the screen.
+            self._print(render.with_marker("?", legible(question.text), "bold", "bold yellow"))
+            self._print(counts, gap=False)
+        elif request.is_diff:
             self._shown_diff = request.detail
             self._print(render.Diff(request.detail), gap=False)
         else:

@@ -162,7 +162,8 @@ class EditorView:
             detail = calls.diff_content(request.detail, self._vault)
         else:
             detail = [calls.verbatim(legible(request.detail))]
-        content = [calls.verbatim(legible(request.reason)), *detail]
+        above = "\n\n".join(filter(None, [request.reason, request.overview]))
+        content = [calls.verbatim(legible(above)), *detail]
         options = [
             schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
             schema.PermissionOption(option_id="reject", name="Reject", kind="reject_once"),

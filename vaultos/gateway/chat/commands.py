@@ -9,7 +9,7 @@ from functools import partial
 from vaultos.errors import Forbidden, NotFound, UsageError, VaultosError
 from vaultos.gateway import kinds
 from vaultos.gateway.chat.channel import Channel
-from vaultos.gateway.chat.questions import MAX_SHOWN_LENGTH
+from vaultos.gateway.chat.questions import MAX_SHOWN_LENGTH, SAMPLE_LENGTH
 from vaultos.index.results import total_of
 from vaultos.index.types import SearchRequest
 from vaultos.profiles.profile import load_profile
@@ -126,12 +126,14 @@ def _proposals(call: Call) -> str:
     if verb == "reject":
         proposals.reject(id)
         return "Rejected."
-    diff = proposals.diff(proposal)
+    diff, counts = proposals.diff(proposal), proposals.overview(proposal)
+    length = SAMPLE_LENGTH if counts and not proposal.permissions else MAX_SHOWN_LENGTH
     more = f"That is only its start. `vaultos proposal show {id}` shows it all."
     return paragraphs(
         _escaped(f"{proposal.summary}. {proposal.reason}"),
-        fenced(diff[:MAX_SHOWN_LENGTH], "diff"),
-        more if diff[MAX_SHOWN_LENGTH:] else "",
+        counts and fenced(counts),
+        fenced(diff[:length], "diff"),
+        more if diff[length:] else "",
         f"`/proposals accept {id}` or `/proposals reject {id}`",
     )
 

@@ -3,12 +3,15 @@
 import time
 from dataclasses import dataclass, field
 
+from vaultos.agent.protocols import Approval
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.messages import Button, Chat, Incoming
 from vaultos.runtime.commands.command import code, paragraphs
 from vaultos.runtime.session.questions import NO, YES, Answered, Question, wait_seconds
+from vaultos.tools.approval.overview import start_of
 from vaultos.vault.syntax.blocks import fenced
 
+SAMPLE_LENGTH = 1500  # of the diff of a change to many files, which its overview sums up
 MAX_SHOWN_LENGTH = 20_000  # characters; nobody could judge more in a chat
 
 _CLOCK_SKEW_SECONDS = 2  # some platforms count whole seconds, and no two clocks agree
@@ -49,6 +52,17 @@ class _OpenQuestion:
         return message.time.timestamp() > self.shown_at - _CLOCK_SKEW_SECONDS
 
 
+def _details(request: Approval) -> str:
+    if not request.overview:
+        return fenced(request.detail, "diff" * request.is_diff) if request.detail else ""
+    # A change of permissions is approved only after all of it was shown.
+    if request.kind == "permissions" or len(request.detail) <= SAMPLE_LENGTH:
+        return paragraphs(fenced(request.overview), fenced(request.detail, "diff"))
+    sample = fenced(start_of(request.detail, SAMPLE_LENGTH), "diff")
+    more = "That is only the start of the diff. Left unanswered, it waits whole as a proposal."
+    return paragraphs(fenced(request.overview), sample, more)
+
+
 class ChatQuestions:
     """Asks one chat a session's questions. It is given only what an allowed person sent."""
 
@@ -66,14 +80,16 @@ class ChatQuestions:
             rows = (f"{number}. {choice}" for number, choice in enumerate(question.choices, 1))
             how = "Start your answer with /ask." if self._channel.is_capture_mode else ""
             text = paragraphs(question.text, "\n".join(rows), how)
-        elif len(request.detail) > MAX_SHOWN_LENGTH:
+        elif len(request.detail) > MAX_SHOWN_LENGTH and not (
+            request.overview and request.kind == "change"
+        ):
             question.answer(None)
             return
         else:
             text = paragraphs(
                 f"**May I?** {code(request.title)}",
                 request.reason,
-                fenced(request.detail, "diff" * request.is_diff) if request.detail else "",
+                _details(request),
                 "" if self._channel.adapter.has_buttons else "Reply yes or no.",
             )
         self._open = _OpenQuestion(question, text)

@@ -82,7 +82,8 @@ def _proposal_json(context: RequestContext, proposal: Proposal) -> Json:
     try:
         _check_scope(context, store, proposal)
         permissions = store.changes_permissions(proposal)
-        return {**row, "diff": store.diff(proposal), "permissions": permissions}
+        shown = {"diff": store.diff(proposal), "overview": store.overview(proposal)}
+        return {**row, **shown, "permissions": permissions}
     except VaultosError as error:
         return {**row, "diff": "", "problem": str(error)}
 

@@ -132,6 +132,8 @@ class Timeline:
             return self._add("question", open=True, text=question.text, choices=[*question.choices])
         shown = {"text": request.title, "reason": request.reason}
         shown["diff" if request.is_diff else "detail"] = request.detail
+        if request.overview:
+            shown["overview"] = request.overview
         texts = {name: legible(text) for name, text in shown.items()}
         return self._add("approval", open=True, permissions=request.kind == "permissions", **texts)
 

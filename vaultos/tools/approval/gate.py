@@ -11,7 +11,8 @@ from vaultos.agent.protocols import Approval
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import EditRefused, VaultosError
 from vaultos.tools import read_tracking
-from vaultos.tools.approval.proposals import Proposals, shown_diff
+from vaultos.tools.approval.overview import overview
+from vaultos.tools.approval.proposals import Proposals, full_reason, shown_diff
 from vaultos.tools.approval.risk import Risk, Tally, assess, tally_of
 from vaultos.tools.tool import Output, ToolContext
 from vaultos.vault.edits import checks
@@ -41,7 +42,8 @@ async def commit(context: ToolContext, plan: Plan) -> Output:
         if risk.permissions:  # two harmless edits could merge into a wider permission
             plan = replace(plan, changes=tuple(replace(c, exact=True) for c in plan.changes))
         if risk.reason and not isinstance(context.vault, Draft):
-            approved = await context.approve(_approval_request(context, plan, risk))
+            request = await asyncio.to_thread(_approval_request, context, plan, risk)
+            approved = await context.approve(request)
             if approved is None:
                 return await asyncio.to_thread(_propose, context, plan, risk)
             if not approved:
@@ -81,8 +83,9 @@ def _prepare(context: ToolContext, plan: Plan) -> Plan:
 
 def _approval_request(context: ToolContext, plan: Plan, risk: Risk) -> Approval:
     title, diff = context.config.redact(plan.summary), shown_diff(plan, context.config)
-    reason = " ".join([risk.reason, *plan.warnings])
-    return Approval("permissions" if risk.permissions else "change", title, reason, diff)
+    reason = context.config.redact(full_reason(plan, risk))
+    summed_up = overview(plan, context.config)
+    return Approval("permissions" if risk.permissions else "change", title, reason, diff, summed_up)
 
 
 def _propose(context: ToolContext, plan: Plan, risk: Risk) -> Output:
@@ -159,4 +162,7 @@ def _remember_edits(context: ToolContext, plan: Plan) -> None:
 
 def _output(context: ToolContext, plan: Plan, text: str) -> Output:
     named = (path for change in plan.visible for path in (change.source, change.path))
-    return Output(text, tuple(filter(context.vault.can_read, dict.fromkeys(named))))
+    shown = filter(context.vault.can_read, dict.fromkeys(named))
+    sources = dict.fromkeys([*shown, *dict(plan.skipped), *plan.sources])
+    text = "\n".join(filter(None, [text, plan.skipped_report]))
+    return Output(text, tuple(sources))

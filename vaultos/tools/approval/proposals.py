@@ -20,6 +20,7 @@ from vaultos.config.folders import make_private_folder
 from vaultos.errors import Conflict, EditRefused, Forbidden, NotFound, VaultosError
 from vaultos.profiles.profile import Profile, load_profile
 from vaultos.tools.approval.legible import legible
+from vaultos.tools.approval.overview import overview, start_of
 from vaultos.tools.approval.risk import Risk, permission_change
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
@@ -37,6 +38,7 @@ log = logging.getLogger(__name__)
 
 MAX_WAITING = 200  # for each profile
 _MAX_CLOSED_KEPT = 200  # of all profiles together
+_MAX_DIFF_IN_NOTE = 500_000  # characters, of a diff that has an overview; Obsidian must open it
 
 _BOX = "- [ ] Accept this change"
 # The Tasks plugin adds the date to a box when it is ticked.
@@ -103,7 +105,7 @@ class Proposals:
                 profile.name,
                 now.isoformat(timespec="seconds"),
                 self._one_line(plan.summary),
-                self._one_line(" ".join([risk.reason, *plan.warnings])),
+                self._one_line(full_reason(plan, risk)),
                 risk.permissions,
                 f"{profile.folder}/Proposals/{now:%Y-%m-%d %H%M} {id}.md" * profile.in_vault,
                 plan_digest=plan_digest,
@@ -153,6 +155,10 @@ class Proposals:
     def diff(self, proposal: Proposal) -> str:
         """The diff of a pending proposal. Show it to no model: it ignores the profile's scope."""
         return shown_diff(self.plan(proposal), self.config) if proposal.status == "pending" else ""
+
+    def overview(self, proposal: Proposal) -> str:
+        """The counts of a pending change to many files. Like the diff, it is for no model."""
+        return overview(self.plan(proposal), self.config) if proposal.status == "pending" else ""
 
     def changes_permissions(self, proposal: Proposal) -> bool:
         """Whether it changed permissions when proposed, or would with each SOUL.md as it is now."""
@@ -228,7 +234,11 @@ class Proposals:
         if plan.visible != plan.changes:
             values["private"] = True  # it quotes notes that may be
         diff, has_box = shown_diff(plan, self.config), not proposal.permissions
-        return render(values, proposal.summary, proposal.reason, diff, has_box)
+        summed_up = overview(plan, self.config)
+        if summed_up and len(diff) > _MAX_DIFF_IN_NOTE:
+            diff = start_of(diff, _MAX_DIFF_IN_NOTE)
+            diff += f"That is only its start. `vaultos proposal show {proposal.id}` shows it all.\n"
+        return render(values, proposal.summary, proposal.reason, diff, has_box, summed_up)
 
     def _close(self, proposal: Proposal, status: str, remark: str) -> Proposal:
         proposal = replace(proposal, status=status, links=[])
@@ -270,18 +280,31 @@ class Proposals:
             yield
 
 
+def full_reason(plan: Plan, risk: Risk) -> str:
+    """Why the person is asked, and what else they should know before they answer."""
+    return " ".join(filter(None, [risk.reason, *plan.warnings, plan.skipped_report]))
+
+
 def shown_diff(plan: Plan, config: Config) -> str:
     return legible(config.redact(plan.diff(everything=True)))
 
 
-def render(values: Mapping[str, object], title: str, reason: str, diff: str, has_box: bool) -> str:
+def render(
+    values: Mapping[str, object],
+    title: str,
+    reason: str,
+    diff: str,
+    has_box: bool,
+    summed_up: str = "",
+) -> str:
     """The text of a proposal's note. What a model wrote is escaped, so none of it can run."""
     # A property that is nothing but a link would count as one.
     block = format_block({**values, "summary": title.lstrip("![ "), "reason": reason})
     last = _BOX if has_box else _TERMINAL_ONLY.format(values["id"])
+    counts = summed_up and fenced(summed_up, "text") + "\n"
     text = (
         f"{block}Proposed: {_escape_markup(title)}\n\nWhy it waits: {_escape_markup(reason)}\n\n"
-        f"{fenced(diff, 'diff')}\n{last}\n"
+        f"{counts}{fenced(diff, 'diff')}\n{last}\n"
     )
     # Even in a code block, Templater runs its commands and Dataview finds `key:: value`.
     return re.sub("(?<=<)(?=%)|(?<=:)(?=:)", "\u200b", text)

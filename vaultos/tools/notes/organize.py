@@ -8,6 +8,7 @@ from vaultos.config.redaction import KEPT_OUT, REDACTED
 from vaultos.errors import EditRefused, VaultosError
 from vaultos.tools import read_tracking
 from vaultos.tools.approval.gate import commit, commit_edit
+from vaultos.tools.notes import bulk
 from vaultos.tools.paging import paged_rows
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault import edits, paths
@@ -31,10 +32,13 @@ def toolsets(config: Config) -> list[Toolset]:
         create_from_template,
         delete_note,
         capture,
+        bulk.rename_tag,
         history,
         undo,
     ]
-    description = "daily note, templates, ticking tasks, sections, deleting, past changes, undo"
+    description = (
+        "daily note, templates, ticking tasks, sections, deleting, bulk edits, past changes, undo"
+    )
     return [Toolset("organize", description, tools, on_demand=True)]
 
 

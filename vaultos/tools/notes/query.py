@@ -6,6 +6,7 @@ from vaultos.config import Config
 from vaultos.errors import NotFound
 from vaultos.tools import read_tracking
 from vaultos.tools.notes.read import describe_hits, most_hits
+from vaultos.tools.notes.schema import vault_schema
 from vaultos.tools.notes.tasks import tasks
 from vaultos.tools.paging import paged_rows, paged_text
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
@@ -15,7 +16,7 @@ from vaultos.vault.lint import lint as find_problems
 
 
 def toolsets(config: Config) -> list[Toolset]:
-    tools = [list_notes, note_info, related_notes, tasks, base, lint]
+    tools = [list_notes, note_info, related_notes, vault_schema, tasks, base, lint]
     description = "open tasks, folders, backlinks, related notes, Bases, broken links"
     return [Toolset("query", description, tools, on_demand=True)]
 

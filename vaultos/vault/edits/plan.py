@@ -12,6 +12,7 @@ from vaultos.vault.syntax.merge import differences, split_lines
 
 _FORMAT = 1
 _CONTEXT_LINES = 3
+_SKIPPED_NAMED = 10
 
 # What to tell the person of each kind of change that an undo makes.
 UNDO_VERBS = {
@@ -110,7 +111,12 @@ class Plan:
     warnings: tuple[str, ...] = ()
     exposes: bool = False  # it takes a note out from under a deny entry or a profile's folder
     vacates: tuple[str, ...] = ()  # folders to remove, if the changes leave them empty
-    done: str = field(default="", compare=False)  # the summary in the past tense; it is not stored
+    # The rest is not stored.
+    done: str = field(default="", compare=False)  # the summary in the past tense
+    # Of a change to many notes: each file in which something was left, and a sentence that says
+    # what.
+    skipped: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    sources: tuple[str, ...] = field(default=(), compare=False)  # the other notes that it drew on
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "changes", tuple(self.changes))
@@ -128,6 +134,18 @@ class Plan:
         return self.done if self.changes else "Nothing needed changing"
 
     @property
+    def skipped_report(self) -> str:
+        """How many files were skipped, in whole or in part, and why the first few were."""
+        if not self.skipped:
+            return ""
+        reasons = [reason for _, reason in self.skipped[:_SKIPPED_NAMED]]
+        if rest := self.skipped[_SKIPPED_NAMED:]:
+            reasons.append(f"`vaultos bulk` and `vaultos tag` name the other {len(rest):,} too.")
+        return f"Skipped, in whole or in part: {counted(len(self.skipped), 'file')}. " + " ".join(
+            reasons
+        )
+
+    @property
     def visible(self) -> tuple[Change, ...]:
         """The changes that a model may be told of."""
         return tuple(change for change in self.changes if not change.beyond_scope)
@@ -137,7 +155,8 @@ class Plan:
         return diff_of(self.changes if everything else self.visible)
 
     def to_json(self) -> str:
-        values = {name: value for name, value in asdict(self).items() if name != "done"}
+        values = asdict(self)
+        del values["done"], values["skipped"], values["sources"]
         return json.dumps({"format": _FORMAT, **values}, default=_encode, sort_keys=True)
 
     @classmethod
@@ -151,6 +170,10 @@ class Plan:
             return from_stored(cls, values)
         except (ValueError, KeyError, TypeError) as error:
             raise EditRefused(f"The stored change cannot be read ({error}). Ask anew.") from error
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def diff_of(changes: Iterable[Change]) -> str:

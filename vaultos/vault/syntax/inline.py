@@ -41,7 +41,7 @@ _DEFINITION = re.compile(
     [ \t]*+(?:\r\n?|\n|\Z)""",
     re.VERBOSE,
 )
-_TAG = re.compile(f"[^{_NOT_IN_TAG}]+")
+TAG_NAME = re.compile(f"[^{_NOT_IN_TAG}]+")
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|//")
 _PLACEHOLDER = re.compile(r"\{\{\s?(date|time|title|value)\b[^{}]{0,100}\}\}|<%", re.IGNORECASE)
 _ESCAPE = re.compile(r"\\([^\w\s])")
@@ -109,7 +109,7 @@ def whole_link(text: str) -> Link | None:
 
 
 def is_tag(name: str) -> bool:
-    return bool(_TAG.fullmatch(name)) and not name.isdigit()
+    return bool(TAG_NAME.fullmatch(name)) and not name.isdigit()
 
 
 def has_tag(tags: Iterable[str], wanted: str) -> bool:

@@ -1,4 +1,4 @@
-"""Setting and removing one property by splicing its lines. Every result is checked by parsing."""
+"""Sets, renames or removes a property by splicing its lines. Parsing checks every result."""
 
 import json
 import math
@@ -76,6 +76,34 @@ def without_property(note: Note, key: str) -> str:
     return _verified(note, _with_source(note, before + after), rest)
 
 
+def with_name(note: Note, key: str, new: str) -> str:
+    """The note's text with the property renamed in its place. Only the name's own bytes change."""
+    front, key = _editable(note), _spelling(note, key)
+    if key not in front.values or key == new:
+        return note.text
+    if any(name != key and name.lower() == new.lower() for name in front.values):
+        raise EditRefused(f"{note.path} has both '{key}' and '{new}'.")
+    entry = front.document.entries[key]
+    mark = front.source[entry.start]
+    written = yaml12.quoted(new) if mark == '"' else yaml12.inline(new)
+    if mark == "'":
+        written = "'" + new.replace("'", "''") + "'"
+    source = front.source[: entry.start] + written + front.source[entry.key_end :]
+    wanted = {new if name == key else name: value for name, value in front.values.items()}
+    return with_checked_source(note, source, wanted)
+
+
+def with_checked_source(note: Note, source: str, wanted: dict[str, Any]) -> str:
+    """The note's text with this YAML as its front matter, which must read as `wanted`."""
+    return _verified(note, _with_source(note, source), wanted)
+
+
+def checked_name(key: str) -> str:
+    if not key.strip() or LINE_END.search(key.strip()):
+        raise EditRefused("A property's name must be one line of text.")
+    return key.strip()
+
+
 def _plain(key: str, value: object) -> Any:
     if isinstance(value, date):
         return value.isoformat()[:19]
@@ -146,9 +174,7 @@ def _editable(note: Note) -> frontmatter.FrontMatter:
 
 
 def _spelling(note: Note, key: str) -> str:
-    key = key.strip()
-    if not key or LINE_END.search(key):
-        raise EditRefused("A property's name must be one line of text.")
+    key = checked_name(key)
     alike = (name for name in note.properties if name.lower() == key.lower())
     return key if key in note.properties else next(alike, key)
 

@@ -181,6 +181,20 @@ async def test_buttons_go_once_they_are_used(bench, api, model):
     assert [each.get("text") for each in api.called("answerCallbackQuery")] == [None, "No"]
 
 
+async def test_a_change_to_many_notes_is_asked_in_one_message_with_its_counts(bench, api, model):
+    for number in range(40):
+        (bench.vault.root / f"Day {number}.md").write_text("#work " + "and more " * 50)
+    model.script(Reply(calls=[("rename_tag", {"old": "work", "new": "job"})]), "Renamed")
+    await bench.start()
+    api.say("rename #work to #job")
+    (asked,) = await until(lambda: api.sent)
+    assert asked["shown"].index("40  #work → #job") < asked["shown"].index("+#job and more")
+    assert "only the start of the diff" in asked["shown"]
+    api.press(OWNER, "Yes")
+    await bench.hears("Renamed")
+    assert bench.vault.read("Day 39.md").tags == ["job"]
+
+
 async def test_a_group_is_answered_in_its_topic_and_followed_to_its_new_id(bench, api, model):
     model.script("Here")
     api.migrated[-5] = GROUP

@@ -9,6 +9,7 @@ const TAGS = new Set(
   ),
 );
 const SAFE = /^(https?:\/\/|mailto:|obsidian:\/\/open\?)/i;
+const FOLDED_FILES = 10;
 const FOLDED_LINES = 400;
 
 /** With `follow(path, heading)`, a link to a note calls that. Otherwise it opens in Obsidian. */
@@ -67,36 +68,41 @@ export function image(path, alt) {
 
 /** A unified diff, file by file. With `whole`, as for an approval, nothing is folded away. */
 export function diff(text, whole = false) {
-  return h(
-    "div.diff",
-    filesOf(text).map((file) => {
-      const count = (mark) => file.lines.filter((line) => line[0] === mark).length;
-      const [added, removed] = [count("+"), count("-")];
-      const sums = h(
-        "span.sums",
-        added && h("ins", `+${added}`),
-        removed && h("del", `−${removed}`),
-      );
-      const drawn = rows(file.lines);
-      const hidden = whole ? [] : drawn.splice(FOLDED_LINES);
-      const more = h(
-        "button.quiet",
-        { onclick: () => more.replaceWith(h("div", hidden)) },
-        `Show ${plural(hidden.length, "more line")}`,
-      );
-      const head = h(
-        "header",
-        h("span.name", file.name),
-        file.tag && h("span.tag", file.tag),
-        sums,
-      );
-      return h(
-        "section",
-        head,
-        drawn.length && h("div.lines", { tabindex: 0 }, drawn, hidden.length && more),
-      );
-    }),
+  const files = filesOf(text);
+  const rest = whole ? [] : files.splice(FOLDED_FILES);
+  const draw = (file) => {
+    const count = (mark) => file.lines.filter((line) => line[0] === mark).length;
+    const [added, removed] = [count("+"), count("-")];
+    const sums = h(
+      "span.sums",
+      added && h("ins", `+${added}`),
+      removed && h("del", `−${removed}`),
+    );
+    const drawn = rows(file.lines);
+    const hidden = whole ? [] : drawn.splice(FOLDED_LINES);
+    const more = h(
+      "button.quiet",
+      { onclick: () => more.replaceWith(h("div", hidden)) },
+      `Show ${plural(hidden.length, "more line")}`,
+    );
+    const head = h(
+      "header",
+      h("span.name", file.name),
+      file.tag && h("span.tag", file.tag),
+      sums,
+    );
+    return h(
+      "section",
+      head,
+      drawn.length && h("div.lines", { tabindex: 0 }, drawn, hidden.length && more),
+    );
+  };
+  const others = h(
+    "button.quiet",
+    { onclick: () => others.replaceWith(h("div.diff", rest.map(draw))) },
+    `Show ${plural(rest.length, "more file")}`,
   );
+  return h("div.diff", files.map(draw), rest.length && others);
 }
 
 /** Hunks are counted out, so that a note's own "--- a/x" cannot pass for another file. */

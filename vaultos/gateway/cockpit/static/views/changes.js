@@ -13,6 +13,16 @@ const ORIGINS = {
   capture: "a capture",
 };
 
+/** A change to approve. If it has an overview, its diff is long, and is drawn only when opened. */
+export function toApprove(change, overview) {
+  if (!overview) return diff(change, true);
+  return h(
+    "div",
+    h("pre.detail", overview),
+    fold("The whole diff", () => diff(change, true)),
+  );
+}
+
 export function proposals() {
   return page(
     "Proposals",
@@ -24,7 +34,7 @@ export function proposals() {
           "Nothing waits for you",
           "When a job wants to delete or rewrite a note, it shows up here first.",
         );
-      return waiting.map(({ id, summary, reason, created, permissions, problem, diff: change }) => {
+      return waiting.map(({ id, summary, reason, created, permissions, problem, ...change }) => {
         const settle = (name, label) =>
           action(name, label, async () => {
             try {
@@ -42,7 +52,7 @@ export function proposals() {
             h("time", when(created)),
           ),
           h("p", reason),
-          problem ? h("p.hint.bad", withCode(problem)) : diff(change, true),
+          problem ? h("p.hint.bad", withCode(problem)) : toApprove(change.diff, change.overview),
           h(
             "div.actions",
             !problem && settle("button.primary", "Accept"),

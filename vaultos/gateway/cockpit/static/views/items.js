@@ -4,7 +4,7 @@ import { tell } from "../api.js";
 import { action, complain, h, icon, iconButton, plural, toast, withCode } from "../dom.js";
 import { diff, image, prose } from "../prose.js";
 import { hush, say } from "../voice.js";
-import { undo } from "./changes.js";
+import { toApprove, undo } from "./changes.js";
 import { fold } from "./page.js";
 
 const VERBS = {
@@ -55,8 +55,8 @@ const KINDS = {
     return h("div.tool", line, error && h("p.why", error), change && diff(change));
   },
 
-  approval({ id, text, reason, detail, diff: change, permissions, open, answer }, act) {
-    const shown = () => (change ? diff(change, true) : h("pre.detail", detail));
+  approval({ id, text, reason, detail, diff: change, overview, permissions, open, answer }, act) {
+    const shown = () => (change ? toApprove(change, overview) : h("pre.detail", detail));
     if (!open) {
       const outcome = answer === "yes" ? "You allowed" : answer ? "You declined" : "Not answered";
       return h("div.settled", fold([h("b", outcome), h("span", text)], shown));

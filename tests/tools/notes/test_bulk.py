@@ -1,0 +1,102 @@
+import json
+
+from tests.tools.desk import ESSAY, SOUL, Person, soul
+
+WORK = {f"Log/{n}.md": f"Day {n} #work\n\n{ESSAY}" for n in range(33)}
+
+
+def test_a_tag_in_33_notes_is_one_approval_and_one_undo(desk, command):
+    person = Person()
+    d = desk({**WORK, "Bad.md": "---\ntags: [work\n---\n"}, person=person)
+    before = d.files()
+    result = d.call("rename_tag", old="#work", new="#job")
+    (asked,) = person.asked
+    assert asked.title == "Rename #work to #job in 33 notes" and "Bad.md" in asked.reason
+    assert asked.overview == "Edited: 33 files\n     33  Log/\nEdits: 33\n     33  #work → #job"
+    assert asked.detail.count("\n+Day") == 33
+    assert result.text.startswith("Done: Rename #work to #job in 33 notes.\nSkipped")
+    assert len(result.text) < 250 and set(result.sources) == {*WORK, "Bad.md"}
+    command(d.vault, "undo")
+    assert d.files() == before
+
+
+def test_with_nobody_to_ask_it_is_one_proposal_which_merges_with_later_typing(desk, command):
+    d = desk(WORK)
+    assert "It waits as a proposal" in d.ok("rename_tag", old="work", new="job")
+    (proposal,) = d.proposals.waiting()
+    note = d.text(proposal.path)
+    assert note.index("33  #work → #job") < note.index("```diff")
+    assert "33  #work → #job" in command(d.vault, "proposal", "show", proposal.id).stdout
+    d.type("Log/1.md", WORK["Log/1.md"].replace("Day", "Night"))
+    assert "no longer applies" in command(d.vault, "proposal", "accept", "--all", code=1).stderr
+    assert "#work" in d.text("Log/0.md")
+    d.type("Log/1.md", WORK["Log/1.md"] + "More\n")
+    command(d.vault, "proposal", "accept", "--all")
+    assert d.text("Log/1.md") == f"Day 1 #job\n\n{ESSAY}More\n"
+
+
+def test_a_long_diff_is_cut_in_the_proposals_note_alone(desk, monkeypatch):
+    monkeypatch.setattr("vaultos.tools.approval.proposals._MAX_DIFF_IN_NOTE", 500)
+    d = desk(WORK)
+    d.ok("rename_tag", old="work", new="job")
+    (proposal,) = d.proposals.waiting()
+    assert "only its start" in d.text(proposal.path) and len(d.text(proposal.path)) < 1500
+    assert len(d.proposals.accept(proposal.id, by_box=True).changes) == 33
+
+
+def test_accept_all_leaves_a_change_of_permissions(desk, command):
+    d = desk({SOUL: soul("approval: always", "deny: [Pay]"), "A.md": "", "Pay.md": ""})
+    d.ok("edit_note", path=SOUL, old="[Pay]", new="[]")
+    d.ok("append_note", path="A", text="One")
+    d.ok("write_note", path="B", content="Two")
+    result = command(d.vault, "proposal", "accept", "--all", "--json")
+    assert [each["changes"][0]["path"] for each in json.loads(result.stdout)] == ["A.md", "B.md"]
+    assert "changes permissions" in result.stderr and len(d.proposals.waiting()) == 1
+    command(d.vault, "proposal", "accept", code=2)
+
+
+def test_the_schema_gives_types_counts_and_common_values(desk, command):
+    books = {
+        f"Books/{n}.md": f"---\nRating: {n}\nstatus: {'read' if n else 'new'}\nby: ['[[Ann]]']\n"
+        f"---\nmood:: {n % 2}\n- [ ] Lend [to:: Bo] #lib/out\n"
+        for n in range(8)
+    }
+    many = " ".join(f"#t{n}" for n in range(60))
+    d = desk({**books, "N.md": many, "Diary.md": "---\nprivate: true\nsecret: 1\n---\n"})
+    assert d.ok("vault_schema", folder="Books").split("\n")[1:] == [
+        "Properties (3)",
+        "- Rating (number; 8): 0 to 7",
+        '- status (text; 8): "read" 7, "new" 1',
+        "- by (list; 8): [[Ann]] 8",
+        "Inline fields (2)",
+        "- mood (number; 8): 0 4, 1 4",
+        '- to (text, on tasks; 8): "Bo" 8',
+        "Tags (2)",
+        "- #lib 8",
+        "- #lib/out 8",
+        "Folders (1)",
+        '- "Books" 8',
+    ]
+    whole = d.ok("vault_schema")
+    assert "Tags (40 of 62; only=tags lists all)" in whole and "secret" not in whole
+    assert d.ok("vault_schema", only="tags").count("\n- #") == 62
+    assert "no folder" in d.refused("vault_schema", folder="Boks")
+    found = json.loads(command(d.vault, "schema", "--json").stdout)
+    assert (found["notes"], found["properties"][0]["range"]) == (10, [0, 7])
+
+
+def test_the_tag_commands(make_vault, command):
+    vault = make_vault({"A.md": "#Work/a #work/b", "B.md": "---\ntags: work\n---\n#work-out"})
+    listed = command(vault, "tag", "list").stdout.split("\n")
+    assert listed == [
+        "     2  #Work",
+        "     1    #Work/a",
+        "     1    #work/b",
+        "     1  #work-out",
+        "",
+    ]
+    assert "+#job/a #job/b" in command(vault, "tag", "rename", "work", "job", "--dry-run").stdout
+    done = command(vault, "tag", "rename", "#work", "job", "--yes").stdout
+    assert done == "Renamed #work to #job in 2 notes\n"
+    first = json.loads(command(vault, "tag", "list", "--json").stdout)[0]
+    assert first == {"tag": "job", "count": 2, "own": 1}
