@@ -141,3 +141,12 @@ async def test_a_run_that_is_marked_private_is_not_shown(api, model, vault):
     file = vault.root / run["path"]
     file.write_text(file.read_text().replace("---\n", "---\nprivate: true\n", 1))
     assert (await api.get("jobs"))["jobs"][0]["runs"] == []
+
+
+async def test_a_preview_shows_the_rows_of_each_query_after_it(api, vault):
+    query = '```dataview\nLIST FROM "Tea"\n```\n'
+    (vault.root / "Board.md").write_text(f"---\na: 1\n---\n---\n{query}\nAfter.\n")
+    rule, code, rows, after = (await api.get("note", path="Board"))["body"]
+    assert (rule[0], code[0], after[2]) == ("hr", "pre", "After.")
+    assert rows[:3] == ["div", {"class": "computed"}, ["span", {"class": "label"}, "Computed"]]
+    assert '"path": "Tea.md"' in json.dumps(rows)

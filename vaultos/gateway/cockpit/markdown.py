@@ -4,7 +4,8 @@ A node is text, or `[tag, attributes, *children]`.
 """
 
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -25,6 +26,7 @@ from vaultos.vault.vault import Vault
 MAX_TEXT_LENGTH = 200_000  # characters; what follows is left out
 
 Node = str | list[Any]
+Results = Sequence[tuple[int, str]]  # each query's line, from 1 and in order, and its Markdown
 
 _MAX_DEPTH = 40
 _WIKILINK = re.compile(r"!?\[\[[^\[\]\n]{1,1000}\]\]")
@@ -83,13 +85,18 @@ _PARSER.inline.ruler.before("link", "wikilink", _wikilink)
 _PARSER.block.ruler.at("reference", _reference)
 
 
-def render(text: str, links: Links, source: str = "") -> list[Node]:
+def render(text: str, links: Links, source: str = "", results: Results = ()) -> list[Node]:
     """Convert Markdown to nodes. `source` is the note that holds the text, if one does."""
     rest = "\n\n*The rest is too long to show here.*" * (len(text) > MAX_TEXT_LENGTH)
     stack: list[list[Any]] = [["", {}]]
-    for token in _tokens(text[:MAX_TEXT_LENGTH] + rest):
+    for token in _tokens(text[:MAX_TEXT_LENGTH] + rest, results):
         parent = stack[-1]
-        if token.nesting > 0:
+        if token.type == "result":
+            label = ["span", {"class": "label"}, "Computed"]
+            parent.append(
+                ["div", {"class": "computed"}, label, *render(token.content, links, source)]
+            )
+        elif token.nesting > 0:
             node = _open_node(token, links, source)
             if token.hidden or len(stack) > _MAX_DEPTH:
                 node = parent
@@ -119,9 +126,13 @@ def spoken_blocks(text: str) -> Iterator[str]:
             yield words + "." * words[-1].isalnum()
 
 
-def _tokens(text: str) -> Iterator[Token]:
+def _tokens(text: str, results: Results) -> Iterator[Token]:
+    """The text's tokens, with each result after the block that holds its query."""
+    waiting = deque(results)
     for token in _PARSER.parse(text):
         yield from (token.children or ()) if token.type == "inline" else [token]
+        while waiting and token.map and not token.nesting and waiting[0][0] <= token.map[1]:
+            yield Token("result", "", 0, content=waiting.popleft()[1])
 
 
 def _open_node(token: Token, links: Links, source: str) -> list[Any]:

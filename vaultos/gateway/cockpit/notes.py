@@ -5,17 +5,20 @@ from itertools import islice
 from starlette.responses import Response
 
 from vaultos.gateway.cockpit.context import Json, RequestContext
-from vaultos.gateway.cockpit.markdown import Node
+from vaultos.gateway.cockpit.markdown import Node, render
 from vaultos.index.types import Hit, SearchRequest
 from vaultos.tools.images import is_image, read_image
 from vaultos.vault import paths
+from vaultos.vault.computed import computed_blocks
 from vaultos.vault.graph import Graph
 from vaultos.vault.syntax import yaml12
+from vaultos.vault.syntax.note import Note
 
 _HITS_PER_PAGE = 20
 _MAX_RELATED = 6
 _MAX_BACKLINKS = 50
 _MAX_PROPERTIES = 50
+_LONGEST_RESULT = 20_000  # characters, of one query in a note
 
 
 def search(context: RequestContext) -> Json:
@@ -43,10 +46,12 @@ def search(context: RequestContext) -> Json:
 def note(context: RequestContext) -> Json:
     path = context.vault.find(context.text("path"))
     note_link = context.links.note_link(path)
+    if paths.is_base(path):
+        return {**note_link, "properties": [], "body": _base_nodes(context, path)}
     if not paths.is_note(path):
         return {**note_link, "properties": [], "body": [["img", {"path": path}]] * is_image(path)}
     read = context.vault.read(path)
-    body = context.markdown(read.body, path)
+    body = _body_nodes(context, read)
     if body[:1] == [["h1", {}, read.title]]:
         del body[0]
     shown = islice(read.properties.items(), _MAX_PROPERTIES)
@@ -70,6 +75,21 @@ def related(context: RequestContext) -> Json:
 def image(context: RequestContext) -> Response:
     found = read_image(context.vault, context.text("path"))
     return Response(found.content, media_type=found.media_type)
+
+
+def _body_nodes(context: RequestContext, note: Note) -> list[Node]:
+    """A note's body, with the results of its queries."""
+    redact = context.config.redact
+    # The blank line keeps a leading rule from being read as front matter.
+    body = Note(note.path, f"\n{redact(note.body)}")
+    blocks = computed_blocks(context.vault, body)
+    results = [(each.line, redact(each.markdown(_LONGEST_RESULT))) for each in blocks]
+    return render(body.text, context.links, note.path, results)
+
+
+def _base_nodes(context: RequestContext, path: str) -> list[Node]:
+    [block] = computed_blocks(context.vault, context.vault.read(path))
+    return context.markdown(block.markdown(_LONGEST_RESULT), path)
 
 
 def _hit_json(context: RequestContext, hit: Hit) -> Json:

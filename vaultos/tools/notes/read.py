@@ -16,6 +16,7 @@ from vaultos.tools.images import is_image, read_image
 from vaultos.tools.paging import as_shown, paged, paged_text
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault import paths
+from vaultos.vault.computed import ComputedBlock, computed_blocks
 from vaultos.vault.periodic import find_note
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.syntax.note import Note
@@ -27,6 +28,8 @@ _LEAST_HIT_TOKENS, _MAX_HIT_TOKENS = 120, 400
 _SHORTEST_HIT_TOKENS, _HEADER_TOKENS = 40, 30
 _LONGEST_LINE, _MATCH_LENGTH = 400, 30  # characters
 _MAX_HEADINGS_NAMED = 40
+_SHORTEST_RESULT, _LONGEST_RESULT = 300, 4000  # characters, of one query in a note
+_COMPUTED = "[The note's text ends here. Below is what its queries show now, which is computed.]"
 _PATH_FILTER = re.compile(r"(?<![\w-])(path|file):", re.IGNORECASE)
 
 
@@ -226,10 +229,24 @@ def _read_text(context: ToolContext, note: Note, subpath: str, page: int) -> Out
         text = f"{note.path} has no '{subpath}'. Its headings: {known or 'none'}"
         return Output(text, (note.path,), is_error=True)
     header = f"{note.path}#{subpath}" if subpath else note.path
-    shown = paged(context, header, as_shown(context, note.lines(*lines)), page)
+    text = as_shown(context, note.lines(*lines))
+    blocks = computed_blocks(context.vault, note, *lines)
+    shown = paged(context, header, text + _computed_text(context, blocks), page)
     before = len(as_shown(context, note.text[: note.offset_of(lines[0])]))
-    read_tracking.remember_reading(context, note, (before + shown.start, before + shown.end))
-    return Output(shown.text if note.text else f"{note.path} is empty.", (note.path,))
+    start, end = (before + min(at, len(text)) for at in (shown.start, shown.end))
+    read_tracking.remember_reading(context, note, (start, end))
+    sources = [path for block in blocks for path in block.sources] if shown.end > len(text) else []
+    return Output(shown.text if note.text else f"{note.path} is empty.", (note.path, *sources))
+
+
+def _computed_text(context: ToolContext, blocks: list[ComputedBlock]) -> str:
+    """The results of a note's queries, to follow its text."""
+    if not blocks:
+        return ""
+    # In characters, so that together they take about half of the tool's output.
+    room = min(max(2 * context.output_tokens // len(blocks), _SHORTEST_RESULT), _LONGEST_RESULT)
+    results = (f"[{each.kind}, line {each.line}]\n{each.markdown(room)}" for each in blocks)
+    return as_shown(context, "\n\n".join(["", _COMPUTED, *results]))
 
 
 def _canvas_text(context: ToolContext, path: str) -> tuple[str, list[str]]:

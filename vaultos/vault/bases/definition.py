@@ -171,7 +171,7 @@ def views_in(graph: Graph, path: str) -> list[View]:
     if not paths.is_note(path):
         raise BaseError(f"{path} is not a Base. Give a .base file, or a note that holds one.")
     fences = [fence for fence in graph.vault.read(path).fences if fence.language == "base"]
-    found = [(fence.line, _views(path, fence.code, fence.line)) for fence in fences]
+    found = [(fence.line, parse_views(path, fence.code, fence.line)) for fence in fences]
     for link, line, to in graph.edges(path):
         if link.embed and to and paths.is_base(to):
             views = _file_views(graph, to)
@@ -193,10 +193,10 @@ def choose(views: list[View], wanted: str, path: str) -> View:
 
 def _file_views(graph: Graph, path: str) -> list[View]:
     data = graph.vault.read_bytes(path, limits.MAX_BASE_BYTES)
-    return _views(path, Note.from_bytes(path, data).text, 0)
+    return parse_views(path, Note.from_bytes(path, data).text, 0)
 
 
-def _views(path: str, source: str, lines_above: int) -> list[View]:
+def parse_views(path: str, source: str, lines_above: int) -> list[View]:
     if len(source) > limits.MAX_BASE_BYTES:
         raise BaseError(f"{path}: a Base may have at most {limits.MAX_BASE_BYTES:,} characters.")
     try:

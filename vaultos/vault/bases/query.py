@@ -122,8 +122,14 @@ def evaluate_base(
     path = _find(graph, [f"{name}.base", name] if "." not in name else [name, f"{name}.base"])
     views = definition.views_in(graph, path)
     chosen = definition.choose(views, view or named_view, path)
-    files = FileValues(graph, now or local_now(vault))
-    this = _find(graph, [this]) if this else path
+    return evaluate_view(graph, path, views, chosen, _find(graph, [this]) if this else path, now)
+
+
+def evaluate_view(
+    graph: Graph, path: str, views: list[View], chosen: View, this: str, now: datetime | None = None
+) -> BaseResult:
+    """Evaluate one of the views that the file at `path` holds."""
+    files = FileValues(graph, now or local_now(graph.vault))
     try:
         result = _Query(files, chosen, this).run(path, [view.name for view in views])
     except (QueryError, RecursionError) as error:

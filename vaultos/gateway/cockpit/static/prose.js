@@ -4,7 +4,7 @@ import { request } from "./api.js";
 import { h, plural } from "./dom.js";
 
 const TAGS = new Set(
-  "p h1 h2 h3 h4 h5 h6 ul ol li blockquote pre code em strong s mark sup span br hr table thead tbody tr th td".split(
+  "p div h1 h2 h3 h4 h5 h6 ul ol li blockquote pre code em strong s mark sup span br hr table thead tbody tr th td".split(
     " ",
   ),
 );
