@@ -54,6 +54,10 @@ CASES = {
     "related_notes": {"path": "Preserves"},
     "tasks": {},
     "agenda": {},
+    "query": {
+        "text": "TABLE row, file.inlinks.about, file.outlinks.about, [[Diary]].about, abuot "
+        'FROM "" OR "Helth" OR [[Orchard]] OR outgoing([[Scan]])'
+    },
     "base": {"path": "All"},
     "lint": {},
     "todo": {"steps": ["Pick"]},

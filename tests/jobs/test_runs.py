@@ -131,7 +131,14 @@ async def test_a_reply_stays_text_in_its_entry(device, model, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "query", ["tag:urgent", "due:today", "due before tomorrow", '"[[Urgent.base]]"']
+    "query",
+    [
+        "tag:urgent",
+        "'list file.path from #urgent'",
+        "due:today",
+        "due before tomorrow",
+        '"[[Urgent.base]]"',
+    ],
 )
 async def test_a_query_that_finds_nothing_calls_no_model(device, model, query):
     found = "#urgent\n- [ ] Pay the rent 📅 2001-01-01\n"

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from vaultos.errors import VaultosError
 from vaultos.vault.bases import evaluate_base
+from vaultos.vault.dataview import run_query
 from vaultos.vault.info import note_info
 from vaultos.vault.lint import lint
 from vaultos.vault.scope import Scope
@@ -60,6 +61,11 @@ def answers(vault, caplog):
         lambda: evaluate_base(vault, "All", this="Diary", now=now),
         lambda: evaluate_base(vault, "Own.base", now=now),
         lambda: evaluate_base(vault, "Open", now=now),
+        lambda: run_query(vault, "TABLE file.inlinks, file.outlinks.code, [[Day]].code", now=now),
+        lambda: run_query(vault, "LIST this.code", this="Diary"),
+        lambda: run_query(vault, "TABLE code, cdoe"),
+        lambda: run_query(vault, 'LIST FROM "Journl" OR outgoing([[Diary]]) OR #MARKER'),
+        lambda: run_query(vault, "TASK"),
     ]
     found = []
     for query in queries:

@@ -26,6 +26,7 @@ SECTIONS = {
         "note": "note:app",
         "tag": "tag:app",
         "tasks": "queries:tasks",
+        "query": "dataview:query",
         "base": "queries:base",
         "schema": "schema:schema",
         "lint": "queries:lint",

@@ -22,6 +22,8 @@ def test_each_query_gives_its_rows_and_their_sources(desk):
         ("tasks", {"overdue": True}, "1\n[ ] Weed (overdue since 2001-01-01)", {north}),
         ("tasks", {"tag": "#shop"}, "1\n[ ] Order seed", {plan}),
         ("tasks", {"status": "done"}, "1\n[x] Dig", {plan}),
+        ("query", {"text": "TABLE size WHERE size"}, "| [[North]] | 4 |", {north}),
+        ("query", {"text": "TASK WHERE due"}, "(Farm/Beds/North.md:5)", {north}),
         ("base", {"path": "Beds"}, f"| {north} | 4 |", {"Beds.base", north}),
         ("lint", {"kind": "broken-link"}, "did you mean [[North]]?", {plan, north}),
     ]:

@@ -238,3 +238,9 @@ def test_a_runaway_query_is_refused(run, monkeypatch, text, limit):
 def test_a_long_chain_of_choices_is_within_the_limits(run):
     chain = "".join(f"choice(rating = {n}, {n}, " for n in range(45, 0, -1)) + "0" + ")" * 45
     assert run(f'LIST WITHOUT ID {chain} FROM "Books/Dune"').rows == [[5]]
+
+
+def test_names_are_in_the_vaults_language(make_vault):
+    vault = make_vault({"Agent/Settings.md": "---\nlocale: fr\n---\n"})
+    text = 'LIST WITHOUT ID dateformat(date("9 avril 2031", "d MMMM y"), "cccc DDD")'
+    assert run_query(vault, text).rows == [["mercredi 9 avril 2031"]]

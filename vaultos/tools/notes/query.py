@@ -5,6 +5,7 @@ from collections import Counter
 from vaultos.config import Config
 from vaultos.errors import NotFound
 from vaultos.tools import read_tracking
+from vaultos.tools.notes.dataview import query
 from vaultos.tools.notes.read import describe_hits, most_hits
 from vaultos.tools.notes.schema import vault_schema
 from vaultos.tools.notes.tasks import tasks
@@ -16,8 +17,8 @@ from vaultos.vault.lint import lint as find_problems
 
 
 def toolsets(config: Config) -> list[Toolset]:
-    tools = [list_notes, note_info, related_notes, vault_schema, tasks, base, lint]
-    description = "open tasks, folders, backlinks, related notes, Bases, broken links"
+    tools = [list_notes, note_info, related_notes, vault_schema, tasks, query, base, lint]
+    description = "open tasks, Dataview, folders, backlinks, related notes, Bases, broken links"
     return [Toolset("query", description, tools, on_demand=True)]
 
 

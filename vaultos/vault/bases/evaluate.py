@@ -1,8 +1,8 @@
-"""Checks an expression's tree, and evaluates it for a row."""
+"""Checks an expression's tree, and compiles it to a function of a row."""
 
 import inspect
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from vaultos.vault.bases import values
 from vaultos.vault.bases.functions import (
@@ -14,7 +14,7 @@ from vaultos.vault.bases.functions import (
     Function,
     plain,
 )
-from vaultos.vault.bases.values import MILLISECONDS, Date, Duration, File
+from vaultos.vault.bases.values import MILLISECONDS, Date, Duration, File, as_text, checked, truthy
 from vaultos.vault.engine import limits
 from vaultos.vault.engine.limits import QueryError, WrongValue
 from vaultos.vault.engine.result import did_you_mean
@@ -22,6 +22,7 @@ from vaultos.vault.engine.tree import Node, member_of
 from vaultos.vault.engine.values import Link
 
 _DATE_FIELDS = ("year", "month", "day", "hour", "minute", "second")
+_VARIABLES = ("value", "index", "acc", "values")
 # These evaluate their own arguments, so only how many they take is here.
 _LAZY: dict[str, dict[str, tuple[int, ...]]] = {
     "call": {"if": (2, 3)},
@@ -29,11 +30,8 @@ _LAZY: dict[str, dict[str, tuple[int, ...]]] = {
 }
 
 
-class Row(NamedTuple):
-    """The file that an expression is evaluated for, with the variables in force."""
-
-    path: str
-    variables: Mapping[str, Any] = {}  # value, index and acc; in a summary, values
+Variables = Mapping[str, Any]
+Compiled = Callable[[str, Variables], Any]  # takes the path of the row's file
 
 
 def check(tree: Node) -> None:
@@ -67,99 +65,107 @@ def _accepts(function: Function, count: int) -> bool:
 
 
 class Evaluator:
-    """Evaluates expression trees within one query's budget, and caches formula values."""
+    """Compiles expression trees for one query, and caches the values of its formulas."""
 
     def __init__(self, files: FileValues, formulas: "Mapping[str, Node]", this: str) -> None:
         self.files = files
         self.formulas = formulas
         self.this = this
-        self.budget = files.budget
+        self.consulted_for_this: set[str] = set()  # by its formulas, which every row may use
+        self._compiled: dict[str, Compiled] = {}
         self._known: dict[tuple[str, str], Any] = {}
         self._depth = 0
 
-    def value(self, node: Node, row: Row) -> Any:
-        self.budget.step()
-        self._depth += 1
-        try:
-            limits.check_nesting(self._depth)
-            value = self._value(node, row)
-            return value if _cannot_grow(node, row) else values.checked(value)
-        except (ArithmeticError, ValueError, OSError) as error:
-            raise WrongValue("a number or a date is out of range") from error
-        finally:
-            self._depth -= 1
+    def compile(self, tree: Node) -> Compiled:
+        """The tree as a function, each call of which is charged to the budget."""
+        compiled, step, cost = self._part(tree), self.files.budget.step, len(list(tree.walk()))
 
-    def _value(self, node: Node, row: Row) -> Any:
+        def charged(path: str, variables: Variables) -> Any:
+            step(cost)
+            return compiled(path, variables)
+
+        return charged
+
+    def _part(self, node: Node) -> Compiled:
         match node.kind, node.value:
             case "literal", _:
-                return node.value
+                value = values.checked(node.value)
+                return lambda path, variables: value
             case "name", _:
-                return self._name(node.value, row)
+                return self._name(node.value)
             case "index", _:
-                return self._index(node.children[0], self.value(node.children[1], row), row)
-            case "binary", "&&" | "||":
-                first = values.truthy(self.value(node.children[0], row))
-                if first == (node.value == "||"):
-                    return first
-                return values.truthy(self.value(node.children[1], row))
-            case "call", "if":
-                condition, *results = node.children
-                chosen = results[0 if values.truthy(self.value(condition, row)) else 1 :]
-                return self.value(chosen[0], row) if chosen else None
+                return self._index(node)
             case "method", "filter" | "map" | "reduce":
-                return self._loop(node, row)
-        return self._apply(node, self._arguments(node, row), row)
+                return self._loop(node)
+        parts = [self._part(child) for child in node.children]
+        match node.kind, node.value:
+            case "binary", "&&":
+                return lambda p, v: truthy(parts[0](p, v)) and truthy(parts[1](p, v))
+            case "binary", "||":
+                return lambda p, v: truthy(parts[0](p, v)) or truthy(parts[1](p, v))
+            case "binary", sign:
+                return lambda p, v: checked(values.binary(sign, parts[0](p, v), parts[1](p, v)))
+            case "unary", sign:
+                return lambda p, v: checked(values.unary(sign, parts[0](p, v)))
+            case "call", "if":
+                test, yes, no = [*parts, lambda path, variables: None][:3]
+                return lambda p, v: (yes if truthy(test(p, v)) else no)(p, v)
+        return self._applied(node, _all_of(parts))
 
-    def _arguments(self, node: Node, row: Row) -> list[Any]:
-        arguments, size = [], 0
-        for child in node.children:
-            arguments.append(self.value(child, row))
-            if len(node.children) > 3:
-                limits.check_size(size := size + values.size_of(arguments[-1]))
-        return arguments
-
-    def _apply(self, node: Node, arguments: list[Any], row: Row) -> Any:
-        call = Call(self.files, self.budget, row.path)
+    def _applied(self, node: Node, arguments: Compiled) -> Compiled:
+        files, name = self.files, node.value
         match node.kind:
             case "list":
-                return arguments
+                return lambda p, v: checked(arguments(p, v))
             case "object":
-                return dict(zip(node.value, arguments, strict=True))
-            case "unary":
-                return values.unary(node.value, *arguments)
-            case "binary":
-                return values.binary(node.value, *arguments)
+                return lambda p, v: checked(dict(zip(name, arguments(p, v), strict=True)))
             case "call":
-                return GLOBALS[node.value](call, *arguments)
-        return _method(call, node.value, *arguments)
+                return lambda p, v: checked(GLOBALS[name](Call(files, p), *arguments(p, v)))
+        if name == "unique":  # it cannot grow, so a summary may give it a column of any length
+            return lambda p, v: _method(Call(files, p), name, *arguments(p, v))
+        return lambda p, v: checked(_method(Call(files, p), name, *arguments(p, v)))
 
-    def _name(self, name: str, row: Row) -> Any:
-        if name in row.variables:
-            return row.variables[name]
+    def _name(self, name: str) -> Compiled:
+        if name == "file":
+            return lambda path, variables: File(path)
+        if name in _VARIABLES:
+            return lambda p, v: v[name] if name in v else self._named(name, p)
+        return lambda path, variables: self._named(name, path)
+
+    def _named(self, name: str, path: str) -> Any:
         if name in ("file", "this"):
-            return File(row.path if name == "file" else self.this)
+            return File(path if name == "file" else self.this)
         if name == "note":
-            return self.files.field(row.path, "properties")
-        return self.files.property(row.path, name)
+            return self.files.field(path, "properties")
+        return self.files.property(path, name)
 
-    def _index(self, whole: Node, key: Any, row: Row) -> Any:
-        name = whole.value if whole.kind == "name" else ""
-        if name == "formula":
-            return self._formula(values.as_text(key), row.path)
+    def _index(self, node: Node) -> Compiled:
+        files, (whole, key) = self.files, node.children
+        if field := member_of(node, "file"):
+            return lambda path, variables: files.field(path, field)
+        if name := member_of(node, "note"):
+            return lambda path, variables: files.property(path, name)
+        if member_of(whole, "file") == "links" and key == Node("literal", "length"):
+            return lambda path, variables: files.link_count(path)
+        key_of = self._part(key)
+        owner = whole.value if whole.kind == "name" else ""
+        if owner == "formula":
+            return lambda p, v: self._formula(as_text(key_of(p, v)), p)
         if member_of(whole, "this") == "formula":
-            return self._formula(values.as_text(key), self.this)
-        if name == "this":
-            return self._name(values.as_text(key), Row(self.this))
-        if name == "note":
-            return self.files.property(row.path, values.as_text(key))
-        return self._member(self.value(whole, row), key)
+            return lambda p, v: self._formula(as_text(key_of(p, v)), self.this)
+        if owner == "this":
+            return lambda p, v: self._named(as_text(key_of(p, v)), self.this)
+        if owner == "note":
+            return lambda p, v: files.property(p, as_text(key_of(p, v)))
+        whole_of = self._part(whole)
+        return lambda p, v: checked(self._member(whole_of(p, v), key_of(p, v)))
 
     def _member(self, whole: Any, key: Any) -> Any:
         if whole is None or key is None:
             return None
         if isinstance(whole, list | str) and values.is_number(key):
             return whole[int(key)] if -len(whole) <= key < len(whole) else None
-        name = values.as_text(key)
+        name = as_text(key)
         if isinstance(whole, dict):
             return whole.get(name)
         if isinstance(whole, File):
@@ -176,37 +182,59 @@ class Evaluator:
 
     def _formula(self, name: str, path: str) -> Any:
         if (name, path) not in self._known:
-            value = self.value(self.formulas[name], Row(path))
-            self.budget.keep(values.size_of(value))
+            if name not in self._compiled:
+                self._compiled[name] = self.compile(self.formulas[name])
+            self._depth += 1
+            try:
+                limits.check_nesting(self._depth)
+                value = self._compiled[name](path, {})
+            finally:
+                self._depth -= 1
+            self.files.budget.keep(values.size_of(value))
             self._known[name, path] = value
+            if path == self.this:
+                self.consulted_for_this |= self.files.consulted
         return self._known[name, path]
 
-    def _loop(self, node: Node, row: Row) -> Any:
+    def _loop(self, node: Node) -> Compiled:
         whole, expression, *start = node.children
-        items = self.value(whole, row)
-        if items is None:
-            return None
-        total = self.value(start[0], row) if start else None
-        results, size = [], 0
-        for index, item in enumerate(values.as_list(items)):
-            variables = {**row.variables, "value": item, "index": index}
+        items_of, each = self._part(whole), self.compile(expression)
+        first = self._part(start[0] if start else Node("literal", None))
+
+        def loop(path: str, outer: Variables) -> Any:
+            if (items := items_of(path, outer)) is None:
+                return None
+            total = first(path, outer)
+            results, size = [], 0
+            for index, item in enumerate(values.as_list(items)):
+                variables = {**outer, "value": item, "index": index}
+                if node.value == "reduce":
+                    total = each(path, {**variables, "acc": total})
+                    continue
+                result = each(path, variables)
+                if node.value == "map":
+                    limits.check_size(size := size + values.size_of(result))
+                    results.append(result)
+                elif truthy(result):
+                    results.append(item)
             if node.value == "reduce":
-                total = self.value(expression, Row(row.path, {**variables, "acc": total}))
-                continue
-            result = self.value(expression, Row(row.path, variables))
-            if node.value == "map":
-                limits.check_size(size := size + values.size_of(result))
-                results.append(result)
-            elif values.truthy(result):
-                results.append(item)
-        return total if node.value == "reduce" else results
+                return total
+            return checked(results) if node.value == "map" else results
+
+        return loop
 
 
-def _cannot_grow(node: Node, row: Row) -> bool:
-    """Whether the value needs no size check. This lets a summary take a column of any length."""
-    if node.kind == "name":
-        return node.value in row.variables
-    return node.kind == "method" and node.value in ("filter", "unique")
+def _all_of(parts: list[Compiled]) -> Compiled:
+    """A function that gives the values of all the parts, as a list."""
+
+    def within_limits(path: str, variables: Variables) -> list[Any]:
+        found, size = [], 0
+        for part in parts:
+            found.append(part(path, variables))
+            limits.check_size(size := size + values.size_of(found[-1]))
+        return found
+
+    return within_limits if len(parts) > 3 else lambda p, v: [part(p, v) for part in parts]
 
 
 def _method(call: Call, name: str, receiver: Any, *arguments: Any) -> Any:

@@ -24,14 +24,17 @@ from vaultos.vault.bases.values import (
     parse_duration,
 )
 from vaultos.vault.engine import limits
-from vaultos.vault.engine.limits import Budget, Pattern, WrongValue
+from vaultos.vault.engine.limits import Pattern, WrongValue
 from vaultos.vault.engine.rows import Rows
 from vaultos.vault.engine.values import Link, round_half_up, to_fixed
 from vaultos.vault.graph import Graph
+from vaultos.vault.metadata import Metadata
 from vaultos.vault.obsidian.moment import format_moment
 from vaultos.vault.syntax import inline
 
 Function = Callable[..., Any]
+
+_COSTLY = ("properties", "tags", "links", "embeds", "backlinks")  # the fields that are cached
 
 
 class FileValues(Rows):
@@ -45,17 +48,31 @@ class FileValues(Rows):
         if name not in FIELDS:
             raise WrongValue(f"a file has no field '{name}'")
         self.consulted.add(path)
+        if name not in _COSTLY:
+            return FIELDS[name](self, path)
         if (path, name) not in self._fields:
             self._fields[path, name] = FIELDS[name](self, path)
         if name == "backlinks":
             self.backlinks(path)
         return self._fields[path, name]
 
+    def metadata(self, path: str) -> Metadata | None:
+        """What is known of a note. The current row has then drawn on it."""
+        self.consulted.add(path)
+        return self.graph.metadata(path)
+
     def property(self, path: str, key: str) -> Any:
-        properties = self.field(path, "properties")
-        if key in properties:
-            return properties[key]
-        return next((v for k, v in properties.items() if k.lower() == key.lower()), None)
+        if not (note := self.metadata(path)):
+            return None
+        if key not in note.properties:
+            lower = key.lower()
+            key = next((own for own in note.properties if own.lower() == lower), key)
+        return values.checked(self._property(note, key)) if key in note.properties else None
+
+    def link_count(self, path: str) -> int:
+        """The same as the length of `file.links`, but no link is resolved."""
+        note = self.metadata(path)
+        return len(note.links if note else self.graph.edges(path))
 
     def link(self, value: object, source: str) -> Link:
         """Make a link from a file, a link, a path, a link name or a [[link]]."""
@@ -75,16 +92,15 @@ class FileValues(Rows):
 
     def _properties(self, path: str) -> dict[str, Any]:
         note = self.graph.metadata(path)
-        properties = {}
-        for key, raw in note.properties.items() if note else ():
-            declared = self.graph.vault.obsidian.property_type(key)
-            value = self._typed(raw, path, declared)
-            if note and key.lower() == "tags":
-                value = [Tag(tag) for tag in note.property_tags]
-            elif declared in ("multitext", "aliases") and value is not None:
-                value = as_list(value)
-            properties[key] = value
-        return properties
+        return {key: self._property(note, key) for key in note.properties} if note else {}
+
+    def _property(self, note: Metadata, key: str) -> Any:
+        if key.lower() == "tags":
+            return [Tag(tag) for tag in note.property_tags]
+        declared = self.graph.vault.obsidian.property_type(key)
+        value = self._typed(note.properties[key], note.path, declared)
+        is_list = declared in ("multitext", "aliases") and value is not None
+        return as_list(value) if is_list else value
 
     def _typed(self, value: object, path: str, declared: str) -> object:
         if isinstance(value, list):
@@ -93,7 +109,7 @@ class FileValues(Rows):
             return {key: self._typed(item, path, "") for key, item in value.items()}
         if not isinstance(value, str):
             return value
-        if link := inline.whole_link(value):
+        if "[" in value and (link := inline.whole_link(value)):
             return self._resolved(link, path)
         return (declared != "text" and parse_date(value, self.zone)) or value
 
@@ -116,7 +132,6 @@ class Call(NamedTuple):
     """The context of a function call, and its first argument. A method's second is its receiver."""
 
     files: FileValues
-    budget: Budget
     path: str  # the row's, from which link names resolve
 
 
@@ -179,13 +194,13 @@ def _extreme(choose: Function, items: tuple[object, ...] | list[object]) -> obje
 
 
 def _contains(call: Call, whole: object, part: object) -> bool:
-    call.budget.step()
+    call.files.budget.step()
     if isinstance(whole, Link) and isinstance(part, Link | File):
         return values.equal(whole, part)
     if not isinstance(whole, list):
         return part is not None and plain(part) in plain(whole)
     for item in whole:
-        call.budget.step()
+        call.files.budget.step()
         nested = isinstance(item, Tag) and isinstance(part, str) and inline.has_tag([item], part)
         if nested or values.equal(item, part):
             return True
@@ -252,12 +267,20 @@ def _statistic(measure: Function) -> Function:
 
 
 def _has_property(call: Call, file: File, name: object) -> bool:
-    return as_text(name).lower() in map(str.lower, call.files.field(file.path, "properties"))
+    note = call.files.metadata(file.path)
+    return as_text(name).lower() in map(str.lower, note.properties if note else ())
 
 
 def _has_tag(call: Call, file: File, *wanted: object) -> bool:
-    tags = call.files.field(file.path, "tags")
-    return any(inline.has_tag(tags, as_text(tag)) for group in wanted for tag in as_list(group))
+    if not (note := call.files.metadata(file.path)) or not note.tags:
+        return False
+    return any(
+        inline.has_tag(note.tags, as_text(tag)) for group in wanted for tag in as_list(group)
+    )
+
+
+def _extension(path: str) -> str:
+    return "md" if paths.is_note(path) else posixpath.splitext(path)[1][1:].lower()
 
 
 GLOBALS: dict[str, Function] = {
@@ -365,7 +388,7 @@ FIELDS: dict[str, Callable[[FileValues, str], Any]] = {
     "fullname": lambda files, path: paths.name_of(path),
     "path": lambda files, path: path,
     "folder": lambda files, path: paths.folder_of(path) or "/",
-    "ext": lambda files, path: posixpath.splitext(path)[1][1:].lower(),
+    "ext": lambda files, path: _extension(path),
     "size": lambda files, path: files.graph.files[path].size,
     "ctime": lambda files, path: Date(files.created(path)),
     "mtime": lambda files, path: Date(files.modified(path)),

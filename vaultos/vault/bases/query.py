@@ -10,7 +10,7 @@ from vaultos.errors import NotFound
 from vaultos.vault import paths
 from vaultos.vault.bases import definition, values
 from vaultos.vault.bases.definition import BaseError, Formulas, Order, View, summaries_of
-from vaultos.vault.bases.evaluate import Evaluator, Row
+from vaultos.vault.bases.evaluate import Compiled, Evaluator
 from vaultos.vault.bases.functions import FileValues
 from vaultos.vault.engine.limits import QueryError, WrongValue
 from vaultos.vault.engine.result import Faults, Result, cell, table
@@ -152,16 +152,21 @@ class _Query:
         self.files, self.view = files, view
         formulas = Formulas(definition.table(view.base, "formulas"))
         self.evaluator = Evaluator(files, formulas, this)
-        self.filter = view.filter(formulas)
-        self.summaries = summaries_of(view, formulas)
+        condition = view.filter(formulas)
+        self.filter = self.evaluator.compile(condition)
+        self.summaries = {
+            column: (name, self.evaluator.compile(tree))
+            for column, (name, tree) in summaries_of(view, formulas).items()
+        }
         self.columns = list(dict.fromkeys([*view.columns(), *self.summaries]))
         self.sort = view.orders("sort")
         self.group_by = next(iter(view.orders("groupBy")), None)
         ordered = [order.column for order in (*self.sort, self.group_by) if order]
-        self.trees = {
-            c: definition.column_tree(c, formulas) for c in ("file.name", *self.columns, *ordered)
+        self.cells = {
+            c: self.evaluator.compile(definition.column_tree(c, formulas))
+            for c in ("file.name", *self.columns, *ordered)
         }
-        used = (node for tree in (self.filter, *formulas.used()) for node in tree.walk())
+        used = (node for tree in (condition, *formulas.used()) for node in tree.walk())
         self.uses_this = Node("name", "this") in used
         self.consulted: dict[str, set[str]] = defaultdict(set)  # by row
         self.faults = Faults()
@@ -196,7 +201,7 @@ class _Query:
     def matching(self) -> list[str]:
         graph = self.files.graph
         shown = (path for path in graph.files if not graph.vault.obsidian.is_excluded(path))
-        return [p for p in shown if values.truthy(self.value("the filter", self.filter, Row(p)))]
+        return [p for p in shown if values.truthy(self.value("the filter", self.filter, p))]
 
     def grouped(self, rows: list[str], order: Order) -> list[tuple[Any, list[str]]]:
         by_value: dict[object, tuple[Any, list[str]]] = {}
@@ -222,26 +227,35 @@ class _Query:
 
     def summarise(self, rows: list[str]) -> dict[str, Any]:
         found = {}
-        for column, (name, tree) in self.summaries.items():
-            row = Row(self.evaluator.this, {"values": [self.cell(column, path) for path in rows]})
-            found[column] = values.to_json(self.value(f"the summary {name}", tree, row))
+        for column, (name, summary) in self.summaries.items():
+            cells = [self.cell(column, path) for path in rows]
+            value = self.value(f"the summary {name}", summary, self.evaluator.this, values=cells)
+            found[column] = values.to_json(value)
         return found
 
     def cell(self, column: str, path: str) -> Any:
-        return self.value(column, self.trees[column], Row(path))
+        return self.value(column, self.cells[column], path)
 
-    def value(self, label: str, tree: Node, row: Row) -> Any:
-        self.evaluator.budget.start_row()
-        self.files.consulted = self.consulted[row.path]
+    def value(self, label: str, compiled: Compiled, path: str, **variables: Any) -> Any:
+        consulted = self.files.consulted
+        self.files.budget.start_row()
         try:
-            return self.evaluator.value(tree, row)
+            return compiled(path, variables)
         except WrongValue as error:
-            self.faults.add(f"{label}: {error}", row.path)
-            return None
+            self.faults.add(f"{label}: {error}", path)
+        except (ArithmeticError, ValueError, OSError):
+            self.faults.add(f"{label}: a number or a date is out of range", path)
+        finally:
+            consulted.discard(path)
+            if consulted:
+                self.consulted[path] |= consulted
+                consulted.clear()
+        return None
 
     def sources(self, path: str, rows: list[str]) -> list[str]:
         named = [path, self.view.source, self.evaluator.this, *rows, *self.faults.named()]
-        followed = {other for row in named for other in self.consulted[row]}
+        followed = {other for row in named for other in self.consulted.get(row, ())}
+        followed |= self.evaluator.consulted_for_this
         return list(dict.fromkeys([*named, *sorted(followed)]))
 
     def warnings(self) -> list[str]:

@@ -192,6 +192,8 @@ def as_number(value: object) -> float | None:
 
 
 def as_text(value: object) -> str:
+    if type(value) is str:
+        return value
     if value is None:
         return ""
     if isinstance(value, bool):
@@ -206,17 +208,21 @@ def as_text(value: object) -> str:
 
 
 def to_json(value: object) -> Any:
+    if value is None or type(value) is str:
+        return value
     if isinstance(value, list):
         return [to_json(item) for item in value]
     if isinstance(value, dict):
         return {key: to_json(item) for key, item in value.items()}
     if isinstance(value, float):
         return plain_number(value)
-    return value if isinstance(value, int | None) else str(value)
+    return value if isinstance(value, int) else str(value)
 
 
 def size_of(value: object) -> int:
     """The value's size; raises if it is past the limits. An item held twice counts twice."""
+    if value is None or type(value) in (bool, int, float):
+        return 0
     size, level, depth = 0, [value], 0
     while level:
         limits.check_nesting(depth := depth + 1)
@@ -234,9 +240,13 @@ def size_of(value: object) -> int:
 
 def checked(value: Any) -> Any:
     """Check a new value against the limits. An infinite or undefined number becomes empty."""
+    if value is None or type(value) is bool:
+        return value
     if isinstance(value, float | Duration):
         return value if math.isfinite(as_number(value) or 0) else None
-    if isinstance(value, str | list | dict | Link):
+    if isinstance(value, str):
+        limits.check_size(len(value))
+    elif isinstance(value, list | dict | Link):
         size_of(value)
     return value
 
@@ -258,6 +268,8 @@ def identity(value: object) -> object:
 
 def equal(left: object, right: object) -> bool:
     """Equality as loose as Obsidian's: a list of one equals its item, and a text what it spells."""
+    if type(left) is type(right) is str:
+        return left == right
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(equal, left, right))
     for one, other in ((left, right), (right, left)):
@@ -276,6 +288,8 @@ def equal(left: object, right: object) -> bool:
 
 def compare(left: Any, right: Any) -> int | None:
     """Returns -1, 0 or 1; or None if the two have no order, which makes every comparison false."""
+    if left is None or right is None:
+        return None
     if not (isinstance(left, str) and isinstance(right, str)):
         left, right = _measure(left, right), _measure(right, left)
     if left is None or right is None:

@@ -16,6 +16,7 @@ from vaultos.vault.engine.rows import Rows
 from vaultos.vault.engine.values import Link, midnight
 from vaultos.vault.graph import Graph
 from vaultos.vault.metadata import Metadata
+from vaultos.vault.periodic import PeriodicNotes
 from vaultos.vault.syntax.lists import ListItem
 
 SETTINGS = "plugins/dataview/data"
@@ -61,7 +62,19 @@ class Pages(Rows):
             self.setting("renderNullAs", usual.null),
             self.setting("defaultDateFormat", usual.date),
             self.setting("defaultDateTimeFormat", usual.date_time),
+            lambda: self._locale,
         )
+
+    @cached_property
+    def _locale(self) -> str:
+        """The language of month and day names, as Babel calls it."""
+        import babel
+
+        name = PeriodicNotes(self.graph.vault).locale.name
+        try:
+            return name if name == "en" else str(babel.Locale.parse(name, sep="-"))
+        except (babel.UnknownLocaleError, ValueError):
+            return name.partition("-")[0]
 
     @cached_property
     def bookmarked(self) -> set[str]:
