@@ -46,6 +46,8 @@ CASES = {
     "delete_note": {"path": "Preserves"},
     "capture": {"text": "More"},
     "rename_tag": {"old": "fruit", "new": "crop"},
+    "change_notes": {"query": '"Garden"', "action": "move", "key": "size", "to": "Grove"},
+    "link_mentions": {"path": "Orchard"},
     "vault_schema": {},
     "history": {},
     "undo": {"id": "0"},

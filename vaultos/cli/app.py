@@ -25,6 +25,7 @@ SECTIONS = {
     "Notes": {
         "note": "note:app",
         "tag": "tag:app",
+        "bulk": "bulk:app",
         "tasks": "queries:tasks",
         "query": "dataview:query",
         "base": "queries:base",

@@ -100,3 +100,51 @@ def test_the_tag_commands(make_vault, command):
     assert done == "Renamed #work to #job in 2 notes\n"
     first = json.loads(command(vault, "tag", "list", "--json").stdout)[0]
     assert first == {"tag": "job", "count": 2, "own": 1}
+
+
+BOOKS = {
+    "Books/A.md": "---\nstate: read\nby: '[[Ann]]'\n---\n#book by Ann\n",
+    "Books/B.md": "---\nstate: new\n---\n#book of Ann's\n",
+    "Books/Latin.md": b"caf\xe9",
+    "Ann.md": "---\nalive: true\n---\n[[Books/A]]\n",
+}
+
+
+def test_the_notes_that_a_query_finds_change_and_those_that_it_consults_do_not(desk):
+    d = desk(BOOKS)
+    result = d.call("change_notes", query="#book WHERE by.alive", action="set", key="n", value=1)
+    assert result.text.startswith("Done: Set n to 1 in 1 note.")
+    assert {"Books/A.md", "Ann.md"} <= set(result.sources) and d.text("Ann.md") == BOOKS["Ann.md"]
+    text = d.ok("change_notes", query='"Books"', action="rename", key="state", to="status")
+    assert "in 2 notes" in text and "1 file. Books/Latin.md is not UTF-8" in text
+    grouped = "TABLE rows.file.name FROM #book GROUP BY status"
+    assert "2 notes" in d.ok("change_notes", query=grouped, action="add", key="tags", value="x")
+    assert "1 note" in d.ok("change_notes", query="WHERE n", action="remove", key="n")
+    d.ok("change_notes", query='FROM #book WHERE status = "read"', action="move", to="Old")
+    assert "[[Old/A]]" in d.text("Ann.md")
+    assert "1 mention of Ann.md" in d.ok("link_mentions", path="Ann", query='"Books"')
+
+
+def test_a_bad_or_empty_query_changes_nothing_and_says_why(desk):
+    d = desk({**BOOKS, "Old/a.md": ""})
+    remove = {"action": "remove", "key": "state"}
+    for query in ("", "Books", "state = 1"):
+        assert "Give a Dataview source" in d.refused("change_notes", query=query, **remove)
+    assert "give `value`" in d.refused("change_notes", query="#book", action="set", key="a")
+    text = d.ok("change_notes", query='#book WHERE stat = "read"', **remove)
+    assert text.startswith("Nothing changed: The query finds 0 notes") and "state" in text
+    clash = d.call("change_notes", query="#book", action="move", to="Old")
+    assert clash.is_error and clash.sources == ("Books/A.md", "Old/a.md")
+
+
+def test_the_bulk_commands(make_vault, command):
+    vault = make_vault(BOOKS)
+    done = json.loads(command(vault, "bulk", "set", '"Books"', "n", "-4", "--json").stdout)
+    assert [each["path"] for each in done["skipped"]] == ["Books/Latin.md"]
+    command(vault, "bulk", "add", "#book", "tags", "a")
+    command(vault, "bulk", "rename", "LIST", "n", "m")
+    command(vault, "bulk", "unset", "#book and -[[Ann]]", "state")
+    command(vault, "bulk", "link", "Ann")
+    assert "Nothing was written" in command(vault, "bulk", "move", "#a", "Old", "--dry-run").stderr
+    assert command(vault, "bulk", "move", "#a", "Old").stdout.startswith("Moved 2 notes to Old")
+    assert vault.read("Old/B.md").text == "---\nm: -4\ntags:\n  - a\n---\n#book of [[Ann]]'s\n"

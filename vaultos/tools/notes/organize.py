@@ -33,6 +33,8 @@ def toolsets(config: Config) -> list[Toolset]:
         delete_note,
         capture,
         bulk.rename_tag,
+        bulk.change_notes,
+        bulk.link_mentions,
         history,
         undo,
     ]
