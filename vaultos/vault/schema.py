@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from vaultos.errors import NotFound
 from vaultos.vault import paths
+from vaultos.vault.dataview.literals import canonical
 from vaultos.vault.graph import Graph
 from vaultos.vault.metadata import Metadata
 from vaultos.vault.syntax import inline, yaml12
@@ -28,6 +29,7 @@ _TITLES: dict[Part, str] = {
     "folders": "Folders",
 }
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ]\d\d:\d\d[\d:.+Z-]*)?")
+_PLAIN_NAME = re.compile(r"[^\W\d][\w-]*")
 _LINK = re.compile(r"!?\[\[[^\[\]]+\]\]")
 
 
@@ -94,7 +96,10 @@ class Key:
 
     def row(self, redact: Redact) -> Row:
         kinds = [kind for kind, _ in self.types.most_common() if kind != "empty"] or ["empty"]
-        text = f"- {_one_line(self.name, _NAME_LENGTH)} ({' or '.join(kinds)}"
+        name = _one_line(self.name, _NAME_LENGTH)
+        if not _PLAIN_NAME.fullmatch(name) and _PLAIN_NAME.fullmatch(spelled := canonical(name)):
+            name += f", in a query {spelled}"
+        text = f"- {name} ({' or '.join(kinds)}"
         text += f"{', on tasks' * self.on_tasks}; {self.notes:,})"
         common = self.values.most_common(_VALUES_SHOWN)
         if len(self.values) > _VALUES_SHOWN and (quoted := self.range):

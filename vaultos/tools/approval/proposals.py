@@ -32,6 +32,7 @@ from vaultos.vault.syntax import properties
 from vaultos.vault.syntax.blocks import fenced
 from vaultos.vault.syntax.frontmatter import format_block
 from vaultos.vault.syntax.note import Note
+from vaultos.vault.syntax.resolve import name_key
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
@@ -212,7 +213,8 @@ class Proposals:
         if not moved:
             return []
         graph = Graph(self.vault)
-        edges = ((path, edge) for path in graph.files for edge in graph.edges(path))
+        naming = graph.naming(set(map(name_key, moved)))
+        edges = ((path, edge) for path in naming for edge in graph.edges(path))
         return [
             f"{path} {edge.link.target}"
             for path, edge in edges

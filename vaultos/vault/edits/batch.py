@@ -7,6 +7,7 @@ from vaultos.errors import EditRefused, Forbidden, NotFound, Unreadable
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change, Plan, counted
+from vaultos.vault.folder import Listing
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
@@ -17,7 +18,7 @@ class Batch:
     """One plan in the making, for the same edit in many notes."""
 
     def __init__(self, vault: Vault) -> None:
-        self.vault = vault
+        self.vault, self._whole = vault, vault.scoped(None)
         self.changes: list[Change] = []
         self.warnings: list[str] = []
         self._skipped: dict[str, list[str]] = {}
@@ -55,6 +56,19 @@ class Batch:
         self.changes.append(change)
         return True
 
+    def text_of(self, path: str) -> str:
+        """The text of a note that is known to be visible, to tell whether it needs an edit.
+
+        It spares the scope's checks, which cost more than reading.
+        """
+        try:
+            return self._whole.read(path).text
+        except NotFound:
+            return ""
+        except Unreadable as error:
+            self.skip(path, str(error))
+            return ""
+
     def check_may_change(self, path: str) -> None:
         if not self.vault.may_write(path):
             raise Forbidden(f"{path} is outside what this profile may write.")
@@ -77,10 +91,10 @@ class Batch:
                 return
         self.skip(path, str(error))
 
-    def skip_evicted(self) -> None:
+    def skip_evicted(self, listing: Listing) -> None:
         """Record the notes that iCloud has not downloaded. To a profile, they may be private."""
         scope = self.vault.scope
-        evicted = [path for path in self.vault.scan().evicted if paths.is_note(path)]
+        evicted = [path for path in listing.evicted if paths.is_note(path)]
         for path in () if scope else evicted:
             self.skip(path, f"{path} has not been downloaded by iCloud.")
         if scope and any(map(scope.permits_reading, evicted)):

@@ -9,6 +9,7 @@ from vaultos.vault.edits import checks
 from vaultos.vault.edits.batch import Batch
 from vaultos.vault.edits.move import Relinker, exposures_by, stale_settings
 from vaultos.vault.edits.plan import Plan, counted
+from vaultos.vault.graph import Graph
 from vaultos.vault.syntax import properties, yaml12
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
@@ -105,7 +106,8 @@ def move_notes(vault: Vault, notes: Sequence[str], folder: str) -> Plan:
     if not moves:
         return Plan(_unchanged(notes), skipped=batch.skipped)
     _check_no_clash(vault, moves)
-    relinker = Relinker(vault, moves)
+    graph = Graph(vault.scoped(None))
+    relinker = Relinker(vault, moves, graph=graph)
     changes = tuple(relinker.changes())
     exposures = list(exposures_by(vault.scoped(None), "one of the notes", moves))
     target = paths.folder_of(next(iter(moves.values()))) or "the vault's root"
@@ -114,7 +116,7 @@ def move_notes(vault: Vault, notes: Sequence[str], folder: str) -> Plan:
     if edited := sum(not change.moved_from and not change.beyond_scope for change in changes):
         links = f"the links in {counted(edited, 'note')}"
         summary, done = f"{summary}, and update {links}", f"{done}, and updated {links}"
-    batch.skip_evicted()
+    batch.skip_evicted(graph.listing)
     stale = (warning for path in moves for warning in stale_settings(vault, path))
     warnings = (*(each[0].upper() + each[1:] for each in exposures), *relinker.warnings, *stale)
     warnings += tuple(batch.warnings)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from vaultos.errors import EditRefused, NotFound, Unreadable
+from vaultos.errors import EditRefused
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.batch import Batch
@@ -15,6 +15,7 @@ from vaultos.vault.edits.selection import plan_for
 from vaultos.vault.graph import Graph
 from vaultos.vault.syntax import mentions
 from vaultos.vault.syntax.note import Note
+from vaultos.vault.syntax.resolve import Resolver
 from vaultos.vault.syntax.tags import Splice, spliced
 from vaultos.vault.vault import Vault
 
@@ -37,8 +38,7 @@ class _Linker:
         self._vault, self._target = vault, target
         self._graph, self._batch = Graph(vault), Batch(vault)
         # Obsidian follows a link among all files, whatever the scope hides.
-        self._whole = vault.scoped(None)
-        self._resolver = self._whole.resolver() if vault.scope else self._graph.resolver
+        self._resolver = Resolver(self._graph.listing.files)
         names = [paths.title_of(target), *vault.read(target).aliases]
         names = [n for n in names if re.search(r"\w", n) and not _BREAKS_SHOWN_TEXT.search(n)]
         if not names:
@@ -56,9 +56,9 @@ class _Linker:
         for path in filter(self._is_searched, self._graph.files if within is None else within):
             if error := self._graph.unreadable.get(path):
                 batch.skip_unreadable(error, path, self._may_mention)
-            elif self._may_mention(self._text_of(path)) and batch.edit(path, self._linked):
+            elif self._may_mention(batch.text_of(path)) and batch.edit(path, self._linked):
                 total += self._counts[path]
-        batch.skip_evicted()
+        batch.skip_evicted(self._graph.listing)
         subject = f"{counted(total, 'mention')} of {self._target} in {batch.extent}"
         plan = batch.plan(("Link", "Linked"), subject, f"No mention of {self._target} was linked")
         return replace(plan, sources=(self._target,))
@@ -80,16 +80,6 @@ class _Linker:
     def _may_mention(self, text: str) -> bool:
         folded = paths.casefold(text)
         return any(all(word in folded for word in name.split()) for name in self._names)
-
-    def _text_of(self, path: str) -> str:
-        """A visible note's text, read without the scope's checks, which cost more than reading."""
-        try:
-            return self._whole.read(path).text
-        except NotFound:
-            return ""
-        except Unreadable as error:
-            self._batch.skip(path, str(error))
-            return ""
 
     def _linked(self, note: Note) -> str:
         if note.get("excalidraw-plugin"):  # a drawing, whose text is laid out to fit

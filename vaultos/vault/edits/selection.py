@@ -21,7 +21,7 @@ def plan_for(vault: Vault, query: str, planner: Callable[[list[str]], Plan]) -> 
 
     graph = Graph(vault)
     result = run_query(vault, _whole_query(query), graph=graph)
-    found = [path for path in result.paths if paths.is_note(path)]
+    found = [path for path in result.paths if paths.is_note(path) and not paths.is_record(path)]
     plan = planner(found)
     unread = {path: str(error) for path, error in graph.unreadable.items()}
     remarks = tuple(f"The query: {warning.removesuffix('.')}." for warning in result.warnings)

@@ -13,6 +13,7 @@ from vaultos.vault.edits.batch import Batch
 from vaultos.vault.edits.move import CANVAS_FIELD
 from vaultos.vault.edits.plan import Plan
 from vaultos.vault.graph import Graph
+from vaultos.vault.metadata import Metadata, parts
 from vaultos.vault.syntax import frontmatter, inline, properties, tags, yaml12
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.syntax.note import Note, anchor_key
@@ -61,13 +62,13 @@ class _Renamer:
                 batch.edit(path, self._in_base)
             elif metadata := self._graph.metadata(path):
                 in_use.update(metadata.tags)
-                if self._may_name_it(path):
+                if self._may_name_it(metadata):
                     batch.edit(path, self._in_note)
-            elif error := self._graph.unreadable.get(path):
+            if error := self._graph.unreadable.get(path):
                 batch.skip_unreadable(error, path, self._renaming.occurs_in)
         if not (batch.changes or batch.skipped or inline.has_tag(in_use, old)):
             raise NotFound(f"No note has the tag #{old}. List the tags to see how it is spelled.")
-        batch.skip_evicted()
+        batch.skip_evicted(self._graph.listing)
         batch.warnings += self._stale_settings()
         others = (tag for tag in in_use if not self._renaming.covers(tag))
         if inline.has_tag(others, new):
@@ -76,9 +77,16 @@ class _Renamer:
             verb, subject = ("Rename", "Renamed"), f"#{old} to #{new} in {batch.extent}"
         return batch.plan(verb, subject, f"No #{old} was renamed")
 
-    def _may_name_it(self, path: str) -> bool:
-        note = self._graph.note(path)
-        return bool(note and paths.fold(self._renaming.old) in paths.fold(note.text))
+    def _may_name_it(self, metadata: Metadata) -> bool:
+        """Whether the note must be opened."""
+        old = paths.fold(self._renaming.old)
+        if any(map(self._renaming.covers, metadata.tags)) or metadata.properties_error:
+            return True
+        for key, value in metadata.properties.items():
+            if ("" if tags.is_tags_key(key) else "#") + old in paths.fold(str(value)):
+                return True
+        has_queries = self._graph.part(parts.HAS_QUERIES, metadata.path)
+        return bool(has_queries) and old in paths.fold(self._batch.text_of(metadata.path))
 
     def _in_note(self, note: Note) -> str:
         front = note.front_matter

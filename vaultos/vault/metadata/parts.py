@@ -105,6 +105,12 @@ def _link_names(source: Source) -> str:
     return f"/{'/'.join(sorted(names))}/" if names else ""
 
 
+def _has_queries(source: Source) -> bool:
+    from vaultos.vault.syntax.tags import all_queries
+
+    return any(all_queries(source.note))
+
+
 STATUS = Part("status", Status, _status, Status(), applies=paths.is_text)
 
 PROPERTIES: Part[dict[str, Any]] = Part("properties", dict, lambda s: s.note.properties, {})
@@ -115,13 +121,23 @@ PROPERTY_TAGS: Part[list[str]] = Part("property tags", list, lambda s: s.note.pr
 TAGS: Part[list[str]] = Part("tags", list[str], lambda s: s.note.tags, [])
 LINKS: Part[list[tuple[Link, int]]] = Part("links", list[tuple[Link, int]], _links, [])
 LINK_NAMES = Part("link names", str, _link_names, "")
+HAS_QUERIES = Part("has queries", bool, _has_queries, False)
 HEADINGS: Part[list[Heading]] = Part("headings", list[Heading], lambda s: s.note.headings, [])
 ITEMS: Part[list[ListItem]] = Part("items", list[ListItem], lambda s: s.items, [], is_prose=True)
 TASKS: Part[list[ListItem]] = Part("tasks", list[ListItem], _tasks, [], is_prose=True)
 FIELDS: Part[list[Field]] = Part("fields", list[Field], _fields, [], is_prose=True)
 
 OF_FRONT_MATTER: tuple[Part[Any], ...] = (PROPERTIES, PROPERTIES_ERROR, ALIASES, PROPERTY_TAGS)
-OF_BODY: tuple[Part[Any], ...] = (TAGS, LINKS, LINK_NAMES, HEADINGS, ITEMS, TASKS, FIELDS)
+OF_BODY: tuple[Part[Any], ...] = (
+    TAGS,
+    LINKS,
+    LINK_NAMES,
+    HAS_QUERIES,
+    HEADINGS,
+    ITEMS,
+    TASKS,
+    FIELDS,
+)
 
 
 def made_with(made: Part[Any], source: Source) -> list[Part[Any]]:

@@ -82,7 +82,7 @@ def in_body(note: Note, renaming: Renaming) -> Iterator[Splice]:
 def in_queries(note: Note, renaming: Renaming) -> tuple[list[Splice], list[int]]:
     """The splices in a note's or a Base's queries, and the lines that may still mean the tag."""
     splices, left = [], []
-    for query in (*queries(note), *_searches(note)):
+    for query in all_queries(note):
         code = _WIKILINK.sub(lambda found: " " * len(found[0]), query.code)
         bare = _bare_tags(query)
         for found in inline.TAG_NAME.finditer(code, query.start):
@@ -102,8 +102,9 @@ def in_queries(note: Note, renaming: Renaming) -> tuple[list[Splice], list[int]]
     return splices, left
 
 
-def _searches(note: Note) -> Iterator[Query]:
-    """The `query` blocks, in which Obsidian shows a search."""
+def all_queries(note: Note) -> Iterator[Query]:
+    """The plugins' queries, and the `query` blocks in which Obsidian shows a search."""
+    yield from queries(note)
     for fence in note.fences if "query" in note.text else ():
         if fence.language == "query":
             end = note.offset_of(fence.line + 2 + fence.code.removesuffix("\n").count("\n"))
