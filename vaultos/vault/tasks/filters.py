@@ -9,6 +9,7 @@ from functools import cached_property
 from unicodedata import normalize
 
 from vaultos.vault import paths
+from vaultos.vault.engine.limits import Pattern
 from vaultos.vault.tasks.boolean import Filter, is_combination, parse_combination
 from vaultos.vault.tasks.days import query_span
 from vaultos.vault.tasks.fields import PRIORITIES
@@ -200,8 +201,6 @@ def _substring(wanted: str) -> Callable[[str], bool]:
 
 
 def _regex(written: str) -> Callable[[str], bool]:
-    from vaultos.vault.engine.limits import Pattern
-
     if not (found := re.fullmatch(r"/(.+)/([a-z]*)", normalize("NFC", written))):
         raise QueryError("write a regular expression as /PATTERN/, or as /PATTERN/i for any case")
     pattern = Pattern(found[1], found[2])

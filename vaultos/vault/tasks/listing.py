@@ -4,10 +4,12 @@ import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
+from functools import cache
 
 from vaultos.errors import NotFound, UsageError
 from vaultos.vault import paths
 from vaultos.vault.graph import Graph
+from vaultos.vault.metadata import parts
 from vaultos.vault.settings import local_now
 from vaultos.vault.syntax import inline
 from vaultos.vault.syntax.lists import ListItem
@@ -55,9 +57,8 @@ def find_tasks(
     settings = read_settings(vault)
     found = [
         read_task(path, item, settings, today)
-        for path, item in _checkboxes(graph, folder, settings)
-        if status in ("all", STATUS_TYPES[settings.status(item.status).type])
-        and (not tags or _has_tags(graph, path, item, tags))
+        for path, item in _checkboxes(graph, settings, status, folder)
+        if not tags or _has_tags(graph, path, item, tags)
     ]
     graph.warn_of_unreadable()
     if invalid := [f"{task.path}:{task.line}" for task in found if task.has_invalid_date]:
@@ -70,15 +71,23 @@ def find_tasks(
 
 
 def checkboxes(
-    graph: Graph, settings: Settings, wanted: Callable[[str], bool]
+    graph: Graph, settings: Settings, status: str, wanted: Callable[[str], bool]
 ) -> Iterator[tuple[str, ListItem]]:
-    """The list items that count as tasks, in the notes that are `wanted`. Records have none."""
-    for path in graph.files:
-        metadata = graph.metadata(path)
-        if metadata and metadata.tasks and not paths.is_record(path) and wanted(path):
-            for item in metadata.tasks:
-                if not item.in_comment and settings.admits(first_line(item)):
-                    yield path, item
+    """The list items that are tasks of that status, in the notes that are `wanted`.
+
+    The agent's records have none.
+    """
+
+    @cache
+    def has_status(mark: str) -> bool:
+        return status in ("all", STATUS_TYPES[settings.status(mark).type])
+
+    for path in filter(paths.is_note, graph.files):
+        if not (items := graph.part(parts.TASKS, path)):
+            continue
+        items = [item for item in items if has_status(item.status) and not item.in_comment]
+        if items and not paths.is_record(path) and wanted(path):
+            yield from ((path, item) for item in items if settings.admits(first_line(item)))
 
 
 def is_everyday_note(vault: Vault, path: str) -> bool:
@@ -89,13 +98,15 @@ def is_everyday_note(vault: Vault, path: str) -> bool:
     )
 
 
-def _checkboxes(graph: Graph, folder: str, settings: Settings) -> Iterator[tuple[str, ListItem]]:
+def _checkboxes(
+    graph: Graph, settings: Settings, status: str, folder: str
+) -> Iterator[tuple[str, ListItem]]:
     named = _named_notes(graph, folder) if (folder := paths.clean(folder)) else None
 
     def wanted(path: str) -> bool:
         return is_everyday_note(graph.vault, path) if named is None else path in named
 
-    for path, item in checkboxes(graph, settings, wanted):
+    for path, item in checkboxes(graph, settings, status, wanted):
         if (text := first_line(item)) and not inline.has_placeholder(text):
             yield path, item
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from vaultos.errors import NotFound, VaultosError
 from vaultos.vault import paths
+from vaultos.vault.engine.limits import MAX_SECONDS
 from vaultos.vault.graph import Graph
 from vaultos.vault.metadata import Metadata
 from vaultos.vault.periodic import find_note
@@ -69,7 +70,9 @@ def run_query(
     for statement in (*shared, *own):
         query.add(statement)
 
-    items = list(checkboxes(graph, settings, lambda path: not paths.is_skill_or_job(path)))
+    # Most tasks are done and most queries want the rest, so spare reading the others.
+    status = "open" if any(each.text.lower() == "not done" for each in (*shared, *own)) else "all"
+    items = list(checkboxes(graph, settings, status, lambda path: not paths.is_skill_or_job(path)))
     tasks = [read_task(path, item, settings, today, strict=True) for path, item in items]
     query.filters.tasks = tasks
     places = None
@@ -122,12 +125,10 @@ class _Query:
     """The instructions of one query."""
 
     def __init__(self, settings: Settings, today: date, this: str) -> None:
-        from vaultos.vault.engine.limits import MAX_SECONDS
-
         self.filters = Filters(today, settings.global_filter, this)
         self._global_filter = settings.global_filter
         self._today = today
-        self._seconds, self._started = MAX_SECONDS, time.monotonic()
+        self._deadline = time.monotonic() + MAX_SECONDS
         self._tests: list[tuple[Statement, Filter]] = []
         self._sorters: list[Sorter] = []
         self._groupers: list[Grouper] = []
@@ -252,8 +253,8 @@ class _Query:
         return ["This query means:", *(f"  {line}" for line in lines or ["all tasks"]), ""]
 
     def _check_time(self) -> None:
-        if time.monotonic() - self._started > self._seconds:
-            raise QueryError(f"The query takes more than {self._seconds} seconds. Simplify it.")
+        if time.monotonic() > self._deadline:
+            raise QueryError(f"The query takes more than {MAX_SECONDS} seconds. Simplify it.")
 
 
 def _query_note(graph: Graph, this: str) -> Metadata:
