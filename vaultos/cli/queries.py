@@ -1,4 +1,4 @@
-"""The read-only queries of the vault: `note info`, `tasks`, `base` and `lint`."""
+"""The read-only queries of the vault: `note info`, `base` and `lint`."""
 
 import sys
 from dataclasses import asdict
@@ -8,7 +8,6 @@ import typer
 
 from vaultos.cli.options import JsonOption, NoteArgument, ProfileOption, VaultOption, open_vault
 from vaultos.cli.output import echo, echo_err, print_json, printable, warn
-from vaultos.errors import UsageError
 
 if TYPE_CHECKING:
     from vaultos.vault.bases import BaseResult
@@ -30,48 +29,6 @@ def info(
         print_json(asdict(found))
     else:
         echo(str(found))
-
-
-def tasks(
-    due: Annotated[
-        str,
-        typer.Option(
-            "--due", metavar="DAY", help="Due by today, tomorrow, week, 3d, 2w or YYYY-MM-DD."
-        ),
-    ] = "",
-    overdue: Annotated[bool, typer.Option("--overdue", help="Due before today.")] = False,
-    done: Annotated[bool, typer.Option("--done", help="Done tasks, latest first.")] = False,
-    cancelled: Annotated[bool, typer.Option("--cancelled", help="Cancelled tasks.")] = False,
-    everything: Annotated[bool, typer.Option("--all", help="Open or not.")] = False,
-    tag: Annotated[
-        list[str] | None, typer.Option("--tag", help="With this tag. Repeat it to require several.")
-    ] = None,
-    folder: FolderOption = "",
-    vault_path: VaultOption = None,
-    profile: ProfileOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """List open tasks, most urgent first."""
-    from vaultos.vault.tasks import find_tasks
-
-    flags = {"done": done, "cancelled": cancelled, "all": everything}
-    statuses = [status for status, given in flags.items() if given] or ["open"]
-    if len(statuses) > 1:
-        raise UsageError("Give only one of --done, --cancelled and --all.")
-    found = find_tasks(
-        open_vault(vault_path, profile)[0],
-        status=statuses[0],
-        due=due,
-        overdue=overdue,
-        tags=tag or (),
-        folder=folder,
-    )
-    if as_json:
-        print_json([asdict(task) for task in found])
-    elif found:
-        echo("\n".join(map(str, found)))
-    else:
-        echo_err("No tasks match.")
 
 
 def base(
