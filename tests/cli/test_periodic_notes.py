@@ -13,7 +13,10 @@ def test_commands_take_a_period(command, make_vault):
     assert "tp.user.quote()" in command(vault, "note", "append", "last month", "Wet").stderr
     assert command(vault, "note", "read", "last month").stdout.endswith("Wet\n")
     assert "names no day" in command(vault, "capture", "x", "--day", "soon", code=2).stderr
-    assert len(vault.files()) == 3
+    command(vault, "note", "new", "this week", "- [ ] Plan")
+    command(vault, "note", "set", "this week", "mood", "4")
+    assert [note.get("mood") for note in vault.notes("Weeks")] == [4]
+    assert len(vault.files()) == 4
 
 
 def test_search_and_move_know_the_plugins_daily_notes(command, make_vault, by_keyword):

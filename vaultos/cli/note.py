@@ -23,7 +23,7 @@ from vaultos.vault import edits, paths
 from vaultos.vault.edits import daily
 from vaultos.vault.edits.move import move as plan_move
 from vaultos.vault.edits.plan import Plan
-from vaultos.vault.periodic import find_note
+from vaultos.vault.periodic import find_note, path_to_create
 from vaultos.vault.vault import Vault
 
 app = typer.Typer(help="Read, create, edit, move and delete notes.")
@@ -216,6 +216,7 @@ app.command()(related)
 
 def _new_note_path(vault: Vault, path: str) -> str:
     """The path for a new note. A bare name goes in Obsidian's folder for new notes."""
+    path = path_to_create(vault, path)
     if "/" in path or paths.is_note(path) or not path.strip():
         return path
     in_folder = vault.obsidian.text("app", "newFileLocation") == "folder"

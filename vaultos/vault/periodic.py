@@ -70,6 +70,15 @@ def find_note(vault: Vault, name: str) -> str:
     return path
 
 
+def path_to_create(vault: Vault, name: str) -> str:
+    """The path for a new note of this name. One named `today` would hide every daily note."""
+    is_relative = name.islower() and not re.search("[0-9]{4}", name)
+    notes = PeriodicNotes(vault)
+    return (
+        notes.target(occasion).path if is_relative and (occasion := notes.occasion(name)) else name
+    )
+
+
 def todays_note(vault: Vault) -> str:
     """The path of today's note. Empty if it is hidden, or the vault keeps no daily notes."""
     try:

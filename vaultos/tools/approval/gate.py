@@ -19,6 +19,7 @@ from vaultos.vault.edits import checks
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.edits.plan import Plan, as_text
 from vaultos.vault.journal import Journal
+from vaultos.vault.periodic import find_note
 from vaultos.vault.syntax.note import Note
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ async def commit(context: ToolContext, plan: Plan) -> Output:
 
 async def commit_edit(context: ToolContext, name: str, planner: Callable[[str], Plan]) -> Output:
     """Find the note with this name, and commit the plan that `planner` makes for its path."""
-    path = await asyncio.to_thread(context.vault.find, name)
+    path = await asyncio.to_thread(find_note, context.vault, name)
     try:
         output = await commit(context, await asyncio.to_thread(planner, path))
     except EditRefused as error:  # its hint may quote the note

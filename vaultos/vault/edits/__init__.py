@@ -1,7 +1,7 @@
 """The edits that can be made to a note. Each returns a `Plan`, and writes nothing.
 
-They read through the vault's scope. `path` is a vault path or a link name, except where a note is
-created. A plan with no changes means that the note is already as asked.
+They read through the vault's scope. `path` is a vault path, a link name or a period, except where a
+note is created. A plan with no changes means that the note is already as asked.
 """
 
 import unicodedata
@@ -16,6 +16,7 @@ from vaultos.vault.edits.checks import escape_requests, requests_in
 from vaultos.vault.edits.move import Relinker
 from vaultos.vault.edits.plan import Action, Change, Plan
 from vaultos.vault.obsidian import templater
+from vaultos.vault.periodic import find_note, path_to_create
 from vaultos.vault.settings import local_now
 from vaultos.vault.syntax import properties, sections, tables, yaml12
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
@@ -52,7 +53,7 @@ def create_file(vault: Vault, path: str, data: bytes) -> Plan:
 
 def new_note(vault: Vault, path: str, content: str) -> Plan:
     """Like `create`, but with the template that Obsidian would give a note at this path."""
-    path = _note_path(vault, path)
+    path = _note_path(vault, path_to_create(vault, path))
     start = templating.default_start(vault, path, local_now(vault))
     if not (start.text or start.warnings):
         return create(vault, path, content)
@@ -64,7 +65,8 @@ def create_from_template(
     vault: Vault, path: str, template: str, content: str = "", when: datetime | None = None
 ) -> Plan:
     """Create a note from a template, with `content`'s body appended and its properties merged."""
-    path, source = _note_path(vault, path), templating.find_template(vault, template)
+    path = _note_path(vault, path_to_create(vault, path))
+    source = templating.find_template(vault, template)
     start = templating.filled(vault, source, path, when or local_now(vault))
     return _create_after(vault, path, start, content)
 
@@ -172,7 +174,7 @@ def delete(vault: Vault, path: str) -> Plan:
 
 def open_note(vault: Vault, path: str, any_text: bool = False) -> Note:
     """Read a note for editing. It is refused unless the scope also allows writing it."""
-    path = vault.find(path)
+    path = find_note(vault, path)
     checks.check_may_write(vault, path)
     if not any_text and not paths.is_note(path):
         raise EditRefused(f"{path} is not a Markdown note. Replace exact text in it instead.")

@@ -25,6 +25,7 @@ _TOKEN = re.compile(
     | (?P<mark>\+= | \+(?!\+) | -(?!-) | [().,;=])""",
     re.VERBOSE | re.DOTALL,
 )
+_ASSIGNMENT = re.compile(r"\s*\w+\s*=")
 _IN_TEXT = re.compile(r"\\(.)|\$\{([^{}]*)\}|\$\{", re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", **{mark: mark for mark in "\\'\"`$[]/"}}
 _CONSTANTS = {"true": True, "false": False, "undefined": None}
@@ -32,8 +33,11 @@ _DURATION = re.compile(
     r"([-+]?)P(?:([-+]?\d+)Y)?(?:([-+]?\d+)M)?(?:([-+]?\d+)W)?(?:([-+]?\d+)D)?"
     r"(?:T(?:([-+]?\d+)H)?(?:([-+]?\d+)M)?(?:([-+]?\d+)S)?)?"
 )
-_ISO_PATTERNS = ("YYYY-MM-DD", "YYYY-MM", "YYYY", "YYYYMMDD", "GGGG-[W]WW")
-_ISO_TIMES = ("YYYY-MM-DD[T]HH:mm:ss", "YYYY-MM-DD[T]HH:mm", "YYYY-MM-DD HH:mm")
+# What Moment reads without being given a pattern.
+_ISO = {
+    "YYYY-MM-DD HH:mm:ss": r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d)?)?)?|\d{4}|\d{8}",
+    "GGGG-[W]WW": r"\d{4}-W\d\d",
+}
 
 UNITS = {
     "y": "year",
@@ -162,10 +166,12 @@ class Evaluator:
             "tp.file.cursor": lambda order=None: "",
         }
 
-    def value(self, code: str) -> str:
-        """What `<% code %>` writes."""
+    def value(self, code: str, may_assign: bool = False) -> str:
+        """What `<% code %>` writes. Many templates start it with a needless `name =`."""
         tokens = _Tokens(code)
-        value = self._sum(tokens)
+        value = (
+            self._assign(tokens) if may_assign and _ASSIGNMENT.match(code) else self._sum(tokens)
+        )
         if tokens.next:
             raise Unsupported
         return _as_text(value)
@@ -175,17 +181,21 @@ class Evaluator:
         tokens, written = _Tokens(code), ""
         while tokens.next:
             if tokens.skip("let") or tokens.skip("const") or tokens.skip("var"):
-                name = tokens.take("name")
-                tokens.expect("=")
-                if name in ("tp", "tR", "window", *self._known):
-                    raise Unsupported
-                self.variables[name] = self._sum(tokens)
+                self._assign(tokens)
             elif tokens.skip("tR"):
                 tokens.expect("+=")
                 written = _as_text(written + _as_text(self._sum(tokens)))
             else:
                 tokens.expect(";")
         return written
+
+    def _assign(self, tokens: "_Tokens") -> object:
+        name = tokens.take("name")
+        tokens.expect("=")
+        if name in ("tp", "tR", "window", *self._known):
+            raise Unsupported
+        self.variables[name] = self._sum(tokens)
+        return self.variables[name]
 
     def _sum(self, tokens: "_Tokens") -> object:
         self._depth += 1
@@ -258,19 +268,24 @@ class Evaluator:
         return _as_text(_IN_TEXT.sub(expand, literal[1:-1]))
 
     def _moment(
-        self, given: "str | _Moment | None" = None, pattern: str | None = None, strict: bool = False
+        self,
+        given: str | _Moment | None = None,
+        pattern: str | None = None,
+        option: str | bool = False,  # a language, or whether the text must fit the pattern exactly
     ) -> _Moment:
         if isinstance(given, _Moment):
             return replace(given)
+        day = _Moment(self._now, self._locale)
+        if isinstance(option, str):
+            day.in_locale(option)
         if given is None:
-            return _Moment(self._now, self._locale)
-        for each in [pattern] if pattern else (*_ISO_PATTERNS, *_ISO_TIMES):
-            if (pattern and not strict) or re.fullmatch(moment.shape_of(each), given):
-                is_year = not pattern and each == "YYYY"
-                if not is_year or len(given) == 4:
-                    when = moment.parse_moment(given, each, self._now, self._locale)
-                    return _Moment(when, self._locale)
-        raise Unsupported
+            return day
+        if not pattern:
+            pattern = next((iso for iso, shape in _ISO.items() if re.fullmatch(shape, given)), "")
+        day.when = moment.parse_moment(given, pattern, self._now, day.locale)
+        if option is True and day.format(pattern) != given:
+            raise Unsupported
+        return day
 
     def _date(
         self,

@@ -138,7 +138,7 @@ class _Filler:
         code, text = (_VARIABLE.sub(in_code, each) for each in (command.code, command.text))
         with suppress(Unsupported):
             if not command.kind and not _VARIABLE.search(code):
-                value = self._evaluator.value(code)
+                value = self._evaluator.value(code, may_assign=self._runs_scripts)
                 is_markup = _CONSTANT.fullmatch(command.code) and code == command.code
                 return templater.disarmed(value) if is_markup else self._stand_in(value), True
             if command.kind == "*" and self._runs_scripts and not _VARIABLE.search(code):
