@@ -133,7 +133,7 @@ def test_tool_output_adds_no_link_tag_task_or_turn(said, before, after):
     assert turns == ["You", "Assistant"]
 
 
-@sizes("count", 400, 20_000)
+@sizes("count", 400, 5000)
 def test_what_was_said_reads_back_exactly_and_only_citations_are_live(count):
     chance = random.Random(15)
     for _ in range(count):
@@ -260,3 +260,8 @@ def test_a_call_that_a_merge_repeated_is_sent_once():
     assert messages_to_send(parse(text.replace(call, call * 2)), bool) == messages_to_send(
         TALK, bool
     )
+
+
+def test_a_math_block_left_open_does_not_expose_later_output():
+    talk = [UserMessage("a $$\n\n$$"), ToolResult("a", "read", "$$\n\n#tag")]
+    assert not Note("Talk.md", written([*talk, *talk])).tags

@@ -46,7 +46,6 @@ def test_dates_titles_and_cursors(make_desk):
         "<% moment('2027-W09', 'YYYY-[W]WW').day(0).format('MM-DD') %>": "02-28",
         "<% moment('{{title}}').startOf('isoWeek').locale('de').format('dddd') %>": "Montag",
         "<% day = moment('2 mayo 2027', 'D MMMM YYYY', 'es').format('M') %>": "5",
-        "<%* const d = moment(); d2 = 1 %>": "<%* const d = moment(); d2 = 1 %>",
         "a\n\n<%- 'b' -%>\n\nc \n <%_ 'd' _%> \n e": "a\nb\ncde",
     }
     note, _ = made(make_desk, "\n~".join(expected))

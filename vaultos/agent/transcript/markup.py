@@ -74,7 +74,7 @@ _INDEXED = re.compile(
     | (?<=:):""",
     re.VERBOSE,
 )
-_ANY_INDEXED = re.compile(r"(?<!&)#|\[|(?<=:):")
+_ANY_INDEXED = re.compile(r"(?<!&)#|\[|(?<=:):|\$\$|%%")
 _FIELD = re.compile(r"(?<=:):")  # Dataview finds `key:: value` even in code
 _FIELD_IN_CODE = re.compile(r"[^\s:]::(?=\s|$)|\[[\w -]{1,50}::")  # but `std::io` stays legible
 
@@ -122,12 +122,13 @@ def inert(text: str, cites: bool) -> str:
 
 
 def _is_indexed(text: str, cites: bool) -> bool:
-    """Whether a full parse still finds something live, as where what looked like code is none."""
-    if "#" not in text and "[" not in text:
+    """Whether a full parse finds something live, or a block left open that would expose more."""
+    if not re.search(r"[#\[]|\$\$|%%", text):
         return False
     try:
-        note = Note("", f"\n{text}")
-        return bool(note.tags or note.tasks or (note.links and not cites))
+        note = Note("", f"\n{text}\n\n# End\n\n$$\n%%")  # as a later message might go on
+        is_open = not note.headings or note.headings[-1].line != note.line_count - 3
+        return bool(is_open or note.tags or note.tasks or (note.links and not cites))
     except VaultosError:
         return True
 
