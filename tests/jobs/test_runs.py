@@ -119,6 +119,16 @@ async def test_a_shutdown_during_a_run_is_told(device, model):
     assert "vaultos stopped" in device.sent()[0]
 
 
+async def test_a_reply_adds_no_task_tag_or_field_to_the_vault(device, model):
+    device.job(*HOURLY)
+    device.write({"Brewing.md": "Slowly.\n"})
+    model.script(reply := "- [ ] Steep #tea [due:: today], as in [[Brewing]]")
+    await device.at(HOUR)
+    entry = device.vault.read(device.runs()[0].path)
+    assert not (entry.tasks or entry.tags or "::" in entry.body) and "[[Brewing]]" in entry.body
+    assert device.sent() == [device.runs()[0].text] == [reply]
+
+
 async def test_a_reply_stays_text_in_its_entry(device, model, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "sk-not-for-notes")
     device.job(*HOURLY)

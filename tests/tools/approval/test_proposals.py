@@ -223,3 +223,7 @@ def test_without_an_agent_folder_it_stays_on_the_device(desk):
     assert accept_ticked(d.vault, d.config) == []
     d.proposals.accept(proposal.id[:5])
     assert d.files() == {}
+
+
+def test_a_diff_gives_dataview_no_field():
+    assert "::" not in proposals.render({"id": "a1"}, "Set a:: b", "It waits.", "+mood:: 3\n", True)
