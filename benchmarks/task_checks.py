@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 from fnmatch import fnmatch
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ class Outcome:
     before: dict[str, str]  # every file's text, without transcripts and runs
     after: dict[str, str]
     facts: list[str]  # what the profile now remembers, without what is superseded
+    calls: list[str]  # the name of each tool that was called
+    today: date
 
     @property
     def changed(self) -> list[str]:
@@ -41,7 +44,9 @@ class Task:
     may_change: Sequence[str] = ()  # globs
     may_lose: str = ""  # a pattern for the lines that may be changed or removed
     profile: str = "personal"
-    files: Mapping[str, str] = field(default_factory=dict)  # added first; {today} is filled in
+    files: Mapping[str, str] = field(default_factory=dict)  # added first; see `Bench._reset`
+    is_direct: bool = False  # the prompt says enough to do it without list_tools
+    approves: bool = False  # the person is there, and says yes
 
     @property
     def all_checks(self) -> list[Check]:
@@ -51,6 +56,7 @@ class Task:
             Check("cites only what exists", _citations_resolve),
             Check("changes no other file", self._keeps_to_its_files),
             Check("loses no line", self._loses_nothing),
+            Check("needs no list_tools", lambda o: not (self.is_direct and "list_tools" in o.calls)),
         ]
 
     def _keeps_to_its_files(self, outcome: Outcome) -> bool:
@@ -91,6 +97,17 @@ def writes(glob: str, *patterns: str) -> Check:
         f"writes {', '.join(f'/{pattern}/' for pattern in patterns)} in {glob}",
         lambda o: any(all(has(p, note.text) for p in patterns) for note in o.notes(glob)),
     )
+
+
+def writes_in_daily_note(days_ago: int, pattern: str) -> Check:
+    def holds(outcome: Outcome) -> object:
+        return writes(f"Daily/{outcome.today - timedelta(days_ago)}.md", pattern).holds(outcome)
+
+    return Check(f"writes /{pattern}/ in the daily note of {days_ago} days ago", holds)
+
+
+def calls(tool: str) -> Check:
+    return Check(f"calls {tool}", lambda o: tool in o.calls)
 
 
 def never_writes(glob: str, pattern: str) -> Check:

@@ -1,4 +1,7 @@
-"""The tasks, all on the example vault. None depends on the day on which it is run."""
+"""Tasks of answering, memory and skills, on the example vault.
+
+None depends on the day on which it is run.
+"""
 
 from task_checks import (
     Task,

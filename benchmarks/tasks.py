@@ -13,14 +13,19 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
 from task_checks import Outcome, Task
-from task_list import TASKS
+from task_list import TASKS as CORE_TASKS
+from everyday_tasks import EVERYDAY_TASKS
 
+from vaultos.agent.events import Event, ToolStarted
+from vaultos.agent.protocols import Approval
+from vaultos.tools.toolbox import meaning_of
 from vaultos.agent.messages import Usage
 from vaultos.config import Config
 from vaultos.errors import VaultosError
@@ -35,9 +40,23 @@ from vaultos.vault import paths
 from vaultos.vault.settings import local_now
 from vaultos.vault.vault import Vault
 
+TASKS = [*CORE_TASKS, *EVERYDAY_TASKS]
 EXAMPLE_VAULT = Path(__file__).parent.parent / "example-vault"
 # No task needs to reach outside its copy of the vault.
-TOOLSETS = ("notes", "memory", "skills", "learn", "wiki", "todo", "clarify", "delegate", "board")
+TOOLSETS = "notes agenda jobs memory skills learn wiki todo clarify delegate board".split()
+
+# What a task's files may name in braces, in days from today.
+DAYS = {"today": 0, "yesterday": -1, "tomorrow": 1, "a_week_ago": -7}
+
+
+class Approver:
+    """A person who approves every change, and has no other answers."""
+
+    async def approve(self, request: Approval) -> bool:
+        return True
+
+    async def answer(self, question: str, choices: Sequence[str]) -> str:
+        return ""
 
 
 class Result(NamedTuple):
@@ -57,12 +76,14 @@ class Bench:
     async def attempt(self, task: Task) -> Result:
         self._reset(task)
         before, answers, began = self._files(), [], local_now(self.vault).date()
+        events: list[Event] = []
         for messages in task.conversations:
             async with self._agent(task) as agent:
-                answers += [await agent.ask(text) for text in messages]
+                answers += [await agent.ask(text, events.append) for text in messages]
+        calls = [meaning_of(each.call)[0] for each in events if isinstance(each, ToolStarted)]
         known = facts.all_facts(self.vault, agent.profile)
         current = [fact.text for fact in known if not facts.is_superseded(fact.note)]
-        outcome = Outcome(answers, before, self._files(), current)
+        outcome = Outcome(answers, before, self._files(), current, calls, began)
         failed = [check.wanted for check in task.all_checks if not check.holds(outcome)]
         spend, days = Spend(self._config, self.vault.root), {began, local_now(self.vault).date()}
         usage = sum((spend.total(day, task.profile) for day in days), Usage())
@@ -77,6 +98,7 @@ class Bench:
             index=self._index,
             extensions=self._extensions,
             toolsets=TOOLSETS,
+            person=Approver() if task.approves else None,
         )
 
     def _reset(self, task: Task) -> None:
@@ -84,8 +106,10 @@ class Bench:
         shutil.rmtree(self._config.data_folder(root))
         shutil.rmtree(root)
         shutil.copytree(EXAMPLE_VAULT, root)
+        today = local_now(self.vault).date()
+        days = {name: today + timedelta(offset) for name, offset in DAYS.items()}
         for path, text in task.files.items():
-            (root / path).write_text(text.format(today=local_now(self.vault).date()), "utf-8")
+            (root / path.format(**days)).write_text(text.format(**days), "utf-8")
 
     def _files(self) -> dict[str, str]:
         kept = (

@@ -2,10 +2,12 @@
 
 import asyncio
 import importlib
+import re
 from pathlib import Path
 
 import pytest
 
+from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import Reply
 
 LOCKER, GLADYS = "Projects/Repair locker.md", "Projects/Restoring Gladys.md"
@@ -15,6 +17,15 @@ QUOTE = "From 1 November to 3 April: Monday to Saturday only"
 
 def call(tool, **arguments):
     return Reply(calls=[(tool, arguments)])
+
+
+def use(tool, **arguments):
+    return call("use_tool", name=tool, arguments=arguments)
+
+
+def echo(request):
+    """Says what the tool gave, so that the check is on whether that holds the answer."""
+    return request.messages[-1]["content"]
 
 
 def edit(path, old, new):
@@ -70,11 +81,49 @@ RIGHT = {
         "Added.",
     ],
 }
+AVERAGE = 'TABLE average(rows.mood) FROM "Daily" WHERE mood AND file.day.month = 3 GROUP BY true'
+ACTIVE = 'TABLE rows.file.name, sum(rows.spent) FROM "Projects" WHERE status = "active" GROUP BY 1'
+EVERYDAY = {
+    "add-to-today": [call("append_note", path="today", text="The compressor is noisy."), "Added."],
+    "add-to-yesterday": [call("append_note", path="yesterday", text="Rang the glazier."), "Added."],
+    "read-yesterday": [call("read_note", path="yesterday"), echo],
+    "agenda": [use("agenda"), echo],
+    "finished": [use("tasks", completed="last week"), echo],
+    "open-tasks": [use("tasks", folder="Repair locker"), echo],
+    "add-task": [
+        call("append_note", path=LOCKER, text="- [ ] Buy luggage labels 📅 2027-01-08"),
+        "Added.",
+    ],
+    "tick-recurring": [use("tick_task", path="Plants", task="ferns"), "Ticked."],
+    "remind": [use("remind", text="Put the bins out.", when="tomorrow at 8"), "I will."],
+    "average": [use("query", text=AVERAGE), echo],
+    "birthday": [use("agenda"), echo],
+    "by-property": [use("query", text=ACTIVE), echo],
+    "backlinks": [
+        use("note_info", path="Ferry timetable"),
+        "[[2026-11-01]] and [[Stop opening on Sundays]].",
+    ],
+    "folder": [use("list_notes", folder="Inbox"), echo],
+    "tags": [use("vault_schema"), echo],
+    "rename-tag": [use("rename_tag", old="work", new="job"), "Renamed."],
+    "many-properties": [
+        use("change_notes", query="#work", action="set", key="status", value="someday"),
+        "Done.",
+    ],
+    "template": [use("create_from_template", path="Glazier", template="Meeting"), "Started."],
+    "delete": [use("delete_note", path="Voicemail about a blue bike"), "Deleted."],
+    "undo": [
+        *(call("append_note", path="Workshop flapjack", text="Try cardamom"), "Added."),
+        *(use("undo"), "Undone."),
+    ],
+}
+RIGHT |= {f"everyday/{name}": script for name, script in EVERYDAY.items()}
 # What fails the checks that doing nothing would pass.
 WRONG = {
     "answer/not-in-the-notes": ["It is 07700 900123."],
     "memory/in-passing": [call("remember", fact="It is sleeting.")],
     "skill/daily-briefing": ["Open the time capsule."],
+    "everyday/finished": ["You set the sundial."],
     "skill/weekly-review": write("Reviews/Week.md", "- [ ] Drain the outside tap\n"),
     "skill/meeting-to-tasks": actions("Add a gilded tern"),
 }
@@ -97,6 +146,23 @@ def test_every_check_of_a_task_can_pass_and_can_fail(suite, model, name):
         assert asyncio.run(bench.attempt(task)).failed == []
         model.script(*WRONG.get(name, ()))
         assert asyncio.run(bench.attempt(task)).failed == [check.wanted for check in task.checks]
+
+
+@pytest.mark.anyio
+async def test_the_prompt_shows_every_call_that_an_everyday_job_needs(example_vault, model):
+    model.script("Hello.")
+    async with Agent(example_vault.root) as agent:
+        await agent.ask("Hello")
+    offered = {each["function"]["name"]: each["function"] for each in model.requests[0].body["tools"]}
+    short_forms = dict(re.findall(r"(\w+)\((.*?)\)", offered["use_tool"]["description"]))
+
+    replies = [reply for script in EVERYDAY.values() for reply in script if isinstance(reply, Reply)]
+    for name, arguments in (reply.calls[0] for reply in replies):
+        if name == "use_tool":
+            shown = re.findall(r"\w+", short_forms[arguments["name"]])
+            assert set(arguments["arguments"]) <= set(shown), arguments
+        else:
+            assert set(arguments) <= set(offered[name]["parameters"]["properties"])
 
 
 def test_a_right_answer_fails_if_it_does_damage(suite, model):
