@@ -36,13 +36,17 @@ EVERYDAY_TASKS = [
         "everyday/agenda",
         [["What is on today?"]],
         [says("compressor"), says("glazier")],
-        files={PLANTS: "- [ ] Sign for the compressor 📅 {today}\n- [ ] Ring the glazier ⏳ {today}\n"},
+        files={
+            PLANTS: "- [ ] Sign for the compressor 📅 {today}\n- [ ] Ring the glazier ⏳ {today}\n"
+        },
     ),
     everyday(
         "everyday/finished",
         [["What did I finish last week?"]],
         [says("gutter"), never_says("sundial")],
-        files={PLANTS: "- [x] Clear the gutter ✅ {a_week_ago}\n- [x] Set the sundial ✅ 2020-06-21\n"},
+        files={
+            PLANTS: "- [x] Clear the gutter ✅ {a_week_ago}\n- [x] Set the sundial ✅ 2020-06-21\n"
+        },
     ),
     everyday(
         "everyday/open-tasks",

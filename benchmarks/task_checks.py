@@ -56,7 +56,9 @@ class Task:
             Check("cites only what exists", _citations_resolve),
             Check("changes no other file", self._keeps_to_its_files),
             Check("loses no line", self._loses_nothing),
-            Check("needs no list_tools", lambda o: not (self.is_direct and "list_tools" in o.calls)),
+            Check(
+                "needs no list_tools", lambda o: not (self.is_direct and "list_tools" in o.calls)
+            ),
         ]
 
     def _keeps_to_its_files(self, outcome: Outcome) -> bool:

@@ -19,14 +19,13 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from everyday_tasks import EVERYDAY_TASKS
 from task_checks import Outcome, Task
 from task_list import TASKS as CORE_TASKS
-from everyday_tasks import EVERYDAY_TASKS
 
 from vaultos.agent.events import Event, ToolStarted
-from vaultos.agent.protocols import Approval
-from vaultos.tools.toolbox import meaning_of
 from vaultos.agent.messages import Usage
+from vaultos.agent.protocols import Approval
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.index.connect import open_index
@@ -36,6 +35,7 @@ from vaultos.plugins.extensions import Extensions
 from vaultos.plugins.loader import load_plugins
 from vaultos.providers.spend import Spend
 from vaultos.runtime.agent import Agent
+from vaultos.tools.toolbox import name_and_arguments
 from vaultos.vault import paths
 from vaultos.vault.settings import local_now
 from vaultos.vault.vault import Vault
@@ -43,7 +43,19 @@ from vaultos.vault.vault import Vault
 TASKS = [*CORE_TASKS, *EVERYDAY_TASKS]
 EXAMPLE_VAULT = Path(__file__).parent.parent / "example-vault"
 # No task needs to reach outside its copy of the vault.
-TOOLSETS = "notes agenda jobs memory skills learn wiki todo clarify delegate board".split()
+TOOLSETS = [
+    "notes",
+    "agenda",
+    "jobs",
+    "memory",
+    "skills",
+    "learn",
+    "wiki",
+    "todo",
+    "clarify",
+    "delegate",
+    "board",
+]
 
 # What a task's files may name in braces, in days from today.
 DAYS = {"today": 0, "yesterday": -1, "tomorrow": 1, "a_week_ago": -7}
@@ -80,7 +92,9 @@ class Bench:
         for messages in task.conversations:
             async with self._agent(task) as agent:
                 answers += [await agent.ask(text, events.append) for text in messages]
-        calls = [meaning_of(each.call)[0] for each in events if isinstance(each, ToolStarted)]
+        calls = [
+            name_and_arguments(each.call)[0] for each in events if isinstance(each, ToolStarted)
+        ]
         known = facts.all_facts(self.vault, agent.profile)
         current = [fact.text for fact in known if not facts.is_superseded(fact.note)]
         outcome = Outcome(answers, before, self._files(), current, calls, began)

@@ -142,8 +142,11 @@ def suite(model, monkeypatch, by_keyword):
 def test_every_check_of_a_task_can_pass_and_can_fail(suite, model, name):
     (task,) = (task for task in suite.TASKS if task.name == name)
     with suite.open_bench("lab/m") as bench:
-        model.script(*RIGHT[name])
+        model.script(*(reply for reply in RIGHT[name] if reply is not echo))
+        otherwise = model.respond
+        model.respond = echo if echo in RIGHT[name] else otherwise
         assert asyncio.run(bench.attempt(task)).failed == []
+        model.respond = otherwise
         model.script(*WRONG.get(name, ()))
         assert asyncio.run(bench.attempt(task)).failed == [check.wanted for check in task.checks]
 
@@ -153,10 +156,14 @@ async def test_the_prompt_shows_every_call_that_an_everyday_job_needs(example_va
     model.script("Hello.")
     async with Agent(example_vault.root) as agent:
         await agent.ask("Hello")
-    offered = {each["function"]["name"]: each["function"] for each in model.requests[0].body["tools"]}
+    offered = {
+        each["function"]["name"]: each["function"] for each in model.requests[0].body["tools"]
+    }
     short_forms = dict(re.findall(r"(\w+)\((.*?)\)", offered["use_tool"]["description"]))
 
-    replies = [reply for script in EVERYDAY.values() for reply in script if isinstance(reply, Reply)]
+    replies = [
+        reply for script in EVERYDAY.values() for reply in script if isinstance(reply, Reply)
+    ]
     for name, arguments in (reply.calls[0] for reply in replies):
         if name == "use_tool":
             shown = re.findall(r"\w+", short_forms[arguments["name"]])

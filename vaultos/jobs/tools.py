@@ -31,12 +31,12 @@ from vaultos.vault.settings import read_settings
 def toolsets(config: Config) -> list[Toolset]:
     tools = [remind, schedule_job, list_jobs, pause_job]
     return [
-        Toolset("agenda", "what is on, birthdays", [agenda], on_demand=True),
-        Toolset("jobs", "reminders, scheduled work", tools, on_demand=True),
+        Toolset("agenda", "the day", [agenda], on_demand=True),
+        Toolset("jobs", "scheduled work, cancelling reminders", tools, on_demand=True),
     ]
 
 
-@tool(read_only=True)
+@tool(read_only=True, usage="agenda(days): what is on, birthdays")
 def agenda(context: ToolContext, days: str = "today", limit: int = 10, page: int = 1) -> Output:
     """Overdue, due and scheduled tasks, birthdays and reminders. `days`: tomorrow, this week, next
     30 days, DAY..DAY. `limit` is for each kind."""

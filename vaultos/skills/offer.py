@@ -10,7 +10,7 @@ from vaultos.index.types import Hit, SearchRequest
 from vaultos.skills.catalog import ARCHIVE, LONGEST_DESCRIPTION, Catalog, Skill, warn_once
 from vaultos.tools.tool import ToolContext
 
-LONGEST_LIST = 2200  # characters of the prompt
+LONGEST_LIST = 1950  # characters of the prompt
 OFFERED, INVOKED = "skills", "skill"  # kinds of context
 
 _MAX_OFFERED = 3

@@ -15,13 +15,16 @@ from vaultos.vault.vault import Vault
 Value = str | bool | int | float | list[str]
 
 
-@tool(destructive=True)
+@tool(destructive=True, usage="rename_tag(old, new)")
 async def rename_tag(context: ToolContext, old: str, new: str) -> Output:
     """Rename or merge a tag, and those nested in it, in all notes at once."""
     return await _commit(context, lambda: tags.rename_tag(context.vault, old, new))
 
 
-@tool(destructive=True)
+@tool(
+    destructive=True,
+    usage="change_notes(query: a Dataview source, action: set|add|remove|move, key, value, to)",
+)
 async def change_notes(
     context: ToolContext,
     query: str,

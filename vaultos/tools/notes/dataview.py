@@ -5,7 +5,7 @@ from vaultos.tools.paging import paged_text
 from vaultos.tools.tool import Output, ToolContext, tool
 
 
-@tool(read_only=True)
+@tool(read_only=True, usage="query(text): Dataview, to list, count or average by fields")
 def query(context: ToolContext, text: str, this: str = "", page: int = 1) -> Output:
     """Run a Dataview query over properties and inline fields, such as: TABLE average(rows.mood)
     FROM "Daily" WHERE mood AND file.day.month = 3 GROUP BY true. `this` is the note it is in."""

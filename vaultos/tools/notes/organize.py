@@ -38,9 +38,7 @@ def toolsets(config: Config) -> list[Toolset]:
         history,
         undo,
     ]
-    description = (
-        "daily note, templates, ticking tasks, sections, deleting, bulk edits, past changes, undo"
-    )
+    description = "sections, removing properties, linking mentions, past changes"
     return [Toolset("organize", description, tools, on_demand=True)]
 
 
@@ -58,14 +56,14 @@ async def remove_property(context: ToolContext, path: str, key: str) -> Output:
     return await commit_edit(context, path, lambda note: _plan_remove_property(context, note, key))
 
 
-@tool()
+@tool(usage="tick_task(path, task)")
 async def tick_task(context: ToolContext, path: str, task: str, done: bool = True) -> Output:
     """Tick or untick a task. `task` is part of its text, or its line number."""
     which = int(task) if task.isdecimal() and len(task) < 10 else task
     return await commit_edit(context, path, lambda note: _plan_tick(context, note, which, done))
 
 
-@tool()
+@tool(usage="create_from_template(path, template)")
 async def create_from_template(
     context: ToolContext, path: str, template: str, content: str = ""
 ) -> Output:
@@ -76,7 +74,7 @@ async def create_from_template(
     return await commit(context, plan)
 
 
-@tool(destructive=True)
+@tool(destructive=True, usage="delete_note(path)")
 async def delete_note(context: ToolContext, path: str) -> Output:
     """Send a note or attachment to the trash."""
     return await commit_edit(context, path, lambda note: _plan_delete(context, note))
@@ -111,7 +109,7 @@ def history(context: ToolContext, page: int = 1) -> Output:
     return paged_rows(context, "Changes, newest first:" if rows else "No changes yet.", rows, page)
 
 
-@tool(destructive=True)
+@tool(destructive=True, usage="undo()")
 async def undo(context: ToolContext, id: str = "") -> Output:
     """Take back a turn's changes, keeping what the person typed since. `id` is from history; by
     default the latest turn."""

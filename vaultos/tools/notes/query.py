@@ -18,11 +18,11 @@ from vaultos.vault.lint import lint as find_problems
 
 def toolsets(config: Config) -> list[Toolset]:
     tools = [list_notes, note_info, related_notes, vault_schema, tasks, query, base, lint]
-    description = "open tasks, Dataview, folders, backlinks, related notes, Bases, broken links"
+    description = "Tasks queries, related notes, Bases, broken links"
     return [Toolset("query", description, tools, on_demand=True)]
 
 
-@tool(read_only=True)
+@tool(read_only=True, usage="list_notes(folder)")
 def list_notes(context: ToolContext, folder: str = "", page: int = 1) -> Output:
     """The files and subfolders in a folder, by default the vault's root."""
     folder = paths.clean(folder.strip())
@@ -40,7 +40,7 @@ def list_notes(context: ToolContext, folder: str = "", page: int = 1) -> Output:
     return paged_rows(context, f"In {folder or 'the vault'}:", rows, page)
 
 
-@tool(read_only=True)
+@tool(read_only=True, usage="note_info(path): backlinks")
 def note_info(context: ToolContext, path: str, page: int = 1) -> Output:
     """A note's properties, tags, headings, links and backlinks."""
     found = info.note_info(context.vault, path)

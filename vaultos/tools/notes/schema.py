@@ -5,7 +5,7 @@ from vaultos.tools.tool import Output, ToolContext, tool
 from vaultos.vault.schema import Part, read_schema
 
 
-@tool(read_only=True)
+@tool(read_only=True, usage="vault_schema(folder): the fields and tags in use")
 def vault_schema(
     context: ToolContext, folder: str = "", only: Part | None = None, page: int = 1
 ) -> Output:

@@ -8,7 +8,7 @@ from vaultos.tools.tool import Output, ToolContext, tool
 from vaultos.vault.tasks import find_tasks, run_query
 
 
-@tool(read_only=True)
+@tool(read_only=True, usage="tasks(folder, tag, due, scheduled, completed: 'last week')")
 def tasks(
     context: ToolContext,
     status: Literal["open", "done", "cancelled", "all"] | None = None,

@@ -33,7 +33,7 @@ def toolsets(config: Config) -> list[Toolset]:
     return [Toolset("web", "read a page", [web_fetch], on_demand=True)]
 
 
-@tool(read_only=True)
+@tool(read_only=True, usage="web_fetch(url)")
 async def web_fetch(
     context: ToolContext, url: str, start: Annotated[int, Field(ge=0)] = 0, whole: bool = False
 ) -> Output:
@@ -58,7 +58,7 @@ async def web_fetch(
     return Output(_page_part(page, start, context.output_tokens), outside=True)
 
 
-@tool(read_only=True)
+@tool(read_only=True, usage="web_search(query)")
 async def web_search(
     context: ToolContext, query: str, count: Annotated[int, Field(ge=1, le=20)] = 5
 ) -> Output:
