@@ -13,6 +13,8 @@ from vaultos.vault.vault import Vault
 
 MAX_BATCH_BYTES = 50 * 1024 * 1024  # before and after, they must fit in the undo history
 
+_REASONS_KEPT = 5  # for one file
+
 
 class Batch:
     """One plan in the making, for the same edit in many notes."""
@@ -78,7 +80,7 @@ class Batch:
     def skip(self, path: str, reason: str) -> None:
         """Record what was left in a file. `reason` is a sentence that names the file."""
         reasons = self._skipped.setdefault(path, [])
-        if reason not in reasons:
+        if reason not in reasons and len(reasons) < _REASONS_KEPT:
             reasons.append(reason)
 
     def skip_unreadable(

@@ -87,23 +87,22 @@ class _Linker:
         # In a note that has the same name, the word means that note.
         wanted = self._names - set(map(_key, (note.title, *note.aliases)))
         requests = {task.line for task in checks.requests_in(self._vault, note)}
-        splices = [
-            Splice(start, end, self._link(note, note.text[start:end], note.line_at(start)))
-            for start, end in mentions.unlinked(note, self._pattern)
-            if _key(note.text[start:end]) in wanted and note.line_at(start) not in requests
-        ]
+        path, rows, splices = self._path_from(note.path), set(note.table_rows), []
+        for start, end in mentions.unlinked(note, self._pattern):
+            wording, line = note.text[start:end], note.line_at(start)
+            if _key(wording) in wanted and line not in requests:
+                splices.append(Splice(start, end, self._link(path, wording, line in rows)))
         text = spliced(note.text, splices)
         if splices and len(Note(note.path, text).links) != len(note.links) + len(splices):
             raise EditRefused(f"{note.path} has markup around a mention that a link would upset.")
         self._counts[note.path] = len(splices)
         return text
 
-    def _link(self, note: Note, wording: str, line: int) -> str:
-        path = self._path_from(note.path)
+    def _link(self, path: str, wording: str, in_table: bool) -> str:
         is_markdown = self._vault.obsidian.file("app").get("useMarkdownLinks") is True
         if is_markdown or _BREAKS_A_WIKILINK.search(path):
             return f"[{wording}]({encode_target(paths.with_md(path)).replace('|', '%7C')})"
-        bar = "\\|" if line in note.table_rows else "|"
+        bar = "\\|" if in_table else "|"
         return f"[[{path}]]" if path == wording else f"[[{path}{bar}{wording}]]"
 
     def _path_from(self, source: str) -> str:

@@ -22,6 +22,7 @@ from vaultos.vault.vault import Vault
 
 MAX_TAG_LENGTH = 200
 
+_LINES_NAMED = 5
 _TASKS_SETTINGS = "plugins/obsidian-tasks-plugin/data"
 
 
@@ -121,8 +122,9 @@ class _Renamer:
 
     def _in_queries(self, note: Note) -> list[Splice]:
         splices, left = tags.in_queries(note, self._renaming)
-        for line in left:
-            place = "a card" if is_canvas(note.path) else f"line {line}"
+        if left:
+            lines = ", ".join(map(str, left[:_LINES_NAMED])) + "…" * (len(left) > _LINES_NAMED)
+            place = "a card" if is_canvas(note.path) else f"line{'s' * (len(left) > 1)} {lines}"
             self._batch.skip(
                 note.path, f"{note.path} has a query that may still mean the old tag, on {place}."
             )

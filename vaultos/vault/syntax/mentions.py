@@ -27,7 +27,7 @@ _NOT_TEXT = re.compile(
     | \$\$[^$]{1,2000}+\$\$ | \$(?![\s$])[^$\n]{1,500}+(?<!\s)\$(?!\d)
     | \[\[(?>(?!\]\]).){1,1000}+\]\]
     | \[(?>[^\[\]]|\[[^\[\]]{0,1000}+\]){0,2000}+\]
-        (?: \((?>[^()\n]|\([^()\n]{0,200}+\)){0,2000}+\) | :[ \t]*+\S*[/.]\S.* )?
+        (?: \((?>[^()\n]|\([^()\n]{0,200}+\)){0,2000}+\) | :[ \t]*+[^\s/.]{0,200}+[/.]\S.* )?
     | \([^()\n]{1,200}?::[^()\n]{0,1000}+\)
     | (?<![\w.+-])(?:[A-Za-z][\w.+-]{0,30}+://|www\.|mailto:)\S++
     | (?<!\S)[\#@][^\s#]++ | \^[A-Za-z0-9-]++ | &\w{1,30}+; | :[\w+-]{1,50}+:
@@ -64,23 +64,16 @@ def _joins(name: str, edge: str) -> str:
 def unlinked(note: Note, pattern: "regex.Pattern[str]") -> Iterator[tuple[int, int]]:
     """The span of each match in the note's plain text, outside headings and comments."""
     headings = {heading.line for heading in note.headings}
+    taken = bytearray(len(note.text))  # 1 for each character that is not plain text
+    for a, b in note.comments:
+        taken[a:b] = b"\1" * (b - a)
     for first, last in note.prose:
         start, end = note.offset_of(first), note.offset_of(last + 1)
-        if first in headings or not (
-            spans := [f.span() for f in pattern.finditer(note.text, start, end)]
-        ):
+        spans = [found.span() for found in pattern.finditer(note.text, start, end)]
+        if first in headings or not spans:
             continue
-        taken = bytearray(end - start)
-        for a, b in (
-            *(f.span() for f in _NOT_TEXT.finditer(note.text, start, end)),
-            *note.comments,
-        ):
-            a, b = max(a, start) - start, min(b, end) - start
-            if a < b:
-                taken[a:b] = b"\1" * (b - a)
+        for found in _NOT_TEXT.finditer(note.text, start, end):
+            taken[found.start() : found.end()] = b"\1" * len(found[0])
         for a, b in spans:
-            if (
-                not any(taken[a - start : b - start])
-                and note.text[a - 1 : a] not in _CHANGES_A_LINK
-            ):
+            if not any(taken[a:b]) and note.text[a - 1 : a] not in _CHANGES_A_LINK:
                 yield a, b

@@ -17,7 +17,9 @@ _WRITTEN = re.compile(r"""[^,\s"'#]+""")
 _ITEM_START = re.compile(r"[ \t]*-[ \t]+")
 _LINE_REST = re.compile(r"[ \t]*(?P<comment>#[^\r\n]*)?(?:\r\n|\n|\r)")
 
-_WIKILINK = re.compile(r"""\[\[[^\[\]"\r\n]*+\]\]""")
+_LOOK_BACK = 200  # characters of its line that can tell what a word in a query is
+_WORD_OR_LINK = re.compile(rf"""(?P<link>\[\[[^\[\]"\r\n]*+\]\])|{inline.TAG_NAME.pattern}""")
+_MARK = re.compile(r"(?<![\w/^\\])#$")  # a # that is in no link and no regular expression
 _STRINGS = r"""(?>\s*+\[?\s*+(?:\\?"[^"\n]*+"|''?[^'\n]++''?)\s*+,?)++"""
 # The places where a query takes a tag's name without its #.
 _TAG_ARGUMENTS = re.compile(
@@ -31,7 +33,7 @@ _TAG_FILTERS = {
     "tasks": re.compile(r"\btags? (?:includes?|do(?:es)? not include) +#?", re.IGNORECASE),
     "search": re.compile(r"\btag: ?#?", re.IGNORECASE),
 }
-_SAYS_TAG = re.compile(r"tags?\b|\bpages\(|\bpagePaths\(|\bFROM\b", re.IGNORECASE)
+_TAKES_A_TAG = re.compile(r"tag|\bpages\(|\bpagePaths\(|\bFROM\b", re.IGNORECASE)
 
 
 class Splice(NamedTuple):
@@ -81,25 +83,23 @@ def in_body(note: Note, renaming: Renaming) -> Iterator[Splice]:
 
 def in_queries(note: Note, renaming: Renaming) -> tuple[list[Splice], list[int]]:
     """The splices in a note's or a Base's queries, and the lines that may still mean the tag."""
-    splices, left = [], []
+    splices, left = [], set()
     for query in all_queries(note):
-        code = _WIKILINK.sub(lambda found: " " * len(found[0]), query.code)
-        bare = _bare_tags(query)
-        for found in inline.TAG_NAME.finditer(code, query.start):
-            if not renaming.covers(found[0].lstrip("/")):
+        code, bare = query.code, _bare_tags(query)
+        for found in _WORD_OR_LINK.finditer(code, query.start):
+            if found["link"] or not renaming.covers(found[0].lstrip("/")):
                 continue
             start, line = found.start(), note.line_at(found.start())
-            before = code[max(start - 2, 0) : start]
-            is_about_tags = bool(_SAYS_TAG.search(note.lines(line, line)))
+            before = code[max(note.offset_of(line), start - _LOOK_BACK) : start]
             # In JavaScript, "#work" can as well be a colour or the id of an element.
-            is_marked = re.search(r"(?<![\w/^\\])#$", before) and (
-                query.language != "js" or is_about_tags
+            is_marked = _MARK.search(before[-2:]) and (
+                query.language != "js" or _TAKES_A_TAG.search(before)
             )
             if (is_marked or start in bare) and renaming.covers(found[0]):
                 splices.append(Splice(*found.span(), renaming.of(found[0])))
-            elif before.endswith("#") or "tag" in code[note.offset_of(line) : start].lower():
-                left.append(line)
-    return splices, left
+            elif before.endswith("#") or "tag" in before.lower():
+                left.add(line)
+    return splices, sorted(left)
 
 
 def all_queries(note: Note) -> Iterator[Query]:
