@@ -51,9 +51,10 @@ def test_birthdays_as_people_write_them(make_vault):
     days = ["--03-09", "03-09", "09.03.1984", "March 9th", "[[1984-03-09]]", "1604-03-09T00:00"]
     notes = {f"{n}.md": f'---\ndate_of_birth: "{day}"\n---\n' for n, day in enumerate(days)}
     notes |= {"Unclear.md": "born:: 03/09/1984", "Place.md": "born:: Leeds"}
+    notes["List.md"] = "- [ ] a 📅 2031-02-30"
     agenda = make_agenda(make_vault(notes), "9 March", now=NOW)
     assert agenda.sections["anniversaries"].total == len(days)
-    assert agenda.warned_of == ["Unclear.md"]
+    assert agenda.warned_of == ["List.md", "Unclear.md"]
 
 
 def test_it_stays_short_and_gives_totals(make_vault):

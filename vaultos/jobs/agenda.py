@@ -119,7 +119,8 @@ def make_agenda(
     graph = Graph(vault)
     entries: dict[str, list[Entry]] = {name: [] for name in _TITLES}
     daily_note = period_path(vault, "day", span.first) if span.first == span.last else ""
-    for task in find_tasks(vault, today=now.date(), graph=graph):
+    tasks = find_tasks(vault, today=now.date(), graph=graph, quiet=True)
+    for task in tasks:
         place = _place(task, span, now.date())
         if not place and task.path == daily_note and not task.planned_days:
             place = "daily_note", span.first.isoformat()
@@ -143,6 +144,8 @@ def make_agenda(
     if not entries["anniversaries"]:
         coming = [_entry(each, day) for each in yearly if (day := each.next_from(span.last))]
         agenda.next_anniversary = _first_of(coming)
+    misdated = dict.fromkeys(task.path for task in tasks if task.has_invalid_date)
+    _warn(agenda, list(misdated), "Perhaps left out, as a task's date is not valid")
     _warn(agenda, unread, "Left out, as a birthday or anniversary is not YYYY-MM-DD or MM-DD")
     _warn(agenda, broken, "Left out, as the job has a mistake and will not run")
     _warn(agenda, list(graph.unreadable), "Left out, as the note cannot be read")

@@ -50,7 +50,7 @@ def _tokens(text: str, parse_filter: Callable[[str], Filter]) -> list[str | Filt
         opening = re.match(rf"(?:(?:NOT\s*)*{left}\s*)*", part)
         start = opening.end() if opening else 0
         inner = part[start:].rstrip(f"{closer} \t")
-        if re.search(rf"{right}\s*(and|or|xor|not|AND|OR|XOR|NOT)\b.*{left}", inner):
+        if re.search(rf"{right}\s*((AND|OR|XOR|NOT)\b.*|(and|x?or)( not)?\s*){left}", inner):
             raise QueryError(f"its operators cannot be read. {_ADVICE}")
         tokens += ["(" if t == opener else t for t in re.findall(f"NOT|{left}", part[:start])]
         tokens.append(parse_filter(inner))

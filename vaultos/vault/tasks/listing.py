@@ -38,6 +38,7 @@ def find_tasks(
     dates: Mapping[str, str] | None = None,
     today: date | None = None,
     graph: Graph | None = None,
+    quiet: bool = False,
 ) -> list[TaskItem]:
     """The tasks that match: open ones most urgent first, and finished ones latest first.
 
@@ -45,6 +46,7 @@ def find_tasks(
     `next week`. `dates` gives a day or a range for scheduled, start, happens, created, completed or
     cancelled. `status` is open by default, unless one of the last two is given. A task must have
     all `tags`, on its line or in its note's `tags` property. `folder` may also name one note.
+    Unreadable notes and invalid dates are logged, unless `quiet`.
     """
     dates = {name: words for name, words in (dates or {}).items() if words}
     implied = {"completed": "done", "cancelled": "cancelled"}
@@ -60,10 +62,8 @@ def find_tasks(
         for path, item in _checkboxes(graph, settings, status, folder)
         if not tags or _has_tags(graph, path, item, tags)
     ]
-    graph.warn_of_unreadable()
-    if invalid := [f"{task.path}:{task.line}" for task in found if task.has_invalid_date]:
-        others = f" and in {len(invalid) - 1} more" if invalid[1:] else ""
-        log.warning("A task's date is not a valid YYYY-MM-DD, at %s%s.", invalid[0], others)
+    if not quiet:
+        _warn(graph, found)
     for name, span in spans.items():
         if span:
             found = [task for task in found if _is_in(span, task, name)]
@@ -96,6 +96,13 @@ def is_everyday_note(vault: Vault, path: str) -> bool:
     return not (
         obsidian.is_template(path) or obsidian.is_excluded(path) or paths.is_skill_or_job(path)
     )
+
+
+def _warn(graph: Graph, tasks: list[TaskItem]) -> None:
+    graph.warn_of_unreadable()
+    if invalid := [f"{task.path}:{task.line}" for task in tasks if task.has_invalid_date]:
+        others = f" and in {len(invalid) - 1} more" if invalid[1:] else ""
+        log.warning("A task's date is not a valid YYYY-MM-DD, at %s%s.", invalid[0], others)
 
 
 def _checkboxes(

@@ -93,6 +93,7 @@ def parse_grouper(words: str, global_filter: str) -> Grouper:
         "recurrence": lambda task: rule_of(task) or "None",
         "id": lambda task: task.id or "No id",
     }
+    name = "tags" if name == "tag" else name
     name = _known(name, [*_DATES, *titles, "status.type", "priority", "urgency", "tags"], "group")
 
     def headings(task: TaskItem) -> list[Heading]:

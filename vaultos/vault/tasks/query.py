@@ -43,6 +43,7 @@ MAX_GROUP_LEVELS = 10
 MAX_GROUPED_ROWS = 1_000_000
 
 _MOST_NAMED = 3  # of the notes that cannot be read
+_WRITTEN_BREAK = re.compile(r"\\n ?(not|done|due|happens|path|tags?|sort|group|limit|hide)\b")
 _IGNORE_GLOBAL = "ignore global query"
 
 
@@ -77,7 +78,7 @@ def run_query(
     query.filters.tasks = tasks
     places = None
     if narrowed and any(narrowed.values()):
-        wanted = {**narrowed, "status": narrowed.get("status") or "all"}
+        wanted = {**narrowed, "status": narrowed.get("status") or "all", "quiet": True}
         places = {(t.path, t.line) for t in find_tasks(vault, today=today, graph=graph, **wanted)}
     found, missed = [], []
     for task, (path, item) in zip(tasks, items, strict=True):
@@ -150,6 +151,8 @@ class _Query:
 
     def _add(self, statement: Statement) -> None:
         words = " ".join(statement.text.lower().split())
+        if _WRITTEN_BREAK.search(words) and not re.search("regex|function", words):
+            raise QueryError("put a real line break between instructions, not the characters \\n")
         if words.startswith(("short", "full", "view list", _IGNORE_GLOBAL)):
             return  # short mode hides dates behind tooltips, which text does not have
         if words.startswith("explain"):
