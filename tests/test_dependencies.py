@@ -17,6 +17,7 @@ EXTRAS = PROJECT["optional-dependencies"]
 DISTRIBUTIONS = {
     "acp": "agent-client-protocol",
     "bs4": "beautifulsoup4",
+    "dateutil": "python-dateutil",
     "discord": "discord-py",
     "dotenv": "python-dotenv",
     "markdown_it": "markdown-it-py",
