@@ -109,6 +109,9 @@ class Page(Record):
     def names(self) -> list[str]:
         return _with_canonical(["file", *self.written_names()])
 
+    def place(self) -> object:
+        return self.path
+
     def written_names(self) -> list[str]:
         return [*self.metadata.properties, *(field.key for field in self.metadata.fields)]
 
@@ -187,7 +190,10 @@ class File(Record):
         return field(self.page) if field else None
 
     def names(self) -> list[str]:
-        return list(FILE_FIELDS)
+        return [name for name in FILE_FIELDS if name != "day" or _day(self.page)]
+
+    def place(self) -> object:
+        return self.page.path
 
 
 def _listed(page: Page, key: str) -> list[str]:
@@ -284,6 +290,9 @@ class Item(Record):
             return list(dict.fromkeys([*ITEM_FIELDS, *written]))
         dates = [key for key, names in TASK_DATES.items() if set(names) & set(written)]
         return list(dict.fromkeys([*ITEM_FIELDS, *written, *TASK_FIELDS, *dates]))
+
+    def place(self) -> object:
+        return self.page.path, self.item.line
 
     def children(self) -> list["Item"]:
         return self.page.children(self.item.line)

@@ -45,7 +45,8 @@ class Query(NamedTuple):
 def parse(text: str) -> Query:
     if len(text) > MAX_EXPRESSION_LENGTH:
         raise QueryError(f"it is longer than {MAX_EXPRESSION_LENGTH:,} characters")
-    text = unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text.lstrip("\ufeff")))
+    text = re.sub(r"\r\n?", "\n", text.lstrip("\ufeff")).encode(errors="replace").decode()
+    text = unicodedata.normalize("NFC", text)
     try:
         return Query(text, *_query.parse(text))
     except parsy.ParseError as error:

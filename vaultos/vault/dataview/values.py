@@ -29,6 +29,10 @@ class Record(Mapping[str, Any]):
     def names(self) -> list[str]:
         raise NotImplementedError
 
+    def place(self) -> object:
+        """Where in the vault it is, if that alone tells it from others of its class."""
+        return None
+
     def __getitem__(self, key: str) -> Any:
         return self.get(key)
 
@@ -115,6 +119,8 @@ def equal(left: Any, right: Any, budget: Budget) -> bool:
         return bool(left.has_same_amounts(right))
     if left is right or kind not in ("array", "object"):
         return bool(left is right or left == right)
+    if isinstance(left, Record) and type(left) is type(right) and left.place():
+        return bool(left.place() == right.place())
     budget.step(len(left))
     if kind == "array":
         pairs = zip(left, right, strict=False)
