@@ -6,6 +6,7 @@ from typing import Any
 
 from vaultos.vault.bases import values
 from vaultos.vault.bases.functions import (
+    COSTLY,
     FIELDS,
     GLOBALS,
     METHODS,
@@ -76,9 +77,9 @@ class Evaluator:
         self._known: dict[tuple[str, str], Any] = {}
         self._depth = 0
 
-    def compile(self, tree: Node) -> Compiled:
-        """The tree as a function, each call of which is charged to the budget."""
-        compiled, step, cost = self._part(tree), self.files.budget.step, len(list(tree.walk()))
+    def _charged(self, tree: Node) -> Compiled:
+        """Like `compile`, but each call is charged to the budget. For what a row may repeat."""
+        compiled, step, cost = self.compile(tree), self.files.budget.step, len(list(tree.walk()))
 
         def charged(path: str, variables: Variables) -> Any:
             step(cost)
@@ -86,7 +87,7 @@ class Evaluator:
 
         return charged
 
-    def _part(self, node: Node) -> Compiled:
+    def compile(self, node: Node) -> Compiled:
         match node.kind, node.value:
             case "literal", _:
                 value = values.checked(node.value)
@@ -97,12 +98,17 @@ class Evaluator:
                 return self._index(node)
             case "method", "filter" | "map" | "reduce":
                 return self._loop(node)
-        parts = [self._part(child) for child in node.children]
+        parts = [self.compile(child) for child in node.children]
         match node.kind, node.value:
             case "binary", "&&":
-                return lambda p, v: truthy(parts[0](p, v)) and truthy(parts[1](p, v))
+                left, right = parts
+                return lambda p, v: truthy(left(p, v)) and truthy(right(p, v))
             case "binary", "||":
-                return lambda p, v: truthy(parts[0](p, v)) or truthy(parts[1](p, v))
+                left, right = parts
+                return lambda p, v: truthy(left(p, v)) or truthy(right(p, v))
+            case "binary", "==":
+                left, right = parts
+                return lambda p, v: values.equal(left(p, v), right(p, v))
             case "binary", sign:
                 return lambda p, v: checked(values.binary(sign, parts[0](p, v), parts[1](p, v)))
             case "unary", sign:
@@ -130,7 +136,9 @@ class Evaluator:
             return lambda path, variables: File(path)
         if name in _VARIABLES:
             return lambda p, v: v[name] if name in v else self._named(name, p)
-        return lambda path, variables: self._named(name, path)
+        if name in ("this", "note"):
+            return lambda path, variables: self._named(name, path)
+        return lambda path, variables: self.files.property(path, name)
 
     def _named(self, name: str, path: str) -> Any:
         if name in ("file", "this"):
@@ -142,12 +150,14 @@ class Evaluator:
     def _index(self, node: Node) -> Compiled:
         files, (whole, key) = self.files, node.children
         if field := member_of(node, "file"):
-            return lambda path, variables: files.field(path, field)
+            if field in COSTLY:
+                return lambda path, variables: files.field(path, field)
+            return lambda path, variables: FIELDS[field](files, path)
         if name := member_of(node, "note"):
             return lambda path, variables: files.property(path, name)
         if member_of(whole, "file") == "links" and key == Node("literal", "length"):
             return lambda path, variables: files.link_count(path)
-        key_of = self._part(key)
+        key_of = self.compile(key)
         owner = whole.value if whole.kind == "name" else ""
         if owner == "formula":
             return lambda p, v: self._formula(as_text(key_of(p, v)), p)
@@ -157,7 +167,7 @@ class Evaluator:
             return lambda p, v: self._named(as_text(key_of(p, v)), self.this)
         if owner == "note":
             return lambda p, v: files.property(p, as_text(key_of(p, v)))
-        whole_of = self._part(whole)
+        whole_of = self.compile(whole)
         return lambda p, v: checked(self._member(whole_of(p, v), key_of(p, v)))
 
     def _member(self, whole: Any, key: Any) -> Any:
@@ -183,7 +193,7 @@ class Evaluator:
     def _formula(self, name: str, path: str) -> Any:
         if (name, path) not in self._known:
             if name not in self._compiled:
-                self._compiled[name] = self.compile(self.formulas[name])
+                self._compiled[name] = self._charged(self.formulas[name])
             self._depth += 1
             try:
                 limits.check_nesting(self._depth)
@@ -198,8 +208,8 @@ class Evaluator:
 
     def _loop(self, node: Node) -> Compiled:
         whole, expression, *start = node.children
-        items_of, each = self._part(whole), self.compile(expression)
-        first = self._part(start[0] if start else Node("literal", None))
+        items_of, each = self.compile(whole), self._charged(expression)
+        first = self.compile(start[0] if start else Node("literal", None))
 
         def loop(path: str, outer: Variables) -> Any:
             if (items := items_of(path, outer)) is None:
@@ -234,7 +244,14 @@ def _all_of(parts: list[Compiled]) -> Compiled:
             limits.check_size(size := size + values.size_of(found[-1]))
         return found
 
-    return within_limits if len(parts) > 3 else lambda p, v: [part(p, v) for part in parts]
+    match parts:
+        case [only]:
+            return lambda p, v: [only(p, v)]
+        case [first, second]:
+            return lambda p, v: [first(p, v), second(p, v)]
+        case [first, second, third]:
+            return lambda p, v: [first(p, v), second(p, v), third(p, v)]
+    return within_limits
 
 
 def _method(call: Call, name: str, receiver: Any, *arguments: Any) -> Any:

@@ -34,7 +34,7 @@ from vaultos.vault.syntax import inline
 
 Function = Callable[..., Any]
 
-_COSTLY = ("properties", "tags", "links", "embeds", "backlinks")  # the fields that are cached
+COSTLY = ("properties", "tags", "links", "embeds", "backlinks")  # the fields that are cached
 
 
 class FileValues(Rows):
@@ -48,7 +48,7 @@ class FileValues(Rows):
         if name not in FIELDS:
             raise WrongValue(f"a file has no field '{name}'")
         self.consulted.add(path)
-        if name not in _COSTLY:
+        if name not in COSTLY:
             return FIELDS[name](self, path)
         if (path, name) not in self._fields:
             self._fields[path, name] = FIELDS[name](self, path)
@@ -62,12 +62,14 @@ class FileValues(Rows):
         return self.graph.metadata(path)
 
     def property(self, path: str, key: str) -> Any:
-        if not (note := self.metadata(path)):
+        self.consulted.add(path)
+        if not (note := self.graph.metadata(path)):
             return None
         if key not in note.properties:
-            lower = key.lower()
-            key = next((own for own in note.properties if own.lower() == lower), key)
-        return values.checked(self._property(note, key)) if key in note.properties else None
+            if (lower := key.lower()) not in map(str.lower, note.properties):
+                return None
+            key = next(own for own in note.properties if own.lower() == lower)
+        return values.checked(self._property(note, key))
 
     def link_count(self, path: str) -> int:
         """The same as the length of `file.links`, but no link is resolved."""
@@ -111,7 +113,8 @@ class FileValues(Rows):
             return value
         if "[" in value and (link := inline.whole_link(value)):
             return self._resolved(link, path)
-        return (declared != "text" and parse_date(value, self.zone)) or value
+        may_be_date = declared != "text" and "-" in value
+        return (may_be_date and parse_date(value, self.zone)) or value
 
     def _tags(self, path: str) -> list[Tag]:
         note = self.graph.metadata(path)

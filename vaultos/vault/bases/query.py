@@ -1,9 +1,9 @@
 """Runs one view of a Base: filter, sort, limit, group and summarise."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from vaultos.errors import NotFound
@@ -169,12 +169,13 @@ class _Query:
         used = (node for tree in (condition, *formulas.used()) for node in tree.walk())
         self.uses_this = Node("name", "this") in used
         self.consulted: dict[str, set[str]] = defaultdict(set)  # by row
+        self.known: dict[str, dict[str, Any]] = defaultdict(dict)  # by column, then row
         self.faults = Faults()
 
     def run(self, path: str, views: list[str]) -> BaseResult:
         rows = self.matching()
         for order in reversed([*self.sort, Order("file.name", False)]):
-            rows = _sorted(rows, partial(self.cell, order.column), order.descending)
+            rows = _sorted(rows, self.values_in(order.column, rows), order.descending)
         total, rows = len(rows), rows[: self.view.limit()]
         groups = self.grouped(rows, self.group_by) if self.group_by else []
         if self.group_by:
@@ -185,7 +186,7 @@ class _Query:
             views=views,
             this=self.evaluator.this,
             columns=[self.column(column) for column in self.columns],
-            rows=[self.row(row) for row in rows],
+            rows=self.rows(rows),
             total=total,
             group_by=self.column(self.group_by.column) if self.group_by else None,
             groups=[
@@ -200,16 +201,17 @@ class _Query:
 
     def matching(self) -> list[str]:
         graph = self.files.graph
-        shown = (path for path in graph.files if not graph.vault.obsidian.is_excluded(path))
-        return [p for p in shown if values.truthy(self.value("the filter", self.filter, p))]
+        shown = [path for path in graph.files if not graph.vault.obsidian.is_excluded(path)]
+        passed = self.evaluate("the filter", self.filter, shown)
+        return [path for path, value in zip(shown, passed, strict=True) if values.truthy(value)]
 
     def grouped(self, rows: list[str], order: Order) -> list[tuple[Any, list[str]]]:
         by_value: dict[object, tuple[Any, list[str]]] = {}
-        for row in rows:
-            value = self.cell(order.column, row)
+        for row, value in zip(rows, self.values_in(order.column, rows), strict=True):
             value = None if values.is_empty(value) else value
             by_value.setdefault(values.identity(values.as_list(value)), (value, []))[1].append(row)
-        groups = _sorted(list(by_value.values()), lambda group: group[0], order.descending)
+        groups = list(by_value.values())
+        groups = _sorted(groups, [value for value, _ in groups], order.descending)
         if not isinstance(listed := self.view.settings.get("groupOrder"), list):
             return groups
         places = (
@@ -222,35 +224,46 @@ class _Query:
         summary = self.summaries[column][0] if column in self.summaries else ""
         return Column(column, self.view.title(column), summary)
 
-    def row(self, path: str) -> BaseRow:
-        return BaseRow(path, {c: values.to_json(self.cell(c, path)) for c in self.columns})
+    def rows(self, rows: list[str]) -> list[BaseRow]:
+        columns = [map(values.to_json, self.values_in(column, rows)) for column in self.columns]
+        return [
+            BaseRow(path, dict(zip(self.columns, cells, strict=True)))
+            for path, *cells in zip(rows, *columns, strict=True)
+        ]
 
     def summarise(self, rows: list[str]) -> dict[str, Any]:
         found = {}
         for column, (name, summary) in self.summaries.items():
-            cells = [self.cell(column, path) for path in rows]
-            value = self.value(f"the summary {name}", summary, self.evaluator.this, values=cells)
+            label, cells = f"the summary {name}", self.values_in(column, rows)
+            [value] = self.evaluate(label, summary, [self.evaluator.this], values=cells)
             found[column] = values.to_json(value)
         return found
 
-    def cell(self, column: str, path: str) -> Any:
-        return self.value(column, self.cells[column], path)
+    def values_in(self, column: str, rows: list[str]) -> list[Any]:
+        known = self.known[column]
+        due = [path for path in rows if path not in known]
+        known.update(zip(due, self.evaluate(column, self.cells[column], due), strict=True))
+        return [known[path] for path in rows]
 
-    def value(self, label: str, compiled: Compiled, path: str, **variables: Any) -> Any:
-        consulted = self.files.consulted
-        self.files.budget.start_row()
-        try:
-            return compiled(path, variables)
-        except WrongValue as error:
-            self.faults.add(f"{label}: {error}", path)
-        except (ArithmeticError, ValueError, OSError):
-            self.faults.add(f"{label}: a number or a date is out of range", path)
-        finally:
+    def evaluate(
+        self, label: str, compiled: Compiled, rows: list[str], **variables: Any
+    ) -> Iterator[Any]:
+        """The expression's value for each row. Where a value does not fit, it is empty."""
+        consulted, start_row = self.files.consulted, self.files.budget.start_row
+        for path in rows:
+            start_row()
+            value = None
+            try:
+                value = compiled(path, variables)
+            except WrongValue as error:
+                self.faults.add(f"{label}: {error}", path)
+            except (ArithmeticError, ValueError, OSError):
+                self.faults.add(f"{label}: a number or a date is out of range", path)
             consulted.discard(path)
             if consulted:
                 self.consulted[path] |= consulted
                 consulted.clear()
-        return None
+            yield value
 
     def sources(self, path: str, rows: list[str]) -> list[str]:
         named = [path, self.view.source, self.evaluator.this, *rows, *self.faults.named()]
@@ -268,9 +281,13 @@ class _Query:
         return warnings
 
 
-def _sorted(items: list[Any], value_of: Any, descending: bool) -> list[Any]:
+def _sorted(items: list[Any], keys: list[Any], descending: bool) -> list[Any]:
     """Sort the items by their values. Empty values come last in either direction."""
-    pairs = [(value_of(item), item) for item in items]
-    filled = [pair for pair in pairs if not values.is_empty(pair[0])]
-    filled.sort(key=lambda pair: values.sort_key(pair[0]), reverse=descending)
-    return [item for _, item in filled] + [item for value, item in pairs if values.is_empty(value)]
+    filled = [at for at, key in enumerate(keys) if not values.is_empty(key)]
+    filled.sort(key=lambda at: values.sort_key(keys[at]), reverse=descending)
+    empty = (
+        [at for at, key in enumerate(keys) if values.is_empty(key)]
+        if len(filled) < len(keys)
+        else []
+    )
+    return [items[at] for at in filled + empty]

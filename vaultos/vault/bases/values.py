@@ -53,7 +53,7 @@ _ARITHMETIC = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class File:
     """A file as a value."""
 
@@ -111,7 +111,7 @@ class Duration:
         return f"{count:.15g} {unit[:-1] if abs(count) == 1 else unit}"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Date:
     """A day or a moment, with the arithmetic of Moment.js."""
 
@@ -174,7 +174,7 @@ def truthy(value: object) -> bool:
 
 
 def is_empty(value: object) -> bool:
-    return value is None or (isinstance(value, str | list | dict) and not value)
+    return value is None or (not value and isinstance(value, str | list | dict))
 
 
 def as_list(value: object) -> list[Any]:
@@ -208,8 +208,10 @@ def as_text(value: object) -> str:
 
 
 def to_json(value: object) -> Any:
-    if value is None or type(value) is str:
+    if value is None or type(value) in (str, int):
         return value
+    if type(value) is Date:
+        return iso(value.when, value.has_time)
     if isinstance(value, list):
         return [to_json(item) for item in value]
     if isinstance(value, dict):
@@ -240,12 +242,12 @@ def size_of(value: object) -> int:
 
 def checked(value: Any) -> Any:
     """Check a new value against the limits. An infinite or undefined number becomes empty."""
-    if value is None or type(value) is bool:
+    if value is None or type(value) in (bool, int, Date):
         return value
-    if isinstance(value, float | Duration):
-        return value if math.isfinite(as_number(value) or 0) else None
     if isinstance(value, str):
         limits.check_size(len(value))
+    elif isinstance(value, float | Duration):
+        return value if math.isfinite(as_number(value) or 0) else None
     elif isinstance(value, list | dict | Link):
         size_of(value)
     return value
@@ -299,14 +301,19 @@ def compare(left: Any, right: Any) -> int | None:
 
 def sort_key(value: object) -> tuple[int, Any]:
     """A key that orders values of every type. Texts ignore case, and "2" comes before "10"."""
+    if type(value) is str:
+        parts: list[Any] = _DIGITS.split(paths.fold(value))
+        parts[1::2] = map(int, parts[1::2])
+        return 1, parts
+    if type(value) is Date:
+        return 0, value.milliseconds
     if isinstance(value, list):
         return (2, [sort_key(item) for item in value]) if len(value) != 1 else sort_key(value[0])
-    if isinstance(value, int | float | Date | Duration):
+    if isinstance(value, int | float | Duration):
         return 0, as_number(value)
     if isinstance(value, Link):
         value = value.shown or paths.name_of(value.target)
-    parts = _DIGITS.split(paths.fold(as_text(value)))
-    return 1, [int(part) if at % 2 else part for at, part in enumerate(parts)]
+    return sort_key(str(as_text(value)))
 
 
 def _measure(value: object, beside: object) -> float | None:
@@ -325,7 +332,7 @@ def parse_date(text: str, zone: tzinfo | None) -> Date | None:
         return None
     try:
         when = datetime.fromisoformat(found[0])
-        when = when.astimezone(zone) if when.tzinfo else when.replace(tzinfo=zone)
+        when = when.astimezone(zone) if when.tzinfo else datetime.combine(when, when.time(), zone)
     except (ValueError, OverflowError):
         return None
     return Date(when, bool(found[1]))

@@ -32,7 +32,7 @@ def warnings_for(query: Query, pages: Pages, selected: list[str]) -> Iterator[st
     wanted, lost = _fields_used(query)
     for name in lost:
         yield f"after GROUP BY, `{name}` is empty: write rows.{name} for the group's values"
-    if selected and all(map(paths.is_note, selected)):
+    if wanted and selected and all(map(paths.is_note, selected)):
         yield from _unknown_fields(query, pages, selected, wanted)
 
 

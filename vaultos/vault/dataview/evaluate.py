@@ -13,7 +13,7 @@ from vaultos.vault.dataview.syntax import Mistake
 from vaultos.vault.dataview.values import Extended, type_of
 from vaultos.vault.engine.limits import WrongValue
 from vaultos.vault.engine.result import nearest
-from vaultos.vault.engine.tree import Node
+from vaultos.vault.engine.tree import Node, member_of
 
 Fields = Mapping[str, Any]
 Compiled = Callable[[Fields], Any]
@@ -79,7 +79,7 @@ class Compiler:
             case "index":
                 return self._index(node, *parts)
             case "call":
-                return self._call(node.value, parts)
+                return self._count_of_links(node, bound) or self._call(node.value, parts)
         return self._apply(node, parts)
 
     def _literal(self, node: Node) -> Any:
@@ -138,7 +138,25 @@ class Compiler:
         if not function.takes(len(parts)):
             problem = f"{name}() cannot take {len(parts)} argument{'s' * (len(parts) != 1)}"
             raise self._mistake(place, problem, f"Write {function.usage()}")
-        return lambda row: function(pages, *[part(row) for part in parts])
+        call = function.call
+        match parts:
+            case [only]:
+                return lambda row: call(pages, only(row))
+            case [first, second]:
+                return lambda row: call(pages, first(row), second(row))
+        return lambda row: call(pages, *[part(row) for part in parts])
+
+    def _count_of_links(self, node: Node, bound: frozenset[str]) -> Compiled | None:
+        """`length(file.outlinks)`, for which no link needs to be resolved."""
+        if node.value != "length" or [member_of(c, "file") for c in node.children] != ["outlinks"]:
+            return None
+        in_general = self._call("length", [self.compile(node.children[0], bound)])
+
+        def count(row: Fields) -> Any:
+            file = row.get("file")
+            return len(file.page.metadata.links) if type(file) is File else in_general(row)
+
+        return count
 
     def _apply(self, node: Node, parts: list[Compiled]) -> Compiled:
         """A call of what an expression gives, such as a lambda in brackets."""

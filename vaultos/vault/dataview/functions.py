@@ -12,11 +12,12 @@ from vaultos.vault.dataview.operators import OPERATORS, made, member, text_of
 from vaultos.vault.dataview.pages import Pages
 from vaultos.vault.dataview.values import ExternalLink, compare, equal, sort_key, type_of
 from vaultos.vault.engine import limits
-from vaultos.vault.engine.limits import ITEM_SIZE, WrongValue
+from vaultos.vault.engine.limits import WrongValue
 from vaultos.vault.engine.values import Link, round_half_up, to_fixed
 
 Body = Callable[..., Any]  # takes the pages, then the arguments
 
+_SHORT = 100  # characters that can be searched in one step
 _NUMBER = re.compile(literals.NUMBER)
 
 
@@ -46,7 +47,7 @@ class Function:
             f"{self.name}({', '.join(form.replace('*', 'any').split())})" for form in forms
         )
 
-    def __call__(self, pages: Pages, *arguments: Any) -> Any:
+    def call(self, pages: Pages, *arguments: Any) -> Any:
         types = tuple(map(type, arguments))
         if not (body := self._chosen.get(types)):
             body = self._choose([type_of(each) for each in arguments])
@@ -69,7 +70,9 @@ class Function:
         count = min(len(arguments[at]) for at in places)
         pages.budget.step(count)
         return [
-            self(pages, *(each[n] if at in places else each for at, each in enumerate(arguments)))
+            self.call(
+                pages, *(each[n] if at in places else each for at, each in enumerate(arguments))
+            )
             for n in range(count)
         ]
 
@@ -231,12 +234,15 @@ def _average(pages: Pages, items: list[Any]) -> Any:
 def _contains(fold: Callable[[str], str], is_deep: bool = True) -> Function:
     def contains(pages: Pages, whole: Any, part: Any) -> bool:
         if isinstance(whole, list):
+            if not whole:
+                return False
             pages.budget.step(len(whole))
             if is_deep:
                 return any(contains(pages, item, part) for item in whole)
             return any(equal(item, part, pages.budget) for item in whole)
         if isinstance(part, str) and isinstance(whole, str):
-            pages.budget.step(len(whole) // ITEM_SIZE**2)
+            if len(whole) > _SHORT:
+                pages.budget.step(len(whole) // _SHORT)
             return fold(part) in fold(whole)
         if isinstance(part, str) and type_of(whole) == "object":
             return part in whole
@@ -318,7 +324,7 @@ def _on_text(form: str, body: Body) -> Function:
     """A function of texts and numbers alone, with a list allowed in every place."""
 
     def charged(pages: Pages, text: str, *rest: Any) -> Any:
-        pages.budget.step(len(text) // ITEM_SIZE**2)
+        pages.budget.step(len(text) // _SHORT)
         return body(text, *rest)
 
     return Function({form: charged}, (0, 1, 2))

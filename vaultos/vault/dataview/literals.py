@@ -83,6 +83,8 @@ def parse_date(text: str, zone: tzinfo | None) -> datetime | None:
         return None
     year, month, day, hour, minute, second, millisecond, own_zone = found.groups()
     try:
+        if day and not hour and "00" < day < "29":
+            return datetime(int(year), int(month), int(day), 0, 0, 0, 0, zone)
         first = datetime(
             int(year), int(month), 1, tzinfo=parse_zone(own_zone) if own_zone else zone
         )

@@ -102,9 +102,10 @@ class Page(Record):
         self._parents: dict[int, int] | None = None
 
     def get(self, key: str, default: Any = None) -> Any:
-        if key not in self._values:
-            self._values[key] = File(self) if key == "file" else self._field(key)
-        return self._values[key]
+        values = self._values
+        if key not in values:
+            values[key] = File(self) if key == "file" else self._field(key)
+        return values[key]
 
     def names(self) -> list[str]:
         return _with_canonical(["file", *self.written_names()])
@@ -113,15 +114,19 @@ class Page(Record):
         return self.path
 
     def written_names(self) -> list[str]:
-        return [*self.metadata.properties, *(field.key for field in self.metadata.fields)]
+        names, fields = list(self.metadata.properties), self.metadata.fields
+        return names + [field.key for field in fields] if fields else names
 
     def resolve(self, target: str) -> str | None:
         return self.pages.resolve(target, self.path)
 
     def _field(self, key: str) -> Any:
         properties, fields, zone = self.metadata.properties, self.metadata.fields, self.pages.zone
-        if not fields and key in properties:
-            return literals.property_value(properties[key], zone, self.resolve)
+        if not fields:
+            if key in properties:
+                return literals.property_value(properties[key], zone, self.resolve)
+            if key.isascii() and key not in map(canonical, properties):
+                return None
         keys = _meant(key, self.written_names())
         found = [
             literals.property_value(properties[k], zone, self.resolve)
@@ -198,21 +203,28 @@ class File(Record):
 
 def _listed(page: Page, key: str) -> list[str]:
     """The items of a property under its old, singular name, which Dataview still reads."""
-    value = next((v for k, v in page.metadata.properties.items() if k.lower() == key), None)
-    items = value if isinstance(value, list) else str(value).split(",") if value else []
+    properties = page.metadata.properties
+    if not (value := properties.get(key) or properties.get(key.title())):
+        return []
+    items = value if isinstance(value, list) else str(value).split(",")
     return [str(item).strip() for item in items if item]
 
 
 def exact_tags(page: Page) -> list[str]:
     tags = ["#" + tag for tag in page.metadata.tags]
-    old = ["#" + word.lstrip("#") for item in _listed(page, "tag") for word in item.split()]
-    return list(dict.fromkeys(tags + old)) if old else tags
+    if old := _listed(page, "tag"):
+        words = " ".join(old).split()
+        return list(dict.fromkeys([*tags, *("#" + word.lstrip("#") for word in words)]))
+    return tags
 
 
 def _tags(page: Page) -> list[str]:
     """The tags with their parents: #a/b also gives #a."""
+    tags = exact_tags(page)
+    if "/" not in "".join(tags):
+        return tags
     found = {}
-    for tag in exact_tags(page):
+    for tag in tags:
         while tag:
             found[tag] = True
             tag = tag.rpartition("/")[0]

@@ -141,14 +141,14 @@ class _Run:
     def first_rows(self, selected: list[str]) -> list[Row]:
         rows = []
         for path in selected:
-            if not paths.is_note(path):
-                lines = () if self.query.kind == "TASK" else sources.csv_rows(self.pages, path)
-                rows += [Row(line, path) for line in lines]
-            elif page := self.pages.page(path):
-                if self.query.kind == "TASK":
-                    rows += [Row(Task(item), path) for item in page.list_items(only_tasks=True)]
-                else:
-                    rows.append(Row(page, path))
+            page = self.pages.page(path)
+            if self.query.kind == "TASK":
+                tasks = page.list_items(only_tasks=True) if page is not None else ()
+                rows += [Row(Task(item), path) for item in tasks]
+            elif page is not None:
+                rows.append(Row(page, path))
+            elif not paths.is_note(path):
+                rows += [Row(line, path) for line in sources.csv_rows(self.pages, path)]
         return rows
 
     def count(self, rows: list[Row]) -> int:
@@ -296,18 +296,20 @@ class _Run:
     ) -> tuple[list[str], list[Row], list[list[Any]]]:
         """The titles, the rows that could be worked out, and their values."""
         query, budget = self.query, self.budget
+        is_calendar = query.kind == "CALENDAR"
         shows_id = query.shows_id or (query.kind == "LIST" and not columns)
 
         def values(row: Row) -> list[Any]:
-            found = [column(row.fields) for column in columns]
-            if query.kind == "CALENDAR" and not isinstance(found[0], datetime | None):
+            fields = row.fields
+            found = [column(fields) for column in columns]
+            if is_calendar and not isinstance(found[0], datetime | None):
                 raise WrongValue(f"a value of type {type_of(found[0])} is not a date")
             if shows_id:
                 found.insert(0, row.group.key if row.group else self.pages.link_to(row.path))
             return [to_json(value, budget) for value in found]
 
         filled = list(self.each(query.kind, rows, values))
-        if query.kind == "CALENDAR":
+        if is_calendar:
             filled = [(row, found) for row, found in filled if found[1]]
         titles = [*self.group_names, self.id_title()][:shows_id] + [t.name for t in query.columns]
         return titles, [row for row, _ in filled], [found for _, found in filled]

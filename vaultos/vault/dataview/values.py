@@ -272,12 +272,14 @@ def as_text(value: Any, style: Style, budget: Budget, is_inner: bool = False) ->
 
 def to_json(value: Any, budget: Budget, depth: int = 0) -> Any:
     """The value in the plain forms that a Base's result has too."""
+    if value is None or type(value) in (bool, int):
+        return value
+    if type(value) is str or type(value) is Link:
+        text = str(value)
+        budget.step(len(text) // ITEM_SIZE)
+        return text
     match type_of(value):
-        case "null" | "boolean":
-            return value
         case "number":
-            if isinstance(value, int):
-                return value
             return plain_number(value) if math.isfinite(value) else None
         case "date":
             return iso(value, has_time(value))
@@ -293,6 +295,4 @@ def to_json(value: Any, budget: Budget, depth: int = 0) -> Any:
             return {key: to_json(item, budget, depth + 1) for key, item in value.items()}
         case "function":
             return "<function>"
-    text = str(value)
-    budget.step(len(text) // ITEM_SIZE)
-    return text
+    return to_json(str(value), budget)

@@ -49,7 +49,8 @@ class Budget:
     def start_row(self, extra_steps: int = 0) -> None:
         self.steps = 0
         self._allowed = MAX_STEPS_PER_ROW + extra_steps
-        self.check_time()
+        if time.monotonic() > self._deadline:
+            raise _too_slow()
 
     def step(self, count: int = 1) -> None:
         self.steps += count
@@ -60,12 +61,16 @@ class Budget:
 
     def check_time(self) -> None:
         if time.monotonic() > self._deadline:
-            raise QueryError(f"it takes more than {MAX_SECONDS} seconds. Narrow its filters")
+            raise _too_slow()
 
     def keep(self, size: int) -> None:
         self._kept += size
         if self._kept > MAX_KEPT_SIZE:
             raise QueryError(f"its values come to more than {MAX_KEPT_SIZE:,} characters in all")
+
+
+def _too_slow() -> QueryError:
+    return QueryError(f"it takes more than {MAX_SECONDS} seconds. Narrow its filters")
 
 
 def check_size(size: float) -> None:

@@ -32,10 +32,7 @@ class Rows:
 
     def link_to(self, path: str) -> Link:
         """The shortest link to a file."""
-        name = paths.name_of(path)
-        if paths.is_note(name) and "." not in name[:-3] and self._names[paths.fold(name)] == 1:
-            return Link(name[:-3], path)
-        return Link(self.graph.resolver.shortest(path), path)
+        return Link(self._bare_names.get(path) or self.graph.resolver.shortest(path), path)
 
     def backlinks(self, path: str) -> list[str]:
         """The files that link to this one. The current row has then drawn on them."""
@@ -50,8 +47,17 @@ class Rows:
         return datetime.fromtimestamp(self.graph.files[path].mtime_ns / 1e9, self.zone)
 
     @cached_property
-    def _names(self) -> Counter[str]:
-        return Counter(paths.fold(paths.name_of(path)) for path in self.graph.files)
+    def _bare_names(self) -> dict[str, str]:
+        """By path, the names that are enough for a link. This is faster than the resolver."""
+        files = self.graph.files
+        names = [path[path.rfind("/") + 1 :] for path in files]
+        folded = paths.fold("/".join(names)).split("/")
+        counts = Counter(folded)
+        return {
+            path: name[:-3]
+            for path, name, key in zip(files, names, folded, strict=False)
+            if counts[key] == 1 and name.endswith(".md") and name.count(".") == 1
+        }
 
 
 def find_file(graph: Graph, *names: str) -> str:

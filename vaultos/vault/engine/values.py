@@ -18,6 +18,8 @@ class Link:
     embed: bool = False
 
     def __str__(self) -> str:
+        if not (self.shown or self.subpath or self.embed or ":" in self.target):
+            return f"[[{self.target}]]"
         if "://" in self.target:
             return f"[{self.shown}]({self.target})" if self.shown else self.target
         subpath = f"#{self.subpath}" if self.subpath else ""
@@ -39,7 +41,9 @@ def shifted(when: datetime, months: int, days: float, milliseconds: float) -> da
 
 
 def iso(when: datetime, has_time: bool) -> str:
-    return when.isoformat()[:19] if has_time else when.date().isoformat()
+    return (
+        f"{when.date()}T{when.time().isoformat('seconds')}" if has_time else when.date().isoformat()
+    )
 
 
 def plain_number(value: float) -> float:
