@@ -17,7 +17,7 @@ LAST_DAY = date(2026, 12, 31)
 SHARES = {"Daily": 0.12, "Meetings": 0.15, "Projects": 0.03, "People": 0.05, "Books": 0.1}
 # Notes to move. Each has the same number of backlinks, so that their moves can be compared.
 MOVABLE = [f"Notes/Harbour {name}.md" for name in ["ash", "beech", "cedar", "elm", "fir", "oak"]]
-BACKLINKS = 20
+BACKLINKS = 15  # with more, the tool would ask for approval
 
 BASE = """\
 filters:
@@ -139,7 +139,7 @@ class VaultMaker:
         return f"{self.phrase(6, 16).capitalize()}{link}.{tag}"
 
     def paragraphs(self, most: int) -> str:
-        sizes = (self.random.randint(2, 5) for _ in range(self.random.randint(1, most)))
+        sizes = (self.random.randint(4, 12) for _ in range(self.random.randint(1, most)))
         return "\n\n".join(" ".join(self.sentence() for _ in range(size)) for size in sizes)
 
     def bullets(self, most: int) -> str:
@@ -175,7 +175,7 @@ class VaultMaker:
             {"created": name, "tags": "[daily]"},
             Morning=f"What would make today a good day?\n\nmood:: {mood}\nsleep:: {sleep} hours",
             Tasks=self.tasks(4),
-            Notes=self.bullets(8),
+            Notes=self.bullets(16),
             Evening=f"What went well, and what did I learn?\n\n{self.paragraphs(1)}",
         )
 
@@ -184,7 +184,7 @@ class VaultMaker:
         return self.page(
             {"type": "meeting", "date": name[:10], "people": people, "tags": "[meeting]"},
             About=f"project:: {self.link('Projects')}",
-            Notes=self.bullets(10),
+            Notes=self.bullets(20),
             Actions=self.tasks(3),
         )
 

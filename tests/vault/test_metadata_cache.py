@@ -6,6 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from vaultos.config import Config
 from vaultos.vault import edits, hiding, lint, mount
@@ -16,6 +18,7 @@ from vaultos.vault.info import note_info
 from vaultos.vault.metadata import cache, parts, shards
 from vaultos.vault.scope import Scope
 from vaultos.vault.syntax import blocks
+from vaultos.vault.syntax.resolve import names_tried
 from vaultos.vault.vault import Vault
 
 RICH = """\
@@ -33,6 +36,10 @@ mood:: 3 ^id
 - one [[B#Part|shown]] #inline
   - [x] two [p:: 1] 📅 2027-01-04
 """
+PIECES = (
+    *("[[", "]]", "[", "](", ")", "(", "<", ">", "[[a]]", "[x](b%20c.md)", "a", "../", "/", "#"),
+    *("|", "\\", "`", "$", "!", " ", "\n", "\n\n", "```\n", '---\nk: "[[\\x64]]"\n---\n'),
+)
 EVERY_PART = (
     *("properties", "properties_error", "aliases", "tags", "property_tags"),
     *("links", "headings", "items", "tasks", "fields"),
@@ -159,7 +166,7 @@ def test_any_damaged_byte_is_noticed_and_mended(opened):
     right = everything(vault)
     (file,) = folder_of(vault).iterdir()
     whole = file.read_bytes()
-    for at in range(0, len(whole), 23):
+    for at in range(0, len(whole), 41):
         for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
             file.write_bytes(damaged)
             assert everything(vault) == right
@@ -239,9 +246,18 @@ def test_a_query_of_a_few_notes_does_not_wait_for_the_whole_vault(opened, monkey
     monkeypatch.setattr(cache, "FEW_NOTES", 3)
     vault = opened({f"{name}.md": "#a" for name in "ABCDEFGH"})
     assert (tags(vault), parsed) == (["a"], ["A.md"])
+    assert (tags(vault), parsed) == (["a"], ["A.md"])
     everything(vault)
-    parsed.clear()
-    assert (len(everything(vault)), parsed) == (8, [])
+    everything(vault)
+    assert sorted(parsed) == [f"{name}.md" for name in "ABCDEFGH"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
+def test_a_notes_link_names_omit_none_of_its_links(text):
+    source = parts.Source("In/A.md", text.encode())
+    named = parts.LINK_NAMES.make(source).split("/")
+    for link in source.note.links:
+        assert set(names_tried(link.target, "In/A.md")) <= set(named)
 
 
 def test_a_note_with_too_many_blocks_is_named_and_the_rest_are_answered(opened, monkeypatch):

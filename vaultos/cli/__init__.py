@@ -1,5 +1,6 @@
 """The `vaultos` command."""
 
+import gc
 import sys
 
 
@@ -17,6 +18,11 @@ def main() -> None:
             sys.exit(130)
         arguments = ["search", *quick.for_typer(options, words)]
 
+    # Imports and queries make very many objects and hardly any cycles, so collecting as often as
+    # Python does, and once more at the exit, would take a quarter of a command's time.
+    gc.set_threshold(100_000)
     from vaultos.cli.app import run
 
-    sys.exit(run(arguments))
+    code = run(arguments)
+    gc.freeze()
+    sys.exit(code)

@@ -46,8 +46,8 @@ class NoteInfo:
 
 def note_info(vault: Vault, path: str) -> NoteInfo:
     """Describe a note, a canvas or an attachment. `path` is a vault path or a link name."""
-    path = vault.find(path)
     graph = Graph(vault)
+    path = vault.find(path, listing=graph.listing)
     note = graph.metadata(path)
     if not note and paths.is_note(path):
         vault.read(path)  # which raises the reason

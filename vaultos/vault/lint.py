@@ -36,6 +36,7 @@ KINDS = {
 
 _NAME_CUTOFF = 0.8  # one typo in five characters
 _ANCHOR_CUTOFF = 0.6
+_BATCH = 128  # broken links whose names are compared at once
 _SEPARATORS = re.compile(r"[\s_-]+")
 
 
@@ -190,24 +191,24 @@ def _front_matter(graph: _LintGraph) -> Iterator[Problem]:
 
 def _links(graph: _LintGraph) -> Iterator[Problem]:
     findings = graph.findings  # first: a note that is parsed for them yields its other parts too
-    suggester = Suggester(graph)
+    doubtful = [
+        (path, link, line, to, is_edge)
+        for path in graph.checked
+        for link, line, to, is_edge in _all_links(graph, path, findings.get(path, _Findings()))
+        if (not to or link.subpath) and not inline.has_placeholder(_address(link))
+    ]
+    suggester = Suggester(graph, (link.target for _, link, _, to, _ in doubtful if not to))
     evicted = Resolver(() if graph.vault.scope else graph.listing.evicted)
-    for path in graph.checked:
-        for link, line, to, is_edge in _all_links(graph, path, findings.get(path, _Findings())):
-            if to and not link.subpath:
-                continue
-            written = _address(link)
-            if inline.has_placeholder(written) or (not to and evicted.resolve(link.target, path)):
-                continue
-            shown = _shown(link, is_edge)
-            if not to:
-                suggestion, likely = suggester.for_target(link, path)
-                message = f"{shown} leads to no file"
-                yield Problem("broken-link", path, message, line, written, suggestion, likely)
-            elif note := _lacking_anchor(graph, to, link.subpath):
-                suggestion = suggester.for_anchor(link, note, path)
-                message = f"{shown} leads to no {'block' if link.subpath[0] == '^' else 'heading'}"
-                yield Problem("broken-anchor", path, message, line, written, suggestion, to)
+    for path, link, line, to, is_edge in doubtful:
+        written, shown = _address(link), _shown(link, is_edge)
+        if not to and not evicted.resolve(link.target, path):
+            suggestion, likely = suggester.for_target(link, path)
+            message = f"{shown} leads to no file"
+            yield Problem("broken-link", path, message, line, written, suggestion, likely)
+        elif to and (note := _lacking_anchor(graph, to, link.subpath)):
+            suggestion = suggester.for_anchor(link, note, path)
+            message = f"{shown} leads to no {'block' if link.subpath[0] == '^' else 'heading'}"
+            yield Problem("broken-anchor", path, message, line, written, suggestion, to)
 
 
 def _all_links(
@@ -293,7 +294,8 @@ _CHECKS: dict[str, Callable[[_LintGraph], Iterator[Problem]]] = {
 class Suggester:
     """Suggests what a broken link most likely meant: a whole wikilink, or nothing."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, targets: Iterable[str]) -> None:
+        """`targets` are those of all the broken links, as comparing many at once is faster."""
         self._resolver = graph.resolver
         self._aliases: dict[str, str] = {}
         # A name with a different date or number is another note, not a typo.
@@ -305,6 +307,14 @@ class Suggester:
             self._names[_digits(name)].setdefault(name, path)
             for alias in metadata.aliases if (metadata := graph.metadata(path)) else ():
                 self._aliases.setdefault(paths.fold(alias), path)
+        wanted = defaultdict(list)
+        for name in set(map(_name, targets)):
+            wanted[_digits(name)].append(name)
+        self._close = {
+            name: close
+            for digits, names in wanted.items()
+            for name, close in _closest_of_each(names, list(self._names.get(digits, ())))
+        }
 
     def for_target(self, link: Link, source: str) -> tuple[str, str]:
         """The link to write, and the file that it leads to."""
@@ -314,7 +324,7 @@ class Suggester:
         name = _name(link.target)
         names = self._names.get(_digits(name), {})
         path = self._resolver.resolve(paths.name_of(link.target), source) or names.get(name)
-        if not path and (close := _closest(name, names, _NAME_CUTOFF)):
+        if not path and (close := self._close.get(name)):
             same_kind = paths.is_note(names[close]) or _extension(close) == _extension(name)
             path = names[close] if same_kind else None
         return (self._wikilink(link, path, source), path) if path and path != source else ("", "")
@@ -348,6 +358,23 @@ def _closest(wanted: str, choices: Iterable[str], cutoff: float) -> str:
     scorer = distance.OSA.normalized_similarity
     best = process.extractOne(wanted, list(choices), scorer=scorer, score_cutoff=cutoff - 1e-6)
     return best[0] if best else ""
+
+
+def _closest_of_each(wanted: list[str], names: list[str]) -> Iterator[tuple[str, str]]:
+    """Each wanted name with the closest of `names`, or with "" if none is close."""
+    from rapidfuzz import distance, process
+
+    if len(wanted) < _BATCH or not names:  # `cdist` imports numpy
+        yield from ((name, _closest(name, names, _NAME_CUTOFF)) for name in wanted)
+        return
+    scorer, wanted = distance.OSA.normalized_similarity, sorted(wanted, key=len)
+    for batch in (wanted[at : at + _BATCH] for at in range(0, len(wanted), _BATCH)):
+        # A name whose length differs by more than the typos allowed cannot be close.
+        least, most = len(batch[0]) * _NAME_CUTOFF - 1, len(batch[-1]) / _NAME_CUTOFF + 1
+        near = [name for name in names if least <= len(name) <= most] or names[:1]
+        scores = process.cdist(batch, near, scorer=scorer, score_cutoff=_NAME_CUTOFF - 1e-6)
+        for name, row in zip(batch, scores, strict=True):
+            yield name, near[row.argmax()] if row.any() else ""
 
 
 def _name(path: str) -> str:

@@ -21,6 +21,8 @@ SUPERSEDED = "Superseded"  # the folder in a profile's Memory/ for corrected fac
 
 _MAX_PATH_LENGTH = 1024
 _MAX_NAME_BYTES = 255
+_HAS_BIRTH_TIME = hasattr(os.stat_result, "st_birthtime")
+_LISTS_INODES = sys.platform != "win32"
 _UNPORTABLE = re.compile(r'[\\:*?"<>|#^\[\]\x00-\x1f\x7f]|%%')
 _DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
@@ -210,6 +212,7 @@ class FileInfo(NamedTuple):
 
 
 def file_info(status: os.stat_result, is_link: bool) -> FileInfo:
-    created = getattr(status, "st_birthtime", status.st_mtime)
-    inode = 0 if sys.platform == "win32" else status.st_ino  # which a listing omits there
-    return FileInfo(status.st_size, status.st_mtime_ns, created, status.st_ctime_ns, inode, is_link)
+    created = getattr(status, "st_birthtime") if _HAS_BIRTH_TIME else status.st_mtime  # noqa: B009
+    inode = status.st_ino if _LISTS_INODES else 0
+    fields = status.st_size, status.st_mtime_ns, created, status.st_ctime_ns, inode, is_link
+    return tuple.__new__(FileInfo, fields)  # a scan makes very many, and this takes half the time

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 from vaultos.errors import NotFound, Unreadable
 from vaultos.vault import icloud, paths, symlinks
-from vaultos.vault.folder import VaultFolder
+from vaultos.vault.folder import Listing, VaultFolder
 from vaultos.vault.hiding import HidingCheck, is_private_file
 from vaultos.vault.mount import check_present
 from vaultos.vault.note_kinds import is_private, is_transcript
 from vaultos.vault.paths import FileInfo, to_disk
 from vaultos.vault.scope import Scope
-from vaultos.vault.syntax.resolve import Resolver, similar_names
+from vaultos.vault.syntax.resolve import Resolver, name_key, similar_names
 
 if TYPE_CHECKING:
     from vaultos.vault.metadata.cache import MetadataCache
@@ -75,8 +75,11 @@ class Vault(VaultFolder):
         """A link resolver for the files as they are now. Keep it while resolving many links."""
         return Resolver(self.files())
 
-    def find(self, name: str, source: str = "") -> str:
-        """The path of the file that a vault path, a link name or a [[link]] means."""
+    def find(self, name: str, source: str = "", listing: Listing | None = None) -> str:
+        """The path of the file that a vault path, a link name or a [[link]] means.
+
+        `listing`, of the whole vault, saves a scan.
+        """
         name = name.strip()
         if name.removeprefix("!").startswith("[[") and name.endswith("]]"):
             name = name.removeprefix("!")[2:-2].partition("|")[0].partition("#")[0].strip()
@@ -87,8 +90,8 @@ class Vault(VaultFolder):
             if self.can_read(path):
                 return self.spelled(path)
         # Only files of that name are opened to see whether they are private.
-        stem, (files, unreadable, _) = paths.fold(paths.name_of(wanted)), self.scan()
-        named = (p for p in files if paths.fold(paths.name_of(p)).startswith(stem))
+        stem, (files, unreadable, _) = name_key(wanted), listing or self.scan()
+        named = (p for p in files if stem in paths.fold(p) and name_key(p).startswith(stem))
         if wanted and (found := Resolver(filter(self.can_read, named)).resolve(wanted, source)):
             return found
         if wanted and not self.scope and (away := Resolver(unreadable).resolve(wanted, source)):

@@ -33,13 +33,15 @@ Sample = list[SampledFile]
 
 def take_sample(root: Path) -> Sample:
     """Sample the person's own files, one from each folder in turn. Empty if there is no file."""
-    own: list[list[Path]] = []
+    own: list[tuple[Path, list[str]]] = []
     starters: list[Path] = []
     for folder, names in islice(_listings(root, _MAX_ENTRIES), _MAX_FOLDERS):
-        inside = folder.relative_to(root)
-        starters += [folder / name for name in names if is_starter_file(inside / name)]
-        own.append([folder / name for name in names if not is_starter_file(inside / name)])
-    in_turn = (files[at] for at in range(SAMPLE_SIZE) for files in own if at < len(files))
+        inside = folder.relative_to(root).parts
+        starters += [folder / name for name in names if _is_starter(inside, name)]
+        own.append((folder, [name for name in names if not _is_starter(inside, name)]))
+    in_turn = (
+        folder / names[at] for at in range(SAMPLE_SIZE) for folder, names in own if at < len(names)
+    )
     by_content = filter(None, (_sample_file(file, _OPENING_BYTES) for file in in_turn))
     # A new vault has only starter files, which differ from another's only in when they were made.
     by_time = filter(None, (_sample_file(file, _BY_TIME) for file in starters))
@@ -49,7 +51,11 @@ def take_sample(root: Path) -> Sample:
 def is_starter_file(path: Path | str) -> bool:
     """Whether `init` or Obsidian starts every vault with such a file."""
     *folders, name = Path(path).parts
-    is_from_init = folders[:1] == ["Agent"] and _PERSONAL_FOLDERS.isdisjoint(folders)
+    return _is_starter(tuple(folders), name)
+
+
+def _is_starter(folders: tuple[str, ...], name: str) -> bool:
+    is_from_init = folders[:1] == ("Agent",) and _PERSONAL_FOLDERS.isdisjoint(folders)
     return is_from_init or name == "Welcome.md"
 
 

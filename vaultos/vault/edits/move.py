@@ -40,14 +40,14 @@ def move(vault: Vault, path: str, to: str) -> Plan:
     """
     if not to.strip():
         raise EditRefused("Give the path to move it to. For the vault's root, give /.")
+    graph = Graph(vault.scoped(None))
     inside = _folder_contents(vault, path)
-    source = _folder_name(path, inside[0]) if inside else vault.find(path)
+    source = _folder_name(path, inside[0]) if inside else vault.find(path, listing=graph.listing)
     target = _target(vault, source, to.strip(), is_folder=bool(inside))
     if target == source:
         return Plan(f"{source} is already there")
     if inside and paths.is_within(target, source):
         raise EditRefused(f"{source} cannot be moved into itself. Choose another path.")
-    graph = Graph(vault.scoped(None))
     evicted = graph.listing.evicted
     for file in evicted:
         if inside and paths.is_within(file, source):  # it would stay behind

@@ -33,7 +33,7 @@ T = TypeVar("T")
 FOLDER = "metadata"  # in the vault's cache folder
 # A file this new can change again within one tick of its disk's clock, and keep its stat.
 SETTLE_NS = 2_000_000_000
-# A query that needs no more notes than this does not wait for a whole vault to be parsed.
+# A query that lacks more notes than this has all parsed at once, which rewrites each file once.
 FEW_NOTES = 200
 # The code that decides what a part holds. A change to any of it starts the cache afresh.
 PARSERS = (
@@ -88,8 +88,12 @@ class MetadataCache:
     def kept(self, part: Part[T], path: str) -> T | None:
         """Like `get`, but None also for a part that cannot be kept, as of a file just written."""
         column = self._column(part)
-        if not column.get(path) and self._should_fill(part, path):
-            self.fill(part)
+        if not column.get(path) and self._can_keep(part, path) and part not in self._filled:
+            self._misses[part] += 1
+            if self._misses[part] > FEW_NOTES:
+                self.fill(part)
+            else:
+                self._make(part, [path])
         line = column.get(path)
         return part.decode(line) if line and line != _NOT_KEPT else None
 
@@ -100,19 +104,22 @@ class MetadataCache:
     def fill(self, part: Part[Any]) -> None:
         """Make and keep this part of every file that lacks it."""
         self._filled.add(part)
-        due = defaultdict(list)
-        for path in self._missing(part):
-            due[shards.number_of(path)].append(path)
+        column, due = self._column(part), defaultdict(list)
+        for path in self._files:
+            if not column.get(path) and self._can_keep(part, path):
+                due[shards.number_of(path)].append(path)
         # In a random order, processes that start together share the work.
-        for number in random.sample(list(due), len(due)) if self._is_writable else ():
-            shard, column = self._shards[number], self._column(part)
-            column.update(shard.lines(part.name))
-            made = ((path, self._entry(part, path)) for path in due[number] if not column.get(path))
-            if new := {path: entry for path, entry in made if entry}:
-                for loaded, lines in self._columns.items():
-                    name = loaded.name
-                    lines.update((path, each[name]) for path, each in new.items() if name in each)
-                self._save(shard, new)
+        for number in random.sample(list(due), len(due)):
+            column.update(self._shards[number].lines(part.name))
+            self._make(part, [path for path in due[number] if not column.get(path)])
+
+    def _make(self, part: Part[Any], due: list[str]) -> None:
+        """Make and keep a part of some files, which are all of one shard."""
+        if new := {path: entry for path in due if (entry := self._entry(part, path))}:
+            for loaded, column in self._columns.items():
+                name = loaded.name
+                column.update((path, entry[name]) for path, entry in new.items() if name in entry)
+            self._save(self._shards[shards.number_of(due[0])], new)
 
     def _column(self, part: Part[Any]) -> dict[str, bytes]:
         if part not in self._columns:
@@ -123,21 +130,9 @@ class MetadataCache:
                     self._save(shard, {})
         return self._columns[part]
 
-    def _should_fill(self, part: Part[Any], path: str) -> bool:
-        if part in self._filled or not self._can_keep(part, path) or not self._is_writable:
-            return False
-        self._misses[part] += 1
-        if self._misses[part] == 1:
-            return len(self._missing(part)) <= FEW_NOTES
-        return self._misses[part] > FEW_NOTES
-
-    def _missing(self, part: Part[Any]) -> list[str]:
-        column = self._column(part)
-        return [path for path in self._files if not column.get(path) and self._can_keep(part, path)]
-
     def _can_keep(self, part: Part[Any], path: str) -> bool:
         info = self._files.get(path)
-        return bool(info and part.applies(path) and self._is_settled(info))
+        return bool(info and part.applies(path) and self._is_settled(info)) and self._is_writable
 
     def _is_settled(self, info: FileInfo) -> bool:
         """Whether any later change to the file must show in its stat."""

@@ -9,6 +9,7 @@ import msgspec
 
 from vaultos.errors import Unreadable
 from vaultos.vault import note_kinds, paths
+from vaultos.vault.syntax import inline
 from vaultos.vault.syntax.blocks import Heading
 from vaultos.vault.syntax.fields import Field
 from vaultos.vault.syntax.inline import Link
@@ -92,12 +93,17 @@ def _fields(source: Source) -> list[Field]:
 
 
 def _link_names(source: Source) -> str:
-    """The names of all files that the note could refer to, in any way, each between slashes."""
+    """The names of all files that the note could refer to, in any way, each between slashes.
+
+    It errs towards too many, and so need not parse the blocks of most notes.
+    """
     from vaultos.vault.syntax.references import path_tests, references, sources
 
     note = source.note
-    links = [link for link, _ in _links(source)] + note.link_definitions
-    targets = [link.target for link in links] + [each.link.target for each in references(note)]
+    values = (text.value for text in note.front_matter.document.texts if "[" in text.value)
+    links = [*note.link_definitions, *(each.link for each in references(note))]
+    targets = [target for text in (note.body, *values) for target in inline.possible_targets(text)]
+    targets += (link.target for link in links)
     folders = ["/" + each.link.target.strip("/") for each in sources(note)]
     names = {name for target in targets + folders for name in names_tried(target, note.path)}
     if folders or any(path_tests(note)):

@@ -15,6 +15,11 @@ _NOT_IN_TAG = (
     "\uff01-\uff0f\uff1a-\uff1f"
 )
 # Every repeat is bounded, so that no line takes quadratic time.
+_WIKILINK = r"\[\[(?!\[)(?P<wiki>(?>(?!\[\[|\]\])[^\r\n]){1,1000}+)\]\]"
+_ADDRESS = r"""\]\([ \t]*+
+    (?: <(?P<angled>[^<>\r\n]{0,2000}+)>
+      | (?P<bare>(?>\\.|[^\s()\\]|\([^\s()]{0,200}+\)){0,2000}+) )
+    (?:[ \t]++(?:"[^"\r\n]{0,500}+"|'[^'\r\n]{0,500}+'))?[ \t]*+\)"""
 _TOKEN = re.compile(
     rf"""(?=[\\`<$!\[\]\#])(?:
       \\[^\w\s]
@@ -22,17 +27,15 @@ _TOKEN = re.compile(
     | <!--(?s:(?:(?!<!--).){{0,5000}}?)-->
     | \$\$[^$]{{1,2000}}+\$\$
     | \$(?![\s$])[^$\n]{{1,500}}+(?<!\s)\$(?!\d)
-    | !?\[\[(?!\[)(?P<wiki>(?>(?!\[\[|\]\])[^\r\n]){{1,1000}}+)\]\]
+    | !?{_WIKILINK}
     | (?P<open>!?\[)
-    | \]\([ \t]*+
-        (?: <(?P<angled>[^<>\r\n]{{0,2000}}+)>
-          | (?P<bare>(?>\\.|[^\s()\\]|\([^\s()]{{0,200}}+\)){{0,2000}}+) )
-        (?:[ \t]++(?:"[^"\r\n]{{0,500}}+"|'[^'\r\n]{{0,500}}+'))?[ \t]*+\)
+    | {_ADDRESS}
     | (?P<close>\])
     | (?<!\S)\#(?P<tag>[^{_NOT_IN_TAG}]++)
     )""",
     re.VERBOSE,
 )
+_ANY_LINK = re.compile(rf"(?=[\[\]])(?={_WIKILINK}|{_ADDRESS})", re.VERBOSE)
 _DEFINITION = re.compile(
     r"""(?>[ \t>]|[-*+]\ ){0,100}+ \[(?!\^)(?>\\.|[^\[\]\\\r\n]){1,1000}+\]:
     [ \t]*+ (?:(?:\r\n?|\n)[ \t>]*+)?
@@ -97,6 +100,15 @@ def definitions(text: str, start: int, end: int) -> Iterator[Link]:
         start = found.end()
 
 
+def possible_targets(text: str) -> Iterator[str]:
+    """The targets of all that looks like a link, even in code. None that `scan` finds is missed."""
+    for token in _ANY_LINK.finditer(text):
+        if token["wiki"]:
+            yield _split_wikilink(token["wiki"])[0].strip()
+        elif (address := token["angled"] or token["bare"]) and not _SCHEME.match(address):
+            yield _decoded(address.partition("#")[0])
+
+
 def links_in(text: str) -> list[Link]:
     return [found for found in scan(text) if isinstance(found, Link)]
 
@@ -124,19 +136,29 @@ def has_placeholder(text: str) -> bool:
 
 
 def _wikilink(token: re.Match[str]) -> Link:
-    address, bar, shown = token["wiki"].partition("|")
-    if bar:
-        address = address.removesuffix("\\")  # a table cell escapes the bar
-    path, _, subpath = address.partition("#")
+    path, subpath, shown = _split_wikilink(token["wiki"])
     at = token.start("wiki") + len(path) - len(path.lstrip())
     target, embed = path.strip(), token[0][0] == "!"
     return Link(target, subpath.strip(), shown, embed, True, *token.span(), at, at + len(target))
 
 
+def _split_wikilink(inside: str) -> tuple[str, str, str]:
+    """Its path, its subpath and the text that it shows."""
+    address, bar, shown = inside.partition("|")
+    if bar:
+        address = address.removesuffix("\\")  # a table cell escapes the bar
+    path, _, subpath = address.partition("#")
+    return path, subpath, shown
+
+
+def _decoded(path: str) -> str:
+    return unquote(_ESCAPE.sub(r"\1", path))
+
+
 def _markdown_link(opener: re.Match[str], token: re.Match[str], group: str) -> Link:
     path, _, subpath = token[group].partition("#")
     return Link(
-        target=unquote(_ESCAPE.sub(r"\1", path)),
+        target=_decoded(path),
         subpath=unquote(subpath),
         shown=token.string[opener.end() : token.start()],
         embed=opener[0][0] == "!",

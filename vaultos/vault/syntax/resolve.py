@@ -15,10 +15,9 @@ class Resolver:
     """Resolves links among a fixed set of files. An alias is not a link target."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self._by_name: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        self._by_name: dict[str, list[str]] = defaultdict(list)
         for path in paths:
-            folded = fold(path)
-            self._by_name[name_of(folded)].append((folded, path))
+            self._by_name[fold(path).rpartition("/")[2]].append(path)
 
     def including(self, paths: Iterable[str]) -> "Resolver":
         """A new resolver that also knows these files."""
@@ -35,7 +34,7 @@ class Resolver:
         if "/" not in target and "." not in target:
             named = self._by_name.get(fold(target + ".md"), ())
             if len(named) < 2:
-                return named[0][1] if named else None
+                return named[0] if named else None
         exact = target.startswith(_EXACT)
         for spelling in _spellings(target, source):
             if found := self._best(spelling, fold(folder_of(source)), exact):
@@ -53,6 +52,7 @@ class Resolver:
 
     def _best(self, spelling: str, folder: str, exact: bool) -> str | None:
         wanted = fold(spelling)
+        named = self._by_name.get(name_of(wanted), ())
         matches = [
             (
                 folded != wanted,
@@ -62,7 +62,7 @@ class Resolver:
                 not path.endswith(spelling),
                 path,
             )
-            for folded, path in self._by_name.get(name_of(wanted), ())
+            for folded, path in zip(map(fold, named), named, strict=True)
             if folded == wanted or (not exact and folded.endswith("/" + wanted))
         ]
         return min(matches)[-1] if matches else None
@@ -74,7 +74,7 @@ def names_tried(target: str, source: str) -> list[str]:
 
 
 def name_key(path: str) -> str:
-    return name_of(fold(path))
+    return fold(path).rpartition("/")[2]
 
 
 def _spellings(target: str, source: str) -> list[str]:
