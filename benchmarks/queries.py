@@ -43,7 +43,7 @@ vault, config = open_vault(None)
 profile = load_profile(vault, config)
 turn = Turn("benchmark", "turn", profile.name)
 context = ToolContext(vault.scoped(profile.scope), config, profile, open_index(vault, config), turn)
-call = ToolCall("1", "move_note", json.dumps({"path": sys.argv[1], "to": sys.argv[2]}))
+call = ToolCall("", "move_note", json.dumps({"path": sys.argv[1], "to": sys.argv[2]}))
 result = asyncio.run(Toolbox(all_toolsets(config), context).run(call)).result
 sys.exit(0 if vault.can_read(sys.argv[2]) else result.text)
 """

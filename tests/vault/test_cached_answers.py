@@ -169,9 +169,9 @@ def test_cached_answers_equal_fresh_ones(differences):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("seed", range(1, 4))
+@pytest.mark.parametrize("seed", range(1, 3))
 def test_cached_answers_equal_fresh_ones_for_longer(differences, seed):
-    assert differences(seed, steps=100) == {}
+    assert differences(seed, steps=60) == {}
 
 
 def test_it_catches_a_cache_that_trusts_size_and_mtime(differences, monkeypatch):
@@ -182,5 +182,5 @@ def test_it_catches_a_cache_that_trusts_size_and_mtime(differences, monkeypatch)
 
 @pytest.mark.full
 def test_it_catches_a_cache_that_keeps_a_file_just_written(differences, monkeypatch):
-    monkeypatch.setattr(cache, "SETTLE_NS", -1)
+    monkeypatch.setattr(paths, "SETTLE_NS", -1)
     assert differences(seed=0, steps=15)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vaultos.config import Config
-from vaultos.vault import edits, hiding, lint, mount
+from vaultos.vault import edits, hiding, lint, mount, paths
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.edits.move import move
 from vaultos.vault.graph import Graph
@@ -49,7 +49,7 @@ EVERY_PART = (
 @pytest.fixture(autouse=True)
 def no_wait(monkeypatch):
     """A file settles at once, so the tests call `tick` before they change one."""
-    monkeypatch.setattr(cache, "SETTLE_NS", -(10**8))
+    monkeypatch.setattr(paths, "SETTLE_NS", -(10**8))
 
 
 @pytest.fixture
@@ -65,9 +65,9 @@ def opened(make_vault, config):
 @pytest.fixture
 def parsed(monkeypatch):
     """The paths of the notes that are parsed."""
-    paths, parse = [], blocks.parse
-    monkeypatch.setattr(blocks, "parse", lambda *given: paths.append(given[2]) or parse(*given))
-    return paths
+    found, parse = [], blocks.parse
+    monkeypatch.setattr(blocks, "parse", lambda *given: found.append(given[2]) or parse(*given))
+    return found
 
 
 def tick():
@@ -134,7 +134,7 @@ def test_a_link_that_is_turned_to_a_twin_file_is_seen(opened):
 
 
 def test_a_file_just_written_is_not_kept(opened, monkeypatch):
-    monkeypatch.setattr(cache, "SETTLE_NS", 60 * 10**9)
+    monkeypatch.setattr(paths, "SETTLE_NS", 60 * 10**9)
     vault = opened({"A.md": "#recent"})
     os.utime(vault.root / "A.md", (1, 1))
     assert tags(vault) == ["recent"]

@@ -48,7 +48,6 @@ _FILE = re.compile(r"[^:]*\.\w{1,10}")
 _NOT_SHOWN = re.compile(r"(```|~~~|%%).*?\1|<!--.*?(?:-->|\Z)|`[^`\n]++`", re.DOTALL)
 
 _MAX_BYTES = 64 * 2**20
-_RECENT_NS = 2_000_000_000  # a file this new can change again without its mtime changing
 _FEW_REFERRERS = 100  # reading this many is quicker than opening the metadata cache
 
 LOCAL_TRASH = ".trash"
@@ -345,7 +344,7 @@ def _said_in(path: str, data: bytes) -> tuple[dict[str, bool], bool]:
 
 
 def _read_referrer(vault: "Vault", path: str, info: FileInfo, known: _Referrer | None) -> _Referrer:
-    is_settled = abs(time.time_ns() - info.mtime_ns) > _RECENT_NS
+    is_settled = info.is_settled(time.time_ns())
     try:
         file = os.path.join(vault.root, path) if path.isascii() else vault.locate(path)
         with open(file, "rb") as stream:

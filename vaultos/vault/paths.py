@@ -18,6 +18,8 @@ PROFILES = "Agent/Profiles"
 SHARED_SKILLS = "Agent/Skills"
 INSTRUCTIONS = "AGENTS.md"
 SUPERSEDED = "Superseded"  # the folder in a profile's Memory/ for corrected facts
+# A file this new can change again within one tick of its disk's clock, and keep its stat.
+SETTLE_NS = 2_000_000_000
 
 _MAX_PATH_LENGTH = 1024
 _MAX_NAME_BYTES = 255
@@ -209,6 +211,11 @@ class FileInfo(NamedTuple):
     changed_ns: int = 0  # the ctime, which no program can set back; 0 for a file not on disk
     inode: int = 0
     is_link: bool = False  # the rest then describes the file that it leads to
+
+    def is_settled(self, now_ns: int) -> bool:
+        """Whether any change to the file after this time must show in its stat."""
+        is_old = now_ns - self.changed_ns > SETTLE_NS and abs(now_ns - self.mtime_ns) > SETTLE_NS
+        return is_old and bool(self.changed_ns)
 
 
 def file_info(status: os.stat_result, is_link: bool) -> FileInfo:

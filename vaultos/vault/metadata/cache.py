@@ -31,8 +31,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 FOLDER = "metadata"  # in the vault's cache folder
-# A file this new can change again within one tick of its disk's clock, and keep its stat.
-SETTLE_NS = 2_000_000_000
 # A query that lacks more notes than this has all parsed at once, which rewrites each file once.
 FEW_NOTES = 200
 # The code that decides what a part holds. A change to any of it starts the cache afresh.
@@ -135,10 +133,7 @@ class MetadataCache:
         return bool(info and part.applies(path) and self._is_settled(info)) and self._is_writable
 
     def _is_settled(self, info: FileInfo) -> bool:
-        """Whether any later change to the file must show in its stat."""
-        now = self._started_ns
-        is_old = now - info.changed_ns > SETTLE_NS and abs(now - info.mtime_ns) > SETTLE_NS
-        return is_old and bool(info.changed_ns) and info.size <= self._max_bytes
+        return info.is_settled(self._started_ns) and info.size <= self._max_bytes
 
     def _source(self, path: str) -> Source | None:
         if path not in self._sources:
