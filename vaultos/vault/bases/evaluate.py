@@ -114,7 +114,7 @@ class Evaluator:
             case "unary", sign:
                 return lambda p, v: checked(values.unary(sign, parts[0](p, v)))
             case "call", "if":
-                test, yes, no = [*parts, lambda path, variables: None][:3]
+                test, yes, no = [*parts, self.compile(Node("literal", None))][:3]
                 return lambda p, v: (yes if truthy(test(p, v)) else no)(p, v)
         return self._applied(node, _all_of(parts))
 

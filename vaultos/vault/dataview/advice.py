@@ -25,6 +25,10 @@ def warnings_for(query: Query, pages: Pages, selected: list[str]) -> Iterator[st
     is_own_link = any(re.match(r"!?\[\[[#\]]", node.value) for node in linked)
     if not pages.this and (is_own_link or Node("name", "this") in nodes):
         yield "the query refers to the note that it is in, but no note was given as `this`"
+    if query.has_late_source:
+        yield "FROM was applied first. In a note, write it once, before the other clauses"
+    if any(member_of(node, "rows") == "length" for node in nodes):
+        yield "rows.length reads a field of each row: to count them, write length(rows)"
     for name in dict.fromkeys(member_of(node, "file") for node in nodes):
         if name and name not in FILE_FIELDS:
             yield f"there is no file.{name}{did_you_mean(name, FILE_FIELDS)}"

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from vaultos.vault.dataview import literals, luxon, texts, values
@@ -137,7 +138,7 @@ def _format_currency(pages: Pages, amount: float, currency: str = "USD") -> str:
     if not re.fullmatch("[A-Za-z]{3}", currency):
         raise WrongValue("a currency is a code of three letters, such as EUR")
     code = currency.upper()
-    rounded = to_fixed(amount, get_currency_precision(code))
+    rounded = to_fixed(Decimal(repr(amount)), get_currency_precision(code))  # as it is written
     text = format_currency(rounded, code, locale=pages.style.locale())
     return re.sub(r"(?<=[A-Z])(?=[0-9])", "\u00a0", text)
 

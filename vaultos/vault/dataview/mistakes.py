@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 _SHAPE = 'Write, for example: TABLE status, due FROM "Projects" WHERE due SORT due ASC LIMIT 10'
+_PLACEHOLDER = "That is a template's placeholder, which is filled in when a note is made"
 _AROUND = 60  # characters of a long line that are shown on each side of the place
 
 # Each is a pattern for the text up to the place, one for the text from it, and the advice.
@@ -22,7 +23,8 @@ _ADVICE = [
     (r"^\s*", r"=", "For an inline expression, write: LIST WITHOUT ID expression LIMIT 1"),
     (r"^\s*", r"TASKS\b", "Write TASK"),
     (r"^\s*", r"", _SHAPE),
-    (r"", r"<%|\{\{", "That is a template's placeholder, which is filled in when a note is made"),
+    (r"", r"<%|\{\{", _PLACEHOLDER),
+    (r"<%[^>]*", r"", _PLACEHOLDER),
     (r"", r"ORDER\s+BY\b", "Write SORT for ORDER BY"),
     (r"\bORDER\s+", r"BY\b", "Write SORT for ORDER BY"),
     (r"\bSORT\s+BY\s+", r"", "Write SORT without BY"),
@@ -59,7 +61,9 @@ _ADVICE = [
     ),
     (r"\bGROUP\s+BY\s[^\n]*", r",", "GROUP BY takes one value. For several, give a list: [a, b]"),
     (r"^\s*TASK\s+", r"", "TASK takes no columns. Go on with FROM or WHERE"),
-    (r"", r"FROM\b", "FROM comes once, before WHERE and the other clauses"),
+    (r"^\s*CALENDAR\s*", r"", "CALENDAR needs a date: CALENDAR file.day"),
+    (r"\n\s*", r"(TABLE|LIST|TASK|CALENDAR)\b", "Give one query at a time"),
+    (r"", r"#\s|--", "A comment starts with //"),
     (r"", r"#", 'Outside FROM, a tag is a text: contains(file.tags, "#tag")'),
     (r"", r"-[^\W\d]|-\(", "Only a number takes a minus sign. Write 0 - x, or SORT x DESC"),
     (r"!", r"\s", "Leave no space after !"),

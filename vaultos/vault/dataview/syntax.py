@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Generator
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import parsy
@@ -40,6 +41,7 @@ class Query(NamedTuple):
     columns: list[Term]
     source: Node | None  # its leaves are tag, folder, csv, incoming and outgoing
     clauses: list[Clause]
+    has_late_source: bool  # FROM follows another clause, which the plugin refuses
 
 
 def parse(text: str) -> Query:
@@ -258,6 +260,9 @@ def _query() -> Steps:
         columns = yield _named_term.times(1)
     elif kind != "TASK" and not (yield parsy.peek(_sort_ahead).optional()):
         columns = yield _named_term.sep_by(_mark(",")) if kind == "TABLE" else _term.at_most(1)
-    source = yield (_keyword("FROM") >> _source).optional()
-    clauses = yield _clause.many() << _space
-    return kind, shows_id, columns, source, clauses
+    parts = yield ((_keyword("FROM") >> _source) | _clause).many() << _space
+    clauses = [part for part in parts if isinstance(part, Clause)]
+    sources = [part for part in parts if isinstance(part, Node)]
+    source = reduce(partial(branch, "binary", "&"), sources) if sources else None
+    is_late = any(isinstance(part, Node) for part in parts[1:])
+    return kind, shows_id, columns, source, clauses, is_late

@@ -55,6 +55,6 @@ def round_half_up(value: float) -> int:
     return math.floor(value + 0.5)
 
 
-def to_fixed(value: float, digits: int) -> str:
+def to_fixed(value: float | Decimal, digits: int) -> str:
     unit = Decimal(10) ** -digits
     return f"{Decimal(value).quantize(unit, ROUND_HALF_UP, Context(prec=500)):f}"
