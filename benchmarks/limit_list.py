@@ -194,6 +194,27 @@ def formula_pattern(bench, length):
     formula(bench, f'/{"a" * length}/.matches("b")')
 
 
+def query(bench, text):
+    bench.write("Tea.md", "Green tea.")
+    bench.run("query", text)
+
+
+@limit(9990, 100_000, "10,000 characters")
+def query_length(bench, length):
+    query(bench, f"LIST length([{'1,' * (length // 2 - 10)}1])")
+
+
+@limit(95, 3000, "nested")
+def query_depth(bench, depth):
+    query(bench, "LIST " + "[ " * depth + "1" + "]" * depth)
+
+
+@limit(700, 90_000, "500,000 rows")
+def query_rows(bench, count):
+    flatten = f'FLATTEN split("a" * {count}, "") AS x'
+    query(bench, f'LIST length(rows) FROM "Tea" {flatten} {flatten} GROUP BY true')
+
+
 @limit(250_000, 9 * MB, "too long|window")
 def message(bench, size):
     bench.write("../stdin", filled("the tea is green ", size))

@@ -120,7 +120,7 @@ def _expression() -> Steps:
 
 @generate
 def _operand() -> Steps:
-    node = yield _atom
+    node = (yield _leaf.optional()) or (yield from _nested())
     while opener := (yield _token(r"[.\[(]", "an operator").optional()):
         if opener == ".":
             node = branch("index", None, node, Node("literal", (yield _name)))
@@ -129,26 +129,23 @@ def _operand() -> Steps:
             node = branch("index", None, node, (yield _expression))
             yield _closer("]")
         elif node.kind == "name":
-            node = branch("call", node.value, *(yield _arguments))
+            node = branch("call", node.value, *(yield from _items(")")))
         else:
-            node = branch("apply", None, node, *(yield _arguments))
+            node = branch("apply", None, node, *(yield from _items(")")))
     return node
 
 
-def _items(item: Parser, closer: str) -> Parser:
-    """Items with commas between them, up to a closing bracket."""
-
-    @generate
-    def items() -> Steps:
-        found: list[Any] = []
-        yield _space
-        while not (yield _closer(closer).optional()):
-            if found:
-                yield _mark(",")
-            found.append((yield item))
-        return found
-
-    return items
+def _items(closer: str, keys: list[str] | None = None) -> Steps:
+    """Expressions with commas between them, up to a bracket. In an object, each has a key."""
+    found: list[Node] = []
+    yield _space
+    while not (yield _closer(closer).optional()):
+        if found:
+            yield _mark(",")
+        if keys is not None:
+            keys.append((yield (_name | _text) << _mark(":")))
+        found.append((yield _expression))
+    return found
 
 
 def _value(pattern: str, kind: str, group: int = 0) -> Parser:
@@ -159,27 +156,27 @@ def _opener(pattern: str) -> Parser:
     return _token(pattern, "a value")
 
 
-def _object(members: list[tuple[str, Node]]) -> Node:
-    return branch("object", tuple(key for key, _ in members), *(value for _, value in members))
-
-
-@generate
-def _lambda() -> Steps:
-    head = yield _opener(rf"\(\s*(?:{_NAME}(?:\s*,\s*{_NAME})*\s*)?\)\s*=>{_SPACE}")
-    return branch("lambda", tuple(re.findall(_NAME, head)), (yield _expression))
-
-
-@generate
-def _bracketed() -> Steps:
-    yield _opener(rf"\({_SPACE}")
+def _nested() -> Steps:
+    """An operand that holds others. It is no parser of its own, which would deepen the stack."""
+    parameters = rf"\(\s*(?:{_NAME}(?:\s*,\s*{_NAME})*\s*)?\)\s*=>"
+    opener = yield _opener(rf"{parameters}|[(!\[{{]")
+    if opener == "!":
+        return branch("unary", "!", (yield _operand))
+    if opener == "[":
+        return branch("list", None, *(yield from _items("]")))
+    if opener == "{":
+        keys: list[str] = []
+        members = yield from _items("}", keys)
+        return branch("object", tuple(keys), *members)
+    yield _space
     node = yield _expression
+    if opener != "(":
+        return branch("lambda", tuple(re.findall(_NAME, opener)), node)
     yield _closer(")")
     return node
 
 
-_arguments = _items(_expression, ")")
-_member = seq((_name | _text) << _mark(":"), _expression)
-_atom = alt(
+_leaf = alt(
     _value(rf"date\(\s*({'|'.join(literals.DATE_WORDS)}|{literals.DATE})\s*\)", "date", 1),
     _value(rf"dur\(\s*({literals.DURATION})\s*\)", "duration", 1),
     _opener(rf"(?:{'|'.join(_CONSTANTS)}){_END}").map(lambda w: Node("literal", _CONSTANTS[w])),
@@ -187,11 +184,6 @@ _atom = alt(
     _opener(literals.TEXT).map(lambda text: Node("literal", literals.unquote(text))),
     _opener(literals.NUMBER).map(lambda text: Node("literal", float(text))),
     _value(literals.LINK, "link"),
-    _lambda,
-    _bracketed,
-    (_opener("!") >> _operand).map(lambda node: branch("unary", "!", node)),
-    (_opener(r"\[") >> _items(_expression, "]")).map(lambda nodes: branch("list", None, *nodes)),
-    (_opener(r"\{") >> _items(_member, "}")).map(_object),
 )
 
 
