@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from vaultos.errors import NotFound
 from vaultos.vault import paths
-from vaultos.vault.dataview.literals import canonical
+from vaultos.vault.dataview.literals import canonical, parse_duration
 from vaultos.vault.graph import Graph
 from vaultos.vault.metadata import Metadata
 from vaultos.vault.syntax import inline, yaml12
@@ -277,6 +277,8 @@ def _type_of(value: object) -> str:
     if isinstance(value, str):
         if date := _DATE.fullmatch(value):
             return "datetime" if date["time"] else "date"
+        if value[0].isdigit() and parse_duration(value) is not None:
+            return "duration"
         return "link" if _LINK.fullmatch(value) else "text"
     return {bool: "checkbox", list: "list", dict: "object"}.get(type(value), "number")
 

@@ -103,6 +103,12 @@ async def test_an_approval_shows_all_of_a_long_diff():
     assert "line 99" in page.text
 
 
+async def test_the_counts_of_a_change_to_many_notes_stand_before_and_after_its_diff():
+    page, request = Page(), Approval("change", "Rename", "Why", "-#work\n+#job\n", "33 files")
+    page.view.question(Question("Rename", approval=request))
+    assert page.text.index("33 files") < page.text.index("+#job") < page.text.rindex("33 files")
+
+
 async def test_completion_keeps_to_the_scope(make_vault):
     files = {
         **NOTES,

@@ -58,7 +58,7 @@ def test_accept_all_leaves_a_change_of_permissions(desk, command):
 def test_the_schema_gives_types_counts_and_common_values(desk, command):
     books = {
         f"Books/{n}.md": f"---\nRating: {n}\nstatus: {'read' if n else 'new'}\nby: ['[[Ann]]']\n"
-        f"---\nMy mood:: {n % 2}\n- [ ] Lend [to:: Bo] #lib/out\n"
+        f"---\nMy mood:: {n % 2}\nread:: 2h\n- [ ] Lend [to:: Bo] #lib/out\n"
         for n in range(8)
     }
     many = " ".join(f"#t{n}" for n in range(60))
@@ -68,8 +68,9 @@ def test_the_schema_gives_types_counts_and_common_values(desk, command):
         "- Rating (number; 8): 0 to 7",
         '- status (text; 8): "read" 7, "new" 1',
         "- by (list; 8): [[Ann]] 8",
-        "Inline fields (2)",
+        "Inline fields (3)",
         "- My mood, in a query my-mood (number; 8): 0 4, 1 4",
+        "- read (duration; 8): 2h 8",
         '- to (text, on tasks; 8): "Bo" 8',
         "Tags (2)",
         "- #lib 8",

@@ -31,7 +31,7 @@ def overview(plan: Plan, config: Config) -> str:
         if change.moved_from
     )
     edited = [change for change in plan.changes if change.before != change.after]
-    folders = Counter(_folder(change.path) for change in edited)
+    folders = Counter(_top_folder(change.path) for change in edited)
     edits = Counter(each for change in edited for each in _edits(change, config.redact))
     lines = [
         *_section(f"Moved: {counted(moved.total(), 'file')}", moved, _FOLDERS_SHOWN),
@@ -58,6 +58,10 @@ def _section(title: str, counts: Counter[str], most: int) -> Iterator[str]:
 
 def _folder(path: str) -> str:
     return _clipped(paths.folder_of(path) + "/") if "/" in path else "the vault's root"
+
+
+def _top_folder(path: str) -> str:
+    return _folder("".join(path.partition("/")[:2]))
 
 
 def _edits(change: Change, redact: Callable[[str], str]) -> Iterator[str]:
