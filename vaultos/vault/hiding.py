@@ -322,12 +322,13 @@ def _read_referrers(
 
 
 def _load_referrer(kept: "MetadataCache", path: str, info: FileInfo) -> _Referrer | None:
-    found = kept.kept(_attachments_part(), path)
+    found = kept.kept(attachments_part(), path)
     return None if found is None else _Referrer(info, *found)
 
 
 @cache
-def _attachments_part() -> "Part[tuple[dict[str, bool], bool]]":
+def attachments_part() -> "Part[tuple[dict[str, bool], bool]]":
+    """What the metadata cache keeps for `AttachmentIndex`."""
     from vaultos.vault.metadata.parts import Part  # late: a plain `search` may not need it
 
     return Part(

@@ -19,12 +19,14 @@ from tests.index.service.helpers import found, without_a_model
 from tests.polling import eventually
 from vaultos.config import Config
 from vaultos.errors import Unreadable
+from vaultos.index.build import metadata_filler
 from vaultos.index.connect import open_index
 from vaultos.index.local import LocalIndex
 from vaultos.index.service import watched
 from vaultos.index.service.watched import BackgroundEmbedder, WatchedIndex
 from vaultos.index.service.watcher import Watcher
 from vaultos.index.types import SearchRequest
+from vaultos.vault import paths
 
 
 @pytest.fixture
@@ -274,3 +276,15 @@ def test_random_changes_end_as_a_fresh_index(seed, make_vault, watch, events_onl
     for note in vault.root.rglob("*.md"):  # every folder is still watched, under its present name
         note.write_text("fig")
     eventually(lambda: sorted(found(index, "fig")) == expected[1], 20)
+
+
+@pytest.mark.full
+def test_a_large_first_scan_fills_the_metadata_cache(
+    make_vault, watch, no_vectors, config, monkeypatch
+):
+    monkeypatch.setattr(metadata_filler, "MIN_NOTES", 1)
+    vault = make_vault({"Tea.md": "- [ ] Buy oolong"})
+    time.sleep(paths.SETTLE_NS / 1e9)
+    watch(vault)
+    folder = config.index_folder(vault.root) / "metadata"
+    eventually(lambda: any(b"oolong" in file.read_bytes() for file in folder.glob("[0-9]*")))

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 
 from vaultos.config import Config
+from vaultos.index.build import metadata_filler
 from vaultos.index.local import (
     EMBED_STEP,
     FEW_PASSAGES,
@@ -51,6 +52,7 @@ class WatchedIndex(ScanningIndex):
         self._closed = threading.Event()
         self._is_owner = is_owner
         self._embedder = BackgroundEmbedder(self.local, self._may_work)
+        self._filler = metadata_filler.MetadataFiller(vault, config)
         self._reader = ThreadPoolExecutor(1)  # one queue, so that no search overtakes a change
         self._reading_since = math.inf
         self._scanned_at = 0.0
@@ -90,6 +92,7 @@ class WatchedIndex(ScanningIndex):
         self._closed.set()
         self.watcher.stop()
         self.watcher.changed.set()
+        self._filler.stop()
         self._reader.submit(self._embedder.wait, 1).result()
         super().close()
 
@@ -147,6 +150,8 @@ class WatchedIndex(ScanningIndex):
             self._scanned_at = time.monotonic()
             self._scan_cost = self._scan_cost if changed else time.thread_time() - cpu_before
             self._closer.idle_seconds = SCAN_SPACING * self._scan_cost / 10
+            if changed >= metadata_filler.MIN_NOTES and self._may_work():
+                self._filler.start()
         # A scan also retries a model that was out of reach.
         if changed or paths is None:
             self._embedder.wake()

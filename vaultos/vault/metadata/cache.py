@@ -5,6 +5,7 @@ import importlib.util
 import logging
 import os
 import random
+import sys
 import time
 import unicodedata
 from collections import defaultdict
@@ -39,6 +40,7 @@ PARSERS = (
     *("paths.py", "note_kinds.py", "hiding.py", "sync_copies.py", "duplicates.py", "lint.py"),
 )
 
+_MANY_NOTES = 5000  # reading this many takes long enough to say so
 _NOT_KEPT = b"-"  # in place of a part that is made anew at each use
 
 
@@ -106,6 +108,9 @@ class MetadataCache:
         for path in self._files:
             if not column.get(path) and self._can_keep(part, path):
                 due[shards.number_of(path)].append(path)
+        is_long = part is not STATUS and sum(map(len, due.values())) > _MANY_NOTES
+        if is_long and sys.stderr and sys.stderr.isatty():
+            log.warning("Reading the vault's notes. This takes a while, but only the first time.")
         # In a random order, processes that start together share the work.
         for number in random.sample(list(due), len(due)):
             column.update(self._shards[number].lines(part.name))
