@@ -5,7 +5,8 @@
 Each row is a whole process, on a vault that large_vault.py makes. Cold is its first run on a new
 device, which fills the metadata cache; warm is the median of the next five. The cold runs and the
 baseline's are slow, so two go at once. The warm ones go alone. The `move_note` tool is called
-through a profile's toolbox, with no model. docs/internals/benchmarks.md has the figures.
+through a profile's toolbox, with no model, and with no index to update.
+docs/internals/benchmarks.md has the figures.
 """
 
 import argparse
@@ -29,11 +30,11 @@ SETTLE_SECONDS = 2.1  # the cache keeps nothing of a file newer than that
 QUERY = "TABLE status, rating, mood WHERE rating >= 5 OR mood = 5 SORT file.mtime DESC LIMIT 50"
 # It uses only names that the baseline has too.
 CALL_TOOL = """
-import asyncio, json, os, sys
+import asyncio, gc, json, sys, types
+gc.set_threshold(100_000)  # as the `vaultos` command does
 from vaultos import ToolContext
 from vaultos.agent.messages import ToolCall
 from vaultos.cli.options import open_vault
-from vaultos.index.connect import open_index
 from vaultos.profiles.profile import load_profile
 from vaultos.tools.registry import all_toolsets
 from vaultos.tools.toolbox import Toolbox
@@ -42,7 +43,8 @@ from vaultos.vault.journal import Turn
 vault, config = open_vault(None)
 profile = load_profile(vault, config)
 turn = Turn("benchmark", "turn", profile.name)
-context = ToolContext(vault.scoped(profile.scope), config, profile, open_index(vault, config), turn)
+index = types.SimpleNamespace(refresh=lambda paths: None)
+context = ToolContext(vault.scoped(profile.scope), config, profile, index, turn)
 call = ToolCall("", "move_note", json.dumps({"path": sys.argv[1], "to": sys.argv[2]}))
 result = asyncio.run(Toolbox(all_toolsets(config), context).run(call)).result
 sys.exit(0 if vault.can_read(sys.argv[2]) else result.text)

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vaultos.config import Config
+from vaultos.errors import Unreadable
 from vaultos.vault import edits, hiding, lint, mount, paths
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.edits.move import move
@@ -266,6 +267,8 @@ def test_a_note_with_too_many_blocks_is_named_and_the_rest_are_answered(opened, 
     for _ in range(2):
         assert note_info(vault, "C").backlinks == ["B.md"]
         assert [each.path for each in lint.lint(vault, ["unreadable"])] == ["A.md"]
+        with pytest.raises(Unreadable, match="more than 10 blocks"):
+            note_info(vault, "A")
 
 
 def test_threads_that_share_one_file_of_the_cache_get_right_answers(opened, monkeypatch):

@@ -3,6 +3,8 @@
 import gc
 import sys
 
+_QUERIES = ("note", "tasks", "base", "query", "lint")
+
 
 def main() -> None:
     """The entry point. A plain `search` is tried without typer first, as that is much faster."""
@@ -19,10 +21,11 @@ def main() -> None:
         arguments = ["search", *quick.for_typer(options, words)]
 
     # Imports and queries make very many objects and hardly any cycles, so collecting as often as
-    # Python does, and once more at the exit, would take a quarter of a command's time.
+    # Python does would take a quarter of a query's time.
     gc.set_threshold(100_000)
     from vaultos.cli.app import run
 
     code = run(arguments)
-    gc.freeze()
+    if arguments and arguments[0] in _QUERIES:
+        gc.freeze()  # spares the collection at the exit, which has nothing to close
     sys.exit(code)

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Set
 from functools import cached_property
+from itertools import filterfalse
 from typing import NamedTuple, TypeVar
 
 from vaultos.errors import NotFound, Unreadable
@@ -105,8 +106,10 @@ class Graph:
 
         Those that cannot be told are among them: canvases, Bases and unreadable notes.
         """
+        is_one = len(names) == 1  # as for backlinks and most moves, which then take a short cut
+        ruled_out = self._cache.without(parts.LINK_NAMES, f"/{min(names)}/") if is_one else set()
         found = []
-        for path in self.files:
+        for path in filterfalse(ruled_out.__contains__, self.files):
             if paths.is_note(path):
                 named = self._cache.get(parts.LINK_NAMES, path)
                 if named is None or not names.isdisjoint(named.split("/")):

@@ -52,15 +52,18 @@ def note_info(vault: Vault, path: str) -> NoteInfo:
     if not note and paths.is_note(path):
         vault.read(path)  # which raises the reason
     missing = [edge.link.target for edge in graph.edges(path) if not edge.to]
+    tags, headings = (note.tags, note.headings) if note else ([], [])
+    if note and path in graph.unreadable:  # it has too many blocks
+        raise graph.unreadable[path]
     backlinks = graph.backlinks_of(path)
     graph.warn_of_unreadable()
     return NoteInfo(
         path=path,
         properties=note.properties if note else {},
-        tags=note.tags if note else [],
+        tags=tags,
         links=graph.targets(path),
         backlinks=backlinks,
         unresolved=list(dict.fromkeys(missing)),
-        headings=[f"{'#' * each.level} {each.text}" for each in note.headings] if note else [],
+        headings=[f"{'#' * each.level} {each.text}" for each in headings],
         properties_error=note.properties_error if note else "",
     )

@@ -22,8 +22,6 @@ from vaultos.vault.syntax import properties, sections, tables, yaml12
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.syntax.merge import restyle, with_newline
 from vaultos.vault.syntax.note import BOM, LINE_END, Note
-from vaultos.vault.tasks import completion
-from vaultos.vault.tasks.settings import read_settings
 from vaultos.vault.vault import Vault
 
 
@@ -149,6 +147,9 @@ def tick_task(vault: Vault, path: str, task: str | int, done: bool = True) -> Pl
 
     A task of the Tasks plugin gets its done date, and its next occurrence if it recurs.
     """
+    from vaultos.vault.tasks import completion  # late: no other edit needs the Tasks package
+    from vaultos.vault.tasks.settings import read_settings
+
     note = open_note(vault, path)
     settings = read_settings(vault)
     as_asked = {each for each in note.tasks if completion.is_as_asked(each, done, settings)}

@@ -19,7 +19,7 @@ from vaultos.vault.syntax.canvas import is_canvas
 from vaultos.vault.syntax.inline import Link
 from vaultos.vault.syntax.note import BOM, Note
 from vaultos.vault.syntax.references import PathTest, Reference, path_tests, references, sources
-from vaultos.vault.syntax.resolve import Resolver, name_key
+from vaultos.vault.syntax.resolve import name_key
 from vaultos.vault.vault import Vault
 
 _SETTINGS = {
@@ -158,20 +158,21 @@ class Relinker:
     ) -> None:
         """`moves` maps old paths to new.
 
-        For a whole folder, `folder` is its old path and its new. `graph` saves a scan, and must be
-        that of the whole vault.
+        For a whole folder, `folder` is its old path and its new. A `graph` that has no scope
+        saves a scan.
         """
         self._folder = folder
         self.warnings: list[str] = []
         self._vault, self._whole, self._moves = vault, vault.scoped(None), moves
-        self._graph = graph or Graph(self._whole)
+        self._graph = graph if graph and not graph.vault.scope else Graph(self._whole)
         self._files = self._graph.files
         self._old = self._graph.resolver
-        self._new = Resolver([*(moves.get(path, path) for path in self._files), *added])
+        arrived = (new for old, new in moves.items() if old in self._files)
+        self._new = self._old.changed(moves, [*arrived, *added])
         self._format = vault.obsidian.text("app", "newLinkFormat", "shortest")
         self._named: set[str] = set()  # the files whose paths were written into the last text
         names = set(map(name_key, (*moves, *moves.values(), *added)))
-        affected = [path for path in self._files if name_key(path) in names]
+        affected = [path for name in names for path in self._old.named(name)]
         self._names = set(map(name_key, affected)) | ({READS_FOLDERS} if folder else set())
         self._words = set(map(_longest_word, [*affected, *(folder or ())[:1]]))
 

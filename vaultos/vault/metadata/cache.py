@@ -63,15 +63,15 @@ class MetadataCache:
         self._vault, self._files, self._read, self._max_bytes = vault, files, read, max_bytes
         self._started_ns = time.time_ns()
         self._config = mount.device_of(vault.root)
-        self._columns: dict[Part[Any], dict[str, bytes]] = {}
+        self._columns: dict[Part[Any], dict[str, bytes]] = defaultdict(dict)  # as far as loaded
+        self._loaded: set[tuple[Part[Any], int]] = set()  # each a part and a shard's number
         self._misses: dict[Part[Any], int] = defaultdict(int)
         self._filled: set[Part[Any]] = set()
         self._sources: dict[str, Source | None] = {}
 
     def get(self, part: Part[T], path: str) -> T | None:
         """One part of a listed file. None if the file has gone or cannot be read."""
-        column = self._columns.get(part)
-        line = column.get(path) if column else None
+        line = self._columns[part].get(path)
         if line and line != _NOT_KEPT:
             return part.decode(line)
         if (value := self.kept(part, path)) is not None:
@@ -87,7 +87,9 @@ class MetadataCache:
 
     def kept(self, part: Part[T], path: str) -> T | None:
         """Like `get`, but None also for a part that cannot be kept, as of a file just written."""
-        column = self._column(part)
+        column = self._columns[part]
+        if path not in column:
+            self._load(part, shards.number_of(path))
         if not column.get(path) and self._can_keep(part, path) and part not in self._filled:
             self._misses[part] += 1
             if self._misses[part] > FEW_NOTES:
@@ -101,10 +103,16 @@ class MetadataCache:
         """Whether a text file can be read, and by whom, if that is kept."""
         return self.kept(STATUS, path)
 
+    def without(self, part: Part[str], text: str) -> set[str]:
+        """The files of which it is known, without decoding, that this part lacks the text."""
+        encoded = msgspec.json.encode(text.encode(errors="replace").decode())[1:-1]
+        lines = self._whole_column(part).items()
+        return {path for path, line in lines if line[:1] == b'"' and encoded not in line}
+
     def fill(self, part: Part[Any]) -> None:
         """Make and keep this part of every file that lacks it."""
         self._filled.add(part)
-        column, due = self._column(part), defaultdict(list)
+        column, due = self._whole_column(part), defaultdict(list)
         for path in self._files:
             if not column.get(path) and self._can_keep(part, path):
                 due[shards.number_of(path)].append(path)
@@ -124,14 +132,22 @@ class MetadataCache:
                 column.update((path, entry[name]) for path, entry in new.items() if name in entry)
             self._save(self._shards[shards.number_of(due[0])], new)
 
-    def _column(self, part: Part[Any]) -> dict[str, bytes]:
-        if part not in self._columns:
-            column = self._columns[part] = {}
-            for shard in self._shards:
-                column.update(shard.lines(part.name))
-                if shard.is_stale and self._is_writable:
-                    self._save(shard, {})
+    def _whole_column(self, part: Part[Any]) -> dict[str, bytes]:
+        for number in range(shards.COUNT):
+            self._load(part, number)
         return self._columns[part]
+
+    def _load(self, part: Part[Any], number: int) -> None:
+        if not self._loaded:
+            self._erase_stale()
+        if self._shards and (part, number) not in self._loaded:
+            self._columns[part].update(self._shards[number].lines(part.name))
+        self._loaded.add((part, number))
+
+    def _erase_stale(self) -> None:
+        for shard in self._shards:
+            if shard.is_stale() and self._is_writable:
+                self._save(shard, {})
 
     def _can_keep(self, part: Part[Any], path: str) -> bool:
         info = self._files.get(path)

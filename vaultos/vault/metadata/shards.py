@@ -47,10 +47,14 @@ class Shard:
     """
 
     def __init__(self, file: str, version: str, files: Mapping[str, FileInfo]) -> None:
-        self.is_stale = False  # as last read, it holds something that should go
         self._file, self._version, self._files = file, version, files
         self._notes = b""  # the first section as last read, which `_paths` was made from
         self._paths: list[str] = []  # empty for a note that has changed or gone
+
+    def is_stale(self) -> bool:
+        """Whether it holds something that should go."""
+        self._read(_NOTES)
+        return "" in self._paths if self._paths else os.path.lexists(self._file)
 
     def lines(self, name: str) -> Iterable[tuple[str, bytes]]:
         """Each note's encoded part, which is empty if it has not been made."""
@@ -71,19 +75,15 @@ class Shard:
             _replace(self._file, self._encoded(entries))
         else:
             Path(self._file).unlink(missing_ok=True)
-        self.is_stale = False
 
     def _read(self, only: str = "") -> dict[str, list[bytes]]:
         """The lines of every section or of one. They are in the order of `_paths`."""
         try:
             with open(self._file, "rb") as stream:
-                sections = self._sections(stream, only)
-        except (OSError, ValueError, KeyError, msgspec.MsgspecError) as error:
+                return self._sections(stream, only)
+        except (OSError, ValueError, KeyError, msgspec.MsgspecError):
             self._notes, self._paths = b"", []
-            self.is_stale = not isinstance(error, FileNotFoundError)
             return {}
-        self.is_stale = "" in self._paths
-        return sections
 
     def _sections(self, stream: BinaryIO, only: str) -> dict[str, list[bytes]]:
         header = _HEADER.decode(stream.readline(_MAX_HEADER_BYTES))

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from vaultos.vault.paths import fold, folder_of, name_of, title_of, without_md
 
@@ -25,6 +25,18 @@ class Resolver:
         joined = {name: [*self._by_name.get(name, ()), *own] for name, own in more._by_name.items()}
         more._by_name = {**self._by_name, **{k: list(set(v)) for k, v in joined.items()}}
         return more
+
+    def changed(self, gone: Collection[str], new: Iterable[str]) -> "Resolver":
+        """A new resolver, for when some files have gone and others have come."""
+        rest = Resolver(())
+        rest._by_name = dict(self._by_name)
+        for name in set(map(name_key, gone)):
+            rest._by_name[name] = [path for path in self.named(name) if path not in gone]
+        return rest.including(new)
+
+    def named(self, name: str) -> list[str]:
+        """The files with this `name_key`."""
+        return self._by_name.get(name, [])
 
     def resolve(self, target: str, source: str = "") -> str | None:
         """The file that `target` means in the note `source`."""
