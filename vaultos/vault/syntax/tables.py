@@ -14,7 +14,7 @@ _LINK_OR_CODE = re.compile(
 )
 _BAR = re.compile(r"(?<!\\)\|")
 _MAY_BE_SPLIT = re.compile(r"\[[^\[\]\r\n|]{0,1000}+\|")
-_DELIMITER_ROW = re.compile(r"[\r\n][\t >]*+[|:-](?:[|:-]|[^\S\r\n])++(?![^\r\n])")
+_DELIMITER_ROW = re.compile(r"[\r\n][\t >]*+[|:-](?:[|:-]|[^\S\r\n])+(?![^\r\n])")
 
 
 def split_links(note: Note) -> list[re.Match[str]]:
