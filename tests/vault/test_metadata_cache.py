@@ -4,6 +4,7 @@ import threading
 import time
 from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from vaultos.config import Config
 from vaultos.errors import Unreadable
-from vaultos.vault import edits, hiding, lint, mount, paths
+from vaultos.vault import dataview, edits, hiding, lint, mount, paths
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.edits.move import move
 from vaultos.vault.graph import Graph
@@ -259,6 +260,20 @@ def test_a_notes_link_names_omit_none_of_its_links(text):
     named = parts.LINK_NAMES.make(source).split("/")
     for link in source.note.links:
         assert set(names_tried(link.target, "In/A.md")) <= set(named)
+
+
+def test_filling_the_cache_does_not_count_against_a_querys_time(opened, monkeypatch):
+    def slow_properties(source):
+        clock.now += 100
+        return source.note.properties
+
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now, time_ns=time.time_ns)
+    monkeypatch.setattr(cache, "time", clock)
+    monkeypatch.setattr(cache, "_filling", threading.local())
+    monkeypatch.setattr(cache, "FEW_NOTES", 0)
+    monkeypatch.setattr(parts.PROPERTIES, "make", slow_properties)
+    vault = opened({f"{name}.md": "---\nn: 1\n---\n" for name in "ABC"})
+    assert (dataview.run_query(vault, "LIST WHERE n = 1").total, clock.now) == (3, 300)
 
 
 def test_a_note_with_too_many_blocks_is_named_and_the_rest_are_answered(opened, monkeypatch):

@@ -1,7 +1,6 @@
 """What Obsidian shows in place of a note's `dataview`, `tasks` and `base` blocks."""
 
 import re
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from vaultos.errors import VaultosError
 from vaultos.vault import paths
 from vaultos.vault.graph import Graph
+from vaultos.vault.metadata.cache import query_clock
 from vaultos.vault.syntax.blocks import Fence
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
@@ -57,14 +57,14 @@ class ComputedBlock(NamedTuple):
 
 def computed_blocks(vault: Vault, note: Note, first: int = 1, last: int = 0) -> list[ComputedBlock]:
     """Run the queries that stand between two lines of a note, within the vault's scope."""
-    last, deadline = last or note.line_count, time.monotonic() + MAX_SECONDS
+    last, deadline = last or note.line_count, query_clock() + MAX_SECONDS
     found = (each for each in _queries(note) if first <= each[0] <= last)
     queries = sorted((each for each in found if not note.in_comment(each[0])), key=lambda q: q[0])
     if not queries:
         return []
     graph, blocks = Graph(vault), list[ComputedBlock]()
     for line, kind, run in queries:
-        if len(blocks) >= MAX_BLOCKS or time.monotonic() > deadline:
+        if len(blocks) >= MAX_BLOCKS or query_clock() > deadline:
             rows = Rows([_SKIPPED], [], [])
         else:
             try:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from functools import cached_property
 from itertools import filterfalse
 from typing import NamedTuple, TypeVar
@@ -73,9 +73,6 @@ class Graph:
             except Unreadable as error:
                 self.unreadable[path] = error
         return self._notes[path]
-
-    def notes(self) -> Iterator[Note]:
-        return filter(None, map(self.note, self.files))
 
     def edges(self, path: str) -> list[Edge]:
         """A note's or a canvas's links and embeds, in order."""

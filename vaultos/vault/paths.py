@@ -134,6 +134,8 @@ def profile_folder(profile: str) -> str:
 
 def profile_part(path: str) -> tuple[str, str]:
     """For a path in a profile's folder, the folded profile and the name below it."""
+    if path[:5].lower() != "agent":
+        return "", ""
     parts = [*casefold(path).split("/"), "", "", ""]
     if parts[:2] != ["agent", "profiles"] or not parts[2]:
         return "", ""

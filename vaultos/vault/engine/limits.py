@@ -2,10 +2,10 @@
 
 import math
 import re
-import time
 from typing import Any
 
 from vaultos.errors import VaultosError
+from vaultos.vault.metadata.cache import query_clock
 
 MAX_BASE_BYTES = 1024 * 1024
 MAX_EXPRESSION_LENGTH = 10_000
@@ -41,7 +41,7 @@ class Budget:
     """Counts one query's steps, time and memory, and raises when one passes its limit."""
 
     def __init__(self) -> None:
-        self._deadline = time.monotonic() + MAX_SECONDS
+        self._deadline = query_clock() + MAX_SECONDS
         self._kept = 0
         self._allowed = MAX_STEPS_PER_ROW
         self.steps = 0  # of the current row
@@ -49,7 +49,7 @@ class Budget:
     def start_row(self, extra_steps: int = 0) -> None:
         self.steps = 0
         self._allowed = MAX_STEPS_PER_ROW + extra_steps
-        if time.monotonic() > self._deadline:
+        if query_clock() > self._deadline:
             raise _too_slow()
 
     def step(self, count: int = 1) -> None:
@@ -60,7 +60,7 @@ class Budget:
             self.check_time()
 
     def check_time(self) -> None:
-        if time.monotonic() > self._deadline:
+        if query_clock() > self._deadline:
             raise _too_slow()
 
     def keep(self, size: int) -> None:

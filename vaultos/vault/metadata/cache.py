@@ -6,6 +6,7 @@ import logging
 import os
 import random
 import sys
+import threading
 import time
 import unicodedata
 from collections import defaultdict
@@ -42,6 +43,12 @@ PARSERS = (
 
 _MANY_NOTES = 5000  # reading this many takes long enough to say so
 _NOT_KEPT = b"-"  # in place of a part that is made anew at each use
+_filling = threading.local()  # its `seconds`: how long this thread has spent on filling the cache
+
+
+def query_clock() -> float:
+    """A monotonic clock that stands still while the cache is filled, for a query's time limit."""
+    return time.monotonic() - float(getattr(_filling, "seconds", 0))
 
 
 class MetadataCache:
@@ -119,10 +126,12 @@ class MetadataCache:
         is_long = part is not STATUS and sum(map(len, due.values())) > _MANY_NOTES
         if is_long and sys.stderr and sys.stderr.isatty():
             log.warning("Reading the vault's notes. This takes a while, but only the first time.")
+        started = query_clock()
         # In a random order, processes that start together share the work.
         for number in random.sample(list(due), len(due)):
             column.update(self._shards[number].lines(part.name))
             self._make(part, [path for path in due[number] if not column.get(path)])
+        _filling.seconds = time.monotonic() - started
 
     def _make(self, part: Part[Any], due: list[str]) -> None:
         """Make and keep a part of some files, which are all of one shard."""

@@ -1,7 +1,6 @@
 """Runs a query in the Tasks plugin's language: one instruction on each line."""
 
 import re
-import time
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,6 +12,7 @@ from vaultos.vault import paths
 from vaultos.vault.engine.limits import MAX_SECONDS
 from vaultos.vault.graph import Graph
 from vaultos.vault.metadata import Metadata
+from vaultos.vault.metadata.cache import query_clock
 from vaultos.vault.periodic import find_note
 from vaultos.vault.settings import local_now
 from vaultos.vault.syntax.lists import ListItem
@@ -129,7 +129,7 @@ class _Query:
         self.filters = Filters(today, settings.global_filter, this)
         self._global_filter = settings.global_filter
         self._today = today
-        self._deadline = time.monotonic() + MAX_SECONDS
+        self._deadline = query_clock() + MAX_SECONDS
         self._tests: list[tuple[Statement, Filter]] = []
         self._sorters: list[Sorter] = []
         self._groupers: list[Grouper] = []
@@ -256,7 +256,7 @@ class _Query:
         return ["This query means:", *(f"  {line}" for line in lines or ["all tasks"]), ""]
 
     def _check_time(self) -> None:
-        if time.monotonic() > self._deadline:
+        if query_clock() > self._deadline:
             raise QueryError(f"The query takes more than {MAX_SECONDS} seconds. Simplify it.")
 
 
