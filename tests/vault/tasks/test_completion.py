@@ -140,3 +140,11 @@ def test_unticking_and_ticking_again_adds_no_second_occurrence(make_vault, confi
         assert notes.read("N").text.endswith(f"01-11\n- [ ] {FERNS}\n")
         notes.tick("N", 2)
         assert notes.read("N").text == ticked
+
+
+def test_a_done_date_within_a_sentence_is_kept(tick):
+    words = "Paint (primer ✅ 2020-01-01, gloss ❌ 2020-02-02) again 🔁 every day"
+    assert tick(f"- [ ] {words} ✅ 2021-01-01 #home ^a", settings={}) == (
+        f"- [ ] {words} #home\n- [x] {words} #home ✅ TODAY ^a"
+    )
+    assert tick(f"- [x] {words} ✅ 2021-01-01", done=False, settings={}) == f"- [ ] {words}"

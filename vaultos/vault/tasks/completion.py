@@ -12,7 +12,14 @@ from vaultos.vault import paths
 from vaultos.vault.syntax.blocks import Task
 from vaultos.vault.syntax.lists import list_items
 from vaultos.vault.syntax.note import LINE_END, Note
-from vaultos.vault.tasks.fields import BLOCK_ID, Field, day_of, find_fields, written_date
+from vaultos.vault.tasks.fields import (
+    BLOCK_ID,
+    Field,
+    day_of,
+    find_fields,
+    read_by_plugin,
+    written_date,
+)
 from vaultos.vault.tasks.item import day_in_name
 from vaultos.vault.tasks.recurrence import parse_rule
 from vaultos.vault.tasks.settings import STATUS_TYPES, Settings
@@ -73,8 +80,7 @@ def tick(note: Note, task: Task, done: bool, settings: Settings, today: date) ->
         return ticked
 
     form = settings.format or _format_of(fields)
-    stale = [each for each in fields if each.name in ("completed", "cancelled")]
-    own = _rewritten(body, dict.fromkeys(stale, ""))
+    own = _rewritten(body, dict.fromkeys(_closing_dates(body, fields), ""))
     if done and settings.sets_done:
         own = _appended(own, written_date("completed", today, form))
     lines = [f"{prefix}[{mark}]{own}"]
@@ -100,6 +106,12 @@ def _is_for_plugin(body: str, fields: list[Field], done: bool, settings: Setting
     if not done and any(each.name == "completed" and each.format == "emoji" for each in fields):
         return True
     return any(each.name == "recurrence" and parse_rule(each.value) for each in fields)
+
+
+def _closing_dates(body: str, fields: list[Field]) -> list[Field]:
+    """The task's own done and cancelled dates. One within a sentence is part of its words."""
+    trailing = read_by_plugin(BLOCK_ID.sub("", body.rstrip()), fields, "")
+    return [each for each in trailing if each.name in ("completed", "cancelled")]
 
 
 def _open(symbol: str, settings: Settings) -> str:
@@ -132,10 +144,11 @@ def _next_body(path: str, body: str, settings: Settings, today: date, ticked: Ti
         ticked.ends_series(f"'{wrong[0]}' is not a date")
         return None
 
-    dropped = ["id", "depends_on", "created", "completed", "cancelled"]
+    dropped = ["id", "depends_on", "created"]
     if settings.drops_scheduled and any(each.name != "scheduled" for each in planned):
         dropped.append("scheduled")
     changes = {each: "" for each in fields if each.name in dropped}
+    changes |= dict.fromkeys(_closing_dates(body, fields), "")
     days = {each: day for each, day in days.items() if each not in changes}
     named = None if planned else day_in_name(path, settings)
     leading = next(iter(days.values()), date.fromisoformat(named) if named else None)
