@@ -89,3 +89,7 @@ def test_which_notes_are_searched(make_desk):
     assert desk["A.md"] == "[[Ref/Tea|Tea]] or [[Ref/Tea|tea]]"
     desk.journal.undo()
     assert desk.snapshot() == before
+
+
+def test_a_bracket_after_a_mention_does_not_become_an_address(make_vault):
+    assert linked(make_vault, "tea(s), tea (hot)") == "tea(s), [[Tea|tea]] (hot)"

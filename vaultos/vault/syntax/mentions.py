@@ -75,5 +75,7 @@ def unlinked(note: Note, pattern: "regex.Pattern[str]") -> Iterator[tuple[int, i
         for found in _NOT_TEXT.finditer(note.text, start, end):
             taken[found.start() : found.end()] = b"\1" * len(found[0])
         for a, b in spans:
-            if not any(taken[a:b]) and note.text[a - 1 : a] not in _CHANGES_A_LINK:
+            # A bracket after it would be read as a Markdown link's address.
+            is_changed = note.text[a - 1 : a] in _CHANGES_A_LINK or note.text.startswith("(", b)
+            if not any(taken[a:b]) and not is_changed:
                 yield a, b
