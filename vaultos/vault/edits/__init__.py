@@ -56,7 +56,9 @@ def new_note(vault: Vault, path: str, content: str) -> Plan:
     if not (start.text or start.warnings):
         return create(vault, path, content)
     used = (f"It starts with the template {start.template}.",) if start.template else ()
-    return _create_after(vault, path, start._replace(warnings=used + start.warnings), content)
+    start = start._replace(warnings=used + start.warnings)
+    # The writer did not choose this template, and so cannot mean to drop its tags.
+    return _create_after(vault, path, start, content, joins_lists=True)
 
 
 def create_from_template(
@@ -188,25 +190,28 @@ def check_text(note: Note, text: str) -> None:
     _check_structure(note, Note(note.path, text))
 
 
-def _create_after(vault: Vault, path: str, start: templating.Start, content: str) -> Plan:
+def _create_after(
+    vault: Vault, path: str, start: templating.Start, content: str, joins_lists: bool = False
+) -> Plan:
     """Create a note that holds a filled template, and then the content."""
     note, given = Note(path, start.text), Note(path, templater.disarmed(content))
     _check_structure(Note(path, ""), given)
-    for key, value in given.properties.items():
-        note = Note(path, properties.with_property(note, key, value))
+    note = Note(path, properties.with_properties_of(note, given, joins_lists))
     body = given.body
     heading, _, rest = body.lstrip("\r\n").partition("\n")
     if heading.startswith("# ") and heading.strip() in LINE_END.split(note.body):
         body = rest  # the template has the same title
     text = sections.appended(note, body) if body.strip() else note.text
     own = {command.text for command in templater.commands(start.text)}
-    if any(command.text not in own for command in templater.commands(text)):
+    # A YAML escape can spell one, which the next change of that property would write out.
+    is_spelled = "<%" in str(given.properties)
+    if is_spelled or any(command.text not in own for command in templater.commands(text)):
         raise EditRefused(f"That would add a Templater command to {path}. Leave it out.")
     if checks.is_private(start.text.encode()) and not Note(path, text).private and vault.scope:
         raise EditRefused(f"Only the person can change whether {path} is private.")
     # The template is the person's, and plugin syntax in it need not be valid YAML.
     plan = create_file(vault, path, _encoded(vault, Note(path, ""), text))
-    return replace(plan, warnings=start.warnings)
+    return replace(plan, warnings=start.warnings, sources=start.sources)
 
 
 def _note_path(vault: Vault, path: str) -> str:

@@ -63,7 +63,9 @@ def append_to(vault: Vault, target: Target, text: str, heading: str = "") -> Pla
     edits.check_text(note, result)
     subject = f"to {note.path}" + (f" under {heading.strip()}" if heading.strip() else "")
     changes = _changes(vault, note, creation, result, escapes_requests=bool(vault.scope))
-    return Plan(f"Append {subject}", changes, creation.warnings, done=f"Appended {subject}")
+    return replace(
+        creation, summary=f"Append {subject}", changes=changes, done=f"Appended {subject}"
+    )
 
 
 def capture(
@@ -93,7 +95,7 @@ def capture(
     # A script may pipe anything in.
     changes = (*attached, *_changes(vault, note, creation, result, escapes_requests=True))
     summary = Action.CAPTURE.summary(note.path)
-    return Plan(summary, changes, creation.warnings, done=f"Captured in {note.path}")
+    return replace(creation, summary=summary, changes=changes, done=f"Captured in {note.path}")
 
 
 def _destination(vault: Vault, when: datetime, period: str) -> tuple[Note, Plan]:
@@ -124,7 +126,7 @@ def _create(vault: Vault, path: str, occasion: Occasion, now: datetime) -> Plan:
         raise checks.forbidden(vault, path)  # it would be an open twin of a hidden note
     start = templating.default_start(vault, path, now, occasion)
     creation = edits.create_file(vault, path, checks.encode(path, start.text))
-    return replace(creation, warnings=start.warnings)
+    return replace(creation, warnings=start.warnings, sources=start.sources)
 
 
 def _created_note(creation: Plan) -> Note:

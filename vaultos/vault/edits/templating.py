@@ -23,6 +23,10 @@ class Start(NamedTuple):
     warnings: tuple[str, ...] = ()
     template: str = ""  # its path, if one was used
 
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.template,) if self.template else ()
+
 
 def default_start(
     vault: Vault, path: str, now: datetime, occasion: Occasion | None = None

@@ -3,13 +3,14 @@
 import json
 import math
 import re
+from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
 
 from vaultos.errors import EditRefused
 from vaultos.fields import FLAG_WORDS
 from vaultos.vault.syntax import frontmatter, inline, yaml12
-from vaultos.vault.syntax.merge import split_lines
+from vaultos.vault.syntax.merge import split_lines, with_newline
 from vaultos.vault.syntax.note import LINE_END, Note
 from vaultos.vault.syntax.yaml12 import Entry
 
@@ -93,6 +94,34 @@ def with_name(note: Note, key: str, new: str) -> str:
     return with_checked_source(note, source, wanted)
 
 
+def with_properties_of(note: Note, other: Note, joins_lists: bool = False) -> str:
+    """The note's text with another's properties, as they are written there if that can be.
+
+    With `joins_lists`, the tags, aliases and CSS classes that the note has are kept too.
+    """
+    merged, rest, source = note, other, note.front_matter.source
+    for key, value in other.properties.items():
+        if joins_lists and key.lower() in _LIST_KEYS and (own := _as_items(note.get(key))):
+            value = own + [item for item in _as_items(value) if item not in own]
+        merged = Note(note.path, with_property(merged, key, value))
+    if not other.properties:
+        return merged.text
+    # Values that are written anew lose their comments, and 01234 its zero.
+    with suppress(EditRefused):
+        spelled = {_spelling(note, key): key for key in other.properties}
+        for name, entry in reversed(note.front_matter.document.entries.items()):
+            if name not in spelled:
+                continue
+            key = spelled[name]
+            is_joined = not _same(merged.properties[name], other.properties[key])
+            written = _after_name(merged, name) if is_joined else _after_name(other, key)
+            source = source[: entry.key_end] + written + source[_value_end(source, entry) :]
+            rest = Note(other.path, without_property(rest, key))
+        source = with_newline(source + rest.front_matter.source, merged.newline)
+        return with_checked_source(merged, source, merged.properties)
+    return merged.text
+
+
 def with_checked_source(note: Note, source: str, wanted: dict[str, Any]) -> str:
     """The note's text with this YAML as its front matter, which must read as `wanted`."""
     return _verified(note, _with_source(note, source), wanted)
@@ -102,6 +131,16 @@ def checked_name(key: str) -> str:
     if not key.strip() or LINE_END.search(key.strip()):
         raise EditRefused("A property's name must be one line of text.")
     return key.strip()
+
+
+def _as_items(value: object) -> list[object]:
+    return value if isinstance(value, list) else [] if value in (None, "") else [value]
+
+
+def _after_name(note: Note, key: str) -> str:
+    """A property's colon and value, as written."""
+    source, entry = note.front_matter.source, note.front_matter.document.entries[key]
+    return source[entry.key_end : _value_end(source, entry)]
 
 
 def _plain(key: str, value: object) -> Any:
