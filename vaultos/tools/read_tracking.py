@@ -93,7 +93,7 @@ def check_task_line(context: ToolContext, note: Note, line: int) -> None:
     known = {task.line: task.text for task in then.tasks}
     known |= _reads(context).task_lines.get(note.path, {})
     now = next((task.text for task in note.tasks if task.line == line), "")
-    if known.get(line, now) != now:
+    if as_shown(context, known.get(line, now)) != as_shown(context, now):
         remember_task(context, note.path, line, now)
         raise Conflict(
             f"Line {line} of {note.path} no longer holds '{known[line]}'. "

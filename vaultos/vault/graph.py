@@ -61,6 +61,10 @@ class Graph:
         """One part of a file. None if the file is hidden or cannot be read."""
         return self._cache.get(part, path) if path in self.files else None
 
+    def redact(self, text: str) -> str:
+        """The text without secrets, if the reader is a profile. Its metadata already has none."""
+        return self._cache.redact(text)
+
     def note(self, path: str) -> Note | None:
         """The note, read from its file. None for an attachment, or if it cannot be read."""
         if path not in self._notes:

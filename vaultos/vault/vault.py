@@ -59,7 +59,7 @@ class Vault(VaultFolder):
         """The cache, for the files of a scan of the whole vault. Most callers want a `Graph`."""
         from vaultos.vault.metadata.cache import MetadataCache
 
-        return MetadataCache(self, listed, self.read_bytes, MAX_NOTE_BYTES)
+        return MetadataCache(self, listed, self.read_bytes, MAX_NOTE_BYTES, bool(self.scope))
 
     def notes(self, folder: str = "") -> Iterator["Note"]:
         """Every readable note. One that cannot be read is named in a warning."""

@@ -107,7 +107,7 @@ def _csv_path(pages: Pages, name: str) -> str:
 
 def csv_rows(pages: Pages, path: str) -> Iterator[dict[str, Any]]:
     """The lines of a CSV file, by the names in its first line."""
-    text = Note.from_bytes(path, pages.graph.vault.read_bytes(path)).text
+    text = pages.graph.redact(Note.from_bytes(path, pages.graph.vault.read_bytes(path)).text)
     delimiter = max(",\t;|", key=text.partition("\n")[0].count)
     try:
         lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)

@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
+from vaultos.config import Config
 from vaultos.config.files import sweep_drafts
 from vaultos.errors import NotFound, Unreadable, VaultosError
 from vaultos.vault import mount, paths
@@ -64,17 +65,24 @@ class MetadataCache:
         files: Mapping[str, FileInfo],
         read: Callable[[str], bytes],
         max_bytes: int,
+        redacts: bool = False,
     ) -> None:
-        """`read` applies the reader's scope. It serves for each file whose stat is no proof."""
+        """`read` applies the reader's scope. It serves for each file whose stat is no proof.
+
+        If it `redacts`, no part holds a secret: once a query has cut or changed one, it would not
+        be recognised.
+        """
         self.unreadable: dict[str, Unreadable] = {}  # by path, of the files asked about so far
         self._vault, self._files, self._read, self._max_bytes = vault, files, read, max_bytes
         self._started_ns = time.time_ns()
         self._config = mount.device_of(vault.root)
+        self._redactor = (self._config or Config()) if redacts else None
         self._columns: dict[Part[Any], dict[str, bytes]] = defaultdict(dict)  # as far as loaded
         self._loaded: set[tuple[Part[Any], int]] = set()  # each a part and a shard's number
         self._misses: dict[Part[Any], int] = defaultdict(int)
         self._filled: set[Part[Any]] = set()
         self._sources: dict[str, Source | None] = {}
+        self._secrets: dict[str, bool] = {}  # whether each source holds one
 
     def get(self, part: Part[T], path: str) -> T | None:
         """One part of a listed file. None if the file has gone or cannot be read."""
@@ -86,11 +94,17 @@ class MetadataCache:
         if path in self.unreadable and part in parts.OF_BODY:  # finding that out again is slow
             return None
         try:
-            source = self._source(path)
-            return part.make(source) if source else None
+            if not (source := self._source(path)):
+                return None
+            value = part.make(source)
         except Unreadable as error:
             self.unreadable[path] = error
             return None
+        return _with_texts(value, self.redact) if self._has_secret(source) else value
+
+    def redact(self, text: str) -> str:
+        """The text as this reader may have it."""
+        return self._redactor.redact(text) if self._redactor else text
 
     def kept(self, part: Part[T], path: str) -> T | None:
         """Like `get`, but None also for a part that cannot be kept, as of a file just written."""
@@ -172,6 +186,12 @@ class MetadataCache:
                 data = self._as_listed(path)
                 self._sources[path] = Source(path, self._read(path) if data is None else data)
         return self._sources[path]
+
+    def _has_secret(self, source: Source) -> bool:
+        if self._redactor and source.path not in self._secrets:
+            text = source.data.decode(errors="replace")
+            self._secrets[source.path] = self.redact(text) != text
+        return self._secrets.get(source.path, False)
 
     def _as_listed(self, path: str) -> bytes | None:
         """The file's bytes, if it is certain that they are what the listing saw."""
@@ -255,6 +275,18 @@ class MetadataCache:
                 files = (f"{self._folder}/{number}" for number in range(shards.COUNT))
                 return [Shard(file, version, self._files) for file in files]
         return []
+
+
+def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A part's value with each text in it changed."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {change(key): _with_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        make = getattr(value, "_make", type(value))  # a named tuple has its own
+        return make(_with_texts(item, change) for item in value)
+    return value
 
 
 @cache
