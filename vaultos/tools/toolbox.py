@@ -13,6 +13,7 @@ from vaultos.agent.messages import Json, ToolCall, ToolResult, ToolSpec
 from vaultos.agent.protocols import Approval
 from vaultos.errors import Forbidden, UsageError, VaultosError
 from vaultos.tools.tool import Output, Tool, ToolContext, Toolset
+from vaultos.vault.engine.limits import QueryError
 from vaultos.vault.journal import Journal
 
 log = logging.getLogger(__name__)
@@ -169,6 +170,8 @@ def unwrap(call: ToolCall) -> tuple[str, Json]:
 
 
 def _failure(name: str, error: Exception) -> Output:
+    if isinstance(error, QueryError):
+        return Output(str(error), error.sources, is_error=True)
     if isinstance(error, VaultosError | OSError):
         return Output(str(error), is_error=True)
     log.warning("The tool %s failed: %r", name, error)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from vaultos.errors import VaultosError
 from vaultos.vault import paths
+from vaultos.vault.engine.limits import QueryError
 from vaultos.vault.graph import Graph
 from vaultos.vault.metadata.cache import query_clock
 from vaultos.vault.syntax.blocks import Fence
@@ -70,7 +71,8 @@ def computed_blocks(vault: Vault, note: Note, first: int = 1, last: int = 0) -> 
             try:
                 rows = run(graph)
             except VaultosError as error:
-                rows = Rows([f"Not run: {error}"], [], [])
+                quoted = error.sources if isinstance(error, QueryError) else ()
+                rows = Rows([f"Not run: {error}"], [], list(quoted))
         blocks.append(ComputedBlock(line, kind, *rows))
     return blocks
 

@@ -16,7 +16,7 @@ from vaultos.vault.dataview.syntax import Clause, Mistake, Query, Term, parse
 from vaultos.vault.dataview.values import Extended, sort_key, to_json, type_of
 from vaultos.vault.engine import limits
 from vaultos.vault.engine.limits import ITEM_SIZE, QueryError, WrongValue
-from vaultos.vault.engine.result import Faults, cell
+from vaultos.vault.engine.result import MAX_WARNINGS, Faults, cell
 from vaultos.vault.engine.rows import find_file
 from vaultos.vault.engine.tree import Node
 from vaultos.vault.graph import Graph
@@ -53,7 +53,8 @@ def run_query(
         raise
     except (QueryError, RecursionError) as error:
         problem = error if isinstance(error, QueryError) else "it is nested too deep"
-        raise QueryError(f"The query cannot be run: {problem}.") from None
+        quoted = error.sources if isinstance(error, QueryError) else ()
+        raise QueryError(f"The query cannot be run: {problem}.", quoted) from None
     if graph is None:
         own_graph.warn_of_unreadable()
     return result
@@ -98,6 +99,7 @@ class _Run:
         self.query, self.pages, self.budget = query, pages, pages.budget
         self.compiler = Compiler(pages, query.text)
         self.faults = Faults()
+        self.quoted: dict[str, list[str]] = {}  # by problem, the notes that its first row drew on
         self.group_names: list[str] = []  # the outermost first
 
     def result(self) -> QueryResult:
@@ -126,6 +128,7 @@ class _Run:
         found = list(dict.fromkeys(row.path for row in drawn))
         followed = {path for row in drawn for path in row.consulted}
         followed |= self.compiler.consulted | pages.consulted
+        followed.update(*list(self.quoted.values())[:MAX_WARNINGS])
         named += [*found, *self.faults.named(), *sorted(followed)]
         return QueryResult(
             columns=titles,
@@ -177,6 +180,11 @@ class _Run:
                 )
                 problems.append(str(problem))
                 self.faults.add(f"{label} left out a row: {problem}", row.path)
+                if str(problem) not in self.quoted:
+                    drawn = (
+                        path for each in _within([row]) for path in (each.path, *each.consulted)
+                    )
+                    self.quoted[str(problem)] = [*drawn, *consulted, *self.compiler.consulted]
                 consulted.clear()
                 continue
             if consulted:
@@ -187,7 +195,8 @@ class _Run:
                 budget.keep(budget.steps * ITEM_SIZE)
             yield row, value
         if rows and len(problems) == len(rows):
-            raise QueryError(f"{label} fails for every row: {problems[0]}")
+            quoted = [path for path in (self.pages.this, *self.quoted[problems[0]]) if path]
+            raise QueryError(f"{label} fails for every row: {problems[0]}", quoted)
 
     def step(self, clause: Clause) -> Callable[[list[Row]], list[Row]]:
         term = clause.terms[0]

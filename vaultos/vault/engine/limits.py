@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from vaultos.errors import VaultosError
@@ -27,6 +28,10 @@ _REFERENCE = re.compile(r"\$(?:([$&])|([1-9])|<(\w+)>)")
 
 class QueryError(VaultosError):
     """The query cannot be run."""
+
+    def __init__(self, message: str, sources: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.sources = tuple(sources)  # the notes whose values the message may quote
 
 
 class BadPattern(QueryError):
