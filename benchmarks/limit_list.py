@@ -200,7 +200,7 @@ def query(bench, text):
 
 
 @limit(9990, 100_000, "10,000 characters")
-def query_length(bench, length):
+def dataview_length(bench, length):
     query(bench, f"LIST length([{'1,' * (length // 2 - 10)}1])")
 
 
