@@ -233,6 +233,16 @@ def test_no_secret_is_kept_nor_words_that_the_index_leaves_out(opened, monkeypat
     assert b"damson" in stored(vault)
 
 
+def test_a_secret_that_is_set_after_its_note_was_cached_reaches_no_profile(opened, monkeypatch):
+    secret = "zq81-Kx77-pw03-Lm55"
+    vault = opened({"Keys.md": f"---\nkey: {secret}\n---\nold:: {secret}"})
+    query = "TABLE upper(key), upper(old)"
+    assert "ZQ81" in str(dataview.run_query(vault, query)) and b"zq81" in stored(vault)
+    monkeypatch.setenv("VAULTOS_TOKEN", secret)
+    mount.track_folder(vault.root, Config())  # as each turn does
+    assert "ZQ81" not in str(dataview.run_query(vault.scoped(Scope("personal")), query))
+
+
 def test_a_draft_sees_its_own_edits_and_leaves_none_in_the_cache(opened):
     vault = opened({"A.md": "#old [[B]]", "B.md": ""})
     before = asdict(note_info(vault, "A"))

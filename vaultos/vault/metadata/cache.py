@@ -126,7 +126,7 @@ class MetadataCache:
 
     def without(self, part: Part[str], text: str) -> set[str]:
         """The files of which it is known, without decoding, that this part lacks the text."""
-        encoded = msgspec.json.encode(text.encode(errors="replace").decode())[1:-1]
+        encoded = _as_stored(text)
         lines = self._whole_column(part).items()
         return {path for path, line in lines if line[:1] == b'"' and encoded not in line}
 
@@ -143,7 +143,7 @@ class MetadataCache:
         started = query_clock()
         # In a random order, processes that start together share the work.
         for number in random.sample(list(due), len(due)):
-            column.update(self._shards[number].lines(part.name))
+            column.update(self._stored(part, number))
             self._make(part, [path for path in due[number] if not column.get(path)])
         _filling.seconds = time.monotonic() - started
 
@@ -164,8 +164,21 @@ class MetadataCache:
         if not self._loaded:
             self._erase_stale()
         if self._shards and (part, number) not in self._loaded:
-            self._columns[part].update(self._shards[number].lines(part.name))
+            self._columns[part].update(self._stored(part, number))
         self._loaded.add((part, number))
+
+    def _stored(self, part: Part[Any], number: int) -> dict[str, bytes]:
+        """A shard's entries. One may hold a secret that was set after its note was parsed."""
+        lines = dict(self._shards[number].lines(part.name))
+        whole = b"".join(lines.values()) if self._encoded_secrets else b""
+        for secret in (each for each in self._encoded_secrets if each in whole):
+            lines |= {path: _NOT_KEPT for path, line in lines.items() if secret in line}
+        return lines
+
+    @cached_property
+    def _encoded_secrets(self) -> list[bytes]:
+        """The secrets that this reader must not get, as an entry would spell them."""
+        return list(map(_as_stored, self._redactor.known_secrets())) if self._redactor else []
 
     def _erase_stale(self) -> None:
         for shard in self._shards:
@@ -275,6 +288,10 @@ class MetadataCache:
                 files = (f"{self._folder}/{number}" for number in range(shards.COUNT))
                 return [Shard(file, version, self._files) for file in files]
         return []
+
+
+def _as_stored(text: str) -> bytes:
+    return msgspec.json.encode(text.encode(errors="replace").decode())[1:-1]
 
 
 def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
