@@ -87,10 +87,11 @@ class VaultMaker:
         plain = [path for path in files if path.startswith("Notes/")]
         for path in self.random.sample(plain, len(plain) // 200):
             files[path] = files[self.random.choice(plain)] + "\nAnd one more line.\n"
+        plain = [path for path in plain if "private:" not in files[path]]  # which needs approval
         for path in MOVABLE:
             for source in self.random.sample(plain, min(BACKLINKS, len(plain))):
                 files[source] += f"\nSee [[{Path(path).stem}]].\n"
-            files[path] = self.note(Path(path).stem)
+            files[path] = f"---\ntype: place\n---\n## Notes\n\n{self.paragraphs(3)}\n"
         files |= {f"Attachments/{name}": name for name in self.images}
         files["Best.base"] = BASE
         files[".obsidian/daily-notes.json"] = json.dumps({"folder": "Daily"})
