@@ -1,7 +1,6 @@
 """A file that only hidden notes use is hidden with them."""
 
 import json
-import os
 
 import pytest
 
@@ -80,7 +79,7 @@ def test_any_kind_of_file_is_hidden_and_so_are_its_copies(make_vault):
 
 def test_it_holds_at_once_and_an_ordinary_read_lists_nothing(make_vault, monkeypatch):
     vault = make_vault({SCAN: b"", "Knee.md": "![[my scan.png]]"})
-    os.utime(vault.root / "Knee.md", (1, 1))
+    monkeypatch.setattr("vaultos.vault.paths.SETTLE_NS", -(10**8))  # as if written long ago
     assert sees(vault, SCAN)
     with monkeypatch.context() as patch:
         patch.setattr(Vault, "scan", None)

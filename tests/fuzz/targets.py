@@ -36,6 +36,7 @@ from vaultos.vault.edits import daily
 from vaultos.vault.obsidian.moment import format_moment
 from vaultos.vault.syntax import frontmatter, kanban, properties, yaml12
 from vaultos.vault.syntax.note import Note
+from vaultos.vault.tasks.fields import PRIORITIES
 from vaultos.vault.vault import Vault
 
 WORD = pieces.WORD
@@ -179,7 +180,7 @@ def base_files(text):
 def task_lines(text):
     vault = vault_with("Tasks.md", f"- [ ] {WORD} {text}")
     for task in tasks.find_tasks(vault, status="all", today=NOW.date()):
-        assert task.priority in tasks.PRIORITIES and task.line >= 1
+        assert task.priority in PRIORITIES and task.line >= 1
         assert not task.due or date.fromisoformat(task.due).isoformat() == task.due
         assert task.line > 1 or task.description.startswith(WORD)
 
