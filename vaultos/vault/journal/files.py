@@ -170,8 +170,11 @@ def _create(vault: Vault, path: str, data: bytes) -> None:
         except OSError as error:  # FAT, Android and some network drives have no hard links
             try:
                 swap.rename_to_free_name(temporary, file)
-            except FileExistsError:
-                raise already_exists(path) from error
+            except OSError:
+                # Whoever took the name may also have removed our temporary file, as a leftover.
+                if os.path.lexists(file):
+                    raise already_exists(path) from error
+                raise
     sync_folder(file.parent)
 
 
