@@ -46,3 +46,10 @@ def decode_leniently(data: bytes, charset: str = "") -> str:
         no_match_encoding=None,
     )
     return data.decode(detected["encoding"] or declared or "utf-8", errors="replace")
+
+
+def well_formed(text: str) -> str:
+    """Join the halves of a split emoji, and replace a lone half, which UTF-8 cannot hold."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

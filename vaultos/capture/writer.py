@@ -14,7 +14,7 @@ from vaultos.runtime.store import Store
 from vaultos.vault import edits, icloud
 from vaultos.vault.edits import checks, daily
 from vaultos.vault.edits.attachments import add_attachment
-from vaultos.vault.edits.plan import Action, Change, Plan
+from vaultos.vault.edits.plan import Action, Plan
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.settings import local_zone
 from vaultos.vault.syntax.note import Note
@@ -59,7 +59,9 @@ class CaptureWriter:
             for item in reversed(entry.earlier):  # sync brought back an older wording
                 if found := items.occurrences(note, item):
                     self._record_planned(entry, new, Note(note.path, note.text[: found[0].start()]))
-                    change = _change_to(note, items.with_item_replaced(note, found[0], new.item))
+                    change = checks.change_to(
+                        note, items.with_item_replaced(note, found[0], new.item)
+                    )
                     return Plan(f"Restore a capture in {note.path}", (change,))
             place = Destination(old.path, old.heading, old.is_daily)
             return self._plan_add(entry, new, place, f"Restore a capture in {place.path}")
@@ -118,15 +120,15 @@ class CaptureWriter:
         if (old.path, old.heading) == (place.path, place.heading):
             new = wanted()
             self._record_planned(entry, new, Note(note.path, note.text[: match.start()]))
-            change = _change_to(note, items.with_item_replaced(note, match, new.item))
+            change = checks.change_to(note, items.with_item_replaced(note, match, new.item))
             return Plan(f"Update a capture in {note.path}", (change,))
         rest = items.with_item_removed(note, match)
         if old.path == place.path:
             self._record_planned(entry, new := wanted(), note)
             text = daily.with_item(Note(note.path, rest), new.item, place.heading)
-            return Plan(f"Move a capture in {note.path}", (_change_to(note, text),))
+            return Plan(f"Move a capture in {note.path}", (checks.change_to(note, text),))
         added = self._plan_add(entry, wanted(), place, f"Move a capture in {place.path}")
-        return replace(added, changes=(*added.changes, _change_to(note, rest)))
+        return replace(added, changes=(*added.changes, checks.change_to(note, rest)))
 
     def _plan_add(
         self, entry: CaptureEntry, new: WrittenItem, place: Destination, summary: str
@@ -135,7 +137,7 @@ class CaptureWriter:
         if vault.can_read(place.path):
             self._record_planned(entry, new, note := self._note(place.path))
             text = daily.with_item(note, new.item, place.heading)
-            return Plan(summary, (_change_to(note, text),))
+            return Plan(summary, (checks.change_to(note, text),))
         is_daily = place.path == daily.daily_path(vault, when)
         if is_daily:
             made = daily.create_daily(vault, when)
@@ -147,7 +149,7 @@ class CaptureWriter:
             return self._plan_add(entry, new, place, summary)
         note = Note.from_bytes(made.changes[0].path, made.changes[0].after or b"")
         self._record_planned(entry, new, note)
-        change = _change_to(note, daily.with_item(note, new.item, place.heading))
+        change = checks.change_to(note, daily.with_item(note, new.item, place.heading))
         change = replace(change, before=None, base=change.before)
         return Plan(summary, (*made.changes[1:], change), made.warnings)
 
@@ -168,7 +170,3 @@ class CaptureWriter:
 
     def _turn(self, entry: CaptureEntry) -> Turn:
         return Turn(f"Capture from {entry.gateway}", "capture", self._profile, id=entry.id)
-
-
-def _change_to(note: Note, text: str) -> Change:
-    return Change(note.path, note.encode(), checks.encode(note.path, note.bom + text))

@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from vaultos.cli.options import JsonOption, NoteArgument, ProfileOption, VaultOption
-from vaultos.cli.writing import DryRunOption, TextCommand, YesOption, run_edit, text_of
+from vaultos.cli.writing import (
+    DryRunOption,
+    KeyArgument,
+    TextCommand,
+    ValueArgument,
+    YesOption,
+    run_edit,
+    text_of,
+)
 from vaultos.vault.edits import bulk
 from vaultos.vault.edits.plan import Plan
 from vaultos.vault.edits.selection import plan_for
@@ -16,10 +24,6 @@ app = typer.Typer(help="Change many notes at once, with one undo.")
 
 QueryArgument = Annotated[
     str, typer.Argument(metavar="QUERY", help="A Dataview source, such as '#book', or a query.")
-]
-KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="The property's name.")]
-ValueArgument = Annotated[
-    str, typer.Argument(metavar="VALUE", help="Text, a number, or [a, list].")
 ]
 
 

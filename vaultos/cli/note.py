@@ -13,7 +13,9 @@ from vaultos.cli.search import related
 from vaultos.cli.writing import (
     DryRunOption,
     HeadingOption,
+    KeyArgument,
     TextCommand,
+    ValueArgument,
     YesOption,
     run_edit,
     text_of,
@@ -27,8 +29,6 @@ from vaultos.vault.periodic import find_note, path_to_create
 from vaultos.vault.vault import Vault
 
 app = typer.Typer(help="Read, create, edit, move and delete notes.")
-
-KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="The property's name.")]
 
 
 @app.command(cls=TextCommand)
@@ -105,7 +105,7 @@ def append(
 def set_property(
     note: NoteArgument,
     key: KeyArgument,
-    value: Annotated[str, typer.Argument(metavar="VALUE", help="Text, a number, or [a, list].")],
+    value: ValueArgument,
     vault_path: VaultOption = None,
     profile: ProfileOption = None,
     dry_run: DryRunOption = False,

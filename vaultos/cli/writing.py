@@ -18,6 +18,10 @@ from vaultos.vault.edits.plan import Change, Plan, counted
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 
+KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="The property's name.")]
+ValueArgument = Annotated[
+    str, typer.Argument(metavar="VALUE", help="Text, a number, or [a, list].")
+]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the diff and write nothing.")]
 HeadingOption = Annotated[
     str, typer.Option("--heading", help="A heading's text, or Parent#Child.", show_default=False)

@@ -83,7 +83,10 @@ class FactPlanner:
         remarks: list[str] = []
         wants_pin = pin and not (same and facts.is_pinned(same.path))
         if old and not old.has_own_note and not same and (facts.is_pinned(old.path) or not pin):
-            path, changes = old.path, [self._edit(old.note, facts.text_replacing(old, self.text))]
+            path, changes = (
+                old.path,
+                [checks.change_to(old.note, facts.text_replacing(old, self.text))],
+            )
         elif wants_pin and (change := self._pin(pin)):
             path, changes = change.path, [change]
         else:
@@ -164,7 +167,7 @@ class FactPlanner:
         note = read_if_there(self._vault, path)
         line = f"- {self.text} %% {self._today}, {self._source} %%"
         if note:
-            change = self._edit(note, sections.appended(note, line))
+            change = checks.change_to(note, sections.appended(note, line))
         else:
             change = Change(path, None, checks.encode(path, f"{line}\n"))
         after = {**facts.read_pinned(self._context), path: change.after or b""}
@@ -180,7 +183,7 @@ class FactPlanner:
             text = properties.with_property(
                 Note(note.path, text), "source", [*sources, self._source]
             )
-        return [self._edit(note, text)]
+        return [checks.change_to(note, text)]
 
     def _supersede(self, old: Fact, successor: str, plan: Plan) -> tuple[Plan, str]:
         """Extend the plan to supersede the old fact. Also returns the new path of that fact."""
@@ -195,7 +198,7 @@ class FactPlanner:
             marks["source"] = f"[[{paths.without_md(old.path)}]]"
             changes = {change.path: change for change in plan.changes}
             if old.path not in changes:
-                changes[old.path] = self._edit(old.note, facts.text_without(old))
+                changes[old.path] = checks.change_to(old.note, facts.text_without(old))
             history = self._create(path, old.text, marks)
             return Plan(summary, (history, *changes.values()), done=done), path
         path = self._free_path(f"{facts.superseded_folder(self._context.profile)}/{old.note.title}")
@@ -213,9 +216,6 @@ class FactPlanner:
     def _create(self, path: str, text: str, more: dict[str, str]) -> Change:
         block = frontmatter.format_block({"created": self._today, "source": self._source, **more})
         return Change(path, None, checks.encode(path, f"{block}{text}\n"))
-
-    def _edit(self, note: Note, text: str) -> Change:
-        return Change(note.path, note.encode(), checks.encode(note.path, note.bom + text))
 
     def _new_path(self, text: str, below: str) -> str:
         """A path for a new fact's note.

@@ -21,10 +21,10 @@ from typing import Any
 from vaultos import __version__
 from vaultos.agent.messages import Json
 from vaultos.agent.model import ModelError
+from vaultos.encoding import well_formed
 from vaultos.errors import MissingExtra
 from vaultos.providers.failures import ProviderError
 from vaultos.providers.settings import ApiKey, ModelSettings, is_loopback
-from vaultos.providers.wire import well_formed
 
 _CONNECT_SECONDS = 10
 _PLAIN_HEADERS = ("host", "accept", "accept-encoding", "content-type", "content-length")

@@ -10,6 +10,7 @@ from vaultos.agent import tokens
 from vaultos.agent.events import Emit, Notice, Retrying
 from vaultos.agent.messages import AssistantMessage, Json, Part, Stop, Text, ToolCall, Usage
 from vaultos.agent.model import ModelError, Request
+from vaultos.encoding import well_formed
 from vaultos.providers import chat, claude, responses
 from vaultos.providers.connection import Connection, load_sdk
 from vaultos.providers.failures import ProviderError
@@ -22,7 +23,6 @@ from vaultos.providers.wire import (
     StreamReader,
     WireFormat,
     prepare_history,
-    well_formed,
 )
 
 _WIRE_FORMATS: dict[str, WireFormat] = {"chat": chat, "responses": responses, "anthropic": claude}

@@ -128,13 +128,6 @@ def prepare_history(
     return result
 
 
-def well_formed(text: str) -> str:
-    """Joins the halves of a split emoji, and replaces a lone half, which UTF-8 cannot hold."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
 def parse_arguments(text: str) -> Json | None:
     """A call's arguments, if they are a JSON object that can be sent again: no NaN or 1e999."""
 

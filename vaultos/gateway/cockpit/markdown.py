@@ -31,7 +31,6 @@ Results = Sequence[tuple[int, str]]  # each query's line, from 1 and in order, a
 _MAX_DEPTH = 40
 _WIKILINK = re.compile(r"!?\[\[[^\[\]\n]{1,1000}\]\]")
 _SAFE = re.compile(r"https?://|mailto:", re.IGNORECASE)
-_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|//")
 _IN_TEXT = re.compile(
     r"(?P<url>https?://[^\s<>]{0,2000}[^\s<>.,;:!?)\]'\"])|==(?P<mark>[^=\s][^=]{0,500})=="
     r"|\[\^(?P<footnote>[\w-]{1,50})\]"
@@ -185,7 +184,7 @@ def _text(text: str) -> Iterator[Node]:
 def _link_node(address: str, links: Links, source: str) -> list[Any]:
     if _SAFE.match(address):
         return ["a", {"href": address}]
-    if _SCHEME.match(address):  # obsidian:// too, which can write notes
+    if inline.SCHEME.match(address):  # obsidian:// too, which can write notes
         return ["span", {}]
     target, _, subpath = address.partition("#")
     return _note_node(unquote(target), unquote(subpath), links, source)

@@ -27,7 +27,7 @@ from vaultos.runtime.session.user_input import Checkpoint, UserInput
 from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.vault import paths
 from vaultos.vault.edits import checks
-from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.mount import is_missing
 from vaultos.vault.paths import FileInfo
@@ -246,8 +246,8 @@ class NotesDoor:
             if digest_of(note) != request.digest:
                 raise Conflict("The note is being edited.")
             title, answer = request.progress["title"], request.progress["answer"]
-            after = note.bom + with_answer(note, request.line, title or "Not answered", answer)
-            change = Change(note.path, note.encode(), checks.encode(note.path, after))
+            after = with_answer(note, request.line, title or "Not answered", answer)
+            change = checks.change_to(note, after)
             turn = Turn(
                 f"Answer {request.text[:60]}", "job", split_addressee(vault, request.text)[0]
             )

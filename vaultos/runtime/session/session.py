@@ -367,8 +367,8 @@ class Session:
             raise _Stopped
         if message.checkpoint and not command.during_turn:
             await asyncio.to_thread(message.checkpoint.begin_command)
-        # Only a slow one is cut short: what /undo has begun, it must finish and report.
         was_delegating = agent.delegating
+        # Only a slow one is cut short: what /undo has begun, it must finish and report.
         running = command.execute(Call(agent, argument.strip(), self._emit, self.commands))
         result = await (self._stoppable(running) if command.slow else running)
         if result.switched:

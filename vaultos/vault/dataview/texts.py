@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from vaultos.encoding import well_formed
 from vaultos.vault.dataview.pages import Pages
 from vaultos.vault.engine import limits
 from vaultos.vault.engine.limits import BadPattern, Pattern, QueryError, WrongValue
@@ -31,16 +32,9 @@ def units(text: str) -> str:
     return text if text.isascii() else _ASTRAL.sub(halves, text)
 
 
-def _joined(text: str) -> str:
-    """The reverse of `units`. Half of a pair becomes the replacement character."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
 def substring(text: str, start: float, end: float = limits.MAX_KEPT_SIZE) -> str:
     first, last = sorted(max(0, int(each)) for each in (start, end))
-    return _joined(units(text)[first:last])
+    return well_formed(units(text)[first:last])
 
 
 def truncate(text: str, length: float, suffix: str = "...") -> str:
@@ -52,7 +46,7 @@ def padding(text: str, length: float, filler: str = " ") -> str:
     """What must be added to the text to give it this length."""
     limits.check_size(length)
     missing, filler = max(0, int(length) - len(units(text))), units(filler)
-    return _joined((filler * (missing // len(filler) + 1))[:missing]) if filler else ""
+    return well_formed((filler * (missing // len(filler) + 1))[:missing]) if filler else ""
 
 
 def replace(text: str, old: str, new: str) -> str:

@@ -42,7 +42,7 @@ class Batch:
                 return False
             self.check_may_change(path)
             checks.check_writable(self.vault.locate(path), path)
-            change = Change(path, note.encode(), checks.encode(path, note.bom + text))
+            change = checks.change_to(note, text)
         except NotFound:
             return False
         except (Unreadable, EditRefused, Forbidden) as error:

@@ -90,6 +90,11 @@ def encode(path: str, text: str) -> bytes:
     return data
 
 
+def change_to(note: Note, text: str) -> Change:
+    """The change that gives a note this text, and keeps its BOM."""
+    return Change(note.path, note.encode(), encode(note.path, note.bom + text))
+
+
 def check_size(path: str, data: bytes) -> None:
     limit = MAX_NOTE_BYTES if paths.is_note(path) else MAX_FILE_BYTES
     if len(data) > limit:

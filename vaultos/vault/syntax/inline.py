@@ -45,7 +45,7 @@ _DEFINITION = re.compile(
     re.VERBOSE,
 )
 TAG_NAME = re.compile(f"[^{_NOT_IN_TAG}]+")
-_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|//")
+SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|//")
 _PLACEHOLDER = re.compile(r"\{\{\s?(date|time|title|value)\b[^{}]{0,100}\}\}|<%", re.IGNORECASE)
 _ESCAPE = re.compile(r"\\([^\w\s])")
 
@@ -87,7 +87,7 @@ def scan(text: str, start: int = 0, end: int | None = None) -> Iterator[Link | T
             openers.append(token)
         elif kind in ("close", "angled", "bare") and openers:
             opener = openers.pop()
-            if kind != "close" and token[kind] and not _SCHEME.match(token[kind]):
+            if kind != "close" and token[kind] and not SCHEME.match(token[kind]):
                 yield _markdown_link(opener, token, kind)
 
 
@@ -95,7 +95,7 @@ def definitions(text: str, start: int, end: int) -> Iterator[Link]:
     """The `[label]: Note.md` lines that open a paragraph."""
     while found := _DEFINITION.match(text, start, end):
         group = "angled" if found["angled"] else "bare"
-        if not _SCHEME.match(found[group]):
+        if not SCHEME.match(found[group]):
             yield _markdown_link(found, found, group)._replace(end=found.end(group))
         start = found.end()
 
@@ -105,7 +105,7 @@ def possible_targets(text: str) -> Iterator[str]:
     for token in _ANY_LINK.finditer(text):
         if token["wiki"]:
             yield _split_wikilink(token["wiki"])[0].strip()
-        elif (address := token["angled"] or token["bare"]) and not _SCHEME.match(address):
+        elif (address := token["angled"] or token["bare"]) and not SCHEME.match(address):
             yield _decoded(address.partition("#")[0])
 
 
