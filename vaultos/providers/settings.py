@@ -53,6 +53,7 @@ class ModelTable(Table):
     effort: str = ""
     prices: PricesTable | None = None
     images: bool = True
+    tools: bool = True
     timeout: float | None = Field(None, ge=0.01)
 
 
@@ -110,6 +111,7 @@ class ModelSettings:
     effort: str
     price: Price | ListPrice | None
     images: bool
+    tools: bool  # whether it can be offered any
     timeout: float  # seconds without an event
     region: str
     project: str
@@ -168,6 +170,7 @@ def read_settings(config: Config, name: str, other_providers: Iterable[str] = ()
         effort=table.effort.lower(),
         price=price,
         images=table.images,
+        tools=table.tools,
         timeout=table.timeout or (600 if price is FREE else 300),
         region=table.region,
         project=table.project,
