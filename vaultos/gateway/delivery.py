@@ -78,6 +78,12 @@ def gateway_settings(config: Config, vault: Vault, name: str) -> Fields:
     raise ConfigError(f"{config.path} no longer has the gateway '{name}'.")
 
 
+def profiles_of(vault: Vault, settings: Fields) -> list[str]:
+    """Return a gateway's own profile, then the others that it lists, with their names folded."""
+    own = settings.text("profile") or default_profile(vault)
+    return list(dict.fromkeys(map(paths.fold, [own, *(settings.texts("profiles") or ())])))
+
+
 def _owner_of(people: People, settings: Fields) -> str:
     if owner := people.owner():
         return owner
@@ -93,8 +99,9 @@ class Delivery:
     """Queues one profile's deliveries, as far as config.toml permits at the time of each call.
 
     The permitted targets are listed by `deliver` in [profiles.NAME]; a chat there includes its
-    topics. Without that setting, the profile reaches the allowed people of its own gateways, and
-    the chats in `asked_in`, where one of those people asked for what is sent.
+    topics. Without that setting, the profile reaches the allowed people of its own gateways, the
+    owner of each gateway that lists it in `profiles`, and the chats in `asked_in`, where an allowed
+    person asked for what is sent.
     """
 
     def __init__(
@@ -111,12 +118,11 @@ class Delivery:
         if (listed := self._configured_targets(config)) is not None:
             owners = [f"{name}:{OWNER}" for name in gateways]
             return [t for each in listed for t in (owners if each.lower() == OWNER else [each])]
-        return [
-            name
-            for name, table in gateways.items()
-            if paths.fold(table.text("profile") or default_profile(self._vault))
-            == paths.fold(self._profile)
-        ]
+        profile, targets = paths.fold(self._profile), []
+        for name, table in gateways.items():
+            if profile in (served := profiles_of(self._vault, table)):
+                targets.append(name if profile == served[0] else f"{name}:{OWNER}")
+        return targets
 
     def expand(self, target: str) -> list[str]:
         """Return the targets that `me` or `all` stands for. Any other target stands for itself."""
@@ -214,6 +220,8 @@ class Delivery:
                 covering.append(Target(target.gateway, Chat(OWNER)))
             if self._configured_targets(config) is None and people.is_in_use(target.chat.id):
                 permitted += map(Target.parse, self._asked_in)
+        elif is_send_only or set(people.allowed()) <= {people.owner()}:  # everyone is the owner
+            covering.append(Target(target.gateway, Chat(OWNER)))
         if not any(each in permitted for each in covering):
             raise Forbidden(
                 f"The profile '{self._profile}' may not deliver to '{target}'. Add that to "

@@ -10,6 +10,7 @@ from vaultos.errors import Forbidden, NotFound, UsageError, VaultosError
 from vaultos.gateway import kinds
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.questions import MAX_SHOWN_LENGTH, SAMPLE_LENGTH
+from vaultos.gateway.delivery import profiles_of
 from vaultos.index.results import total_of
 from vaultos.index.types import SearchRequest
 from vaultos.profiles.profile import load_profile
@@ -47,8 +48,7 @@ def command_table(channel: Channel) -> dict[str, Command]:
 
 def allowed_profiles(channel: Channel) -> list[str]:
     """Return the gateway's profile, then the others that its chats may switch to."""
-    names = [channel.profile, *(channel.settings.texts("profiles") or ())]
-    return list(dict.fromkeys(map(paths.fold, names)))
+    return profiles_of(channel.services.vault, channel.settings)
 
 
 def _chat_commands(channel: Channel) -> list[Command]:
