@@ -54,6 +54,10 @@ class DiskFault(EditRefused):
     """The vault's disk is full, read-only or gone. The same write may work later."""
 
 
+class Unconfirmed(VaultosError):
+    """Something was sent to a server, which did not say whether it had taken it."""
+
+
 class MissingExtra(VaultosError):
     """A feature needs an optional dependency that is not installed."""
 

@@ -47,10 +47,10 @@ class Compactor(Protocol):
 class Approval:
     """A request for the person to allow something."""
 
-    kind: Literal["change", "permissions", "command", "fetch", "tool"]
+    kind: Literal["change", "permissions", "command", "fetch", "tool", "send"]
     title: str
     reason: str  # why this needs asking
-    detail: str  # the diff, command or address, in full
+    detail: str  # the diff, command, address or message, in full
     overview: str = ""  # of a change to many files: its counts, to show before the diff
 
     @property

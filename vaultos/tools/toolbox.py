@@ -12,6 +12,7 @@ from vaultos.agent.events import ToolFinished
 from vaultos.agent.messages import Json, ToolCall, ToolResult, ToolSpec
 from vaultos.agent.protocols import Approval
 from vaultos.errors import Forbidden, UsageError, VaultosError
+from vaultos.tools.sent_log import SentLog
 from vaultos.tools.tool import Output, Tool, ToolContext, Toolset
 from vaultos.vault.engine.limits import QueryError
 from vaultos.vault.journal import Journal
@@ -78,6 +79,10 @@ class Toolbox:
         journal = Journal(context.vault, context.config)
         if summary := journal.applied(context.write_key):
             return ToolResult(call.id, call.name, f"Done: {summary}. Do not repeat it.")
+        sent = SentLog(context)
+        if attempt := sent.of_this_call():
+            text = f"{sent.describe(attempt)} Do not repeat it. Tell the person."
+            return ToolResult(call.id, call.name, text, not attempt.confirmed)
         tool = self._loaded_tool(call)
         # What a delegate wrote is journalled under the turn, not under the call that began it.
         changes = journal.changes_of(context.reply.turn) if tool and tool.concurrent else []

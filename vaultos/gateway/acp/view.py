@@ -36,6 +36,7 @@ _APPROVAL_KINDS: dict[str, schema.ToolKind] = {
     "command": "execute",
     "fetch": "fetch",
     "tool": "other",
+    "send": "other",
 }
 
 
