@@ -27,7 +27,12 @@ def encode_like(original: bytes, text: str) -> bytes:
 
 
 def decode_leniently(data: bytes, charset: str = "") -> str:
-    """Decode whatever the bytes are. Those that fit no encoding become U+FFFD.
+    """Decode whatever the bytes are. Those that fit no encoding become U+FFFD."""
+    return data.decode(detect_encoding(data, charset), errors="replace")
+
+
+def detect_encoding(data: bytes, charset: str = "") -> str:
+    """The name of the codec that fits the bytes best.
 
     A declared `charset` is often wrong, so it only narrows the detection to itself and Unicode.
     """
@@ -45,7 +50,7 @@ def decode_leniently(data: bytes, charset: str = "") -> str:
         prefer_superset=True,
         no_match_encoding=None,
     )
-    return data.decode(detected["encoding"] or declared or "utf-8", errors="replace")
+    return detected["encoding"] or declared or "utf-8"
 
 
 def well_formed(text: str) -> str:

@@ -1,0 +1,1 @@
+"""Tables in CSV files, workbooks and notes: reading their cells, and querying them with SQL."""
