@@ -13,6 +13,7 @@ from tests.gateway.platforms.team.loopback import Loopback
 TOKEN = "OTAwMDAw.Gtests.not-a-real-token_0123456789"
 BOT, OWNER, STRANGER, OTHER_BOT = "900", "101", "102", "103"
 SERVER, GENERAL, THREAD, HIDDEN = "500", "501", "502", "503"
+OWN_ROLE, OTHER_ROLE, SHARED_ROLE = "600", "601", "602"
 NAMES = {BOT: "vault", OWNER: "Ada", STRANGER: "Eve", OTHER_BOT: "robot"}
 
 _GUILD_MESSAGES, _DIRECT_MESSAGES, _CONTENT = 1 << 9, 1 << 12, 1 << 15
@@ -195,6 +196,12 @@ class DiscordApi(Loopback):
                 return [{"id": SERVER}]
             case ["GET", "guilds", _, "channels"]:
                 return [self._channel(HIDDEN, 0), self._channel(GENERAL, 0)]
+            case ["GET", "guilds", id, "roles"] if id == SERVER:
+                return [
+                    {"id": OWN_ROLE, "managed": True, "tags": {"bot_id": BOT}},
+                    {"id": OTHER_ROLE, "managed": True, "tags": {"bot_id": OTHER_BOT}},
+                    {"id": SHARED_ROLE, "managed": False},
+                ]
             case ["GET", "guilds", _, "threads", "active"]:
                 return {"threads": [self._channel(THREAD, 11)]}
             case ["POST", "users", "@me", "channels"] if body["recipient_id"] in NAMES:
@@ -277,7 +284,8 @@ class DiscordApi(Loopback):
 
     def _content(self, text):
         named = [user(id) for id in re.findall(r"<@!?(\d+)>", text) if id in NAMES]
-        return {"content": text, "mentions": named}
+        roles = re.findall(r"<@&(\d+)>", text)
+        return {"content": text, "mentions": named, "mention_roles": roles}
 
     def _add(self, channel, person, text, **more):
         message = {"id": self._id(), "channel_id": channel, "author": user(person), "type": 0}

@@ -1,7 +1,16 @@
 import pytest
 
 from tests.gateway.contract import DELETE_TEA
-from tests.gateway.platforms.team.discord_api import BOT, GENERAL, STRANGER, Refusal, user
+from tests.gateway.platforms.team.discord_api import (
+    BOT,
+    GENERAL,
+    OTHER_ROLE,
+    OWN_ROLE,
+    SHARED_ROLE,
+    STRANGER,
+    Refusal,
+    user,
+)
 from tests.polling import until
 
 pytestmark = [pytest.mark.full, pytest.mark.anyio]
@@ -107,3 +116,24 @@ async def test_a_forwarded_card_keeps_its_words(bench, api):
     await api.say("", message_snapshots=[{"message": {"content": "", "embeds": [card]}}])
     await bench.hears("Saved in")
     assert "> Build 7\n  > State\n  > failed" in bench.captured()
+
+
+async def test_a_mention_of_the_bots_own_role_addresses_it(bench, api):
+    api.allows_content = True
+    bench.configure("message_content = true", mode="capture")
+    await bench.start()
+    await api.drop(resumable=False)
+    await api.say(f"<@&{OWN_ROLE}> in the gap", channel=GENERAL)
+    await until(lambda: "in the gap" in bench.captured())
+    await api.say(f"<@&{OTHER_ROLE}> <@&{SHARED_ROLE}> not for us", channel=GENERAL)
+    await api.say(f"<@&{OWN_ROLE}> buy oolong", channel=GENERAL)
+    await until(lambda: "buy oolong" in bench.captured())
+    assert "not for us" not in bench.captured() and OWN_ROLE not in bench.captured()
+
+
+async def test_text_that_discord_withholds_from_a_role_is_not_dropped_in_silence(bench, api):
+    bench.configure(mode="capture")
+    await bench.start()
+    await api.say(f"<@&{OWN_ROLE}> buy oolong", channel=GENERAL)
+    (answer,) = await until(lambda: api.texts(GENERAL))
+    assert "the bot's role instead of the bot itself" in answer

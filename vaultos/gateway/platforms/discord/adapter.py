@@ -115,8 +115,8 @@ class DiscordApi:
 # History, for what was sent while no socket was open. Discord keeps no events for an absent bot.
 
 
-async def active_channels(api: DiscordApi, since: float) -> AsyncIterator[str]:
-    """The channels and open threads, on all the bot's servers, with a message since then."""
+async def active_channels(api: DiscordApi, since: float) -> AsyncIterator[tuple[str, str]]:
+    """Each channel or open thread with a message since then, and its server."""
     for server in await api.call("GET", "/users/@me/guilds"):
         with suppress(Undeliverable):  # the bot has just been removed
             guild = {"guild_id": server["id"]}
@@ -125,7 +125,7 @@ async def active_channels(api: DiscordApi, since: float) -> AsyncIterator[str]:
             for channel in (*channels, *active["threads"]):
                 latest = channel.get("last_message_id")
                 if latest and time_of(latest) >= since and channel["type"] not in _FORUM_TYPES:
-                    yield channel["id"]
+                    yield channel["id"], server["id"]
 
 
 async def messages_since(api: DiscordApi, channel: str, since: float) -> AsyncIterator[Json]:
@@ -164,6 +164,7 @@ class Discord(Adapter):
         self._api = DiscordApi(token, link.settings.flag("message_content"))
         self._feed = Feed(link, self._history)
         self._bot = ""
+        self._is_own_role: dict[str, bool] = {}  # by the id of each role that we know
         self._private_channels: dict[str, str] = {}  # by person
 
     @staticmethod
@@ -196,32 +197,43 @@ class Discord(Adapter):
             elif event in ("MESSAGE_CREATE", "MESSAGE_UPDATE"):
                 # An update without a time of edit only adds a preview or a pin.
                 is_new_text = event == "MESSAGE_CREATE" or data.get("edited_timestamp")
-                if is_new_text and (
-                    revision := await self._parse(data, bool(data.get("guild_id")))
-                ):
+                if is_new_text and (revision := await self._parse(data, data.get("guild_id", ""))):
                     await self._feed.receive(revision)
             elif event == "INTERACTION_CREATE" and data["type"] == _PRESS:
                 await self._handle_press(data)
 
-    async def _parse(self, message: Json, is_group: bool) -> Revision | None:
+    async def _parse(self, message: Json, server: str) -> Revision | None:
+        """Parse a message. `server` is empty for a direct one."""
+        mentioned = message.get("mention_roles") or []
+        roles = await self._own_roles(mentioned, server) if server else []
         with skip_malformed(self.link):
             return await asyncio.to_thread(
-                parse_message, message, self._bot, is_group, self.link.is_confirmation
+                parse_message, message, self._bot, bool(server), self.link.is_confirmation, roles
             )
         return None
+
+    async def _own_roles(self, roles: list[str], server: str) -> list[str]:
+        """Those of the roles that Discord made for the bot. It offers them under the bot's name."""
+        if any(role not in self._is_own_role for role in roles):
+            with suppress(Undeliverable):  # the bot has just been removed
+                for role in await self._api.call(
+                    "GET", "/guilds/{guild_id}/roles", guild_id=server
+                ):
+                    owner = (role.get("tags") or {}).get("bot_id")
+                    self._is_own_role[role["id"]] = owner == self._bot
+        return [role for role in roles if self._is_own_role.get(role)]
 
     async def _history(self, since: float) -> AsyncIterator[Revision]:
         link, channels = self.link, {}
         for person in People(link.hub.store, link.name, link.settings).allowed():
             with suppress(Undeliverable):  # no such person
-                channels[await self._channel(Chat(person))] = False
-        channels |= {channel: True async for channel in active_channels(self._api, since)}
-        for channel, is_group in channels.items():
+                channels[await self._channel(Chat(person))] = ""
+        channels |= {channel: server async for channel, server in active_channels(self._api, since)}
+        for channel, server in channels.items():
             found = [
                 revision
                 async for message in messages_since(self._api, channel, since)
-                if (revision := await self._parse(message, is_group))
-                and revision.changed_at >= since
+                if (revision := await self._parse(message, server)) and revision.changed_at >= since
             ]
             for revision in reversed(found):
                 yield revision

@@ -1,13 +1,13 @@
 """Converts Markdown to Discord's dialect, and parses a Discord message into an Incoming."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from functools import partial
 
 from markdown_it import MarkdownIt
 
-from vaultos.gateway.messages import Attachment, Chat, Incoming
+from vaultos.gateway.messages import Attachment, Chat, Incoming, stand_in
 from vaultos.gateway.platforms.attachments import kind_of
 from vaultos.gateway.platforms.common import Json
 from vaultos.gateway.platforms.feed import Revision
@@ -25,6 +25,8 @@ _TASK = re.compile(r"^([ \t]*[-*+] )\[([ xX])\] ", re.MULTILINE)
 _EPOCH = 1_420_070_400_000  # of Discord's ids, in milliseconds
 _MESSAGE_TYPES = (0, 19)  # a plain message and a reply; other types are notices
 _VOICE_FLAG = 1 << 13
+# Without the Message Content intent, Discord leaves out the text of such a message.
+_WITHHELD = "a message to the bot's role instead of the bot itself"
 _MARKUP = re.compile(
     r"`[^`\n]+`|<@!?(?P<person>\d+)>|<a?(?P<emoji>:\w+:)\d+>|<t:(?P<time>\d{1,10})(?::\w)?>"
 )
@@ -66,16 +68,28 @@ def time_of(id: str) -> float:
 
 
 def parse_message(
-    message: Json, bot: str, is_group: bool, is_confirmation: Callable[[str], bool]
+    message: Json,
+    bot: str,
+    is_group: bool,
+    is_confirmation: Callable[[str], bool],
+    roles: Collection[str] = (),
 ) -> Revision | None:
-    """The message as it now stands. None unless a person wrote it to us."""
+    """The message as it now stands. None unless a person wrote it to us.
+
+    `roles` are the bot's own among those that the message mentions.
+    """
     author = message.get("author")
     if not author or author.get("bot") or author.get("system") or message.get("webhook_id"):
         return None
     # A reply that pings us counts as a mention.
     is_mentioned = any(person["id"] == bot for person in message.get("mentions", ()))
-    if message["type"] not in _MESSAGE_TYPES or (is_group and not is_mentioned):
+    if message["type"] not in _MESSAGE_TYPES or (is_group and not (is_mentioned or roles)):
         return None
+    content = message.get("content", "")
+    unread = stand_in(_WITHHELD) if roles and not content else ""
+    for role in roles:
+        content = content.replace(f"<@&{role}>", f"<@{bot}>")
+    message = {**message, "content": content or unread}
     text, parent = _text_of(message, bot), message.get("referenced_message") or {}
     quoted = _text_with_embeds(parent, bot)
     if parent.get("author", {}).get("id") == bot and is_confirmation(parent["id"]):
@@ -94,6 +108,7 @@ def parse_message(
         attachments=attachments,
         forwarded="somebody on Discord" if is_forward else "",  # a forward names no author
         quoted=quoted,
+        unread=unread,
         reply_to=parent.get("id", ""),
         group=is_group,
     )
