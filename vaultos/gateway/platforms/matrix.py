@@ -78,6 +78,11 @@ _SYNC_FILTER = json.dumps(
 _ENCRYPTION_NOTICE = (
     "This room is encrypted, so I cannot read it, and nothing sent here is kept or answered."
 )
+_ALWAYS_ENCRYPTED = (
+    "My homeserver encrypts every private room that I make, and vaultos cannot encrypt. Its "
+    "administrator can switch that off (in Synapse, encryption_enabled_by_default_for_room_type). "
+    "Then leave the encrypted room that I made, and I will make another."
+)
 
 
 class MatrixError(Undeliverable):
@@ -201,16 +206,24 @@ class Rooms:
     async def private_room(self, person: str, preferred: str | None) -> str:
         """The id of an unencrypted room with that person and us alone.
 
-        If there is none, one is created and they are invited to it.
+        If there is none, one is created and they are invited to it, unless the homeserver has
+        encrypted the last one that we made.
         """
+        encrypted = []
         joined = (await self._api.get("joined_rooms"))["joined_rooms"]
         for id in sorted(joined, key=lambda id: id != preferred):
             self.forget(id)  # just after a start, no sync may have reported a new member yet
             room = await self.get(id)
-            if room.others == {person} and not room.is_encrypted:
-                return room.id
-        wanted = {"preset": "trusted_private_chat", "is_direct": True, "invite": [person]}
-        return str((await self._api.post("createRoom", body=wanted))["room_id"])
+            if room.others == {person}:
+                if not room.is_encrypted:
+                    return id
+                encrypted.append(id)
+        if not any([await self._was_encrypted_by_server(id) for id in encrypted]):
+            wanted = {"preset": "trusted_private_chat", "is_direct": True, "invite": [person]}
+            id = (await self._api.post("createRoom", body=wanted))["room_id"]
+            if not await self._is_encrypted(id):
+                return str(id)
+        raise Undeliverable(_ALWAYS_ENCRYPTED)
 
     async def event(self, room: str, id: str) -> Json:
         """Fetch one event. It is empty if it is gone, or if we may not see it."""
@@ -244,6 +257,12 @@ class Rooms:
             return False
         before = event.get("unsigned", {}).get("prev_content", {}).get("membership")
         return event["content"].get("membership") != "join" or before not in ("invite", "join")
+
+    async def _was_encrypted_by_server(self, id: str) -> bool:
+        """Whether encryption was switched on in our name, which we never do ourselves."""
+        wanted = json.dumps({"types": ["m.room.encryption"]})
+        first = await self._api.get("rooms", id, "messages", dir="f", limit=1, filter=wanted)
+        return any(event["sender"] == self.me for event in first["chunk"])
 
     async def _is_encrypted(self, id: str) -> bool:
         try:
@@ -515,8 +534,11 @@ class Matrix(Adapter):
                 return
             advice = "Invite me to a room without encryption."
         else:
-            plain = await self._room_of(person)
-            advice = f"Write to me in our room without encryption: https://matrix.to/#/{plain}"
+            try:
+                plain = await self._room_of(person)
+                advice = f"Write to me in our room without encryption: https://matrix.to/#/{plain}"
+            except Undeliverable as error:
+                advice = str(error)
         key = hashlib.sha256(event["event_id"].encode()).hexdigest()
         await self._send_event(
             room.id, key, {"msgtype": "m.notice", "body": f"{_ENCRYPTION_NOTICE} {advice}"}

@@ -20,7 +20,7 @@ _FREELY = {"per_second": 10_000, "burst_count": 10_000}
 
 
 @contextmanager
-def synapse(root):
+def synapse(root, **more):
     """Yields its address."""
     assert PYTHON.exists(), f"Install matrix-synapse for {PYTHON}, as .ci/run does."
     port = free_port()
@@ -42,6 +42,7 @@ def synapse(root):
         **dict.fromkeys(("rc_message", "rc_registration", "rc_room_creation"), _FREELY),
         "rc_joins": {"local": _FREELY},
         "rc_invites": dict.fromkeys(("per_room", "per_user", "per_issuer"), _FREELY),
+        **more,
     }
     (root / "homeserver.yaml").write_text(json.dumps(settings))
     command = [PYTHON, "-m", "synapse.app.homeserver", "-c", root / "homeserver.yaml"]
