@@ -92,3 +92,34 @@ def test_bad_settings_and_queries_send_nothing(searching, talk, site):
     assert "at most 400" in searching("brave").call("web_search", query="x" * 401).text
     assert "web_search" not in talk().call("list_tools", toolset="web").text
     assert not site.requests
+
+
+def test_engines_that_searxng_could_not_ask_are_named(searching, site):
+    blocked = {"unresponsive_engines": [["bing", "Suspended: CAPTCHA"], ["qwant", "timeout"]]}
+    named = "engines failed: bing (Suspended: CAPTCHA), qwant (timeout)."
+    chat = searching("searxng")
+    site.add("/search", json.dumps({"results": [], **blocked}))
+    result = chat.call("web_search", query="tea")
+    assert result.is_error and named in result.text and "No results" not in result.text
+
+    site.add("/search", json.dumps({"results": [{"url": "https://a.test/"}], **blocked}))
+    result = chat.call("web_search", query="tea")
+    assert not result.is_error and named in result.text and result.urls == ("https://a.test/",)
+
+
+@pytest.mark.parametrize(
+    ("limit", "remaining", "is_retried"),
+    [("1, 2000", "0, 1500", True), ("50, 0", "0, 0", True), ("1, 2000", "1, 0", False)],
+)
+def test_braves_limit_for_a_second_is_waited_out_but_not_that_for_a_month(
+    searching, site, limit, remaining, is_retried
+):
+    def refusal():
+        site.add("/res/v1/web/search", '{"web": {"results": [{"url": "https://a.test/"}]}}')
+        yield b'{"type": "ErrorResponse"}'
+
+    limits = {"Limit": limit, "Remaining": remaining, "Reset": "1, 1419704"}
+    headers = {f"X-RateLimit-{name}": value for name, value in limits.items()}
+    site.add("/res/v1/web/search", refusal(), status=429, **headers)
+    result = searching("brave").call("web_search", query="tea")
+    assert (result.is_error, len(site.requests)) == ((False, 2) if is_retried else (True, 1))

@@ -1,5 +1,6 @@
 """Web search through the service that [web.search] names."""
 
+import asyncio
 import html
 import json
 import re
@@ -18,6 +19,8 @@ from vaultos.tools.web.settings import SearchSettings, WebSettings
 
 MAX_QUERY_LENGTH = 400  # Brave's limit
 
+_MAX_RETRIES = 5  # a model's searches run side by side, and a plan may allow one a second
+_LONGEST_PAUSE_SECONDS = 5
 _EMPHASIS = re.compile(r"</?(?:strong|b|em)>")
 
 
@@ -28,6 +31,14 @@ class Result:
     url: str
     title: str
     snippet: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The hits of a web search, and the engines behind SearXNG that failed, each with why."""
+
+    results: list[Result]
+    failed: list[str]
 
 
 @dataclass(frozen=True)
@@ -70,7 +81,7 @@ _SERVICES = {
 }
 
 
-async def search(config: Config, query: str, count: int) -> list[Result]:
+async def search(config: Config, query: str, count: int) -> Answer:
     web = WebSettings.read(config.settings.table("web"))
     settings = SearchSettings.read(web.source.table("search"))
     query = " ".join(query.split())
@@ -89,17 +100,45 @@ async def search(config: Config, query: str, count: int) -> list[Result]:
         request = service.request(base_url, key, query, count)
         request.headers.update({"Accept": "application/json", "User-Agent": USER_AGENT})
         # No redirect is followed and no error's body is shown: either could give the key away.
-        response = await http.send(request, stream=True)
+        response = await _send(http, request)
         if not response.is_success:
             status = response.status_code
             raise VaultosError(f"{name} answered {status}. {_advice(name, status, settings)}")
         body = await read_body(response, web)
     try:
-        return _results(service.results(json.loads(body)))[:count]
+        answer = json.loads(body)
+        failed = [f"{engine} ({why})" for engine, why, *_ in answer.get("unresponsive_engines", ())]
+        return Answer(_results(service.results(answer))[:count], failed)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise VaultosError(
             f"{name} did not answer with search results. Check 'base_url' in {settings.where}."
         ) from error
+
+
+async def _send(http: httpx2.AsyncClient, request: httpx2.Request) -> httpx2.Response:
+    """Send the request, and again after each short pause that a rate limit asks for."""
+    for _ in range(_MAX_RETRIES):
+        response = await http.send(request, stream=True)
+        pause = _pause(response.headers) if response.status_code == 429 else None
+        if pause is None or pause > _LONGEST_PAUSE_SECONDS:
+            return response
+        await response.aclose()
+        await asyncio.sleep(max(pause, 1))
+    return await http.send(request, stream=True)
+
+
+def _pause(headers: httpx2.Headers) -> int | None:
+    """The seconds until a rate limit lets a request through, if the headers say."""
+    if (seconds := headers.get("Retry-After", "")).isdecimal():
+        return int(seconds)
+    # Brave lists a number for each period: the second, then the month. A limit of 0 is none.
+    limits, remaining, resets = (
+        [int(number) for number in re.findall(r"\d{1,10}", headers.get(f"X-RateLimit-{name}", ""))]
+        for name in ("Limit", "Remaining", "Reset")
+    )
+    periods = zip(limits, remaining, resets, strict=False)
+    used_up = [reset for limit, left, reset in periods if limit and not left]
+    return max(used_up or resets[:1], default=None)
 
 
 def _key(config: Config, settings: SearchSettings, variable: str) -> str:

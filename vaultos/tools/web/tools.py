@@ -65,8 +65,13 @@ async def web_search(
     """Search the web. Keep private details out of the query."""
     from vaultos.tools.web.search import search
 
-    results = await search(context.config, query, count)
-    room = context.output_tokens
+    answer = await search(context.config, query, count)
+    results, failed = answer.results, tokens.clip(", ".join(answer.failed), 60)
+    if failed and not results:
+        text = f"Nothing came back, and these search engines failed: {failed}. Try later."
+        return Output(text, is_error=True, outside=True)
+    footer = f"\n\n[These search engines failed: {failed}.]" if failed else ""
+    room = context.output_tokens - tokens.count(footer)
     shown: dict[str, str] = {}
     for number, result in enumerate(results):
         head = f"{tokens.clip(result.title, 40)}\n{result.url}\n"
@@ -75,7 +80,8 @@ async def web_search(
             share = min(150, left // (len(results) - number))
             shown[result.url] = (head + tokens.clip(result.snippet, share)).strip()
             room -= tokens.count(shown[result.url]) + 2
-    return Output("\n\n".join(shown.values()) or "No results.", outside=True, urls=tuple(shown))
+    text = "\n\n".join(shown.values()) or "No results."
+    return Output(text + footer, outside=True, urls=tuple(shown))
 
 
 async def check_may_fetch(context: ToolContext, address: str, approval_lock: asyncio.Lock) -> None:
