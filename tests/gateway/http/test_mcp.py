@@ -55,3 +55,15 @@ async def test_a_key_reaches_no_other_profile(door):
     assert (await door.http.post("/mcp/personal", json={})).status_code == 404
     async with connect(door) as client:
         assert (await client.call_tool("read_note", {"path": "Diary/Monday"})).is_error
+
+
+@pytest.mark.parametrize(("path", "is_stateless"), [("/mcp", False), ("/mcp?client=a", True)])
+async def test_discovery_is_answered_and_leads_a_nameless_client_to_a_session(
+    api, path, is_stateless
+):
+    async with connect(api, path, STATELESS) as client:
+        found = await client.session.send_discover(STATELESS)
+    assert "tools" in found["capabilities"] and "Obsidian" in found["instructions"]
+    assert (STATELESS in found["supportedVersions"]) == is_stateless
+    async with connect(api, path) as client:
+        assert client.protocol_version in found["supportedVersions"]

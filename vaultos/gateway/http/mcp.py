@@ -1,13 +1,15 @@
 """`/mcp`: the note tools over Streamable HTTP, with a server for each key and profile."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 from mcp import types
+from mcp.server import Server
 from mcp.server.context import ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from vaultos.gateway.mcp import build_server
@@ -15,7 +17,6 @@ from vaultos.gateway.services import Services
 
 _MAX_SESSIONS = 1000
 _IDLE_SECONDS = 24 * 3600
-_NO_NAME = "Open a session with `initialize`, or add ?client=NAME to the address."
 
 
 class McpServers:
@@ -31,13 +32,8 @@ class McpServers:
         request = Request(scope, receive)
         wanted = request.path_params.get("profile", "")
         profile = await asyncio.to_thread(request.user.profile, self._services.vault, "mcp", wanted)
-        # The stateless protocol cannot tell clients apart. A client that is refused here falls back
-        # to opening a session.
-        if request.headers.get("mcp-method") == "server/discover" and not _name_of(request):
-            await _no_discovery()(scope, receive, send)
-        else:
-            manager = await self._manager(request.user.name, profile)
-            await manager.handle_request(scope, receive, send)
+        manager = await self._manager(request.user.name, profile)
+        await manager.handle_request(scope, receive, send)
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -60,6 +56,9 @@ class McpServers:
             profile,
             client_of=_client_of,
         )
+        server.add_request_handler(
+            "server/discover", types.RequestParams, partial(_discover, server)
+        )
         manager = StreamableHTTPSessionManager(
             server,
             json_response=True,
@@ -78,13 +77,22 @@ class McpServers:
 
 
 def _client_of(context: ServerRequestContext[Any, Request]) -> str:
-    return _name_of(context.request) if context.request else ""
-
-
-def _name_of(request: Request) -> str:
+    if not (request := context.request):
+        return ""
     return request.headers.get("mcp-session-id") or request.query_params.get("client", "")
 
 
-def _no_discovery() -> Response:
-    error = {"code": types.METHOD_NOT_FOUND, "message": _NO_NAME}
-    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, 400)
+async def _discover(
+    server: Server[Any], context: ServerRequestContext[Any, Request], params: object
+) -> types.DiscoverResult:
+    """Describe the server.
+
+    The stateless protocol cannot tell clients apart, so one without a name is offered only the
+    versions that open a session.
+    """
+    versions = MODERN_PROTOCOL_VERSIONS if _client_of(context) else HANDSHAKE_PROTOCOL_VERSIONS
+    return types.DiscoverResult(
+        supported_versions=list(versions),
+        capabilities=server.get_capabilities(protocol_version=context.protocol_version),
+        instructions=server.instructions,
+    )
