@@ -2,6 +2,8 @@
 
 import configparser
 import json
+import logging
+import os
 import plistlib
 import shlex
 import signal
@@ -14,7 +16,7 @@ import pytest
 from tests.polling import eventually
 from vaultos.cli.app import run
 from vaultos.errors import UsageError
-from vaultos.gateway.serve.process import unit_for
+from vaultos.gateway.serve.process import ServeProcess, unit_for
 
 NOTES = {
     "Agent/Settings.md": "---\nformat: 1\n---\n",
@@ -109,10 +111,26 @@ def test_a_unit_is_written_without_secrets_and_removed(tmp_path, monkeypatch, ca
     assert not path.exists()
 
 
+def test_launchds_file_gets_no_copy_of_the_log(make_vault, config):
+    process, before = ServeProcess(config, make_vault({}).root), os.dup(2)
+    with process.errors.open("wb") as file:
+        os.dup2(file.fileno(), 2)
+    try:
+        with process.logging():
+            assert [each.baseFilename for each in logging.getLogger().handlers] == [
+                str(process.log)
+            ]
+    finally:
+        os.dup2(before, 2)
+        os.close(before)
+
+
 def test_macos_gets_a_plist_and_windows_a_hint(make_vault, config):
     root = make_vault({}).root
     values = plistlib.loads(unit_for(config, root, "darwin").text.encode())
     assert values["ProgramArguments"][-3:] == ["serve", "--vault", str(root)]
     assert values["EnvironmentVariables"]["VAULTOS_HOME"] == str(config.home)
+    assert values["MaterializeDatalessFiles"] is True
+    assert values["StandardErrorPath"] == str(config.data_folder(root) / "serve.err")
     with pytest.raises(UsageError, match="Task Scheduler"):
         unit_for(config, root, "win32")

@@ -46,6 +46,7 @@ class ServeProcess:
         self._config, self._folder = config, config.data_folder(vault_root)
         self._pid_path = self._folder / f"{name}.json"
         self.log = self._folder / "serve.log"
+        self.errors = self._folder / "serve.err"  # its stderr under launchd
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -114,7 +115,9 @@ class ServeProcess:
         before = root.handlers, own.handlers, own.level
         self.log.touch(0o600)
         file = RotatingFileHandler(self.log, maxBytes=LOG_BYTES, backupCount=2, encoding="utf-8")
-        root.handlers, own.handlers = [file, logging.StreamHandler(sys.stderr)], []
+        # Nothing rotates launchd's file, so it gets no copy of the log.
+        copies = [] if _is_stderr(self.errors) else [logging.StreamHandler(sys.stderr)]
+        root.handlers, own.handlers = [file, *copies], []
         own.setLevel(logging.INFO)
         for handler in root.handlers:
             handler.setFormatter(_RedactingFormatter(self._config))
@@ -124,6 +127,13 @@ class ServeProcess:
             root.handlers, own.handlers = before[:2]
             own.setLevel(before[2])
             file.close()
+
+
+def _is_stderr(file: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(2), file.stat())
+    except OSError:
+        return False
 
 
 class _RedactingFormatter(logging.Formatter):
@@ -165,7 +175,9 @@ def unit_for(config: Config, vault_root: Path, platform: str = sys.platform) -> 
     variables = {key: os.environ[key] for key in _INHERITED_VARIABLES if os.environ.get(key)}
     variables |= {"VAULTOS_HOME": str(config.home)} if config.home else {}
     if platform == "darwin":
-        return _launchd(f"vaultos.{name}", command, variables)
+        return _launchd(
+            f"vaultos.{name}", command, variables, ServeProcess(config, vault_root).errors
+        )
     if platform == "linux":
         return _systemd(f"vaultos-{name}.service", command, variables)
     raise UsageError(
@@ -198,7 +210,7 @@ def _quoted(word: str) -> str:
     return '"' + re.sub(r"[\x00-\x1f\x7f]", lambda c: f"\\x{ord(c[0]):02x}", escaped) + '"'
 
 
-def _launchd(label: str, command: list[str], variables: dict[str, str]) -> Unit:
+def _launchd(label: str, command: list[str], variables: dict[str, str], errors: Path) -> Unit:
     path = Path.home() / "Library/LaunchAgents" / f"{label}.plist"
     values = {
         "Label": label,
@@ -206,6 +218,8 @@ def _launchd(label: str, command: list[str], variables: dict[str, str]) -> Unit:
         "EnvironmentVariables": variables,
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
+        "MaterializeDatalessFiles": True,  # or a note that iCloud has offloaded cannot be read
+        "StandardErrorPath": str(errors),  # for a failure before the log is open
     }
     return Unit(
         path,
