@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 from threading import Event
+from types import SimpleNamespace
 
 import pytest
 
@@ -91,6 +92,24 @@ async def test_single_questions_wait_and_share_a_call_after_the_device_is_wiped(
         assert await review_now(vault) == count
     assert len(reviews.requests) == 2  # the call, and its result
     assert vault.find(vault.read(*memories(vault)).get("source")) == told.session
+
+
+async def test_on_windows_that_process_gets_a_hidden_console(vault, reviews, monkeypatch):
+    started = []
+    windows = SimpleNamespace(
+        Popen=lambda command, **options: started.append(options["creationflags"]),
+        DEVNULL=-3,
+        CREATE_NEW_PROCESS_GROUP=0x200,
+        CREATE_NO_WINDOW=0x08000000,
+    )
+    monkeypatch.setattr("vaultos.runtime.review.subprocess", windows)
+    monkeypatch.setattr(
+        "vaultos.runtime.review.sys", SimpleNamespace(platform="win32", executable="")
+    )
+    vault.locate(SOUL).write_text(soul("review_every: 1"))
+    for text in ("My kayak is called Plum", "Good night"):
+        await talk(vault, text, door="terminal")
+    assert started == [0x08000200]
 
 
 @pytest.mark.full

@@ -212,6 +212,11 @@ def _review_apart(run: AgentRun) -> None:
     command = [sys.executable, "-P", "-m", "vaultos", "memory", "review"]
     command += [f"--vault={context.vault.root}", f"--profile={context.profile.name}"]
     home = {"VAULTOS_HOME": str(context.config.home)} if context.config.home else {}
+    if sys.platform == "win32":
+        # A hidden console, which its children share. With none, each would open a window.
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    else:
+        flags = 0
     with (context.config.data_folder(context.vault.root) / "review.log").open("wb") as output:
         subprocess.Popen(
             [*command, f"--model={run.wiring.model.name}"],
@@ -221,5 +226,5 @@ def _review_apart(run: AgentRun) -> None:
             env={**os.environ, **home},
             cwd=context.vault.root.anchor,
             start_new_session=True,
-            creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+            creationflags=flags,
         )
