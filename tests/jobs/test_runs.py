@@ -72,6 +72,11 @@ async def test_a_run_cannot_schedule_ask_or_fetch_what_its_prompt_names(device, 
         ("[SILENT]", False),
         ("**[silent]**\n", False),
         ("All is in order.\n\n[SILENT]", False),
+        ("NO_REPLY", False),
+        ("Silent.", False),
+        ("All is in order.\n\n`NO_REPLY`", False),
+        ("SILENT auction: your bid is due today.", True),
+        ("The supplier's answer:\n\nNo reply", True),
         ("I would say [SILENT], but the rent is due.", True),
     ],
 )
@@ -97,6 +102,37 @@ async def test_a_failure_is_delivered_even_with_no_target(device, model, monkeyp
     [told], [run] = device.sent(), device.runs()
     assert run.status == "failed" and words in run.summary and run.delivered == ["phone"]
     assert told.startswith("The job 'Tea' failed.") and words in told and "Make tea." in told
+
+
+async def test_a_job_can_name_its_model_within_the_ceiling(device, model):
+    with device.config.path.open("a") as file:
+        file.write('[profiles.personal]\nproviders = ["lab"]\n')
+    device.job(*HOURLY, "model: lab/cheap")
+    device.job(*HOURLY, "model: openai/dear", name="Wine")
+    model.script("Brewed.")
+    await device.at(HOUR)
+    assert [request.body["model"] for request in model.requests] == ["cheap"]
+    assert "may not use the provider 'openai'" in device.runs("Wine")[0].summary
+
+
+async def test_the_model_is_told_where_the_wiki_is(device, model):
+    device.write({f"{HOME}/SOUL.md": "---\nwiki_folder: Shop/Lore\n---\nYou help."})
+    device.job(*HOURLY)
+    model.script("Brewed.")
+    await device.at(HOUR)
+    assert "The wiki's folder is Shop/Lore." in model.requests[0].raw
+
+
+async def test_a_chat_follows_the_model_that_serve_was_started_with(bench, model, monkeypatch):
+    model.script("One.", "Two.")
+    await bench.start()
+    await bench.say("hello")
+    await bench.hears("One.")
+    monkeypatch.setenv("VAULTOS_MODEL", "lab/newer")
+    await bench.restart()
+    await bench.say("again")
+    await bench.hears("Two.")
+    assert [request.body["model"] for request in model.requests] == ["m", "newer"]
 
 
 async def test_the_time_limit_ends_a_run(device, model):

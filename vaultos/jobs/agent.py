@@ -39,6 +39,7 @@ class JobAgent(Agent):
         super().__init__(
             services.root,
             profile=job.profile,
+            model=job.model,
             config=services.config,
             index=services.index,
             extensions=services.extensions,

@@ -68,6 +68,7 @@ class Job:
     query: str = ""
     time_limit: timedelta = TIME_LIMIT
     keep_runs: timedelta = KEEP_RUNS
+    model: str = ""  # empty for the profile's
     problem: str = ""  # a job with one does not run, and its other fields may be unread
 
     @property
@@ -146,6 +147,7 @@ def parse_job(vault: Vault, note: Note) -> Job:
             query=fields.text("query"),
             time_limit=_time_limit(fields),
             keep_runs=_keep_runs(fields),
+            model=fields.text("model"),
         )
     except VaultosError as error:
         return replace(job, problem=str(error))

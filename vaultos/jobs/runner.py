@@ -32,6 +32,8 @@ _QUERY_TOKENS = 2000
 _SILENT_MARKER = r"[\s*_`\\]*\[silent\\?\][\s*_`.]*"
 _SILENT_START = re.compile(_SILENT_MARKER, re.I)
 _SILENT_END = re.compile(rf"\n{_SILENT_MARKER}$", re.I)
+# Other agents' prompts ask for these words. News could begin with one, so it must be a whole line.
+_SILENT_LINE = re.compile(r"[\s*_`\[\\]*(?:SILENT|(?i:no\\?_reply))[\s*_`.\]\\]*")
 _started: set[asyncio.Task[Run]] = set()
 
 
@@ -150,12 +152,18 @@ def _query_context(services: Services, job: Job) -> Context | None:
     return Context("query", text, label, sources)
 
 
+def _is_silent(text: str) -> bool:
+    lines = text.splitlines()
+    is_word = any(map(_SILENT_LINE.fullmatch, (lines[0], lines[-1], text.upper())))
+    return is_word or bool(_SILENT_START.match(text) or _SILENT_END.search(text[-100:]))
+
+
 def _outcome_of(answer: Answer) -> Outcome:
     text = answer.text.strip()
     if answer.ending != "end":
         return Outcome("failed", " ".join(answer.warnings[-1:]) or "It did not finish.", text)
     if not text:
         return Outcome("failed", "The model gave no answer.")
-    if _SILENT_START.match(text) or _SILENT_END.search(text[-100:]):
+    if _is_silent(text):
         return Outcome("ran", "It had nothing to tell.", text)
     return Outcome("ran", "", "\n\n".join([text, *answer.warnings]), is_news=True)

@@ -83,7 +83,7 @@ class Agent:
         check_usable(self.vault, self.config)
         self.group = group  # others read its replies, so it has no memory or past conversations
         self.profile = self.read_profile(profile)
-        self.model = model or model_override()
+        self.model = model or ""  # chosen for this conversation
         self.person, self.door, self.origin, self.dry_run = person, door, origin, dry_run
         self.extensions = extensions or load_plugins(self.config, self.vault.root)
         self.typed = typed  # False if nobody vouches for its messages, as in a job or a ticked box
@@ -102,7 +102,7 @@ class Agent:
 
     @property
     def model_name(self) -> str:
-        return self.model or self.profile.model
+        return self.model or model_override() or self.profile.model
 
     @property
     def session(self) -> str:

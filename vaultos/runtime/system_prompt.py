@@ -4,6 +4,7 @@ from vaultos.errors import NotFound
 from vaultos.profiles.profile import Profile, prompt_text
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault
+from vaultos.wiki.pages import chosen_folder
 
 _MAX_PLACES_NAMED = 10
 
@@ -23,7 +24,8 @@ End with a short report of what you found or changed: it is all that the other a
 
 def system_prompt(vault: Vault, profile: Profile, is_delegate: bool = False) -> str:
     notes = {"Instructions for this vault": paths.INSTRUCTIONS}
-    sections = [profile.identity, _RULES + _scope_rule(profile), _DELEGATE if is_delegate else ""]
+    rules = _RULES + _scope_rule(profile) + _wiki_rule(vault, profile)
+    sections = [profile.identity, rules, _DELEGATE if is_delegate else ""]
     sections += [
         f"# {title}\n{text}" for title, path in notes.items() if (text := _text(vault, path))
     ]
@@ -39,6 +41,11 @@ def _scope_rule(profile: Profile) -> str:
         f"{', and more' * (len(profile.scope.read) > _MAX_PLACES_NAMED)}. "
         "They can change that under `read` in your SOUL.md."
     )
+
+
+def _wiki_rule(vault: Vault, profile: Profile) -> str:
+    folder = chosen_folder(vault, profile)
+    return f"\n- The wiki's folder is {folder}." if folder else ""
 
 
 def _text(vault: Vault, path: str) -> str:

@@ -45,12 +45,16 @@ class Claim:
     about: str = ""  # describes the page, if it is new
 
 
+def chosen_folder(vault: Vault, profile: Profile) -> str:
+    """The profile's `wiki_folder`, or else the vault's. Empty if neither is set."""
+    return profile.soul.text("wiki_folder") or read_settings(vault).text("wiki_folder")
+
+
 class Wiki:
     """A snapshot of the wiki's pages, plus the paths reserved since for new pages and sources."""
 
     def __init__(self, vault: Vault, profile: Profile) -> None:
-        chosen = profile.soul.text("wiki_folder") or read_settings(vault).text("wiki_folder")
-        folder = paths.clean(chosen) or "Wiki"
+        folder = paths.clean(chosen_folder(vault, profile)) or "Wiki"
         self.vault, self.folder = vault, vault.spelled(folder)
         self.index = f"{self.folder}/Wiki index.md"
         self.log = f"{self.folder}/Wiki log.md"

@@ -21,7 +21,7 @@ async def model(call: Call) -> str:
             _current_model(agent),
             "This device is also set up for:" if others else "",
             bullets(others),
-            "`/model provider/id` changes it here; `/model default` goes back to the profile's.",
+            "`/model provider/id` changes it here; `/model default` goes back to the usual one.",
         )
     before, agent.model = agent.model, "" if call.argument == _DEFAULT else call.argument
     try:
