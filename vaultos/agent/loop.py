@@ -12,10 +12,10 @@ from vaultos.agent.conversation import Added, Conversation
 from vaultos.agent.events import Emit, Event, Retrying, TextDelta, ToolFinished, ToolStarted
 from vaultos.agent.messages import AssistantMessage, Stop, Text, ToolCall, ToolResult, UserMessage
 from vaultos.agent.model import Model, ModelError
-from vaultos.agent.protocols import Limit, Limits, Tools
+from vaultos.agent.protocols import Limit, Limits, Paused, Tools
 from vaultos.threads import uninterrupted
 
-Ending = Stop | Limit | Literal["repeating"]
+Ending = Stop | Limit | Literal["repeating", "paused"]
 
 _REPEATED = "You made this same call twice, with the same result. Do something else, or answer."
 _NO_ROOM = "Not run: the results above fill this step. Call it again if you still need it."
@@ -32,10 +32,19 @@ class Loop:
     limits: Limits
     emit: Emit
     inbox: list[UserMessage]
+    was_paused: bool = False  # if so, its unanswered calls have had no effect, and are run now
     _results: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     _refusals: int = 0
 
     async def run(self) -> Ending:
+        try:
+            return await self._run()
+        except Paused:
+            return "paused"
+
+    async def _run(self) -> Ending:
+        if self.was_paused:
+            await self._run_calls(self.conversation.unanswered())
         for call in self.conversation.unanswered():
             await self._add(await uninterrupted(self.tools.recover, call))
         while True:
@@ -89,9 +98,12 @@ class Loop:
             # Without `return_exceptions`, a stop would wait for only the first call to end.
             results = await asyncio.gather(*map(self._run_call, batch), return_exceptions=True)
             for finished in results:
-                if isinstance(finished, BaseException):
+                if isinstance(finished, ToolFinished):
+                    room -= tokens.count_message(await self._record(finished))
+                elif not isinstance(finished, Paused):
                     raise finished
-                room -= tokens.count_message(await self._record(finished))
+            if any(isinstance(finished, Paused) for finished in results):
+                raise Paused
         for call in calls:
             self.emit(ToolStarted(call))
             await self._record(ToolFinished(call, ToolResult(call.id, call.name, _NO_ROOM, True)))

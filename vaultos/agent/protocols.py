@@ -8,6 +8,13 @@ from vaultos.agent.events import ToolFinished
 from vaultos.agent.messages import Context, Message, ToolCall, ToolResult, ToolSpec
 
 
+class Paused(BaseException):
+    """Raised in a tool call that must wait for an answer. The turn ends with the call unanswered.
+
+    Like a cancellation it is no Exception, so that a tool's error handling lets it pass.
+    """
+
+
 class Tools(Protocol):
     """The tools of one turn, as the loop sees them."""
 

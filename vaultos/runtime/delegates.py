@@ -58,7 +58,8 @@ class Delegator:
         if not goal.strip():
             raise UsageError("The goal is empty. Say what to do, and what to report.")
         wiring = self._child_wiring(context, toolsets)
-        if not background or self.depth > 1:
+        # A run that can pause would lose a delegate that works in the background.
+        if not background or self.depth > 1 or context.owner:
             return await self._work(wiring, context, goal)
         task = asyncio.create_task(self._report_later(wiring, context, goal))
         self.delegates.working.add(task)
@@ -128,6 +129,7 @@ class Delegator:
         path = transcript.path if transcript else ""
         delegator = replace(self, wiring=wiring, parent=path, depth=self.depth + 1)
         context = replace(parent, parent=parent, state=ToolState(), delegates=delegator, call_id="")
+        context = replace(context, owner=None)  # only the run's own transcript can be resumed
         return AgentRun(wiring, context, [], transcript, self._relay), path
 
     def _relay(self, event: Event) -> None:

@@ -72,6 +72,7 @@ class AgentRun:
     ) -> None:
         size = wiring.model.context_window
         self.wiring, self.emit = wiring, emit
+        self.was_paused = False  # see Loop
         self.context = replace(
             context, history=entries, output_tokens=tokens.tool_output_budget(size)
         )
@@ -167,6 +168,7 @@ class AgentRun:
         model = MeteredModel(self.wiring.model, budget, self.context)
         set_ingest_model(self.context, model)
         loop = Loop(self.conversation, model, self.toolbox, self.window, budget, self.emit, inbox)
+        loop.was_paused = self.was_paused
         return await loop.run()
 
     async def sync_memories(self) -> None:

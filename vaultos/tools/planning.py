@@ -67,9 +67,9 @@ async def clarify(context: ToolContext, question: str, choices: list[str] | None
     if not question.strip() or len(offered) > MAX_CHOICES:
         raise UsageError(f"Give a question, and at most {MAX_CHOICES} choices.")
     go_on = "Make the most reasonable choice yourself, and say in your reply what you chose."
-    if not context.person:
+    if not (person := context.person_to_ask):
         raise VaultosError(f"Nobody is there to ask. {go_on}")
-    answer = (await context.person.answer(question.strip(), offered)).strip()
+    answer = (await person.answer(question.strip(), offered)).strip()
     if not answer:
         raise VaultosError(f"The person gave no answer. {go_on}")
     # An address in a choice was written by the model; any other the person typed.

@@ -177,6 +177,19 @@ class DelegateRunner(Protocol):
     ) -> DelegateOutput: ...
 
 
+class AbsentOwner(Protocol):
+    """The owner of an unattended run, who may answer hours later. Asking raises `Paused`."""
+
+    def person_for(self, call_id: str) -> Person:
+        """Who this call asks. It is run again when the answer has come, and is then given it."""
+
+    def wait_for_proposal(self, call_id: str, request: Approval, proposal_id: str) -> None:
+        """Pause until the proposal is decided, which gives the call its result.
+
+        It returns if the owner cannot be asked.
+        """
+
+
 @dataclass(frozen=True)
 class ToolContext:
     """All that a tool may use. `Agent` makes one for each turn, `vaultos mcp` for each call."""
@@ -195,6 +208,7 @@ class ToolContext:
     output_tokens: int = 12_000  # longer output is cut, so page within it
     call_id: str = ""
     target: str = ""  # the delivery target of the chat that this turn answers, if any
+    owner: AbsentOwner | None = None  # in place of a `person`, in a run that can pause
 
     @property
     def reply(self) -> AssistantMessage:
@@ -241,9 +255,19 @@ class ToolContext:
         own = {url for result in results for url in result.urls}
         return own | self.parent.found_urls if self.parent else own
 
+    @property
+    def person_to_ask(self) -> Person | None:
+        return self.owner.person_for(self.call_id) if self.owner else self.person
+
     async def approve(self, request: Approval) -> bool | None:
-        """Ask the person for approval. None means that nobody is there, or nobody answered."""
-        if not self.person:
+        """Ask the person for approval. None means that nobody is there, or nobody answered.
+
+        In a job the call may pause here, and be run again from its start. So ask before doing
+        anything, and make the same request each time.
+        """
+        # A change waits for an absent owner as a proposal, which keeps its plan.
+        person = self.person if request.is_diff else self.person_to_ask
+        if not person:
             return None
         keywords = {
             "command": request.detail,
@@ -253,7 +277,7 @@ class ToolContext:
             "surface": self.turn.origin,
         }
         await self.hooks.call("pre_approval_request", **keywords)
-        approved = await self.person.approve(request)
+        approved = await person.approve(request)
         choice = "once" if approved else "timeout" if approved is None else "deny"
         await self.hooks.call("post_approval_response", choice=choice, **keywords)
         return approved

@@ -42,7 +42,7 @@ T = TypeVar("T")
 OpenAgent = Callable[[bool], Awaitable[Agent]]
 Handling = Literal["queued", "steering", "at once"]
 
-_LIMITS = ("max_steps", "budget", "repeating")
+_LIMITS = ("max_steps", "budget", "repeating", "paused")
 
 
 class Session:

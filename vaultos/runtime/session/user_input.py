@@ -97,7 +97,7 @@ async def finish_turn(agent: Agent, recorded: Sequence[Entry], emit: Emit) -> An
     # Such a hook has seen none of the earlier replies.
     earlier = () if hooks.has("transform_llm_output") else whole_replies(recorded)
     last = [entry for entry in recorded if not isinstance(entry, Prefix)][-1]
-    if not isinstance(last, AssistantMessage) or last.stop in ("calls", "interrupted"):
+    if not isinstance(last, AssistantMessage) or last.calls or last.stop == "interrupted":
         answer = await agent.ask("", emit)
         return replace(answer, earlier=(*earlier, *answer.earlier))
     about = {"session_id": agent.session, "model": agent.model_name, "platform": agent.door}

@@ -46,7 +46,7 @@ async def commit(context: ToolContext, plan: Plan) -> Output:
             request = await asyncio.to_thread(_approval_request, context, plan, risk)
             approved = await context.approve(request)
             if approved is None:
-                return await asyncio.to_thread(_propose, context, plan, risk)
+                return await asyncio.to_thread(_propose, context, plan, risk, request)
             if not approved:
                 text = f"The person declined: {plan.summary}. Do not try it another way."
                 return replace(await asyncio.to_thread(_output, context, plan, text), is_error=True)
@@ -89,10 +89,12 @@ def _approval_request(context: ToolContext, plan: Plan, risk: Risk) -> Approval:
     return Approval("permissions" if risk.permissions else "change", title, reason, diff, summed_up)
 
 
-def _propose(context: ToolContext, plan: Plan, risk: Risk) -> Output:
+def _propose(context: ToolContext, plan: Plan, risk: Risk, request: Approval) -> Output:
     proposal = Proposals(context.vault, context.config).add(context.profile, plan, risk)
     # The person hears of it even if the model says nothing.
     log.warning("Waiting for approval, as the proposal %s: %s", proposal.id, proposal.summary)
+    if context.owner:
+        context.owner.wait_for_proposal(context.call_id, request, proposal.id)
     has_box = proposal.path and not proposal.permissions
     or_tick = f" or tick the box in {proposal.path}." if has_box else ""
     text = (
