@@ -75,6 +75,20 @@ class Config:
         """A variable from the environment, else from .env; empty if neither has it."""
         return os.environ.get(name, "").strip() or self._in_dotenv(name)
 
+    def secret_named(self, settings: Fields, key: str, default: str = "") -> str:
+        """The value of the variable that a setting such as `token_env` names. It must have one."""
+        variable = settings.text(key, default)
+        if not variable:
+            raise ConfigError(f"{settings.where} needs '{key}', the name of a variable.")
+        if not variable.isidentifier():  # it may be the secret itself, so it is not shown
+            raise ConfigError(
+                f"{settings.where}: '{key}' takes the name of a variable. "
+                f"Put the secret itself in {self.env_path}."
+            )
+        if not (value := self.secret(variable)):
+            raise ConfigError(f"Set {variable}, in the environment or in {self.env_path}.")
+        return value
+
     @cached_property
     def secrets(self) -> "Secrets":
         from vaultos.config.redaction import Secrets

@@ -15,7 +15,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Protocol
 
-from vaultos.errors import ConfigError, VaultosError
+from vaultos.errors import VaultosError
 from vaultos.fields import Fields
 from vaultos.gateway.messages import Attachment, Chat, Incoming, Outgoing
 from vaultos.gateway.services import Services
@@ -141,17 +141,7 @@ class Link:
 
     def secret(self, key: str, default: str = "") -> str:
         """Return the value of the variable that a setting such as `token_env` names."""
-        config, variable = self.hub.config, self.settings.text(key, default)
-        if not variable:
-            raise ConfigError(f"{self.settings.where} needs '{key}', the name of a variable.")
-        if not variable.isidentifier():  # it may be the secret itself, so it is not shown
-            raise ConfigError(
-                f"{self.settings.where}: '{key}' takes the name of a variable. "
-                f"Put the secret itself in {config.env_path}."
-            )
-        if not (value := config.secret(variable)):
-            raise ConfigError(f"Set {variable}, in the environment or in {config.env_path}.")
-        return value
+        return self.hub.config.secret_named(self.settings, key, default)
 
     async def receive(self, message: Incoming) -> bool:
         """Pass on a message, whoever sent it. Once this returns, acknowledge it to the platform.

@@ -64,10 +64,21 @@ class Profile:
     soul: Fields  # all of SOUL.md's properties
     ceiling: Fields  # [profiles.NAME] in config.toml
     in_vault: bool  # False on the built-in defaults, in a vault without Agent/
+    in_group: bool = False  # others read its replies
 
     @property
     def folder(self) -> str:
         return paths.profile_folder(self.name)
+
+    def is_given(self, table: Fields) -> bool:
+        """Whether a table's `profiles` lists this one. Without the key, only `personal` is.
+
+        It is not the vault's default profile, which a note could change.
+        """
+        names = table.names("profiles")
+        return paths.fold(self.name) in map(
+            paths.fold, [DEFAULT_PROFILE] if names is None else names
+        )
 
     def check_model(self, model: str) -> None:
         """Raise ConfigError if the ceiling does not allow the model's provider."""
@@ -208,4 +219,5 @@ def for_group(profile: Profile) -> Profile:
     """The profile for a group chat: its scope denies its own memory and transcripts."""
     personal = (f"{profile.folder}/{name}" for name in _PERSONAL)
     scope = replace(profile.scope, deny=(*profile.scope.deny, *personal))
-    return replace(profile, scope=scope, identity=f"{profile.identity}\n\n{_GROUP_NOTICE}".lstrip())
+    identity = f"{profile.identity}\n\n{_GROUP_NOTICE}".lstrip()
+    return replace(profile, scope=scope, identity=identity, in_group=True)

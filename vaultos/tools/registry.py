@@ -39,7 +39,7 @@ def profile_toolsets(
     profile: Profile, config: Config, extra: Sequence[Toolset] = ()
 ) -> list[Toolset]:
     """The toolsets that the device allows this profile, narrowed by `tools` in its SOUL.md."""
-    known = [*all_toolsets(config), *extra]
+    known = [toolset for toolset in (*all_toolsets(config), *extra) if toolset.is_for(profile)]
     known = [
         toolset
         for toolset in known

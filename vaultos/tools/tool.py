@@ -83,6 +83,7 @@ class Toolset:
     load: Callable[["ToolContext"], Awaitable[Sequence[Tool]]] | None = None  # finds more tools
     off_by_default: bool = False  # until `tools` in config.toml names it
     required_property: str = ""  # of SOUL.md, without which it is not offered
+    is_for: Callable[[Profile], bool] = lambda profile: True  # false where it could not work
 
 
 def tool(

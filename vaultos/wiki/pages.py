@@ -11,12 +11,13 @@ from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.settings import read_settings
 from vaultos.vault.syntax import sections
+from vaultos.vault.syntax.active_content import escape_markup
 from vaultos.vault.syntax.frontmatter import format_block
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.syntax.references import cite
 from vaultos.vault.syntax.resolve import Resolver
 from vaultos.vault.vault import Vault
-from vaultos.wiki.sources import escape_markup, match_key, plain_text
+from vaultos.wiki.sources import match_key, plain_text
 
 CONTRADICTIONS = "Contradictions"
 AGENT_HEADING = "Added by the agent"  # the heading on a page that the person wrote

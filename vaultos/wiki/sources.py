@@ -39,7 +39,6 @@ _ESCAPE = re.compile(r"\\([^\w\s])")
 _BLOCK_ID = re.compile(r"(?<=\s)\^[A-Za-z0-9-]+$", re.MULTILINE)
 # A point, a comma or a sign counts only where it changes a number.
 _MEANINGFUL = re.compile(r"[^\W_]|(?<=\d)[.,](?=\d)|(?<![\w-])-(?=\d)")
-_MARKUP = re.compile(r"[\\<\[\]`$^]|(?<!\S)#|%(?=%)|(?<=%)%|:(?=:)")
 
 
 class Section(NamedTuple):
@@ -197,11 +196,6 @@ def find_quote(text: str, quote: str) -> str:
             words = (lead[0] if lead else "") + text[start:end] + (trail[0] if trail else "")
             return " ".join(re.sub(r"\*\*|==", "", words).split())
     return ""
-
-
-def escape_markup(text: str) -> str:
-    """The text on one line, escaped so that it adds no link, tag, image, HTML, comment or query."""
-    return _MARKUP.sub(lambda found: "\\" + found[0], " ".join(text.split()))
 
 
 def _letters(text: str) -> Iterator[tuple[int, str]]:

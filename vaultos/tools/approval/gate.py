@@ -11,6 +11,7 @@ from vaultos.agent.protocols import Approval
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import EditRefused, VaultosError
 from vaultos.tools import read_tracking
+from vaultos.tools.approval.outgoing import require_approval
 from vaultos.tools.approval.overview import overview
 from vaultos.tools.approval.proposals import Proposals, full_reason, shown_diff
 from vaultos.tools.approval.risk import Risk, Tally, assess, tally_of
@@ -25,11 +26,12 @@ from vaultos.vault.syntax.note import Note
 log = logging.getLogger(__name__)
 
 
-async def commit(context: ToolContext, plan: Plan) -> Output:
+async def commit(context: ToolContext, plan: Plan, always_ask: Approval | None = None) -> Output:
     """Apply the plan if it needs no approval or gets it. With nobody to ask, make a proposal.
 
     The output has a diff only if the plan was applied. A tool call may commit only one plan,
-    because a second one under the same `write_key` would count as a repeat.
+    because a second one under the same `write_key` would count as a repeat. With `always_ask`,
+    that is the question in every mode, and no proposal is made.
     """
     tally = tally_of(context)
     async with tally.lock:
@@ -42,7 +44,10 @@ async def commit(context: ToolContext, plan: Plan) -> Output:
         risk = await asyncio.to_thread(assess, context, plan, tally)
         if risk.permissions:  # two harmless edits could merge into a wider permission
             plan = replace(plan, changes=tuple(replace(c, exact=True) for c in plan.changes))
-        if risk.reason and not isinstance(context.vault, Draft):
+        if always_ask and not isinstance(context.vault, Draft):
+            risk = replace(risk, reason=f"{always_ask.reason} {risk.reason}".strip())
+            await require_approval(context, replace(always_ask, reason=risk.reason))
+        elif risk.reason and not isinstance(context.vault, Draft):
             request = await asyncio.to_thread(_approval_request, context, plan, risk)
             approved = await context.approve(request)
             if approved is None:

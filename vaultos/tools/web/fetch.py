@@ -50,7 +50,7 @@ async def fetch_page(config: Config, url: str, whole: bool = False) -> Page:
     settings = WebSettings.read(config.settings.table("web"))
     target = addresses.parse(url)
     async with network_timeout(settings, target.host):
-        target, content_type, body = await _download(target, settings)
+        target, content_type, body = await download(target, settings)
     async with network_timeout(settings, f"The page from {target.host}"):
         return await _extract(str(target), content_type, body, whole)
 
@@ -92,7 +92,8 @@ async def read_body(response: httpx2.Response, settings: WebSettings) -> bytes:
     return bytes(body)
 
 
-async def _download(url: httpx2.URL, settings: WebSettings) -> tuple[httpx2.URL, str, bytes]:
+async def download(url: httpx2.URL, settings: WebSettings) -> tuple[httpx2.URL, str, bytes]:
+    """The address after redirects, the content type and the body. Use it in `network_timeout`."""
     trust = httpx2.create_ssl_context()
     for _ in range(MAX_REDIRECTS + 1):
         checked = await addresses.resolve(url, settings.source)

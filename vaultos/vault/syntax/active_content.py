@@ -44,6 +44,7 @@ _DIAGRAM_LOADS = re.compile(r"//|\\|\bim(?:g|age)\b|url\(|<[a-z]+[\s/]+\w", re.I
 _PICTURE_KEY = re.compile(r"cover|image|img|banner|thumb|poster|icon|photo|picture|avatar", re.I)
 _ADDRESS = re.compile(r"https?:|^\s*[/\\]{2}", re.IGNORECASE)
 _MARKUP = re.compile(r"[<`]|~(?=~~)|(?<=~~)~|!(?=\[)")
+_ANY_MARKUP = re.compile(r"[\\<\[\]`$^]|(?<!\S)#|%(?=%)|(?<=%)%|:(?=:)")
 
 _BREAK = "\u200b"  # invisible, and unlike an escape it works both in and out of code
 
@@ -102,6 +103,12 @@ def in_markdown(text: str) -> set[str]:
 def escape_active(text: str) -> str:
     """If the text has active content, escape all markup that could be active. It looks the same."""
     return _MARKUP.sub(lambda mark: f"&#{ord(mark[0])};", text) if in_markdown(text) else text
+
+
+def escape_markup(text: str) -> str:
+    """The text on one line, escaped so that it adds no link, tag, image, HTML, comment or query."""
+    line = " ".join(text.split()).replace("<%", f"<{_BREAK}%")  # Templater ignores escapes
+    return _ANY_MARKUP.sub(lambda found: "\\" + found[0], line)
 
 
 def _without_code(text: str, structure: blocks.Structure) -> str:

@@ -8,7 +8,7 @@ from vaultos.errors import ConfigError, MissingExtra
 from vaultos.fields import Fields
 from vaultos.gateway.adapter import Link
 from vaultos.gateway.platforms.mail.adapter import Mail
-from vaultos.gateway.platforms.mail.settings import server_of
+from vaultos.mail.server import server_of
 
 USUAL = {
     "address": AGENT,
@@ -27,9 +27,9 @@ def link(config, monkeypatch):
     return lambda **values: Link(services, "mail", Fields(USUAL | values, "config.toml"))
 
 
-def test_tls_is_the_default_at_any_port(link):
+def test_tls_is_the_default_at_any_port(link, config):
     given = [("imap", {}), ("smtp", {}), ("smtp", {"smtp_port": 587}), ("imap", {"imap_port": 9})]
-    servers = [server_of(link(**values), protocol) for protocol, values in given]
+    servers = [server_of(link(**values).settings, config, protocol) for protocol, values in given]
     expected = [(993, "tls"), (465, "tls"), (587, "starttls"), (9, "tls")]
     assert [(each.port, each.security) for each in servers] == expected
 

@@ -10,12 +10,14 @@ from datetime import UTC, datetime
 
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import ConfigError
-from vaultos.gateway.adapter import LARGEST_ATTACHMENT, Adapter, Link
+from vaultos.gateway.adapter import LARGEST_ATTACHMENT, Adapter, Link, Undeliverable
 from vaultos.gateway.messages import Attachment, Incoming, Outgoing
 from vaultos.gateway.outbox import MAX_TEXT_LENGTH
 from vaultos.gateway.platforms.mail import parsing, threads, transport, trust
-from vaultos.gateway.platforms.mail.settings import ADDRESS, identity_of, server_of
+from vaultos.gateway.platforms.mail.settings import identity_of
 from vaultos.gateway.platforms.mail.transport import Envelope, Mailbox
+from vaultos.mail import smtp
+from vaultos.mail.server import ADDRESS, server_of
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +61,8 @@ class Mail(Adapter):
         super().__init__(link)
         settings = link.settings
         self._identity = identity_of(link)
-        imap, self._smtp = server_of(link, "imap"), server_of(link, "smtp")
+        imap = server_of(settings, link.hub.config, "imap")
+        self._smtp = server_of(settings, link.hub.config, "smtp")
         folder = settings.text("folder", "INBOX")
         self._name = settings.text("name", "vaultos")
         self._confirms = settings.flag("confirm", True)
@@ -195,7 +198,10 @@ class Mail(Adapter):
         if identity.secret_address and self.link.allows(person.lower()):
             mail["Reply-To"] = identity.secret_address
         guard.record_sent(time.time())  # first, as an answer can arrive before `submit` returns
-        await asyncio.to_thread(transport.submit, self._smtp, mail, identity.address, person)
+        try:
+            await asyncio.to_thread(smtp.submit, self._smtp, mail, identity.address, [person])
+        except smtp.Rejected as error:
+            raise Undeliverable(str(error)) from None
 
 
 def _is_before(envelope: Envelope, since: float) -> bool:

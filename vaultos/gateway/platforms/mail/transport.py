@@ -1,18 +1,15 @@
-"""Reads an IMAP folder, and sends by SMTP. No mail is ever deleted, moved or marked as read."""
+"""Reads an IMAP folder, and composes replies. No mail is ever deleted, moved or marked as read."""
 
 import asyncio
-import base64
 import logging
 import re
 import select
-import smtplib
 import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from email import policy
 from email.headerregistry import Address
 from email.message import EmailMessage, Message
 from email.parser import BytesHeaderParser
@@ -24,17 +21,14 @@ from vaultos.gateway.adapter import Undeliverable
 from vaultos.gateway.chat.rendering import to_html
 from vaultos.gateway.messages import Outgoing
 from vaultos.gateway.platforms.mail import threads
-from vaultos.gateway.platforms.mail.settings import ADDRESS, MailServer
+from vaultos.mail.server import ADDRESS, MailServer
+from vaultos.mail.smtp import BODY_POLICY, HEADER_POLICY
 
 Result = TypeVar("Result")
 
 _TIMEOUT_SECONDS = 60
 _MAX_HEADER_BYTES = 2**18
 _MAX_SUBJECT_LENGTH = 70
-
-_BODY_POLICY = policy.SMTP.clone(cte_type="7bit")
-# At the usual line length a long Message-ID would be encoded, and no program would recognise it.
-_HEADER_POLICY = _BODY_POLICY.clone(max_line_length=998)
 
 
 @dataclass(frozen=True)
@@ -158,20 +152,17 @@ class Mailbox:
             raise VaultosError(f"Cannot read mail at {self._server}: {cause}.{hint}") from None
 
 
-# Sending
-
-
 def compose(
     message: Outgoing, address: str, name: str, subject: str | None, references: list[str]
 ) -> EmailMessage:
     """Build the mail for a message. Without a thread's `subject`, its first line is the subject."""
     if not ADDRESS.fullmatch(message.chat.id):
         raise Undeliverable(f"{message.chat.id!r} is not a mail address.")
-    mail = EmailMessage(_BODY_POLICY)
+    mail = EmailMessage(BODY_POLICY)
     mail.set_content(message.text)
     if html := to_html(message.text):
         mail.add_alternative(html, subtype="html")
-    mail.policy = _HEADER_POLICY
+    mail.policy = HEADER_POLICY
     if subject is None:
         subject = _subject_from(message.text)
     elif not subject.lower().startswith("re:"):
@@ -189,57 +180,6 @@ def compose(
     mail["X-Auto-Response-Suppress"] = "All"
     mail["X-Mailer"] = "vaultos"
     return mail
-
-
-def submit(server: MailServer, mail: EmailMessage, sender: str, recipient: str) -> None:
-    """Hand a mail to the SMTP server. This blocks."""
-    try:
-        with closing(_connect(server, sender.partition("@")[2])) as smtp:
-            if server.security == "starttls":
-                smtp.starttls(context=server.tls)
-            smtp.ehlo()
-            if smtp.has_extn("auth"):
-                _log_in(smtp, server)
-            smtp.sendmail(sender, [recipient], mail.as_bytes())
-            with suppress(OSError):  # the server has already accepted the mail
-                smtp.quit()
-    except smtplib.SMTPAuthenticationError:
-        raise ConfigError(
-            f"{server} refuses the password of {server.user}. It may need an app password."
-        ) from None
-    except smtplib.SMTPRecipientsRefused as error:
-        raise _smtp_error(server, *error.recipients[recipient]) from None
-    except smtplib.SMTPDataError as error:
-        raise _smtp_error(server, error.smtp_code, error.smtp_error) from None
-    except (OSError, UnicodeError) as error:
-        raise VaultosError(
-            f"Cannot send through {server}: {str(error).rstrip('.')}. If that goes on, check "
-            "'smtp_host', 'smtp_port' and 'smtp_security'."
-        ) from None
-
-
-def _connect(server: MailServer, domain: str) -> smtplib.SMTP:
-    if server.security == "tls":
-        return smtplib.SMTP_SSL(
-            server.host, server.port, domain, timeout=_TIMEOUT_SECONDS, context=server.tls
-        )
-    return smtplib.SMTP(server.host, server.port, domain, _TIMEOUT_SECONDS)
-
-
-def _log_in(smtp: smtplib.SMTP, server: MailServer) -> None:
-    if (server.user + server.password).isascii():
-        smtp.login(server.user, server.password)
-        return
-    credentials = base64.b64encode(f"\0{server.user}\0{server.password}".encode()).decode()
-    code, reply = smtp.docmd("AUTH", f"PLAIN {credentials}")
-    if code != 235:
-        raise smtplib.SMTPAuthenticationError(code, reply)
-
-
-def _smtp_error(server: MailServer, code: int, reply: bytes | str) -> VaultosError:
-    words = reply.decode(errors="replace") if isinstance(reply, bytes) else reply
-    kind = Undeliverable if code >= 500 else VaultosError
-    return kind(f"{server} answered {code}: {' '.join(words.split())[:300]}")
 
 
 def _subject_from(text: str) -> str:

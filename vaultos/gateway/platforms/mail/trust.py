@@ -6,7 +6,8 @@ from email.errors import InvalidHeaderDefect
 from email.message import Message
 from hmac import compare_digest
 
-from vaultos.gateway.platforms.mail.settings import ADDRESS, Identity
+from vaultos.gateway.platforms.mail.settings import Identity
+from vaultos.mail.server import ADDRESS
 
 _MAX_HEADER_LENGTH = 8000  # characters; the standard parser is slow on long ones
 
