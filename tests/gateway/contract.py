@@ -59,6 +59,10 @@ class Platform:
         """The texts that this person has been sent, oldest first, without drafts."""
         raise NotImplementedError
 
+    async def reply(self, words, text):
+        """As the owner, reply to the latest message with these words, in a thread if need be."""
+        pytest.skip("This platform has no replies.")
+
     async def choose(self, person, label):
         """Answer the latest question with Yes or No. A button is pressed as `person`."""
         await self.say(person, label.lower())
@@ -214,3 +218,20 @@ class Contract:
         await chat.hears("Good morning")
         await chat.settled()
         assert len(await chat.hears("Good morning")) == 1
+
+    async def test_a_reply_goes_to_the_profile_that_wrote(self, chat, platform, model, make_vault):
+        make_vault({"Agent/Profiles/ceo/SOUL.md": "You run the firm.\n"})
+        chat.configure('profiles = ["ceo"]')
+        model.script("Because of the rent", "By a tenth")
+        report = "Sales rose.\n\n" + "A figure. " * 900 + "\n\nMargins are thin."
+        chat.server.services.delivery("ceo").deliver("door:me", report, "1")
+        assert all("ceo:" in part[:10] for part in await chat.hears("Margins are thin"))
+        await chat.settled()
+        await chat.restart()
+        await platform.reply("Margins are thin", "why")
+        await chat.hears("Because of the rent")
+        await platform.reply("Because of the rent", "how much")
+        await chat.hears("By a tenth")
+
+        for request in model.requests:
+            assert "You run the firm" in request.raw and "Margins are thin" in request.raw

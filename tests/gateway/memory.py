@@ -34,6 +34,11 @@ class MemoryPlatform(Platform):
         self.updates.append(message)
         return message
 
+    async def reply(self, words, text):
+        parent = next(message for message in reversed(self.sent) if words in message.text)
+        about = {"reply_to": parent.key, "quoted": parent.text}
+        return await self.say(self.owner, text, parent.chat, **about)
+
     async def redeliver(self):
         self.updates.append(self.updates[-1])
 
@@ -75,6 +80,7 @@ class MemoryAdapter(Adapter):
         if faults and (fault := faults.pop(0)):
             raise fault
         self.platform.sent.append(message)
+        self.link.record_sent(message, message.key)
 
     async def fetch(self, attachment):
         self.platform.fetched.append(attachment.ref)

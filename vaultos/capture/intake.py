@@ -194,7 +194,8 @@ class _Intake:
     async def _clip(self) -> None:
         def keep(address: str, page: Page, entry: CaptureEntry) -> None:
             key, piece = f"{self._request.original_key}:clip:{address}", entry.pieces[self._id]
-            planner = partial(_plan_clip, vault, self._config, page)
+            placed = partial(self._writer.within_reach, entry, folder="Clippings")
+            planner = partial(_plan_clip, vault, self._config, page, placed)
             piece.clips[address] = self._writer.create(entry, key, planner)
             piece.redacted |= bool(self._config.secrets.count(page.markdown))
 
@@ -274,13 +275,16 @@ def _addresses_to_clip(vault: Vault, message: Incoming, tags: list[str]) -> list
     return list(dict.fromkeys(found))
 
 
-def _plan_clip(vault: Vault, config: Config, page: Page) -> Plan:
+def _plan_clip(
+    vault: Vault, config: Config, page: Page, placed: Callable[[str], str] = str
+) -> Plan:
     """Plan a note that holds a page's text. A PDF is kept as it is."""
     source = sources.from_page(config, page, f"{local_now(vault):%Y-%m-%d}")
     title = source.title.strip(". ") or "Page"
     name = paths.name_of(attachment_path(vault, title + source.extension))
     path = f"{read_settings(vault).text('capture_clip_folder', 'Clippings')}/{name}"
     check_not_agent_file(path)
+    path = placed(path)
     # Templater runs its commands in a note that has just been made.
     data = source.data.replace(b"<%", b"&#60;%") if paths.is_note(path) else source.data
     return edits.create_file(vault, path, data)

@@ -8,8 +8,11 @@ from typing import NamedTuple
 from vaultos.errors import ConfigError, NotFound, VaultosError
 from vaultos.vault import icloud, paths
 from vaultos.vault.edits import checks, daily
+from vaultos.vault.scope import Scope
 from vaultos.vault.settings import read_settings
 from vaultos.vault.vault import Vault
+
+INBOX = "Inbox.md"
 
 _ROUTE = re.compile(r"#?([^\s#:]+?)\s*(?:->|=>|→|:)\s*(\S.*)")
 
@@ -23,10 +26,13 @@ class Destination(NamedTuple):
 
 
 class Rules:
-    """The capture rules of one vault. A faulty rule is skipped, and named in `warnings`."""
+    """The capture rules of one vault. A faulty rule is skipped, and named in `warnings`.
 
-    def __init__(self, vault: Vault) -> None:
-        self._vault, self.settings = vault, read_settings(vault)
+    With a `reader`, rules that lead out of that scope are skipped too.
+    """
+
+    def __init__(self, vault: Vault, reader: Scope | None = None) -> None:
+        self._vault, self.settings, self._reader = vault, read_settings(vault), reader
         self.warnings: list[str] = []
 
     def place(self, tags: Sequence[str], when: datetime) -> Destination:
@@ -37,11 +43,33 @@ class Rules:
             if any(f"{paths.fold(each)}/".startswith(f"{tag}/") for each in tags)
         ]
         for target in routed:
-            if place := self._try_place(target, "", when):
+            if (place := self._try_place(target, "", when)) and self._is_readable(place.path):
                 return place
         heading = self.settings.text("capture_heading")
         chosen = self._try_place(_setting_text(self.settings.get("capture_to")), heading, when)
-        return chosen or self._place("daily", heading, when)
+        chosen = chosen or self._place("daily", heading, when)
+        if self._reader and not self._is_readable(chosen.path):
+            return self._inbox(self._reader)
+        return chosen
+
+    def _inbox(self, scope: Scope) -> Destination:
+        """Inbox.md in the first of the scope's folders, or else in the profile's own."""
+        for entry in (*(scope.write or ()), *(scope.read or ())):
+            is_note = self._vault.locate(entry).is_file() or self._vault.can_read(f"{entry}.md")
+            is_folder = self._vault.locate(entry).is_dir() or not (is_note or paths.is_note(entry))
+            path = f"{entry}/{INBOX}"
+            if is_folder and not paths.is_within(entry, paths.AGENT) and self._is_readable(path):
+                break
+        else:
+            path = f"{paths.profile_folder(scope.profile)}/{INBOX}"
+        path = self._available_path(path)
+        exists = self._vault.can_read(path)
+        return Destination(path if exists else checks.new_path(self._vault, path), "", False)
+
+    def _is_readable(self, path: str) -> bool:
+        if self._reader and self._vault.can_read(path):  # it may be marked as private
+            return self._vault.scoped(self._reader).can_read(path)
+        return not self._reader or self._reader.permits_reading(path)
 
     def _routes(self) -> list[tuple[str, str]]:
         value = self.settings.get("capture_routes")

@@ -10,12 +10,15 @@ from vaultos.capture import items
 from vaultos.capture.entries import CaptureEntries, CaptureEntry, WrittenItem
 from vaultos.capture.rules import Destination, Rules
 from vaultos.config import Config
+from vaultos.errors import VaultosError
+from vaultos.profiles.profile import default_profile, load_profile
 from vaultos.runtime.store import Store
-from vaultos.vault import edits, icloud
+from vaultos.vault import edits, icloud, paths
 from vaultos.vault.edits import checks, daily
-from vaultos.vault.edits.attachments import add_attachment
+from vaultos.vault.edits.attachments import attach_at, attachment_path
 from vaultos.vault.edits.plan import Action, Plan
 from vaultos.vault.journal import Journal, Turn
+from vaultos.vault.scope import Scope
 from vaultos.vault.settings import local_zone
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
@@ -30,6 +33,7 @@ class CaptureWriter:
         self.vault, self._profile = vault, profile
         self.entries, self.journal = CaptureEntries(store), Journal(vault, config)
         self.warnings: list[str] = []
+        self._reader = self._reader_scope(config)
 
     @contextmanager
     def opened(self, default: CaptureEntry) -> Iterator[CaptureEntry]:
@@ -71,7 +75,21 @@ class CaptureWriter:
     def attach(self, entry: CaptureEntry, key: str, name: str, data: bytes) -> str:
         """Save an attachment, and return its path."""
         note = self.place(entry).path
-        return self.create(entry, key, lambda: add_attachment(self.vault, name, data, note))
+
+        def plan() -> Plan:
+            path = self.within_reach(entry, attachment_path(self.vault, name, note), "Attachments")
+            return attach_at(self.vault, path, data)
+
+        return self.create(entry, key, plan)
+
+    def within_reach(self, entry: CaptureEntry, path: str, folder: str) -> str:
+        """The path for a capture's file: in `folder` beside its note, if the profile needs that."""
+        if not self._reader or self._reader.permits_reading(path):
+            return path
+        beside = f"{paths.folder_of(self.place(entry).path)}/{folder}"
+        if not self._reader.permits_reading(paths.clean(f"{beside}/{paths.name_of(path)}")):
+            beside = f"{paths.profile_folder(self._reader.profile)}/{folder}"
+        return paths.clean(f"{beside}/{paths.name_of(path)}")
 
     def create(self, entry: CaptureEntry, key: str, planner: Callable[[], Plan]) -> str:
         """Attach or create one file, unless that was done under this key, and return its path."""
@@ -82,10 +100,23 @@ class CaptureWriter:
         """Where the capture belongs. It moves only if an edit changes its hashtags."""
         if (old := entry.written) and old.tags == entry.tags:
             return Destination(old.path, old.heading, old.is_daily)
-        rules = Rules(self.vault)
+        rules = Rules(self.vault, self._reader)
         place = rules.place(entry.tags, self._time(entry))
         self.warnings += rules.warnings
         return place
+
+    def _reader_scope(self, config: Config) -> Scope | None:
+        """The scope that captures must stay in.
+
+        The default profile has none: the rules are its own, and may keep a diary from its model.
+        """
+        if paths.fold(self._profile) in ("", paths.fold(default_profile(self.vault))):
+            return None
+        try:
+            return load_profile(self.vault, config, self._profile).scope
+        except VaultosError as error:
+            self.warnings.append(str(error))
+            return Scope(self._profile, read=())
 
     def _perform(self, entry: CaptureEntry, key: str, planner: Callable[[], Plan]) -> None:
         self.warnings += self.journal.perform(planner, self._turn(entry), key).warnings

@@ -18,6 +18,7 @@ from typing import Protocol
 from vaultos.errors import VaultosError
 from vaultos.fields import Fields
 from vaultos.gateway.messages import Attachment, Chat, Incoming, Outgoing
+from vaultos.gateway.outbox import SentMessages
 from vaultos.gateway.services import Services
 from vaultos.profiles.profile import default_profile
 from vaultos.runtime.store import State
@@ -74,6 +75,7 @@ class Adapter(Gateway):
     has_buttons = False  # without them, the person is asked to reply yes or no
     offers_pairing = True  # False where answering a stranger does harm, as in mail
     is_outside = False  # True if all its text is outside text and none counts as typed, as in mail
+    quotes_thread = False  # True if a reply quotes all that went before it, as in mail
     default_mode = "chat"
 
     @abstractmethod
@@ -161,10 +163,14 @@ class Link:
         return self.receiver.allows(sender)
 
     def record_sent(self, message: Outgoing, id: str) -> None:
-        """Record the platform's id for a message that it has accepted, for `is_confirmation`."""
-        if message.purpose == "confirmation":
-            # Raising would have the message sent again. Several threads may be here at once.
-            with suppress(VaultosError), self.hub.store.transaction():
+        """Record the platform's id for a message that it has accepted, to recognise replies to it.
+
+        Give it as `Incoming.reply_to` would, after "CHAT:" if it is unique only in its chat.
+        """
+        # Raising would have the message sent again. Several threads may be here at once.
+        with suppress(VaultosError), self.hub.store.transaction():
+            SentMessages(self.hub.store, self.name).add_id(message.key, id)
+            if message.purpose == "confirmation":
                 ids = [*self.state.get("confirmations", []), id]
                 self.state.set("confirmations", ids[-_MAX_CONFIRMATIONS:])
 

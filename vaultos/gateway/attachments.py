@@ -8,9 +8,8 @@ from vaultos.gateway.services import Services
 from vaultos.profiles.profile import Profile
 from vaultos.tools.images import MAX_IMAGE_BYTES
 from vaultos.vault import paths
-from vaultos.vault.edits import checks
-from vaultos.vault.edits.attachments import attachment_path
-from vaultos.vault.edits.plan import Action, Change, Plan
+from vaultos.vault.edits.attachments import attach_at, attachment_path
+from vaultos.vault.edits.plan import Action, Plan
 from vaultos.vault.journal import Journal, Turn
 
 MAX_IMAGES = 20  # in one message
@@ -50,9 +49,7 @@ def save_attachment(
         path = attachment_path(vault, services.config.redact(attachment.name))
         if not profile.scope.permits_reading(path):
             path = f"{profile.folder}/Attachments/{paths.name_of(path)}"
-        path = checks.new_path(vault, path)
-        checks.check_size(path, data)
-        return Plan(Action.ATTACH.summary(path), (Change(path, None, data),))
+        return attach_at(vault, path, data)
 
     turn = Turn(f"Attachment from {door}", "capture", profile.name)
     written = Journal(vault, services.config).perform(plan, turn, key)

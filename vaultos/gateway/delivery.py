@@ -175,7 +175,9 @@ class Delivery:
         with self._open() as (config, store), store.transaction():
             outbox, text = Outbox(store, wanted.gateway), config.redact(text)
             for chat in self._chats(config, store, wanted):
-                if outbox.add(chat, text, f"{self._profile}:{key}", "delivery"):
+                if outbox.add(
+                    chat, text, f"{self._profile}:{key}", "delivery", profile=self._profile
+                ):
                     delivery = Context("delivered", text, label, tuple(sources), outside)
                     RecentDeliveries(store, wanted.gateway, self._profile).add(chat, delivery)
             settings = gateways_of(config, self._vault)[wanted.gateway]

@@ -21,6 +21,7 @@ _UNSENT = "outbox INDEXED BY unsent WHERE gateway = ? AND state = 'waiting'"
 RECENT_SECONDS = 7 * 24 * 3600
 MAX_RECENT = 3
 
+_KEY_LENGTH = 16  # as much of a part's key as a mail's Message-ID holds
 _RECENT_TOKENS = 2400  # for all of a chat's recent deliveries together
 
 
@@ -41,6 +42,7 @@ class QueuedMessage:
     reply_to: str
     buttons: tuple[Button, ...]
     parts_sent: int
+    profile: str  # that wrote it, folded; empty if none did
 
 
 class Outbox:
@@ -57,6 +59,7 @@ class Outbox:
         purpose: StoredPurpose = "reply",
         reply_to: str = "",
         buttons: Sequence[Button] = (),
+        profile: str = "",
     ) -> bool:
         """Queue a message. Return False, and add nothing, if this chat has had `key` before."""
         if purpose == "delivery" and self.count("waiting") >= MAX_WAITING:
@@ -69,10 +72,11 @@ class Outbox:
         with self._store.transaction():
             self._store.run(
                 "INSERT OR IGNORE INTO outbox (gateway, chat, topic, key, time, text, purpose, "
-                "reply_to, buttons) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "reply_to, buttons, profile) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 *(self._gateway, chat.id, chat.topic, key, time.time()),
                 *(text.encode(errors="replace").decode(), purpose, reply_to),
                 json.dumps([astuple(button) for button in buttons]),
+                paths.fold(profile),
             )
             return bool(self._store.run("SELECT changes()")[0][0])
 
@@ -104,10 +108,56 @@ class Outbox:
         sql = "SELECT count(*) FROM outbox WHERE gateway = ? AND state = ?"
         return int(self._store.run(sql, self._gateway, state)[0][0])
 
+    def last_writer(self, chat: Chat) -> str:
+        """Return the profile of the latest message for a chat."""
+        sql = "SELECT profile FROM outbox WHERE gateway = ? AND chat = ? AND topic = ?"
+        rows = self._store.run(f"{sql} ORDER BY seq DESC LIMIT 1", self._gateway, *astuple(chat))
+        return str(rows[0]["profile"]) if rows else ""
+
     def last_error(self) -> str:
         sql = "SELECT error FROM outbox WHERE gateway = ? AND state = 'failed' ORDER BY seq DESC"
         rows = self._store.run(f"{sql} LIMIT 1", self._gateway)
         return str(rows[0]["error"]) if rows else ""
+
+
+@dataclass(frozen=True)
+class Sent:
+    """A message of ours, as it is remembered for the replies to it."""
+
+    key: str  # in the outbox
+    profile: str
+
+
+class SentMessages:
+    """Finds which of a gateway's messages a reply answers, whichever part of it was chosen.
+
+    A part is known by the start of its `Outgoing.key`, and by its id once the platform has it.
+    """
+
+    def __init__(self, store: Store, gateway: str) -> None:
+        self._store, self._gateway = store, gateway
+
+    def add(self, part_key: str, queued: QueuedMessage) -> None:
+        self._add(part_key[:_KEY_LENGTH], Sent(queued.key, queued.profile))
+
+    def add_id(self, part_key: str, id: str) -> None:
+        if sent := self._get(part_key[:_KEY_LENGTH]):
+            self._add(id, sent)
+
+    def replied_to(self, message: Incoming) -> Sent | None:
+        by_key = self._get(message.reply_to_key[:_KEY_LENGTH])
+        return by_key or self.find(message.chat, message.reply_to)
+
+    def find(self, chat: Chat, id: str) -> Sent | None:
+        return self._get(f"{chat.id}:{id}") or self._get(id)
+
+    def _add(self, id: str, sent: Sent) -> None:
+        sql = "REPLACE INTO sent (gateway, id, key, profile) VALUES (?, ?, ?, ?)"
+        self._store.run(sql, self._gateway, id, *astuple(sent))
+
+    def _get(self, id: str) -> Sent | None:
+        sql = "SELECT key, profile FROM sent WHERE gateway = ? AND id = ?"
+        return next((Sent(*row) for row in self._store.run(sql, self._gateway, id)), None)
 
 
 class RecentDeliveries:

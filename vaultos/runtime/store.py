@@ -28,7 +28,12 @@ CREATE TABLE IF NOT EXISTS outbox (
     time REAL, text TEXT, purpose TEXT, reply_to TEXT, buttons TEXT, parts_sent INTEGER DEFAULT 0,
     state TEXT DEFAULT 'waiting', error TEXT DEFAULT '', UNIQUE (gateway, chat, topic, key));
 CREATE INDEX IF NOT EXISTS unsent ON outbox (gateway) WHERE state = 'waiting';
+CREATE TABLE IF NOT EXISTS sent (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, gateway TEXT, id TEXT, key TEXT, profile TEXT,
+    UNIQUE (gateway, id));
 """
+# Each has a default, so that an older vaultos can still use the file.
+_ADDED_COLUMNS = [("outbox", "profile", "TEXT DEFAULT ''")]
 
 
 class Store:
@@ -125,4 +130,7 @@ def _connect(file: Path) -> sqlite3.Connection:
         + _SCHEMA
         + ("" if found else f"PRAGMA user_version = {FORMAT};")
     )
+    for table, column, kind in _ADDED_COLUMNS:
+        if column not in (row["name"] for row in database.execute(f"PRAGMA table_info({table})")):
+            database.execute(f"ALTER TABLE {table} ADD COLUMN {column} {kind}")
     return database

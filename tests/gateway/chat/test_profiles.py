@@ -1,21 +1,43 @@
 """Two profiles on one chat gateway."""
 
+import sqlite3
+from contextlib import closing
+from threading import Event
+
 import pytest
 
+from tests.polling import until
 from vaultos.config import Config
 from vaultos.errors import Forbidden
 from vaultos.gateway.delivery import Delivery
+from vaultos.gateway.messages import Attachment, Chat
 from vaultos.jobs.runner import start_job
+from vaultos.runtime.store import State, Store
+from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio
 
 CEO = "Agent/Profiles/ceo"
 LISTED = 'profiles = ["CEO"]'
 
+DELETE_PLAN = Reply(calls=[("delete_note", {"path": "Business/Plan.md"})])
+
+
+def seen_by(model, profile):
+    """All that was sent to one profile's model."""
+    own = (r.raw for r in model.requests if ("You run it" in r.raw) == (profile == "ceo"))
+    return "\n".join(own)
+
+
+async def report(bench, profile, text):
+    bench.server.services.delivery(profile).deliver("door:me", text, text)
+    await bench.hears(text)
+
 
 @pytest.fixture
 def bench(bench, make_vault):
     make_vault({f"{CEO}/SOUL.md": "---\nread: [Business]\nwrite: [Business]\n---\nYou run it.\n"})
+    make_vault({"Business/Plan.md": "Sell more.\n"})
     bench.configure(LISTED)
     return bench
 
@@ -43,3 +65,123 @@ async def test_a_listed_profile_reaches_everyone_only_if_that_is_the_owner(bench
     ceo.check("door:guest")
     bench.configure()
     assert ceo.expand("me") == []
+
+
+async def test_replies_and_other_messages_keep_to_their_own_profiles(bench, memory, model):
+    model.respond = lambda request: f"Answer {len(model.requests)}."
+    await bench.start()
+    await report(bench, "ceo", "Margins are thin.")
+    await report(bench, "personal", "See the dentist.")
+    asked = await memory.reply("Margins", "which margins")
+    await bench.hears("Answer 1")
+    await bench.say("my tooth aches")
+    await bench.hears("Answer 2")
+    await memory.say("owner", "gross ones", reply_to=asked.id, quoted=asked.text)
+    await bench.hears("Answer 3")
+    await bench.say("/profile ceo")
+    await memory.reply("Answer 2", "the molar")
+    await bench.hears("Answer 4")
+
+    assert not any(word in seen_by(model, "ceo") for word in ("dentist", "tooth", "molar"))
+    assert not any(word in seen_by(model, "personal") for word in ("argins", "gross"))
+    assert "gross ones" in seen_by(model, "ceo") and "tooth" in model.requests[3].raw
+    answers = [message.text for message in memory.sent if "Answer" in message.text]
+    assert [text.startswith("**ceo:**") for text in answers] == [True, False, True, False]
+
+
+async def test_a_quotation_of_unknown_origin_is_left_out(bench, memory, model):
+    model.script("Which one?")
+    await bench.start()
+    await memory.say("owner", "why", reply_to="long ago", quoted="Margins are thin.")
+    await bench.hears("Which one?")
+    assert "Margins" not in model.requests[0].raw and "not shown" in model.requests[0].raw
+
+
+async def test_a_reply_to_a_profile_that_is_not_listed_reaches_no_model(bench, memory, model):
+    bench.configure('[profiles.ceo]\ndeliver = ["door"]')
+    await bench.start()
+    await report(bench, "ceo", "Margins are thin.")
+    await memory.reply("Margins", "why")
+    await bench.hears("set 'profiles' in [gateways.door]")
+    assert not model.requests
+
+
+async def test_a_thread_that_quotes_itself_is_not_shown_to_a_second_profile(bench, memory, model):
+    model.script("Hello")
+    await bench.start()
+    memory.adapter.quotes_thread = True
+    await report(bench, "ceo", "Margins are thin.")
+    thread = {"chat": Chat("owner", "7"), "quoted": "Margins are thin."}
+    await memory.say("owner", "/profile personal", reply_to=memory.sent[0].key, **thread)
+    await bench.hears("new conversation")
+    await memory.say("owner", "hello", reply_to=memory.sent[1].key, **thread)
+    await bench.hears("Hello")
+    assert "hello" in seen_by(model, "personal") and "Margins" not in seen_by(model, "personal")
+
+
+async def test_a_bare_yes_or_stop_finds_the_profile_that_awaits_it(bench, memory, model):
+    model.script(DELETE_PLAN, "It is gone", Reply("never", hold=(release := Event())))
+    await bench.start()
+    await report(bench, "ceo", "Margins are thin.")
+    await memory.reply("Margins", "delete the plan")
+    await bench.hears("May I?")
+    await bench.say("yes")
+    await bench.hears("It is gone")
+    assert not bench.vault.can_read("Business/Plan.md")
+    await memory.reply("It is gone", "think hard")
+    await until(lambda: len(model.requests) == 3)
+    await bench.say("/stop")
+    await bench.hears("Stopped")
+    release.set()
+    assert not seen_by(model, "personal")
+
+
+async def test_a_chat_stored_by_an_older_release_goes_on(bench, model):
+    model.script("Noted", "Green")
+    await bench.start()
+    await bench.say("/profile ceo")
+    await bench.say("the van is green")
+    await bench.hears("Noted")
+    await bench.settled()
+    await bench.stop()
+    with closing(Store(Config(), bench.vault.root)) as store:
+        saved = State(store, "conversations:door:owner").get("ceo")
+        State(store, "conversations:door:owner").delete("ceo")
+        State(store, "chats:door").set("door:owner", saved | {"own": "personal", "profile": "ceo"})
+    with closing(sqlite3.connect(store.file)) as file:
+        file.executescript("DROP TABLE sent; ALTER TABLE outbox DROP COLUMN profile")
+    await bench.start()
+    await bench.say("what colour")
+    await bench.hears("Green")
+    assert "the van is green" in model.requests[1].raw
+
+
+async def test_a_capture_follows_the_profile_to_where_it_can_read(bench, memory, make_vault):
+    make_vault({"Agent/Settings.md": "---\ncapture_routes: [todo -> Tasks, plan -> Plan]\n---\n"})
+    bench.configure(LISTED, mode="capture")
+    await bench.start()
+    await bench.say("buy socks #todo")
+    await bench.say("/profile ceo")
+    await memory.say(
+        "owner", "pay rent #todo", attachments=(Attachment("file", "a.txt", data=b"1"),)
+    )
+    await bench.say("hire #plan")
+    await bench.say("/profile personal")
+    await bench.say("buy shoes #todo")
+    await until(lambda: sum("Saved in" in message.text for message in memory.sent) == 4)
+
+    texts = {name: bench.vault.read(f"{name}.md").text for name in ("Tasks", "Business/Inbox")}
+    assert "socks" in texts["Tasks"] and "shoes" in texts["Tasks"] and "rent" not in texts["Tasks"]
+    assert "pay rent" in texts["Business/Inbox"] and "buy" not in texts["Business/Inbox"]
+    assert "hire" in bench.vault.read("Business/Plan.md").text
+    assert bench.vault.can_read("Business/Attachments/a.txt")
+
+
+@pytest.mark.parametrize("soul", ["---\nread: [Tea]\n---\nYou.", "---\nread: [\n---\nYou."])
+async def test_a_profile_with_no_folder_keeps_captures_in_its_own(bench, make_vault, soul):
+    make_vault({f"{CEO}/SOUL.md": soul})
+    bench.configure('profile = "ceo"', mode="capture")
+    await bench.start()
+    await bench.say("pay rent")
+    await bench.hears("Saved in")
+    assert "pay rent" in bench.vault.read(f"{CEO}/Inbox.md").text

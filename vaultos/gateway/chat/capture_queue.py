@@ -9,6 +9,7 @@ from vaultos.errors import UsageError
 from vaultos.gateway import kinds
 from vaultos.gateway.adapter import Undeliverable
 from vaultos.gateway.capture_request import Capture, Confirmation, Unfinished
+from vaultos.gateway.chat.addressing import CurrentProfiles
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.inbox import InboxItem
 from vaultos.runtime.failures import explain
@@ -72,7 +73,9 @@ class CaptureQueue:
     async def _capture(self, item: InboxItem, placed: asyncio.Event) -> None:
         channel, tries = self._channel, item.progress.get("tries", 0)
         try:
-            profile = await asyncio.to_thread(lambda: channel.profile)
+            profile = item.progress.get("profile") or await asyncio.to_thread(
+                CurrentProfiles(channel).of, item.message.chat
+            )
             about = (channel.services, channel.name, channel.settings, profile)
             request = Capture(
                 *about, item.message, channel.fetch, placed.set, tries < len(UNFINISHED_DELAYS)

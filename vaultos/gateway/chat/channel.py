@@ -13,9 +13,8 @@ from vaultos.gateway.backoff import retry_delay
 from vaultos.gateway.chat.inbox import Inbox, InboxItem
 from vaultos.gateway.delivery import gateway_settings
 from vaultos.gateway.messages import Attachment, Button, Chat
-from vaultos.gateway.outbox import Outbox, StoredPurpose
+from vaultos.gateway.outbox import Outbox, SentMessages, StoredPurpose
 from vaultos.gateway.people import People
-from vaultos.profiles.profile import default_profile
 from vaultos.runtime.failures import explain
 
 log = logging.getLogger(__name__)
@@ -34,6 +33,7 @@ class Channel:
         self.adapter, self.services, self.name = adapter, adapter.link.hub, adapter.link.name
         self.inbox = Inbox(self.services.store, self.name)
         self.outbox = Outbox(self.services.store, self.name)
+        self.sent = SentMessages(self.services.store, self.name)
         self.has_queued = asyncio.Event()
         self.calls_in_flight = 0  # to the adapter
         self._config = self.services.config
@@ -48,10 +48,6 @@ class Channel:
     @property
     def people(self) -> People:
         return People(self.services.store, self.name, self.settings, self.adapter.canonical)
-
-    @property
-    def profile(self) -> str:
-        return self.settings.text("profile") or default_profile(self.services.vault)
 
     @property
     def is_capture_mode(self) -> bool:
@@ -76,20 +72,20 @@ class Channel:
         purpose: StoredPurpose = "reply",
         reply_to: str = "",
         buttons: Sequence[Button] = (),
+        profile: str = "",
     ) -> None:
         """Put a message for a chat in the outbox, once for each `key`. Empty text is dropped."""
         if text.strip():
-            self.outbox.add(chat, self.redact(text), key, purpose, reply_to, buttons)
+            self.outbox.add(chat, self.redact(text), key, purpose, reply_to, buttons, profile)
             self.has_queued.set()
 
     def queue_reply(
         self, item: InboxItem, text: str, step: str, purpose: StoredPurpose = "reply"
     ) -> None:
         """Queue a reply to a received message, once for each `step` of its handling."""
-        message = item.message
-        self.queue_message(
-            message.chat, text, f"{step}:{message.id}", purpose, message.edit_of or message.id
-        )
+        message, profile = item.message, item.progress.get("profile", "")
+        key, reply_to = f"{step}:{message.id}", message.edit_of or message.id
+        self.queue_message(message.chat, text, key, purpose, reply_to, profile=profile)
 
     def mark_handled(
         self, items: Sequence[InboxItem], text: str = "", purpose: StoredPurpose = "reply"

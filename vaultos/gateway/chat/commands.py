@@ -1,22 +1,29 @@
 """The slash commands of a chat: the shared ones, limited by the gateway's settings, and its own."""
 
 import asyncio
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from vaultos.errors import Forbidden, NotFound, UsageError, VaultosError
 from vaultos.gateway import kinds
+from vaultos.gateway.chat.addressing import allowed_profiles, not_allowed
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.questions import MAX_SHOWN_LENGTH, SAMPLE_LENGTH
-from vaultos.gateway.delivery import profiles_of
 from vaultos.index.results import total_of
 from vaultos.index.types import SearchRequest
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands import switching
-from vaultos.runtime.commands.command import Call, Command, Result, bullets, code, paragraphs
+from vaultos.runtime.commands.command import (
+    Call,
+    Command,
+    Result,
+    bullets,
+    code,
+    escaped,
+    paragraphs,
+)
 from vaultos.runtime.commands.table import commands_of
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.approval.proposals import Proposals
@@ -44,11 +51,6 @@ def command_table(channel: Channel) -> dict[str, Command]:
     }
     table["profile"] = replace(table["profile"], run=partial(_profile, channel))
     return table
-
-
-def allowed_profiles(channel: Channel) -> list[str]:
-    """Return the gateway's profile, then the others that its chats may switch to."""
-    return profiles_of(channel.services.vault, channel.settings)
 
 
 def _chat_commands(channel: Channel) -> list[Command]:
@@ -81,17 +83,18 @@ def _restore(channel: Channel, call: Call) -> str:
 
 
 async def _profile(channel: Channel, call: Call) -> Result | str:
-    allowed = await asyncio.to_thread(allowed_profiles, channel)
-    if not call.argument:
-        current = paths.fold(call.agent.profile.name)
+    """/profile. The router has switched the chat already, if it could, and passed it on there."""
+    allowed, agent = await asyncio.to_thread(allowed_profiles, channel), call.agent
+    current, wanted = paths.fold(agent.profile.name), paths.fold(call.argument)
+    if not wanted:
         return bullets(code(name) + " (current)" * (name == current) for name in allowed)
-    if paths.fold(call.argument) not in allowed:
-        raise Forbidden(
-            f"This chat may use only {', '.join(allowed)}. "
-            f"To change that, set 'profiles' in [gateways.{channel.name}] in config.toml."
-        )
-    call.agent.model = ""
-    return await switching.profile(call)
+    if wanted not in allowed:
+        raise Forbidden(not_allowed(channel, allowed))
+    if wanted != current:
+        await asyncio.to_thread(agent.read_profile, wanted)  # raises what kept it from switching
+        raise UsageError("Send that again.")
+    agent.model = ""
+    return await switching.begin_with(agent, wanted)
 
 
 def _search(call: Call) -> str:
@@ -101,7 +104,7 @@ def _search(call: Call) -> str:
     scope = agent.read_profile(agent.profile.name).scope
     request = SearchRequest(call.argument, _MAX_HITS, scope=scope)
     results = agent.index.search(request)
-    rows = [f"{code(hit.path)}\n{_escaped(hit.snippet)}" for hit in results.hits]
+    rows = [f"{code(hit.path)}\n{escaped(hit.snippet)}" for hit in results.hits]
     if results.total > len(rows):
         rows.append(f"{total_of(results.total)} Add a word, or ask me to list them.")
     return paragraphs(*rows) or "Nothing matches."
@@ -114,7 +117,7 @@ def _proposals(call: Call) -> str:
     if agent.group:  # a change to memory quotes it
         own = [each for each in own if not _is_personal(agent, proposals.plan(each))]
     if not call.argument:
-        rows = bullets(f"{code(each.id)} {_escaped(each.summary)}" for each in own)
+        rows = bullets(f"{code(each.id)} {escaped(each.summary)}" for each in own)
         return paragraphs(rows, "`/proposals ID` shows one.") if own else "No proposal waits."
     verb, _, id = " ".join(call.argument.lower().split()).rpartition(" ")
     proposal = next((each for each in own if each.id == id), None)
@@ -122,7 +125,7 @@ def _proposals(call: Call) -> str:
         raise NotFound("Give accept or reject, and an id that /proposals lists.")
     if verb == "accept":
         plan = proposals.accept(id)
-        return f"Done: {_escaped(plan.summary)}."
+        return f"Done: {escaped(plan.summary)}."
     if verb == "reject":
         proposals.reject(id)
         return "Rejected."
@@ -130,7 +133,7 @@ def _proposals(call: Call) -> str:
     length = SAMPLE_LENGTH if counts and not proposal.permissions else MAX_SHOWN_LENGTH
     more = f"That is only its start. `vaultos proposal show {id}` shows it all."
     return paragraphs(
-        _escaped(f"{proposal.summary}. {proposal.reason}"),
+        escaped(f"{proposal.summary}. {proposal.reason}"),
         counts and fenced(counts),
         fenced(diff[:length], "diff"),
         more if diff[length:] else "",
@@ -142,7 +145,3 @@ def _is_personal(agent: Agent, plan: Plan) -> bool:
     """Whether a plan touches a path that is denied in this chat, as memory is in a group."""
     denies = agent.profile.scope.denies
     return any(denies(change.source) or denies(change.path) for change in plan.changes)
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>#~|]", r"\\\g<0>", " ".join(text.split()))

@@ -16,7 +16,6 @@ from vaultos.gateway.chat.inbox import InboxItem
 from vaultos.gateway.chat.prompts import build_prompt, is_text_only
 from vaultos.gateway.chat.questions import ChatQuestions
 from vaultos.gateway.chat.turn_progress import TurnProgress
-from vaultos.gateway.delivery import Target
 from vaultos.gateway.messages import Chat
 from vaultos.gateway.outbox import RecentDeliveries
 from vaultos.runtime.agent import Agent
@@ -43,12 +42,12 @@ RETRY_SECONDS = 10.0  # between tries to queue a reply, as on a full disk
 
 
 class OpenChat:
-    """A chat's session, and the inbox items that it has yet to finish."""
+    """One profile's session in a chat, and the inbox items that it has yet to finish."""
 
-    def __init__(self, channel: Channel, chat: Chat) -> None:
+    def __init__(self, channel: Channel, chat: Chat, profile: str) -> None:
         self._channel, self._chat = channel, chat
-        self._agent = ChatAgent(channel, Target(channel.name, chat))
-        self.questions = ChatQuestions(channel, chat)
+        self._agent = ChatAgent(channel, chat, profile)
+        self.questions = ChatQuestions(channel, chat, profile)
         self.session = Session(
             self._agent.open,
             self._on_event,
@@ -68,7 +67,7 @@ class OpenChat:
         message = UserInput(
             Prompt(incoming.text),
             literal=bool(incoming.forwarded) or "prompt" in item.progress,  # its command has run
-            may_steer=is_text_only(self._channel, incoming),
+            may_steer=is_text_only(self._channel, incoming) and "unquoted" not in item.progress,
             load=partial(self._load, item),
             checkpoint=Checkpoint(item.progress, partial(self._save, item)),
         )
@@ -126,7 +125,8 @@ class OpenChat:
         if items:
             self._channel.mark_handled(items, text)
         else:
-            self._channel.queue_message(self._chat, text, secrets.token_hex(8))
+            key, profile = secrets.token_hex(8), self._agent.profile
+            self._channel.queue_message(self._chat, text, key, profile=profile)
 
     async def _queue_reply_later(self, items: list[InboxItem], text: str) -> None:
         while True:

@@ -13,6 +13,8 @@ MAX_WAITING = 5_000  # for one gateway; past that, messages stay with the platfo
 
 _UNHANDLED = "inbox INDEXED BY unhandled WHERE gateway = ? AND body IS NOT NULL"
 
+Progress = dict[str, Any]  # how far a message's handling has come, for resuming after a crash
+
 
 @dataclass(eq=False)
 class InboxItem:
@@ -21,7 +23,7 @@ class InboxItem:
     seq: int
     received: float
     message: Incoming
-    progress: dict[str, Any]  # how far its handling has come, for resuming after a crash
+    progress: Progress
 
 
 class Inbox:
@@ -33,13 +35,13 @@ class Inbox:
     def __init__(self, store: Store, gateway: str) -> None:
         self._store, self._gateway = store, gateway
 
-    def progress_of(self, chat: str, id: str) -> dict[str, Any] | None:
+    def progress_of(self, chat: str, id: str) -> Progress | None:
         """Return a message's saved progress, or None if it has not been received."""
         sql = "SELECT progress FROM inbox WHERE gateway = ? AND chat = ? AND id = ?"
         rows = self._store.run(sql, self._gateway, chat, id)
         return dict(json.loads(rows[0]["progress"])) if rows else None
 
-    def add(self, message: Incoming, progress: dict[str, Any]) -> InboxItem | None:
+    def add(self, message: Incoming, progress: Progress) -> InboxItem | None:
         """Store a message. Return None if it is a duplicate."""
         with self._store.transaction():
             if self.progress_of(message.chat.id, message.id) is not None:
@@ -73,7 +75,9 @@ class Inbox:
         self._store.run(sql, json.dumps(item.progress), item.seq)
 
     def mark_handled(self, item: InboxItem) -> None:
-        """Drop a message's text, but keep enough to recognise a duplicate and to route an edit."""
-        kept = {key: item.progress.get(key) for key in ("route", "digest")}
+        """Drop a message's text, but keep enough to recognise a duplicate and to route edits and
+        replies.
+        """
+        kept = {key: item.progress.get(key) for key in ("route", "digest", "profile")}
         sql = "UPDATE inbox SET body = NULL, progress = ? WHERE seq = ?"
         self._store.run(sql, json.dumps(kept), item.seq)

@@ -9,10 +9,12 @@ from contextlib import suppress
 from vaultos.errors import VaultosError
 from vaultos.gateway.adapter import RetryLater, Undeliverable
 from vaultos.gateway.backoff import retry_delay
+from vaultos.gateway.chat.addressing import allowed_profiles
 from vaultos.gateway.chat.channel import Channel
-from vaultos.gateway.chat.split import split
+from vaultos.gateway.chat.split import split, units
 from vaultos.gateway.messages import Outgoing
 from vaultos.gateway.outbox import QueuedMessage
+from vaultos.runtime.commands.command import escaped
 from vaultos.runtime.failures import explain
 from vaultos.vault.syntax.active_content import sanitize
 
@@ -67,7 +69,11 @@ class OutboxWorker:
 
     async def _send(self, queued: QueuedMessage) -> None:
         channel = self._channel
-        parts = split(sanitize(queued.text), channel.adapter.limit)
+        signature = f"**{escaped(queued.profile)}:**\n\n" if queued.profile else ""
+        # The room is left in any case, so that the parts are the same if the settings change.
+        parts = split(sanitize(queued.text), channel.adapter.limit - units(signature))
+        if bool(signature) and await asyncio.to_thread(self._is_signed, queued):
+            parts = [signature + part for part in parts]
         is_receipt = queued.purpose == "receipt"
         purpose = "confirmation" if queued.purpose == "receipt" else queued.purpose
         for number in range(queued.parts_sent, len(parts)):
@@ -77,9 +83,19 @@ class OutboxWorker:
                 return
             buttons = queued.buttons if number == len(parts) - 1 else ()
             about = (purpose, queued.reply_to, number, buttons, is_receipt and len(parts) == 1)
+            channel.sent.add(key, queued)
             await self._send_part(Outgoing(queued.chat, parts[number], key, *about))
             if number < len(parts) - 1:
                 channel.outbox.mark_parts_sent(queued, number + 1)
+
+    def _is_signed(self, queued: QueuedMessage) -> bool:
+        """Whether a message names its profile. That of the gateway goes unnamed."""
+        if queued.purpose in ("receipt", "confirmation"):
+            return False
+        try:
+            return queued.profile != allowed_profiles(self._channel)[0]
+        except VaultosError:
+            return True
 
     async def _send_part(self, message: Outgoing) -> None:
         failures = 0

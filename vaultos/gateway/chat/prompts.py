@@ -16,6 +16,7 @@ from vaultos.runtime.prompt import Prompt
 from vaultos.tools.images import MAX_IMAGE_BYTES, is_image
 
 _MAIL = "I sent the attached message. Answer it, and do what my own words in it ask."
+_UNQUOTED = "This quoted an earlier message that you are not shown. If you need it, ask for it."
 
 
 def is_text_only(channel: Channel, message: Incoming) -> bool:
@@ -54,6 +55,8 @@ async def build_prompt(channel: Channel, profile: Profile, items: Sequence[Inbox
         text = paragraphs(*words)
         if message.quoted:
             context.append(Context("quoted", message.quoted, outside=True))
+        elif item.progress.get("unquoted"):
+            context.append(Context("notice", _UNQUOTED))
         if message.forwarded:
             context.append(Context("forwarded", text, f"From {message.forwarded}", outside=True))
         elif channel.adapter.is_outside:

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from vaultos.agent.protocols import Approval
+from vaultos.gateway.chat.addressing import CurrentProfiles
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.messages import Button, Chat, Incoming
 from vaultos.runtime.commands.command import code, paragraphs
@@ -66,8 +67,8 @@ def _details(request: Approval) -> str:
 class ChatQuestions:
     """Asks one chat a session's questions. It is given only what an allowed person sent."""
 
-    def __init__(self, channel: Channel, chat: Chat) -> None:
-        self._channel, self._chat = channel, chat
+    def __init__(self, channel: Channel, chat: Chat, profile: str) -> None:
+        self._channel, self._chat, self._profile = channel, chat, profile
         self._open: _OpenQuestion | None = None
         self.reply_to = ""  # the id of the message whose turn is running
 
@@ -79,6 +80,8 @@ class ChatQuestions:
         if not (request := question.approval):
             rows = (f"{number}. {choice}" for number, choice in enumerate(question.choices, 1))
             how = "Start your answer with /ask." if self._channel.is_capture_mode else ""
+            if CurrentProfiles(self._channel).last_known(self._chat) != self._profile:
+                how = f"Answer with a reply to this message. {how}".strip()
             text = paragraphs(question.text, "\n".join(rows), how)
         elif len(request.detail) > MAX_SHOWN_LENGTH and not (
             request.overview and request.kind == "change"
@@ -101,7 +104,12 @@ class ChatQuestions:
             is_proposal = bool(question.approval and question.approval.is_diff)
             text = question.without_answer + " See /proposals." * is_proposal
             self._channel.queue_message(
-                self._chat, text, f"late:{question.id}", "reply", self.reply_to
+                self._chat,
+                text,
+                f"late:{question.id}",
+                "reply",
+                self.reply_to,
+                profile=self._profile,
             )
 
     def record_shown(self, key: str, part_key: str) -> bool:
@@ -142,5 +150,11 @@ class ChatQuestions:
     def _queue(self, current: _OpenQuestion, text: str, key_suffix: str = "") -> None:
         buttons = list(current.buttons) if self._channel.adapter.has_buttons else []
         self._channel.queue_message(
-            self._chat, text, current.key + key_suffix, "question", self.reply_to, buttons
+            self._chat,
+            text,
+            current.key + key_suffix,
+            "question",
+            self.reply_to,
+            buttons,
+            self._profile,
         )

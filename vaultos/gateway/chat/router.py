@@ -3,26 +3,38 @@
 import asyncio
 import hashlib
 import logging
+import time
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
 from vaultos.gateway.adapter import Adapter
 from vaultos.gateway.chat import commands
-from vaultos.gateway.chat.agent import current_profile, report_lost_delegates
+from vaultos.gateway.chat.addressing import Addressee, CurrentProfiles, party_to
+from vaultos.gateway.chat.agent import report_lost_delegates
 from vaultos.gateway.chat.capture_queue import CaptureQueue
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.conversation import OpenChat
-from vaultos.gateway.chat.inbox import InboxItem
+from vaultos.gateway.chat.inbox import InboxItem, Progress
 from vaultos.gateway.chat.outbox_worker import OutboxWorker
 from vaultos.gateway.messages import Chat, Incoming
 from vaultos.gateway.people import CODE_SECONDS
 from vaultos.runtime.commands.table import split_command
 from vaultos.runtime.session.pool import SessionPool
+from vaultos.vault import paths
 
 log = logging.getLogger(__name__)
 
 MAX_TEXT_LENGTH = 1_000_000  # characters
+
+_RECORDING_SECONDS = 2.0
+_NO_ALBUM = ("", "", Addressee(""))
+_REPLIES = {  # for each route that ends here
+    "too long": f"That is over {MAX_TEXT_LENGTH:,} characters. Send it as a file.",
+    "late edit": "An edit does not change my answer. Send /retry with the new wording.",
+    "same profile": "You are already talking to this profile. /new starts a new conversation.",
+    "ignored": "",
+}
 
 
 class Router:
@@ -33,9 +45,11 @@ class Router:
 
     def __init__(self, adapter: Adapter) -> None:
         self.channel = channel = Channel(adapter)
-        self.pool: SessionPool[Chat, OpenChat] = SessionPool()
+        self.pool: SessionPool[tuple[Chat, str], OpenChat] = SessionPool()  # by chat and profile
+        self._current = CurrentProfiles(channel)
         self._capture_queues: dict[str, CaptureQueue] = defaultdict(partial(CaptureQueue, channel))
-        self._albums: dict[Chat, tuple[str, str]] = {}  # each chat's latest album, and its route
+        # Each chat's latest album, with its route and addressee.
+        self._albums: dict[Chat, tuple[str, str, Addressee]] = {}
         self._routing_lock = asyncio.Lock()  # keeps messages in order while routing reads the vault
         report_lost_delegates(channel)
         for item in channel.inbox.waiting():
@@ -59,24 +73,12 @@ class Router:
             channel.people.record_group(message.chat.id, message.sender)
         else:
             channel.people.record_private_chat(message.chat.id, message.sender)
-        for result in await channel.services.extensions.hooks.call(
-            "pre_gateway_dispatch", event=message, gateway=channel.adapter, session_store=None
-        ):
-            action = result.get("action") if isinstance(result, dict) else None
-            if action == "skip":
-                return False
-            if action == "rewrite" and isinstance(result.get("text"), str):
-                message = replace(message, text=result["text"])
-        digest = hashlib.sha256(message.text.encode(errors="replace")).hexdigest()[:16]
         async with self._routing_lock:
-            route, text = await self._route(message, digest)
-            if item := channel.inbox.add(
-                replace(message, text=text), {"route": route, "digest": digest}
-            ):
-                if self._answers_question(item):
-                    channel.mark_handled([item])
-                else:
-                    self._dispatch(item)
+            addressee = await self._addressee(message)
+            if not (passed := await self._after_hooks(message)):
+                return False
+            if item := channel.inbox.add(*await self._routed(passed, addressee)):
+                self._pass_on(item)
         return True
 
     async def press(self, sender: str, chat: Chat, data: str) -> str:
@@ -84,7 +86,7 @@ class Router:
         if not self.allows(sender):
             return ""
         # Not every platform says in which topic a button was pressed.
-        here = (each for key, each in self.pool.items() if key.id == chat.id)
+        here = (each for (where, _), each in self.pool.items() if where.id == chat.id)
         chosen = next(filter(None, (each.questions.press(data) for each in here)), "")
         return chosen or "That question is no longer open."
 
@@ -105,17 +107,60 @@ class Router:
             )
             channel.queue_message(message.chat, text, f"pair:{request.code}", "reply", message.id)
 
-    async def _route(self, message: Incoming, digest: str) -> tuple[str, str]:
+    async def _addressee(self, message: Incoming) -> Addressee:
+        channel, deadline = self.channel, time.monotonic() + _RECORDING_SECONDS
+        # A reply can arrive before the call that sent its message has returned with the id.
+        while message.reply_to and channel.calls_in_flight and not party_to(channel, message):
+            if time.monotonic() > deadline:
+                break
+            await asyncio.sleep(0.02)
+        album, _, first = self._albums.get(message.chat, _NO_ALBUM)
+        if message.album and message.album == album:
+            return first
+        return await asyncio.to_thread(self._current.addressee, message)
+
+    async def _after_hooks(self, message: Incoming) -> Incoming | None:
+        """Return the message as plugins leave it; None if one skips it."""
+        channel = self.channel
+        for result in await channel.services.extensions.hooks.call(
+            "pre_gateway_dispatch", event=message, gateway=channel.adapter, session_store=None
+        ):
+            action = result.get("action") if isinstance(result, dict) else None
+            if action == "skip":
+                return None
+            if action == "rewrite" and isinstance(result.get("text"), str):
+                message = replace(message, text=result["text"])
+        return message
+
+    async def _routed(self, message: Incoming, addressee: Addressee) -> tuple[Incoming, Progress]:
+        """Return the message as it is to be stored, and where it goes."""
+        digest = hashlib.sha256(message.text.encode(errors="replace")).hexdigest()[:16]
+        route, text = await self._route(message, digest, addressee)
+        message = replace(message, text=text)
+        progress: Progress = {"route": route, "digest": digest, "profile": addressee.profile}
+        if route != "chat":
+            return message, progress
+        name, argument = ("", "") if message.forwarded else split_command(text)
+        if name == "profile":
+            progress |= await asyncio.to_thread(self._switch, message.chat, argument.strip())
+        elif not addressee.is_chosen:
+            progress["profile"] = self._awaiting(message, name) or addressee.profile
+        is_addressee = progress["profile"] == addressee.profile
+        if message.quoted and not (is_addressee and addressee.may_see_quote):
+            return replace(message, quoted=""), progress | {"unquoted": True}
+        return message, progress
+
+    async def _route(self, message: Incoming, digest: str, addressee: Addressee) -> tuple[str, str]:
         """Return the message's route, and its text without a leading /note or /ask."""
         channel = self.channel
         if len(message.text) + len(message.quoted) > MAX_TEXT_LENGTH:
             return "too long", ""
         name, rest = ("", "") if message.forwarded else split_command(message.text)
-        album, album_route = self._albums.get(message.chat, ("", ""))
+        album, album_route, _ = self._albums.get(message.chat, _NO_ALBUM)
         route, text = "capture" if channel.is_capture_mode else "chat", message.text
         if name in ("note", "ask") and (rest.strip() or message.attachments or message.quoted):
             route, text = "capture" if name == "note" else "chat", rest
-        elif name != "" and await asyncio.to_thread(self._is_command, name, message.chat):
+        elif bool(name) and await asyncio.to_thread(commands.is_known, channel, name, addressee.profile):
             route = "chat"
         elif message.album and message.album == album:
             route = album_route
@@ -124,15 +169,40 @@ class Router:
             if first["route"] != "capture":
                 return "ignored" if first.get("digest") == digest else "late edit", ""
             return "capture", text
-        self._albums[message.chat] = (message.album, route)
+        self._albums[message.chat] = (message.album, route, addressee)
         return route, text
 
-    def _is_command(self, name: str, chat: Chat) -> bool:
-        return commands.is_known(self.channel, name, current_profile(self.channel, chat))
+    def _switch(self, chat: Chat, name: str) -> Progress:
+        """Carry out /profile now, since the next message may come before the command has run."""
+        before = self._current.last_known(chat)
+        if name and paths.fold(name) == before:
+            return {"route": "same profile", "profile": before}
+        return {"profile": paths.fold(name) if self._current.switch(chat, name) else before}
+
+    def _awaiting(self, message: Incoming, command: str) -> str:
+        """Return the profile, current or not, that a bare /stop, yes or no must be meant for."""
+        here = self._open_in(message.chat)
+        if command == "stop":
+            active = [profile for profile, each in here.items() if each.session.active]
+            return "" if self._current.last_known(message.chat) in active else "".join(active[:1])
+        last = self.channel.outbox.last_writer(message.chat)
+        question = here[last].session.question if last in here else None
+        return last if question and question.approval and question.read(message.text) else ""
+
+    def _open_in(self, chat: Chat) -> dict[str, OpenChat]:
+        return {profile: each for (where, profile), each in self.pool.items() if where == chat}
+
+    def _pass_on(self, item: InboxItem) -> None:
+        if self._answers_question(item):
+            self.channel.mark_handled([item])
+        else:
+            self._dispatch(item)
 
     def _answers_question(self, item: InboxItem) -> bool:
-        message, route = item.message, item.progress["route"]
-        conversation = self.pool.find(message.chat)
+        message, route, profile = item.message, item.progress["route"], item.progress["profile"]
+        if route == "capture" and not party_to(self.channel, message):
+            profile = self._awaiting(message, "") or profile
+        conversation = self.pool.find((message.chat, profile))
         if not conversation or message.edit_of or message.forwarded or message.attachments:
             return False
         return conversation.questions.try_answer(message, route == "chat")
@@ -142,14 +212,11 @@ class Router:
         if route == "capture":
             self._capture_queues[chat.id].add(item)
         elif route == "chat":
-            (self.pool.find(chat) or self.pool.add(chat, OpenChat(channel, chat))).add(item)
-        elif route == "too long":
-            channel.mark_handled(
-                [item], f"That is over {MAX_TEXT_LENGTH:,} characters. Send it as a file."
-            )
+            # An older vaultos stored no profile.
+            key = (chat, item.progress.setdefault("profile", self._current.last_known(chat)))
+            (self.pool.find(key) or self.pool.add(key, OpenChat(channel, *key))).add(item)
         else:
-            hint = "An edit does not change my answer. Send /retry with the new wording."
-            channel.mark_handled([item], hint if route == "late edit" else "")
+            channel.mark_handled([item], _REPLIES[route])
 
     def _record_shown(self, key: str, part_key: str) -> bool:
         return any(each.questions.record_shown(key, part_key) for _, each in self.pool.items())

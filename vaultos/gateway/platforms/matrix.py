@@ -558,7 +558,8 @@ class Matrix(Adapter):
         formatted = {"format": "org.matrix.custom.html", "formatted_body": html} if html else {}
         if len(json.dumps(content | formatted, ensure_ascii=False).encode()) < 60_000:
             content |= formatted
-        await self._send_event(room, message.key, content)
+        event_id = await self._send_event(room, message.key, content)
+        await asyncio.to_thread(self.link.record_sent, message, event_id)
         if room in self._typing_rooms:
             self._typing_rooms.discard(room)
             with suppress(VaultosError):
@@ -574,14 +575,15 @@ class Matrix(Adapter):
             return {"m.in_reply_to": {"event_id": reply_to}}
         return {}
 
-    async def _send_event(self, room: str, key: str, content: Json) -> None:
-        """Send a message event.
+    async def _send_event(self, room: str, key: str, content: Json) -> str:
+        """Send a message event, and return its id.
 
         The server drops a repeat of `key`. The list of mentions is empty, so that "@room" in the
         text notifies nobody.
         """
         body = {**content, **NO_PREVIEWS, "m.mentions": {}, KEY_FIELD: key}
-        await self._api.put("rooms", room, "send", "m.room.message", key, body=body)
+        sent = await self._api.put("rooms", room, "send", "m.room.message", key, body=body)
+        return str(sent["event_id"])
 
     async def _room_of(self, chat: str) -> str:
         if chat.startswith("@"):

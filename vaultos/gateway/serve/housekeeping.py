@@ -60,6 +60,7 @@ def prune_queues(store: Store) -> None:
     for table, is_done in (("inbox", "body IS NULL"), ("outbox", "state != 'waiting'")):
         is_old = f"time < ? OR seq <= (SELECT max(seq) FROM {table}) - ?"
         store.run(f"DELETE FROM {table} WHERE {is_done} AND ({is_old})", before, MAX_KEPT)
+    store.run("DELETE FROM sent WHERE seq <= (SELECT max(seq) FROM sent) - ?", 2 * MAX_KEPT)
 
 
 def claim_home(services: Services) -> bool:

@@ -59,6 +59,11 @@ def code(text: str) -> str:
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
 
 
+def escaped(text: str) -> str:
+    """Plain text as one line of Markdown."""
+    return re.sub(r"[\\`*_\[\]<>#~|]", r"\\\g<0>", " ".join(text.split()))
+
+
 def bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 

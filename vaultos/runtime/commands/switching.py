@@ -42,7 +42,12 @@ async def profile(call: Call) -> Result | str:
         return paragraphs(rows, "`/profile NAME` starts a new conversation with that one.")
     if call.argument.lower() == agent.profile.name.lower():
         return f"You are already talking to {code(agent.profile.name)}."
-    await agent.new(call.argument)
+    return await begin_with(agent, call.argument)
+
+
+async def begin_with(agent: Agent, name: str) -> Result:
+    """Start a new conversation with that profile, and say so."""
+    await agent.new(name)
     text = paragraphs(
         f"This is a new conversation, with {code(agent.profile.name)}. {_current_model(agent)}",
         await asyncio.to_thread(_nothing_to_read, agent),

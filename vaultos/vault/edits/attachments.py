@@ -33,7 +33,11 @@ def add_attachment(
     vault: Vault, name: str, data: bytes, note: str = "", taken: Iterable[str] = ()
 ) -> Plan:
     """Add a file as an attachment. The plan's one change has the path that was chosen."""
-    path = checks.new_path(vault, attachment_path(vault, name, note, taken))
+    return attach_at(vault, attachment_path(vault, name, note, taken), data)
+
+
+def attach_at(vault: Vault, path: str, data: bytes) -> Plan:
+    path = checks.new_path(vault, path)
     checks.check_size(path, data)
     return Plan(Action.ATTACH.summary(path), (Change(path, None, data),))
 

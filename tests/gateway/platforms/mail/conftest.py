@@ -46,6 +46,10 @@ class MailPlatform(Platform):
         earlier = self.provider.to(OWNER)
         await self.post(answer(earlier[-1], text, person) if earlier else letter(text, person))
 
+    async def reply(self, words, text):
+        parent = next(mail for mail in reversed(self.provider.to(OWNER)) if words in words_of(mail))
+        await self.post(answer(parent, text, OWNER))
+
     async def redeliver(self):
         await self.post(self._latest)
 

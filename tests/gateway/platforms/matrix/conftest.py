@@ -31,6 +31,16 @@ class MatrixPlatform(Platform):
             self._before = State(store, "gateway:door").all()
         return await asyncio.to_thread(self._people[person].say, self.rooms[person], text)
 
+    async def reply(self, words, text):
+        heard = await asyncio.to_thread(self.ada.heard, self.room, self.bot)
+        parent = [content for content in heard if words in content["body"]][-1]
+        relation = {"m.in_reply_to": {"event_id": parent["id"]}}
+        if "m.relates_to" not in parent:  # the first opens a thread
+            relation["is_falling_back"] = True
+        root = parent.get("m.relates_to", {}).get("event_id", parent["id"])
+        relation |= {"rel_type": "m.thread", "event_id": root}
+        await asyncio.to_thread(self.ada.say, self.room, text, **{"m.relates_to": relation})
+
     async def redeliver(self):
         """The sync token is put back to what it was before that message."""
         with closing(Store(Config(), self._vault_root)) as store:

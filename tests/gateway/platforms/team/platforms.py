@@ -33,6 +33,10 @@ class DiscordPlatform(TeamPlatform):
     def in_thread(self, first):
         return {"channel": discord_api.THREAD}
 
+    async def reply(self, words, text):
+        parent = [each for each in self.api.sent(self.direct) if words in each["content"]][-1]
+        await self.api.say(text, type=19, referenced_message=parent)
+
     async def redeliver(self):
         self.api.on_ready.append(("MESSAGE_CREATE", self.latest))
 
@@ -49,6 +53,10 @@ class SlackPlatform(TeamPlatform):
 
     def in_thread(self, first):
         return {"channel": self.channel, "thread_ts": first["ts"]}
+
+    async def reply(self, words, text):
+        parent = [each for each in self.api.sent(self.direct) if words in each["text"]][-1]
+        await self.api.say(text, thread_ts=parent.get("thread_ts", parent["ts"]))
 
     async def redeliver(self):
         self.api.on_hello.append(self.latest)

@@ -16,6 +16,10 @@ class TelegramPlatform(Platform):
     async def say(self, person, text):
         self.api.say(text, int(person))
 
+    async def reply(self, words, text):
+        parent = next(each for each in reversed(self.api.sent) if words in each["shown"])
+        self.api.say(text, reply_to_message=parent["message"])
+
     async def redeliver(self):
         self.api.pending[:] = self.api.history[-1:]
 

@@ -55,6 +55,7 @@ class Mail(Adapter):
 
     limit = 2 * MAX_TEXT_LENGTH + 1000  # a reply is one mail
     offers_pairing = False
+    quotes_thread = True
     is_outside = True
 
     def __init__(self, link: Link) -> None:

@@ -164,7 +164,7 @@ def compose(
         mail.add_alternative(html, subtype="html")
     mail.policy = HEADER_POLICY
     if subject is None:
-        subject = _subject_from(message.text)
+        subject = _subject_from(message.text.replace(":**\n\n", ":** ", 1))  # past a signature
     elif not subject.lower().startswith("re:"):
         subject = f"Re: {subject}"
     mail["From"] = Address(" ".join(name.split()), addr_spec=address)

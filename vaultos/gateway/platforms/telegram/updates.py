@@ -143,7 +143,7 @@ class UpdateParser:
 def full_id(message: Json) -> str:
     """An id that no other message has. Telegram numbers them anew for each chat and bot."""
     sender, chat = (message.get(key, {}).get("id") for key in ("from", "chat"))
-    return f"{sender}:{chat}:{message.get('message_id')}"
+    return f"{chat}:{message.get('message_id')}@{sender}"
 
 
 def chat_of(message: Json) -> Chat:
