@@ -38,6 +38,13 @@ class Retrying:
 
 
 @dataclass(frozen=True)
+class Withdrawn(Retrying):
+    """The `text` streamed so far has proved to be the model's thinking. The answer follows."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class ToolStarted:
     """A tool call is about to run."""
 

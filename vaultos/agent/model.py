@@ -19,6 +19,7 @@ Failure = Literal[
     "cut",
     "endless",
     "empty",
+    "length",
     "bad_request",
 ]
 

@@ -98,7 +98,7 @@ def ask(
     elif answer.changes:
         count = len({change.path for change in answer.changes})
         echo_err(f"Changed {count} file{'s' * (count > 1)}. `vaultos undo` takes it back.")
-    if answer.ending not in _SUCCESSFUL_ENDINGS:
+    if answer.ending not in _SUCCESSFUL_ENDINGS or (answer.ending == "length" and not answer.text):
         raise typer.Exit(1)
 
 

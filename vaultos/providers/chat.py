@@ -17,7 +17,14 @@ from vaultos.agent.messages import (
 )
 from vaultos.agent.model import Request
 from vaultos.providers.settings import ModelSettings, ProviderSpec
-from vaultos.providers.wire import Ending, OnDelta, RawReply, data_url, parse_arguments
+from vaultos.providers.wire import (
+    Ending,
+    OnDelta,
+    RawReply,
+    data_url,
+    decoded_once,
+    parse_arguments,
+)
 
 PATH = "/chat/completions"
 
@@ -92,6 +99,10 @@ def _assistant(message: AssistantMessage, spec: ProviderSpec) -> Json:
             result["reasoning_details"] = part.data["details"]
         elif isinstance(part, Reasoning) and part.data.get("field") == "reasoning_content":
             result["reasoning_content"] = part.text
+        elif isinstance(part, Reasoning) and part.data.get("field") == "content":
+            thought = {"type": "thinking", "thinking": [{"type": "text", "text": part.text}]}
+            said = [{"type": "text", "text": message.text}] if message.text else []
+            result["content"] = [thought, *said]
     if spec.needs_reasoning:
         result.setdefault("reasoning_content", "")
     for index, call in enumerate(message.calls):
@@ -140,8 +151,10 @@ class _StreamReader:
                     self._reasoning_data["field"] = name
                     self._think(delta[name])
                     break
-            for detail in delta.get("reasoning_details") or []:
-                _add_detail(self._reasoning_data.setdefault("details", []), detail)
+            if delta.get("reasoning_details") is not None:  # even an empty list must go back
+                details = self._reasoning_data.setdefault("details", [])
+                for detail in delta["reasoning_details"]:
+                    _add_detail(details, detail)
             self._refused |= bool(delta.get("refusal"))
             self._write(delta.get("content") or delta.get("refusal") or "")
             for piece in delta.get("tool_calls") or []:
@@ -157,7 +170,8 @@ class _StreamReader:
         ending = _ENDINGS.get(self._reason.partition(":")[0], "done")
         # Some servers end every reply with "stop", so there only whole JSON shows a whole call.
         unsure = ending == "done" and self._reason != "tool_calls"
-        if unsure and any(parse_arguments(c.arguments or "{}") is None for c in self._calls):
+        written = (decoded_once(call.arguments or "{}") for call in self._calls)
+        if unsure and any(parse_arguments(arguments) is None for arguments in written):
             ending = "cut"
         return RawReply(parts, "refusal" if self._refused else ending, self._usage)
 
@@ -169,6 +183,7 @@ class _StreamReader:
         if isinstance(content, list):  # Mistral's reasoning models
             for chunk in content:
                 for thought in chunk.get("thinking") or []:
+                    self._reasoning_data["field"] = "content"
                     self._think(thought.get("text", ""))
                 self._write(chunk.get("text", ""))
         elif content:

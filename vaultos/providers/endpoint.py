@@ -14,19 +14,24 @@ from vaultos.encoding import well_formed
 from vaultos.providers import chat, claude, responses
 from vaultos.providers.connection import Connection, load_sdk
 from vaultos.providers.failures import ProviderError
+from vaultos.providers.reply_text import ReplyText
 from vaultos.providers.settings import ApiKey, ModelSettings
 from vaultos.providers.spend import ListPrice
+from vaultos.providers.toolless import no_tools_notice, without_tools
 from vaultos.providers.wire import (
     Delta,
+    OnDelta,
     RawReply,
     Rejections,
     StreamReader,
     WireFormat,
+    decoded_once,
     prepare_history,
 )
 
 _WIRE_FORMATS: dict[str, WireFormat] = {"chat": chat, "responses": responses, "anthropic": claude}
 _LONGEST_REPLY = 32_000
+_LONGEST_RETRIED_REPLY = 64_000
 _SMALL_WINDOW = 32_000
 _MAX_PAUSES = 5
 # No model's reply comes near these. A server that loops, or only sends keep-alives, does.
@@ -44,15 +49,27 @@ class Endpoint:
         self._connections: dict[ApiKey, Connection] = {}
         self._rejections = Rejections()
         self._discarded_cost = 0.0  # dollars for unusable replies, added to the next good one
+        self._omits_opening_tag = False  # of its thinking
+        self._server_flags = ""  # that the server says it needs for tools
+        self._told_of_no_tools: set[str] = set()  # the conversations, by their cache keys
 
     async def attempt(self, request: Request, key: ApiKey, emit: Emit) -> AssistantMessage:
+        may_grow = not (request.max_tokens or self.settings.max_tokens)
         while True:
+            sent = request if self.settings.tools else self._without_tools(request, emit)
             try:
-                raw = await self._raw_reply(request, key, emit)
-                break
+                raw = await self._raw_reply(sent, key, emit)
             except ProviderError as error:
-                if not self._work_around(error, request, emit):
+                if limit := self._shorter_limit(error, sent):
+                    request, may_grow = replace(request, max_tokens=limit), False
+                if not self._work_around(error, sent, emit) and not limit:
                     raise
+                continue
+            if not (may_grow and (limit := self._longer_limit(raw, sent))):
+                break
+            self._discarded_cost += (raw.usage or Usage()).cost_usd or 0
+            emit(Retrying(f"{self.settings.name} ran out of room. Trying again with more."))
+            request, may_grow = replace(request, max_tokens=limit), False
         usage = raw.usage or Usage()
         try:
             parts, stop = _accept(raw)
@@ -79,7 +96,33 @@ class Endpoint:
         if error.about_images and self._rejections.add_images(request.messages):
             emit(Notice(f"{name} refused an image, so it answers without seeing any."))
             return True
+        if error.about_tools and request.tools:
+            self.settings = replace(self.settings, tools=False)
+            self._server_flags = error.server_flags
+            return True
         return False
+
+    def _without_tools(self, request: Request, emit: Emit) -> Request:
+        if request.tools and request.cache_key not in self._told_of_no_tools:
+            self._told_of_no_tools.add(request.cache_key)
+            emit(Notice(no_tools_notice(self.settings.name, self._server_flags)))
+        return without_tools(request)
+
+    def _shorter_limit(self, error: ProviderError, request: Request) -> int | None:
+        """A `max_tokens` to try, if the prompt fits the window and only the two together do not."""
+        refused = self._reply_limit(request)
+        if not (refused and error.about_reply_limit and error.window):
+            return None
+        limit = error.window - (error.prompt_tokens or tokens.count_request(request))
+        limit = limit if limit < refused else refused // 2
+        return limit if limit > error.window // 16 else None
+
+    def _longer_limit(self, raw: RawReply, request: Request) -> int | None:
+        """A `max_tokens` to try, if ours ended the reply before it had any words."""
+        if raw.ending != "length" or _texts(raw) or not (used := self._reply_limit(request)):
+            return None
+        limit = self._reply_limit(replace(request, max_tokens=_LONGEST_RETRIED_REPLY))
+        return limit if limit and limit > used else None
 
     async def _raw_reply(self, request: Request, key: ApiKey, emit: Emit) -> RawReply:
         """The model's reply. One that it pauses is sent back as it is, for it to continue."""
@@ -114,20 +157,24 @@ class Endpoint:
         wire = _WIRE_FORMATS[self.settings.spec.api]
         deltas: list[Delta] = []  # emitted below, so that a listener's error stays its own
         reader = wire.reader(deltas.append)
+        text = ReplyText(request, emit, self._omits_opening_tag)
         events = connection.events(wire.PATH, wire.body(self.settings, request))
         seconds = TIMEOUTS_PER_REPLY * self.settings.timeout
         try:
             async with asyncio.timeout(seconds) as limit, aclosing(events):
-                await _read(events, reader, deltas, emit)
+                await _read(events, reader, deltas, text.feed)
         except TimeoutError:
             if not limit.expired():
                 raise
             cause = f"it was cut off after {seconds:g} s, {TIMEOUTS_PER_REPLY} times its timeout"
             raise ModelError("endless", cause) from None
         try:
-            return reader.finish()
+            raw = reader.finish()
         except _MALFORMED as error:
             raise ModelError("cut", f"it sent a malformed reply ({error!r})") from None
+        raw = text.finish(raw)
+        self._omits_opening_tag = text.thinking.omits_opening
+        return raw
 
     def _reply_limit(self, request: Request) -> int | None:
         """The `max_tokens` to send: none to a large model, and what fits in a small window."""
@@ -149,7 +196,7 @@ class Endpoint:
 
 
 async def _read(
-    events: AsyncIterator[Json], reader: StreamReader, deltas: list[Delta], emit: Emit
+    events: AsyncIterator[Json], reader: StreamReader, deltas: list[Delta], emit: OnDelta
 ) -> None:
     count = characters = 0
     async for event in events:
@@ -172,7 +219,7 @@ def _accept(raw: RawReply) -> tuple[list[Part], Stop]:
 
     Tool calls are kept only from a reply that is complete.
     """
-    texts: list[Part] = [p for p in raw.parts if isinstance(p, Text) and p.text.strip()]
+    texts = _texts(raw)
     match raw.ending:
         case "cut" | "pause":
             raise ModelError("cut", "")
@@ -180,6 +227,8 @@ def _accept(raw: RawReply) -> tuple[list[Part], Stop]:
             raise ModelError("overflow", "")
         case "refusal" if not texts:
             raise ModelError("refusal", "")
+        case "length" if not texts and not any(isinstance(p, ToolCall) for p in raw.parts):
+            raise ModelError("length", "")
         case "length" | "refusal":
             return texts, raw.ending
     if any(isinstance(part, ToolCall) for part in raw.parts):
@@ -189,15 +238,20 @@ def _accept(raw: RawReply) -> tuple[list[Part], Stop]:
     return raw.parts, "end"
 
 
+def _texts(raw: RawReply) -> list[Part]:
+    return [part for part in raw.parts if isinstance(part, Text) and part.text.strip()]
+
+
 def _repair(parts: list[Part]) -> tuple[Part, ...]:
-    """Give each call a unique id, and join emoji that the stream split in two."""
+    """Give each call a unique id and plain arguments, and join emoji that the stream split."""
     result: list[Part] = []
     seen = {""}
     for part in parts:
         if isinstance(part, ToolCall):
             call_id = f"call_{secrets.token_hex(6)}" if part.id in seen else part.id
             seen.add(call_id)
-            result.append(replace(part, id=call_id, arguments=well_formed(part.arguments)))
+            arguments = well_formed(decoded_once(part.arguments))
+            result.append(replace(part, id=call_id, arguments=arguments))
         else:
             result.append(replace(part, text=well_formed(part.text)))
     return tuple(result)

@@ -23,6 +23,7 @@ _OVERFLOW = _any_of(
     r"(prompt|input) is too long|maximum (context|prompt|model) length|reduce the length",
     r"(exceed|greater than|larger than|overflow).{0,40}context[ _](window|length|size|limit)",
     r"context (window|length|size).{0,30}(exceeded|of only)|input token count.{0,30}exceeds",
+    r"prompt too long|(longer than|reached).{0,20}context length|>= n_ctx",
 )
 _NO_CREDIT = _any_of(
     r"insufficient[ _](quota|balance|credits|funds)|credit balance|billing_(error|hard_limit)",
@@ -39,12 +40,25 @@ _SIGNATURE = _any_of(
     r"signature|encrypted[ _]content|`(redacted_)?thinking`|thinking block|'reasoning'",
     r"reasoning_(content|details)",
 )
-_IMAGES = _any_of(r"\bimage|multi-?modal|\bvision")
+_IMAGES = _any_of(r"\bimage|multi-?modal|\bvision|content.{0,3} must be a string")
+_NO_TOOLS = _any_of(
+    r"(does not|endpoints found that) support (tools|tool use|tool calling|function calling)",
+    r"(tools param|tool choice) requires --|(tool|function) calling.? is not (supported|enabled)",
+)
+_FLAGS = re.compile(r"requires (--[a-z-]+(?: and --[a-z-]+)*)")
+# The prompt and the reply's limit together pass the window. Newer vLLMs give only "at least".
+_REPLY_LIMIT = _any_of(
+    r"max_(completion_)?tokens' is too large|in the completion|output tokens and"
+)
+_PROMPT_TOKENS = _any_of(r"(\d+) in the messages", r"(?:request has|prompt contains) (\d+) input")
+_TOKENS_A_MINUTE = _any_of(r"request too large.{0,200}tokens per min.{0,20}Limit (\d+)")
+_RETRY_DELAY = re.compile(r'retryDelay\\?": ?\\?"(\d{1,9}(?:\.\d+)?)s')  # Gemini's
 _WINDOW = _any_of(
     r"maximum (?:context|prompt|model) length (?:is|of) (\d+)",
     r"> (\d+) maximum",
     r'"n_ctx": (\d+)',
-    r"context length of only (\d+)",
+    r"context length of (?:only )?(\d+)",
+    r">= n_ctx:? \(?(\d+)",
 )
 
 
@@ -57,12 +71,20 @@ class ProviderError(ModelError):
         text = text[:8000]
         kind = _kind(status or _status_within(body), text)
         said = _message(body).strip()[:8000] or "no reason given"
-        super().__init__(kind, f"{said} (HTTP {status})" if status else said, _retry_after(headers))
+        wait = _retry_after(headers)
+        if wait is None and (delay := _RETRY_DELAY.search(text)):
+            wait = float(delay[1])
+        super().__init__(kind, f"{said} (HTTP {status})" if status else said, wait)
         self.status_code = status
         self.about_reasoning = kind == "bad_request" and bool(_SIGNATURE.search(text))
         self.about_images = (kind == "bad_request" or status == 500) and bool(_IMAGES.search(text))
-        window = _WINDOW.search(text) if kind == "overflow" else None
-        self.window = int(window[window.lastindex or 0]) if window else 0
+        self.about_tools = bool(_NO_TOOLS.search(text))
+        self.server_flags = flags[1] if (flags := _FLAGS.search(text)) else ""
+        self.about_reply_limit = kind == "overflow" and bool(_REPLY_LIMIT.search(text))
+        # Each of these is 0 unless the error gives it.
+        self.window = _number(_WINDOW, text) if kind == "overflow" else 0
+        self.prompt_tokens = _number(_PROMPT_TOKENS, text)
+        self.tokens_a_minute = _number(_TOKENS_A_MINUTE, text)  # which this request alone passes
 
 
 def shorten(message: str) -> str:
@@ -71,11 +93,18 @@ def shorten(message: str) -> str:
     return line if len(line) <= _LONGEST_MESSAGE else line[:_LONGEST_MESSAGE] + "…"
 
 
+def _number(pattern: re.Pattern[str], text: str) -> int:
+    found = pattern.search(text)
+    return int(found[found.lastindex or 0][:12]) if found else 0
+
+
 def _kind(status: int | None, text: str) -> Failure:
     # The text outranks most statuses: no credit is a 429 at one provider and a 400 at another.
     if status == 402 or _NO_CREDIT.search(text):
         return "no_credit"
     if status == 429 or (status is None and _RATE_LIMIT.search(text)):
+        return "rate_limit"
+    if _TOKENS_A_MINUTE.search(text):  # Groq's 413
         return "rate_limit"
     if status == 413 or _OVERFLOW.search(text):
         return "overflow"
@@ -104,7 +133,14 @@ def _message(body: object) -> str:
         return _message(body[0])
     if isinstance(body, dict):
         inner = next((body[k] for k in ("error", "message", "detail", "msg") if body.get(k)), None)
-        return json.dumps(body, default=str) if inner is None else _message(inner)
+        said = json.dumps(body, default=str) if inner is None else _message(inner)
+        # OpenRouter says only "Provider returned error", and has that provider's answer here.
+        metadata = body.get("metadata")
+        if isinstance(metadata, dict) and (raw := metadata.get("raw")):
+            with suppress(ValueError, TypeError, RecursionError):
+                raw = json.loads(raw)
+            return f"{said}: {_message(raw)}"
+        return said
     text = str(body or "")[:8000]
     return re.sub(r"<[^<>]*>", " ", text) if text.lstrip().startswith("<") else text
 

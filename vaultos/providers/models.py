@@ -34,7 +34,7 @@ Factory = Callable[[str], Model]
 
 _TRANSIENT: set[Failure] = {"rate_limit", "overloaded", "unreachable", "cut", "empty"}
 _KEY_FAILURES: set[Failure] = {"rate_limit", "bad_key", "no_credit"}
-_REQUEST_FAILURES: set[Failure] = {"refusal", "bad_request"}
+_REQUEST_FAILURES: set[Failure] = {"refusal", "bad_request", "length"}
 
 # What happened, and the way out.
 _MESSAGES: dict[Failure, tuple[str, str]] = {
@@ -48,6 +48,10 @@ _MESSAGES: dict[Failure, tuple[str, str]] = {
     "cut": ("broke off its reply", "Try again."),
     "endless": ("did not end its reply", "Choose another model, or check {where}."),
     "empty": ("sent an empty reply", "Try again, or choose another model."),
+    "length": (
+        "used up its room for a reply before it answered",
+        "Raise max_tokens or context_window, or lower effort, in {where}.",
+    ),
     "bad_request": ("rejected the request", "Check the model's name, and {where}."),
 }
 
@@ -135,6 +139,7 @@ class RetryingModel:
             except ModelError as error:
                 kind, retry_after, problem = error.kind, error.retry_after, self._problem(error)
                 status = error.status_code if isinstance(error, ProviderError) else None
+                advice = self._advice(error, key)
             if kind in _TRANSIENT and tries < self._most_retries(kind, retry_after):
                 delay = self._backoff.delay(tries, retry_after)
                 emit(Retrying(f"{problem} Trying again in {delay:.1f} s."))
@@ -147,9 +152,7 @@ class RetryingModel:
             else:
                 # Hooks read the status from the cause. The original one may quote the key.
                 cause = ProviderError(status, problem) if status else None
-                raise ModelError(
-                    kind, f"{problem} {self._advice(kind, key)}", retry_after
-                ) from cause
+                raise ModelError(kind, f"{problem} {advice}", retry_after) from cause
 
     async def close(self) -> None:
         await self._endpoint.close()
@@ -167,10 +170,12 @@ class RetryingModel:
         detail = f": {shorten(said).rstrip('.')}" if said else ""
         return f"{self.name} {_MESSAGES[error.kind][0]}{detail}."
 
-    def _advice(self, kind: Failure, key: ApiKey) -> str:
+    def _advice(self, error: ModelError, key: ApiKey) -> str:
         settings = self._endpoint.settings
+        if isinstance(error, ProviderError) and (most := error.tokens_a_minute):
+            return f"To keep within that plan, set context_window = {most} in {settings.where}."
         cloud = settings.spec.cloud and f"your cloud sign-in, and the region in {settings.where}"
-        return _MESSAGES[kind][1].format(
+        return _MESSAGES[error.kind][1].format(
             address=settings.spec.base_url or settings.provider,
             key=key.variable or cloud or f"that key_env names a key in {settings.where}",
             where=settings.where,

@@ -6,6 +6,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
@@ -141,6 +142,14 @@ def parse_arguments(text: str) -> Json | None:
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
+
+
+def decoded_once(arguments: str) -> str:
+    """The arguments as an object's JSON, if a model has encoded that again as a string."""
+    with suppress(ValueError):
+        if arguments.lstrip().startswith('"'):
+            return str(json.loads(arguments))
+    return arguments
 
 
 def to_base64(image: Image) -> str:

@@ -12,6 +12,7 @@ from vaultos.agent.events import ToolFinished
 from vaultos.agent.messages import Json, ToolCall, ToolResult, ToolSpec
 from vaultos.agent.protocols import Approval
 from vaultos.errors import Forbidden, UsageError, VaultosError
+from vaultos.tools.arguments import decode, fit_arguments
 from vaultos.tools.sent_log import SentLog
 from vaultos.tools.tool import Output, Tool, ToolContext, Toolset
 from vaultos.vault.engine.limits import QueryError
@@ -108,6 +109,7 @@ class Toolbox:
         if name == LIST_TOOLS:
             return await self._describe(str(arguments.get("toolset", "")))
         tool = await self._find(name)
+        arguments = fit_arguments(arguments, tool.spec.parameters)
         context = replace(self.context, call_id=call_id)
         keywords: Json = {
             "tool_name": name,
@@ -171,7 +173,9 @@ def unwrap(call: ToolCall) -> tuple[str, Json]:
     arguments = _as_object(call.arguments)
     if call.name != USE_TOOL:
         return call.name, arguments
-    return str(arguments.get("name", "")), _as_object(arguments.get("arguments"))
+    name = str(arguments.pop("name", ""))
+    # Small models also put the tool's arguments beside its name.
+    return name, _as_object(arguments.get("arguments", arguments))
 
 
 def _failure(name: str, error: Exception) -> Output:
@@ -193,7 +197,7 @@ def name_and_arguments(call: ToolCall) -> tuple[str, Json]:
 
 def _as_object(arguments: object) -> Json:
     try:
-        value = json.loads(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+        value = decode(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError) as error:
         raise UsageError(f"The arguments are not valid JSON ({error}). Send them again.") from error
     if not isinstance(value, dict | None):

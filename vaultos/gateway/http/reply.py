@@ -9,6 +9,7 @@ from vaultos.agent.events import (
     TextDelta,
     ToolFinished,
     ToolStarted,
+    Withdrawn,
 )
 from vaultos.config import Config
 from vaultos.gateway.streaming import safe_length
@@ -62,7 +63,9 @@ class Reply:
             case Retrying() if self._in_paragraph:
                 self._pending[CONTENT] = ""
                 self._end_paragraph()
-                self._write(_STARTS_AGAIN)
+                self._write(
+                    f"*({event.reason})*" if isinstance(event, Withdrawn) else _STARTS_AGAIN
+                )
                 self._end_paragraph()
 
     def _end_paragraph(self) -> None:
