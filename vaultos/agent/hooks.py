@@ -8,19 +8,40 @@ import inspect
 import logging
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
+
+from vaultos.agent.audience import EVERYONE, Audience
 
 log = logging.getLogger(__name__)
+
+
+class _Callback(NamedTuple):
+    plugin: str
+    function: Callable[..., Any]
+    audience: Audience
 
 
 class Hooks:
     """The callbacks that plugins have registered, by hook name."""
 
     def __init__(self) -> None:
-        self._callbacks: dict[str, list[tuple[str, Callable[..., Any]]]] = defaultdict(list)
+        self._callbacks: dict[str, list[_Callback]] = defaultdict(list)
 
-    def add(self, name: str, callback: Callable[..., Any], plugin: str = "") -> None:
-        self._callbacks[name].append((plugin, callback))
+    def add(
+        self,
+        name: str,
+        callback: Callable[..., Any],
+        plugin: str = "",
+        audience: Audience = EVERYONE,
+    ) -> None:
+        self._callbacks[name].append(_Callback(plugin, callback, audience))
+
+    def for_profile(self, profile: str) -> "Hooks":
+        """Those of the callbacks that this profile is given."""
+        own = Hooks()
+        for name, callbacks in self._callbacks.items():
+            own._callbacks[name] = [each for each in callbacks if profile in each.audience]
+        return own
 
     def has(self, name: str) -> bool:
         return bool(self._callbacks.get(name))
@@ -31,7 +52,7 @@ class Hooks:
         A callback that raises is logged and skipped.
         """
         results = []
-        for plugin, callback in self._callbacks.get(name, ()):
+        for plugin, callback, _ in self._callbacks.get(name, ()):
             try:
                 results.append(await invoke(callback, **keywords))
             except (Exception, SystemExit) as error:

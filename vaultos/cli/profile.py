@@ -143,7 +143,7 @@ def _toolsets(vault: Vault, config: Config, profile: Profile) -> tuple[list[str]
     known = [
         t
         for t in (*all_toolsets(config), *extra)
-        if not t.required_property or profile.soul.get(t.required_property)
+        if t.is_for(profile) and (not t.required_property or profile.soul.get(t.required_property))
     ]
     wanted = select(known, ["default"] if asked is None else asked, config)
     return granted, [toolset.name for toolset in wanted if toolset.name not in granted]

@@ -9,10 +9,12 @@ from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
 
-from vaultos.doctor.checks import Finding, Setup, attempt, failure, ok
+from vaultos.agent.audience import Audience
+from vaultos.doctor.checks import Finding, Setup, attempt, failure, ok, warning
 from vaultos.errors import MissingExtra
 from vaultos.fields import Fields
 from vaultos.plugins.loader import enabled_names, load_plugins
+from vaultos.profiles.profile import profile_names
 from vaultos.speech.settings import TranscriptionSettings
 from vaultos.speech.synthesis import speaking_settings
 from vaultos.tools.mcp.settings import ServerSettings
@@ -21,6 +23,7 @@ from vaultos.tools.shell import backends
 from vaultos.tools.shell.backends import Workspace
 from vaultos.tools.shell.settings import shell_settings
 from vaultos.tools.web.settings import SearchSettings, WebSettings
+from vaultos.vault import paths
 
 # Each extra, and a module that comes with it.
 EXTRAS = {
@@ -47,6 +50,10 @@ def plugins(setup: Setup) -> Iterator[Finding]:
 
     names = enabled_names(setup.config)
     problems = attempt(load) if names else []
+    for name in names:
+        problems += attempt(
+            partial(_audience, setup, setup.config.settings.table("plugins").table(name))
+        )
     yield from problems or [ok(f"Loaded: {', '.join(names)}." if names else "None is enabled.")]
 
 
@@ -108,6 +115,13 @@ def extras(setup: Setup) -> Iterator[Finding]:
     yield ok(f"Installed: {', '.join(present) or 'none'}. Not: {', '.join(absent) or 'none'}.")
 
 
+def _audience(setup: Setup, table: Fields) -> Iterator[Finding]:
+    known = set(map(paths.fold, profile_names(setup.vault)))
+    for name in Audience.of(table).names or ():
+        if name not in known:
+            yield warning(f"There is no profile '{name}'.", f"Mend 'profiles' in {table.where}.")
+
+
 def _mcp_server(setup: Setup, name: str, table: Fields) -> Iterator[Finding]:
     from vaultos.tools.mcp.connection import Connection
 
@@ -115,6 +129,7 @@ def _mcp_server(setup: Setup, name: str, table: Fields) -> Iterator[Finding]:
         return
     config, settings = setup.config, ServerSettings.read(table)
     Connection(name, settings, config)
+    yield from _audience(setup, table)
     named = re.findall(r"\$\{(\w+)\}", f"{settings.env} {settings.headers}")
     command, path = os.path.expanduser(settings.command), table.table("env").text("PATH")
     is_elsewhere = "${" in path or (table.text("cwd") and os.path.dirname(command))

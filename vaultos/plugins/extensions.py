@@ -1,9 +1,10 @@
 """`Extensions`: what plugins, or a program that embeds the agent, add to it."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from vaultos.agent.audience import EVERYONE, Audience
 from vaultos.agent.hooks import Hooks
 from vaultos.agent.model import Model
 from vaultos.agent.protocols import Compactor, MemoryProvider
@@ -18,6 +19,7 @@ class PluginCommand:
     run: Callable[[str], Awaitable[str]]  # from what follows the name to Markdown
     description: str = ""
     argument: str = ""
+    audience: Audience = EVERYONE
 
 
 @dataclass
@@ -30,5 +32,14 @@ class Extensions:
     # Made for each turn, so that they follow the profile and its scope.
     memories: list[Callable[[ToolContext], MemoryProvider]] = field(default_factory=list)
     compactor: Callable[[Model], Compactor] | None = None
+    compactor_audience: Audience = EVERYONE
     commands: dict[str, PluginCommand] = field(default_factory=dict)
     gateways: dict[str, Callable[..., Any]] = field(default_factory=dict)  # factories, by kind
+
+    def for_profile(self, profile: str) -> "Extensions":
+        """Without the hooks and the compactor of plugins that this profile is not given.
+
+        Toolsets, commands and memories check that for themselves.
+        """
+        compactor = self.compactor if profile in self.compactor_audience else None
+        return replace(self, hooks=self.hooks.for_profile(profile), compactor=compactor)

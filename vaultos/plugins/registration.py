@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from vaultos.agent.audience import EVERYONE, Audience
 from vaultos.agent.hooks import invoke
 from vaultos.agent.messages import Json, ToolSpec
 from vaultos.agent.model import Model
@@ -48,7 +49,11 @@ class PluginContext:
 
     def __init__(self, plugin: Plugin, config: Config, extensions: Extensions) -> None:
         self.manifest = plugin
-        self.settings = dict(config.settings.table("plugins").table(plugin.name).values)
+        tables = config.settings.table("plugins")
+        self.settings = dict(tables.table(plugin.name).values)
+        self._audience = Audience.of(tables.table(plugin.name))
+        if self._audience == EVERYONE and plugin.manifest_name:  # `enabled` takes either name
+            self._audience = Audience.of(tables.table(plugin.manifest_name))
         self._config, self._extensions = config, extensions
         self._guard = Guard(plugin.name, config)
         self._core = all_toolsets(config)
@@ -104,10 +109,8 @@ class PluginContext:
     def register_hook(self, hook_name: str, callback: Function) -> None:
         if hook_name not in HOOKS:
             self._warn(f"waits for the hook '{hook_name}', which vaultos never fires")
-        hooks = self._extensions.hooks
-        self._pending.append(
-            partial(hooks.add, hook_name, _checked_function(callback), self.manifest.name)
-        )
+        add, callback = self._extensions.hooks.add, _checked_function(callback)
+        self._pending.append(partial(add, hook_name, callback, self.manifest.name, self._audience))
 
     def register_command(
         self, name: str, handler: Function, description: str = "", args_hint: str = ""
@@ -122,7 +125,8 @@ class PluginContext:
             with self._guard.raising(f"/{name}"):
                 return str(await invoke(handler, text) or "")
 
-        command = PluginCommand(self.manifest.name, run, str(description), str(args_hint or ""))
+        about = (str(description), str(args_hint or ""), self._audience)
+        command = PluginCommand(self.manifest.name, run, *about)
         self._add_unique(self._extensions.commands, "command", name, command)
 
     def register_provider(self, name: str, factory: Callable[[str], Model]) -> None:
@@ -138,7 +142,12 @@ class PluginContext:
 
     def register_memory_provider(self, factory: Callable[[ToolContext], MemoryProvider]) -> None:
         """Add a source of memories. `factory(context)` is called for each turn."""
-        make = partial(GuardedMemory, self._guard, _checked_function(factory))
+        _checked_function(factory)
+
+        def if_given(context: ToolContext) -> MemoryProvider | None:
+            return factory(context) if context.profile.name in self._audience else None
+
+        make = partial(GuardedMemory, self._guard, if_given)
         self._pending.append(partial(self._extensions.memories.append, make))
 
     def register_compactor(self, factory: Callable[[Model], Compactor]) -> None:
@@ -147,6 +156,9 @@ class PluginContext:
             return
         make = partial(GuardedCompactor, self._guard, _checked_function(factory))
         self._pending.append(partial(setattr, self._extensions, "compactor", make))
+        self._pending.append(
+            partial(setattr, self._extensions, "compactor_audience", self._audience)
+        )
 
     def register_gateway(self, kind: str, factory: Function) -> None:
         self._add_unique(
@@ -158,7 +170,10 @@ class PluginContext:
 
     def commit(self) -> None:
         about = self.manifest.description
-        self._extensions.toolsets += [Toolset(name, about, t) for name, t in self._tools.items()]
+        self._extensions.toolsets += [
+            Toolset(name, about, tools, is_for=lambda profile: profile.name in self._audience)
+            for name, tools in self._tools.items()
+        ]
         for step in self._pending:
             step()
         self._tools, self._pending = {}, []

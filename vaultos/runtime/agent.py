@@ -248,7 +248,8 @@ class Agent:
         config, profile, models = self.config, self.profile, self._open_models()
         vault = (Draft if self.dry_run else Vault)(self.vault.root, profile.scope)
         turn = Turn(config.redact(label)[:200], self.origin, profile.name, self.session)
-        hooks = self.extensions.hooks
+        extensions = self.extensions.for_profile(profile.name)
+        hooks = extensions.hooks
         context = ToolContext(
             vault, config, profile, self.index, turn, self.person, hooks, self._tool_state
         )
@@ -256,7 +257,6 @@ class Agent:
         toolsets = profile_toolsets(profile, config, self.extensions.toolsets)
         if self.toolsets is not None:
             toolsets = select(toolsets, self.toolsets, config)
-        extensions = self.extensions
         if self.group:
             toolsets = [toolset for toolset in toolsets if toolset.name != "memory"]
             extensions = replace(extensions, memories=[])
@@ -359,5 +359,5 @@ class Agent:
         await self._tool_state.cleanup.aclose()
         if self.session:
             about = {"session_id": self.session, "platform": self.door, "reason": reason}
-            await self.extensions.hooks.call(hook, **about)
+            await self.extensions.hooks.for_profile(self.profile.name).call(hook, **about)
         self.transcript, self._unsaved, self._tool_state = None, [], ToolState()

@@ -15,7 +15,7 @@ from prompt_toolkit.history import FileHistory
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.runtime.agent import Agent
-from vaultos.runtime.commands.table import Table
+from vaultos.runtime.commands.table import Table, offered_to
 from vaultos.vault import paths
 from vaultos.vault.syntax.references import cite
 from vaultos.vault.syntax.resolve import Resolver
@@ -69,7 +69,7 @@ class ChatCompleter(Completer):
                 yield from self._commands(command[1].lower(), command[2])
 
     def _commands(self, name: str, argument: str | None) -> Iterator[Completion]:
-        for command in dict.fromkeys(self._table.values()):
+        for command in dict.fromkeys(offered_to(self._agent.profile.name, self._table).values()):
             if argument is None and command.name.startswith(name):
                 yield Completion(f"/{command.name}", -len(name) - 1, None, command.description)
             elif argument is not None and command.name == name and command.choices:

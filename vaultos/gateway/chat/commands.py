@@ -24,7 +24,7 @@ from vaultos.runtime.commands.command import (
     escaped,
     paragraphs,
 )
-from vaultos.runtime.commands.table import commands_of
+from vaultos.runtime.commands.table import commands_of, offered_to
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.approval.proposals import Proposals
 from vaultos.vault import paths
@@ -36,7 +36,7 @@ _MAX_HITS = 5
 
 def is_known(channel: Channel, name: str, profile: str) -> bool:
     """Whether `name` is a command, or one of that profile's skills."""
-    if name in command_table(channel):
+    if name in offered_to(profile, command_table(channel)):
         return True
     try:
         own = load_profile(channel.services.vault, channel.services.config, profile)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+from vaultos.agent.audience import EVERYONE, Audience
 from vaultos.agent.events import Emit
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.prompt import Prompt
@@ -44,6 +45,7 @@ class Command:
     slow: bool = False  # stopping the session cancels it
     owner_only: bool = False  # it reaches past a profile's scope, so a restricted key lacks it
     manages_session: bool = False  # not offered to HTTP clients, which manage their own
+    audience: Audience = EVERYONE  # the profiles that have it
 
     async def execute(self, call: Call) -> Result:
         is_async = inspect.iscoroutinefunction(self.run)

@@ -22,7 +22,8 @@ _SLASH_COMMAND = re.compile(r"\s*/(\w[\w.-]{0,63})(?:@\w+)?(?:\s+(.*))?", re.DOT
 
 
 async def _help(call: Call) -> str:
-    commands = dict.fromkeys(call.table.values())  # one may have two names
+    table = offered_to(call.agent.profile.name, call.table)
+    commands = dict.fromkeys(table.values())  # one may have two names
     rows = (f"{code(f'/{c.name} {c.argument}')} {c.description}" for c in commands)
     at_once = ", ".join(f"/{c.name}" for c in commands if c.during_turn)
     return paragraphs(bullets(rows), f"These also work during a turn: {at_once}.")
@@ -97,8 +98,14 @@ def commands_of(extensions: Extensions) -> dict[str, Command]:
     return table
 
 
+def offered_to(profile: str, table: Table) -> Table:
+    """The table without the commands of plugins that this profile is not given."""
+    return {name: command for name, command in table.items() if profile in command.audience}
+
+
 def with_skills(agent: Agent, table: Table) -> list[Command]:
     """The commands and the skills, for a door to offer after a slash."""
+    table = offered_to(agent.profile.name, table)
     return [*table.values(), *(c for c in skills.as_commands(agent) if c.name not in table)]
 
 
@@ -125,7 +132,7 @@ def find_command(agent: Agent, text: str, table: Table) -> Command | None:
         return None
     name, argument = split_command(text)
     if not (command := _find(agent, name, table)):
-        near = get_close_matches(name, table, n=1, cutoff=0.5)
+        near = get_close_matches(name, offered_to(agent.profile.name, table), n=1, cutoff=0.5)
         hint = f"Did you mean /{near[0]}? " if near else ""
         raise UsageError(f"There is no command /{name}. {hint}/help lists them.")
     if argument.strip() and not command.argument:
@@ -134,14 +141,15 @@ def find_command(agent: Agent, text: str, table: Table) -> Command | None:
 
 
 def _find(agent: Agent, name: str, table: Table) -> Command | None:
-    return table.get(name) or skills.skill_command(agent, name)
+    return offered_to(agent.profile.name, table).get(name) or skills.skill_command(agent, name)
 
 
 def _from_plugin(name: str, added: PluginCommand) -> Command:
     async def run(call: Call) -> str:
         return await added.run(call.argument)
 
-    return Command(name, added.description, run, added.argument or "[text]", slow=True)
+    argument = added.argument or "[text]"
+    return Command(name, added.description, run, argument, slow=True, audience=added.audience)
 
 
 @cache

@@ -93,7 +93,7 @@ def message_starts(entries: Sequence[Entry]) -> list[int]:
 
 async def finish_turn(agent: Agent, recorded: Sequence[Entry], emit: Emit) -> Answer:
     """The answer of a turn that a restart cut off. The model is asked only if it had not ended."""
-    hooks = agent.extensions.hooks
+    hooks = agent.extensions.hooks.for_profile(agent.profile.name)
     # Such a hook has seen none of the earlier replies.
     earlier = () if hooks.has("transform_llm_output") else whole_replies(recorded)
     last = [entry for entry in recorded if not isinstance(entry, Prefix)][-1]

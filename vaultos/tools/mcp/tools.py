@@ -9,11 +9,13 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from vaultos.agent.audience import Audience
 from vaultos.agent.messages import Json, ToolSpec
 from vaultos.agent.protocols import Approval
 from vaultos.config import Config
 from vaultos.errors import Forbidden, UsageError, VaultosError
 from vaultos.fields import Fields
+from vaultos.profiles.profile import Profile
 from vaultos.tools.mcp.settings import ServerSettings
 from vaultos.tools.tool import Output, Tool, ToolContext, Toolset
 from vaultos.vault.edits.draft import Draft
@@ -35,10 +37,16 @@ def toolsets(config: Config) -> list[Toolset]:
             settings.text("description", "an MCP server"),
             on_demand=True,
             load=partial(_load, name, settings),
+            is_for=partial(_is_for, settings),
         )
         for name, settings in config.settings.tables("mcp").items()
         if settings.flag("enabled", True)
     ]
+
+
+def _is_for(table: Fields, profile: Profile) -> bool:
+    # A gateway has `profile`, so it is an easy slip, which must not give the server to everyone.
+    return all(profile.name in Audience.of(table, key) for key in ("profiles", "profile"))
 
 
 async def _load(name: str, table: Fields, context: ToolContext) -> Sequence[Tool]:
