@@ -72,6 +72,7 @@ class Adapter(Gateway):
     """
 
     limit = 4000  # the length of one message, in UTF-16 units of Markdown
+    paste_limit = 0  # the length at which its apps cut a long paste into parts; 0 if they do not
     has_buttons = False  # without them, the person is asked to reply yes or no
     offers_pairing = True  # False where answering a stranger does harm, as in mail
     is_outside = False  # True if all its text is outside text and none counts as typed, as in mail

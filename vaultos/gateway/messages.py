@@ -4,6 +4,7 @@ Every id is a string.
 """
 
 import base64
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -57,6 +58,11 @@ class Incoming:
     group: bool = False  # others read this chat too
     addressed: bool = True  # False for talk in a group that is not meant for us, which is dropped
     extra: dict[str, Any] = field(default_factory=dict)  # the adapter's own, as JSON
+
+    @property
+    def digest(self) -> str:
+        """Tells whether an edit has changed the text, once that is no longer stored."""
+        return hashlib.sha256(self.text.encode(errors="replace")).hexdigest()[:16]
 
     def to_json(self) -> str:
         values = {**asdict(self), "time": self.time.isoformat()}

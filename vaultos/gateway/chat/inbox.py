@@ -74,10 +74,15 @@ class Inbox:
         sql = "UPDATE inbox SET progress = ? WHERE seq = ?"
         self._store.run(sql, json.dumps(item.progress), item.seq)
 
+    def save_text(self, item: InboxItem) -> None:
+        """Like `save`, for an item whose message has changed too."""
+        sql = "UPDATE inbox SET body = ?, progress = ? WHERE seq = ?"
+        self._store.run(sql, item.message.to_json(), json.dumps(item.progress), item.seq)
+
     def mark_handled(self, item: InboxItem) -> None:
         """Drop a message's text, but keep enough to recognise a duplicate and to route edits and
         replies.
         """
-        kept = {key: item.progress.get(key) for key in ("route", "digest", "profile")}
+        kept = {key: item.progress.get(key) for key in ("route", "digest", "profile", "parts")}
         sql = "UPDATE inbox SET body = NULL, progress = ? WHERE seq = ?"
         self._store.run(sql, json.dumps(kept), item.seq)

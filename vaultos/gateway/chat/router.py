@@ -1,7 +1,6 @@
 """The Router: who is let in to a chat gateway, and where each message goes."""
 
 import asyncio
-import hashlib
 import logging
 import time
 from collections import defaultdict
@@ -17,6 +16,7 @@ from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.conversation import OpenChat
 from vaultos.gateway.chat.inbox import InboxItem, Progress
 from vaultos.gateway.chat.outbox_worker import OutboxWorker
+from vaultos.gateway.chat.pastes import Pastes
 from vaultos.gateway.messages import Chat, Incoming
 from vaultos.gateway.people import CODE_SECONDS
 from vaultos.runtime.commands.table import split_command
@@ -33,6 +33,7 @@ _REPLIES = {  # for each route that ends here
     "too long": f"That is over {MAX_TEXT_LENGTH:,} characters. Send it as a file.",
     "late edit": "An edit does not change my answer. Send /retry with the new wording.",
     "same profile": "You are already talking to this profile. /new starts a new conversation.",
+    "edit of a part": "That was saved with the rest of a long paste, so change it in the note.",
     "ignored": "",
 }
 
@@ -51,9 +52,10 @@ class Router:
         # Each chat's latest album, with its route and addressee.
         self._albums: dict[Chat, tuple[str, str, Addressee]] = {}
         self._routing_lock = asyncio.Lock()  # keeps messages in order while routing reads the vault
+        self._pastes = Pastes(channel, self._routing_lock, self._pass_on)
         report_lost_delegates(channel)
         for item in channel.inbox.waiting():
-            self._dispatch(item)
+            (self._pastes.hold if "open" in item.progress else self._dispatch)(item)
         channel.spawn(OutboxWorker(channel, self._record_shown).run())
 
     def allows(self, sender: str) -> bool:
@@ -62,7 +64,8 @@ class Router:
     async def receive(self, message: Incoming) -> bool:
         """Store and dispatch a message. Return False if it is refused or skipped."""
         channel = self.channel
-        if not message.addressed:
+        # In a group, only the first part of a paste mentions us.
+        if not (message.addressed or self._pastes.continued_by(message)):
             return False
         if not self.allows(message.sender):
             self._refuse(message)
@@ -74,11 +77,23 @@ class Router:
         else:
             channel.people.record_private_chat(message.chat.id, message.sender)
         async with self._routing_lock:
-            addressee = await self._addressee(message)
-            if not (passed := await self._after_hooks(message)):
+            paste = await self._paste_continued_by(message)
+            if not (paste or message.addressed):
                 return False
-            if item := channel.inbox.add(*await self._routed(passed, addressee)):
-                self._pass_on(item)
+            addressee = (
+                Addressee(paste.progress["profile"]) if paste else await self._addressee(message)
+            )
+            if not (passed := await self._after_hooks(message, addressee.profile)):
+                return False
+            if paste:
+                self._pastes.join(paste, passed)
+                return True
+            self._pastes.release(message)
+            stored, progress = await self._routed(passed, addressee)
+            if progress["route"] in ("chat", "capture"):
+                progress |= self._pastes.opening(passed)
+            if item := channel.inbox.add(stored, progress):
+                self._pastes.hold(item)
         return True
 
     async def press(self, sender: str, chat: Chat, data: str) -> str:
@@ -107,6 +122,19 @@ class Router:
             )
             channel.queue_message(message.chat, text, f"pair:{request.code}", "reply", message.id)
 
+    async def _paste_continued_by(self, message: Incoming) -> InboxItem | None:
+        paste = self._pastes.continued_by(message)
+        if not paste or len(paste.message.text) + len(message.text) > MAX_TEXT_LENGTH:
+            return None
+        is_command = await self._is_command(message, paste.progress["profile"])
+        return None if is_command else paste
+
+    async def _is_command(self, message: Incoming, profile: str) -> bool:
+        name = "" if message.forwarded else split_command(message.text)[0]
+        return bool(name) and await asyncio.to_thread(
+            commands.is_known, self.channel, name, profile
+        )
+
     async def _addressee(self, message: Incoming) -> Addressee:
         channel, deadline = self.channel, time.monotonic() + _RECORDING_SECONDS
         # A reply can arrive before the call that sent its message has returned with the id.
@@ -119,10 +147,10 @@ class Router:
             return first
         return await asyncio.to_thread(self._current.addressee, message)
 
-    async def _after_hooks(self, message: Incoming) -> Incoming | None:
+    async def _after_hooks(self, message: Incoming, profile: str) -> Incoming | None:
         """Return the message as plugins leave it; None if one skips it."""
         channel = self.channel
-        for result in await channel.services.extensions.hooks.call(
+        for result in await channel.services.extensions.hooks.for_profile(profile).call(
             "pre_gateway_dispatch", event=message, gateway=channel.adapter, session_store=None
         ):
             action = result.get("action") if isinstance(result, dict) else None
@@ -134,9 +162,8 @@ class Router:
 
     async def _routed(self, message: Incoming, addressee: Addressee) -> tuple[Incoming, Progress]:
         """Return the message as it is to be stored, and where it goes."""
-        digest = hashlib.sha256(message.text.encode(errors="replace")).hexdigest()[:16]
-        route, text = await self._route(message, digest, addressee)
-        message = replace(message, text=text)
+        route, text = await self._route(message, addressee)
+        digest, message = message.digest, replace(message, text=text)
         progress: Progress = {"route": route, "digest": digest, "profile": addressee.profile}
         if route != "chat":
             return message, progress
@@ -150,7 +177,7 @@ class Router:
             return replace(message, quoted=""), progress | {"unquoted": True}
         return message, progress
 
-    async def _route(self, message: Incoming, digest: str, addressee: Addressee) -> tuple[str, str]:
+    async def _route(self, message: Incoming, addressee: Addressee) -> tuple[str, str]:
         """Return the message's route, and its text without a leading /note or /ask."""
         channel = self.channel
         if len(message.text) + len(message.quoted) > MAX_TEXT_LENGTH:
@@ -160,15 +187,17 @@ class Router:
         route, text = "capture" if channel.is_capture_mode else "chat", message.text
         if name in ("note", "ask") and (rest.strip() or message.attachments or message.quoted):
             route, text = "capture" if name == "note" else "chat", rest
-        elif bool(name) and await asyncio.to_thread(commands.is_known, channel, name, addressee.profile):
+        elif await self._is_command(message, addressee.profile):
             route = "chat"
         elif message.album and message.album == album:
             route = album_route
         if message.edit_of:
             first = channel.inbox.progress_of(message.chat.id, message.edit_of) or {"route": route}
-            if first["route"] != "capture":
-                return "ignored" if first.get("digest") == digest else "late edit", ""
-            return "capture", text
+            if first["route"] == "capture" and not first.get("parts"):
+                return "capture", text
+            if first.get("digest") == message.digest:
+                return "ignored", ""
+            return "edit of a part" if first["route"] == "capture" else "late edit", ""
         self._albums[message.chat] = (message.album, route, addressee)
         return route, text
 

@@ -27,6 +27,7 @@ class Slack(Adapter):
     """The Slack adapter. A channel is a chat, and a thread is a topic in it."""
 
     limit = 3000  # Slack's limit for a block of plain text
+    paste_limit = 4000
     has_buttons = True
 
     def __init__(self, link: Link) -> None:

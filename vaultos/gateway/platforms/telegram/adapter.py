@@ -31,6 +31,7 @@ _UPDATE_TYPES = ("message", "edited_message", "callback_query")
 class Telegram(Adapter):
     """The Telegram adapter. A forum's topics are the topics of its chat."""
 
+    paste_limit = 4096
     has_buttons = True
 
     def __init__(self, link: Link) -> None:
