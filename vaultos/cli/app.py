@@ -50,8 +50,8 @@ SECTIONS = {
         "serve": "serve:serve",
         "service": "serve:app",
         "pair": "pair:app",
-        "mcp": "stdio:mcp",
-        "acp": "stdio:acp",
+        "mcp": "mcp:app",
+        "acp": "acp:acp",
     },
     "Upkeep": {
         "index": "index:index",
@@ -96,7 +96,8 @@ def build(names: list[str]) -> typer.Typer:
         module, attribute = SECTIONS[section][name].split(":")
         command = getattr(import_module(f"vaultos.cli.{module}"), attribute)
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name, no_args_is_help=True, rich_help_panel=section)
+            shows_help = command.info.no_args_is_help is not False
+            app.add_typer(command, name=name, no_args_is_help=shows_help, rich_help_panel=section)
         else:
             app.command(name, rich_help_panel=section)(command)
     return app

@@ -35,10 +35,14 @@ def reference() -> str:
 
 
 def _describe(name: str, command: Any) -> Iterator[str]:
-    if subcommands := getattr(command, "commands", None):
-        for subname, each in subcommands.items():
-            yield from _describe(f"{name} {subname}", each)
-        return
+    subcommands = getattr(command, "commands", {})
+    if not subcommands or command.invoke_without_command:
+        yield from _describe_one(name, command)
+    for subname, each in subcommands.items():
+        yield from _describe(f"{name} {subname}", each)
+
+
+def _describe_one(name: str, command: Any) -> Iterator[str]:
     context = typer.Context(command)
     pieces = (each for each in command.collect_usage_pieces(context) if each != "[OPTIONS]")
     usage = [re.sub(r"[{}]|\[(?=\[)|(?<=\])\]", "", each) for each in pieces]

@@ -44,6 +44,7 @@ class Config:
             self._data, self._cache = folders.user_data_path, folders.user_cache_path
         self.path = self.folder / "config.toml"
         self.env_path = self.folder / ".env"
+        self.token_folder = self._data / "mcp-tokens"
 
     @cached_property
     def settings(self) -> Fields:
@@ -92,8 +93,9 @@ class Config:
     @cached_property
     def secrets(self) -> "Secrets":
         from vaultos.config.redaction import Secrets
+        from vaultos.config.tokens import stored_tokens
 
-        return Secrets(self._dotenv, self.settings.values)
+        return Secrets(self._dotenv, self.settings.values, stored_tokens(self.token_folder))
 
     def known_secrets(self) -> list[str]:
         """The values to redact, longest first."""

@@ -6,7 +6,7 @@ ordinary word stays even if it is a password, because notes use it as a word.
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 REDACTED = "[secret removed]"
 KEPT_OUT = f"A password or key was kept out. {REDACTED} stands in its place."
@@ -42,11 +42,13 @@ _UNPRONOUNCEABLE = re.compile(r"[b-df-hj-np-tv-xz]{5}|q[b-df-hj-np-tv-z]|[bcfjqv
 
 
 class Secrets:
-    """The secrets in the device's environment and .env, and the means to redact them."""
+    """The device's secrets, from its environment, .env and tokens, and the means to redact them."""
 
-    def __init__(self, dotenv: Mapping[str, str], settings: Mapping[str, object]) -> None:
+    def __init__(
+        self, dotenv: Mapping[str, str], settings: Mapping[str, object], tokens: Iterable[str] = ()
+    ) -> None:
         named = {name.upper() for name in _variables_named_in(settings)}
-        credentials = set()
+        credentials = set(filter(is_credential, tokens))
         self.words: dict[str, str] = {}  # passwords that are ordinary words, by variable
         for source in (dotenv, os.environ):
             for name, given in source.items():

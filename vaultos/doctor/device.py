@@ -21,7 +21,7 @@ from vaultos.fields import Fields, bare_key, fold_key
 from vaultos.providers.settings import ModelTable, ProviderTable
 from vaultos.schema import Table
 from vaultos.speech.settings import SynthesisSettings, TranscriptionSettings
-from vaultos.tools.mcp.settings import ServerSettings
+from vaultos.tools.mcp.settings import OAuthSettings, ServerSettings
 from vaultos.tools.shell.settings import ShellSettings
 from vaultos.tools.web.settings import SearchSettings, WebSettings
 
@@ -41,7 +41,8 @@ KNOWN_KEYS = {
     "providers/*": _keys(ProviderTable, "models"),
     "providers/*/models/*": _keys(ModelTable),
     "profiles/*": "tools providers approval deliver delegate_depth *_key_env",
-    "mcp/*": _keys(ServerSettings, "description", "enabled"),
+    "mcp/*": _keys(ServerSettings, "description", "enabled", "oauth"),
+    "mcp/*/oauth": _keys(OAuthSettings),
     "shell": _keys(ShellSettings),
     "web": _keys(WebSettings, "allow_private", "search"),
     "web/search": _keys(SearchSettings),

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from vaultos.agent.audience import Audience
-from vaultos.doctor.checks import Finding, Setup, attempt, failure, ok, warning
+from vaultos.doctor.checks import Finding, Setup, attempt, counted, failure, ok, warning
 from vaultos.errors import MissingExtra
 from vaultos.fields import Fields
 from vaultos.plugins.loader import enabled_names, load_plugins
@@ -24,6 +25,9 @@ from vaultos.tools.shell.backends import Workspace
 from vaultos.tools.shell.settings import shell_settings
 from vaultos.tools.web.settings import SearchSettings, WebSettings
 from vaultos.vault import paths
+
+if TYPE_CHECKING:
+    from vaultos.tools.mcp.connection import Connection
 
 # Each extra, and a module that comes with it.
 EXTRAS = {
@@ -128,7 +132,7 @@ def _mcp_server(setup: Setup, name: str, table: Fields) -> Iterator[Finding]:
     if not table.flag("enabled", True):
         return
     config, settings = setup.config, ServerSettings.read(table)
-    Connection(name, settings, config)
+    connection = Connection(name, settings, config)
     yield from _audience(setup, table)
     named = re.findall(r"\$\{(\w+)\}", f"{settings.env} {settings.headers}")
     command, path = os.path.expanduser(settings.command), table.table("env").text("PATH")
@@ -137,8 +141,28 @@ def _mcp_server(setup: Setup, name: str, table: Fields) -> Iterator[Finding]:
         yield failure(f"It needs {', '.join(missing)}.", f"Add it to {config.env_path}.")
     elif command and not is_elsewhere and not shutil.which(command, path=path or None):
         yield failure(f"There is no program '{command}'.", "Install it, or give its full path.")
-    else:
+    elif command:
         yield ok("It is set up. It was not started.")
+    else:
+        yield asyncio.run(_remote_mcp_server(connection, setup.online))
+
+
+async def _remote_mcp_server(connection: "Connection", online: bool) -> Finding:
+    said = "It is set up."
+    if account := connection.account:
+        state, login = (await account.auth.status()).state, f"`{account.login_command}`"
+        if state == "expired":
+            return failure("Your sign-in has ended.", f"Run {login}.")
+        if state == "authorized":
+            said = "You are signed in."
+        elif not online:
+            said = f"You are not signed in. If it needs that, run {login}."
+    if not online:
+        return ok(f"{said} Only --online tries it.")
+    try:
+        return ok(f"{said} It has {counted(len(await connection.list_tools()), 'tool')}.")
+    finally:
+        await connection.close()
 
 
 def _is_installed(extra: str) -> bool:

@@ -216,7 +216,7 @@ class Rooms:
             room = await self.get(id)
             if room.others == {person}:
                 if not room.is_encrypted:
-                    return id
+                    return room.id
                 encrypted.append(id)
         if not any([await self._was_encrypted_by_server(id) for id in encrypted]):
             wanted = {"preset": "trusted_private_chat", "is_direct": True, "invite": [person]}

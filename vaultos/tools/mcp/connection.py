@@ -12,6 +12,7 @@ from typing import Any, Literal, TextIO, TypeVar, cast
 import httpx2
 import mcp_types
 from mcp import Client, StdioServerParameters
+from mcp.client.oauth import OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.stdio import DEFAULT_INHERITED_ENV_VARS, stdio_client
 from mcp.client.streamable_http import streamable_http_client
@@ -27,6 +28,7 @@ from vaultos.agent.messages import Json
 from vaultos.config import Config
 from vaultos.config.redaction import REDACTED, is_credential
 from vaultos.errors import ConfigError, VaultosError
+from vaultos.tools.mcp.oauth import Account
 from vaultos.tools.mcp.settings import ServerSettings
 
 Result = TypeVar("Result")
@@ -47,6 +49,7 @@ class Connection:
         if bool(settings.command) == bool(settings.url):
             raise ConfigError(f"{settings.where}: set either 'command' or 'url'.")
         self.name, self.settings, self._config = name, settings, config
+        self.account = Account(name, settings, config) if settings.may_sign_in else None
         self._secrets: set[str] = set()
         self._lock = asyncio.Lock()
         self._client: Client | None = None
@@ -70,7 +73,8 @@ class Connection:
             await self._disconnect()
 
     def redact(self, text: str) -> str:
-        for secret in sorted(self._secrets, key=len, reverse=True):
+        tokens = self.account.store.seen if self.account else ()
+        for secret in sorted(self._secrets.union(tokens), key=len, reverse=True):
             text = text.replace(secret, REDACTED)
         return self._config.redact(text)
 
@@ -101,6 +105,8 @@ class Connection:
             if kind == "list":  # it is stuck; after a slow call, it may keep its state
                 await self._drop(client)
             raise self._error(f"did not answer within {seconds:g} s.{caution}") from error
+        except OAuthError as error:
+            raise self._oauth_error(error) from error
         except _CONNECTION_LOST as error:
             await self._drop(client)
             if is_repeat or kind == "write":
@@ -135,6 +141,8 @@ class Connection:
             failure = failure.exceptions[0]
         if isinstance(failure, VaultosError):
             raise failure
+        if isinstance(failure, OAuthError):
+            raise self._oauth_error(failure) from failure
         cause = (
             f"no answer within {self.settings.connect_timeout:g} s" if failure is None else failure
         )
@@ -194,8 +202,9 @@ class Connection:
         url, headers = self.settings.url, self._expanded(self.settings.headers)
         if not all(value.isascii() and value.isprintable() for value in headers.values()):
             raise ConfigError(f"{self.settings.where}: each header must be one line of ASCII.")
+        auth = self.account.auth if self.account else None
         if self.settings.transport == "sse":
-            return sse_client(url, headers, timeout=self.settings.connect_timeout)
+            return sse_client(url, headers, timeout=self.settings.connect_timeout, auth=auth)
 
         async def keep_status(response: httpx2.Response) -> None:
             if response.is_error:
@@ -205,6 +214,7 @@ class Connection:
 
         http = httpx2.AsyncClient(
             headers=headers,
+            auth=auth,
             timeout=max(self.settings.timeout, self.settings.connect_timeout) + 5,
             event_hooks={"response": [keep_status]},
         )
@@ -225,6 +235,10 @@ class Connection:
 
         texts = {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in table.items()}
         return {name: _VARIABLE.sub(secret, text) for name, text in texts.items()}
+
+    def _oauth_error(self, error: OAuthError) -> VaultosError:
+        assert self.account
+        return self._error(self.account.explain(error))
 
     def _error(self, text: str) -> VaultosError:
         if url := self.settings.url:  # some services put a key in it
