@@ -156,8 +156,19 @@ def test_a_refusal_keeps_its_words_and_none_of_its_calls(lab, server):
 def test_a_discarded_reply_is_still_paid_for(bench, server, api):
     lab = bench.open(server.config(api) + "prices = { input = 1, output = 1 }")
     server.script(Reply(usage=(999_999, 1)), Reply("Yes.", usage=(999_999, 1)))
-    usage = lab.ask().usage
-    assert (usage.input_tokens, usage.cost_usd) == (999_999, 2)
+    charges = []
+    assert lab.ask(on_discarded=charges.append).usage.cost_usd == 1
+    assert [(c.usage.cost_usd, c.estimate_usd) for c in charges] == [(1, None)]
+
+
+@pytest.mark.parametrize("how", ["cut", "drop", "error"])
+def test_a_reply_that_breaks_off_is_charged_by_estimate(bench, server, api, how):
+    lab = bench.open(server.config(api) + "prices = { input = 1000000, output = 1000000 }")
+    server.script(Reply(fault="overloaded"), Reply("tea " * 500, **{how: True}), "Yes.")
+    charges = []
+    lab.ask(on_discarded=charges.append)
+    (charge,) = charges
+    assert charge.usage.cost_usd is None and charge.estimate_usd > 250
 
 
 def test_a_silent_stream_times_out(bench, server, api):

@@ -34,6 +34,14 @@ def test_an_unknown_price_does_not_hide_the_known_ones_from_the_budget(spend):
     assert (spend.total(MONDAY).cost_usd, spend.known_cost(MONDAY)) == (None, 3)
 
 
+def test_unknown_costs_are_estimated_apart_from_the_known(spend):
+    spend.record("personal", "a/x", Usage(1_000_000, cost_usd=None), MONDAY)  # as earlier versions
+    spend.record("personal", "a/y", Usage(5, cost_usd=None), MONDAY, estimate_usd=2)
+    spend.record("personal", "a/y", Usage(cost_usd=3), MONDAY)
+    assert (spend.known_cost(MONDAY), spend.estimated_cost(MONDAY)) == (3, 17)
+    assert (spend.counted_cost(MONDAY, "personal"), spend.counted_cost(MONDAY, "ceo")) == (20, 0)
+
+
 def test_a_line_torn_by_a_crash_loses_only_itself(spend, config):
     spend.record("personal", "a/x", Usage(1), MONDAY)
     with next(config.home.rglob("*.jsonl")).open("ab") as file:

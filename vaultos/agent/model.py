@@ -1,11 +1,11 @@
 """What a model provider implements. Plugins import these names from this module."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from vaultos.agent.events import Emit
-from vaultos.agent.messages import AssistantMessage, Message, ToolSpec
+from vaultos.agent.messages import AssistantMessage, Message, ToolSpec, Usage
 from vaultos.errors import VaultosError
 
 Failure = Literal[
@@ -25,6 +25,15 @@ Failure = Literal[
 
 
 @dataclass(frozen=True)
+class Charge:
+    """What one reply used, and so what its provider may bill."""
+
+    model: str  # provider/id
+    usage: Usage
+    estimate_usd: float | None = None  # on the high side, for a reply that broke off
+
+
+@dataclass(frozen=True)
 class Request:
     """One request to a model.
 
@@ -36,6 +45,10 @@ class Request:
     tools: Sequence[ToolSpec] = ()
     cache_key: str = ""  # the same through one conversation
     max_tokens: int | None = None  # for the reply; None leaves it to the model's settings
+    # Told of each reply that is not returned: one that was interrupted, failed or was of no use.
+    on_discarded: Callable[[Charge], None] = field(
+        default=lambda _: None, compare=False, repr=False
+    )
 
 
 class ModelError(VaultosError):

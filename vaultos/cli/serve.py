@@ -147,7 +147,8 @@ def spend_section(vault: Vault, config: Config) -> StatusSection:
         day = datetime.now().date()
     spend = Spend(config, vault.root)
     used, cost = spend.total(day), spend.known_cost(day)
-    fields = {"day": str(day), **vars(used), "known_cost_usd": cost}
+    costs = {"known_cost_usd": cost, "estimated_cost_usd": spend.estimated_cost(day)}
+    fields = {"day": str(day), **vars(used), **costs}
     amount = f"${cost:,.2f}" + ", and some at unknown prices" * (used.cost_usd is None)
     line = f"Today: {amount}; {used.input_tokens:,} tokens in, {used.output_tokens:,} out"
     return StatusSection(fields, [line])

@@ -1,6 +1,8 @@
 """Wrappers around a plugin's code, which keep its failures from ending the agent's turn."""
 
+import asyncio
 import logging
+import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,11 +13,12 @@ from typing import Any
 from vaultos.agent.compaction import ModelCompactor
 from vaultos.agent.events import Emit
 from vaultos.agent.hooks import invoke
-from vaultos.agent.messages import AssistantMessage, Context, Message
+from vaultos.agent.messages import AssistantMessage, Context, Message, Usage
 from vaultos.agent.model import Model, ModelError, Request
 from vaultos.agent.protocols import Compactor
 from vaultos.config import Config
 from vaultos.errors import VaultosError
+from vaultos.providers.spend import unfinished_charge
 from vaultos.tools.tool import ToolContext
 
 log = logging.getLogger(__name__)
@@ -110,6 +113,7 @@ class GuardedModel:
             self.name, self.context_window = self._model.name, int(self._model.context_window)
 
     async def reply(self, request: Request, emit: Emit) -> AssistantMessage:
+        began = time.monotonic()
         try:
             with self._guard.raising(self.name):
                 reply: object = await self._model.reply(request, emit)
@@ -118,6 +122,10 @@ class GuardedModel:
                 return reply
         except PluginFailed as error:
             raise ModelError("unreachable", str(error)) from error
+        except asyncio.CancelledError:
+            seconds = time.monotonic() - began
+            request.on_discarded(unfinished_charge(self.name, None, request, Usage(), seconds))
+            raise
 
     async def close(self) -> None:
         with self._guard.skipping("close"), suppress(AttributeError):

@@ -2,21 +2,22 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator
-from contextlib import aclosing
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
 from dataclasses import replace
 
 from vaultos.agent import tokens
 from vaultos.agent.events import Emit, Notice, Retrying
 from vaultos.agent.messages import AssistantMessage, Json, Part, Stop, Text, ToolCall, Usage
-from vaultos.agent.model import ModelError, Request
+from vaultos.agent.model import Charge, ModelError, Request
 from vaultos.encoding import well_formed
 from vaultos.providers import chat, claude, responses
 from vaultos.providers.connection import Connection, load_sdk
 from vaultos.providers.failures import ProviderError
 from vaultos.providers.reply_text import ReplyText
 from vaultos.providers.settings import ApiKey, ModelSettings
-from vaultos.providers.spend import ListPrice
+from vaultos.providers.spend import ListPrice, unfinished_charge
 from vaultos.providers.toolless import no_tools_notice, without_tools
 from vaultos.providers.wire import (
     Delta,
@@ -48,7 +49,6 @@ class Endpoint:
         self.settings = settings
         self._connections: dict[ApiKey, Connection] = {}
         self._rejections = Rejections()
-        self._discarded_cost = 0.0  # dollars for unusable replies, added to the next good one
         self._omits_opening_tag = False  # of its thinking
         self._server_flags = ""  # that the server says it needs for tools
         self._told_of_no_tools: set[str] = set()  # the conversations, by their cache keys
@@ -67,16 +67,15 @@ class Endpoint:
                 continue
             if not (may_grow and (limit := self._longer_limit(raw, sent))):
                 break
-            self._discarded_cost += (raw.usage or Usage()).cost_usd or 0
+            request.on_discarded(Charge(self.settings.name, raw.usage or Usage()))
             emit(Retrying(f"{self.settings.name} ran out of room. Trying again with more."))
             request, may_grow = replace(request, max_tokens=limit), False
         usage = raw.usage or Usage()
         try:
             parts, stop = _accept(raw)
         except ModelError:
-            self._discarded_cost += usage.cost_usd or 0
+            request.on_discarded(Charge(self.settings.name, usage))
             raise
-        usage, self._discarded_cost = usage + Usage(cost_usd=self._discarded_cost), 0.0
         return AssistantMessage(_repair(parts), self.settings.name, stop, usage)
 
     async def close(self) -> None:
@@ -136,7 +135,12 @@ class Endpoint:
             )
             sent = replace(request, messages=messages)
             sent = replace(sent, max_tokens=self._reply_limit(sent))
-            raw = await self._exchange(connection, sent, emit)
+            try:
+                raw = await self._exchange(connection, sent, emit)
+            except BaseException:
+                if parts:
+                    request.on_discarded(Charge(self.settings.name, spent))
+                raise
             parts += raw.parts
             spent += self._priced(raw, sent)
             if raw.ending != "pause":
@@ -159,22 +163,31 @@ class Endpoint:
         reader = wire.reader(deltas.append)
         text = ReplyText(request, emit, self._omits_opening_tag)
         events = connection.events(wire.PATH, wire.body(self.settings, request))
-        seconds = TIMEOUTS_PER_REPLY * self.settings.timeout
+        began = time.monotonic()
         try:
-            async with asyncio.timeout(seconds) as limit, aclosing(events):
-                await _read(events, reader, deltas, text.feed)
-        except TimeoutError:
-            if not limit.expired():
-                raise
-            cause = f"it was cut off after {seconds:g} s, {TIMEOUTS_PER_REPLY} times its timeout"
-            raise ModelError("endless", cause) from None
-        try:
-            raw = reader.finish()
-        except _MALFORMED as error:
-            raise ModelError("cut", f"it sent a malformed reply ({error!r})") from None
+            raw = await _receive(events, reader, deltas, text.feed, self.settings.timeout)
+        except BaseException as error:
+            self._charge_unfinished(request, reader, error, time.monotonic() - began)
+            raise
         raw = text.finish(raw)
         self._omits_opening_tag = text.thinking.omits_opening
         return raw
+
+    def _charge_unfinished(
+        self, request: Request, reader: StreamReader, error: BaseException, seconds: float
+    ) -> None:
+        """Report a reply that broke off, unless the model never began it."""
+        settings, so_far = self.settings, RawReply([], "cut", None)
+        with suppress(*_MALFORMED):
+            so_far = reader.finish()
+        was_refused = isinstance(error, ModelError) and error.kind not in ("cut", "endless")
+        if was_refused and not (so_far.parts or so_far.usage or seconds >= settings.timeout):
+            return
+        seen, written = so_far.usage or Usage(), AssistantMessage(tuple(so_far.parts))
+        seen = replace(seen, output_tokens=max(seen.output_tokens, tokens.count_message(written)))
+        request.on_discarded(
+            unfinished_charge(settings.name, settings.price, request, seen, seconds)
+        )
 
     def _reply_limit(self, request: Request) -> int | None:
         """The `max_tokens` to send: none to a large model, and what fits in a small window."""
@@ -193,6 +206,32 @@ class Endpoint:
         if price and usage.cost_usd is None:
             return replace(usage, cost_usd=price.of(usage))
         return usage
+
+
+async def _receive(
+    events: AsyncGenerator[Json, None],
+    reader: StreamReader,
+    deltas: list[Delta],
+    emit: OnDelta,
+    timeout: float,
+) -> RawReply:
+    """The reply that the events make up, or a ModelError if they do not reach its end."""
+    seconds = TIMEOUTS_PER_REPLY * timeout
+    try:
+        async with asyncio.timeout(seconds) as limit, aclosing(events):
+            await _read(events, reader, deltas, emit)
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        cause = f"it was cut off after {seconds:g} s, {TIMEOUTS_PER_REPLY} times its timeout"
+        raise ModelError("endless", cause) from None
+    try:
+        raw = reader.finish()
+    except _MALFORMED as error:
+        raise ModelError("cut", f"it sent a malformed reply ({error!r})") from None
+    if raw.ending == "cut":
+        raise ModelError("cut", "")
+    return raw
 
 
 async def _read(
@@ -221,7 +260,7 @@ def _accept(raw: RawReply) -> tuple[list[Part], Stop]:
     """
     texts = _texts(raw)
     match raw.ending:
-        case "cut" | "pause":
+        case "pause":
             raise ModelError("cut", "")
         case "overflow":
             raise ModelError("overflow", "")

@@ -52,7 +52,7 @@ class ReplyText:
         if not self._received:  # a server may send the text only with its last event
             self.feed(TextDelta(text))
         has_calls = any(isinstance(part, ToolCall) for part in raw.parts)
-        self.thinking.finish(raw.ending not in ("length", "cut"), has_calls)
+        self.thinking.finish(raw.ending != "length", has_calls)
         may_run = self._is_in_call and raw.ending == "done" and not has_calls
         calls = self._calls() if may_run else None
         if calls is None:

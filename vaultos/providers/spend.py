@@ -11,9 +11,14 @@ from threading import Lock
 
 from filelock import FileLock
 
+from vaultos.agent import tokens
 from vaultos.agent.messages import Usage
+from vaultos.agent.model import Charge, Request
 from vaultos.config import Config
 from vaultos.config.folders import make_private_folder
+
+_TOKENS_A_SECOND = 200
+_MOST_UNSEEN_TOKENS = 32_000
 
 
 @dataclass
@@ -22,6 +27,7 @@ class _DayTotals:
 
     size: int = 0
     sums: dict[tuple[str, str, bool], Usage] = field(default_factory=dict)  # profile, model, priced
+    estimates: dict[str, float] = field(default_factory=dict)  # by profile
 
 
 class Spend:
@@ -35,9 +41,17 @@ class Spend:
         self._days: dict[str, _DayTotals] = {}
         self._reading = Lock()
 
-    def record(self, profile: str, model: str, usage: Usage, day: date | str) -> None:
+    def record(
+        self,
+        profile: str,
+        model: str,
+        usage: Usage,
+        day: date | str,
+        estimate_usd: float | None = None,
+    ) -> None:
+        estimate = {"estimate_usd": estimate_usd} if estimate_usd else {}
         # The line break comes first, so that a line torn by a crash cannot spoil the next.
-        line = "\n" + json.dumps({"profile": profile, "model": model, **vars(usage)})
+        line = "\n" + json.dumps({"profile": profile, "model": model, **vars(usage), **estimate})
         make_private_folder(self._folder)
         with FileLock(self._folder / ".lock", mode=0o600):
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
@@ -52,6 +66,16 @@ class Spend:
         """The cost of the replies that have a price: the least that the day has cost."""
         return sum(usage.cost_usd or 0.0 for _, usage in self._sums(day, profile))
 
+    def estimated_cost(self, day: date | str, profile: str | None = None) -> float:
+        """A guess, on the high side, at the cost of all the other replies."""
+        with self._reading:
+            estimates = self._totals(day).estimates
+            return sum((cost for who, cost in estimates.items() if profile in (None, who)), 0.0)
+
+    def counted_cost(self, day: date | str, profile: str) -> float:
+        """What counts against a daily budget."""
+        return self.known_cost(day, profile) + self.estimated_cost(day, profile)
+
     def by_model(self, day: date | str, profile: str | None = None) -> dict[str, Usage]:
         totals: dict[str, Usage] = {}
         for model, usage in self._sums(day, profile):
@@ -62,16 +86,19 @@ class Spend:
         return self._folder / f"{str(day)[:10]}.jsonl"
 
     def _sums(self, day: date | str, profile: str | None) -> list[tuple[str, Usage]]:
-        path = self._path(day)
         with self._reading:
-            state = self._days.setdefault(path.name, _DayTotals())
-            size = path.stat().st_size if path.exists() else 0
-            if size < state.size:
-                state = self._days[path.name] = _DayTotals()
-            if size > state.size:
-                self._read_new_lines(path, state)
-            sums = list(state.sums.items())
+            sums = list(self._totals(day).sums.items())
         return [(model, usage) for (who, model, _), usage in sums if profile in (None, who)]
+
+    def _totals(self, day: date | str) -> _DayTotals:
+        path = self._path(day)
+        state = self._days.setdefault(path.name, _DayTotals())
+        size = path.stat().st_size if path.exists() else 0
+        if size < state.size:
+            state = self._days[path.name] = _DayTotals()
+        if size > state.size:
+            self._read_new_lines(path, state)
+        return state
 
     def _read_new_lines(self, path: Path, state: _DayTotals) -> None:
         with FileLock(self._folder / ".lock", mode=0o600), path.open("rb") as file:
@@ -81,8 +108,13 @@ class Spend:
         for line in data.split(b"\n"):
             with suppress(ValueError, TypeError, KeyError, AttributeError):
                 row = json.loads(line)
-                key = (row.pop("profile"), row.pop("model"), row["cost_usd"] is not None)
-                state.sums[key] = state.sums.get(key, Usage()) + Usage(**row)
+                who, model = row.pop("profile"), row.pop("model")
+                estimate, usage = row.pop("estimate_usd", None), Usage(**row)
+                key = (who, model, usage.cost_usd is not None)
+                state.sums[key] = state.sums.get(key, Usage()) + usage
+                if usage.cost_usd is None:
+                    estimate = estimate or ASSUMED_PRICE.of(usage)
+                    state.estimates[who] = state.estimates.get(who, 0.0) + estimate
 
 
 @dataclass(frozen=True)
@@ -131,3 +163,21 @@ class ListPrice:
 
 
 FREE = Price(0, 0, 0, 0)
+ASSUMED_PRICE = Price(15, 75, 15, 18.75)  # for a budget, where the price is unknown; few cost more
+
+
+def unfinished_charge(
+    model: str, price: Price | ListPrice | None, request: Request, seen: Usage, seconds: float
+) -> Charge:
+    """The charge for a reply that broke off after that long, before its provider gave the count.
+
+    The estimate has none of the prompt cached, and a model that thought unseen all the while.
+    """
+    read = max(seen.input_tokens, tokens.count_request(request))
+    unseen = min(int(seconds * _TOKENS_A_SECOND), request.max_tokens or _MOST_UNSEEN_TOKENS)
+    most = Usage(read, max(seen.output_tokens, unseen), cache_write_tokens=read)
+    estimate = price.of(most) if price else None
+    estimate = ASSUMED_PRICE.of(most) if estimate is None else estimate
+    return Charge(
+        model, Usage(read, seen.output_tokens, cost_usd=None if estimate else 0.0), estimate
+    )

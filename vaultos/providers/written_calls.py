@@ -15,7 +15,7 @@ MARKERS = ("<tool_call>", "<|tool_call|>", "<|python_tag|>", "[TOOL_CALLS]", "<f
 _LIST_TOOLS, _USE_TOOL = "list_tools", "use_tool"
 _FENCE = r"```(?:json|xml|tool_call|tool_code)?"
 _BETWEEN = re.compile(
-    rf"(?:[\s;,]|</?tool_call>|<\|(?:tool_call|python_tag|eom_id|eot_id|im_end)\|>|</s>"
+    rf"(?>[\s;,]|</?tool_call>|<\|(?:tool_call|python_tag|eom_id|eot_id|im_end)\|>|</s>"
     rf"|\[TOOL_CALLS\]|{_FENCE})*+"
 )
 _MISTRAL = re.compile(r"(?<=\[TOOL_CALLS\])([\w.-]+)(?:\[CALL_ID\]\w+)?(?:\[ARGS\])?\s*(?=\{)")

@@ -1,13 +1,13 @@
 """Counts what a turn and its delegates use, and stops them at the profile's limits."""
 
 import logging
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from vaultos.agent.events import Emit
 from vaultos.agent.messages import AssistantMessage, Usage
-from vaultos.agent.model import Model, ModelError, Request
+from vaultos.agent.model import Charge, Model, ModelError, Request
 from vaultos.agent.protocols import Limit
-from vaultos.providers.spend import Spend
+from vaultos.providers.spend import ASSUMED_PRICE, Spend
 from vaultos.threads import uninterrupted
 from vaultos.tools.tool import ToolContext
 from vaultos.vault.settings import local_now
@@ -24,28 +24,33 @@ class Budget:
         self._steps_left = context.profile.max_steps
         self._spend = Spend(context.config, context.vault.root)
         self._day = local_now(context.vault).date()
+        self._has_warned = False
 
     async def take_step(self) -> Limit | None:
         most, name = self._profile.daily_budget_usd, self._profile.name
         if (
             most is not None
-            and await uninterrupted(self._spend.known_cost, self._day, name) >= most
+            and await uninterrupted(self._spend.counted_cost, self._day, name) >= most
         ):
             return "budget"
         self._steps_left -= 1
         return "max_steps" if self._steps_left < 0 else None
 
-    async def record(self, reply: AssistantMessage) -> None:
-        is_first_unknown = reply.usage.cost_usd is None and self.usage.cost_usd is not None
-        if is_first_unknown and self._profile.daily_budget_usd is not None:
+    async def record(self, charge: Charge) -> None:
+        model, usage, estimate = charge.model, charge.usage, charge.estimate_usd
+        is_unpriced = usage.cost_usd is None and estimate is None
+        if is_unpriced and not self._has_warned and self._profile.daily_budget_usd is not None:
+            self._has_warned = True
             log.warning(
-                "The price of %s is unknown, so the daily budget cannot count it. "
-                "Give its prices in config.toml.",
-                reply.model,
+                "The price of %s is unknown, so the daily budget assumes a high one: $%g in and "
+                "$%g out for a million tokens. Give its prices in config.toml.",
+                model,
+                ASSUMED_PRICE.input,
+                ASSUMED_PRICE.output,
             )
-        self.usage += reply.usage
+        self.usage += usage
         await uninterrupted(
-            self._spend.record, self._profile.name, reply.model, reply.usage, self._day
+            self._spend.record, self._profile.name, model, usage, self._day, estimate
         )
 
 
@@ -78,14 +83,25 @@ class MeteredModel:
         }
         await hooks.call("pre_api_request", request=request, **about)
         try:
-            reply = await self.model.reply(request, emit)
+            reply = await self._counted_reply(request, emit)
         except ModelError as error:
             status = getattr(error.__cause__, "status_code", None)
             await hooks.call("api_request_error", error=error, status_code=status, **about)
             raise
-        await self.budget.record(reply)
         await hooks.call("post_api_request", response=reply, usage=asdict(reply.usage), **about)
         return reply
+
+    async def _counted_reply(self, request: Request, emit: Emit) -> AssistantMessage:
+        """The reply, whose cost includes the known cost of those that were discarded for it."""
+        discarded: list[Charge] = []
+        try:
+            reply = await self.model.reply(replace(request, on_discarded=discarded.append), emit)
+        finally:
+            for charge in discarded:
+                await self.budget.record(charge)
+        await self.budget.record(Charge(reply.model, reply.usage))
+        wasted = sum(charge.usage.cost_usd or 0 for charge in discarded)
+        return replace(reply, usage=reply.usage + Usage(cost_usd=wasted))
 
     async def close(self) -> None:
         """The agent closes the model, which outlives the turn."""

@@ -8,7 +8,8 @@ from vaultos.agent.history import without_rewound
 from vaultos.agent.messages import ToolCall, ToolResult
 from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
-from vaultos.tools.tool import Output, ToolContext, Toolset, decode_nested_json, tool
+from vaultos.tools.arguments import fit_arguments
+from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.tools.toolbox import name_and_arguments
 
 MAX_STEPS = 50
@@ -49,7 +50,9 @@ def todo(context: ToolContext, steps: list[str] | None = None) -> str:
 def checklist_of(call: ToolCall) -> list[Step] | None:
     """The checklist that a successful call has set, or None if it is not a call that sets one."""
     name, arguments = name_and_arguments(call)
-    steps = decode_nested_json(arguments.get("steps")) if name == todo.name else None
+    steps = (
+        fit_arguments(arguments, todo.spec.parameters).get("steps") if name == todo.name else None
+    )
     return _parse_steps(map(str, steps)) if isinstance(steps, list) else None
 
 

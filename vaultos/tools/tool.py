@@ -5,7 +5,6 @@ A tool is a typed function. Its docstring and signature are all that the model i
 
 import asyncio
 import inspect
-import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -124,12 +123,9 @@ def _arguments_type(function: Callable[..., Any]) -> type[BaseModel]:
 
 
 def _validate(arguments_type: type[BaseModel], arguments: Json, schema: Json) -> BaseModel:
-    given = {}
-    for name, value in arguments.items():
-        if value is None and name not in schema.get("required", ()):
-            continue  # some models send null for whatever they leave out
-        wanted = schema["properties"].get(name, {}).get("type")
-        given[name] = decode_nested_json(value) if wanted in ("array", "object") else value
+    required = schema.get("required", ())
+    # Some models send null for whatever they leave out, even under a name of their own.
+    given = {name: v for name, v in arguments.items() if v is not None or name in required}
     try:
         return arguments_type.model_validate(given)
     except ValidationError as error:
@@ -137,14 +133,6 @@ def _validate(arguments_type: type[BaseModel], arguments: Json, schema: Json) ->
         raise UsageError(
             f"Bad arguments. {'; '.join(problems)}. It takes: {', '.join(schema['properties'])}."
         ) from error
-
-
-def decode_nested_json(value: object) -> object:
-    """Decode a string that holds JSON, as small models often send a list or an object."""
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        return value
 
 
 def _compact_schema(schema: Json) -> Json:

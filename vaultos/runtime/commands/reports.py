@@ -50,6 +50,8 @@ def usage(call: Call) -> str:
     ]
     if profile.daily_budget_usd is not None:
         rows.append(f"**Daily budget:** ${profile.daily_budget_usd:,.2f}")
+        if estimate := spend.estimated_cost(day, profile.name):
+            rows[-1] += f", which counts a high estimate of {_dollars(estimate)} for unknown costs"
     note = f"Today is all of {code(profile.name)} on this device, with delegates and summaries."
     return paragraphs(bullets(rows), note)
 

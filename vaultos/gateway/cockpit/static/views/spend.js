@@ -72,7 +72,7 @@ export function spend() {
         days.some((row) => row.cost_usd === null) &&
           h(
             "p.notice",
-            "Some models have no known price. Their tokens are counted, and their cost is not.",
+            "Some replies have no known cost. They are left out here, and a budget counts them high.",
           ),
       ];
     },
