@@ -232,3 +232,9 @@ def test_the_owner_s_max_tokens_is_not_passed(bench, server, api):
     server.script(Reply(reasoning="On and on", stop="length"))
     error = bench.open(server.config(api) + "max_tokens = 100").fail()
     assert "Raise max_tokens" in str(error) and len(server.requests) == 1
+
+
+def test_a_hosted_model_s_answer_is_not_taken_for_thinking(bench, server):
+    server.script(Reply("We need to buy tea, and", stop="length"))
+    reply = bench.open(server.config(name="groq"), "groq/m").ask()
+    assert (reply.text, reply.stop) == ("We need to buy tea, and", "length")

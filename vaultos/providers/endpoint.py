@@ -49,7 +49,8 @@ class Endpoint:
         self.settings = settings
         self._connections: dict[ApiKey, Connection] = {}
         self._rejections = Rejections()
-        self._omits_opening_tag = False  # of its thinking
+        # Of its thinking. The hosted services send that apart; of other servers we do not know.
+        self._omits_opening_tag = False if settings.spec.price_list_name else None
         self._server_flags = ""  # that the server says it needs for tools
         self._told_of_no_tools: set[str] = set()  # the conversations, by their cache keys
 

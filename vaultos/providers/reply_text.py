@@ -26,7 +26,7 @@ _NOT_RUN = "The reply has the form of a tool call, but may only quote one, so it
 class ReplyText:
     """Passes a reply's deltas on, holding back only what may yet prove to be a tag or a call."""
 
-    def __init__(self, request: Request, emit: Emit, omits_opening: bool = False) -> None:
+    def __init__(self, request: Request, emit: Emit, omits_opening: bool | None = None) -> None:
         self._emit = emit
         self._shown = Shown(request)
         self._has_tools = bool(request.tools)

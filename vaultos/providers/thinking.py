@@ -43,8 +43,9 @@ class ThinkingSplitter:
         write: Callable[[str], None],
         take_back: Callable[[], None],
         is_quoted: Callable[[str], bool],
-        omits_opening: bool,
+        omits_opening: bool | None,
     ) -> None:
+        """`omits_opening` is None if it is not known: the text's first words then decide."""
         self.thought = ""
         self.omits_opening = omits_opening  # as the last reply did, and then as this one does
         self.may_be_unopened = True  # until the reply is seen to have thinking in another form
@@ -69,7 +70,8 @@ class ThinkingSplitter:
         elif self._is_waiting and not is_whole:
             self._think(self._passed + rest)
         else:
-            self.omits_opening &= not self._is_waiting
+            if self._is_waiting:
+                self.omits_opening = None
             self._write(self._passed * self._is_waiting + rest)
 
     def _enter(self, state: Callable[[], None]) -> None:
@@ -86,7 +88,8 @@ class ThinkingSplitter:
         elif not self.may_be_unopened:
             self._enter(self._in_answer)
         elif not any(len(start) < len(words) and words.startswith(start) for words in _MUSINGS):
-            self._is_waiting = self.omits_opening or start.startswith(_MUSINGS)
+            is_likely = self.omits_opening is None and start.startswith(_MUSINGS)
+            self._is_waiting = self.omits_opening or is_likely
             self._enter(self._in_either)
 
     def _in_thought(self) -> None:
@@ -108,7 +111,7 @@ class ThinkingSplitter:
             if self._ends_thought(thought := self._passed + before):
                 self._take_back()
                 self._think(thought)
-                self.omits_opening, self._is_waiting = bool(thought.strip()), False
+                self.omits_opening, self._is_waiting = bool(thought.strip()) or None, False
                 self._enter(self._after_thought)
                 return
             self._pass(before + _CLOSE)
