@@ -24,7 +24,9 @@ LACKS = {
         Ask: "Without a terminal, as here, nobody is there.",
         Completions: "The protocol has no way to ask during a reply.",
         Notes: "Nobody is there.",
-        Jobs: "Nobody is there.",
+    },
+    "wait within a turn": {
+        Jobs: "A run pauses to ask, and waits for days. tests/jobs/test_questions.py has that.",
     },
     "run commands": {
         Ask: "Its flags do that. A slash names a skill.",

@@ -114,5 +114,8 @@ class Jobs(Unattended):
         properties = f"schedule: {now}\ntime_limit: {SKIPPED_SECONDS}s\ndeliver: phone:{OWNER}\n"
         self.add_note("Agent/Profiles/personal/Jobs", f"---\n{properties}---\n{text}\n")
 
+    async def choose(self, yes):
+        self.telegram.press(OWNER, "Yes" if yes else "No")
+
     async def stop(self):
         self.process.skip_ahead()

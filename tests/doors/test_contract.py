@@ -27,9 +27,10 @@ def on_every_door(*variants):
     return pytest.mark.parametrize("driver", [*DOORS, *variants])
 
 
-def on_doors_that_can(ability):
+def on_doors_that_can(*abilities, variants=()):
     """For a case that cannot arise at the others. Another case checks what they do instead."""
-    return pytest.mark.parametrize("driver", [each for each in DOORS if each not in LACKS[ability]])
+    able = [each for each in DOORS if not any(each in LACKS[name] for name in abilities)]
+    return pytest.mark.parametrize("driver", [*able, *variants])
 
 
 def deleting(path):
@@ -189,10 +190,10 @@ async def test_a_risky_change_is_asked_about_or_becomes_a_proposal(door, script)
     assert [result.partition(":")[0] for result in results] == expected
     assert script.said(-1) == ["tidy up"]
     assert door.vault.can_read("Cups.md") and door.vault.can_read("Tea.md") != can(door, "ask")
-    assert len(texts_in(door, "Proposals")) == (0 if can(door, "ask") else 2)
+    assert len(texts_in(door, "Proposals")) == (0 if can(door, "ask", "wait within a turn") else 2)
 
 
-@on_every_door(ChatWithItsOwnWait)
+@on_doors_that_can("wait within a turn", variants=[ChatWithItsOwnWait])
 async def test_an_unanswered_approval_becomes_a_proposal_and_a_late_yes_does_nothing(door, script):
     script.add(deleting("Tea.md"), "It can wait.")
     await door.say("tidy up")
@@ -220,7 +221,7 @@ async def test_half_an_answer_stays_in_the_input_when_its_question_times_out(doo
     await talk(door, " instead", "Re: archive it instead")
 
 
-@on_doors_that_can("ask")
+@on_doors_that_can("ask", "wait within a turn")
 async def test_stop_closes_an_open_question_and_a_late_yes_does_nothing(door, script):
     script.add(deleting("Tea.md"))
     await door.say("tidy up")

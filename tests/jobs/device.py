@@ -39,6 +39,9 @@ class Device:
         self.services.index.close()
         self.services.store.close()
 
+    def lose_phone(self):
+        self.config.path.write_text(self.config.path.read_text().replace(PHONE, "\n"))
+
     def restart(self):
         self.scheduler = Scheduler(self.services)
 

@@ -44,12 +44,13 @@ async def test_each_run_has_a_fresh_agent_with_its_skills_and_no_review(device, 
     assert not [path for path in device.config.home.rglob("*review*") if path.is_file()]
 
 
-async def test_a_run_cannot_schedule_ask_or_fetch_what_its_prompt_names(device, model):
+async def test_with_no_phone_a_run_cannot_schedule_ask_or_fetch(device, model):
+    device.lose_phone()
     device.write({f"{HOME}/SOUL.md": "---\napproval: never\n---\nYou help."})
     with device.config.path.open("a") as file:
         file.write('[profiles.personal]\napproval = "never"\n[web]\nallow_private = ["127.0.0.1"]')
     page = f"{model.url}/page"
-    note = device.job(*HOURLY, prompt=f"Read {page}")
+    note = device.job("schedule: hourly", prompt=f"Read {page}")
     before = note.read_bytes()
     calls = [
         use("remind", text="Again", when="in 1m"),

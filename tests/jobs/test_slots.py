@@ -21,8 +21,8 @@ DAILY = ("schedule: 0 7 * * *", "deliver: phone")
 def worked(monkeypatch):
     names = []
 
-    async def work(services, job, context, read_only):
-        names.append(job.name)
+    async def work(claimed, context):
+        names.append(claimed.job.name)
         return Outcome("ran", text="Tea is ready.", is_news=True)
 
     monkeypatch.setattr(runner, "_run_agent", work)

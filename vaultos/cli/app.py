@@ -43,6 +43,7 @@ SECTIONS = {
         "skill": "skill:app",
         "session": "session:app",
         "job": "job:app",
+        "question": "question:app",
         "plugin": "plugin:app",
         "import": "importing:app",
     },

@@ -116,12 +116,14 @@ def run(
     if as_json:
         print_json(asdict(done))
     else:
-        if done.status == "ran":
+        if done.status != "failed":
             echo(done.text or done.summary)
         echo_err(f"Recorded in {done.path}")
     if done.delivered and not ServeProcess(config, vault.root).find_running():
         echo_err(f"It will be sent to {', '.join(done.delivered)} when `vaultos serve` next runs.")
-    if done.status != "ran":  # the cause has been printed as a warning
+    if done.status == "waiting":
+        echo_err("`vaultos question list` shows it. The run goes on under `vaultos serve`.")
+    elif done.status != "ran":  # the cause has been printed as a warning
         raise typer.Exit(1)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from vaultos.cli import index, job, serve
+from vaultos.cli import index, job, question, serve
 from vaultos.cli.options import JsonOption, VaultOption, open_vault
 from vaultos.cli.output import StatusSection, echo, print_json
 from vaultos.config import Config
@@ -34,5 +34,6 @@ SECTIONS: dict[str, Callable[[Vault, Config], StatusSection]] = {
     "serve": serve.serve_section,
     "gateways": serve.gateways_section,
     "jobs": job.jobs_section,
+    "questions": question.questions_section,
     "spend": serve.spend_section,
 }

@@ -18,7 +18,7 @@ from vaultos.config.identity.records import VaultRecord
 from vaultos.errors import ConfigError, Forbidden, VaultosError
 from vaultos.fields import Fields
 from vaultos.gateway.kinds import SEND_ONLY
-from vaultos.gateway.messages import Chat
+from vaultos.gateway.messages import Button, Chat
 from vaultos.gateway.outbox import Outbox, RecentDeliveries
 from vaultos.gateway.people import People
 from vaultos.jobs.job import EVERYWHERE, OWNER
@@ -183,6 +183,23 @@ class Delivery:
             settings = gateways_of(config, self._vault)[wanted.gateway]
             is_alone = len(People(store, wanted.gateway, settings).allowed()) <= 1
         return wanted.gateway if wanted.chat == Chat(OWNER) and is_alone else target
+
+    def owner_chats(self) -> dict[str, Chat]:
+        """Return the owner's chat on each gateway where the profile can ask and get an answer."""
+        found = {}
+        with suppress(VaultosError), self._open() as (config, store):
+            for target in map(Target.parse, self.expand(OWNER)):
+                with suppress(VaultosError):
+                    found[target.gateway] = self._chats(config, store, target)[0]
+        return {name: chat for name, chat in found.items() if chat.id}  # some only send
+
+    def ask(self, text: str, key: str, buttons: Sequence[tuple[str, str]]) -> None:
+        """Queue a question for the owner, once for each `key`. A button is a label and its data."""
+        keys = [Button(*each) for each in buttons]
+        for gateway, chat in self.owner_chats().items():
+            with self._open() as (config, store):
+                outbox, shown = Outbox(store, gateway), config.redact(text)
+                outbox.add(chat, shown, key, "question", buttons=keys, profile=self._profile)
 
     def _is_permitted(self, target: str) -> bool:
         try:

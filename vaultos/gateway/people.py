@@ -69,6 +69,9 @@ class People:
         first = self.record_first_paired()
         return first if self.allows(first) else next(iter(self.listed()), "")
 
+    def is_owner(self, sender: str) -> bool:
+        return bool(sender) and self._folded(sender) == self.owner()
+
     def record_first_paired(self) -> str:
         """Record and return the person who was paired before anybody was listed, if any was.
 

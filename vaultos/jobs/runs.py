@@ -30,7 +30,7 @@ from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
 
-Status = Literal["running", "ran", "missed", "failed"]
+Status = Literal["running", "waiting", "ran", "missed", "failed"]
 
 # Entries of idle runs are recognised by this summary, so it is part of their format.
 NOTHING_FOUND = "Its query found nothing, so no model was called."
@@ -56,7 +56,7 @@ class Run:
     path: str
     status: str  # a Status, unless the note was edited
     time: str  # ISO; for a scheduled run, its slot
-    trigger: str  # schedule, note, manual, webhook or mistake
+    trigger: str  # schedule, note, card, manual, webhook or mistake
     summary: str
     text: str  # the reply
     delivered: list[str]  # the targets that it was queued for
@@ -92,12 +92,12 @@ class Runs:
     def finish(self, path: str, status: Status, values: Mapping[str, object], text: str) -> None:
         """Write the result into an entry, keeping whatever was typed into it meanwhile.
 
-        A second call changes nothing.
+        A second call changes nothing, unless the status was `waiting` or `running`.
         """
         if not self._vault.can_read(path):
             self.add(path, "running", {})
         note = before = self._vault.read(path)
-        if note.get("status") != "running":
+        if note.get("status") not in ("running", "waiting"):
             return
         text = inert(text, cites=True)
         digest = {"digest": _digest(text)} if text else {}
@@ -174,6 +174,11 @@ class Runs:
             return []
 
 
+def cards_job(profile: str) -> Job:
+    """The job under which a profile's cards are run and recorded. It has no note."""
+    return Job(f"{paths.profile_folder(profile)}/Board/Board cards.md")
+
+
 def is_untouched(entry: Note) -> bool:
     """Whether an entry's run is over, and it holds only what vaultos wrote."""
     is_own_body = not entry.body.strip() or entry.get("digest") == _digest(entry.body)
@@ -211,7 +216,8 @@ def _slot_count(note: Note) -> int:
 def prune_runs(vault: Vault, now: datetime) -> None:
     """Remove old runs' entries and transcripts, except those that were edited or linked to."""
     old: list[Note] = []
-    for job in (read_job(vault, path) for path in job_paths(vault)):
+    jobs = [read_job(vault, path) for path in job_paths(vault)]
+    for job in (*jobs, *map(cards_job, vault.souls())):
         for path in [] if job.problem else Runs(vault, job).older_than(job.keep_runs, now):
             with suppress(VaultosError):
                 old += filter(is_untouched, [vault.read(path)])

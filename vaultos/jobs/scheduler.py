@@ -1,4 +1,4 @@
-"""The scheduler: the task of `serve` that reads the job notes and starts what is due."""
+"""The scheduler: the task of `serve` that reads jobs and boards, and starts what is due."""
 
 import asyncio
 import hashlib
@@ -12,6 +12,7 @@ from typing import Any
 from vaultos.agent import tokens
 from vaultos.agent.messages import Context
 from vaultos.errors import Unreadable, VaultosError
+from vaultos.jobs.boards import Boards
 from vaultos.jobs.claims import MAX_REMINDER_LENGTH, Claim, Outcome, claim, finish_abandoned
 from vaultos.jobs.delivery import report_failure, validate_job
 from vaultos.jobs.job import (
@@ -24,6 +25,8 @@ from vaultos.jobs.job import (
     read_job,
     readable_time,
 )
+from vaultos.jobs.questions import WaitingQuestions
+from vaultos.jobs.resuming import claim_resumable
 from vaultos.jobs.runner import run_claimed
 from vaultos.jobs.runs import Runs
 from vaultos.jobs.services import Services
@@ -37,6 +40,7 @@ from vaultos.vault.vault import Vault
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 15  # timers stand still while a computer sleeps, so the clock is read this often
+ANSWER_POLL_SECONDS = 1.0  # while a run waits, the queue database is checked this often
 MISTAKE_SECONDS = 60  # a mistake is reported after this long, as Obsidian saves during typing
 MAX_CONCURRENT = 4
 
@@ -75,11 +79,11 @@ async def run_scheduler(services: Services) -> None:
         while True:
             for pending in await asyncio.to_thread(scheduler.tick, datetime.now(UTC)):
                 group.create_task(scheduler.run(pending))
-            await asyncio.sleep(scheduler.seconds_to_next_tick(datetime.now(UTC)))
+            await scheduler.sleep(scheduler.seconds_to_next_tick(datetime.now(UTC)))
 
 
 class Scheduler:
-    """Decides which jobs are due, by schedule or by new notes, and runs them.
+    """Decides which jobs and cards are due, and which waiting runs can go on, and runs them.
 
     It reads no clock itself: the caller passes the time.
     """
@@ -98,14 +102,22 @@ class Scheduler:
         self._next_slots: list[datetime] = []
         self._warned: set[str] = set()
         self._semaphore = asyncio.Semaphore(MAX_CONCURRENT)
+        self._boards, self._questions = Boards(services), WaitingQuestions(services.store)
+        self._answered: set[str] = set()  # questions whose answers the last tick has seen
+        self._card_has_ended = False
 
     def tick(self, now: datetime) -> list[PendingRun]:
         """Claim what is due, and record what was missed. Pass each result to `run`."""
-        vault, pending_runs, self._next_slots = self._services.vault, list[PendingRun](), []
+        vault, self._next_slots = self._services.vault, []
+        self._answered, self._card_has_ended = self._answered_now(), False
         if is_missing(vault.root) or not vault.souls():  # forget nothing: they may come back
             return []
         finish_abandoned(self._services)
         states, found, is_home = self._job_states.all(), job_paths(vault), self._is_home()
+        claims = claim_resumable(self._services, self._busy, now)
+        claims += self._boards.claim_next(self._busy, now) if is_home else []
+        self._busy.update(each.job.path for each in claims)
+        pending_runs = [PendingRun(each, []) for each in claims]
         gone = {path: states[path] for path in states.keys() - set(found)}
         renamed = {state["digest"]: state for state in gone.values()}
         for path in sorted(set(found) - self._busy):
@@ -138,12 +150,22 @@ class Scheduler:
         waits = ((slot - now).total_seconds() for slot in self._next_slots)
         return max(min([POLL_SECONDS, *waits]), 0.01)
 
+    async def sleep(self, seconds: float) -> None:
+        """Sleep for that long, or until an answer comes or the next card can start."""
+        clock = asyncio.get_running_loop().time
+        end = clock() + seconds
+        while (left := end - clock()) > 0:
+            if self._card_has_ended or self._answered_now() - self._answered:
+                return
+            expects_news = self._busy or self._questions.open()
+            await asyncio.sleep(min(left, ANSWER_POLL_SECONDS) if expects_news else left)
+
     async def run(self, pending: PendingRun) -> None:
         job = pending.claim.job
         try:
             async with self._semaphore:
                 run, outcome = await run_claimed(pending.claim, pending.context)
-            log.info("The job '%s' %s: %s", job.name, run.status, run.path)
+            log.info("%s %s: %s", pending.claim.subject, run.status, run.path)
             if job.watch:
                 self._record_writes(pending, outcome.written)
             if outcome.is_idle:
@@ -155,6 +177,10 @@ class Scheduler:
             if pending.chain is not None:
                 self._is_watch_running = False
             self._busy.discard(job.path)
+            self._card_has_ended |= bool(pending.claim.card)
+
+    def _answered_now(self) -> set[str]:
+        return {each.id for each in self._questions.all() if each.reply is not None}
 
     def _record_writes(self, pending: PendingRun, written: list[str]) -> None:
         """Record the notes that a run wrote, so that jobs cannot set each other off for ever."""

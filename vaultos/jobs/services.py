@@ -1,6 +1,6 @@
 """What jobs need of the process that runs them. The gateway provides it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -19,6 +19,10 @@ class Delivery(Protocol):
     def check(self, target: str) -> None: ...
 
     def allows_memory(self, target: str) -> bool: ...
+
+    def owner_chats(self) -> Mapping[str, object]: ...
+
+    def ask(self, text: str, key: str, buttons: Sequence[tuple[str, str]]) -> None: ...
 
     def deliver(
         self, target: str, text: str, key: str, label: str, outside: bool, sources: Sequence[str]

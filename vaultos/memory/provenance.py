@@ -17,7 +17,7 @@ from vaultos.vault.fingerprints import MoveFinder, fingerprint, fingerprint_of_t
 from vaultos.vault.note_kinds import HEAD_BYTES
 from vaultos.vault.vault import Vault
 
-_ABSENT = "-"  # in place of a fingerprint: there was no such file, as after its deletion
+ABSENT = "-"  # in place of a fingerprint: there was no such file, as after its deletion
 
 EntryType = TypeVar("EntryType", bound=Entry)
 
@@ -41,11 +41,11 @@ class SourceTracker:
         if not isinstance(entry, UserMessage | ToolResult):
             return entry
         fingerprints = {path: self._fingerprint(path) for path in sources_of(entry)}
-        self._present |= {path for path, found in fingerprints.items() if found != _ABSENT}
+        self._present |= {path for path, found in fingerprints.items() if found != ABSENT}
         if isinstance(entry, ToolResult):
             for path in self._present.intersection(entry.removed):
                 if not self._may_see(path):
-                    fingerprints[path] = _ABSENT
+                    fingerprints[path] = ABSENT
             outside = entry.outside or any(map(self.is_outside_text, entry.sources))
             return replace(entry, fingerprints=fingerprints, outside=outside)
         context = (
@@ -67,7 +67,7 @@ class SourceTracker:
             path
             for each in used
             for (path, found), verdict in each.items()
-            if found == _ABSENT or verdict is False
+            if found == ABSENT or verdict is False
         }
         return [
             {
@@ -102,7 +102,7 @@ class SourceTracker:
         the ids of its facts.
         """
         if not (found := fingerprint(self._vault, path)):
-            return _ABSENT
+            return ABSENT
         return " ".join([found, *sorted(self._withheld_from(path) | self._fact_ids(path, path))])
 
     def _is_hidden(self, path: str, recorded: str) -> bool | None:
@@ -114,7 +114,7 @@ class SourceTracker:
         return self._verdicts[key]
 
     def _judge(self, path: str, found: str, *keys: str) -> bool | None:
-        if found == _ABSENT:
+        if found == ABSENT:
             return None
         places = self._moves.current_paths(path, found)
         # Text that has left a note may have been moved into a hidden one.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from vaultos.config import Config
-from vaultos.errors import ConfigError
+from vaultos.errors import ConfigError, NotFound
 from vaultos.fields import Fields, bare_key, fold_key
 from vaultos.vault import paths
 from vaultos.vault.permissions import read_scope, strict_properties
@@ -79,6 +79,12 @@ class Profile:
         return paths.fold(self.name) in map(
             paths.fold, [DEFAULT_PROFILE] if names is None else names
         )
+
+    def board_path(self, vault: Vault) -> str:
+        """The path of the note that its `board` names. Raises NotFound if there is none."""
+        if not (name := "".join((self.soul.texts("board") or [])[:1])):
+            raise NotFound(f"The profile '{self.name}' has no board.")
+        return vault.find(name) if name.startswith("[[") else paths.with_md(paths.clean(name))
 
     def check_model(self, model: str) -> None:
         """Raise ConfigError if the ceiling does not allow the model's provider."""

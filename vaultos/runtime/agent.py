@@ -46,7 +46,7 @@ from vaultos.runtime.turn import (
 from vaultos.threads import drop_cancellation, threadsafe, uninterrupted
 from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.tools.registry import profile_toolsets, select
-from vaultos.tools.tool import ToolContext, ToolState
+from vaultos.tools.tool import AbsentOwner, ToolContext, ToolState
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Origin, Turn
 from vaultos.vault.recovery import check_usable, finish_interrupted
@@ -88,6 +88,7 @@ class Agent:
         self.extensions = extensions or load_plugins(self.config, self.vault.root)
         self.typed = typed  # False if nobody vouches for its messages, as in a job or a ticked box
         self.target = target  # its chat, where reminders go; empty outside a chat
+        self.owner: AbsentOwner | None = None  # of an unattended run that can pause to ask
         self.toolsets = toolsets  # narrows the profile's
         self.index = index or open_index(self.vault, self.config, service=False)
         self.transcript: Transcript | None = None
@@ -253,7 +254,7 @@ class Agent:
         context = ToolContext(
             vault, config, profile, self.index, turn, self.person, hooks, self._tool_state
         )
-        context = replace(context, target=self.target)
+        context = replace(context, target=self.target, owner=self.owner)
         toolsets = profile_toolsets(profile, config, self.extensions.toolsets)
         if self.toolsets is not None:
             toolsets = select(toolsets, self.toolsets, config)

@@ -34,6 +34,7 @@ class Delegates:
     slots: dict[int, asyncio.Semaphore] = field(
         default_factory=lambda: defaultdict(lambda: asyncio.Semaphore(AT_ONCE))
     )
+    may_outlast_turn: bool = True  # if not, `background` is ignored
 
     async def cancel_all(self) -> None:
         for task in self.working:
@@ -58,8 +59,7 @@ class Delegator:
         if not goal.strip():
             raise UsageError("The goal is empty. Say what to do, and what to report.")
         wiring = self._child_wiring(context, toolsets)
-        # A run that can pause would lose a delegate that works in the background.
-        if not background or self.depth > 1 or context.owner:
+        if not (background and self.delegates.may_outlast_turn) or self.depth > 1:
             return await self._work(wiring, context, goal)
         task = asyncio.create_task(self._report_later(wiring, context, goal))
         self.delegates.working.add(task)

@@ -11,7 +11,7 @@ from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import Reply
 from vaultos.tools.notes.board import ABANDONED
 from vaultos.vault.journal import Journal
-from vaultos.vault.syntax.kanban import BLOCKED, DOING, DONE, TO_DO, Board
+from vaultos.vault.syntax.kanban import BLOCKED, DOING, DONE, FOR_AGENT, TO_DO, Board
 
 pytestmark = pytest.mark.anyio
 
@@ -178,7 +178,7 @@ async def test_the_first_card_makes_the_board_and_its_text_stays_text(agent, mod
     assert added.lane == TO_DO and added.id != "taken" and added.title.startswith("\\@personal")
     await do(agent, model, call("work_card", card=added.id), report="BLOCKED: %% [[\n## Lane")
     note = vault.read(PATH)
-    assert [heading.text for heading in note.headings] == [TO_DO, DOING, BLOCKED, DONE]
+    assert [heading.text for heading in note.headings] == [TO_DO, FOR_AGENT, DOING, BLOCKED, DONE]
     assert len(note.tasks) == 1 and note.text.count("%%") == 2 and "<img" not in note.text
 
 

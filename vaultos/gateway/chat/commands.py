@@ -9,7 +9,7 @@ from vaultos.errors import Forbidden, NotFound, UsageError, VaultosError
 from vaultos.gateway import kinds
 from vaultos.gateway.chat.addressing import allowed_profiles, not_allowed
 from vaultos.gateway.chat.channel import Channel
-from vaultos.gateway.chat.questions import MAX_SHOWN_LENGTH, SAMPLE_LENGTH
+from vaultos.gateway.chat.waiting import OWNER_ONLY
 from vaultos.index.results import total_of
 from vaultos.index.types import SearchRequest
 from vaultos.profiles.profile import load_profile
@@ -25,6 +25,7 @@ from vaultos.runtime.commands.command import (
     paragraphs,
 )
 from vaultos.runtime.commands.table import commands_of, offered_to
+from vaultos.runtime.session.questions import MAX_SHOWN_LENGTH, SAMPLE_LENGTH
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.approval.proposals import Proposals
 from vaultos.vault import paths
@@ -59,6 +60,7 @@ def _chat_commands(channel: Channel) -> list[Command]:
         # The router handles /note and /ask, unless nothing follows them.
         Command("note", "Save this in the vault, without a model", start, "TEXT", True),
         Command("ask", "Ask the agent, even where messages are captured", start, "TEXT", True),
+        Command("answer", "Answer a job or a card that waits", _answer, "[id] [text]", True),
         Command("search", "Search the vault, without a model", _search, "WORDS", True),
         Command("proposals", "List, show, accept or reject", _proposals, "[accept|reject] [id]"),
         Command("restore", "Put back captures that have gone missing", restore, "[all]", True),
@@ -73,6 +75,10 @@ def _start(channel: Channel, call: Call) -> str:
         f"You are talking to {code(call.agent.profile.name)}. "
         "`/note TEXT` saves something in your vault. See /help."
     )
+
+
+def _answer(call: Call) -> str:
+    raise Forbidden(OWNER_ONLY)  # the router handles the owner's
 
 
 def _restore(channel: Channel, call: Call) -> str:

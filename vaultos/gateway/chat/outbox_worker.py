@@ -81,7 +81,8 @@ class OutboxWorker:
             key = hashlib.sha256(name.encode()).hexdigest()[:32]
             if purpose == "question" and not self._record_shown(queued.key, key):
                 return
-            buttons = queued.buttons if number == len(parts) - 1 else ()
+            has_buttons = channel.adapter.has_buttons and number == len(parts) - 1
+            buttons = queued.buttons if has_buttons else ()
             about = (purpose, queued.reply_to, number, buttons, is_receipt and len(parts) == 1)
             channel.sent.add(key, queued)
             await self._send_part(Outgoing(queued.chat, parts[number], key, *about))

@@ -3,17 +3,11 @@
 import time
 from dataclasses import dataclass, field
 
-from vaultos.agent.protocols import Approval
 from vaultos.gateway.chat.addressing import CurrentProfiles
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.messages import Button, Chat, Incoming
-from vaultos.runtime.commands.command import code, paragraphs
-from vaultos.runtime.session.questions import NO, YES, Answered, Question, wait_seconds
-from vaultos.tools.approval.overview import start_of
-from vaultos.vault.syntax.blocks import fenced
-
-SAMPLE_LENGTH = 1500  # of the diff of a change to many files, which its overview sums up
-MAX_SHOWN_LENGTH = 20_000  # characters; nobody could judge more in a chat
+from vaultos.runtime.commands.command import paragraphs
+from vaultos.runtime.session.questions import Answered, Question, wait_seconds
 
 _CLOCK_SKEW_SECONDS = 2  # some platforms count whole seconds, and no two clocks agree
 _AGAIN = "Your answer was to something earlier, so it did not count. This is still open:"
@@ -27,6 +21,7 @@ class _OpenQuestion:
     text: str
     shown_at: float = 0  # a "yes" from before this time was meant for something else
     part_keys: list[str] = field(default_factory=list)  # the `Outgoing.key` of each message
+    is_overtaken: bool = False  # a job has asked since, so a bare "yes" may be meant for that
 
     @property
     def key(self) -> str:
@@ -35,13 +30,7 @@ class _OpenQuestion:
     @property
     def buttons(self) -> dict[Button, str]:
         """The buttons, each with the reply that it gives."""
-        question = self.question
-        offered = [("Yes", YES), ("No", NO)] if question.approval else []
-        offered += [(choice, choice) for choice in question.choices]
-        return {
-            Button(label[:60], f"{question.id}:{at}"): reply
-            for at, (label, reply) in enumerate(offered)
-        }
+        return {Button(label, data): reply for label, data, reply in self.question.buttons}
 
     def is_addressed_by(self, message: Incoming) -> bool:
         """Whether a message was meant for this question.
@@ -50,18 +39,9 @@ class _OpenQuestion:
         """
         if message.reply_to_key:
             return any(key.startswith(message.reply_to_key) for key in self.part_keys)
+        if self.is_overtaken and self.question.approval and not message.reply_to:
+            return False
         return message.time.timestamp() > self.shown_at - _CLOCK_SKEW_SECONDS
-
-
-def _details(request: Approval) -> str:
-    if not request.overview:
-        return fenced(request.detail, "diff" * request.is_diff) if request.detail else ""
-    # A change of permissions is approved only after all of it was shown.
-    if request.kind == "permissions" or len(request.detail) <= SAMPLE_LENGTH:
-        return paragraphs(fenced(request.overview), fenced(request.detail, "diff"))
-    sample = fenced(start_of(request.detail, SAMPLE_LENGTH), "diff")
-    more = "That is only the start of the diff. Left unanswered, it waits whole as a proposal."
-    return paragraphs(fenced(request.overview), sample, more)
 
 
 class ChatQuestions:
@@ -77,24 +57,16 @@ class ChatQuestions:
         return wait_seconds(self._channel.services.config) if own is None else own
 
     def show(self, question: Question) -> None:
-        if not (request := question.approval):
-            rows = (f"{number}. {choice}" for number, choice in enumerate(question.choices, 1))
+        if not question.fits_a_chat:
+            question.answer(None)
+            return
+        if question.approval:
+            how = "" if self._channel.adapter.has_buttons else "Reply yes or no."
+        else:
             how = "Start your answer with /ask." if self._channel.is_capture_mode else ""
             if CurrentProfiles(self._channel).last_known(self._chat) != self._profile:
                 how = f"Answer with a reply to this message. {how}".strip()
-            text = paragraphs(question.text, "\n".join(rows), how)
-        elif len(request.detail) > MAX_SHOWN_LENGTH and not (
-            request.overview and request.kind == "change"
-        ):
-            question.answer(None)
-            return
-        else:
-            text = paragraphs(
-                f"**May I?** {code(request.title)}",
-                request.reason,
-                _details(request),
-                "" if self._channel.adapter.has_buttons else "Reply yes or no.",
-            )
+        text = paragraphs(question.markdown, how)
         self._open = _OpenQuestion(question, text)
         self._queue(self._open, text)
 
@@ -118,7 +90,13 @@ class ChatQuestions:
             return False
         self._open.shown_at = self._open.shown_at or time.time()
         self._open.part_keys.append(part_key)
+        self._open.is_overtaken = False
         return True
+
+    def record_other_question(self) -> None:
+        """Record that a job's question is about to be sent, after any that is open here."""
+        if self._open:
+            self._open.is_overtaken = True
 
     def try_answer(self, message: Incoming, is_chat: bool) -> bool:
         """Take a message as the answer to the open question, and return whether it was one.

@@ -17,8 +17,10 @@ from vaultos.gateway.chat.conversation import OpenChat
 from vaultos.gateway.chat.inbox import InboxItem, Progress
 from vaultos.gateway.chat.outbox_worker import OutboxWorker
 from vaultos.gateway.chat.pastes import Pastes
+from vaultos.gateway.chat.waiting import WaitingAnswers
 from vaultos.gateway.messages import Chat, Incoming
 from vaultos.gateway.people import CODE_SECONDS
+from vaultos.jobs.questions import CLOSED, KEY_PREFIX
 from vaultos.runtime.commands.table import split_command
 from vaultos.runtime.session.pool import SessionPool
 from vaultos.vault import paths
@@ -47,7 +49,7 @@ class Router:
     def __init__(self, adapter: Adapter) -> None:
         self.channel = channel = Channel(adapter)
         self.pool: SessionPool[tuple[Chat, str], OpenChat] = SessionPool()  # by chat and profile
-        self._current = CurrentProfiles(channel)
+        self._current, self._waiting = CurrentProfiles(channel), WaitingAnswers(channel)
         self._capture_queues: dict[str, CaptureQueue] = defaultdict(partial(CaptureQueue, channel))
         # Each chat's latest album, with its route and addressee.
         self._albums: dict[Chat, tuple[str, str, Addressee]] = {}
@@ -89,6 +91,8 @@ class Router:
                 self._pastes.join(paste, passed)
                 return True
             self._pastes.release(message)
+            if await self._waiting.take(passed):
+                return True
             stored, progress = await self._routed(passed, addressee)
             if progress["route"] in ("chat", "capture"):
                 progress |= self._pastes.opening(passed)
@@ -103,7 +107,7 @@ class Router:
         # Not every platform says in which topic a button was pressed.
         here = (each for (where, _), each in self.pool.items() if where.id == chat.id)
         chosen = next(filter(None, (each.questions.press(data) for each in here)), "")
-        return chosen or "That question is no longer open."
+        return chosen or await self._waiting.press(sender, data) or CLOSED
 
     async def close(self) -> None:
         await self.pool.close()
@@ -248,4 +252,8 @@ class Router:
             channel.mark_handled([item], _REPLIES[route])
 
     def _record_shown(self, key: str, part_key: str) -> bool:
+        if key.startswith(KEY_PREFIX):
+            for _, each in self.pool.items():
+                each.questions.record_other_question()
+            return self._waiting.is_open(key)
         return any(each.questions.record_shown(key, part_key) for _, each in self.pool.items())

@@ -4,13 +4,19 @@ import asyncio
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from vaultos.agent.protocols import Approval
 from vaultos.config import Config
 from vaultos.errors import VaultosError
+from vaultos.runtime.commands.command import code, paragraphs
+from vaultos.tools.approval.overview import start_of
+from vaultos.vault.syntax.blocks import fenced
 
 WAIT_SECONDS = 600  # unless `approval_seconds` says otherwise
 YES, NO = "yes", "no"
+SAMPLE_LENGTH = 1500  # of the diff of a change to many files, which its overview sums up
+MAX_SHOWN_LENGTH = 20_000  # characters; nobody could judge more in a chat
 
 _WORDS = {YES: YES, "y": YES, "approve": YES, NO: NO, "n": NO, "deny": NO}
 
@@ -23,7 +29,34 @@ class Question:
     choices: Sequence[str] = ()
     approval: Approval | None = None
     id: str = field(default_factory=lambda: secrets.token_hex(8))
-    reply: asyncio.Future[str | None] = field(default_factory=asyncio.Future)
+
+    @cached_property
+    def reply(self) -> asyncio.Future[str | None]:
+        return asyncio.Future()
+
+    @property
+    def fits_a_chat(self) -> bool:
+        """Whether `markdown` is short enough to be judged."""
+        request = self.approval
+        if not request or (request.overview and request.kind == "change"):
+            return True
+        return len(request.detail) <= MAX_SHOWN_LENGTH
+
+    @property
+    def markdown(self) -> str:
+        """The question as a chat shows it."""
+        if request := self.approval:
+            title = f"**May I?** {code(request.title)}"
+            return paragraphs(title, request.reason, _details(request))
+        rows = (f"{number}. {choice}" for number, choice in enumerate(self.choices, 1))
+        return paragraphs(self.text, "\n".join(rows))
+
+    @property
+    def buttons(self) -> list[tuple[str, str, str]]:
+        """The label, the data and the reply of each button."""
+        offered = [("Yes", YES), ("No", NO)] if self.approval else []
+        offered += [(choice, choice) for choice in self.choices]
+        return [(label[:60], f"{self.id}:{at}", reply) for at, (label, reply) in enumerate(offered)]
 
     @property
     def without_answer(self) -> str:
@@ -51,6 +84,17 @@ class Question:
         """Fail the question, for a door that cannot show it. The model is told the reason."""
         if not self.reply.done():
             self.reply.set_exception(VaultosError(reason))
+
+
+def _details(request: Approval) -> str:
+    if not request.overview:
+        return fenced(request.detail, "diff" * request.is_diff) if request.detail else ""
+    # A change of permissions is approved only after all of it was shown.
+    if request.kind == "permissions" or len(request.detail) <= SAMPLE_LENGTH:
+        return paragraphs(fenced(request.overview), fenced(request.detail, "diff"))
+    sample = fenced(start_of(request.detail, SAMPLE_LENGTH), "diff")
+    more = "That is only the start of the diff. Left unanswered, it waits whole as a proposal."
+    return paragraphs(fenced(request.overview), sample, more)
 
 
 @dataclass(frozen=True)

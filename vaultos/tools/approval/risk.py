@@ -5,17 +5,20 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vaultos.errors import Forbidden, Unreadable, VaultosError
+from vaultos.errors import Forbidden, NotFound, Unreadable, VaultosError
 from vaultos.tools.tool import ToolContext
 from vaultos.vault import paths
 from vaultos.vault.edits.checks import exposes_attachment, requests_in
 from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.permissions import read_scope, strict_properties
 from vaultos.vault.syntax.active_content import active_parts
+from vaultos.vault.syntax.kanban import Board, is_board
 from vaultos.vault.syntax.merge import differences
+from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 _PINNED = ("user.md", "memory.md")
@@ -93,6 +96,9 @@ def assess(context: ToolContext, plan: Plan, tally: Tally) -> Risk:
         "It adds a remote image, a frame or code, which Obsidian would fetch or run unasked.": (
             _adds_active_content(context, plan)
         ),
+        "It gives an agent a card to work in the background.": any(
+            _gives_card_unasked(context, change) for change in plan.changes
+        ),
         "It moves a note with a ticked request, which could then be answered.": any(
             _moves_ticked_request(context.vault, change) for change in plan.changes
         ),
@@ -157,6 +163,28 @@ def _moves_ticked_request(vault: Vault, change: Change) -> bool:
         return any(task.status in "xX" for task in requests_in(vault, vault.read(change.source)))
     except Unreadable:
         return False
+
+
+def _gives_card_unasked(context: ToolContext, change: Change) -> bool:
+    """Whether the change sets an agent to work, other than this one at the person's own word.
+
+    Otherwise a run, or a page that it read, could keep itself going, or command another profile.
+    """
+    if change.links_only or change.kind == "delete" or not paths.is_note(change.path):
+        return False
+    after = context.vault.read_bytes(change.source) if change.after is None else change.after
+    before = b"" if change.moved_from else change.before or b""
+    if not _given_cards(after) - _given_cards(before):
+        return False
+    with suppress(NotFound):
+        if context.typed_text and not context.has_read_outside_text:
+            return change.path != context.profile.board_path(context.vault)
+    return True
+
+
+def _given_cards(data: bytes) -> Counter[tuple[str, ...]]:
+    note = Note("", data.decode(errors="replace"))
+    return Counter(card.lines for card in (Board(note).given if is_board(note) else ()))
 
 
 def _changes_readers(vault: Vault, plan: Plan) -> bool:

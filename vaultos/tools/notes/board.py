@@ -1,4 +1,4 @@
-"""The toolset `board`: a Kanban note whose cards are worked by delegates.
+"""The toolset `board`: a Kanban note whose cards are worked by delegates, or left for `serve`.
 
 Code, not the model, moves a card as its delegate starts and ends.
 """
@@ -23,7 +23,7 @@ from vaultos.vault.edits.draft import Draft
 from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.settings import local_now
 from vaultos.vault.syntax import frontmatter
-from vaultos.vault.syntax.kanban import BLOCKED, DOING, DONE, TO_DO, Board, Card
+from vaultos.vault.syntax.kanban import BLOCKED, DOING, DONE, FOR_AGENT, TO_DO, Board, Card
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.syntax.tables import escape_link_bars
 
@@ -32,11 +32,14 @@ LONGEST_CARD = 2000
 _DONE_SHOWN = 10
 # The delegate's model is asked to mark a failure, and may put Markdown around the mark.
 _BLOCKED_MARK = re.compile(r"\W*blocked\W*:[\s*]*", re.IGNORECASE)
-_INSTRUCTION = (
-    "If you cannot finish it, begin your report with BLOCKED: and say what is in the way."
-)
+INSTRUCTION = "If you cannot finish it, begin your report with BLOCKED: and say what is in the way."
 
 ABANDONED = "its run ended without a recorded result"
+GIVEN = "given to the agent"
+_IN_BACKGROUND = (
+    "It is worked after this turn, while `vaultos serve` runs, and the person gets its report. "
+    "Do not work it or wait for it."
+)
 
 _ATTEMPTS = 8
 _STARTED = re.compile(r"→ [\d: -]+ started on (.*)")
@@ -68,21 +71,30 @@ def list_cards(context: ToolContext) -> Output:
     return Output(unescape("\n".join(lines)), sources)
 
 
-@tool()
-async def add_card(context: ToolContext, task: str) -> Output:
-    """Add a card to To do. A delegate sees only this text, so say what done looks like."""
+@tool(usage="add_card(task, background: true to have it done after this turn)")
+async def add_card(context: ToolContext, task: str, background: bool = False) -> Output:
+    """Add a card to To do. A delegate sees only this text, so say what done looks like. With
+    background, it is worked after this turn, and reports to the person."""
     if not task.strip() or len(task) > LONGEST_CARD:
         raise UsageError(f"A card has 1 to {LONGEST_CARD} characters. Link a note for the rest.")
-    card = Card(TO_DO, (f"- [ ] {_one_line(context.config.redact(task))} ^{_new_id()}",))
+    card = Card(TO_DO, (f"- [ ] {one_line(context.config.redact(task))} ^{_new_id()}",))
     note = BoardNote(context)
     summary = f"Add the card {card.id} to {note.path}"
+    if background:
+        return await _give(note, summary, lambda b: b.put(note.with_event(card, GIVEN), FOR_AGENT))
     return await note.edit(summary, lambda board: board.put(card, TO_DO))
 
 
 @tool(concurrent=True)
-async def work_card(context: ToolContext, card: str) -> Output:
+async def work_card(context: ToolContext, card: str, background: bool = False) -> Output:
     """Have a delegate do a card in To do or Blocked, named by its id or title. The card is moved
-    and its result is linked for you. Several calls run at once."""
+    and its result is linked for you. Several calls run at once. With background, it is worked
+    after this turn, and reports to the person."""
+    if background:
+        note = BoardNote(context)
+        summary = f"Move a card to {FOR_AGENT} in {note.path}"
+        return await _give(note, summary, lambda board: _moved_for_agent(note, board, card))
+    context = replace(context, owner=None)  # the card is locked, so its moves cannot pause
     if not context.delegates or context.parent:
         raise Forbidden("No agent can be started from here. Do the task yourself.")
     is_real = not isinstance(context.vault, Draft)
@@ -104,9 +116,7 @@ async def work_card(context: ToolContext, card: str) -> Output:
             return replace(claim, text=f"The card was not started. {claim.text}", is_error=True)
         try:
             await interim.call_hook("claimed", claimed_card)
-            goal = unescape(
-                "\n".join([claimed_card.title, *claimed_card.details, "", _INSTRUCTION])
-            )
+            goal = unescape("\n".join([claimed_card.title, *claimed_card.details, "", INSTRUCTION]))
             report = await context.delegates.delegate(context, goal, None, False)
         except asyncio.CancelledError:
             await _record_interruption(context, claimed_card)
@@ -114,7 +124,7 @@ async def work_card(context: ToolContext, card: str) -> Output:
         except Exception as error:
             failure = f"The delegate failed: {error}"
             report = DelegateOutput(failure, is_error=True, report=failure)
-        outcome = _Outcome.of(report)
+        outcome = CardOutcome.of(report.report, report.transcript, report.is_error)
         recorded = await _record_outcome(BoardNote(context), claimed_card, outcome)
     return replace(
         report,
@@ -126,7 +136,7 @@ async def work_card(context: ToolContext, card: str) -> Output:
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class CardOutcome:
     """How a card's run ended: done or blocked, with the delegate's report and transcript."""
 
     stage: str
@@ -135,11 +145,11 @@ class _Outcome:
     transcript: str = ""
 
     @classmethod
-    def of(cls, output: DelegateOutput) -> "_Outcome":
-        report, transcript = output.report.strip(), paths.without_md(output.transcript)
+    def of(cls, report: str, transcript: str, has_failed: bool = False) -> "CardOutcome":
+        report, transcript = report.strip(), paths.without_md(transcript)
         blocked = _BLOCKED_MARK.match(report)
         reason = report[blocked.end() if blocked else 0 :].partition("\n")[0]
-        stage = BLOCKED if output.is_error or blocked or not report else DONE
+        stage = BLOCKED if has_failed or blocked or not report else DONE
         return cls(stage, reason or "the delegate gave no reason", report, transcript)
 
 
@@ -148,11 +158,7 @@ class BoardNote:
 
     def __init__(self, context: ToolContext) -> None:
         self.context = context
-        name = context.profile.soul.texts("board") or [""]
-        if name[0].startswith("[["):
-            self.path = context.vault.find(name[0])
-        else:
-            self.path = paths.with_md(paths.clean(name[0]))
+        self.path = context.profile.board_path(context.vault)
 
     def read(self) -> Board:
         """The board as it is now. A missing or blank note is an empty board."""
@@ -180,11 +186,17 @@ class BoardNote:
         about = {"board": self.path, "assignee": context.profile.name, "run_id": context.turn.id}
         await context.hooks.call(f"kanban_task_{event}", task_id=card.id, **about, **more)
 
+    async def call_ending_hook(self, card: Card, outcome: CardOutcome) -> None:
+        if outcome.stage == DONE:
+            await self.call_hook("completed", card, summary=outcome.report)
+        else:
+            await self.call_hook("blocked", card, reason=outcome.reason)
+
     def with_event(self, card: Card, event: str) -> Card:
         return card.with_line(f"→ {local_now(self.context.vault):%Y-%m-%d %H:%M} {event}")
 
     def with_start(self, card: Card) -> Card:
-        return self.with_event(card, f"started on {_one_line(self.context.config.device)}")
+        return self.with_event(card, f"started on {one_line(self.context.config.device)}")
 
     @contextmanager
     def lock_card(self, id: str) -> Iterator[None]:
@@ -201,7 +213,7 @@ class BoardNote:
         if card.lane != DOING or not card.id or not started:
             return False
         with suppress(UsageError), self.lock_card(card.id):
-            return started[1] == _one_line(self.context.config.device)
+            return started[1] == one_line(self.context.config.device)
         return False
 
     def _note(self) -> Note | None:
@@ -213,39 +225,61 @@ class BoardNote:
     def _board(self, note: Note | None) -> Board:
         return Board(note) if note and note.text.strip() else Board.new(self.path)
 
-    def _plan(self, summary: str, change: Callable[[Board], Board]) -> tuple[Plan, list[Card]]:
-        """The plan for a change, and the abandoned cards that it also moves to Blocked."""
-        note, abandoned = self._note(), []
+    def plan(
+        self,
+        summary: str,
+        change: Callable[[Board], Board],
+        more: Callable[[], Sequence[Change]] = tuple,
+    ) -> tuple[Plan, list[Card]]:
+        """The plan for an `edit`, and the abandoned cards that it also moves to Blocked."""
+        others, note, abandoned = tuple(more()), self._note(), []
         board = old = self._board(note)
         while card := next(filter(self.is_abandoned, board.cards), None):
             abandoned.append(card)
             board = board.move(card, self.with_event(card, f"blocked: {ABANDONED}"), BLOCKED)
         after = checks.encode(self.path, old.note.bom + change(board).note.text)
         if after == old.note.encode():
-            return Plan(summary), []
+            return Plan(summary, others), []
         path = self.path if note else checks.new_path(self.context.vault, self.path)
         before = note.encode() if note else None
-        return Plan(summary, (Change(path, before, after, exact=bool(note)),)), abandoned
+        return Plan(summary, (*others, Change(path, before, after, exact=bool(note)))), abandoned
 
     async def _commit(
         self, summary: str, change: Callable[[Board], Board], more: Callable[[], Sequence[Change]]
     ) -> Output:
-        others = await asyncio.to_thread(more)
-        plan, abandoned = await asyncio.to_thread(self._plan, summary, change)
-        output = await commit(self.context, replace(plan, changes=(*others, *plan.changes)))
+        plan, abandoned = await asyncio.to_thread(self.plan, summary, change, more)
+        output = await commit(self.context, plan)
         for card in abandoned if output.diff else ():
             await self.call_hook("blocked", card, reason=ABANDONED)
         return output
 
 
+async def _give(note: BoardNote, summary: str, change: Callable[[Board], Board]) -> Output:
+    output = await note.edit(summary, change)
+    return replace(output, text=f"{output.text} {_IN_BACKGROUND}") if output.diff else output
+
+
+def _moved_for_agent(note: BoardNote, board: Board, name: str) -> Board:
+    card = find_card(board, name)
+    if card.lane != FOR_AGENT:  # one that is there may have been left alone, as an old one is
+        _check_workable(card)
+    return board.move(card, note.with_event(card, GIVEN), FOR_AGENT)
+
+
 def _claim(note: BoardNote, board: Board, name: str, id: str) -> Board:
-    card = find_card(board, unescape(name))
-    if card.lane not in (TO_DO, BLOCKED):
-        raise UsageError(f"That card is in {card.lane}. Only {TO_DO} and {BLOCKED} are worked.")
+    _check_workable(card := find_card(board, unescape(name)))
     return board.move(card, note.with_start(card.with_id(id)), DOING)
 
 
-async def _record_outcome(note: BoardNote, card: Card, outcome: _Outcome) -> Output:
+def _check_workable(card: Card) -> None:
+    if card.lane not in (TO_DO, BLOCKED):
+        raise UsageError(f"That card is in {card.lane}. Only {TO_DO} and {BLOCKED} are worked.")
+
+
+def outcome_edits(
+    note: BoardNote, card: Card, outcome: CardOutcome
+) -> tuple[str, Callable[[Board], Board], Callable[[], Sequence[Change]]]:
+    """The arguments of the `edit` that saves a card's report, and links it from the moved card."""
     redact = note.context.config.redact
     result = ""
 
@@ -263,26 +297,26 @@ async def _record_outcome(note: BoardNote, card: Card, outcome: _Outcome) -> Out
         now = next((each for each in board.cards if each.id == card.id), None)
         if not now:
             return board
-        reason = _one_line(re.sub(r"[\[\]`]", "", redact(outcome.reason))[:200])
+        reason = one_line(re.sub(r"[\[\]`]", "", redact(outcome.reason))[:200])
         links = {"result": paths.without_md(result), "transcript": outcome.transcript}
         event = ["done" if outcome.stage == DONE else f"blocked: {reason}"]
         event += [f"[[{path}|{name}]]" for name, path in links.items() if path]
         updated = note.with_event(now, " · ".join(event))
-        if now.lane != DOING:  # the person has moved it meanwhile
+        if now.lane != DOING or now.is_ticked:  # the person has moved or ticked it meanwhile
             return board.change(now, updated)
         return board.move(
             now, updated.ticked() if outcome.stage == DONE else updated, outcome.stage
         )
 
+    return f"Record the card {card.id} as {outcome.stage.lower()}", move, write_result
+
+
+async def _record_outcome(note: BoardNote, card: Card, outcome: CardOutcome) -> Output:
     try:
-        summary = f"Record the card {card.id} as {outcome.stage.lower()}"
-        output = await note.edit(summary, move, write_result)
+        output = await note.edit(*outcome_edits(note, card, outcome))
     except VaultosError as error:  # the report must still reach the model
         output = Output(f"The board could not be updated: {error}")
-    if outcome.stage == DONE:
-        await note.call_hook("completed", card, summary=outcome.report)
-    else:
-        await note.call_hook("blocked", card, reason=outcome.reason)
+    await note.call_ending_hook(card, outcome)
     return output
 
 
@@ -293,7 +327,9 @@ async def _record_interruption(context: ToolContext, card: Card) -> None:
     this.
     """
     note = BoardNote(replace(context, call_id="", person=None))
-    task = asyncio.create_task(_record_outcome(note, card, _Outcome(BLOCKED, "it was interrupted")))
+    task = asyncio.create_task(
+        _record_outcome(note, card, CardOutcome(BLOCKED, "it was interrupted"))
+    )
     context.state.cleanup.push_async_callback(asyncio.wait, [task])
     await asyncio.shield(task)
 
@@ -328,6 +364,6 @@ def find_card(board: Board, name: str) -> Card:
     return found[0]
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     """The text on one line, escaped so that it starts no lane, card or comment."""
     return prose(" ".join(text.split())).replace("%%", "&#37;&#37;")

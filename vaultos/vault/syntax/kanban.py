@@ -14,9 +14,11 @@ from vaultos.vault.syntax.blocks import Block, parse
 from vaultos.vault.syntax.note import LINE_END, Note
 
 TO_DO, DOING, BLOCKED, DONE = "To do", "Doing", "Blocked", "Done"
+FOR_AGENT = "For the agent"  # its cards are worked in the background
 
 _STAGES = {
     "todo": TO_DO,
+    "fortheagent": FOR_AGENT,
     "doing": DOING,
     "inprogress": DOING,
     "blocked": BLOCKED,
@@ -32,7 +34,7 @@ _ID = re.compile(r"\s\^([A-Za-z0-9-]+)\s*$")
 class Card:
     """One card: a list item with the lines below it."""
 
-    lane: str  # one of the four stages, or the title of a lane of the person's own
+    lane: str  # one of the stages, or the title of a lane of the person's own
     lines: tuple[str, ...]  # as written, without line ends
     line: int = 0
 
@@ -52,6 +54,10 @@ class Card:
     @property
     def bullet(self) -> str:
         return self._item[1]
+
+    @property
+    def is_ticked(self) -> bool:
+        return (self._item[2] or " ") in "xX-"
 
     def with_id(self, id: str) -> "Card":
         return self if self.id else self._starting(f"{self.lines[0].rstrip()} ^{id}")
@@ -98,7 +104,7 @@ class Board:
 
     @classmethod
     def new(cls, path: str) -> "Board":
-        lanes = "".join(f"## {name}\n\n\n\n" for name in (TO_DO, DOING, BLOCKED))
+        lanes = "".join(f"## {name}\n\n\n\n" for name in (TO_DO, FOR_AGENT, DOING, BLOCKED))
         settings = f'{_SETTINGS}\n```\n{{"kanban-plugin":"board"}}\n```\n%%\n'
         front = "---\nkanban-plugin: board\n---\n\n"
         return cls(Note(path, f"{front}{lanes}## {DONE}\n\n{_COMPLETE}\n\n\n{settings}"))
@@ -117,6 +123,11 @@ class Board:
     @property
     def cards(self) -> list[Card]:
         return [card for lane in self.lanes for card in lane.cards]
+
+    @property
+    def given(self) -> list[Card]:
+        """The cards that wait to be worked in the background."""
+        return [card for card in self.cards if card.lane == FOR_AGENT and not card.is_ticked]
 
     def put(self, card: Card, stage: str) -> "Board":
         """A board with the card added at the end of that lane, which is created if missing."""

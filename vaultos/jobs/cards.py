@@ -1,0 +1,146 @@
+"""Cards that are given to the agent. Each is run as a job would be, and its board shows how."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+
+from vaultos.agent.transcript.markup import unescape
+from vaultos.errors import Conflict, DiskFault, NotFound, VaultosError
+from vaultos.jobs.job import OWNER, Job
+from vaultos.jobs.progress import GivenCard
+from vaultos.jobs.runs import cards_job
+from vaultos.jobs.services import Services
+from vaultos.profiles.profile import COMMENT, load_profile
+from vaultos.tools.notes.board import GIVEN, BoardNote, CardOutcome, one_line, outcome_edits
+from vaultos.tools.tool import ToolContext
+from vaultos.vault.edits.plan import Plan
+from vaultos.vault.journal import Journal, Turn
+from vaultos.vault.mount import is_missing
+from vaultos.vault.settings import local_zone
+from vaultos.vault.syntax.active_content import sanitize
+from vaultos.vault.syntax.kanban import DOING, FOR_AGENT, Board, Card
+
+log = logging.getLogger(__name__)
+
+TIME_LIMIT = timedelta(hours=1)  # of work without a pause
+WITHDRAWN = "It was moved, ticked or deleted. Part of its work may be done."
+
+_MAX_TITLE_LENGTH = 80
+
+
+def open_board(services: Services, profile_name: str) -> BoardNote:
+    """Return a profile's board, under its scope. Raise NotFound if it has none."""
+    vault, config = services.vault, services.config
+    profile = load_profile(vault, config, profile_name)
+    turn = Turn("Update the board", "job", profile.name)
+    hooks = services.extensions.hooks
+    return BoardNote(
+        ToolContext(vault.scoped(profile.scope), config, profile, services.index, turn, hooks=hooks)
+    )
+
+
+def was_given_by_agent(card: Card) -> bool:
+    return bool(card.details) and card.details[-1].endswith(GIVEN)
+
+
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+class CardRun:
+    """The board's side of one card's run. Each step reads the board anew, and is safe to repeat."""
+
+    def __init__(self, services: Services, profile: str, given: GivenCard) -> None:
+        self._services, self._profile, self._given = services, profile, given
+        self.card = Card(FOR_AGENT, given.lines).with_id(given.id)
+
+    @property
+    def title(self) -> str:
+        """The start of the card's first line, as plain words."""
+        words = re.sub(r"[\[\]`*]", "", unescape(COMMENT.sub("", self.card.title))).strip()
+        return words[:_MAX_TITLE_LENGTH] + "…" * bool(words[_MAX_TITLE_LENGTH:])
+
+    def as_job(self) -> Job:
+        details = (line for line in self.card.details if not line.endswith(GIVEN))
+        prompt = unescape(COMMENT.sub("", "\n".join([self.card.title, *details]))).strip()
+        job = cards_job(self._profile)
+        schedule = replace(job.schedule, zone=local_zone(self._services.vault))
+        return replace(
+            job, prompt=prompt, schedule=schedule, deliver=(OWNER,), time_limit=TIME_LIMIT
+        )
+
+    def board(self) -> BoardNote:
+        return open_board(self._services, self._profile)
+
+    def is_withdrawn(self) -> bool:
+        """Whether the owner has taken the card back. False while the board cannot be read."""
+        try:
+            note = self.board()
+            if not note.context.vault.read(note.path).text.strip():  # it is being saved
+                return False
+            board = note.read()
+        except NotFound:
+            return not is_missing(self._services.root)
+        except VaultosError:
+            return False
+        return not (self._in_doing(board) or self._as_given(board))
+
+    def start(self) -> bool:
+        """Move the card to Doing. Return False if it was there already."""
+        note, device = self.board(), one_line(self._services.config.device)
+
+        def move(board: Board) -> Board:
+            if self._in_doing(board) or not (card := self._as_given(board)):
+                return board
+            event = f"started in the background on {device}"
+            return board.move(card, note.with_event(card.with_id(self.card.id), event), DOING)
+
+        summary = f"Move the card {self.card.id} to {DOING}"
+        return bool(_perform(note, lambda: note.plan(summary, move)[0]).changes)
+
+    def add_event(self, event: str, key: str) -> None:
+        def plan(note: BoardNote) -> Plan:
+            def change(board: Board) -> Board:
+                card = next((each for each in board.cards if each.id == self.card.id), None)
+                return board.change(card, note.with_event(card, one_line(event))) if card else board
+
+            return note.plan(f"Add a line to the card {self.card.id}", change)[0]
+
+        self._record(plan, key)
+
+    def finish(self, outcome: CardOutcome, key: str) -> None:
+        """Save the report as a note, link it from the card, and move that to Done or Blocked."""
+        # Nobody is asked about these edits, so they must hold nothing that loads or runs.
+        report, reason = (sanitize(t, keeps_code=False) for t in (outcome.report, outcome.reason))
+        outcome = replace(outcome, report=report, reason=reason)
+
+        def plan(note: BoardNote) -> Plan:
+            summary, move, write_result = outcome_edits(note, self.card, outcome)
+            return note.plan(summary, move, write_result)[0]
+
+        self._record(plan, key)
+
+    def _record(self, planner: Callable[[BoardNote], Plan], key: str) -> None:
+        try:
+            note = self.board()
+            _perform(note, lambda: planner(note), key)
+        except (Conflict, DiskFault):
+            raise  # these pass, and the scheduler tries again
+        except VaultosError as error:
+            log.warning("The board cannot show how the card %s went: %s", self.card.id, error)
+
+    def _in_doing(self, board: Board) -> Card | None:
+        doing = (card for card in board.cards if card.lane == DOING and not card.is_ticked)
+        return next((card for card in doing if card.id == self.card.id), None)
+
+    def _as_given(self, board: Board) -> Card | None:
+        """Return the card if it has not been moved yet, or an older copy of the board is back."""
+        return next((card for card in board.given if card.lines == self._given.lines), None)
+
+
+def _perform(note: BoardNote, planner: Callable[[], Plan], key: str = "") -> Plan:
+    context = note.context
+    return Journal(context.vault, context.config).perform(planner, context.turn, key)

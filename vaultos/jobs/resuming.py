@@ -1,0 +1,75 @@
+"""Decides which of the runs that wait, or that a stop cut off, can go on now."""
+
+import logging
+from datetime import datetime
+
+from vaultos.errors import VaultosError
+from vaultos.jobs.cards import WITHDRAWN, digest_of
+from vaultos.jobs.claims import Claim, Outcome, unattended_runs
+from vaultos.jobs.delivery import validate_job
+from vaultos.jobs.job import Job, job_paths, read_job
+from vaultos.jobs.owner import is_settled
+from vaultos.jobs.services import Services
+from vaultos.profiles.profile import load_profile
+from vaultos.providers.spend import Spend
+from vaultos.vault.settings import local_zone
+
+log = logging.getLogger(__name__)
+
+_JOB_WITHDRAWN = "It was paused or deleted while this run waited. Part of its work may be done."
+
+
+def claim_resumable(services: Services, busy: set[str], now: datetime) -> list[Claim]:
+    """Claim the runs that can go on, and end those that the owner has called off.
+
+    `busy` holds the jobs that are running, and gains those that are returned.
+    """
+    claims = []
+    for claimed in unattended_runs(services):
+        try:
+            if _can_go_on(claimed, now) and claimed.job.path not in busy:
+                busy.add(claimed.job.path)
+                claims.append(claimed)
+        except (VaultosError, OSError) as error:  # as with a mistake in SOUL.md, until it is mended
+            log.debug("%s cannot go on yet: %s", claimed.path, error)
+        finally:
+            if claimed not in claims:
+                claimed.release()
+    return claims
+
+
+def _can_go_on(claimed: Claim, now: datetime) -> bool:
+    services, progress = claimed.services, claimed.progress
+    if claimed.outcome or not progress.resumes:
+        return False
+    if claimed.card and claimed.card.is_withdrawn():
+        claimed.finish(Outcome("failed", WITHDRAWN))
+        return False
+    job = claimed.card.as_job() if claimed.card else _current_job(claimed)
+    if not job or (progress.was_enabled and not job.enabled):
+        claimed.finish(Outcome("failed", _JOB_WITHDRAWN))
+        return False
+    if job.problem:
+        return False
+    claimed.job = job
+    profile = load_profile(services.vault, services.config, job.profile)
+    if progress.waits_for == "budget" and profile.daily_budget_usd is not None:
+        today = now.astimezone(local_zone(services.vault)).date()
+        spent = Spend(services.config, services.root).known_cost(today, profile.name)
+        return spent < profile.daily_budget_usd
+    return progress.waits_for != "answer" or is_settled(claimed, now.timestamp())
+
+
+def _current_job(claimed: Claim) -> Job | None:
+    """Return the run's job as its note is now, even under a new name. None if it is gone."""
+    services, vault = claimed.services, claimed.services.vault
+    present = job_paths(vault, claimed.job.profile)
+    if claimed.job.path in present:
+        job = read_job(vault, claimed.job.path)
+    else:
+        jobs = (read_job(vault, path) for path in present)
+        same = [job for job in jobs if digest_of(job.prompt) == claimed.progress.prompt_digest]
+        if len(same) != 1:
+            return None
+        job = same[0]
+    return validate_job(vault, services.config, services.delivery, job)
