@@ -102,3 +102,14 @@ def test_every_dependency_has_bounds():
     versions = [each.partition(";")[0] for each in requirements]
     assert [each for each in versions if ">=" not in each] == []
     assert names(each for each in versions if "<" not in each) == VERSIONED_BY_DATE
+
+
+def test_sqlite_gets_its_options_by_name_as_python_3_15_demands():
+    files = (file for file in (ROOT / "vaultos").rglob("*.py") if b"sqlite3" in file.read_bytes())
+    calls = [
+        node
+        for file in files
+        for node in ast.walk(ast.parse(file.read_bytes()))
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "sqlite3.connect"
+    ]
+    assert calls and [ast.unparse(call) for call in calls if len(call.args) > 1] == []

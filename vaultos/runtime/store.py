@@ -117,7 +117,9 @@ class State:
 def _connect(file: Path) -> sqlite3.Connection:
     if not file.exists():
         file.touch(0o600)
-    database = sqlite3.connect(file, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+    database = sqlite3.connect(
+        file, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+    )
     database.row_factory = sqlite3.Row
     found = database.execute("PRAGMA user_version").fetchone()[0]
     if found > FORMAT:

@@ -285,11 +285,11 @@ class Catalog:
 
     def __init__(self, file: Path, create: bool = False) -> None:
         address = f"{file.as_uri()}?mode={'rwc' if create else 'rw'}"
-        self._writer = sqlite3.connect(address, 30, uri=True, check_same_thread=False)
+        self._writer = sqlite3.connect(address, timeout=30, uri=True, check_same_thread=False)
         if create:
             self._writer.executescript(_SCHEMA)
         self._writer.executescript("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000")
-        self._reader = sqlite3.connect(address, 30, uri=True, check_same_thread=False)
+        self._reader = sqlite3.connect(address, timeout=30, uri=True, check_same_thread=False)
         # Closed when this object is collected, and so never while a thread still uses it.
         for connection in (self._reader, self._writer):
             weakref.finalize(self, connection.close).atexit = False

@@ -221,7 +221,7 @@ class SentenceVectors:
 
     def _open(self) -> sqlite3.Connection:
         if not self._connection:
-            connection = sqlite3.connect(self._file, 30, check_same_thread=False)
+            connection = sqlite3.connect(self._file, timeout=30, check_same_thread=False)
             weakref.finalize(self, connection.close).atexit = False
             connection.executescript(_SCHEMA)
             self._connection = connection
