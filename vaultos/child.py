@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import subprocess
 import sys
 from asyncio.subprocess import PIPE
 from collections.abc import Sequence
@@ -9,6 +10,9 @@ from contextlib import suppress
 
 from vaultos.config import NO_TELEMETRY
 from vaultos.errors import VaultosError
+
+# The `creationflags` of a child. On Windows, one whose parent has no console would open a window.
+NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 _LONGEST_REASON = 400
 
@@ -25,7 +29,7 @@ async def run_python(name: str, arguments: Sequence[str], data: bytes) -> bytes:
     """Run Python with `data` as its stdin, and return its stdout. Cancelling kills the child."""
     command, env = (sys.executable, "-P", *arguments), os.environ | NO_TELEMETRY
     process = await asyncio.create_subprocess_exec(
-        *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=env
+        *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=env, creationflags=NO_WINDOW
     )
     try:
         output, errors = await process.communicate(data)

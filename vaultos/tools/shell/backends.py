@@ -21,6 +21,7 @@ from typing import Protocol
 
 import psutil
 
+from vaultos.child import NO_WINDOW
 from vaultos.config import Config
 from vaultos.errors import ConfigError, NotFound, Unreadable
 from vaultos.tools.shell.settings import ShellSettings
@@ -352,6 +353,7 @@ async def run(launch: Launch, seconds: float) -> ProcessResult:
         env=launch.environment,
         cwd=launch.folder,
         start_new_session=True,  # a process group to kill, and no access to the person's terminal
+        creationflags=NO_WINDOW,
     )
     try:
         if launch.stdin:
