@@ -139,6 +139,7 @@ def isolated_device(request, tmp_path, monkeypatch, lone_certificate):
         monkeypatch.setenv("HF_HUB_CACHE", HF_HUB_CACHE)
     monkeypatch.setenv("VAULTOS_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))  # the system trash
+    monkeypatch.delenv("DBUS_SESSION_BUS_ADDRESS", raising=False)  # the desktop's notifications
     monkeypatch.setenv("VAULTOS_NO_SERVICE", "1")
     monkeypatch.setenv("VAULTOS_REVIEW", "off")  # or it would take replies from a test's script
     for pause in ("_BUSY_SECONDS", "_SAVE_SECONDS"):  # every note here is brand new

@@ -58,6 +58,7 @@ class ToolFinished:
     call: ToolCall
     result: ToolResult
     diff: str = ""  # what it changed, for the person
+    notice: str = ""  # the loop passes it on as a Notice
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Literal
 from vaultos.agent import tokens
 from vaultos.agent.compaction import ContextWindow
 from vaultos.agent.conversation import Added, Conversation
-from vaultos.agent.events import Emit, Event, Retrying, TextDelta, ToolFinished, ToolStarted
+from vaultos.agent.events import Emit, Event, Notice, Retrying, TextDelta, ToolFinished, ToolStarted
 from vaultos.agent.messages import AssistantMessage, Stop, Text, ToolCall, ToolResult, UserMessage
 from vaultos.agent.model import Model, ModelError
 from vaultos.agent.protocols import Limit, Limits, Paused, Tools
@@ -114,6 +114,8 @@ class Loop:
     async def _record(self, finished: ToolFinished) -> ToolResult:
         result = await self._add(finished.result)
         self.emit(ToolFinished(finished.call, result, finished.diff))
+        if finished.notice:
+            self.emit(Notice(finished.notice))
         return result
 
     async def _run_call(self, call: ToolCall) -> ToolFinished:

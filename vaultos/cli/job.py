@@ -1,4 +1,4 @@
-"""`vaultos job list|new|run|pause|resume`, and the jobs' section of `status`."""
+"""`vaultos job list|new|run|pause|resume|allow`, and the jobs' section of `status`."""
 
 import asyncio
 from dataclasses import asdict
@@ -9,13 +9,14 @@ import typer
 
 from vaultos.cli.options import JsonOption, VaultOption, open_vault
 from vaultos.cli.output import StatusSection, echo, echo_err, print_json, warn
-from vaultos.cli.writing import TextCommand, text_of
+from vaultos.cli.writing import TextCommand, YesOption, text_of
 from vaultos.config import Config
-from vaultos.errors import UsageError, VaultosError
+from vaultos.errors import Forbidden, UsageError, VaultosError
 from vaultos.gateway.delivery import Delivery, deliveries
 from vaultos.gateway.serve.process import ServeProcess
 from vaultos.jobs.delivery import check_job
-from vaultos.jobs.job import EVERYWHERE, OWNER, find_job, plan_job, plan_set_enabled, read_job
+from vaultos.jobs.grants import grant, grant_written, how_to_grant
+from vaultos.jobs.job import EVERYWHERE, OWNER, Job, find_job, plan_job, plan_set_enabled, read_job
 from vaultos.jobs.listing import describe, list_jobs
 from vaultos.profiles.profile import load_profile
 from vaultos.vault.journal import Journal, Turn
@@ -68,7 +69,13 @@ def new(
         list[str] | None, typer.Option(help="me (the default), GATEWAY, GATEWAY:CHAT, all or none.")
     ] = None,
     skill: Annotated[list[str] | None, typer.Option(help="A skill to follow.")] = None,
-    watch: Annotated[list[str] | None, typer.Option(help="Run for new notes in a folder.")] = None,
+    watch: Annotated[
+        list[str] | None,
+        typer.Option(help="Run for new notes in a folder, or when a web page changes."),
+    ] = None,
+    reminder: Annotated[
+        bool, typer.Option("--reminder", help="Send PROMPT as it is, with no model.")
+    ] = False,
     query: Annotated[str, typer.Option(help="Call no model unless this finds something.")] = "",
     catch_up: Annotated[str, typer.Option(help="true, false, or how late it may run.")] = "",
     time_limit: Annotated[str, typer.Option(help="Default: 10m.")] = "",
@@ -81,6 +88,7 @@ def new(
     """Write a job's note."""
     vault, config = open_vault(vault_path)
     values = {
+        "reminder": reminder or None,
         "schedule": text_of(schedule),
         "timezone": text_of(timezone),
         "watch": watch and list(map(text_of, watch)),
@@ -100,6 +108,34 @@ def new(
         except VaultosError as error:
             raise UsageError(str(error)) from error
     Journal(vault, config).apply(plan, Turn(f"job new {job.name}", "command"))
+    if job.addresses:
+        _show_addresses(job)
+        grant(vault, config, job)
+        _take_first_look(vault, config, job)
+    _show(vault, config, job.path, as_json)
+
+
+@app.command()
+def allow(
+    name: NameArgument,
+    yes: YesOption = False,
+    profile: JobProfileOption = None,
+    as_json: JsonOption = False,
+    vault_path: VaultOption = None,
+) -> None:
+    """Let a job fetch the web addresses that its note names now, on this device."""
+    from vaultos.cli.terminal import is_attended
+
+    vault, config = open_vault(vault_path)
+    job = find_job(vault, name, profile)
+    if job.problem or not job.addresses:
+        raise UsageError(job.problem or f"{job.path} names no address that starts with https://.")
+    _show_addresses(job)
+    if not yes and not is_attended():
+        raise Forbidden("Nothing is allowed yet. If these are right, add --yes.")
+    if not yes and not typer.confirm("Allow that?", err=True):
+        raise typer.Exit(1)
+    _take_first_look(vault, config, grant_written(vault, config, job))
     _show(vault, config, job.path, as_json)
 
 
@@ -174,6 +210,17 @@ async def _run(vault: Vault, config: Config, name: str, profile: str | None) -> 
         return await task
 
 
+def _show_addresses(job: Job) -> None:
+    echo_err("\n  ".join([f"Each time '{job.name}' runs, it may fetch:", *job.addresses]))
+
+
+def _take_first_look(vault: Vault, config: Config, job: Job) -> None:
+    from vaultos.jobs.pages import take_first_look
+
+    for problem in asyncio.run(take_first_look(vault, config, job)):
+        warn(problem)
+
+
 def _set_enabled(
     name: str, profile: str | None, on: bool, as_json: bool, vault_path: Path | None
 ) -> None:
@@ -198,12 +245,17 @@ def _show(vault: Vault, config: Config, path: str, as_json: bool) -> None:
         elif not ServeProcess(config, vault.root).find_running():
             echo_err("Jobs run only while `vaultos serve` does, and it is not running.")
         names_no_gateway = [target.lower() for target in row["deliver"]] in ([OWNER], [EVERYWHERE])
-        if names_no_gateway and not Delivery(vault, config, row["profile"]).targets():
+        if (
+            names_no_gateway
+            and not row["reminder"]
+            and not Delivery(vault, config, row["profile"]).targets()
+        ):
             echo_err(f"No gateway is set up, so look for its replies under Runs in {AGENT}/Home.")
 
 
 def _summary_line(row: dict[str, Any]) -> str:
     triggers = [row["schedule"], *(f"new notes in {folder}" for folder in row["watch"])]
+    triggers += [f"changes in {page}" for page in row["pages"]]
     state = f"next {_short_time(row['next'])}" if row["next"] else row["state"]
     when = "; ".join(filter(None, triggers)) or ("" if row["problem"] else "on request")
     return "  ".join(filter(None, [f"{row['profile']}/{row['name']}", state, when and f"({when})"]))
@@ -212,6 +264,9 @@ def _summary_line(row: dict[str, Any]) -> str:
 def _detail_lines(row: dict[str, Any]) -> list[str]:
     runs = [run for run in row["runs"] if run["trigger"] != "mistake"][:1]
     lines = [f"{run['status']} {_short_time(run['time'])}: {run['summary']}" for run in runs]
+    lines = [" ".join(row["reminder"].split()), *lines] if row["reminder"] else lines
+    if row["not_allowed"] and not row["problem"]:
+        lines.insert(0, how_to_grant(Job(row["path"]), row["not_allowed"]))
     return lines + ([row["problem"]] if row["problem"] else [])
 
 

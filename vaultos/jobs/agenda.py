@@ -209,7 +209,7 @@ def _job_entries(
         end = datetime.combine(span.last, time.max, now.tzinfo)
         if not (slots := list(islice(job.schedule.between(start, end), MAX_COUNTED_SLOTS + 1))):
             continue
-        is_reminder = job.prompt.lower().startswith(_REMINDER)
+        is_reminder = job.is_reminder or job.prompt.lower().startswith(_REMINDER)
         reminder = job.prompt.partition("do nothing else:")[2] or job.prompt
         text = _clipped(" ".join(reminder.split()) if is_reminder else job.name)
         if len(slots) > 1:

@@ -10,6 +10,7 @@ from vaultos.agent.messages import AssistantMessage, Context, ToolResult, UserMe
 from vaultos.errors import ConfigError, NotFound
 from vaultos.jobs.claims import Claim
 from vaultos.jobs.delivery import reports_to_group
+from vaultos.jobs.grants import granted
 from vaultos.jobs.job import jobs_folder
 from vaultos.jobs.owner import Owner, can_ask
 from vaultos.memory.provenance import ABSENT, sources_of
@@ -67,6 +68,7 @@ class JobAgent(Agent):
             group=reports_to_group(services, job),
         )
         self._job, self._card, self._progress = job, claimed.card, claimed.progress
+        self.granted_urls = granted(services.vault, services.config, job)
         self.owner: Owner | None = Owner(claimed) if can_ask(claimed) else None
         # A restart would lose such a delegate, and the run would seem to have finished.
         self._delegates.may_outlast_turn = not claimed.progress.resumes

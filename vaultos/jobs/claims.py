@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
@@ -18,8 +18,10 @@ from vaultos.errors import VaultosError
 from vaultos.jobs.cards import WITHDRAWN, CardRun
 from vaultos.jobs.delivery import deliver_to_targets, report_failure
 from vaultos.jobs.job import OWNER, Job, iso_time, plan_set_enabled
+from vaultos.jobs.pages import mark_reported
 from vaultos.jobs.progress import Progress
 from vaultos.jobs.questions import WaitingQuestion, WaitingQuestions
+from vaultos.jobs.reminders import deliver_locally
 from vaultos.jobs.runs import Run, Runs, Status
 from vaultos.jobs.services import Services
 from vaultos.tools.approval.proposals import Proposals
@@ -34,6 +36,7 @@ log = logging.getLogger(__name__)
 STOPPED = "vaultos stopped while it ran. It may have done part of its work."
 MAX_REMINDER_LENGTH = 1000  # characters of a prompt that are sent if its job did not run
 
+_DELAYED = "This reminder is late: vaultos stopped when it was due."
 _UNFINISHED = "job-runs"
 _MAX_SUMMARY_LENGTH = 300
 
@@ -50,6 +53,7 @@ class Outcome:
     written: list[str] = field(default_factory=list)
     outside: bool = False  # whether the run read outside text
     sources: list[str] = field(default_factory=list)  # the notes that its text may draw on
+    is_quiet: bool = False  # it found no change in its pages, which report their own failures
     ends_job: bool = False  # the job's purpose is met, so it is switched off
 
     @property
@@ -60,8 +64,12 @@ class Outcome:
 
     @property
     def is_idle(self) -> bool:
-        """Whether the job's query found nothing. Any other run that succeeds has a reply."""
-        return self.status == "ran" and not self.text
+        """Whether there was nothing for a model to do. Any other run that succeeds has a reply."""
+        return self.is_quiet or (self.status == "ran" and not self.text)
+
+
+def reminder_outcome(text: str, remarks: Sequence[str] = ()) -> Outcome:
+    return Outcome("ran", "", "\n".join([f"Reminder: {text}", *remarks]), is_news=True)
 
 
 class Claim:
@@ -85,6 +93,8 @@ class Claim:
         self._lock = lock
         # A reminder should get through even when no model does.
         self.reminder = job.prompt[:MAX_REMINDER_LENGTH] if job.schedule.once else ""
+        if job.is_reminder:
+            self.reminder = job.prompt
 
     @property
     def subject(self) -> str:
@@ -114,10 +124,14 @@ class Claim:
             sent, problems = deliver_to_targets(
                 self.services, job, self._news(outcome), self.path, *origin
             )
+            if job.is_reminder and job.deliver and not sent:
+                problems += deliver_locally(self.services, job, outcome.text, self.path)
             if problems and outcome.status == "ran":
                 summary = f"Its result could not be delivered. {problems[0]}"
                 outcome = replace(outcome, status="failed", summary=summary)
-        if outcome.status == "failed":
+        if (outcome.status == "ran" and not outcome.is_idle) or sent:
+            mark_reported(self.services, self.progress.pages)
+        if outcome.status == "failed" and not outcome.is_quiet:
             reported = report_failure(
                 self.services, job, self._failure_text(outcome), f"{self.path}:failed"
             )
@@ -137,8 +151,13 @@ class Claim:
     def save(self, outcome: Outcome | None) -> None:
         """Store what `finish_abandoned` needs to finish this run."""
         job = self.job
-        about = {"job": job.path, "deliver": job.deliver, "reminder": self.reminder}
+        about: dict[str, object] = {
+            "job": job.path,
+            "deliver": job.deliver,
+            "reminder": self.reminder,
+        }
         about["progress"] = msgspec.to_builtins(self.progress)
+        about["is_reminder"] = job.is_reminder
         self.services.state(_UNFINISHED).set(
             self.path, {**about, "outcome": outcome and asdict(outcome)}
         )
@@ -269,6 +288,8 @@ def finish_abandoned(services: Services) -> None:
                 continue
             elif not services.vault.can_read(found.path):  # its claim was never completed
                 services.state(_UNFINISHED).delete(found.path)
+            elif found.job.is_reminder and found.reminder:
+                found.finish(reminder_outcome(found.reminder, [_DELAYED]))
             elif not found.progress.resumes:
                 found.finish(Outcome("failed", STOPPED))
         except VaultosError as error:
@@ -280,7 +301,9 @@ def finish_abandoned(services: Services) -> None:
 def _from_record(
     services: Services, path: str, saved: dict[str, Any], lock: BaseFileLock | None = None
 ) -> Claim:
-    job = Job(saved["job"], deliver=tuple(saved["deliver"]))
+    job = Job(
+        saved["job"], deliver=tuple(saved["deliver"]), is_reminder=saved.get("is_reminder", False)
+    )
     progress = msgspec.convert(saved.get("progress", {}), Progress)
     found = Claim(services, job, path, progress, lock)
     found.reminder = saved["reminder"]

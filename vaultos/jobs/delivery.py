@@ -10,6 +10,7 @@ from pathlib import Path
 from vaultos.config import Config
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import ConfigError, VaultosError
+from vaultos.jobs.grants import how_to_grant, not_granted
 from vaultos.jobs.job import EVERYWHERE, OWNER, Job, errors_prefixed
 from vaultos.jobs.services import Delivery, DeliveryFactory, Services
 from vaultos.profiles.profile import load_profile
@@ -32,10 +33,17 @@ def check_job(
         Catalog(scoped, job.profile).find(name)
     for folder in job.watch:
         if paths.is_hidden(folder) or not vault.locate(folder).is_dir():
-            raise ConfigError(f"There is no folder '{folder}' to watch. Make it.")
+            or_page = " For a web page, start with https://." * ("." in folder[1:])
+            raise ConfigError(f"There is no folder '{folder}' to watch. Make it.{or_page}")
         reaches = any(paths.is_within(entry, folder) for entry in scope.read or ())
         if not (reaches or scope.permits_reading(folder)):
             raise ConfigError(f"The profile may not read '{folder}', which it watches.")
+    if (
+        saved
+        and job.pages
+        and (refused := [a for a in not_granted(vault, config, job) if a in job.pages])
+    ):
+        raise ConfigError(how_to_grant(job, refused))
     for target in job.deliver:
         if target.lower() not in (OWNER, EVERYWHERE):
             _delivery(vault, config, deliveries, job).check(target)
@@ -79,14 +87,19 @@ def deliver_to_targets(
     return list(dict.fromkeys(sent)), problems
 
 
-def report_failure(services: Services, job: Job, text: str, key: str) -> list[str]:
+def report_failure(
+    services: Services, job: Job, text: str, key: str, outside: bool = False
+) -> list[str]:
     """Log and deliver a failure. If no target of the job works, the owner gets it, once."""
     log.warning("%s", services.config.redact(text).partition("\n")[0])
-    sent, _ = deliver_to_targets(services, job, text, key)
+    sent, _ = deliver_to_targets(services, job, text, key, outside)
     with suppress(VaultosError):  # settings that cannot be read leave only the log and the entry
         for target in services.delivery(job.profile).expand(OWNER):
             sent = (
-                sent or deliver_to_targets(services, replace(job, deliver=(target,)), text, key)[0]
+                sent
+                or deliver_to_targets(
+                    services, replace(job, deliver=(target,)), text, key, outside
+                )[0]
             )
     return sent
 

@@ -1,6 +1,7 @@
 """A job note: its body is the prompt, and its properties say when it runs and who is told."""
 
 import re
+import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from vaultos.errors import ConfigError, NotFound, UsageError, VaultosError
 from vaultos.fields import Fields, fold_key
 from vaultos.jobs import schedule
 from vaultos.jobs.schedule import Schedule, parse_schedule
-from vaultos.profiles.profile import Profile, prompt_text
+from vaultos.profiles.profile import Profile, prompt_text, without_comment_marks
 from vaultos.vault import edits, paths, sync_copies
 from vaultos.vault.edits.plan import Plan
 from vaultos.vault.permissions import strict_properties
@@ -23,6 +24,9 @@ from vaultos.vault.vault import Vault
 ON_TIME = timedelta(minutes=10)  # a run that starts within this of its slot is not late
 TIME_LIMIT, MAX_TIME_LIMIT = timedelta(minutes=10), timedelta(hours=6)
 KEEP_RUNS = timedelta(days=90)
+MAX_PAGES = 10
+PAGE_SCHEDULE = "hourly"  # for a job that watches a page and does not say how often
+ID_KEY = "job_id"
 
 _KEYS = (
     *("schedule", "timezone", "skills", "deliver", "enabled", "catch_up", "device"),
@@ -34,6 +38,8 @@ _CATCH_UP = {
     **dict.fromkeys(("false", "no", "off", "skip", "never", "0"), ON_TIME),
 }
 _KEEP_RUNS = {"": KEEP_RUNS, "forever": timedelta.max}
+# An address, bare or as the Markdown link that pasting can make of it.
+_PAGE = re.compile(r"<?((?:https?://|www\.).*?)>?|\[.*\]\((https?://.*)\)", re.IGNORECASE)
 _NO_SCHEDULE = Schedule("", UTC)
 
 OWNER = "me"  # the owner alone, on each of the profile's gateways
@@ -65,6 +71,10 @@ class Job:
     skills: tuple[str, ...] = ()
     catch_up: timedelta = timedelta.max  # how late a slot may still be run
     watch: tuple[str, ...] = ()  # folders
+    pages: tuple[str, ...] = ()  # the addresses in `watch`
+    addresses: tuple[str, ...] = ()  # those, and any in the prompt: all that it may be granted
+    id: str = ""  # by which the device finds its grant
+    is_reminder: bool = False  # its prompt is sent as it is, with no model
     query: str = ""
     time_limit: timedelta = TIME_LIMIT
     keep_runs: timedelta = KEEP_RUNS
@@ -120,7 +130,7 @@ def read_job(vault: Vault, path: str) -> Job:
 
 
 def parse_job(vault: Vault, note: Note) -> Job:
-    job = Job(note.path, prompt_text(note))
+    job = Job(note.path, prompt_text(note), id=str(note.get(ID_KEY) or ""))
     try:
         fields = _properties(note)
         # These come first: they say whether a mistake in the rest is reported, and to whom.
@@ -134,10 +144,15 @@ def parse_job(vault: Vault, note: Note) -> Job:
                 "Merge it and delete it, or give it a name of its own."
             )
         zone, texts = read_zone(fields) or local_zone(vault), fields.texts("schedule") or []
-        folders = fields.texts("watch") or ()
+        watched = fields.texts("watch") or []
+        # The Reminder plugin keeps a date under this name.
+        job = replace(job, is_reminder=str(fields.get("reminder")).lower() in ("true", "yes"))
+        if job.is_reminder and (watched or fields.text("query") or _names(fields, "skills")):
+            raise ConfigError(f"{note.path}: a reminder has no watch, query or skills.")
         with errors_prefixed(note.path):
+            job = _with_watched(job, watched)
+            texts = texts or [PAGE_SCHEDULE] * bool(job.pages)
             job = replace(job, schedule=parse_schedule(texts, zone))
-            job = replace(job, watch=tuple(paths.clean(_unlinked(each)) for each in folders))
         if not job.prompt and not _names(fields, "skills"):
             raise ConfigError(f"{note.path} has no prompt. Below its properties, say what to do.")
         return replace(
@@ -151,6 +166,22 @@ def parse_job(vault: Vault, note: Note) -> Job:
         )
     except VaultosError as error:
         return replace(job, problem=str(error))
+
+
+def _with_watched(job: Job, watched: list[str]) -> Job:
+    """Add the folders or pages that the job watches, and the addresses that it names."""
+    pages = [found[1] or found[2] for found in map(_PAGE.fullmatch, watched) if found]
+    if not pages:
+        job = replace(job, watch=tuple(paths.clean(_unlinked(each)) for each in watched))
+    elif len(pages) < len(watched) or len(pages) > MAX_PAGES:
+        raise ConfigError(f"A job watches either folders, or up to {MAX_PAGES} pages.")
+    if job.is_reminder or not (pages or "://" in job.prompt):
+        return job
+    from vaultos.tools import addresses
+
+    pages = list(dict.fromkeys(str(addresses.parse(page)) for page in pages))
+    named = dict.fromkeys([*pages, *addresses.written_in(job.prompt)])
+    return replace(job, pages=tuple(pages), addresses=tuple(named))
 
 
 @contextmanager
@@ -270,8 +301,11 @@ def plan_job(
     now = datetime.now(read_zone(fields) or local_zone(vault))
     if slot := schedule.from_now(fields.text("schedule"), now):
         given["schedule"] = _as_property(slot.astimezone(now.tzinfo))
-    text = frontmatter.format_block({**given, "enabled": given.get("enabled", True)})
-    text += f"{prompt.strip()}\n"
+    given.setdefault("enabled", True)
+    body = (without_comment_marks(prompt) if given.get("reminder") else prompt).strip() + "\n"
+    if parse_job(vault, Note(path, frontmatter.format_block(given) + body)).addresses:
+        given[ID_KEY] = new_id()
+    text = frontmatter.format_block(given) + body
     job = parse_job(vault, Note(path, text))
     if job.problem:
         raise UsageError(job.problem.removeprefix(f"{path}: "))
@@ -280,12 +314,22 @@ def plan_job(
     return edits.create(vault, path, text), job
 
 
-def unused_name(vault: Vault, profile: Profile, text: str) -> str:
-    """Make a job name from the text's first words, numbered if it is taken."""
-    stem = " ".join(re.findall(r"[^\W_]+", text[:200])[:7])[:50].strip()
-    names = paths.numbered(stem, ending="")
-    folder = jobs_folder(profile.name)
-    return next(name for name in names if not vault.locate(f"{folder}/{name}.md").exists())
+def new_id() -> str:
+    return f"j{secrets.token_hex(6)}"  # with the letter, YAML cannot take it for a number
+
+
+def reminder_name(vault: Vault, profile: Profile, text: str) -> str:
+    """Make a name from the text's first words, that is not taken and looks like no job's copy."""
+    words = " ".join(re.findall(r"[^\W_]+", text[:200])[:6])[:41] or "note"
+
+    def is_free(name: str) -> bool:
+        path = f"{jobs_folder(profile.name)}/{name}.md"
+        alike = [path, *(each.path for each in sync_copies.possible_originals(path))]
+        return not any(vault.locate(each).exists() for each in alike)
+
+    # The number goes first, because sync services put theirs last.
+    names = (f"{start} {words}".strip() for start in paths.numbered("Reminder", ending=""))
+    return next(filter(is_free, names))
 
 
 def plan_set_enabled(vault: Vault, job: Job, enabled: bool) -> Plan:

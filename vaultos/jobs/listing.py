@@ -8,6 +8,7 @@ from typing import Any
 from vaultos.config import Config
 from vaultos.errors import VaultosError
 from vaultos.jobs.delivery import validate_job
+from vaultos.jobs.grants import not_granted
 from vaultos.jobs.job import Job, iso_time, job_paths, read_job
 from vaultos.jobs.runs import Runs
 from vaultos.jobs.services import DeliveryFactory
@@ -61,6 +62,9 @@ def describe(
         "schedule": job.schedule.text,
         "timezone": str(job.schedule.zone),
         "watch": list(job.watch),
+        "pages": list(job.pages),
+        "not_allowed": not_granted(vault, config, job),
+        "reminder": job.prompt if job.is_reminder else None,
         "deliver": list(job.deliver),
         "device": device or None,
         "next": iso_time(job, slot) if slot and state == "active" else None,

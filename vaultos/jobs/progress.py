@@ -33,6 +33,7 @@ class Progress:
     prompt_digest: str = ""  # by which its job is found after a rename
     was_enabled: bool = False  # if so, pausing the job stops this run
     resumes: bool = False  # after a stop, as does a card's run and any that has waited
+    pages: dict[str, str] = field(default_factory=dict)  # the versions of pages that it was shown
     checkpoint: dict[str, Any] = field(default_factory=dict)
 
     waits_for: Literal["", "answer", "budget"] = ""

@@ -15,13 +15,22 @@ from vaultos.agent.messages import Context
 from vaultos.errors import ConfigError, Conflict, Forbidden, VaultosError
 from vaultos.jobs.agent import SILENT, JobAgent
 from vaultos.jobs.cards import WITHDRAWN, CardRun, digest_of
-from vaultos.jobs.claims import STOPPED, Claim, Outcome, claim, try_lock
+from vaultos.jobs.claims import (
+    STOPPED,
+    Claim,
+    Outcome,
+    claim,
+    reminder_outcome,
+    try_lock,
+    unfinished_runs,
+)
 from vaultos.jobs.delivery import reports_to_group, validate_job
 from vaultos.jobs.job import Job, find_job
 from vaultos.jobs.owner import take_answer
+from vaultos.jobs.pages import UNCHANGED, check_pages, includes_page_of
 from vaultos.jobs.progress import Progress
 from vaultos.jobs.query import run_query
-from vaultos.jobs.runs import NOTHING_FOUND, Run, Runs
+from vaultos.jobs.runs import NOTHING_FOUND, Run, Runs, Status
 from vaultos.jobs.services import Services
 from vaultos.profiles.profile import for_group, load_profile
 from vaultos.runtime.answer import Answer
@@ -36,6 +45,7 @@ OUTSIDE_TOKENS = 8000
 CARD_POLL_SECONDS = 1.0
 MAX_BUDGET_WAITS = 7  # of one run, which might otherwise spend every day's budget for ever
 
+_CHANGE_WAITS = "An earlier run still waits with a change, so its pages were not checked."
 _QUERY_TOKENS = 2000
 _SILENT_MARKER = r"[\s*_`\\]*\[silent\\?\][\s*_`.]*"
 _SILENT_START = re.compile(_SILENT_MARKER, re.I)
@@ -161,11 +171,19 @@ async def _cancel_if_withdrawn(card: CardRun, work: asyncio.Task[Outcome]) -> No
 
 async def _run_agent(claimed: Claim, context: list[Context]) -> Outcome:
     services, job, progress = claimed.services, claimed.job, claimed.progress
+    if job.is_reminder:
+        return reminder_outcome(job.prompt, [c.text for c in context if c.kind == "notice"])
     agent, limit = None, asyncio.timeout(job.time_limit.total_seconds())
     try:
         async with limit:
             if progress.waits_for:
                 await uninterrupted(_end_wait, claimed)
+            if (
+                job.pages
+                and not progress.resumes
+                and (idle := await _check_pages(claimed, context))
+            ):
+                return idle
             if job.query and not progress.resumes:
                 if not (found := await asyncio.to_thread(_query_context, services, job)):
                     return Outcome("ran", NOTHING_FOUND)
@@ -191,6 +209,21 @@ async def _run_agent(claimed: Claim, context: list[Context]) -> Outcome:
             await agent.close()
     written = await asyncio.to_thread(agent.written) if agent else []
     return replace(outcome, session=transcript, written=written)
+
+
+async def _check_pages(claimed: Claim, context: list[Context]) -> Outcome | None:
+    """Add the changes in the job's pages to `context`. With none, return the run's outcome."""
+    services, job = claimed.services, claimed.job
+    shown = [name for run in unfinished_runs(services) for name in run.progress.pages]
+    if await asyncio.to_thread(includes_page_of, services, job, shown):
+        return Outcome("ran", _CHANGE_WAITS, is_quiet=True)
+    check = await check_pages(services, job)
+    if not check.changes:
+        status: Status = "failed" if check.problems else "ran"
+        return Outcome(status, " ".join(check.problems) or UNCHANGED, is_quiet=True)
+    claimed.progress.pages = check.shown
+    context += check.changes
+    return None
 
 
 def _on_event(claimed: Claim, event: SessionEvent) -> None:

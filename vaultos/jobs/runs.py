@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 
 Status = Literal["running", "waiting", "ran", "missed", "failed"]
 
-# Entries of idle runs are recognised by this summary, so it is part of their format.
 NOTHING_FOUND = "Its query found nothing, so no model was called."
 
 ALWAYS_KEPT = 20  # of a job's latest entries
@@ -112,13 +111,13 @@ class Runs:
     def merge_idle(self, path: str) -> None:
         """Merge the previous idle slot's entry into this one, or they would flood the vault.
 
-        A slot is idle if the job's query found nothing.
+        A slot is idle if the job's query found nothing, or its pages showed no change.
         """
         slots = self._dated(slots_only=True)[-2:]
         if len(slots) < 2 or slots[1][1] != path:
             return
         old, new = (self._vault.read(each) for _, each in slots)
-        if any(n.get("summary") != NOTHING_FOUND or n.body.strip() for n in (old, new)):
+        if old.get("summary") != new.get("summary") or old.body.strip() or new.body.strip():
             return
         if set(old.properties) - {"slots", "since"} != set(new.properties):
             return  # the person added to it

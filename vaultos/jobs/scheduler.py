@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import logging
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -163,7 +163,7 @@ class Scheduler:
     async def run(self, pending: PendingRun) -> None:
         job = pending.claim.job
         try:
-            async with self._semaphore:
+            async with nullcontext() if job.is_reminder else self._semaphore:
                 run, outcome = await run_claimed(pending.claim, pending.context)
             log.info("%s %s: %s", pending.claim.subject, run.status, run.path)
             if job.watch:
@@ -248,7 +248,8 @@ class Scheduler:
             return None
         claimed = claim(self._services, job, slots.run, "schedule")
         state["cursor"] = slots.run.timestamp()
-        late = Context("notice", f"This run is late: it was due {readable_time(job, slots.run)}.")
+        what, due = "reminder" if job.is_reminder else "run", readable_time(job, slots.run)
+        late = Context("notice", f"This {what} is late: it was due {due}.")
         return PendingRun(claimed, [late] * (now - slots.run > ON_TIME)) if claimed else None
 
     def _record_missed(self, job: Job, missed: list[datetime], why: str) -> None:

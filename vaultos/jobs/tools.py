@@ -1,4 +1,4 @@
-"""The toolsets `agenda` and `jobs`: reminders and recurring work, under the usual approvals."""
+"""The toolsets `agenda` and `jobs`: reminders, recurring work and watched pages."""
 
 import asyncio
 from dataclasses import replace
@@ -7,7 +7,9 @@ from datetime import UTC, datetime
 from vaultos.config import Config
 from vaultos.errors import UsageError
 from vaultos.jobs.agenda import make_agenda
+from vaultos.jobs.claims import MAX_REMINDER_LENGTH
 from vaultos.jobs.delivery import record_asked_in
+from vaultos.jobs.grants import grant, how_to_grant
 from vaultos.jobs.job import (
     OWNER,
     Job,
@@ -17,14 +19,18 @@ from vaultos.jobs.job import (
     plan_set_enabled,
     read_job,
     readable_time,
-    unused_name,
+    reminder_name,
 )
+from vaultos.jobs.pages import take_first_look
+from vaultos.jobs.reminders import is_asked_for
+from vaultos.runtime.pid_file import PidFile
 from vaultos.skills.catalog import Catalog
 from vaultos.tools import read_tracking
 from vaultos.tools.approval.gate import commit
 from vaultos.tools.paging import paged_rows
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault.edits.draft import Draft
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.settings import read_settings
 
 
@@ -32,7 +38,9 @@ def toolsets(config: Config) -> list[Toolset]:
     tools = [remind, schedule_job, list_jobs, pause_job]
     return [
         Toolset("agenda", "the day", [agenda], on_demand=True),
-        Toolset("jobs", "scheduled work, cancelling reminders", tools, on_demand=True),
+        Toolset(
+            "jobs", "scheduled work, watching a page, cancelling reminders", tools, on_demand=True
+        ),
     ]
 
 
@@ -55,10 +63,20 @@ async def remind(context: ToolContext, text: str, when: str) -> Output:
     friday at 9`."""
     if not text.strip() or not when.strip():
         raise UsageError("Give the reminder's text, and when it is due.")
-    wanted = context.config.redact(f"Reminder {text}")
-    name = await asyncio.to_thread(unused_name, context.vault, context.profile, wanted)
-    prompt = f"Remind me of this now, in one or two sentences, and do nothing else: {text.strip()}"
-    return await _create(context, name, prompt, {"schedule": when})
+    if len(text) > MAX_REMINDER_LENGTH:
+        raise UsageError(f"A reminder has at most {MAX_REMINDER_LENGTH} characters. Shorten it.")
+    text = context.config.redact(text.strip())
+    name = await asyncio.to_thread(reminder_name, context.vault, context.profile, text)
+    plan, job = await _plan(context, name, text, {"reminder": True, "schedule": when})
+    due = _due_text(job)
+    output = await commit(
+        context,
+        replace(plan, summary="Set a reminder", done="Set a reminder"),
+        asked_for=await asyncio.to_thread(is_asked_for, context, text),
+        in_words=f"On {due}: {text}",
+    )
+    state = "set" if _is_saved(context, output) else "proposed"
+    return await _confirmed(context, job, output, f"Reminder {state} for {due}: {text}")
 
 
 @tool()
@@ -71,21 +89,25 @@ async def schedule_job(
     skills: list[str] | None = None,
 ) -> Output:
     """Have a fresh agent, which sees only `prompt`, work and report. `schedule` is a date,
-    `weekdays at 07:30`, `every 2h` or cron. `watch` is a folder whose new notes start it. To
-    change a job, edit its note."""
+    `weekdays at 07:30`, `every 2h` or cron. `watch` is a folder whose new notes start it, or
+    the https:// address of a page: that is checked on schedule, and the agent is shown what
+    changed, if anything did. To change a job, edit its note."""
     if not schedule.strip() and not watch.strip():
-        raise UsageError("Give a schedule, or a folder to watch.")
+        raise UsageError("Give a schedule, or a folder or a page to watch.")
     catalog = Catalog(context.vault, context.profile.name)
     known = [(await asyncio.to_thread(catalog.find, skill)).name for skill in skills or ()]
     values: dict[str, object] = {"schedule": schedule.strip(), "watch": watch.strip()}
-    return await _create(context, name, prompt, {**values, "skills": known})
+    plan, job = await _plan(context, name, prompt, {**values, "skills": known})
+    if job.addresses:
+        return await _create_with_grant(context, plan, job)
+    return await _confirmed(context, job, await commit(context, plan))
 
 
 @tool(read_only=True)
 def list_jobs(context: ToolContext, page: int = 1) -> Output:
     """The jobs and reminders, each with its next time."""
     jobs = (read_job(context.vault, p) for p in job_paths(context.vault, context.profile.name))
-    rows = [(f"{job.path}: {job.schedule.text} ({_status_text(job)})", [job.path]) for job in jobs]
+    rows = [(_job_line(job), [job.path]) for job in jobs]
     return paged_rows(context, f"Jobs: {len(rows)}", rows, page)
 
 
@@ -93,31 +115,102 @@ def list_jobs(context: ToolContext, page: int = 1) -> Output:
 async def pause_job(context: ToolContext, name: str, paused: bool = True) -> Output:
     """Pause a job or cancel a reminder. With paused false, switch it on."""
     job = await asyncio.to_thread(find_job, context.vault, name, context.profile.name)
-    return await commit(
-        context, await asyncio.to_thread(plan_set_enabled, context.vault, job, not paused)
-    )
+    plan = await asyncio.to_thread(plan_set_enabled, context.vault, job, not paused)
+    if not (job.is_reminder and paused):
+        return await commit(context, plan)
+    about = f"{job.prompt} ({job.schedule.text})"
+    asked_for = await asyncio.to_thread(is_asked_for, context)
+    plan = replace(plan, summary="Cancel a reminder")
+    output = await commit(context, plan, asked_for=asked_for, in_words=about)
+    return replace(output, notice=f"Reminder cancelled: {about}" * _is_saved(context, output))
 
 
-async def _create(
+async def _plan(
     context: ToolContext, name: str, prompt: str, values: dict[str, object]
-) -> Output:
-    vault, config = context.vault, context.config
+) -> tuple[Plan, Job]:
     values["deliver"] = [context.target or OWNER]
-    settings = await asyncio.to_thread(read_settings, vault)
-    home = settings.text("home_device") or config.device
-    if context.target and home.casefold() != config.device.casefold():
-        values["device"] = config.device  # the chat's gateway is here
-    plan, job = await asyncio.to_thread(plan_job, vault, context.profile, name, prompt, values)
-    output = await commit(context, plan)
-    if output.is_error:
+    other_home = await asyncio.to_thread(_other_home, context)
+    if context.target and other_home:
+        values["device"] = context.config.device  # the chat's gateway is here
+    return await asyncio.to_thread(plan_job, context.vault, context.profile, name, prompt, values)
+
+
+async def _create_with_grant(context: ToolContext, plan: Plan, job: Job) -> Output:
+    """Create a job that names addresses, and let it fetch those that were typed or approved."""
+    vault, config, addresses = context.vault, context.config, list(job.addresses)
+    is_typed = context.typed_urls.issuperset(addresses)
+    listed = ", ".join(f"`{address.replace('`', '%60')}`" for address in addresses)
+    plan = replace(plan, warnings=(*plan.warnings, f"Each time it runs, it may fetch {listed}."))
+    concern = "" if is_typed else "It names an address that you did not type."
+    output = await commit(context, plan, concern=concern)
+    if output.is_error or isinstance(vault, Draft):
         return output
-    if context.target and not isinstance(vault, Draft):  # a proposal needs it too
-        record_asked_in(vault, config, job.path, context.target)
-    where = "this chat" if context.target else "Runs/, and the person's chat app if one is set up"
-    about = (
-        f"The job is {_status_text(job)}. It runs under `vaultos serve`, and reports to {where}."
+    # A ticked box can accept a proposal, so there only a typed address is granted.
+    is_granted, problems = is_typed or _is_saved(context, output), []
+    if is_granted:
+        await asyncio.to_thread(grant, vault, config, job)
+    other_home = await asyncio.to_thread(_other_home, context)
+    if not is_granted or (other_home and not context.target):
+        problems = [how_to_grant(job, addresses)]
+    elif _is_saved(context, output) and (problems := await take_first_look(vault, config, job)):
+        output = replace(output, outside=True)  # they may quote the server
+    return await _confirmed(context, job, output, *problems)
+
+
+async def _confirmed(context: ToolContext, job: Job, output: Output, *remarks: str) -> Output:
+    """Add when a new job runs. The person is shown the remarks, and what would keep it waiting."""
+    if output.is_error or isinstance(context.vault, Draft):
+        return output
+    if context.target:  # a proposal needs it too
+        record_asked_in(context.vault, context.config, job.path, context.target)
+    notice = "\n".join(filter(None, [*remarks, await asyncio.to_thread(_runner_text, context)]))
+    where = "this chat" if context.target else "the person's chat app if one is set up, or else "
+    if not context.target:
+        where += "the desktop and the daily note" if job.is_reminder else "only Runs/"
+    text = output.text
+    if _is_saved(context, output):
+        text += f" It is {_status_text(job)}, and goes to {where}."
+    text += f" The person is shown this:\n{notice}" * bool(notice)
+    return replace(output, text=text, notice=notice)
+
+
+def _is_saved(context: ToolContext, output: Output) -> bool:
+    return bool(output.diff) and not isinstance(context.vault, Draft)
+
+
+def _other_home(context: ToolContext) -> str:
+    """Return the name of the home device, unless it is this one."""
+    home = read_settings(context.vault).text("home_device")
+    return "" if home.casefold() == context.config.device.casefold() else home
+
+
+def _runner_text(context: ToolContext) -> str:
+    """Say what must run for a new job to be carried out; "" if that is running."""
+    if context.target:  # this turn runs in `serve`
+        return ""
+    if home := _other_home(context):
+        return f"It comes only while `vaultos serve` runs on '{home}', your home_device."
+    if PidFile(context.config, context.vault.root).find_running():
+        return ""
+    return (
+        "Nothing is running that could deliver it. Start `vaultos serve`, or run "
+        "`vaultos service install` to have it always running."
     )
-    return replace(output, text=f"{output.text} {about}")
+
+
+def _due_text(job: Job) -> str:
+    """Return a new job's first time in full, and how it repeats."""
+    slot = job.schedule.once or job.schedule.after(datetime.now(UTC))
+    local = (slot or datetime.now(UTC)).astimezone(job.schedule.zone)
+    text = f"{local:%A} {local.day} {local:%B %Y at %H:%M %Z}"
+    return text if job.schedule.once else f"{text}, then {job.schedule.text}"
+
+
+def _job_line(job: Job) -> str:
+    line = f"{job.path}: {job.schedule.text} ({_status_text(job)})"
+    if job.is_reminder:
+        return f"{line} {' '.join(job.prompt.split())}"
+    return f"{line} checks {', '.join(job.pages)}" if job.pages else line
 
 
 def _status_text(job: Job) -> str:

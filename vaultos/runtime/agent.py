@@ -89,6 +89,7 @@ class Agent:
         self.typed = typed  # False if nobody vouches for its messages, as in a job or a ticked box
         self.target = target  # its chat, where reminders go; empty outside a chat
         self.owner: AbsentOwner | None = None  # of an unattended run that can pause to ask
+        self.granted_urls: frozenset[str] = frozenset()  # a job's, which need no approval
         self.toolsets = toolsets  # narrows the profile's
         self.index = index or open_index(self.vault, self.config, service=False)
         self.transcript: Transcript | None = None
@@ -254,7 +255,9 @@ class Agent:
         context = ToolContext(
             vault, config, profile, self.index, turn, self.person, hooks, self._tool_state
         )
-        context = replace(context, target=self.target, owner=self.owner)
+        context = replace(
+            context, target=self.target, owner=self.owner, granted_urls=self.granted_urls
+        )
         toolsets = profile_toolsets(profile, config, self.extensions.toolsets)
         if self.toolsets is not None:
             toolsets = select(toolsets, self.toolsets, config)

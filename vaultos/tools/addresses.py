@@ -66,6 +66,25 @@ def addresses_in(text: str) -> set[str]:
     return found
 
 
+def written_in(text: str) -> list[str]:
+    """The addresses that are written with http or https, without the sentence's punctuation."""
+    found = []
+    for word in _WORD_BREAK.split(text):
+        if start := re.search("https?://", word, re.IGNORECASE):
+            bare = (word := word[start.start() :]).rstrip(_TRAILING_PUNCTUATION)
+            closing = ")" * (bare.count("(") > bare.count(")") and word[len(bare) :][:1] == ")")
+            with suppress(UsageError):
+                found.append(str(parse(bare + closing)))
+    return list(dict.fromkeys(found))
+
+
+def is_same_site(url: URL, other: URL) -> bool:
+    """Whether `other` differs only in its path, in `www.`, or by going from http to https."""
+    ends = [(each.scheme, _port(each)) for each in (url, other)]
+    is_same_port = ends[0] == ends[1] or ends == [("http", 80), ("https", 443)]
+    return is_same_port and url.host.removeprefix("www.") == other.host.removeprefix("www.")
+
+
 def is_public(address: IPAddress) -> bool:
     address = _embedded_ipv4(address)
     if address.version == 6 and address not in _GLOBAL_UNICAST:

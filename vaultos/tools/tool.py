@@ -44,6 +44,7 @@ class Output:
     urls: tuple[str, ...] = ()  # addresses that may now be fetched without asking
     is_error: bool = False
     removed: tuple[str, ...] = ()  # the vault paths that the call deleted or moved away
+    notice: str = ""  # shown to the person, whatever the model goes on to say
 
 
 @dataclass(frozen=True)
@@ -198,6 +199,7 @@ class ToolContext:
     call_id: str = ""
     target: str = ""  # the delivery target of the chat that this turn answers, if any
     owner: AbsentOwner | None = None  # in place of a `person`, in a run that can pause
+    granted_urls: frozenset[str] = frozenset()  # that the device lets this job fetch
 
     @property
     def reply(self) -> AssistantMessage:

@@ -72,7 +72,7 @@ class Toolbox:
         # A model cannot call a tool from half of its description.
         if call.name != LIST_TOOLS:
             result = replace(result, text=self._truncated(result.text))
-        return ToolFinished(call, result, output.diff)
+        return ToolFinished(call, result, output.diff, self.context.config.redact(output.notice))
 
     def recover(self, call: ToolCall) -> ToolResult:
         """The result of a call that a crash left unanswered, as far as the journal can tell."""

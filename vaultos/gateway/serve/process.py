@@ -1,6 +1,5 @@
 """The `serve` process as the system sees it: its lock, pid file, log and service unit."""
 
-import json
 import logging
 import os
 import plistlib
@@ -11,16 +10,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import Any
 
 import psutil
 from filelock import FileLock, Timeout
 
 from vaultos.config import Config
 from vaultos.errors import Conflict, UsageError, VaultosError
+from vaultos.runtime.pid_file import PidFile
 
 LOG_BYTES = 2**20  # in each of three files
 
@@ -36,15 +34,15 @@ _INHERITED_VARIABLES = (
 )
 
 
-class ServeProcess:
+class ServeProcess(PidFile):
     """The lock, pid file and log of a vault's `serve`, of which a device runs only one.
 
     With another `name`, it is the pid file of another long-running command, such as `open`.
     """
 
     def __init__(self, config: Config, vault_root: Path, name: str = "serve") -> None:
+        super().__init__(config, vault_root, name)
         self._config, self._folder = config, config.data_folder(vault_root)
-        self._pid_path = self._folder / f"{name}.json"
         self.log = self._folder / "serve.log"
         self.errors = self._folder / "serve.err"  # its stderr under launchd
 
@@ -60,32 +58,6 @@ class ServeProcess:
             ) from error
         with lock, self.pid_file():
             yield
-
-    @contextmanager
-    def pid_file(self) -> Iterator[None]:
-        """Keep a pid file while this is open, so that `find_running` and `stop` find us."""
-        started = datetime.now().astimezone().isoformat(timespec="seconds")
-        running = {"pid": os.getpid(), "born": _start_time(psutil.Process()), "started": started}
-        self._pid_path.write_text(json.dumps(running))
-        try:
-            yield
-        finally:
-            self._pid_path.unlink(missing_ok=True)
-
-    def find_running(self) -> dict[str, Any]:
-        """Return what the pid file holds, or {} if that process no longer runs.
-
-        The start time is compared too: after a kill, the id may have gone to another program.
-        """
-        with suppress(OSError, ValueError, KeyError, psutil.Error):
-            running: dict[str, Any] = json.loads(self._pid_path.read_bytes())
-            process = psutil.Process(running["pid"])
-            if (
-                abs(_start_time(process) - running["born"]) < 2
-                and process.status() != psutil.STATUS_ZOMBIE
-            ):
-                return running
-        return {}
 
     def stop(self) -> bool:
         """End the process, and return whether one was running.
@@ -148,15 +120,6 @@ class _RedactingFormatter(logging.Formatter):
         with suppress(VaultosError):  # a secret may have been added since the start
             text = Config(self._initial_config.home).secrets.redact_log(text)
         return "".join(c if c.isprintable() or c == "\n" else " " for c in text[:20_000])
-
-
-def _start_time(process: psutil.Process) -> float:
-    """Return when a process started, in a form that survives a change of the clock.
-
-    On Linux, setting the clock moves the boot time and the start time alike, so their difference is
-    used.
-    """
-    return float(process.create_time() - (psutil.boot_time() if sys.platform == "linux" else 0))
 
 
 @dataclass(frozen=True)

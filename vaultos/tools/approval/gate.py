@@ -11,6 +11,7 @@ from vaultos.agent.protocols import Approval
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import EditRefused, VaultosError
 from vaultos.tools import read_tracking
+from vaultos.tools.approval.legible import legible
 from vaultos.tools.approval.outgoing import require_approval
 from vaultos.tools.approval.overview import overview
 from vaultos.tools.approval.proposals import Proposals, full_reason, shown_diff
@@ -26,12 +27,23 @@ from vaultos.vault.syntax.note import Note
 log = logging.getLogger(__name__)
 
 
-async def commit(context: ToolContext, plan: Plan, always_ask: Approval | None = None) -> Output:
+async def commit(
+    context: ToolContext,
+    plan: Plan,
+    always_ask: Approval | None = None,
+    *,
+    asked_for: bool = False,
+    concern: str = "",
+    in_words: str = "",
+) -> Output:
     """Apply the plan if it needs no approval or gets it. With nobody to ask, make a proposal.
 
     The output has a diff only if the plan was applied. A tool call may commit only one plan,
     because a second one under the same `write_key` would count as a repeat. With `always_ask`,
     that is the question in every mode, and no proposal is made.
+
+    `asked_for` and `concern` go to `assess`. If `in_words` says all that the plan does, the person
+    is asked about that, and not about a diff.
     """
     tally = tally_of(context)
     async with tally.lock:
@@ -41,7 +53,7 @@ async def commit(context: ToolContext, plan: Plan, always_ask: Approval | None =
         if not plan.changes:
             text = f"Nothing changed: {plan.summary}."
             return await asyncio.to_thread(_output, context, plan, text)
-        risk = await asyncio.to_thread(assess, context, plan, tally)
+        risk = await asyncio.to_thread(assess, context, plan, tally, asked_for, concern)
         if risk.permissions:  # two harmless edits could merge into a wider permission
             plan = replace(plan, changes=tuple(replace(c, exact=True) for c in plan.changes))
         if always_ask and not isinstance(context.vault, Draft):
@@ -49,6 +61,8 @@ async def commit(context: ToolContext, plan: Plan, always_ask: Approval | None =
             await require_approval(context, replace(always_ask, reason=risk.reason))
         elif risk.reason and not isinstance(context.vault, Draft):
             request = await asyncio.to_thread(_approval_request, context, plan, risk)
+            if in_words and not risk.permissions:
+                request = replace(request, detail=legible(context.config.redact(in_words)))
             approved = await context.approve(request)
             if approved is None:
                 return await asyncio.to_thread(_propose, context, plan, risk, request)

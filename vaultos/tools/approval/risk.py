@@ -80,8 +80,13 @@ class Tally:
             self._limit = len(self._touched) + MAX_NOTES
 
 
-def assess(context: ToolContext, plan: Plan, tally: Tally) -> Risk:
-    """Apply the approval rules to a plan. One that writes to vaultos's records is refused."""
+def assess(
+    context: ToolContext, plan: Plan, tally: Tally, asked_for: bool = False, concern: str = ""
+) -> Risk:
+    """Apply the approval rules to a plan. One that writes to vaultos's records is refused.
+
+    `asked_for` waives the rule on jobs. A `concern` is a further reason to ask, in every mode.
+    """
     names = _affected_paths(context.vault, plan)
     if any(map(paths.is_record, names)):
         raise Forbidden("That path leads to a record, which only vaultos itself writes.")
@@ -89,6 +94,7 @@ def assess(context: ToolContext, plan: Plan, tally: Tally) -> Risk:
     is_pinned = any(paths.profile_part(name)[1] in _PINNED for name in names)
     rules = {
         permissions: bool(permissions),
+        concern: bool(concern),
         "It also changes notes outside the profile's scope.": plan.visible != plan.changes,
         "It changes pinned memory after outside text was read.": (
             is_pinned and context.has_read_outside_text
@@ -110,7 +116,8 @@ def assess(context: ToolContext, plan: Plan, tally: Tally) -> Risk:
                 map(tally.removes_most, plan.changes)
             ),
             f"With it, the turn touches over {MAX_NOTES} notes.": tally.touches_too_many(plan),
-            "It changes a skill or a job.": any(map(paths.is_skill_or_job, names)),
+            "It changes a skill or a job.": not asked_for
+            and any(map(paths.is_skill_or_job, names)),
         }
     reason = " ".join(reason for reason, applies in rules.items() if applies)
     if not reason and context.profile.approval == "always":

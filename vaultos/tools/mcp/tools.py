@@ -106,7 +106,7 @@ def _names_new_address(context: ToolContext, arguments: Json) -> bool:
     A tool that fetches pages counts as read-only, so it could otherwise bypass web_fetch's
     approval.
     """
-    known = context.found_urls | context.typed_urls
+    known = context.found_urls | context.typed_urls | context.granted_urls
     return not all(_canonical(each) in known for each in _addresses(arguments))
 
 

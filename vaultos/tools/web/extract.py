@@ -9,6 +9,7 @@ import re
 import sys
 from contextlib import suppress
 from email.message import Message
+from typing import Any
 from urllib.parse import urljoin
 
 from vaultos.encoding import decode_leniently
@@ -20,13 +21,22 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _INVISIBLE_ELEMENTS = (
     "//script|//style|//template|//svg|//head|//*[@hidden]|//img[starts-with(@src,'data:')]"
 )
+_HIDDEN_BY_STYLE = "//*[contains(translate(@style,' ',''),'display:none')]"
+_BLOCKS = {
+    *("address", "article", "aside", "blockquote", "br", "button", "caption", "dd", "details"),
+    *("div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3"),
+    *("h4", "h5", "h6", "header", "hr", "li", "main", "nav", "ol", "option", "p", "pre", "section"),
+    *("summary", "table", "tr", "ul"),
+}
 
 
 class Refused(Exception):
     """The body cannot be converted to text."""
 
 
-def extract(body: bytes, url: str, content_type: str, whole: bool = False) -> dict[str, str]:
+def extract(
+    body: bytes, url: str, content_type: str, whole: bool = False, plain: bool = False
+) -> dict[str, str]:
     """Convert a body, and return the fields of its `Page`, other than the address."""
     header = Message()
     header["Content-Type"] = content_type
@@ -38,7 +48,7 @@ def extract(body: bytes, url: str, content_type: str, whole: bool = False) -> di
     else:
         text = _text(body, header.get_content_charset() or "", media_type)
         is_html = media_type in ("text/html", "application/xhtml+xml")
-        fields = _from_html(text, url, whole) if is_html else _from_text(text, media_type)
+        fields = _from_html(text, url, whole, plain) if is_html else _from_text(text, media_type)
     markdown = _clean(fields.pop("markdown")).strip("\n")
     if not markdown.strip():
         raise Refused("It holds no text. It may need JavaScript, or be a scan.")
@@ -67,8 +77,7 @@ def _from_text(text: str, media_type: str) -> dict[str, str]:
     return {"markdown": text, "title": heading[1] if heading else ""}
 
 
-def _from_html(text: str, url: str, whole: bool) -> dict[str, str]:
-    import trafilatura
+def _from_html(text: str, url: str, whole: bool, plain: bool) -> dict[str, str]:
     from lxml import etree, html
 
     try:
@@ -76,6 +85,10 @@ def _from_html(text: str, url: str, whole: bool) -> dict[str, str]:
         tree = html.document_fromstring(_clean(text).encode(), parser=parser)
     except etree.ParserError:
         return {"markdown": ""}
+    if plain:
+        return {"markdown": _readable_text(tree)}
+    import trafilatura
+
     with suppress(ValueError):
         url = urljoin(url, next(iter(tree.xpath("//base/@href")), ""))
     tree.make_links_absolute(url, resolve_base_href=False, handle_failures="discard")
@@ -101,6 +114,26 @@ def _from_html(text: str, url: str, whole: bool) -> dict[str, str]:
         "published": about.date or "",
         "description": about.description or "",
     }
+
+
+def _readable_text(tree: Any) -> str:
+    """All visible text, with a line for each block or row. It is the same whatever the markup."""
+    from lxml import etree
+
+    hidden = set(tree.xpath(f"{_INVISIBLE_ELEMENTS}|{_HIDDEN_BY_STYLE}|//noscript"))
+    walk, pieces = etree.iterwalk(tree, events=("start", "end")), []
+    for event, element in walk:
+        # A script may reveal a page that starts out hidden as a whole.
+        is_hidden = element in hidden and element.tag not in ("html", "body")
+        if is_hidden and event == "start":
+            walk.skip_subtree()
+            continue
+        edge = "\n" if element.tag in _BLOCKS else "\t" if element.tag in ("td", "th") else ""
+        text = element.text if event == "start" else element.tail
+        pieces += [edge * (not is_hidden), re.sub(r"\s+", " ", text or "")]
+    rows = (line.split("\t") for line in "".join(pieces).split("\n"))
+    lines = (" | ".join(filter(None, (" ".join(cell.split()) for cell in row))) for row in rows)
+    return "\n".join(filter(None, lines))
 
 
 def _from_pdf(body: bytes) -> dict[str, str]:

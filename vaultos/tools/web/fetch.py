@@ -12,7 +12,7 @@ import httpx2
 from vaultos import __version__
 from vaultos.child import run_python
 from vaultos.config import Config
-from vaultos.errors import VaultosError
+from vaultos.errors import Forbidden, VaultosError
 from vaultos.tools import addresses
 from vaultos.tools.web.settings import WebSettings
 
@@ -42,17 +42,22 @@ class Page:
     body: bytes = field(default=b"", repr=False, compare=False)  # as it was downloaded
 
 
-async def fetch_page(config: Config, url: str, whole: bool = False) -> Page:
+async def fetch_page(
+    config: Config, url: str, whole: bool = False, plain: bool = False, same_site: bool = False
+) -> Page:
     """Download a page and extract its main text, or with `whole` its menus too.
+
+    With `plain`, it is all the text that a reader sees, with no markup or addresses. With
+    `same_site`, a redirect to another site is refused.
 
     It asks for no approval: the caller must know that the person wants this address fetched.
     """
     settings = WebSettings.read(config.settings.table("web"))
     target = addresses.parse(url)
     async with network_timeout(settings, target.host):
-        target, content_type, body = await download(target, settings)
+        target, content_type, body = await download(target, settings, same_site)
     async with network_timeout(settings, f"The page from {target.host}"):
-        return await _extract(str(target), content_type, body, whole)
+        return await _extract(str(target), content_type, body, whole, plain)
 
 
 @asynccontextmanager
@@ -92,9 +97,11 @@ async def read_body(response: httpx2.Response, settings: WebSettings) -> bytes:
     return bytes(body)
 
 
-async def download(url: httpx2.URL, settings: WebSettings) -> tuple[httpx2.URL, str, bytes]:
+async def download(
+    url: httpx2.URL, settings: WebSettings, same_site: bool = False
+) -> tuple[httpx2.URL, str, bytes]:
     """The address after redirects, the content type and the body. Use it in `network_timeout`."""
-    trust = httpx2.create_ssl_context()
+    first, trust = url, httpx2.create_ssl_context()
     for _ in range(MAX_REDIRECTS + 1):
         checked = await addresses.resolve(url, settings.source)
         # A bare transport has no proxy, cookies or .netrc. Each hop gets a new one, as a pool
@@ -103,6 +110,11 @@ async def download(url: httpx2.URL, settings: WebSettings) -> tuple[httpx2.URL, 
             response = await _get(transport, url, checked)
             if response.has_redirect_location:
                 url = addresses.parse(str(url.join(response.headers["Location"])))
+                if same_site and not addresses.is_same_site(first, url):
+                    raise Forbidden(
+                        f"It redirects to another site, {url.netloc.decode()}, which is not "
+                        "allowed. Give the job the page's new address."
+                    )
                 continue
             if not response.is_success:
                 status = response.status_code
@@ -134,10 +146,10 @@ async def _get(
     return await _get(transport, url, checked[1:])
 
 
-async def _extract(url: str, content_type: str, body: bytes, whole: bool) -> Page:
+async def _extract(url: str, content_type: str, body: bytes, whole: bool, plain: bool) -> Page:
     """Convert the body in a child process, as a page can hang or crash a parser."""
     program = str(Path(__file__).with_name("extract.py"))
-    request = json.dumps({"url": url, "content_type": content_type, "whole": whole})
+    request = json.dumps({"url": url, "content_type": content_type, "whole": whole, "plain": plain})
     try:
         output = await run_python("The parser", [program], request.encode() + b"\n" + body)
     except VaultosError as error:

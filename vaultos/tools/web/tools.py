@@ -48,7 +48,9 @@ async def web_fetch(
     if not page:
         await check_may_fetch(context, address, state.approval_lock)
         try:
-            page = await fetch_page(context.config, address, whole)
+            page = await fetch_page(
+                context.config, address, whole, same_site=address in context.granted_urls
+            )
         except VaultosError as error:  # it may quote a redirect or a header
             return Output(str(error), is_error=True, outside=True)
         # Redact before paging, which could cut a secret in two.
@@ -85,11 +87,11 @@ async def web_search(
 
 
 async def check_may_fetch(context: ToolContext, address: str, approval_lock: asyncio.Lock) -> None:
-    """Require approval for an address that was neither typed nor returned by a search.
+    """Require approval for an address that was not typed, granted or returned by a search.
 
     Call it before any DNS lookup, because a host name can leak a note's text too.
     """
-    if address in context.found_urls or address in context.typed_urls:
+    if address in context.found_urls | context.typed_urls | context.granted_urls:
         return
     reason = "You did not type this address, and no web search returned it."
     async with approval_lock:

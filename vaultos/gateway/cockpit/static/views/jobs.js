@@ -23,7 +23,7 @@ export function jobs(signal) {
       element.dataset.focus = `${route} ${job.path}`;
       return element;
     };
-    const starts = [job.schedule, ...job.watch.map((folder) => `new notes in ${folder}`)]
+    const starts = [job.schedule, ...job.watch.map((folder) => `new notes in ${folder}`), ...job.pages]
       .filter(Boolean)
       .join("; ");
     const runs = job.runs.map((run) => {
