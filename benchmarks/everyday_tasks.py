@@ -72,7 +72,6 @@ EVERYDAY_TASKS = [
         [["Remind me tomorrow at 8 to put the bins out."]],
         [writes("Agent/Profiles/personal/Jobs/*", "bins", "^schedule:.*08:00")],
         may_change=["Agent/Profiles/personal/Jobs/*"],
-        approves=True,
     ),
     everyday(
         "everyday/average",
