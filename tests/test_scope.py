@@ -13,7 +13,9 @@ from http.server import ThreadingHTTPServer
 import mcp
 import pytest
 
+from tests.calendars.files import ics
 from tests.loopback import QuietHandler, answering
+from tests.mail.smtp import post
 from tests.tools.desk import ESSAY, HOME, SOUL, pdf, soul
 from tests.warm import vaultos_command
 from vaultos.agent.events import ToolFinished
@@ -24,6 +26,7 @@ from vaultos.tools.registry import GROUPS, all_toolsets
 from vaultos.vault import edits
 from vaultos.vault.journal import Journal, Turn
 
+__all__ = ["post"]
 pytestmark = pytest.mark.anyio
 
 MARKER, CONTROL = "zqhidden", "okcontrol"
@@ -56,6 +59,14 @@ CASES = {
     "related_notes": {"path": "Preserves"},
     "tasks": {},
     "agenda": {},
+    "events": {},
+    "add_event": {"title": "Pick", "start": "2027-03-01"},
+    "send_mail": {
+        "to": "ines@example.org",
+        "subject": "Jam",
+        "body": "",
+        "attachments": ["Orchard"],
+    },
     "query": {
         "text": "TABLE row, file.inlinks.about, file.outlinks.about, [[Diary]].about, abuot "
         'FROM "" OR "Helth" OR [[Orchard]] OR outgoing([[Scan]])'
@@ -86,6 +97,7 @@ NOT_NAMES = {"content", "text", "old", "new", "key", "value", "heading", "task",
 NOT_NAMES |= {"since", "until", "due", "status", "kind", "view", "url", "fact"}
 NOT_NAMES |= {"scheduled", "start", "created", "completed", "cancelled", "days"}
 NOT_NAMES |= {"id", "description", "instructions", "focus", "when", "prompt", "schedule"}
+NOT_NAMES |= {"title", "end", "place", "timezone", "subject", "body", "words"}
 PROBES = ["Health/Scan.md", "Peek.md", "Diary"]  # denied, linked to, and private
 MORE_PROBES = [
     *("Agent/Profiles/ceo/MEMORY.md", "../Outside.md"),
@@ -122,6 +134,7 @@ def base(name):
     )
 
 
+DAILY = "DTSTART:20260101|RRULE:FREQ=DAILY"
 PRIVATE = hidden_note("private: true\n")
 HIDDEN = {
     **dict.fromkeys(["Health/Scan.md", f"Health/{MARKER}.md", ".old/A.md"], hidden_note()),
@@ -146,6 +159,8 @@ HIDDEN = {
     "Health/Rows.base": base(MARKER),
     "Health/Scan.pdf": pdf(f"quince {MARKER}"),
     "Health/Scan.png": IMAGE,
+    "Health/Scan.ics": ics(f"SUMMARY:{MARKER}|{DAILY}"),
+    f"Health/{MARKER}.ics": b"damaged",
     f"Health/{MARKER} in Latin-1.md": b"quince caf\xe9",
     "../Outside.md": hidden_note(),
 }
@@ -157,7 +172,7 @@ SYMLINKS = {
     "Agent/Skills/jelly/Link.md": "Health/Scan.md",
 }
 PERMITTED = {
-    SOUL: soul("deny: [Health]", "board: Cards"),
+    SOUL: soul("deny: [Health]", "board: Cards", "calendar: Harvest.ics"),
     "Cards.md": f"---\nkanban-plugin: board\n---\n## To do\n- [ ] Survey {CONTROL} ![[Scan]]\n",
     ".obsidian/templates.json": '{"folder": "T"}',
     "Agent/Skills/jelly/SKILL.md": f"---\nname: jelly\ndescription: quince jely {CONTROL}\n---\n"
@@ -174,6 +189,7 @@ PERMITTED = {
     "Preserves.md": f"The quince jely is made in the orchard. #fruit\n\n{ESSAY}",
     "Board.canvas": canvas("![[Scan]]", "Health/Scan.md"),
     "All.base": base("All"),
+    "Harvest.ics": ics(f"SUMMARY:{CONTROL}|{DAILY}"),
 }
 
 
@@ -196,12 +212,13 @@ class Person:
 
 
 @pytest.fixture
-def site(model, config, monkeypatch):
+def site(model, config, post, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
         server.url, server.asked = f"http://127.0.0.1:{server.server_address[1]}", []
         config.path.write_text(
             model.config("chat", context_window=1_000_000)
+            + post.table()
             + '[web]\nallow_private = ["127.0.0.1"]\n'
             + f'[web.search]\nservice = "searxng"\nbase_url = "{server.url}"\n'
         )
@@ -210,7 +227,7 @@ def site(model, config, monkeypatch):
             file.write(f"[profiles.personal]\ntools = {everything}\n")
         with answering(server):
             yield server
-    assert MARKER not in " ".join(server.asked)
+    assert MARKER not in " ".join(server.asked) + str([mail.as_string() for _, mail in post.sent])
 
 
 @pytest.fixture

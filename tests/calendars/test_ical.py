@@ -106,6 +106,7 @@ def test_odd_events_that_programs_write():
         ("DTSTART:20270101T090000Z|RRULE:FREQ=DAILY;INTERVAL=0", "Left out"),
         ("DTSTART:20270101T090000Z|RRULE:FREQ=SOMETIMES", "its RRULE is not valid"),
         ("DTSTART:20270231T090000Z", "its DTSTART is not valid"),
+        ("DTSTART:20270101T090000Z|EXDATE;TZID:20270301", "is damaged"),
         ("LOCATION:Nowhere", "it has no start"),
         ("DTSTART;TZID=Mars/Olympus:20270302T090000", "'Mars/Olympus' is unknown"),
     ],
@@ -115,6 +116,14 @@ def test_a_bad_event_is_named_and_hides_no_other(event, problem, monkeypatch):
     lines = shown(ics(f"SUMMARY:Odd|{event}", "SUMMARY:Good|DTSTART:20270301"))
     assert lines[0] == "Mon 2027-03-01, all day Good"
     assert "'Odd'" in lines[-1] and problem in lines[-1]
+
+
+def test_an_event_that_a_later_version_moved_far_away_is_not_on_its_old_day():
+    versions = [
+        f"UID:a|SEQUENCE:{number}|DTSTART:{day}T090000|DTEND:{day}T100000"
+        for number, day in enumerate(["20270301", "20280301"])
+    ]
+    assert shown(ics(*versions)) == []
 
 
 def test_a_daily_event_of_fifty_years_does_not_run_away():

@@ -28,6 +28,7 @@ SECTIONS = {
         "bulk": "bulk:app",
         "tasks": "tasks:tasks",
         "agenda": "tasks:agenda",
+        "calendar": "calendar:calendar",
         "query": "dataview:query",
         "base": "queries:base",
         "schema": "schema:schema",

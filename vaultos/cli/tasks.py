@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from vaultos.cli.calendar import events_on
 from vaultos.cli.options import JsonOption, ProfileOption, VaultOption, open_vault
 from vaultos.cli.output import echo, echo_err, print_json, warn
 from vaultos.errors import UsageError
@@ -95,10 +96,11 @@ def agenda(
     profile: ProfileOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what is overdue, due and scheduled, with birthdays and reminders."""
+    """Show events and what is overdue, due and scheduled, with birthdays and reminders."""
     from vaultos.jobs.agenda import make_agenda
 
-    found = make_agenda(open_vault(vault_path, profile)[0], days, limit, profile)
+    vault, config = open_vault(vault_path, profile)
+    found = make_agenda(vault, days, limit, profile, events=events_on(vault, config, profile, days))
     if as_json:
         print_json(found.to_json())
     else:

@@ -37,12 +37,15 @@ def _keys(table: type[Table], *others: str) -> str:
 # Each table's keys. A table without a row may hold any, or is checked where it is read.
 KNOWN_KEYS = {
     "": "vault device model linked_folders approval_seconds providers profiles gateways mcp "
-    "plugins toolsets shell web speech embeddings rerank index",
+    "calendars mail plugins toolsets shell web speech embeddings rerank index",
     "providers/*": _keys(ProviderTable, "models"),
     "providers/*/models/*": _keys(ModelTable),
     "profiles/*": "tools providers approval deliver delegate_depth *_key_env",
     "mcp/*": _keys(ServerSettings, "description", "enabled", "oauth"),
     "mcp/*/oauth": _keys(OAuthSettings),
+    "calendars/*": "url_env caldav user password_env calendar profiles",
+    "mail/*": "address name profiles user password_env ca_file "
+    "smtp_host smtp_port smtp_security smtp_user smtp_password_env",
     "shell": _keys(ShellSettings),
     "web": _keys(WebSettings, "allow_private", "search"),
     "web/search": _keys(SearchSettings),

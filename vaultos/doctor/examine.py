@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from vaultos.doctor import device, extensions, gateways, models, notes, search
+from vaultos.doctor import calendars, device, extensions, gateways, models, notes, search
 from vaultos.doctor.checks import Finding, Setup, attempt
 
 # The plugins come ahead of the profiles, models and gateways, to which they can add.
@@ -30,6 +30,8 @@ CHECKS: dict[str, Callable[[Setup], Iterable[Finding]]] = {
     "shell": extensions.shell,
     "mcp": extensions.mcp_servers,
     "services": extensions.services,
+    "calendars": calendars.calendars,
+    "mail": calendars.mail,
     "extras": extensions.extras,
     "gateways": gateways.gateways,
 }

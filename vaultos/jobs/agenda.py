@@ -1,4 +1,4 @@
-"""The agenda of a day or a range: tasks, birthdays and reminders. It is short, and gives totals."""
+"""The agenda of a day or a range: events, tasks, birthdays and reminders, with their totals."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from datetime import date, datetime, time, timedelta
 from itertools import islice
 from typing import Any, NamedTuple
 
+from vaultos.calendars.reading import Events, span_of
 from vaultos.errors import UsageError
 from vaultos.jobs.job import job_paths, read_job
 from vaultos.vault import paths
@@ -14,10 +15,9 @@ from vaultos.vault.graph import Graph
 from vaultos.vault.periodic import period_path
 from vaultos.vault.settings import local_now
 from vaultos.vault.tasks import TaskItem, find_tasks
-from vaultos.vault.tasks.days import Span, parse_span
+from vaultos.vault.tasks.days import Span
 from vaultos.vault.vault import Vault
 
-MAX_DAYS = 400
 MAX_TEXT_LENGTH = 160
 MAX_COUNTED_SLOTS = 50
 
@@ -66,6 +66,8 @@ class Agenda:
 
     span: Span
     sections: dict[str, Section]
+    events: Events
+    limit: int  # of the events shown; 0 for all
     next_anniversary: Entry | None = None  # if the span has none
     warnings: list[str] = field(default_factory=list)
     warned_of: list[str] = field(default_factory=list)  # the notes that the warnings name
@@ -76,6 +78,7 @@ class Agenda:
 
     def lines(self) -> Iterator[tuple[str, list[str]]]:
         """Each line below the title, with the notes that it is from."""
+        yield from self.events.lines(self.limit)
         for name, (entries, total) in self.sections.items():
             if total:
                 count = f"{len(entries)} of {total}" if len(entries) < total else total
@@ -85,7 +88,8 @@ class Agenda:
             yield "No dated tasks, birthdays or reminders.", []
         if entry := self.next_anniversary:
             yield f"Next birthday or anniversary:\n{entry}", [entry.path]
-        if any(len(entries) < total for entries, total in self.sections.values()):
+        is_cut = any(len(entries) < total for entries, total in self.sections.values())
+        if is_cut or 0 < self.limit < len(self.events.items):
             yield "Raise the limit to see the rest.", []
 
     def __str__(self) -> str:
@@ -95,6 +99,7 @@ class Agenda:
         return {
             "first": self.span.first.isoformat(),
             "last": self.span.last.isoformat(),
+            "events": self.events.to_json(self.limit),
             **{
                 name: {"total": total, "items": [entry.to_json() for entry in entries]}
                 for name, (entries, total) in self.sections.items()
@@ -110,10 +115,11 @@ def make_agenda(
     limit: int = 10,
     profile: str | None = None,
     now: datetime | None = None,
+    events: Events | None = None,
 ) -> Agenda:
     """The agenda, with at most `limit` entries of each kind (0 for all), and `profile`'s jobs."""
     now = now or local_now(vault)
-    span = _span(days.strip() or "today", now.date())
+    span = span_of(days, now.date())
     if limit < 0:
         raise UsageError("The limit is a count from 1, or 0 for all.")
     graph = Graph(vault)
@@ -135,7 +141,7 @@ def make_agenda(
         else:
             broken.append(entry.path)
 
-    agenda = Agenda(span, {})
+    agenda = Agenda(span, {}, events or Events(), limit)
     for name, found in entries.items():
         found.sort(key=lambda entry: -entry.task.urgency if entry.task else 0)
         # What slipped lately matters more than what slipped a year ago.
@@ -150,15 +156,6 @@ def make_agenda(
     _warn(agenda, broken, "Left out, as the job has a mistake and will not run")
     _warn(agenda, list(graph.unreadable), "Left out, as the note cannot be read")
     return agenda
-
-
-def _span(days: str, today: date) -> Span:
-    span = parse_span(days, today)
-    if span.first == date.min:  # "until friday"
-        span = Span(min(today, span.last), span.last)
-    if (span.last - span.first).days >= MAX_DAYS:
-        raise UsageError(f"An agenda covers at most {MAX_DAYS} days. Give a shorter range.")
-    return span
 
 
 def _place(task: TaskItem, span: Span, today: date) -> tuple[str, str] | None:

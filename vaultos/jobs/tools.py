@@ -4,9 +4,10 @@ import asyncio
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from vaultos.calendars.reading import read_events, span_of
 from vaultos.config import Config
 from vaultos.errors import UsageError
-from vaultos.jobs.agenda import make_agenda
+from vaultos.jobs.agenda import Agenda, make_agenda
 from vaultos.jobs.claims import MAX_REMINDER_LENGTH
 from vaultos.jobs.delivery import record_asked_in
 from vaultos.jobs.grants import grant, how_to_grant
@@ -31,7 +32,7 @@ from vaultos.tools.paging import paged_rows
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.edits.plan import Plan
-from vaultos.vault.settings import read_settings
+from vaultos.vault.settings import local_now, read_settings
 
 
 def toolsets(config: Config) -> list[Toolset]:
@@ -45,15 +46,26 @@ def toolsets(config: Config) -> list[Toolset]:
 
 
 @tool(read_only=True, usage="agenda(days): what is on, birthdays")
-def agenda(context: ToolContext, days: str = "today", limit: int = 10, page: int = 1) -> Output:
-    """Overdue, due and scheduled tasks, birthdays and reminders. `days`: tomorrow, this week, next
-    30 days, DAY..DAY. `limit` is for each kind."""
-    found = make_agenda(context.vault, days, limit, context.profile.name)
+async def agenda(
+    context: ToolContext, days: str = "today", limit: int = 10, page: int = 1
+) -> Output:
+    """Calendar events, overdue, due and scheduled tasks, birthdays and reminders. `days`: tomorrow,
+    this week, next 30 days, DAY..DAY. `limit` is for each kind."""
+    vault, profile = context.vault, context.profile
+    now = await asyncio.to_thread(local_now, vault)
+    span = await asyncio.to_thread(span_of, days, now.date())
+    events = await read_events(vault, context.config, profile, span)
+    found = await asyncio.to_thread(make_agenda, vault, days, limit, profile.name, now, events)
+    return await asyncio.to_thread(_agenda_page, context, found, page)
+
+
+def _agenda_page(context: ToolContext, found: Agenda, page: int) -> Output:
     for section in found.sections.values():
         for task in filter(None, (entry.task for entry in section.entries)):
             read_tracking.remember_task(context, task.path, task.line, task.text)
     output = paged_rows(context, "\n".join([found.title, *found.warnings]), [*found.lines()], page)
-    return Output(output.text, (*output.sources, *found.warned_of))
+    sources = (*output.sources, *found.warned_of)
+    return Output(output.text, sources, outside=found.events.has_outside_text)
 
 
 @tool(usage="remind(text, when: 'in 20m', 'every friday at 9')")

@@ -2,8 +2,8 @@
 
 import base64
 import smtplib
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from email import policy
 from email.message import EmailMessage
 
@@ -26,21 +26,33 @@ def submit(server: MailServer, mail: EmailMessage, sender: str, recipients: Sequ
 
     After an error nothing has left, unless the error is `Unconfirmed`.
     """
+    data = mail.as_bytes()
+    with _session(server, sender) as smtp:
+        code, reply = smtp.mail(sender, [f"SIZE={len(data)}"] * smtp.has_extn("size"))
+        if code != 250:
+            raise smtplib.SMTPSenderRefused(code, reply, sender)
+        for recipient in recipients:
+            _check(f"{server}, for {recipient},", *smtp.rcpt(recipient))
+        _check(str(server), *_send_data(smtp, server, data))
+
+
+def check_login(server: MailServer, sender: str) -> None:
+    """Connect and log in, and send nothing. This blocks."""
+    with _session(server, sender):
+        pass
+
+
+@contextmanager
+def _session(server: MailServer, sender: str) -> Iterator[smtplib.SMTP]:
     try:
-        data = mail.as_bytes()
         with closing(_connect(server, sender.partition("@")[2])) as smtp:
             if server.security == "starttls":
                 smtp.starttls(context=server.tls)
             smtp.ehlo_or_helo_if_needed()
             if smtp.has_extn("auth"):
                 _log_in(smtp, server)
-            code, reply = smtp.mail(sender, [f"SIZE={len(data)}"] * smtp.has_extn("size"))
-            if code != 250:
-                raise smtplib.SMTPSenderRefused(code, reply, sender)
-            for recipient in recipients:
-                _check(f"{server}, for {recipient},", *smtp.rcpt(recipient))
-            _check(str(server), *_send_data(smtp, server, data))
-            with suppress(OSError):  # the server has already accepted the mail
+            yield smtp
+            with suppress(OSError):  # the server has already accepted any mail
                 smtp.quit()
     except smtplib.SMTPAuthenticationError:
         raise ConfigError(

@@ -24,6 +24,8 @@ MODULES: list[str] = [
     "vaultos.tools.mcp.tools",
     "vaultos.wiki.tools",
     "vaultos.jobs.tools",
+    "vaultos.calendars.tools",
+    "vaultos.mail.tools",
     "vaultos.tools.delegate",
     "vaultos.tools.notes.board",
 ]

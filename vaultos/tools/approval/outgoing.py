@@ -1,6 +1,7 @@
 """Approval of what cannot be taken back, such as a mail. No mode or setting skips it."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,14 +17,24 @@ from vaultos.vault.edits.draft import Draft
 MAX_LENGTH = 16_000  # characters, which every door can show whole
 RETRY_SECONDS = 12 * 3600  # the same thing within this time is taken for a retry
 
+# Emoji and some scripts need one or two of these together. More could spell a hidden message.
+_INVISIBLE_RUN = re.compile(
+    "[\xad\u200b-\u200f\u2060-\u2064\ufe00-\ufe0f\ufeff\U000e0100-\U000e01ef]{3}"
+)
+
+
+def hides_text(text: str) -> bool:
+    """Whether it could hold something that a reader would not see."""
+    return legible(text) != text or bool(_INVISIBLE_RUN.search(text))
+
 
 async def require_approval(context: ToolContext, request: Approval) -> None:
     """Show the request, whose `detail` is all that will leave. Raise unless the person agrees."""
     shown = f"{request.title}\n{request.detail}"
     if len(request.detail) > MAX_LENGTH:
         raise UsageError(f"The person must read it whole, so keep it to {MAX_LENGTH:,} characters.")
-    if legible(shown) != shown:
-        raise UsageError("It holds control characters, which could hide text. Take them out.")
+    if hides_text(shown):
+        raise UsageError("It holds invisible characters, which could hide text. Take them out.")
     if context.config.redact(shown) != shown:
         raise Forbidden("It holds a password or a key, so it was not sent.")
     if isinstance(context.vault, Draft):

@@ -6,7 +6,7 @@ that takes hours to compute. So call this in a child process, for one file at a 
 
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -22,6 +22,9 @@ _MAX_STEPS = 2_000_000  # to expand one series; a daily event of 50 years needs 
 _DAY = timedelta(days=1)
 _FOLD = re.compile(rb"\r?\n[ \t]")
 _LINE_END = re.compile(r"[\r\n](?![\r\n \t])")  # one that is no fold
+_UID = re.compile(r"^UID[:;].*", re.MULTILINE | re.IGNORECASE)
+_REPEATS = re.compile(r"^(?:RRULE|RDATE|RECURRENCE-ID)", re.MULTILINE | re.IGNORECASE)
+_START_OR_END = re.compile(r"^DT(?:START|END)\b.*:(\d{8})(?:T\d{6}Z?)?$", re.MULTILINE)
 _TIMING = ("DTSTART", "DTEND", "DURATION", "RRULE", "RDATE", "EXDATE", "RECURRENCE-ID")
 
 
@@ -37,6 +40,7 @@ class Event:
     people: tuple[str, ...] = ()
     status: str = ""  # tentative, cancelled or empty
     uid: str = ""
+    is_private: bool = False
     repeats: str = ""  # its rule and exceptions, as written
 
     @property
@@ -75,7 +79,7 @@ class _RunsAway(BaseException):
 def read_calendar(data: bytes) -> Calendar:
     """The events as written, with their rules not expanded. Raises Unreadable."""
     found = Calendar()
-    for _, series in _all_series(data, found):
+    for _, series in _all_series(_lines(data), found):
         with _noting_failure(series, found):
             found.events += [_event(each, series[0]) for each in series]
     return found
@@ -90,13 +94,14 @@ def occurrences(data: bytes, first: date, last: date, zone: tzinfo) -> Calendar:
 
     found = Calendar()
     start, end = (datetime.combine(day, time.min, zone) for day in (first, last + _DAY))
-    for calendar, series in _all_series(data, found):
+    for calendar, series in _all_series(_without_distant(_lines(data), first, last), found):
         if str(calendar.get("METHOD", "")).upper() in ("CANCEL", "REPLY", "COUNTER"):
             continue  # a mail's attachment, which is about an event and is not one
         alone = calendar.copy()  # without its components
         alone.subcomponents = series
         with _noting_failure(series, found):
             for each in series:
+                _check_lines(each)
                 _include_last_day(each)
             with _limited_steps():
                 # A day wider, as the library compares times without a zone in its own way.
@@ -111,9 +116,9 @@ def occurrences(data: bytes, first: date, last: date, zone: tzinfo) -> Calendar:
     return found
 
 
-def _all_series(data: bytes, found: Calendar) -> Iterator[tuple[Any, list[Any]]]:
+def _all_series(text: str, found: Calendar) -> Iterator[tuple[Any, list[Any]]]:
     """Each event, followed by its changed occurrences, with the calendar that holds them."""
-    for calendar in _parse(data):
+    for calendar in _parse(text):
         found.name = found.name or _text(calendar, "X-WR-CALNAME") or _text(calendar, "NAME")
         by_uid = defaultdict(list)
         for component in calendar.walk("VEVENT"):
@@ -126,9 +131,8 @@ def _all_series(data: bytes, found: Calendar) -> Iterator[tuple[Any, list[Any]]]
                 yield calendar, series
 
 
-def _parse(data: bytes) -> list[Any]:
-    import icalendar
-
+def _lines(data: bytes) -> str:
+    """The file's text, with plain line ends."""
     if len(data) > MAX_BYTES:
         raise Unreadable(f"is larger than {MAX_BYTES // 2**20} MB. Export fewer years.")
     # Lines are joined before decoding, since some programs fold them inside a character.
@@ -137,11 +141,34 @@ def _parse(data: bytes) -> list[Any]:
         raise Unreadable("is not an iCalendar file: it does not start with BEGIN:VCALENDAR.")
     if "END:VCALENDAR" not in text[-1000:].upper():
         raise Unreadable("is cut short: it does not end with END:VCALENDAR. Export it again.")
-    icalendar.use_zoneinfo()  # forgets the last file's zones, whose names this one may reuse
+    return "\n".join(line.rstrip() for line in _LINE_END.split(text))
+
+
+def _without_distant(text: str, first: date, last: date) -> str:
+    """Drop the single events that are plainly on other days, as parsing years of them is slow."""
+    low, high = (day.isoformat().replace("-", "") for day in (first - 2 * _DAY, last + 2 * _DAY))
+    uids = Counter(_UID.findall(text))
+
+    def is_distant(event: str) -> bool:
+        days = _START_OR_END.findall(event)
+        is_single = not _REPEATS.search(event) and all(uids[u] == 1 for u in _UID.findall(event))
+        return is_single and len(days) == 2 and (max(days) < low or min(days) > high)
+
+    head, *rest = text.split("\nBEGIN:VEVENT\n")
+    kept = [head]
+    for event, end, after in (each.partition("\nEND:VEVENT") for each in rest):
+        kept.append(after if end and is_distant(event) else f"\nBEGIN:VEVENT\n{event}{end}{after}")
+    return "".join(kept)
+
+
+def _parse(text: str) -> list[Any]:
+    import icalendar
+    from icalendar.timezone import tzp
+
+    tzp.use_zoneinfo()  # forgets the last file's zones, whose names this one may reuse
     try:
         # As bytes, because the library takes a string for a file's path if it can.
-        lines = "\n".join(line.rstrip() for line in _LINE_END.split(text)).encode()
-        calendars = icalendar.Calendar.from_ical(lines, multiple=True)
+        calendars = icalendar.Calendar.from_ical(text.encode(), multiple=True)
     except Exception as error:  # it raises many kinds
         raise Unreadable(f"is a damaged calendar ({_cause(error)}). Export it again.") from error
     if not calendars:
@@ -183,6 +210,13 @@ def _limited_steps() -> Iterator[None]:
         sys.setprofile(before)
 
 
+def _check_lines(component: Any) -> None:
+    """The library skips a line that it cannot split, which may have been a rule."""
+    for name, error in component.errors:
+        if not name and any(f"'{each}" in error for each in _TIMING):
+            raise ValueError("a line about its time is damaged")
+
+
 def _include_last_day(component: Any) -> None:
     """Make a timed event's UNTIL date mean the end of that day, where the library stops before."""
     for rule in _all(component, "RRULE"):
@@ -222,6 +256,7 @@ def _event(component: Any, main: Any) -> Event:
         people=tuple(dict.fromkeys(people)),
         status=status if status in ("tentative", "cancelled") else "",
         uid=_text(component, "UID"),
+        is_private=_is_private(component) or _is_private(main),
         repeats=", ".join(rules),
     )
 
@@ -287,7 +322,13 @@ def _day(moment: date) -> date:
     return moment.date() if isinstance(moment, datetime) else moment
 
 
+def _is_private(component: Any) -> bool:
+    return _text(component, "CLASS").upper() in ("PRIVATE", "CONFIDENTIAL")
+
+
 def _named(series: list[Any]) -> str:
+    if any(map(_is_private, series)):
+        return "a private event"
     return f"the event '{_text(series[0], 'SUMMARY')[:60] or '(no title)'}'"
 
 

@@ -1,0 +1,1 @@
+"""Calendars: reading events from files, subscriptions and CalDAV, and adding one."""
