@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 
+from vaultos.child import NO_WINDOW
+
 log = logging.getLogger(__name__)
 
 _SECONDS = 15
@@ -52,7 +54,14 @@ def _cause(error: Exception) -> str:
 
 def _run(command: list[str], **variables: str) -> None:
     environment = os.environ | variables
-    subprocess.run(command, env=environment, capture_output=True, check=True, timeout=_SECONDS)
+    subprocess.run(
+        command,
+        env=environment,
+        capture_output=True,
+        check=True,
+        timeout=_SECONDS,
+        creationflags=NO_WINDOW,
+    )
 
 
 def _over_dbus(title: str, text: str) -> None:
