@@ -46,7 +46,12 @@ def index(setup: Setup) -> Iterator[Finding]:
 def embeddings(setup: Setup) -> Iterator[Finding]:
     embedder = choose_embedder(setup.config)
     model = embedder.model
-    if embedder.kind == "openai":
+    if missing := embedder.missing_libraries():
+        yield warning(
+            missing,
+            "Keywords still work. 'Computers' in docs/start/install.md says where all of it does.",
+        )
+    elif embedder.kind == "openai":
         variable = embedder.settings.text("key_env")
         if variable and not setup.config.secret(variable):
             yield failure(f"{variable} is not set.", f"Add it to {setup.config.env_path}.")

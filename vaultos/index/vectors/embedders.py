@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,7 @@ class Embedder:
 
     kind = ""
     is_remote = False
+    libraries: tuple[str, ...] = ("lancedb", "pyarrow")  # some computers have no wheel of these
 
     def __init__(self, config: Config) -> None:
         self.settings = settings = config.settings.table("embeddings")
@@ -51,6 +53,12 @@ class Embedder:
         self.signature = f"{self.model} ({self.kind}) {self._passage_prefix}".strip()
         self._loading = threading.Lock()
         self._loaded: Any = None
+
+    def missing_libraries(self) -> str:
+        """Why this installation cannot search by vector; empty if it can."""
+        if missing := [name for name in self.libraries if not find_spec(name)]:
+            return f"Search by meaning is off, since this installation lacks {', '.join(missing)}."
+        return ""
 
     def embed(self, texts: list[str], query: bool = False) -> "Matrix":
         """One unit vector for each text, as the rows of a matrix."""
@@ -91,6 +99,7 @@ class OnnxEmbedder(Embedder):
     """A mean-pooled model in the layout of the Xenova repositories, from the hub or a folder."""
 
     kind = "onnx"
+    libraries = (*Embedder.libraries, "onnxruntime")
 
     def _load(self) -> Any:
         weights, vocabulary = map(self._file, ONNX_FILES)

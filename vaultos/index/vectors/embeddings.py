@@ -58,7 +58,8 @@ class VectorIndex:
         linked: tuple[str, ...] = (),
     ) -> None:
         self.embedder = embedder
-        self.problem = ""  # why the model last failed
+        self._missing = embedder.missing_libraries()  # with any, no vector is read or awaited
+        self.problem = self._missing  # or why the model last failed
         self._root, self._notify, self._linked = root, notify, linked
         self._pointer = vector_pointer(folder, embedder)
         self._retry_at = 0.0
@@ -83,7 +84,7 @@ class VectorIndex:
 
         Transcripts too, as they can quote any note.
         """
-        if not self.embedder.is_remote:
+        if self._missing or not self.embedder.is_remote:
             return []
         is_denied = self._hidden_from_remote()[1]
         return [
@@ -94,6 +95,8 @@ class VectorIndex:
 
     def pending(self, snapshot: Snapshot) -> frozenset[int]:
         """The keys that lack a vector, except those of withheld files."""
+        if self._missing:
+            return frozenset()
         missing = snapshot.wanted_keys - self.stored()
         if missing and (withheld := {entry.id for entry in self.withheld(snapshot)}):
             sendable = (entry for entry in snapshot.entries.values() if entry.id not in withheld)
@@ -127,6 +130,8 @@ class VectorIndex:
 
     def fill(self, store: Store, limit: int, verify: bool = False) -> int:
         """Embed up to `limit` passages, newest notes first. Returns how many were embedded."""
+        if self._missing:
+            return 0
         with self._pointer.lock:
             if not self._pointer.current() and (maker := self._pointer.made_by()):
                 version, _, model = maker.partition(": ")
@@ -242,7 +247,7 @@ class VectorIndex:
             self._loaded = self._stamp()
 
     def _stamp(self) -> tuple[Path, int, int] | None:
-        if not (folder := self._pointer.current()):
+        if self._missing or not (folder := self._pointer.current()):
             return None
         try:
             status = (folder / "keys").stat()
