@@ -74,6 +74,7 @@ CASES = {
     "base": {"path": "All"},
     "lint": {},
     "todo": {"steps": ["Pick"]},
+    "hand_over": {"profile": "ceo", "request": "Price the quinces"},
     "clarify": {"question": "Which?"},
     "web_search": {"query": "quince"},
     "web_fetch": {"url": "{site}/page"},
@@ -94,6 +95,7 @@ CASES = {
 ALSO_READ = {"terminal", "delegate", "work_card"}
 # Arguments that cannot name a note. A `url` goes to the test's own server and nowhere else.
 NOT_NAMES = {"content", "text", "old", "new", "key", "value", "heading", "task", "question", "goal"}
+NOT_NAMES |= {"profile", "request"}
 NOT_NAMES |= {"since", "until", "due", "status", "kind", "view", "url", "fact"}
 NOT_NAMES |= {"scheduled", "start", "created", "completed", "cancelled", "days"}
 NOT_NAMES |= {"id", "description", "instructions", "focus", "when", "prompt", "schedule"}
@@ -283,9 +285,23 @@ def respond(request):
     return Reply(calls=[*reads, ("search", {"query": "quince"})])
 
 
+class Nowhere:
+    """A door that takes what is handed over, and drops it."""
+
+    def profiles(self):
+        return ["personal", "ceo"]
+
+    def submit(self, profile, request):
+        pass
+
+    async def finish(self, profile, request):
+        pass
+
+
 async def drive_agent(toolsets, names, vault, config, model, site):
     model.respond = respond
     async with Agent(vault.root, person=Person()) as agent:
+        agent.handovers = Nowhere()
 
         async def turn(calls):
             events = []

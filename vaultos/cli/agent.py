@@ -13,6 +13,7 @@ from vaultos.index.connect import open_index
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import Call, Command
 from vaultos.runtime.commands.table import Table, commands_of
+from vaultos.runtime.handover import DirectHandovers
 from vaultos.runtime.session.events import SessionEvent
 from vaultos.runtime.session.session import Session
 from vaultos.vault.vault import Vault
@@ -54,6 +55,7 @@ def printing_session(agent: Agent, printer: Printer, commands: Table | None = No
         printer(event)
         questions(event)
 
+    agent.handovers = DirectHandovers(agent, show) if is_attended() else None
     return Session(agent, show, commands=commands, attended=is_attended())
 
 

@@ -26,6 +26,7 @@ from vaultos.runtime.delegates import Delegates, Delegator
 from vaultos.runtime.metering import Budget
 from vaultos.runtime.models import ModelCache
 from vaultos.runtime.passages import SET_UP, best_passages
+from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.review import Reviewer
 from vaultos.runtime.run import AgentRun, Wiring
 from vaultos.runtime.transcripts import (
@@ -44,9 +45,10 @@ from vaultos.runtime.turn import (
     was_untyped,
 )
 from vaultos.threads import drop_cancellation, threadsafe, uninterrupted
+from vaultos.tools import handover
 from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.tools.registry import profile_toolsets, select
-from vaultos.tools.tool import AbsentOwner, ToolContext, ToolState
+from vaultos.tools.tool import AbsentOwner, Handovers, ToolContext, ToolState
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Origin, Turn
 from vaultos.vault.recovery import check_usable, finish_interrupted
@@ -92,6 +94,7 @@ class Agent:
         self.granted_urls: frozenset[str] = frozenset()  # a job's, which need no approval
         self.toolsets = toolsets  # narrows the profile's
         self.index = index or open_index(self.vault, self.config, service=False)
+        self.handovers: Handovers | None = None  # set by a door that can reach other profiles
         self.transcript: Transcript | None = None
         self._owns_index = index is None
         self._unsaved: list[Entry] = []  # a dry run's conversation
@@ -152,10 +155,12 @@ class Agent:
         emit: Emit = ignore,
         images: Sequence[str] = (),
         context: Sequence[Context] = (),
+        typed: bool = True,
     ) -> Answer:
         """Run one turn. With no text, finish one that was cut short, or answer a delegate."""
         self._check_idle()
-        turn = asyncio.create_task(self._ask(text, emit, images, context, len(self._inbox)))
+        prompt = Prompt(text, images, context, typed)
+        turn = asyncio.create_task(self._ask(prompt, emit, len(self._inbox)))
         self._turn = turn
         try:
             answer = await turn
@@ -255,12 +260,13 @@ class Agent:
         context = ToolContext(
             vault, config, profile, self.index, turn, self.person, hooks, self._tool_state
         )
-        context = replace(
-            context, target=self.target, owner=self.owner, granted_urls=self.granted_urls
-        )
+        context = replace(context, target=self.target, granted_urls=self.granted_urls)
+        context = replace(context, owner=self.owner, handovers=self.handovers)
         toolsets = profile_toolsets(profile, config, self.extensions.toolsets)
         if self.toolsets is not None:
             toolsets = select(toolsets, self.toolsets, config)
+        if not (self.handovers and len(self.handovers.profiles()) > 1):
+            toolsets = [toolset for toolset in toolsets if toolset.name != handover.TOOLSET]
         if self.group:
             toolsets = [toolset for toolset in toolsets if toolset.name != "memory"]
             extensions = replace(extensions, memories=[])
@@ -297,19 +303,18 @@ class Agent:
     async def __aexit__(self, *details: object) -> None:
         await self.close()
 
-    async def _ask(
-        self, text: str, emit: Emit, images: Sequence[str], context: Sequence[Context], place: int
-    ) -> Answer:
+    async def _ask(self, prompt: Prompt, emit: Emit, place: int) -> Answer:
         """The turn's task. Its message takes `place` in the inbox, ahead of any that steer it."""
+        text, typed = prompt.text, self.typed and prompt.typed
         scoped = await uninterrupted(self._reload, threadsafe(emit))
         if not self.model_name and text.strip():
             return await asyncio.to_thread(best_passages, scoped, self.index, text)
         Thread(target=preload, args=(self.config, self.model_name), daemon=True).start()
-        message = await uninterrupted(new_message, scoped, text, images, context)
+        message = await uninterrupted(new_message, scoped, text, prompt.images, prompt.context)
         entries = await uninterrupted(self.entries)
         if message:
             await uninterrupted(check_fits, message, self._open_models()[0], self.prepare)
-            message = replace(message, typed=self.typed and not was_untyped(text, entries))
+            message = replace(message, typed=typed and not was_untyped(text, entries))
         elif not place:
             self._inbox[:0] = continuation(entries)
         await uninterrupted(self.begin, text, threadsafe(emit))

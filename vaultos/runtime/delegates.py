@@ -68,7 +68,7 @@ class Delegator:
 
     def _child_wiring(self, context: ToolContext, names: Sequence[str] | None) -> Wiring:
         may_delegate = self.depth < context.profile.ceiling.integer("delegate_depth", 1)
-        barred = {"clarify"} if may_delegate else {"clarify", "delegate"}
+        barred = {"clarify", "handover", *([] if may_delegate else ["delegate"])}
         offered = [toolset for toolset in self.wiring.toolsets if toolset.name not in barred]
         for name in names or ():
             if not select(offered, [name], context.config):

@@ -1,7 +1,7 @@
 """What a turn opens with."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vaultos.agent.messages import Context
 
@@ -13,7 +13,10 @@ class Prompt:
     text: str
     images: Sequence[str] = ()
     context: Sequence[Context] = ()
+    typed: bool = True  # False if the person did not write `text`
 
     def with_attached(self, other: "Prompt") -> "Prompt":
         """With the images and context of the other, too."""
-        return Prompt(self.text, (*self.images, *other.images), (*self.context, *other.context))
+        return replace(
+            self, images=(*self.images, *other.images), context=(*self.context, *other.context)
+        )

@@ -27,6 +27,7 @@ MODULES: list[str] = [
     "vaultos.calendars.tools",
     "vaultos.mail.tools",
     "vaultos.tools.delegate",
+    "vaultos.tools.handover",
     "vaultos.tools.notes.board",
 ]
 # Each group is a name for several toolsets. [toolsets] in config.toml adds more.

@@ -167,6 +167,19 @@ class DelegateRunner(Protocol):
     ) -> DelegateOutput: ...
 
 
+class Handovers(Protocol):
+    """A door's way of carrying a request to another profile, and its answer to the person."""
+
+    def profiles(self) -> list[str]:
+        """The folded names of the profiles that the door can reach. It reads the vault."""
+
+    def submit(self, profile: str, request: str) -> None:
+        """Store an approved request, if the door has a queue. It is called in a thread."""
+
+    async def finish(self, profile: str, request: str) -> None:
+        """Have a submitted request answered, if no queue sees to that."""
+
+
 class AbsentOwner(Protocol):
     """The owner of an unattended run, who may answer hours later. Asking raises `Paused`."""
 
@@ -198,6 +211,7 @@ class ToolContext:
     output_tokens: int = 12_000  # longer output is cut, so page within it
     call_id: str = ""
     target: str = ""  # the delivery target of the chat that this turn answers, if any
+    handovers: Handovers | None = None
     owner: AbsentOwner | None = None  # in place of a `person`, in a run that can pause
     granted_urls: frozenset[str] = frozenset()  # that the device lets this job fetch
 

@@ -185,3 +185,76 @@ async def test_a_profile_with_no_folder_keeps_captures_in_its_own(bench, make_va
     await bench.say("pay rent")
     await bench.hears("Saved in")
     assert "pay rent" in bench.vault.read(f"{CEO}/Inbox.md").text
+
+
+# Handing over
+
+REQUEST = "/new Can we spare 900? See http://127.0.0.1:9/rates"
+
+
+def hand(profile="CEO"):
+    return Reply(calls=[("hand_over", {"profile": profile, "request": REQUEST})])
+
+
+def play(model, personal, ceo):
+    """Give each profile a script of its own, since their turns overlap."""
+    model.respond = lambda request: (ceo if "You run it" in request.raw else personal).pop(0)
+
+
+async def test_only_the_approved_text_crosses_and_not_as_typed(bench, memory, model):
+    fetch = Reply(calls=[("web_fetch", {"url": "http://127.0.0.1:9/rates"})])
+    play(model, [hand(), "Passed on", "Bye"], [fetch, "Cash is short", "Until May"])
+    await bench.start()
+    await bench.say("ask the ceo about money for my surgery")
+    assert REQUEST in (await bench.hears("May I?"))[0]
+    assert not seen_by(model, "ceo")
+    await memory.choose("owner", "Yes")
+    await until(lambda: sum(bool(message.buttons) for message in memory.sent) == 2)
+    await memory.choose("owner", "No")  # to the address, which the owner never typed
+    await bench.hears("Cash is short")
+    await memory.reply("Cash is short", "for how long")
+    await bench.hears("Until May")
+    await bench.say("thanks")
+    await bench.hears("Bye")
+
+    assert REQUEST in seen_by(model, "ceo") and "surgery" not in seen_by(model, "ceo")
+    assert "Cash" not in seen_by(model, "personal")
+    assert not any(message.reply_to.startswith("handover") for message in memory.sent)
+
+
+async def test_it_arrives_once_across_a_restart(bench, memory, model):
+    release = Event()
+    cut_off = Reply("never", hold=release)
+    play(model, [hand(), cut_off, hand(), "Passed on"], [cut_off, "Cash is short"])
+    await bench.start()
+    await bench.say("ask the ceo")
+    await bench.hears("May I?")
+    await memory.choose("owner", "Yes")
+    await until(lambda: len(model.requests) == 3)
+    await bench.restart()
+    release.set()
+    await bench.hears("Passed on")
+    await bench.hears("Cash is short")
+    await bench.settled()
+
+    assert len(memory.sent) == 3 and "already sent" in seen_by(model, "personal")
+    last = [request for request in model.requests if "You run it" in request.raw][-1]
+    assert last.raw.count("spare 900") == 1
+
+
+async def test_nothing_crosses_without_a_yes_or_to_an_unlisted_profile(
+    bench, memory, model, make_vault
+):
+    make_vault({"Agent/Profiles/lawyer/SOUL.md": "You run it too.\n"})
+    play(model, [hand("lawyer"), hand(), "It stays here", "Hello"], [])
+    await bench.start()
+    await bench.say("ask them")
+    await bench.hears("May I?")
+    await memory.choose("owner", "No")
+    await bench.hears("It stays here")
+    assert "No profile of that name" in model.requests[1].raw and not seen_by(model, "ceo")
+    bench.configure()
+    await bench.say("hello")
+    await bench.hears("Hello")
+    assert "handover" in str(model.requests[0].body["tools"])
+    assert "handover" not in str(model.requests[-1].body["tools"])

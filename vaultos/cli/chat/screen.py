@@ -28,6 +28,7 @@ from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import code
 from vaultos.runtime.commands.conversation import recap
 from vaultos.runtime.commands.table import is_command, split_command
+from vaultos.runtime.handover import DirectHandovers
 from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.session.events import SessionEvent
 from vaultos.runtime.session.questions import NO, Answered, Asked, Question
@@ -69,6 +70,7 @@ class Screen:
         self.view = ThreadedView(self._write, lambda: self.app.output.get_size().columns - 1)
         commands = chat_commands(agent, self._leave)
         self.session = Session(agent, self._on_event, commands=commands, attended=True)
+        agent.handovers = DirectHandovers(agent, self._on_event)
         self._asking: asyncio.Task[None] | None = None
         self._question: Question | None = None  # set while the input is for its answer
         self._draft = Document()

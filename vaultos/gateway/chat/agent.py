@@ -15,13 +15,14 @@ from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.delivery import Target
 from vaultos.gateway.messages import Chat
 from vaultos.runtime.agent import Agent
+from vaultos.tools.tool import Handovers
 
 
 class ChatAgent:
     """Opens a profile's agent where it left off in a chat, if config.toml still allows it."""
 
-    def __init__(self, channel: Channel, chat: Chat, profile: str) -> None:
-        self._channel, self._chat = channel, chat
+    def __init__(self, channel: Channel, chat: Chat, profile: str, handovers: Handovers) -> None:
+        self._channel, self._chat, self._handovers = channel, chat, handovers
         self._state = Conversations(channel).of(chat)
         self._notices: list[str] = []
         self.profile = profile  # if empty, it becomes the chat's current one
@@ -81,7 +82,7 @@ class ChatAgent:
         )
         if (transcript := saved.get("session")) and not agent.reopen(transcript):
             self._notices.append("The transcript was moved or deleted, so this starts a new one.")
-        self.agent = agent
+        self.agent, agent.handovers = agent, self._handovers
         agent.config = channel.services.config
         agent.profile = agent.read_profile(agent.profile.name)
         return agent

@@ -84,7 +84,7 @@ class Channel:
     ) -> None:
         """Queue a reply to a received message, once for each `step` of its handling."""
         message, profile = item.message, item.progress.get("profile", "")
-        key, reply_to = f"{step}:{message.id}", message.edit_of or message.id
+        key, reply_to = f"{step}:{message.id}", item.reply_to
         self.queue_message(message.chat, text, key, purpose, reply_to, profile=profile)
 
     def mark_handled(

@@ -34,6 +34,7 @@ from vaultos.runtime.session.questions import Answered, Asked
 from vaultos.runtime.session.session import Session
 from vaultos.runtime.session.user_input import Checkpoint, UserInput
 from vaultos.schema import from_stored
+from vaultos.tools.tool import Handovers
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +45,9 @@ RETRY_SECONDS = 10.0  # between tries to queue a reply, as on a full disk
 class OpenChat:
     """One profile's session in a chat, and the inbox items that it has yet to finish."""
 
-    def __init__(self, channel: Channel, chat: Chat, profile: str) -> None:
+    def __init__(self, channel: Channel, chat: Chat, profile: str, handovers: Handovers) -> None:
         self._channel, self._chat = channel, chat
-        self._agent = ChatAgent(channel, chat, profile)
+        self._agent = ChatAgent(channel, chat, profile, handovers)
         self.questions = ChatQuestions(channel, chat, profile)
         self.session = Session(
             self._agent.open,
@@ -64,10 +65,11 @@ class OpenChat:
         """Send a received message to the session."""
         incoming = item.message
         self._agent.is_group = incoming.group
+        has_notice = "unquoted" in item.progress or "handed" in item.progress
         message = UserInput(
             Prompt(incoming.text),
             literal=bool(incoming.forwarded) or "prompt" in item.progress,  # its command has run
-            may_steer=is_text_only(self._channel, incoming) and "unquoted" not in item.progress,
+            may_steer=is_text_only(self._channel, incoming) and not has_notice,
             load=partial(self._load, item),
             checkpoint=Checkpoint(item.progress, partial(self._save, item)),
         )
@@ -82,7 +84,7 @@ class OpenChat:
             case CommandOutput(text, message):
                 self._outputs[message] = paragraphs(self._outputs.get(message, ""), text)
             case TurnStarted(messages):
-                self.questions.reply_to = self._items[messages[0]].message.id if messages else ""
+                self.questions.reply_to = self._items[messages[0]].reply_to if messages else ""
                 if messages and (output := self._outputs.pop(messages[0], "")):
                     self._channel.queue_reply(self._items[messages[0]], output, "command")
                 self._turn_progress = TurnProgress(self._channel, self._chat, self.session)

@@ -25,6 +25,11 @@ class InboxItem:
     message: Incoming
     progress: Progress
 
+    @property
+    def reply_to(self) -> str:
+        """The id for its answers to reply to. The platform does not know a handed-over request."""
+        return "" if "handed" in self.progress else self.message.edit_of or self.message.id
+
 
 class Inbox:
     """One gateway's persistent queue of received messages.

@@ -14,6 +14,7 @@ from vaultos.gateway.chat.agent import report_lost_delegates
 from vaultos.gateway.chat.capture_queue import CaptureQueue
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.conversation import OpenChat
+from vaultos.gateway.chat.handover import ChatHandovers
 from vaultos.gateway.chat.inbox import InboxItem, Progress
 from vaultos.gateway.chat.outbox_worker import OutboxWorker
 from vaultos.gateway.chat.pastes import Pastes
@@ -247,7 +248,10 @@ class Router:
         elif route == "chat":
             # An older vaultos stored no profile.
             key = (chat, item.progress.setdefault("profile", self._current.last_known(chat)))
-            (self.pool.find(key) or self.pool.add(key, OpenChat(channel, *key))).add(item)
+            if not (opened := self.pool.find(key)):
+                handovers = ChatHandovers(channel, chat, self._dispatch)
+                opened = self.pool.add(key, OpenChat(channel, *key, handovers))
+            opened.add(item)
         else:
             channel.mark_handled([item], _REPLIES[route])
 

@@ -280,7 +280,9 @@ class Session:
             if recorded:
                 await self._turn(current, finish_turn(agent, recorded, self._emit))
             else:
-                turn = agent.ask(prompt.text, self._emit, prompt.images, prompt.context)
+                turn = agent.ask(
+                    prompt.text, self._emit, prompt.images, prompt.context, prompt.typed
+                )
                 await self._turn(current, turn)
             was_steered = len(current.messages) > bool(message)
             while was_steered and agent.has_unread and not self._reports_paused:
