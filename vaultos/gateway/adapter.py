@@ -175,6 +175,10 @@ class Link:
                 ids = [*self.state.get("confirmations", []), id]
                 self.state.set("confirmations", ids[-_MAX_CONFIRMATIONS:])
 
+    def was_sent(self, chat: Chat, id: str) -> bool:
+        """Whether this id was given to `record_sent`."""
+        return bool(SentMessages(self.hub.store, self.name).find(chat, id))
+
     def is_confirmation(self, id: str) -> bool:
         """Whether this is the id of a recent capture confirmation, which a reply need not quote."""
         return id in self.state.get("confirmations", [])

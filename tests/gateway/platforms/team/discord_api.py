@@ -47,6 +47,7 @@ class Refusal(Exception):
 class DiscordApi(Loopback):
     def __init__(self):
         self.channels = defaultdict(list)  # each one's messages, oldest first
+        self.threads = {}  # the channel of each that was opened on a message, whose id it has
         self.files, self.file_host = {}, None
         self.faults = []  # for the next messages: "lost answer", a Refusal, or a 429's seconds
         self.callbacks, self.pinged, self.previewed = [], [], []
@@ -212,8 +213,15 @@ class DiscordApi(Loopback):
                 return self.callbacks.append(body)
             case [_, "channels", id, *_] if id == HIDDEN:
                 raise Refusal(403, 50001, "Missing Access")
-            case [_, "channels", id, *_] if id not in (GENERAL, THREAD, *map(private, NAMES)):
+            case [_, "channels", id, *_] if id not in (
+                GENERAL,
+                THREAD,
+                *self.threads,
+                *map(private, NAMES),
+            ):
                 raise Refusal(404, 10003, "Unknown Channel")
+            case ["GET", "channels", id] if id in self.threads:
+                return {**self._channel(id, 11), "parent_id": self.threads[id]}
             case ["POST", "channels", _, "typing"]:
                 self.typing += 1
                 return None

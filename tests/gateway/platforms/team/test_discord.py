@@ -137,3 +137,19 @@ async def test_text_that_discord_withholds_from_a_role_is_not_dropped_in_silence
     await api.say(f"<@&{OWN_ROLE}> buy oolong", channel=GENERAL)
     (answer,) = await until(lambda: api.texts(GENERAL))
     assert "the bot's role instead of the bot itself" in answer
+
+
+async def test_a_thread_on_a_report_belongs_to_the_profile_that_wrote(
+    bench, api, model, make_vault
+):
+    make_vault({"Agent/Profiles/ceo/SOUL.md": "You run the firm.\n"})
+    bench.configure(f'profiles = ["ceo"]\n[profiles.ceo]\ndeliver = ["door:{GENERAL}"]')
+    model.script("Because of the rent")
+    await bench.start()
+    bench.server.services.delivery("ceo").deliver(f"door:{GENERAL}", "Margins are thin.", "1")
+    (report,) = await until(lambda: api.sent(GENERAL))
+    await bench.settled()
+    api.threads[report["id"]] = GENERAL
+    await api.say(f"<@{BOT}> why", channel=report["id"])
+    await until(lambda: api.sent(report["id"]))
+    assert "You run the firm" in model.requests[0].raw and "are thin" in model.requests[0].raw

@@ -6,12 +6,13 @@ import logging
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from vaultos.errors import ConfigError, MissingExtra, VaultosError
 from vaultos.gateway.adapter import Adapter, Link, RetryLater, Undeliverable
 from vaultos.gateway.chat.split import split
-from vaultos.gateway.messages import Attachment, Button, Chat, Outgoing
+from vaultos.gateway.messages import Attachment, Button, Chat, Incoming, Outgoing
 from vaultos.gateway.people import People
 from vaultos.gateway.platforms.attachments import download
 from vaultos.gateway.platforms.common import Json, numeric_id, retry_seconds, skip_malformed
@@ -166,6 +167,7 @@ class Discord(Adapter):
         self._bot = ""
         self._is_own_role: dict[str, bool] = {}  # by the id of each role that we know
         self._private_channels: dict[str, str] = {}  # by person
+        self._quoted_threads: set[str] = set()
 
     @staticmethod
     def canonical(person: str) -> str:
@@ -207,10 +209,26 @@ class Discord(Adapter):
         mentioned = message.get("mention_roles") or []
         roles = await self._own_roles(mentioned, server) if server else []
         with skip_malformed(self.link):
-            return await asyncio.to_thread(
+            revision = await asyncio.to_thread(
                 parse_message, message, self._bot, bool(server), self.link.is_confirmation, roles
             )
+            return revision and replace(revision, message=await self._with_start(revision.message))
         return None
+
+    async def _with_start(self, message: Incoming) -> Incoming:
+        """Quote, once, the message of ours on which a thread was opened. The thread has its id."""
+        link, thread = self.link, message.chat.id
+        if message.quoted or thread in self._quoted_threads or not link.allows(message.sender):
+            return message
+        if not link.was_sent(message.chat, thread) or link.is_confirmation(thread):
+            return message
+        with suppress(Undeliverable):  # it has been deleted
+            about = await self._api.call("GET", "/channels/{channel_id}", channel_id=thread)
+            path = "/channels/{channel_id}/messages/{id}"
+            start = await self._api.call("GET", path, channel_id=about["parent_id"], id=thread)
+            message = replace(message, quoted=start["content"])
+        self._quoted_threads.add(thread)
+        return message
 
     async def _own_roles(self, roles: list[str], server: str) -> list[str]:
         """Those of the roles that Discord made for the bot. It offers them under the bot's name."""
