@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from vaultos.gateway.services import Services
 from vaultos.index.connect import open_index
 from vaultos.jobs.job import Job
+from vaultos.jobs.questions import WaitingQuestions
 from vaultos.jobs.runs import Runs
 from vaultos.jobs.scheduler import Scheduler
 from vaultos.plugins.extensions import Extensions
@@ -60,6 +61,15 @@ class Device:
         for when in times:
             for start in self.tick(when):
                 await self.scheduler.run(start)
+
+    def questions(self):
+        return WaitingQuestions(self.services.store).open()
+
+    async def answer(self, words):
+        """Answer the one open question, and run the scheduler."""
+        [asked] = self.questions()
+        WaitingQuestions(self.services.store).answer(asked.id, asked.question.read(words))
+        await self.at(60)
 
     def runs(self, name="Tea"):
         return Runs(self.vault, Job(f"{HOME}/Jobs/{name}.md")).latest(10**6)[::-1]

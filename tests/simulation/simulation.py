@@ -110,6 +110,9 @@ class Simulation:
 
         return eventually(checked)
 
+    def is_idle(self):
+        return not (self._last_tick()["busy"] or self.telegram.pending or self._has_messages())
+
     def settle(self):
         """Wait until all that is due has run or paused, and every message is handled and sent."""
         quiet_since = None
@@ -117,7 +120,7 @@ class Simulation:
         def is_settled():
             nonlocal quiet_since
             tick = self._last_tick()
-            if tick["busy"] or self.telegram.pending or self._has_messages():
+            if tick["busy"] or not self.is_idle():
                 quiet_since = None
                 return False
             quiet_since = quiet_since or time.time()

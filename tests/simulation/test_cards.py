@@ -1,8 +1,13 @@
 """A card's whole life under the real `serve`, with kills."""
 
+from random import Random
 from threading import Event
 
+import pytest
+
 from tests.simulation.simulation import call
+from vaultos.config import Config
+from vaultos.runtime.session.user_input import MAX_STARTS
 from vaultos.testing.model_server import Reply
 from vaultos.vault.syntax.kanban import Board
 
@@ -51,3 +56,46 @@ def test_a_card_asks_outlives_two_kills_and_does_nothing_twice(sim):
     lanes = {card.title[:5]: card.lane for card in Board(sim.vault.read(BOARD)).cards}
     assert lanes == {"Order": "Done", "List ": "To do", "Draft": "To do"}
     assert len(list(sim.vault.locate("Business/Results").iterdir())) == 1
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(3))
+def test_kills_at_any_moment_repeat_nothing(sim, seed):
+    """Each kill follows a random number of writes to the transcript, the board or the queues."""
+    chance, steps = Random(seed), [f"Step {number}." for number in range(4)]
+    sim.write(LOG, "# Log\n")
+    sim.write("Business/Old.md", "Stale prices.\n")
+    appends = [call("append_note", path=LOG, text=step) for step in steps]
+    delete = call("delete_note", path="Business/Old.md")
+    sim.script("Tidy the prices", *appends[:2], delete, *appends[2:], "All tidy.")
+    sim.script("in the background", call("add_card", task="Tidy the prices", background=True), "OK")
+    sim.start()
+    sim.say("/profile ceo")
+    sim.say("Do the prices in the background")
+    sim.hears("OK")
+    data, is_answered = Config().data_folder(sim.vault.root), False
+
+    def written():
+        files = [*sim.vault.locate("Agent/Profiles/ceo").glob("Sessions/*/*.md")]
+        files += [sim.vault.locate(BOARD), data / "gateways.sqlite-wal"]
+        return [file.stat().st_mtime_ns for file in files if file.exists()]
+
+    for _ in range(MAX_STARTS - 1):
+        for _ in range(chance.randint(1, 5)):
+            before = written()
+            sim.until(lambda before=before: written() != before or sim.is_idle())
+        sim.kill()
+        if not is_answered and (asked := sim.heard("Stale prices.")):
+            sim.press(asked[0], "Yes")
+            is_answered = True
+        sim.start()
+    sim.settle()
+    if not is_answered and (asked := sim.heard("Stale prices.")):
+        sim.press(asked[0], "Yes")
+    sim.hears("All tidy.")
+    sim.settle()
+
+    assert all(sim.read(LOG).count(step) <= 1 for step in steps)
+    assert sim.read(BOARD).count("started") == sim.read(BOARD).count("done ·") == 1
+    assert len(list(sim.vault.locate("Business/Results").iterdir())) == 1
+    assert sim.vault.can_read("Business/Old.md") != bool(sim.heard("Stale prices."))

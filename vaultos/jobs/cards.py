@@ -125,6 +125,7 @@ class CardRun:
 
     def _record(self, planner: Callable[[BoardNote], Plan], key: str) -> None:
         try:
+            self.start()  # a card that was left in its lane would be taken for a new one
             note = self.board()
             _perform(note, lambda: planner(note), key)
         except (Conflict, DiskFault):

@@ -89,7 +89,7 @@ class Claim:
     ) -> None:
         self.services, self.job, self.path, self.progress = services, job, path, progress
         self.card = progress.card and CardRun(services, job.profile, progress.card)
-        self.outcome: Outcome | None = None  # as stored by a process that died while finishing
+        self.outcome: Outcome | None = None  # as stored, until it has been delivered
         self._lock = lock
         # A reminder should get through even when no model does.
         self.reminder = job.prompt[:MAX_REMINDER_LENGTH] if job.schedule.once else ""
@@ -150,7 +150,7 @@ class Claim:
 
     def save(self, outcome: Outcome | None) -> None:
         """Store what `finish_abandoned` needs to finish this run."""
-        job = self.job
+        job, self.outcome = self.job, outcome
         about: dict[str, object] = {
             "job": job.path,
             "deliver": job.deliver,

@@ -133,7 +133,9 @@ async def run_claimed(claimed: Claim, context: Sequence[Context] = ()) -> tuple[
 
 
 def _record_stop(claimed: Claim) -> None:
-    if claimed.progress.resumes:
+    if claimed.outcome:  # it had just begun to wait
+        claimed.finish(claimed.outcome)
+    elif claimed.progress.resumes:
         claimed.progress.checkpoint.pop("starts", None)  # only crashes count toward its limit
         claimed.save(None)
     else:

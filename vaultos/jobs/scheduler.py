@@ -40,7 +40,7 @@ from vaultos.vault.vault import Vault
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 15  # timers stand still while a computer sleeps, so the clock is read this often
-ANSWER_POLL_SECONDS = 1.0  # while a run waits, the queue database is checked this often
+ANSWER_POLL_SECONDS = 2.0  # any process may record an answer in the queue database
 MISTAKE_SECONDS = 60  # a mistake is reported after this long, as Obsidian saves during typing
 MAX_CONCURRENT = 4
 
@@ -104,12 +104,12 @@ class Scheduler:
         self._semaphore = asyncio.Semaphore(MAX_CONCURRENT)
         self._boards, self._questions = Boards(services), WaitingQuestions(services.store)
         self._answered: set[str] = set()  # questions whose answers the last tick has seen
-        self._card_has_ended = False
+        self._run_has_ended = False
 
     def tick(self, now: datetime) -> list[PendingRun]:
         """Claim what is due, and record what was missed. Pass each result to `run`."""
         vault, self._next_slots = self._services.vault, []
-        self._answered, self._card_has_ended = self._answered_now(), False
+        self._answered, self._run_has_ended = self._answered_now(), False
         if is_missing(vault.root) or not vault.souls():  # forget nothing: they may come back
             return []
         finish_abandoned(self._services)
@@ -151,14 +151,13 @@ class Scheduler:
         return max(min([POLL_SECONDS, *waits]), 0.01)
 
     async def sleep(self, seconds: float) -> None:
-        """Sleep for that long, or until an answer comes or the next card can start."""
+        """Sleep for that long, or until an answer comes or a run ends, which may free another."""
         clock = asyncio.get_running_loop().time
         end = clock() + seconds
         while (left := end - clock()) > 0:
-            if self._card_has_ended or self._answered_now() - self._answered:
+            if self._run_has_ended or self._answered_now() - self._answered:
                 return
-            expects_news = self._busy or self._questions.open()
-            await asyncio.sleep(min(left, ANSWER_POLL_SECONDS) if expects_news else left)
+            await asyncio.sleep(min(left, ANSWER_POLL_SECONDS))
 
     async def run(self, pending: PendingRun) -> None:
         job = pending.claim.job
@@ -177,7 +176,7 @@ class Scheduler:
             if pending.chain is not None:
                 self._is_watch_running = False
             self._busy.discard(job.path)
-            self._card_has_ended |= bool(pending.claim.card)
+            self._run_has_ended = True
 
     def _answered_now(self) -> set[str]:
         return {each.id for each in self._questions.all() if each.reply is not None}

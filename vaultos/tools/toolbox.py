@@ -120,7 +120,7 @@ class Toolbox:
         }
         for verdict in await context.hooks.call("pre_tool_call", **keywords):
             if isinstance(verdict, dict):
-                await self._apply_hook_verdict(verdict, name, arguments)
+                await self._apply_hook_verdict(context, verdict, name, arguments)
         started = time.monotonic()
         try:
             output = await tool.run(context, arguments)
@@ -134,13 +134,15 @@ class Toolbox:
         )
         return replace(output, text=text)
 
-    async def _apply_hook_verdict(self, verdict: Json, name: str, arguments: Json) -> None:
+    async def _apply_hook_verdict(
+        self, context: ToolContext, verdict: Json, name: str, arguments: Json
+    ) -> None:
         message = str(verdict.get("message") or "A plugin stopped this call.")
         if verdict.get("action") == "block":
             raise Forbidden(message)
         if verdict.get("action") == "approve":
             detail = json.dumps(arguments, ensure_ascii=False, indent=2)
-            if not await self.context.approve(Approval("tool", f"Call {name}", message, detail)):
+            if not await context.approve(Approval("tool", f"Call {name}", message, detail)):
                 raise Forbidden(f"This call needs the person's approval, and has none: {message}")
 
     async def _find(self, name: str) -> Tool:
