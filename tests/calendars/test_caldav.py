@@ -1,7 +1,10 @@
 """Reading and adding events on a real CalDAV server."""
 
+from base64 import b64encode
+
 import pytest
 
+from tests.calendars.conftest import PASSWORD
 from tests.calendars.files import sample
 from tests.calendars.test_adding import LUNCH
 from tests.calendars.test_ical import shown
@@ -81,3 +84,43 @@ def test_a_failure_says_whether_the_event_may_be_there(dav, shop, status, is_unk
     assert ("unknown whether" in shop.call("add_event", **LUNCH).text) == is_unknown
     dav.tamper = None
     assert shop.call("add_event", **LUNCH).is_error == is_unknown
+
+
+def test_a_server_that_wants_digest_and_is_found_by_its_well_known_address(dav, shop):
+    def front(environ, answer):
+        given = environ.get("HTTP_AUTHORIZATION", "")
+        if environ["PATH_INFO"] == "/":
+            answer("405 Not here", [])
+        elif environ["PATH_INFO"] == "/.well-known/caldav":
+            answer("301 Moved", [("Location", "/maren/")])
+        elif not given.startswith('Digest username="maren"'):
+            answer("401 Who", [("WWW-Authenticate", 'Digest realm="dav", nonce="1", qop="auth"')])
+        else:
+            login = b64encode(f"maren:{PASSWORD}".encode()).decode()
+            environ["HTTP_AUTHORIZATION"] = f"Basic {login}"
+            return None
+        return [b""]
+
+    dav.tamper = front
+    assert shop.call("add_event", **LUNCH).text.startswith("Added")
+    assert "Lunch" in shop.call("events", days="2027-03-22").text
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"<html>Maintenance</html>",
+        b'<multistatus xmlns="DAV:"><response><href>/maren/shop/a',
+        b'<multistatus xmlns="DAV:"><response><href>/maren/shop/</href>'
+        b"<status>HTTP/1.1 507 Insufficient Storage</status></response></multistatus>",
+    ],
+)
+def test_a_partial_answer_is_no_free_day(dav, shop, body):
+    def cut_short(environ, answer):
+        if environ["REQUEST_METHOD"] == "REPORT":
+            answer("207 Multi-Status", [])
+            return [body]
+        return None
+
+    dav.tamper = cut_short
+    assert "calendar 'shop': Not read" in shop.call("agenda").text

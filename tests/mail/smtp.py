@@ -1,5 +1,6 @@
 """An SMTP server on loopback, for tests of `send_mail`."""
 
+import asyncio
 from email import message_from_bytes, policy
 
 import pytest
@@ -13,6 +14,7 @@ class PostOffice:
 
     def __init__(self):
         self.port, self.sent, self.reply = free_port(), [], "250 OK"
+        self.is_silent = False  # it takes a mail, and never says so
 
     def table(self, name="mail.shop", extra=""):
         return (
@@ -30,6 +32,8 @@ class PostOffice:
         if not self.reply.startswith(("4", "5")):
             mail = message_from_bytes(envelope.content, policy=policy.SMTP)
             self.sent.append((envelope.rcpt_tos, mail))
+        if self.is_silent:
+            await asyncio.Future()
         if not self.reply:
             server.transport.abort()
         return self.reply

@@ -1,8 +1,11 @@
 """What `send_mail` shows is what a real SMTP server receives, and only after a yes."""
 
+import json
+
 import pytest
 
 from tests.tools.desk import Person, pdf
+from vaultos.agent.messages import ToolCall
 from vaultos.config import Config
 from vaultos.mail.accounts import table_for
 from vaultos.profiles.profile import for_group, load_profile
@@ -93,8 +96,9 @@ def test_a_refusal_sends_to_nobody_and_can_be_tried_again(chat, post):
 
 def test_a_server_that_breaks_off_leaves_it_unknown_and_it_is_not_repeated(chat, post):
     post.reply = ""
-    for _ in range(2):
-        assert "unknown whether it left" in chat.call("send_mail", **MAIL).text
+    finished = chat.run(chat.toolbox.run(ToolCall("a", "send_mail", json.dumps(MAIL))))
+    assert "unknown whether it left" in finished.notice  # whatever the model goes on to say
+    assert "unknown whether it left" in chat.call("send_mail", **MAIL).text
     assert len(post.sent) == 1
 
 

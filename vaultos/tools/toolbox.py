@@ -11,7 +11,7 @@ from vaultos.agent import tokens
 from vaultos.agent.events import ToolFinished
 from vaultos.agent.messages import Json, ToolCall, ToolResult, ToolSpec
 from vaultos.agent.protocols import Approval
-from vaultos.errors import Forbidden, UsageError, VaultosError
+from vaultos.errors import Forbidden, Unconfirmed, UsageError, VaultosError
 from vaultos.tools.arguments import decode, fit_arguments
 from vaultos.tools.sent_log import SentLog
 from vaultos.tools.tool import Output, Tool, ToolContext, Toolset
@@ -183,6 +183,10 @@ def unwrap(call: ToolCall) -> tuple[str, Json]:
 def _failure(name: str, error: Exception) -> Output:
     if isinstance(error, QueryError):
         return Output(str(error), error.sources, is_error=True)
+    if isinstance(error, Unconfirmed):
+        doubt = f"It is unknown whether it left. {error}"
+        notice = f"{doubt} Check before you have it sent again."
+        return Output(f"{doubt} Do not repeat it.", is_error=True, notice=notice)
     if isinstance(error, VaultosError | OSError):
         return Output(str(error), is_error=True)
     log.warning("The tool %s failed: %r", name, error)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from vaultos.agent.protocols import Approval
-from vaultos.errors import Forbidden, Unconfirmed, UsageError
+from vaultos.errors import Forbidden, UsageError
 from vaultos.threads import uninterrupted
 from vaultos.tools.approval.legible import legible
 from vaultos.tools.sent_log import SentLog
@@ -68,9 +68,4 @@ async def send_once(
             )
         request = replace(request, reason=f"{warning} {request.reason}")
     await require_approval(context, request)
-    try:
-        return await uninterrupted(log.send, request.detail, earlier, send)
-    except Unconfirmed as error:
-        raise Unconfirmed(
-            f"It is unknown whether it left. {error} Do not repeat it. Tell the person to check."
-        ) from error
+    return await uninterrupted(log.send, request.detail, earlier, send)
