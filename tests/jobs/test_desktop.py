@@ -60,7 +60,7 @@ def test_the_text_is_no_part_of_a_script(tmp_path, monkeypatch, platform, name):
     program, record = tmp_path / name, tmp_path / "record.json"
     program.write_text(
         f"#!{sys.executable} -S\nimport json, os, sys\n"
-        f"json.dump([*sys.argv, os.environ.get('VAULTOS_TEXT')], open({str(record)!r}, 'w'))"
+        f"json.dump([*sys.argv, os.environ.get('TOAST_TEXT')], open({str(record)!r}, 'w'))"
     )
     program.chmod(0o700)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")

@@ -69,7 +69,9 @@ def allowed(device, name):
     return set(granted(device.vault, device.config, find_job(device.vault, name)))
 
 
-async def test_an_approved_page_calls_the_model_only_when_its_text_changes(device, site, model):
+async def test_an_approved_page_calls_the_model_only_when_its_text_changes(
+    device, site, model, in_process
+):
     person = Somebody()
     model.script(call("schedule_job", name="Tea", prompt="Tell me.", watch=site.url), "I will.")
     await ask(device, f"Check {site.url} for me.", person=person)
@@ -160,7 +162,7 @@ async def test_a_rename_keeps_the_grant_and_a_copy_or_an_edit_gets_none(device, 
     assert "vaultos job allow personal/Prices" in told and not site.requests
 
 
-def test_a_job_that_was_written_by_hand_is_allowed_by_a_command(device, site, in_process, capsys):
+def test_a_job_that_was_written_by_hand_is_allowed_by_a_command(device, site, capsys):
     device.job(f"watch: '[Shop]({site.url})'", prompt=f"Compare it with {site.url}/old.")
     vault = ["--vault", str(device.vault.root)]
     assert run(["job", "list", *vault]) == 0 and "vaultos job allow" in capsys.readouterr().out
@@ -168,6 +170,7 @@ def test_a_job_that_was_written_by_hand_is_allowed_by_a_command(device, site, in
     assert not allowed(device, "Tea") and not site.requests
     assert run(["job", "allow", "Tea", "--yes", *vault]) == 0
     assert allowed(device, "Tea") == {site.url, f"{site.url}/old"}
+    assert "cannot be read" not in capsys.readouterr().err and len(site.requests) == 1
 
     assert run(["job", "new", "Gone", "Tell me", "--watch", f"{site.url}/gone", *vault]) == 0
     assert "404" in capsys.readouterr().err and allowed(device, "Gone")

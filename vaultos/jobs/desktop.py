@@ -20,8 +20,8 @@ $ErrorActionPreference = 'Stop'
 $manager = [Windows.UI.Notifications.ToastNotificationManager,Windows.UI.Notifications,ContentType=WindowsRuntime]
 $toast = $manager::GetTemplateContent('ToastText02')
 $lines = $toast.GetElementsByTagName('text')
-$lines.Item(0).InnerText = $env:VAULTOS_TITLE
-$lines.Item(1).InnerText = $env:VAULTOS_TEXT
+$lines.Item(0).InnerText = $env:TOAST_TITLE
+$lines.Item(1).InnerText = $env:TOAST_TEXT
 $program = '{1AC14E77-02E7-4E5D-B744-2EB1AE5198B7}\WindowsPowerShell\v1.0\powershell.exe'
 $manager::CreateToastNotifier($program).Show([Windows.UI.Notifications.ToastNotification]::new($toast))
 """  # noqa: E501
@@ -35,7 +35,7 @@ def notify(title: str, text: str, platform: str = sys.platform) -> bool:
             _run(["osascript", "-e", _APPLESCRIPT, title, text])
         elif platform == "win32":
             command = ["powershell", "-NoProfile", "-NonInteractive", "-Command", _POWERSHELL]
-            _run(command, VAULTOS_TITLE=title, VAULTOS_TEXT=text)
+            _run(command, TOAST_TITLE=title, TOAST_TEXT=text)
         else:
             _over_dbus(title, text)
     except Exception as error:  # a server has no desktop, and each system says so differently
