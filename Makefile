@@ -42,5 +42,5 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	@touch $@ $(VENV)/.core
 
 $(VENV)/.full: $(VENV)/.dev
-	$(BIN)/pip install -q -e '.[dev,apprise,discord,slack,mail,piper,voice,sentence-transformers]'
+	$(BIN)/pip install -q -e '.[dev,apprise,discord,slack,mail,ocr,piper,voice,sentence-transformers]'
 	@touch $@

@@ -21,7 +21,9 @@ DISTRIBUTIONS = {
     "discord": "discord-py",
     "dotenv": "python-dotenv",
     "markdown_it": "markdown-it-py",
+    "PIL": "pillow",
     "piper": "piper-tts",
+    "pptx": "python-pptx",
     "yaml": "pyyaml",
 }
 # The files that may import an extra's packages, by the start of their path.
@@ -30,6 +32,7 @@ USERS_OF_EXTRAS = {
     "apprise": "gateway/platforms/apprise",
     "discord": "gateway/platforms/discord/",
     "mail": "gateway/platforms/mail/",
+    "ocr": "documents/ocr.py",
     "piper": "speech/",
     "sentence-transformers": "index/",
     "slack": "gateway/platforms/slack/",

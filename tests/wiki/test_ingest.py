@@ -189,7 +189,7 @@ def test_refusals_write_nothing(vault, make_vault, refusal, model, tmp_path):
     assert "There is no file" in refusal(tmp_path / "Gone.pdf")
     assert "is a folder" in refusal(tmp_path, code=2)
     assert "marked private" in refusal(tmp_path / "Out.md")
-    assert "no text" in refusal("Empty") and "a scan" in refusal("Scan.pdf")
+    assert "no text" in refusal("Empty") and "no text" in refusal("Scan.pdf")
     assert "cannot be ingested" in refusal("a.png", code=2)
     make_vault({SOUL: soul("write: [Work]")})
     assert "wiki_folder" in refusal("Guide") and not model.requests

@@ -279,7 +279,7 @@ def _plan_clip(
     vault: Vault, config: Config, page: Page, placed: Callable[[str], str] = str
 ) -> Plan:
     """Plan a note that holds a page's text. A PDF is kept as it is."""
-    source = sources.from_page(config, page, f"{local_now(vault):%Y-%m-%d}")
+    source = sources.from_page(vault, config, page, f"{local_now(vault):%Y-%m-%d}", by_ocr=False)
     title = source.title.strip(". ") or "Page"
     name = paths.name_of(attachment_path(vault, title + source.extension))
     path = f"{read_settings(vault).text('capture_clip_folder', 'Clippings')}/{name}"

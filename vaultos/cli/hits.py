@@ -57,8 +57,13 @@ def _supports_styles() -> bool:
 
 
 def _plain_line(hit: HitFields) -> str:
-    """A hit in grep's format, which editors can jump to. For a PDF the number is the page."""
-    return _one_line(f"{hit['path']}:{hit['page'] or hit['line']}: {hit['snippet']}")
+    """A hit in grep's format, which editors can jump to. For a PDF the number is the page.
+
+    Other documents have no lines to jump to, so their slide, sheet or heading is named.
+    """
+    is_text = hit["path"].lower().endswith((".md", ".markdown", ".txt"))
+    part = f"[{hit['heading']}] " if hit["heading"] and not is_text else ""
+    return _one_line(f"{hit['path']}:{hit['page'] or hit['line']}: {part}{hit['snippet']}")
 
 
 def _styled(hit: HitFields) -> str:

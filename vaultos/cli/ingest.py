@@ -24,7 +24,7 @@ from vaultos.wiki import sources
 
 
 def ingest(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A URL, a PDF or a note.")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A URL, a note or a document.")],
     focus: Annotated[str, typer.Option(help="What you care about in it.")] = "",
     again: Annotated[bool, typer.Option("--again", help="Even if it was ingested before.")] = False,
     vault_path: VaultOption = None,
@@ -82,7 +82,7 @@ async def _open_source(context: ToolContext, name: str) -> sources.Source:
     if os.path.isfile(file):
         inside = [each for each in (file, file.resolve()) if each.is_relative_to(vault.root)]
         if not inside:
-            return sources.from_file(context.config, file)
+            return await asyncio.to_thread(sources.from_file, vault, context.config, file)
         name = vault.path_of(inside[0])
     elif os.path.isabs(os.path.expanduser(name)) or name.startswith("."):
         if os.path.isdir(file):

@@ -9,6 +9,7 @@ from filelock import Timeout
 
 from vaultos.doctor.checks import Finding, Setup, counted, failure, first_few, ok, warning
 from vaultos.errors import MissingExtra
+from vaultos.index.build.backlog import describe_waiting
 from vaultos.index.build.refresh import DELIBERATE_SKIPS
 from vaultos.index.build.store import FORMAT, FolderPointer, IndexDamaged, Store, storage_errors
 from vaultos.index.local import LocalIndex
@@ -41,6 +42,8 @@ def index(setup: Setup) -> Iterator[Finding]:
         path for path, why in state.skipped.items() if why not in DELIBERATE_SKIPS
     ):
         yield warning(f"Left out: {first_few(left_out)}.", "`vaultos status` says why.")
+    for unread in describe_waiting(state.skipped):
+        yield warning(*unread)
 
 
 def embeddings(setup: Setup) -> Iterator[Finding]:

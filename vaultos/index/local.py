@@ -12,12 +12,16 @@ from filelock import Timeout
 
 from vaultos.config import Config
 from vaultos.config.folders import make_private_folder
-from vaultos.index.build.refresh import Refresh, describe_skipped
+from vaultos.documents.content import ParserUnavailable
+from vaultos.documents.reader import DocumentReader
+from vaultos.index.build.backlog import Backlog, describe_waiting, waiting
+from vaultos.index.build.refresh import NO_TEXT, Refresh, describe_skipped
 from vaultos.index.build.store import FORMAT, FolderPointer, IndexDamaged, Store, storage_errors
 from vaultos.index.search.engine import Reranker, Search
 from vaultos.index.types import Progress, Results, SearchRequest, Status
 from vaultos.index.vectors.embedders import EmbedderError, choose_embedder
 from vaultos.index.vectors.embeddings import WITHHELD, VectorIndex
+from vaultos.vault.document_kinds import is_document
 from vaultos.vault.recovery import check_usable
 from vaultos.vault.scope import Scope
 from vaultos.vault.symlinks import allowed_folders
@@ -35,6 +39,9 @@ FEW_PASSAGES = 400
 FIRST_WAIT_SECONDS = 20.0
 LATER_WAIT_SECONDS = 0.3
 EMBED_STEP = 32
+
+_DOCUMENT_SECONDS = 20.0  # a search without the service parses documents for this long
+DOCUMENTS_MISSING = "Documents are still being read, so some may be missing."
 
 
 class _Notice(NamedTuple):
@@ -73,12 +80,21 @@ class LocalIndex:
 
     def refresh(self, paths: list[str] | None = None, progress: Progress | None = None) -> int:
         """Read these files or folders again, or the whole vault. Returns how many had changed."""
+        changed = self.refresh_notes(paths, progress)
+        if paths is None or any(map(is_document, paths)):
+            changed += self.read_documents(progress=progress)
+        return changed
+
+    def refresh_notes(
+        self, paths: list[str] | None = None, progress: Progress | None = None
+    ) -> int:
+        """As `refresh`, but a document that needs parsing is left for `read_documents`."""
 
         def run(store: Store) -> int:
             if paths is None:
                 store.check()
                 self._settings_folder = None
-            refresh = Refresh(self._vault(), store, paths)
+            refresh = Refresh(self._vault(), store, self._document_reader(), paths)
             refresh.run(progress)
             for warning in describe_skipped(refresh.newly_skipped):
                 self._notify(warning, is_about_skipped=True)
@@ -87,6 +103,31 @@ class LocalIndex:
         make_private_folder(self._folder)
         with self._pointer.lock:
             return self._with_store(run, refills=False)
+
+    def waiting_documents(self, by_ocr: bool = False) -> list[str]:
+        return waiting(self._with_store(lambda store: store.catalog.skipped()), by_ocr)
+
+    def read_documents(
+        self,
+        by_ocr: bool = False,
+        progress: Progress | None = None,
+        goes_on: Callable[[], bool] = lambda: True,
+    ) -> int:
+        """Parse the documents that wait, or read their scans. Returns how many had changed."""
+        if not (paths := self.waiting_documents(by_ocr)):
+            return 0
+        with self._document_reader(in_background=by_ocr) as reader:
+            backlog = Backlog(self._vault(), reader, self.refresh_notes, goes_on)
+            try:
+                backlog.run(paths, by_ocr, progress)
+            except ParserUnavailable as error:
+                self._notify(str(error))
+        return backlog.changed
+
+    def prune_documents(self) -> None:
+        """Delete the text that was kept of documents which are gone."""
+        if not self.waiting_documents() and not self.waiting_documents(by_ocr=True):
+            self._document_reader().prune(self._with_store(Store.snapshot).by_digest)
 
     def embed_pending(self, limit: int = _BATCH) -> int:
         """Embed up to `limit` passages. Returns how many remain that another call could embed.
@@ -98,16 +139,10 @@ class LocalIndex:
     def update(self, vectors: bool = True, progress: Progress | None = None) -> Status:
         self.refresh(progress=progress)
         if vectors:
-            self._vector_index.retry_now()
-            total = self.status().pending
-            remaining = self._embed(_BATCH // 4, verify=True)
-            while True:
-                total = max(total, remaining)
-                if progress and total and not self._vector_index.problem:
-                    progress("Embedding", total - remaining, total)
-                if not remaining:
-                    break
-                remaining = self.embed_pending()
+            self._embed_all(progress)
+            if self.read_documents(by_ocr=True, progress=progress):
+                self._embed_all(progress)
+        self.prune_documents()
         status = self.status()
         self._take_notices()
         return status
@@ -131,6 +166,21 @@ class LocalIndex:
         """Release the store. Work that other threads have begun still finishes."""
         self._store = None
 
+    def _document_reader(self, in_background: bool = False) -> DocumentReader:
+        return DocumentReader(self._folder, in_background)
+
+    def _embed_all(self, progress: Progress | None) -> None:
+        self._vector_index.retry_now()
+        total = self.status().pending
+        remaining = self._embed(_BATCH // 4, verify=True)
+        while True:
+            total = max(total, remaining)
+            if progress and total and not self._vector_index.problem:
+                progress("Embedding", total - remaining, total)
+            if not remaining:
+                break
+            remaining = self.embed_pending()
+
     def _vault(self) -> Vault:
         """A `Vault` with Obsidian's current settings.
 
@@ -145,7 +195,7 @@ class LocalIndex:
 
     def _status(self, store: Store) -> Status:
         snapshot = store.snapshot()
-        skipped = {path: row[0] for path, row in store.catalog.skipped().items()}
+        skipped = {p: row[0] for p, row in store.catalog.skipped().items() if row[0] != NO_TEXT}
         withheld = (
             e for e in self._vector_index.withheld(snapshot) if e.id not in snapshot.transcripts
         )
@@ -158,7 +208,12 @@ class LocalIndex:
             skipped={entry.path: WITHHELD for entry in withheld} | skipped,
             model=self._vector_index.embedder.model,
             last_scan=store.catalog.state("last_scan"),
-            warnings=[*events, *describe_skipped(skipped), *([problem] if problem else [])],
+            warnings=[
+                *events,
+                *describe_skipped(skipped),
+                *map(" ".join, describe_waiting(skipped)),
+                *([problem] if problem else []),
+            ],
         )
 
     def _embed(self, limit: int, verify: bool) -> int:
@@ -190,7 +245,7 @@ class LocalIndex:
         """Index these files again. Returns False if another writer holds the lock for too long."""
         try:
             with self._pointer.lock.acquire(timeout=_WAIT_FOR_WRITER):
-                self.refresh(paths)
+                self.refresh_notes(paths)
         except Timeout:
             return False
         return True
@@ -227,7 +282,7 @@ class LocalIndex:
         if cause:
             self._notify(f"The search index {cause}, and has been rebuilt from the notes.")
         if refill:
-            self.refresh()
+            self.refresh_notes()
         return store.folder
 
     def _notify(self, text: str, is_about_skipped: bool = False) -> None:
@@ -282,8 +337,10 @@ class ScanningIndex:
 
     def _catch_up(self) -> list[str]:
         """Bring the keyword index up to date. Returns warnings for the search."""
-        self.local.refresh()
-        return []
+        self.local.refresh_notes()
+        deadline = time.monotonic() + _DOCUMENT_SECONDS
+        self.local.read_documents(goes_on=lambda: time.monotonic() < deadline)
+        return [DOCUMENTS_MISSING] if time.monotonic() > deadline else []
 
     def _await_vectors(self, seconds: float) -> list[str]:
         """Embed what is missing if that is little, for up to `seconds`. Returns warnings."""

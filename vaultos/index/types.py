@@ -27,6 +27,7 @@ class SearchRequest:
     plain: bool = False  # the query is prose, such as a chat message: it has no operators
     offset: int = 0  # notes to pass over, for a later page
     unit: Unit = "note"  # what a hit is. For lines, the limit and the offset still count notes.
+    unasked: bool = False  # the hits go to a model unasked, so some kinds of file are left out
     centred: bool = False  # subtract the passages' mean from the query's vector
 
 

@@ -8,11 +8,11 @@ from typing import TypeVar
 from vaultos.agent.messages import AssistantMessage, Entry, ToolResult, UserMessage
 from vaultos.agent.transcript.store import Transcript
 from vaultos.errors import VaultosError
-from vaultos.index.build.documents import is_pdf
 from vaultos.memory import facts
 from vaultos.memory.excerpts import is_fact_block
 from vaultos.memory.words import digest, normalised
 from vaultos.vault import note_kinds, paths
+from vaultos.vault.document_kinds import is_document
 from vaultos.vault.fingerprints import MoveFinder, fingerprint, fingerprint_of_text
 from vaultos.vault.note_kinds import HEAD_BYTES
 from vaultos.vault.vault import Vault
@@ -92,8 +92,8 @@ class SourceTracker:
         with suppress(VaultosError):
             if paths.is_text(path):
                 return note_kinds.is_outside_text(self._vault.read(path))
-        # A PDF can carry no mark, and is seldom the person's own writing.
-        return is_pdf(path) or note_kinds.is_in_clippings(path)
+        # A document can carry no mark, and is seldom the person's own writing.
+        return is_document(path) or note_kinds.is_in_clippings(path)
 
     def _fingerprint(self, path: str) -> str:
         """The file's fingerprint, followed by keys.

@@ -9,7 +9,6 @@ from datetime import date
 from vaultos.agent import tokens as counting
 from vaultos.agent.history import split
 from vaultos.agent.messages import AssistantMessage, Context, Message, UserMessage
-from vaultos.index.build.machine_data import is_txt
 from vaultos.index.dates import Span, spans_in
 from vaultos.index.search.terms import asks_what_changed, names_only_a_time
 from vaultos.index.types import Results, SearchRequest
@@ -130,10 +129,10 @@ class VaultMemory:
         return []
 
     def _search(self, request: SearchRequest) -> Results:
-        scoped = replace(request, scope=self.context.vault.scope, plain=True)
+        scoped = replace(request, scope=self.context.vault.scope, plain=True, unasked=True)
         results = self.context.index.search(scoped)
         warn_once(self.context, results.warnings)
-        return replace(results, hits=[hit for hit in results.hits if not is_txt(hit.path)])
+        return results
 
     def _excluded_paths(self) -> tuple[str, ...]:
         """What recall skips: skills, jobs and templates, which say nothing about the person."""

@@ -57,7 +57,7 @@ async def fetch(context: ToolContext, url: str) -> Source:
 
     page = await fetch_page(context.config, url.strip())
     day = f"{await asyncio.to_thread(local_now, context.vault):%Y-%m-%d}"
-    return await asyncio.to_thread(sources.from_page, context.config, page, day)
+    return await asyncio.to_thread(sources.from_page, context.vault, context.config, page, day)
 
 
 async def ingest(
@@ -90,7 +90,8 @@ async def ingest(
             f"({reader.refused} refused), so nothing was written."
         )
     remark = f"It has changed since it was ingested on {versions[-1].day}." if versions else ""
-    plan, report = await asyncio.to_thread(_plan, context, reader, "" if same else remark)
+    remark = f"{'' if same else remark} {source.unread}".strip()
+    plan, report = await asyncio.to_thread(_plan, context, reader, remark)
     output = await commit(context, plan)
     if output.diff:
         return replace(report, output=replace(output, text=f"{output.text}\n{report.output.text}"))

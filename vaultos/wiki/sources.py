@@ -1,24 +1,27 @@
 """Loads a source for the wiki, and finds quotes in it.
 
-A source is a note or a PDF in the vault, a file outside the vault, or a web page.
+A source is a note or a document in the vault, a file outside the vault, or a web page.
 """
 
 import hashlib
 import html
+import math
 import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from vaultos.agent import tokens
 from vaultos.agent.transcript.markup import prose
 from vaultos.config import Config
+from vaultos.documents.content import MAX_BYTES, Content
+from vaultos.documents.reader import DocumentReader, describe_scans
 from vaultos.errors import Forbidden, Unreadable, UsageError
-from vaultos.index.build.documents import MAX_PDF_BYTES, is_pdf, parse, read_file
+from vaultos.index.build.documents import read_file
 from vaultos.vault import paths
+from vaultos.vault.document_kinds import extension_of, is_document, why_not_read
 from vaultos.vault.edits import checks
 from vaultos.vault.syntax.frontmatter import format_block
 from vaultos.vault.syntax.note import Note, anchor_text
@@ -30,7 +33,6 @@ if TYPE_CHECKING:
 
 LONGEST_SOURCE = 1_000_000  # characters
 
-_KINDS = (".md", ".markdown", ".txt", ".pdf")
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")
 
 _WIKILINK = re.compile(r"!?\[\[(?:[^\[\]|\n]{0,500}\|)?([^\[\]\n]{0,500})\]\]")
@@ -42,7 +44,7 @@ _MEANINGFUL = re.compile(r"[^\W_]|(?<=\d)[.,](?=\d)|(?<![\w-])-(?=\d)")
 
 
 class Section(NamedTuple):
-    """The text under one heading of a source, or on one page of a PDF."""
+    """The text under one heading of a source, or on one page, slide or sheet."""
 
     anchor: str  # a heading or page=N that a link can name; empty if there is none
     text: str
@@ -58,6 +60,7 @@ class Source:
     path: str = ""  # empty until it is in the vault
     url: str = ""
     extension: str = ".md"
+    unread: str = ""  # what the person must be told was left out
 
     @property
     def fingerprint(self) -> str:
@@ -77,24 +80,25 @@ def without_login(url: str) -> str:
 def from_vault(vault: Vault, config: Config, name: str) -> Source:
     path = vault.find(name)
     _check_kind(path)
-    return replace(_read(config, path, read_file(vault, path)), path=path)
+    return replace(_read(vault, config, path, read_file(vault, path)), path=path)
 
 
-def from_file(config: Config, file: Path) -> Source:
+def from_file(vault: Vault, config: Config, file: Path) -> Source:
     """Load a file outside the vault. Only the person may name one, never a model."""
     _check_kind(file.name)
-    limit = MAX_PDF_BYTES if is_pdf(file.name) else MAX_NOTE_BYTES
+    limit = MAX_BYTES if is_document(file.name) else MAX_NOTE_BYTES
     if file.stat().st_size > limit:
         raise Unreadable(f"{file.name} is larger than {limit // 2**20} MB. Split it up.")
     data = file.read_bytes()
     if checks.is_private(data):
         raise Forbidden(f"{file.name} is marked private, so no model may read it.")
-    if not is_pdf(file.name) and config.redact(text := data.decode(errors="replace")) != text:
+    text = _document(vault, config, file.name, data).shown() if is_document(file.name) else ""
+    if config.redact(text := text or data.decode(errors="replace")) != text:
         raise Forbidden(f"{file.name} holds one of your secrets. Ingest a copy without it.")
-    return _read(config, file.name, data)
+    return _read(vault, config, file.name, data)
 
 
-def from_page(config: Config, page: "Page", day: str) -> Source:
+def from_page(vault: Vault, config: Config, page: "Page", day: str, by_ocr: bool = True) -> Source:
     """Make a source of a download: a PDF as it is, and a web page as Markdown.
 
     The Markdown is escaped, so that Obsidian neither runs nor fetches any of it.
@@ -103,13 +107,13 @@ def from_page(config: Config, page: "Page", day: str) -> Source:
     title = page.title or url.partition("://")[2].partition("?")[0].strip("/").split("/")[-1]
     if page.media_type == "application/pdf":
         title = re.sub(r"(?i)\.pdf$", "", title)
-        source = _read(config, "The download.pdf", page.body)
+        source = _read(vault, config, "The download.pdf", page.body, by_ocr)
         return replace(source, title=config.redact(title), url=config.redact(url))
     about = {"title": page.title, "author": page.author, "published": page.published}
     values = {"type": "source", "source": url, "fetched": day}
     values |= {key: re.sub(r"[\[\]<>`]", "", value) for key, value in about.items() if value}
     text = config.redact(format_block(values) + prose(page.markdown) + "\n")
-    source = _read(config, "The page.md", text.encode())
+    source = _read(vault, config, "The page.md", text.encode())
     return replace(source, title=config.redact(title), url=config.redact(url))
 
 
@@ -128,14 +132,25 @@ def parts(source: Source, size: int) -> list[list[Section]]:
 
 
 def _check_kind(name: str) -> None:
-    if not name.lower().endswith(_KINDS):
-        raise UsageError(f"{name} cannot be ingested. Give a URL, a PDF, a note or a text file.")
+    if not (paths.is_text(name) or is_document(name)):
+        other = f"{name} cannot be ingested. Give a URL, a note, a text file or a document."
+        raise UsageError(why_not_read(name) or other)
 
 
-def _read(config: Config, name: str, data: bytes) -> Source:
-    if is_pdf(name):
-        pages = groupby(parse(name, data).passages, lambda passage: passage.page)
-        found = [Section(f"page={n}", "\n".join(p.text for p in group)) for n, group in pages]
+def _document(vault: Vault, config: Config, name: str, data: bytes, by_ocr: bool = True) -> Content:
+    with DocumentReader(config.index_folder(vault.root)) as reader:
+        return reader.read(name, data, ocr_seconds=math.inf if by_ocr else 0)
+
+
+def _read(vault: Vault, config: Config, name: str, data: bytes, by_ocr: bool = True) -> Source:
+    unread, extension = "", ".md"
+    if is_document(name):
+        content = _document(vault, config, name, data, by_ocr)
+        unread, extension = describe_scans(content), f".{extension_of(name)}"
+        found = [
+            Section(anchor_text(each.anchor).replace("<", " "), f"{each.heading}\n{each.text}")
+            for each in content.sections
+        ]
     else:
         found = list(_note_sections(Note.from_bytes(name, data)))
     if sum(len(section.text) for section in found) > LONGEST_SOURCE:
@@ -143,9 +158,9 @@ def _read(config: Config, name: str, data: bytes) -> Source:
     shown = (Section(s.anchor, config.redact(plain_text(s.text)).strip()) for s in found)
     sections = tuple(section for section in shown if re.search(r"\w", section.text))
     if not sections or any("\0" in section.text for section in sections):
-        raise Unreadable(f"{name} holds no text." + " It may be a scan." * is_pdf(name))
+        raise Unreadable(f"{name} holds no text. {unread}".strip())
     title = paths.name_of(name).rpartition(".")[0]
-    return Source(title, data, sections, extension=".pdf" if is_pdf(name) else ".md")
+    return Source(title, data, sections, extension=extension, unread=unread)
 
 
 def _note_sections(note: Note) -> Iterator[Section]:

@@ -23,7 +23,7 @@ def set_ingest_model(context: ToolContext, model: Model) -> None:
 
 @tool()
 async def ingest(context: ToolContext, source: str, focus: str = "", again: bool = False) -> Output:
-    """Read a URL, or a note or PDF in the vault, into the wiki as cited claims. Do not read it
+    """Read a URL, or a note or file in the vault, into the wiki as cited claims. Do not read it
     first. `focus` is what the person cares about. `again` repeats an earlier ingest."""
     from vaultos.wiki import ingest as ingesting
     from vaultos.wiki import sources

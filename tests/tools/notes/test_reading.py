@@ -128,7 +128,7 @@ def test_reads_canvases_pdfs_and_images(desk):
     assert canvas.sources == ("Board.canvas", "Tea.md")
     assert d.ok("read_note", path="M.pdf") == "M.pdf\n#page=1\nFirst leaf\n\n#page=2\nSecond leaf"
     assert d.ok("read_note", path="[[M.pdf#page=2]]") == "M.pdf\n#page=2\nSecond leaf"
-    assert "scan" in d.refused("read_note", path="Scan.pdf")
+    assert "has no text" in d.refused("read_note", path="Scan.pdf")
     (image,) = d.call("read_note", path="p.png").images
     assert (image.path, image.media_type, image.content) == ("Art/p.PNG", "image/png", b"\x89PNG")
 

@@ -22,7 +22,9 @@ from vaultos.runtime.commands.command import code
 from vaultos.runtime.prompt import Prompt
 from vaultos.tools.images import is_image, read_image
 from vaultos.vault import paths, symlinks
+from vaultos.vault.document_kinds import is_document
 from vaultos.vault.edits.plan import as_text
+from vaultos.vault.sheets.delimited import is_delimited
 from vaultos.vault.syntax.note import Note
 
 DOOR = "acp"
@@ -100,6 +102,8 @@ class _AttachmentReader:
         raise UsageError("Only text and images can be attached.")
 
     def _read_link(self, uri: str, vault_paths: list[str], source: str) -> str:
+        if is_document(source) and not is_delimited(source):
+            return "A document. Read it with read_note."
         if source:
             if (text := as_text(self._vault.read_bytes(source))) is None:
                 raise Unreadable("It is neither UTF-8 text nor an image.")

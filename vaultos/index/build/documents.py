@@ -1,12 +1,10 @@
-"""Parses a note, a transcript, a canvas or a PDF into the `Document` that the index stores."""
+"""Parses a note, a transcript, a canvas or a document into the `Document` that is indexed."""
 
-import hashlib
 import os
 import re
-import threading
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,9 +12,14 @@ from itertools import chain
 
 from vaultos.agent.transcript.store import MAX_BYTES as MAX_TRANSCRIPT_BYTES
 from vaultos.agent.transcript.store import entries_of, utterances
+from vaultos.documents import ocr
+from vaultos.documents.content import MAX_BYTES as MAX_DOCUMENT_BYTES
+from vaultos.documents.content import Content
+from vaultos.documents.reader import digest
 from vaultos.errors import Unreadable, VaultosError
 from vaultos.index.build.machine_data import is_plugin_property, written_text
 from vaultos.index.build.passages import (
+    MAX_HEADING_LENGTH,
     MAX_PASSAGES,
     OutlinedNote,
     Passage,
@@ -27,12 +30,12 @@ from vaultos.index.build.passages import (
 from vaultos.index.dates import date_in
 from vaultos.index.text import fold
 from vaultos.vault import note_kinds, paths
-from vaultos.vault.paths import title_of, to_disk
+from vaultos.vault.document_kinds import is_document, kind_of
+from vaultos.vault.paths import FileInfo, title_of, to_disk
 from vaultos.vault.syntax import inline
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 
-MAX_PDF_BYTES = 100 * 1024 * 1024
 NO_VECTOR = 0
 
 # Keys of the built-in attributes. The tab keeps them apart from a note's property names.
@@ -43,7 +46,6 @@ DOOR = "door"  # the one property of a transcript that a query can test
 _DATE_KEYS = ("date", "created", "date created", "date_created", "created_at", "creation date")
 _PROSE_VALUE = re.compile(r"^(?:description|summary|abstract): ", re.IGNORECASE | re.MULTILINE)
 _NAME_WORD = re.compile(r"[^\W_]+[+#]*")
-_pdfium = threading.Lock()  # the library is not thread-safe
 
 _GROUP = 16  # neighbouring notes, by name, that are compared to find boilerplate
 _MIN_SHARING_NOTES = 3
@@ -85,12 +87,16 @@ class Document:
         if self.is_transcript and (DOOR, "job") in self.attributes:  # runs are many, and alike
             return [NO_VECTOR] * len(self.passages)
         has_body = any(passage.kind == "text" for passage in self.passages)
-        return [
+        keys = [
             NO_VECTOR
             if passage.kind == "properties" and has_body and not _PROSE_VALUE.search(passage.text)
             else digest(f"{passage_title(name, passage)}\n{passage.text}".encode())
             for passage in self.passages
         ]
+        if kind_of(self.path) == "table":  # rows are many, and alike: each sheet's first will do
+            sheets = [None, *(passage.heading for passage in self.passages)]
+            return [NO_VECTOR if sheets[n] == sheets[n + 1] else key for n, key in enumerate(keys)]
+        return keys
 
 
 def display_name(path: str) -> str:
@@ -99,26 +105,27 @@ def display_name(path: str) -> str:
     return paths.name_of(paths.folder_of(path)) if is_skill else title_of(path)
 
 
-def digest(data: bytes) -> int:
-    """A 63-bit hash that fits an SQLite integer. It is never 0, which is `NO_VECTOR`."""
-    return int.from_bytes(hashlib.sha256(data).digest()[:8]) >> 1 or 1
-
-
-def is_pdf(path: str) -> bool:
-    return path[-4:].lower() == ".pdf"
-
-
 def is_searchable(path: str) -> bool:
-    if not (paths.is_text(path) or is_canvas(path) or is_pdf(path)):
+    """Whether the index takes it. A picture also needs OCR: see `searchable`."""
+    if not (paths.is_text(path) or is_canvas(path) or is_document(path)):
         return False
     in_agent = path[:5].lower() == "agent"
     return not in_agent or not paths.is_agent_internal(path) or is_transcript(path)
 
 
+def searchable(files: Mapping[str, FileInfo]) -> dict[str, FileInfo]:
+    """The files that the index takes on this device."""
+    found = {path: info for path, info in files.items() if is_searchable(path)}
+    pictures = {path for path in found if not paths.is_note(path) and kind_of(path) == "picture"}
+    if pictures and not ocr.is_available():
+        return {path: info for path, info in found.items() if path not in pictures}
+    return found
+
+
 def read_file(vault: Vault, path: str) -> bytes:
     if is_transcript(path):
         return vault.read_bytes(path, MAX_TRANSCRIPT_BYTES)
-    return vault.read_bytes(path, MAX_PDF_BYTES if is_pdf(path) else MAX_NOTE_BYTES)
+    return vault.read_bytes(path, MAX_DOCUMENT_BYTES if is_document(path) else MAX_NOTE_BYTES)
 
 
 class Boilerplate:
@@ -172,9 +179,8 @@ class Boilerplate:
 def parse(
     path: str, data: bytes, daily_format: str = "", boilerplate: Boilerplate | None = None
 ) -> Document:
-    if is_pdf(path):
-        document = Document(path, _pdf_passages(path, data))
-    elif is_canvas(path):
+    """Parse a note, a transcript or a canvas."""
+    if is_canvas(path):
         document = _canvas(path, data)
     else:
         note = OutlinedNote.from_bytes(path, data)
@@ -182,6 +188,29 @@ def parse(
         is_chat = is_transcript(path) or (paths.is_note(path) and note_kinds.is_transcript(data))
         document = _transcript(note) if is_chat else _note(note, boilerplate)
         document.head = data[: note_kinds.HEAD_BYTES * is_chat]
+    return _completed(document, daily_format)
+
+
+def from_content(path: str, data: bytes, content: Content, daily_format: str = "") -> Document:
+    """The `Document` for what the reader found in a PDF, an Office file or the like."""
+    passages = []
+    for section in content.sections:
+        heading = section.heading[:MAX_HEADING_LENGTH]
+        parts = list(split_passages(section.text.split("\n")))
+        if not parts or heading != section.heading:
+            parts = [*split_passages([section.heading]), *parts]
+        passages += [
+            Passage(text, line if section.is_rows else 1, heading, heading, section.page)
+            for line, text in parts
+        ]
+    headings = [section.heading for section in content.sections if section.heading]
+    # A text file under another name stays as hidden as `Vault` keeps it.
+    is_private = note_kinds.is_private(data) or note_kinds.is_transcript(data)
+    return _completed(Document(path, passages, headings=headings, private=is_private), daily_format)
+
+
+def _completed(document: Document, daily_format: str) -> Document:
+    path = document.path
     if len(document.passages) > MAX_PASSAGES:
         raise Unreadable(f"{path} has more than {MAX_PASSAGES:,} passages. Split it up.")
     document.passages = document.passages or [Passage("")]
@@ -280,27 +309,6 @@ def _canvas(path: str, data: bytes) -> Document:
         (LINK, file.encode(errors="replace").decode()) for file, _ in canvas.files
     ]
     return document
-
-
-def _pdf_passages(path: str, data: bytes) -> list[Passage]:
-    import pypdfium2
-
-    passages: list[Passage] = []
-    size = 0
-    try:
-        with _pdfium, pypdfium2.PdfDocument(data) as pdf:
-            for number, page in enumerate(pdf, 1):
-                # The library marks a word that is hyphenated across lines.
-                text = re.sub("[\x02\ufffe]", "", page.get_textpage().get_text_bounded())
-                page.close()
-                if (size := size + len(text)) > MAX_NOTE_BYTES:
-                    raise Unreadable(f"{path} holds more than 10 MB of text. Split it up.")
-                passages += [
-                    Passage(part, page=number) for _, part in split_passages(text.splitlines())
-                ]
-    except pypdfium2.PdfiumError as error:
-        raise Unreadable(f"{path} cannot be read as a PDF: {error}") from error
-    return passages
 
 
 def _add_links(document: Document, links: list[inline.Link]) -> None:

@@ -2,6 +2,7 @@
 
 import re
 
+from vaultos.vault.document_kinds import kind_of
 from vaultos.vault.syntax.note import Note
 
 TOOL_FOLDER = "It is a folder of a program's own files."
@@ -39,13 +40,14 @@ def tool_folder(path: str) -> str:
     return path[: found.end()] if found else ""
 
 
-def is_txt(path: str) -> bool:
-    """Whether it is a .txt file.
+def is_sent_only_if_asked(path: str) -> bool:
+    """Whether it goes to no model, by recall or for embedding, unless the person asks.
 
-    Those are often downloads, such as recovery codes, so they are sent to no model unless the
-    person asks.
+    Text files, tables and screenshots are often downloads, such as recovery codes or a bank's
+    export. Mail and invitations can come from anyone.
     """
-    return path[-4:].lower() == ".txt"
+    is_txt = path[-4:].lower() == ".txt"
+    return is_txt or kind_of(path) in ("table", "picture", "mail", "calendar")
 
 
 def is_plugin_property(key: str) -> bool:

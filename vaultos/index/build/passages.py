@@ -15,7 +15,7 @@ TARGET_BYTES = 600
 MAX_BYTES = 900
 MIN_BYTES = 200  # a shorter remainder joins the passage before it
 MAX_PASSAGES = 50_000  # of one file
-_MAX_HEADING_LENGTH = 200
+MAX_HEADING_LENGTH = 200
 
 _SENTENCE = re.compile(r".{1,280}?(?:[.!?;]\s+|[。！？；]|$)|.{1,280}\s|.{1,280}")
 _MARKUP = re.compile(
@@ -65,11 +65,11 @@ def split_sections(lines: list[str], first_line: int, headings: Sequence[Heading
     above: list[Heading] = []
     for at, heading in enumerate(headings):
         above = [*(parent for parent in above if parent.level < heading.level), heading]
-        heading_path = " > ".join(parent.text[:_MAX_HEADING_LENGTH] for parent in above)
+        heading_path = " > ".join(parent.text[:MAX_HEADING_LENGTH] for parent in above)
         start = heading.end_line + 1
         parts = list(split_passages(lines[start - first_line : ends[at + 1]], start))
         has_children = at + 1 < len(headings) and headings[at + 1].level > heading.level
-        if len(heading.text) > _MAX_HEADING_LENGTH or not (parts or has_children):
+        if len(heading.text) > MAX_HEADING_LENGTH or not (parts or has_children):
             parts = [*split_passages([heading.text], heading.line), *parts]
         found += [Passage(text, line, heading.text, heading_path) for line, text in parts]
         if len(found) > MAX_PASSAGES:  # the caller refuses the file, so the rest is not needed

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from datetime import datetime
 from itertools import chain, filterfalse
 
+from vaultos.documents.reader import DocumentReader, digest
 from vaultos.errors import NotFound, Unreadable
 from vaultos.index.build import documents
 from vaultos.index.build.documents import Boilerplate, Document
@@ -17,6 +18,7 @@ from vaultos.index.build.store import CatalogEntry, Store, id_of
 from vaultos.index.build.worker import MAX_WORKER_NOTE_BYTES, ParsedFile, ParseWorker, parsed_file
 from vaultos.index.types import Progress
 from vaultos.vault import paths
+from vaultos.vault.document_kinds import is_document, kind_of
 from vaultos.vault.folder import Listing
 from vaultos.vault.mount import check_present
 from vaultos.vault.note_kinds import transcript_profile
@@ -24,24 +26,31 @@ from vaultos.vault.paths import FileInfo
 from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
 
 EXCLUDED = "It is among Obsidian's excluded files."
+NO_TEXT = "It is a picture without text."
+WAITING = "It has not been read yet."
+WAITING_FOR_OCR = "Its scanned pages or its picture have not been read yet."
 # The catalog stores these reasons, so rewording one needs a new `store.FORMAT`.
-DELIBERATE_SKIPS = (EXCLUDED, TOOL_FOLDER)
+DELIBERATE_SKIPS = (EXCLUDED, TOOL_FOLDER, NO_TEXT, WAITING, WAITING_FOR_OCR)
 
 # Files in one commit. An interruption loses one commit's work, but many commits would make a large
 # vault merge segments again and again.
 _BATCH = 2500
 _MAX_BATCHES = 5
-_PDF_BATCH = 25
+_DOCUMENT_BATCH = 25
 _RECENT_NS = 2_000_000_000  # a file this new can change again without its mtime changing
 
 
 class Refresh:
     """One pass that updates the index for some files and folders, or for the whole vault.
 
-    Run it with the index's write lock held.
+    Run it with the index's write lock held. It parses no document: one that the reader has not
+    kept is recorded as waiting, for a `Backlog`.
     """
 
-    def __init__(self, vault: Vault, store: Store, targets: list[str] | None) -> None:
+    def __init__(
+        self, vault: Vault, store: Store, reader: DocumentReader, targets: list[str] | None
+    ) -> None:
+        self.reader = reader
         self.vault, self.store, self.catalog = vault, store, store.catalog
         self.unfinished = set(store.unfinished())
         self.targets = None
@@ -69,6 +78,11 @@ class Refresh:
             self.store.removed_names = {entry.digest: entry.embedded_as for entry in left}
         by_path = {entry.path: entry for entry in self.entries.values()}
         due = [path for path, info in files.items() if self._is_due(path, info, by_path.get(path))]
+        # New documents are not even opened here: thousands of photos would hold up the notes.
+        new = {p for p in due if is_document(p) and p not in known and p not in self.skipped}
+        for path in new:
+            self._skip_until_changed(path, _waiting_reason(path), files[path])
+        due = [path for path in due if path not in new]
         batches = list(_batches(gone + sorted(due, key=lambda path: -files[path].mtime_ns)))
         self._write(batches, files, progress)
         for path, reason in reasons.items():
@@ -123,8 +137,7 @@ class Refresh:
             except OSError as error:
                 found.unreadable[target] = str(error.strerror)
         check_present(self.vault.root)
-        files = {path: info for path, info in found.files.items() if documents.is_searchable(path)}
-        return files, found.unreadable
+        return documents.searchable(found.files), found.unreadable
 
     def _enters(self, path: str) -> bool:
         if folder := tool_folder(path):
@@ -157,15 +170,18 @@ class Refresh:
 
         Not a transcript: the worker cannot warn of a damaged one.
         """
-        is_note = not documents.is_pdf(path) and not documents.is_transcript(path)
+        is_note = not is_document(path) and not documents.is_transcript(path)
         return is_note and info.size <= MAX_WORKER_NOTE_BYTES and id_of(path) not in self.entries
 
     def _read(self, path: str, info: FileInfo, parsed: ParsedFile | None) -> None:
         id = id_of(path)
         old = self.entries.get(id)
-        size = -1 if abs(self.started - info.mtime_ns) < _RECENT_NS else info.size
+        size, unread = self._trusted_size(info), ""
         try:
-            parsed = parsed or self._parse(path, info, old)
+            if is_document(path):
+                parsed, unread = self._parse_document(path, info, old)
+            else:
+                parsed = parsed or self._parse(path, info, old)
         except NotFound:
             return self._remove(path)
         except Unreadable as error:
@@ -176,19 +192,23 @@ class Refresh:
             self._remove(path)
             will_retry = isinstance(error.__cause__, OSError)
             return self._skip(path, str(error), -1 if will_retry else size, info.mtime_ns)
-        if path in self.skipped:
+        if unread:
+            self._skip_until_changed(path, unread, info)
+        elif path in self.skipped:
             self.catalog.unskip(path)
         if parsed:
-            digest, is_blank, document, rows = parsed
-            former_name = "" if is_blank or old else self._former_name(digest)
+            key, is_blank, document, rows = parsed
+            former_name = "" if is_blank or old else self._former_name(key)
             name = "" if is_fact(path) else former_name or document.name
             keys = array("q", document.keys(name)).tobytes()
-            state = (size, info.mtime_ns, digest, name, document.date, document.private, keys)
+            state = (size, info.mtime_ns, key, name, document.date, document.private, keys)
             if old or path in self.unfinished:
                 self.store.keywords.remove(id)
             self.store.keywords.add(id, rows)
             self.catalog.put(CatalogEntry(id, path, *state, self._profile(document)), document)
-            self.changed += not old or old.digest != digest
+            self.changed += not old or (old.digest, old.packed_keys) != (key, keys)
+        elif unread:
+            self._remove(path)
         elif old and (old.size, old.mtime) != (size, info.mtime_ns):
             self.catalog.put(old._replace(size=size, mtime=info.mtime_ns))
         return None
@@ -201,9 +221,28 @@ class Refresh:
     def _parse(self, path: str, info: FileInfo, old: CatalogEntry | None) -> ParsedFile | None:
         """Read and parse the file. Returns None if the index already holds this content."""
         data = self._bytes(path, info)
-        if old and old.digest == documents.digest(data) and path not in self.unfinished:
+        if old and old.digest == digest(data) and path not in self.unfinished:
             return None
         return parsed_file(data, documents.parse(path, data, self.daily_format, self.boilerplate))
+
+    def _parse_document(
+        self, path: str, info: FileInfo, old: CatalogEntry | None
+    ) -> tuple[ParsedFile | None, str]:
+        """As `_parse`, from what the reader has kept. Also returns why any of it is left out."""
+        data = self._bytes(path, info)
+        key = digest(data)
+        if old and old.digest == key and path not in self.skipped and path not in self.unfinished:
+            return None, ""
+        if not (content := self.reader.kept(path, key)):
+            return None, _waiting_reason(path)
+        unread = WAITING_FOR_OCR if content.scans else ""
+        if kind_of(path) == "picture" and not content.sections:
+            return None, unread or NO_TEXT
+        document = documents.from_content(path, data, content, self.daily_format)
+        return parsed_file(data, document), unread
+
+    def _trusted_size(self, info: FileInfo) -> int:
+        return -1 if abs(self.started - info.mtime_ns) < _RECENT_NS else info.size
 
     def _bytes(self, path: str, info: FileInfo) -> bytes:
         """Read the file directly.
@@ -232,12 +271,19 @@ class Refresh:
             self.catalog.remove(id)
             self.changed += id in self.entries
 
+    def _skip_until_changed(self, path: str, reason: str, info: FileInfo) -> None:
+        self._skip(path, reason, self._trusted_size(info), info.mtime_ns)
+
     def _skip(self, path: str, reason: str, size: int = -1, mtime: int = 0) -> None:
         before = self.skipped.get(path, ("", -1, 0))
         if before != (reason, size, mtime):
             self.catalog.skip(path, reason, size, mtime)
         if reason not in (before[0], *DELIBERATE_SKIPS):
             self.newly_skipped[path] = reason
+
+
+def _waiting_reason(path: str) -> str:
+    return WAITING_FOR_OCR if kind_of(path) == "picture" else WAITING
 
 
 def is_excluded(vault: Vault, path: str) -> bool:
@@ -261,11 +307,11 @@ def describe_skipped(reasons: dict[str, str]) -> list[str]:
 
 
 def _batches(work: list[str]) -> Iterator[list[str]]:
-    """Split the work into commits. PDFs are slow to read, so they come after the notes."""
-    pdfs = list(filter(documents.is_pdf, work))
-    notes = list(filterfalse(documents.is_pdf, work))
+    """Split the work into commits. Documents are large, so they come after the notes."""
+    large = list(filter(is_document, work))
+    notes = list(filterfalse(is_document, work))
     count = min(max(len(notes) // _BATCH, 1), _MAX_BATCHES)
-    for files, size in ((notes, math.ceil(len(notes) / count) or 1), (pdfs, _PDF_BATCH)):
+    for files, size in ((notes, math.ceil(len(notes) / count) or 1), (large, _DOCUMENT_BATCH)):
         for start in range(0, len(files), size):
             # SQLite inserts fastest in key order
             yield sorted(files[start : start + size], key=id_of)

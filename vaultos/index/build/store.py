@@ -19,14 +19,15 @@ from typing import Any, NamedTuple
 from filelock import FileLock
 
 from vaultos.config.folders import make_private_folder
+from vaultos.documents.reader import digest
 from vaultos.errors import VaultosError
-from vaultos.index.build.documents import NO_VECTOR, Document, digest
+from vaultos.index.build.documents import NO_VECTOR, Document
 from vaultos.index.build.keywords import KeywordIndex
 from vaultos.index.build.passages import Passage
 from vaultos.vault.syntax.resolve import Resolver
 
 # Increase it with any change to what is stored, or to how text is split into passages or terms.
-FORMAT = "4"
+FORMAT = "5"
 
 _DISK_FULL = {errno.ENOSPC, errno.EDQUOT}
 # Failures of the device or of the moment. The index's files are sound, so a rebuild is no help.

@@ -16,6 +16,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from vaultos.documents.reader import digest
 from vaultos.errors import VaultosError
 from vaultos.index.build import documents
 from vaultos.index.build.documents import Boilerplate
@@ -37,7 +38,7 @@ ParsedFile = tuple[int, bool, documents.Document, Rows]
 
 
 def parsed_file(data: bytes, document: documents.Document) -> ParsedFile:
-    return documents.digest(data), not data.strip(), document, rows_of(document)
+    return digest(data), not data.strip(), document, rows_of(document)
 
 
 class ParseWorker:

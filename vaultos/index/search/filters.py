@@ -11,9 +11,11 @@ from contextlib import suppress
 from datetime import date, datetime, time, tzinfo
 from functools import cached_property
 
+from vaultos.documents.reader import digest
 from vaultos.errors import NotFound, Unreadable, UsageError, VaultosError
 from vaultos.index.build import documents
 from vaultos.index.build.documents import DAY, DONE, DOOR, TAG, TODO
+from vaultos.index.build.machine_data import is_sent_only_if_asked
 from vaultos.index.build.refresh import is_excluded
 from vaultos.index.build.store import CatalogEntry, Snapshot, Store
 from vaultos.index.dates import Span, span_of, spans_in
@@ -29,6 +31,7 @@ from vaultos.index.search.terms import Terms, asks_what_changed, names_only_a_ti
 from vaultos.index.text import fold, stems
 from vaultos.index.types import SearchRequest
 from vaultos.vault import paths
+from vaultos.vault.document_kinds import is_document
 from vaultos.vault.hiding import HidingCheck
 from vaultos.vault.scope import Scope
 from vaultos.vault.settings import local_zone
@@ -130,6 +133,8 @@ class Filters:
             ids &= _below(snapshot, request.within)
         if request.without:
             ids -= _below(snapshot, request.without)
+        if request.unasked:
+            ids -= _view(snapshot, "only if asked", lambda e: is_sent_only_if_asked(e.path))
         if not (request.since or request.until):
             return self._meeting(condition, ids) if condition else ids
         since, until = _day(request.since, "0"), _day(request.until, "9")
@@ -405,8 +410,8 @@ class HitChecker:
         return is_permitted and not any(map(self._hiding.hides, {entry.path, real}))
 
     def _is_unchanged(self, entry: CatalogEntry) -> bool:
-        if documents.is_pdf(entry.path):  # too large to read for every search
+        if is_document(entry.path):  # too large to read for every search
             status = self._vault.locate(entry.path).stat()
             if (status.st_size, status.st_mtime_ns) == (entry.size, entry.mtime):
                 return True
-        return documents.digest(documents.read_file(self._vault, entry.path)) == entry.digest
+        return digest(documents.read_file(self._vault, entry.path)) == entry.digest

@@ -15,6 +15,7 @@ from vaultos.index.search.ranking import Candidate, KeywordSearch
 from vaultos.index.search.snippets import snippet, whole_line
 from vaultos.index.text import STOP_WORDS, fold, stems, words
 from vaultos.index.types import Hit, Sentence
+from vaultos.vault.document_kinds import is_document
 from vaultos.vault.syntax.note import anchor_text
 from vaultos.vault.syntax.references import cite
 
@@ -87,7 +88,7 @@ class HitBuilder:
             starts = [passage.line for passage in passages]
             found = []
             for line in self._filters.text_matcher.lines(entry, self._query, self._terms):
-                if passages and not line.page:
+                if passages and not is_document(entry.path):
                     above = passages[max(bisect_right(starts, line.line) - 1, 0)]
                     line = line._replace(heading=above.heading)
                 found.append(self._with_snippet(self._hit(candidate, -1, line), entry, whole=True))

@@ -20,6 +20,7 @@ from vaultos.index.build.store import Catalog, CatalogEntry
 from vaultos.index.search.terms import Terms
 from vaultos.index.text import fold, stems, words
 from vaultos.vault import paths
+from vaultos.vault.document_kinds import kind_of
 from vaultos.vault.vault import Vault
 
 if TYPE_CHECKING:
@@ -229,7 +230,12 @@ class TextMatcher:
             rows = [Passage(text, n) for n, text in enumerate(self._text(entry).split("\n"), 1)]
         else:
             passages = self._catalog.passages(entry)
-            rows = [p._replace(text=text) for p in passages for text in p.text.splitlines()]
+            has_rows = kind_of(entry.path) == "table"
+            rows = [
+                passage._replace(text=text, line=passage.line + below * has_rows)
+                for passage in passages
+                for below, text in enumerate(passage.text.splitlines())
+            ]
         for row in (row for row in rows if row.text.strip()):
             self.check_time()
             shown = of_text if terms.main else of_text or tests

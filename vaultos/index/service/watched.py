@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from vaultos.config import Config
 from vaultos.index.build import metadata_filler
 from vaultos.index.local import (
+    DOCUMENTS_MISSING,
     EMBED_STEP,
     FEW_PASSAGES,
     LocalIndex,
@@ -30,8 +31,10 @@ SETTLE_SECONDS = 0.15  # the events of one save come together within this
 CHEAP_SCAN_SECONDS = 0.01
 SCAN_SPACING = 1000
 READING_WAIT_SECONDS = 20.0
+DOCUMENT_WAIT_SECONDS = 5.0  # from when the first of them arrived, and not for each search
 
 _STATUS_WAIT_SECONDS = 1.0
+_SHORTEST_SWEEP_SECONDS = 15.0  # each starts a child process, which OCR takes seconds to load
 
 _NICENESS = 10
 _HEAD_START_SECONDS = 1.0  # for keyword searches, which loading the model would slow
@@ -52,6 +55,8 @@ class WatchedIndex(ScanningIndex):
         self._closed = threading.Event()
         self._is_owner = is_owner
         self._embedder = BackgroundEmbedder(self.local, self._may_work)
+        self._scans = BackgroundReader(self._read_scans)
+        self._documents = BackgroundReader(self._read_documents)
         self._filler = metadata_filler.MetadataFiller(vault, config)
         self._reader = ThreadPoolExecutor(1)  # one queue, so that no search overtakes a change
         self._reading_since = math.inf
@@ -64,7 +69,9 @@ class WatchedIndex(ScanningIndex):
 
     def refresh(self, paths: list[str] | None = None) -> object:
         with self._closer.in_use():
-            return self._reader.submit(self._read, paths).result()
+            changed = self._reader.submit(self._read, paths).result()
+            self._documents.wait()
+            return changed
 
     def update(self, vectors: bool = True, progress: Progress | None = None) -> Status:
         def report(stage: str, done: int, total: int) -> None:
@@ -75,7 +82,9 @@ class WatchedIndex(ScanningIndex):
         with self._closer.in_use(), self._embedder.paused():
             self._reader.submit(self._read_changes, scan=True).result()
             try:
-                state = self.local.update(True, report) if vectors else self.local.status()
+                self._documents.wait(patience=None)
+                with self._scans.paused():
+                    state = self.local.update(True, report) if vectors else self.local.status()
             finally:
                 self.progress = None
         return self._with_problem(state)
@@ -86,7 +95,8 @@ class WatchedIndex(ScanningIndex):
             return self._with_problem(self.local.status())
 
     def is_busy(self) -> bool:
-        return self._embedder.is_busy() or self._reading_since < math.inf
+        workers = (self._embedder, self._documents, self._scans)
+        return any(each.is_busy() for each in workers) or self._reading_since < math.inf
 
     def close(self) -> None:
         self._closed.set()
@@ -109,7 +119,7 @@ class WatchedIndex(ScanningIndex):
             if is_slow and self.local.status().notes:
                 return ["The vault is still being read, so some notes may be missing."]
         reading.result()
-        return []
+        return [] if self._documents.wait() else [DOCUMENTS_MISSING]
 
     def _await_vectors(self, seconds: float) -> list[str]:
         if self._embedder.wait(0):
@@ -140,7 +150,7 @@ class WatchedIndex(ScanningIndex):
     def _read(self, paths: list[str] | None) -> int:
         self._reading_since, cpu_before = time.monotonic(), time.thread_time()
         try:
-            changed = self.local.refresh(paths, self._report)
+            changed = self.local.refresh_notes(paths, self._report)
         except BaseException:
             self._scanned_at = 0  # what was taken from the watcher is lost
             raise
@@ -155,7 +165,22 @@ class WatchedIndex(ScanningIndex):
         # A scan also retries a model that was out of reach.
         if changed or paths is None:
             self._embedder.wake()
+        if self.local.waiting_documents():
+            self._documents.wake()
+        elif self.local.waiting_documents(by_ocr=True):
+            self._scans.wake()
+        elif paths is None and changed:
+            self.local.prune_documents()
         return changed
+
+    def _read_documents(self, goes_on: Callable[[], bool]) -> None:
+        if self.local.read_documents(False, None, lambda: goes_on() and self._may_work()):
+            self._embedder.wake()
+        self._scans.wake()
+
+    def _read_scans(self, goes_on: Callable[[], bool]) -> None:
+        if self.local.read_documents(True, None, lambda: goes_on() and self._may_work()):
+            self._embedder.wake()
 
     def _report(self, stage: str, done: int, total: int) -> None:
         self.progress = stage, done, total
@@ -164,6 +189,64 @@ class WatchedIndex(ScanningIndex):
         if self.watcher.problem:
             state.warnings.append(self.watcher.problem)
         return state
+
+
+class BackgroundReader:
+    """A thread that sweeps over waiting documents whenever it is woken.
+
+    `sweep` is given a test of whether to go on. That fails once it is woken again, so that a file
+    which has just arrived does not wait behind thousands.
+    """
+
+    def __init__(self, sweep: Callable[[Callable[[], bool]], None]) -> None:
+        self._sweep = sweep
+        self._state = threading.Condition()
+        self._due = False
+        self._pauses = 0
+        self._busy_since = 0.0  # 0 while it is idle
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def wake(self) -> None:
+        with self._state:
+            self._due, self._busy_since = True, self._busy_since or time.monotonic()
+            self._state.notify_all()
+
+    def is_busy(self) -> bool:
+        return bool(self._busy_since)
+
+    def wait(self, patience: float | None = DOCUMENT_WAIT_SECONDS) -> bool:
+        """Wait until it is idle, or has been busy for `patience` seconds. Returns whether idle."""
+        with self._state:
+            left = patience and self._busy_since + patience - time.monotonic()
+            return self._state.wait_for(lambda: not self._busy_since, left)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        with self._state:
+            self._pauses += 1
+        try:
+            yield
+        finally:
+            with self._state:
+                self._pauses -= 1
+            self.wake()
+
+    def _run(self) -> None:
+        while True:
+            with self._state:
+                if not self._due:
+                    self._busy_since = 0.0
+                    self._state.notify_all()
+                self._state.wait_for(lambda: self._due and not self._pauses)
+                self._due = False
+            try:
+                self._sweep(self._test_of_going_on())
+            except Exception as error:
+                log.warning("Reading documents has stopped until the next change: %s", error)
+
+    def _test_of_going_on(self) -> Callable[[], bool]:
+        settled = time.monotonic() + _SHORTEST_SWEEP_SECONDS
+        return lambda: not self._pauses and not (self._due and time.monotonic() > settled)
 
 
 class BackgroundEmbedder:

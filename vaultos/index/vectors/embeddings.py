@@ -8,10 +8,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vaultos.documents.reader import digest
 from vaultos.errors import VaultosError
 from vaultos.index.build import documents
-from vaultos.index.build.machine_data import is_txt
+from vaultos.index.build.machine_data import is_sent_only_if_asked
 from vaultos.index.build.passages import for_embedding
+from vaultos.index.build.refresh import WAITING
 from vaultos.index.build.store import (
     CatalogEntry,
     FolderPointer,
@@ -90,7 +92,10 @@ class VectorIndex:
         return [
             entry
             for entry in snapshot.entries.values()
-            if entry.private or entry.profile or is_txt(entry.path) or is_denied(entry.path)
+            if entry.private
+            or entry.profile
+            or is_sent_only_if_asked(entry.path)
+            or is_denied(entry.path)
         ]
 
     def pending(self, snapshot: Snapshot) -> frozenset[int]:
@@ -194,9 +199,10 @@ class VectorIndex:
                 raise IndexDamaged("the model now gives vectors of another length")
             vectors.add(list(texts), embedded)
             unused = self.stored() - store.snapshot().wanted_keys
-            # In the middle of a refresh, notes that are about to be read again seem gone.
+            # In the middle of a refresh, files that are about to be read again seem gone.
             is_settled = store.catalog.state("last_scan") and not store.unfinished()
-            if is_settled and len(unused) > max(_MAX_UNUSED, len(vectors.keys) // 10):
+            is_due = is_settled and len(unused) > max(_MAX_UNUSED, len(vectors.keys) // 10)
+            if is_due and all(row[0] != WAITING for row in store.catalog.skipped().values()):
                 vectors.remove(unused)
             vectors.optimize()
             self._list_keys(vectors)
@@ -228,7 +234,7 @@ class VectorIndex:
                 real = "" if entry.id in withheld else scoped.real_path(entry.path)
                 if not real or is_denied(real) or documents.is_transcript(real):
                     return False
-                return documents.digest(documents.read_file(vault, real)) == entry.digest
+                return digest(documents.read_file(vault, real)) == entry.digest
             except (VaultosError, ValueError):
                 return False
 

@@ -8,16 +8,18 @@ from itertools import groupby
 from vaultos.agent import tokens
 from vaultos.config import Config
 from vaultos.errors import NotFound, Unreadable, UsageError
-from vaultos.index.build.documents import is_pdf, parse, read_file
 from vaultos.index.results import total_of
 from vaultos.index.types import Hit, Results, SearchRequest
 from vaultos.tools import read_tracking
-from vaultos.tools.images import is_image, read_image
+from vaultos.tools.images import is_image
+from vaultos.tools.notes.documents import FOR_SUMS, read_document_text, read_picture
 from vaultos.tools.paging import as_shown, paged, paged_text
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault import paths
 from vaultos.vault.computed import ComputedBlock, computed_blocks
+from vaultos.vault.document_kinds import is_document, kind_of, why_not_read
 from vaultos.vault.periodic import find_note
+from vaultos.vault.sheets import delimited
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.syntax.note import Note
 
@@ -75,18 +77,22 @@ def search(
 
 @tool(read_only=True)
 def read_note(context: ToolContext, path: str, page: int = 1) -> Output:
-    """Read a note, canvas, PDF or image, by path or link name. Note#Heading reads one section.
+    """Read a note, image or document of any kind, by path or name. Note#Heading reads one part.
     A period reads its note: today, yesterday, 2027-03-02, this week, last month."""
     path, subpath = find_with_subpath(context, path)
     if is_image(path):
-        return Output(f"The image {path}", (path,), images=(read_image(context.vault, path),))
+        return read_picture(context, path, page)
     if is_canvas(path):
         text, files = _canvas_text(context, path)
-    elif is_pdf(path):
-        text, files = _pdf_text(context, path, subpath), []
-    else:
-        return _read_text(context, context.vault.read(path), subpath, page)
-    return paged_text(context, path, text, [path, *files], page)
+        return paged_text(context, path, text, [path, *files], page)
+    if problem := why_not_read(path):
+        raise Unreadable(problem)
+    if delimited.is_delimited(path):  # as it is written, so that an edit can quote it
+        text = delimited.decode(path, context.vault.read_bytes(path))
+        return _read_text(context, Note(path, text), "", page)
+    if is_document(path):
+        return read_document_text(context, path, subpath, page)
+    return _read_text(context, context.vault.read(path), subpath, page)
 
 
 def _excluded_folders(profile_folder: str) -> tuple[str, ...]:
@@ -170,6 +176,13 @@ def _clipped_around_match(line: Hit) -> str:
     return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
 
 
+def _place(line: Hit) -> str:
+    """Where a matching line is: its number, or in a document its page, heading or sheet and row."""
+    if kind_of(line.path) == "table":
+        return f"{line.heading} row {line.line}".strip()
+    return str(line.page or (is_document(line.path) and line.heading) or line.line)
+
+
 def _lines_by_note(context: ToolContext, results: Results, room: int) -> dict[str, str]:
     """The matching lines of each note, by path. Only the first note's may be cut short."""
     entries: dict[str, str] = {}
@@ -177,7 +190,7 @@ def _lines_by_note(context: ToolContext, results: Results, room: int) -> dict[st
         hits = list(group)
         label = _label(hits[0], hits[0].note_link, results)
         texts = (_clipped_around_match(hit) for hit in hits)
-        rows = [f"{h.page or h.line}: {t.strip()}" for h, t in zip(hits, texts, strict=True)]
+        rows = [f"{_place(h)}: {t.strip()}" for h, t in zip(hits, texts, strict=True)]
         entry = as_shown(context, "\n".join([label, *rows]))
         if tokens.count(entry) > room:
             if not entries:
@@ -229,8 +242,10 @@ def _read_text(context: ToolContext, note: Note, subpath: str, page: int) -> Out
         text = f"{note.path} has no '{subpath}'. Its headings: {known or 'none'}"
         return Output(text, (note.path,), is_error=True)
     header = f"{note.path}#{subpath}" if subpath else note.path
+    is_table = delimited.is_delimited(note.path)
+    header += f" {FOR_SUMS}" * is_table
     text = as_shown(context, note.lines(*lines))
-    blocks = computed_blocks(context.vault, note, *lines)
+    blocks = [] if is_table else computed_blocks(context.vault, note, *lines)
     shown = paged(context, header, text + _computed_text(context, blocks), page)
     before = len(as_shown(context, note.text[: note.offset_of(lines[0])]))
     start, end = (before + min(at, len(text)) for at in (shown.start, shown.end))
@@ -258,17 +273,3 @@ def _canvas_text(context: ToolContext, path: str) -> tuple[str, list[str]]:
         *(f"File: {file}#{subpath}".removesuffix("#") for file, subpath in files),
     ]
     return "\n\n".join(parts), [paths.clean(file) for file, _ in files]
-
-
-def _pdf_text(context: ToolContext, path: str, subpath: str) -> str:
-    passages = parse(path, read_file(context.vault, path)).passages
-    pages = {
-        f"page={number}": "\n".join(passage.text for passage in group)
-        for number, group in groupby(passages, lambda passage: passage.page)
-        if number
-    }
-    if not pages:
-        raise Unreadable(f"{path} has no text. It may be a scan.")
-    if subpath and subpath not in pages:
-        raise NotFound(f"{path} has no text at #{subpath}. The last is at #{list(pages)[-1]}.")
-    return "\n\n".join(f"#{name}\n{pages[name]}" for name in ([subpath] if subpath else pages))

@@ -1,4 +1,4 @@
-"""Converts HTML, PDF, JSON and text to Markdown.
+"""Converts HTML, documents, JSON and text to Markdown.
 
 `fetch` runs this file as a program: a line of JSON and the body go in, and JSON comes out. The
 reason for a refusal is the last line on stderr.
@@ -12,6 +12,7 @@ from email.message import Message
 from typing import Any
 from urllib.parse import urljoin
 
+from vaultos.documents.parse import parse
 from vaultos.encoding import decode_leniently
 
 # Below this, the extractor has probably mistaken the content for a menu.
@@ -27,6 +28,13 @@ _BLOCKS = {
     *("div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3"),
     *("h4", "h5", "h6", "header", "hr", "li", "main", "nav", "ol", "option", "p", "pre", "section"),
     *("summary", "table", "tr", "ul"),
+}
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+_DOCUMENTS = {
+    f"{_OFFICE}.wordprocessingml.document": "docx",
+    f"{_OFFICE}.spreadsheetml.sheet": "xlsx",
+    f"{_OFFICE}.presentationml.presentation": "pptx",
+    "application/epub+zip": "epub",
 }
 
 
@@ -44,7 +52,9 @@ def extract(
     if media_type in ("", "application/octet-stream") and _LOOKS_LIKE_HTML.search(body[:1024]):
         media_type = "text/html"
     if body.startswith(b"%PDF-") or media_type == "application/pdf":
-        media_type, fields = "application/pdf", _from_pdf(body)
+        media_type, fields = "application/pdf", _from_document("pdf", body)
+    elif media_type in _DOCUMENTS:
+        fields = _from_document(_DOCUMENTS[media_type], body)
     else:
         text = _text(body, header.get_content_charset() or "", media_type)
         is_html = media_type in ("text/html", "application/xhtml+xml")
@@ -66,7 +76,7 @@ def _text(body: bytes, charset: str, media_type: str) -> str:
     charset = charset or EncodingDetector.find_declared_encoding(body, is_html=True) or ""
     is_media = media_type.startswith(("image/", "audio/", "video/", "font/"))
     if is_media or "\0" in (text := decode_leniently(body, charset))[:1024]:
-        raise Refused(f"It is {media_type or 'binary'}; only HTML, text, JSON and PDF are read.")
+        raise Refused(f"It is {media_type or 'binary'}; only pages, text and documents are read.")
     return text
 
 
@@ -136,17 +146,17 @@ def _readable_text(tree: Any) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _from_pdf(body: bytes) -> dict[str, str]:
-    import pypdfium2
-
-    try:
-        with pypdfium2.PdfDocument(body) as document:
-            about = document.get_metadata_dict()
-            pages = [page.get_textpage().get_text_bounded().strip() for page in document]
-    except pypdfium2.PdfiumError as error:
-        raise Refused("The PDF is damaged, or needs a password.") from error
-    numbered = (f"## Page {number}\n\n{text}" for number, text in enumerate(pages, 1) if text)
-    return {"markdown": "\n\n".join(numbered), "title": about["Title"], "author": about["Author"]}
+def _from_document(extension: str, body: bytes) -> dict[str, str]:
+    content = parse(f"Download.{extension}", body)
+    if content.problem:
+        raise Refused(f"The file {content.problem}")
+    texts = [
+        f"## Page {each.page}\n\n{each.text}" if each.page else each.shown()
+        for each in content.sections
+    ]
+    if texts and content.scans:
+        texts.append(f"[Scanned pages not read: {', '.join(map(str, content.scans))}.]")
+    return {"markdown": "\n\n".join(texts), "title": content.title, "author": content.author}
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from vaultos.errors import VaultosError
 from vaultos.vault import paths
+from vaultos.vault.document_kinds import is_document
 from vaultos.vault.syntax import blocks
 from vaultos.vault.syntax.canvas import is_canvas
 from vaultos.vault.syntax.note import Note
@@ -68,7 +69,7 @@ _DIAGRAM_ADDRESS = re.compile(r"https?(?=:)|/(?=/)|\\", re.IGNORECASE)
 
 def active_parts(path: str, data: bytes) -> set[str]:
     """The active parts of a file, each as written, so that a changed one counts as new."""
-    if path.lower().endswith(".pdf"):
+    if is_document(path):  # Obsidian runs and fetches nothing in one
         return set()
     text = data.decode(errors="replace")
     if is_canvas(path):

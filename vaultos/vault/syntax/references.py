@@ -12,6 +12,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from vaultos.vault import paths
+from vaultos.vault.document_kinds import is_document
 from vaultos.vault.syntax import inline, yaml12
 from vaultos.vault.syntax.inline import Link
 from vaultos.vault.syntax.note import Note, anchor_key, anchor_text
@@ -74,7 +75,6 @@ _ATTRIBUTE = re.compile(r"""\s([\w-]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^\s"'
 _ADDRESSES = ("href", "src", "poster", "data-href")
 
 _BREAKS_A_WIKILINK = re.compile(r"[#|]|\[\[|\]\]|^\[|\]$")
-_PDF_PAGE = re.compile(r"page=\d+")
 
 
 class Reference(NamedTuple):
@@ -287,10 +287,8 @@ def cite(resolver: Resolver, path: str, heading: str = "") -> str:
 
     Give it the resolver of the whole vault, because that is where Obsidian follows the link.
     """
-    if paths.is_note(path):
-        subpath = anchor_text(heading) if anchor_key(heading) else ""
-    else:
-        subpath = heading if _PDF_PAGE.fullmatch(heading) else ""
+    has_parts = paths.is_note(path) or is_document(path)
+    subpath = anchor_text(heading) if has_parts and anchor_key(heading) else ""
     target = resolver.shortest(path)
     if _BREAKS_A_WIKILINK.search(target):
         address = quote(path) + (f"#{quote(subpath, safe='=')}" if subpath else "")

@@ -1,0 +1,1 @@
+"""Reads the text of PDFs, Office files, books, mail, calendars and pictures: see `reader`."""

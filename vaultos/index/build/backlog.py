@@ -1,0 +1,87 @@
+"""Reads the documents that a `Refresh` has left waiting.
+
+Parsing one can take seconds and OCR minutes, so that is done here, without the index's write lock.
+A later `Refresh` finds the text in the reader's cache.
+"""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from vaultos.documents import ocr
+from vaultos.documents.content import MAX_BYTES
+from vaultos.documents.reader import DocumentReader
+from vaultos.errors import NotFound, Unreadable
+from vaultos.index.build.refresh import WAITING, WAITING_FOR_OCR
+from vaultos.index.types import Progress
+from vaultos.vault.document_kinds import kind_of
+from vaultos.vault.vault import Vault
+
+_COMMIT_SECONDS = 3.0  # what has been read becomes searchable this often
+_FILES_NAMED = 5
+
+
+def waiting(skipped: Mapping[str, tuple[str, int, int]], by_ocr: bool) -> list[str]:
+    """The documents that wait to be parsed, or those that wait for OCR.
+
+    The smallest come first, but for OCR the newest, and scans before photos.
+    """
+    if not by_ocr:
+        found = [path for path, row in skipped.items() if row[0] == WAITING]
+        return sorted(found, key=lambda path: skipped[path][1])
+    found = [path for path, row in skipped.items() if row[0] == WAITING_FOR_OCR]
+    found.sort(key=lambda path: (kind_of(path) == "picture", -skipped[path][2]))
+    return found if found and ocr.is_available() else []
+
+
+class Backlog:
+    """One sweep over waiting documents. `index` is given those that have been read."""
+
+    def __init__(
+        self,
+        vault: Vault,
+        reader: DocumentReader,
+        index: Callable[[list[str]], int],
+        goes_on: Callable[[], bool],
+    ) -> None:
+        self._vault, self._reader, self._index, self._goes_on = vault, reader, index, goes_on
+        self.changed = 0  # files in the index
+
+    def run(self, paths: list[str], by_ocr: bool, progress: Progress | None) -> None:
+        done: list[str] = []
+        committed = time.monotonic()
+        try:
+            for count, path in enumerate(paths):
+                if not self._goes_on():
+                    return
+                if progress:
+                    progress("Reading scans" if by_ocr else "Reading documents", count, len(paths))
+                with suppress(NotFound, Unreadable):  # indexing it finds the same, and records it
+                    self._read(path, by_ocr)
+                done.append(path)
+                if time.monotonic() - committed > _COMMIT_SECONDS:
+                    self.changed += self._index(done)
+                    done, committed = [], time.monotonic()
+        finally:
+            if done:
+                self.changed += self._index(done)
+
+    def _read(self, path: str, by_ocr: bool) -> None:
+        data = self._vault.read_bytes(path, MAX_BYTES)
+        if by_ocr:
+            self._reader.read_scans(path, data, self._goes_on)
+        else:
+            self._reader.read(path, data)
+
+
+def describe_waiting(reasons: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Which documents are not yet searched in full, and what to do about it."""
+    found = []
+    for reason, what in ((WAITING, "Not read yet"), (WAITING_FOR_OCR, "Scans not read yet")):
+        if paths := [path for path, why in reasons.items() if why == reason]:
+            more = len(paths[_FILES_NAMED:])
+            names = ", ".join(paths[:_FILES_NAMED]) + f" and {more:,} more" * bool(more)
+            can_read = reason == WAITING or ocr.is_available()
+            advice = "`vaultos index` reads them." if can_read else ocr.why_unavailable()
+            found.append((f"{what}: {names}.", advice))
+    return found
