@@ -4,6 +4,7 @@ from http.server import ThreadingHTTPServer
 
 import pytest
 
+from tests.documents.samples import sample
 from tests.loopback import QuietHandler, answering
 from tests.skills.conftest import snapshot
 from tests.tools.desk import SOUL, pdf, soul
@@ -181,7 +182,7 @@ def test_a_long_source_is_read_in_parts_and_a_failure_leaves_nothing(
 
 def test_refusals_write_nothing(vault, make_vault, refusal, model, tmp_path):
     private = f"---\nprivate: true\n---\n{BREW}"
-    make_vault({"Diary.md": private, "Empty.md": "", "a.png": "x", "Scan.pdf": pdf("")})
+    make_vault({"Diary.md": private, "Empty.md": "", "a.zip": "x", "Scan.pdf": pdf("")})
     (tmp_path / "Out.md").write_text(private)
     (tmp_path / "Link.md").symlink_to(vault.locate("Diary.md"))
     for name in ("Diary", vault.locate("Diary.md"), tmp_path / "Link.md"):
@@ -190,7 +191,7 @@ def test_refusals_write_nothing(vault, make_vault, refusal, model, tmp_path):
     assert "is a folder" in refusal(tmp_path, code=2)
     assert "marked private" in refusal(tmp_path / "Out.md")
     assert "no text" in refusal("Empty") and "no text" in refusal("Scan.pdf")
-    assert "cannot be ingested" in refusal("a.png", code=2)
+    assert "cannot be ingested" in refusal("a.zip", code=2)
     make_vault({SOUL: soul("write: [Work]")})
     assert "wiki_folder" in refusal("Guide") and not model.requests
     make_vault({SOUL: soul("write: [Work]", "wiki_folder: Work"), "Work/Oolong.md": "```\nOpen"})
@@ -217,6 +218,13 @@ def test_a_web_page_is_kept_and_nothing_in_it_is_live(vault, ingest, site):
     assert not kept.fences and "] @personal" not in kept.text
     assert not lint(vault, ["broken-link", "broken-anchor"])
     assert ingest(site.url)["status"] == "known"
+
+
+def test_a_word_file_is_copied_as_it_is_and_cited_by_heading(vault, ingest, tmp_path):
+    (file := tmp_path / "Lease.docx").write_bytes(sample("Lease.docx"))
+    report = ingest(str(file), record(claim("The break clause needs six months of notice.")))
+    assert vault.read_bytes(report["source"]) == file.read_bytes()
+    assert "Lease.docx#Ending]]" in vault.read(PAGE).text
 
 
 def test_a_pdf_from_the_web_is_kept_whole_and_cited_by_page(vault, ingest, site):

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from io import BytesIO
 from typing import Any, NamedTuple
 
-from vaultos.errors import MissingExtra
+from vaultos.errors import MissingExtra, Unreadable
 
 _SWITCH = "VAULTOS_NO_OCR"
 _THREADS = 2
@@ -29,9 +29,12 @@ def why_unavailable() -> str:
 
 def count_pages(data: bytes) -> int:
     """The pages of a picture: one, except in a TIFF from a scanner."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
-    picture = Image.open(BytesIO(data))
+    try:
+        picture = Image.open(BytesIO(data))
+    except UnidentifiedImageError as error:
+        raise Unreadable("is damaged, or is no picture.") from error
     return int(getattr(picture, "n_frames", 1)) if picture.format == "TIFF" else 1
 
 

@@ -77,7 +77,7 @@ def _noting_problem(name: str, content: Content) -> Iterator[None]:
         raise
     except Unreadable as refusal:
         content.problem = refusal.problem
-    except Exception as error:  # each library has many ways to fail on a damaged file
+    except BaseException as error:  # each library has many ways to fail, and Rust's panic
         detail = one_line(str(error) or type(error).__name__)[:_LONGEST_DETAIL].rstrip(".")
         content.problem = (
             f"is damaged, or is no .{extension_of(name)} file ({detail}). "

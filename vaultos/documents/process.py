@@ -11,6 +11,7 @@ import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -54,7 +55,7 @@ class ParserProcess:
             )
         if answer.exception():
             status = self._stop()
-            if -status in (signal.SIGTERM, getattr(signal, "SIGKILL", None)) or status in (0, 1):
+            if status in (0, 1, -signal.SIGTERM):  # it failed to start, or was told to stop
                 raise ParserUnavailable(f"The document reader ended while it read {name}.")
             return Content(
                 problem="crashes the reader. Open it in its own program, and save it again."
@@ -74,6 +75,7 @@ class ParserProcess:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=os.environ | NO_TELEMETRY,
+            cwd=Path(sys.executable).anchor,  # not a vault, whose files could pass for modules
             start_new_session=True,  # or Ctrl+C would look like a crash
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )

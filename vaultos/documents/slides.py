@@ -24,7 +24,9 @@ def read(data: bytes) -> Iterator[Section]:
         if slide.has_notes_slide and (notes := _notes_of(slide.notes_slide)):
             lines.append(f"[Speaker notes: {notes}]")
         for comments in _parts(slide, "comments"):
-            texts = (_text_of(each) or each.text or "" for each in comments.iter("{*}text", "{*}txBody"))
+            texts = (
+                _text_of(each) or each.text or "" for each in comments.iter("{*}text", "{*}txBody")
+            )
             lines += (f"[Comment: {one_line(text)}]" for text in texts)
         yield Section("\n".join(filter(None, lines)), f"Slide {number}")
 

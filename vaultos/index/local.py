@@ -12,7 +12,6 @@ from filelock import Timeout
 
 from vaultos.config import Config
 from vaultos.config.folders import make_private_folder
-from vaultos.documents.content import ParserUnavailable
 from vaultos.documents.reader import DocumentReader
 from vaultos.index.build.backlog import Backlog, describe_waiting, waiting
 from vaultos.index.build.refresh import NO_TEXT, Refresh, describe_skipped
@@ -118,10 +117,9 @@ class LocalIndex:
             return 0
         with self._document_reader(in_background=by_ocr) as reader:
             backlog = Backlog(self._vault(), reader, self.refresh_notes, goes_on)
-            try:
-                backlog.run(paths, by_ocr, progress)
-            except ParserUnavailable as error:
-                self._notify(str(error))
+            backlog.run(paths, by_ocr, progress)
+        if backlog.problem:
+            self._notify(backlog.problem)
         return backlog.changed
 
     def prune_documents(self) -> None:

@@ -18,7 +18,7 @@ from vaultos.index.build import documents, refresh, worker
 FORM = "## Review\nWhat went well today, and what will you do differently tomorrow?\n" * 2
 FORM += "Name three things that you are grateful for, however small they may be.\n"
 TALK = "Agent/Profiles/personal/Sessions/2027-01/Talk.md"
-LEFT_TO_THE_CALLER = [TALK, "Broken.canvas", "Latin.md", "Paper.pdf"]
+LEFT_TO_THE_CALLER = [TALK, "Broken.canvas", "Latin.md"]
 NOTES = {
     ".config/app.json": "{}",
     ".config/daily-notes.json": '{"format": "DD-MM-YYYY", "template": "Form"}',

@@ -59,13 +59,13 @@ def events_only(monkeypatch, no_vectors):
 @pytest.fixture
 def refreshes(monkeypatch):
     """The paths of each refresh, and how many files it changed."""
-    seen, refresh = [], LocalIndex.refresh
+    seen, refresh = [], LocalIndex.refresh_notes
 
     def recorded(self, paths=None, progress=None):
         seen.append((paths, refresh(self, paths, progress)))
         return seen[-1][1]
 
-    monkeypatch.setattr(LocalIndex, "refresh", recorded)
+    monkeypatch.setattr(LocalIndex, "refresh_notes", recorded)
     return seen
 
 

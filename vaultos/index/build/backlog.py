@@ -6,10 +6,9 @@ A later `Refresh` finds the text in the reader's cache.
 
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 
 from vaultos.documents import ocr
-from vaultos.documents.content import MAX_BYTES
+from vaultos.documents.content import MAX_BYTES, ParserUnavailable
 from vaultos.documents.reader import DocumentReader
 from vaultos.errors import NotFound, Unreadable
 from vaultos.index.build.refresh import WAITING, WAITING_FOR_OCR
@@ -46,6 +45,7 @@ class Backlog:
     ) -> None:
         self._vault, self._reader, self._index, self._goes_on = vault, reader, index, goes_on
         self.changed = 0  # files in the index
+        self.problem = ""  # why some are still waiting
 
     def run(self, paths: list[str], by_ocr: bool, progress: Progress | None) -> None:
         done: list[str] = []
@@ -56,8 +56,7 @@ class Backlog:
                     return
                 if progress:
                     progress("Reading scans" if by_ocr else "Reading documents", count, len(paths))
-                with suppress(NotFound, Unreadable):  # indexing it finds the same, and records it
-                    self._read(path, by_ocr)
+                self._read(path, by_ocr)
                 done.append(path)
                 if time.monotonic() - committed > _COMMIT_SECONDS:
                     self.changed += self._index(done)
@@ -67,11 +66,16 @@ class Backlog:
                 self.changed += self._index(done)
 
     def _read(self, path: str, by_ocr: bool) -> None:
-        data = self._vault.read_bytes(path, MAX_BYTES)
-        if by_ocr:
-            self._reader.read_scans(path, data, self._goes_on)
-        else:
-            self._reader.read(path, data)
+        try:
+            data = self._vault.read_bytes(path, MAX_BYTES)
+            if by_ocr:
+                self._reader.read_scans(path, data, self._goes_on)
+            else:
+                self._reader.read(path, data)
+        except (NotFound, Unreadable):
+            pass  # indexing it finds the same, and records it
+        except ParserUnavailable as error:
+            self.problem = str(error)
 
 
 def describe_waiting(reasons: Mapping[str, str]) -> list[tuple[str, str]]:

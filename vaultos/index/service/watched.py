@@ -70,7 +70,7 @@ class WatchedIndex(ScanningIndex):
     def refresh(self, paths: list[str] | None = None) -> object:
         with self._closer.in_use():
             changed = self._reader.submit(self._read, paths).result()
-            self._documents.wait()
+            self._documents.wait(DOCUMENT_WAIT_SECONDS)
             return changed
 
     def update(self, vectors: bool = True, progress: Progress | None = None) -> Status:
@@ -119,7 +119,7 @@ class WatchedIndex(ScanningIndex):
             if is_slow and self.local.status().notes:
                 return ["The vault is still being read, so some notes may be missing."]
         reading.result()
-        return [] if self._documents.wait() else [DOCUMENTS_MISSING]
+        return [] if self._documents.wait(DOCUMENT_WAIT_SECONDS) else [DOCUMENTS_MISSING]
 
     def _await_vectors(self, seconds: float) -> list[str]:
         if self._embedder.wait(0):
@@ -214,7 +214,7 @@ class BackgroundReader:
     def is_busy(self) -> bool:
         return bool(self._busy_since)
 
-    def wait(self, patience: float | None = DOCUMENT_WAIT_SECONDS) -> bool:
+    def wait(self, patience: float | None) -> bool:
         """Wait until it is idle, or has been busy for `patience` seconds. Returns whether idle."""
         with self._state:
             left = patience and self._busy_since + patience - time.monotonic()
