@@ -19,6 +19,7 @@ from vaultos.index.service.watched import WatchedIndex
 MISBEHAVING = """
 import ctypes, os, time
 from vaultos.documents import parse, process
+print("Welcome!", end="", flush=True)
 def misbehave(name, data, real=parse.parse):
     hoard = b"x" * 2**28 if name == "Hoards.csv" else b""
     while name in ("Hangs.csv", "Hoards.csv"):

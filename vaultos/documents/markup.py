@@ -19,8 +19,8 @@ def html_sections(html: str) -> list[Section]:
         soup = BeautifulSoup(html.replace(_MARK, ""), "html.parser")
     for element in soup.select("title, script, style"):
         element.extract()
-    for element in soup.find_all(string=lambda text: isinstance(text, PreformattedString)):
-        element.extract()  # comments and declarations
+    for remark in soup.find_all(string=lambda text: isinstance(text, PreformattedString)):
+        remark.extract()  # comments and declarations
     for element in soup.find_all("img"):
         alt = one_line(str(element.get("alt") or ""))
         element.replace_with(f"[Picture: {alt}]" if alt else "[Picture]")

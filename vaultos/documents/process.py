@@ -27,7 +27,9 @@ MAX_MEMORY = 2 * 2**30
 _COMMAND = (sys.executable, "-P", "-m", __name__)
 _GIVE_UP_SECONDS = 1800  # by the clock. It ends a child that hangs after its parent was killed.
 _CHECK_SECONDS = 0.05
+_EXIT_SECONDS = 10
 _NICENESS = 10
+_ANSWER = b"vaultos answer\n"  # precedes each, as a site's start-up script may print too
 
 
 class ParserProcess:
@@ -54,6 +56,8 @@ class ParserProcess:
                 problem=f"takes more than {excess} to read. It is damaged, or too large."
             )
         if answer.exception():
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_EXIT_SECONDS)
             status = self._stop()
             if status in (0, 1, -signal.SIGTERM):  # it failed to start, or was told to stop
                 raise ParserUnavailable(f"The document reader ended while it read {name}.")
@@ -102,6 +106,9 @@ def _ask(child: subprocess.Popen[bytes], request: tuple[str, bytes, int]) -> Con
     assert child.stdin and child.stdout
     pickle.dump(request, child.stdin)
     child.stdin.flush()
+    for line in child.stdout:
+        if line.endswith(_ANSWER):
+            break
     answer: Content | str = pickle.load(child.stdout)
     return answer
 
@@ -141,7 +148,7 @@ def main() -> None:
         except ImportError as error:
             answer = str(error)
         faulthandler.cancel_dump_traceback_later()
-        pickle.dump(answer, answers)
+        answers.write(_ANSWER + pickle.dumps(answer))
         answers.flush()
 
 

@@ -146,8 +146,10 @@ def test_python_files_cannot_stand_in_for_its_modules(
 def test_a_worker_that_fails_loses_nothing(
     expected, build, parsed_here, fault, tmp_path, monkeypatch
 ):
-    (tmp_path / "sitecustomize.py").write_text(f"import os, pickle\n{fault}\n")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import os, pickle, sys\nif sys.orig_argv[-1].endswith('worker'): {fault}\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
     assert build() == expected
     assert len(parsed_here) > 40
 
