@@ -92,10 +92,8 @@ class Router:
                 self._pastes.join(paste, passed)
                 return True
             self._pastes.release(message)
-            if await self._waiting.take(passed):
-                return True
             stored, progress = await self._routed(passed, addressee)
-            if progress["route"] in ("chat", "capture"):
+            if progress["route"] in ("chat", "capture", "answer"):
                 progress |= self._pastes.opening(passed)
             if item := channel.inbox.add(stored, progress):
                 self._pastes.hold(item)
@@ -167,6 +165,8 @@ class Router:
 
     async def _routed(self, message: Incoming, addressee: Addressee) -> tuple[Incoming, Progress]:
         """Return the message as it is to be stored, and where it goes."""
+        if self._waiting.is_answer(message):  # what it is told may quote any profile's question
+            return message, {"route": "answer", "profile": ""}
         route, text = await self._route(message, addressee)
         digest, message = message.digest, replace(message, text=text)
         progress: Progress = {"route": route, "digest": digest, "profile": addressee.profile}
@@ -245,6 +245,8 @@ class Router:
         channel, chat, route = self.channel, item.message.chat, item.progress["route"]
         if route == "capture":
             self._capture_queues[chat.id].add(item)
+        elif route == "answer":
+            channel.spawn(self._waiting.take(item))
         elif route == "chat":
             # An older vaultos stored no profile.
             key = (chat, item.progress.setdefault("profile", self._current.last_known(chat)))

@@ -8,6 +8,7 @@ import asyncio
 
 from vaultos.errors import NotFound, VaultosError
 from vaultos.gateway.chat.channel import Channel
+from vaultos.gateway.chat.inbox import InboxItem
 from vaultos.gateway.messages import Chat, Incoming
 from vaultos.jobs.questions import CLOSED, KEY_PREFIX, WaitingQuestion, WaitingQuestions
 from vaultos.runtime.commands.command import bullets, code, escaped, paragraphs
@@ -23,27 +24,23 @@ class WaitingAnswers:
 
     def __init__(self, channel: Channel) -> None:
         self._channel, self._questions = channel, WaitingQuestions(channel.services.store)
+        self._in_order = asyncio.Lock()
 
     def is_open(self, key: str) -> bool:
         return any(each.key == key for each in self._questions.open())
 
-    async def take(self, message: Incoming) -> bool:
-        """Handle a message if it is meant as an answer, and return whether it was."""
-        name, rest = ("", "") if message.forwarded else split_command(message.text)
-        if name == "answer":
-            id, text = [*rest.split(maxsplit=1), "", ""][:2]
-        elif name in ("", "ask") and (id := self._id_replied_to(message)):
-            text = "" if message.forwarded else rest if name else message.text
-        else:
-            return False
-        if message.group or not self._channel.people.is_owner(message.sender):
-            return False
-        channel, asked = self._channel, await asyncio.to_thread(self._asked_here)
+    def is_answer(self, message: Incoming) -> bool:
+        is_owner = not message.group and self._channel.people.is_owner(message.sender)
+        return is_owner and self._parse(message) is not None
+
+    async def take(self, item: InboxItem) -> None:
+        """Handle a stored message that `is_answer`."""
+        async with self._in_order:
+            channel, asked = self._channel, await asyncio.to_thread(self._asked_here)
+        id, text = self._parse(item.message) or ("", "")
         with channel.services.store.transaction():
-            if item := channel.inbox.add(message, {"route": "answer"}):
-                reply = self._answer(asked, id, channel.redact(text)) if id else _listing(asked)
-                channel.mark_handled([item], "" if message.edit_of and reply == CLOSED else reply)
-        return True
+            reply = self._answer(asked, id, channel.redact(text)) if id else _listing(asked)
+            channel.mark_handled([item], "" if item.message.edit_of and reply == CLOSED else reply)
 
     async def press(self, sender: str, data: str) -> str:
         """Answer by a button, and return its label; "" if it is not one of an open question."""
@@ -58,6 +55,16 @@ class WaitingAnswers:
                         return ""
                     return label
         return ""
+
+    def _parse(self, message: Incoming) -> tuple[str, str] | None:
+        """Return the question's id and the answer, if the message is meant as one."""
+        name, rest = ("", "") if message.forwarded else split_command(message.text)
+        if name == "answer":
+            id, text = [*rest.split(maxsplit=1), "", ""][:2]
+            return id, text
+        if name in ("", "ask") and (id := self._id_replied_to(message)):
+            return id, "" if message.forwarded else rest if name else message.text
+        return None
 
     def _answer(self, asked: list[WaitingQuestion], id: str, text: str) -> str:
         """Record an answer, and return what to tell the owner."""

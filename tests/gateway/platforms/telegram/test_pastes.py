@@ -7,6 +7,7 @@ import pytest
 from tests.gateway.platforms.telegram.bot_api import GROUP
 from tests.polling import until
 from vaultos.gateway.chat import pastes
+from vaultos.jobs.questions import WaitingQuestion, WaitingQuestions
 
 pytestmark = pytest.mark.anyio
 
@@ -79,3 +80,12 @@ async def test_a_long_message_with_no_sequel_is_answered(bench, api, model, monk
     await bench.start()
     await bench.say(PARTS[0])
     await bench.hears("I read it all")
+
+
+async def test_the_parts_are_one_answer_to_a_job(bench, api):
+    await bench.start()
+    questions = WaitingQuestions(bench.server.services.store)
+    questions.add(waiting := WaitingQuestion("run", "personal", "The job", "call", "Which text?"))
+    paste(api, [f"/answer {waiting.id} {PARTS[1]}", PARTS[2]])
+    assert await bench.hears("The job") == ["The job has your answer."]
+    assert questions.all()[0].reply == f"{PARTS[1]}\n{PARTS[2]}"
