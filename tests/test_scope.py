@@ -72,6 +72,7 @@ CASES = {
         'FROM "" OR "Helth" OR [[Orchard]] OR outgoing([[Scan]])'
     },
     "base": {"path": "All"},
+    "table": {"path": "Yield"},
     "lint": {},
     "todo": {"steps": ["Pick"]},
     "hand_over": {"profile": "ceo", "request": "Price the quinces"},
@@ -100,6 +101,7 @@ NOT_NAMES |= {"since", "until", "due", "status", "kind", "view", "url", "fact"}
 NOT_NAMES |= {"scheduled", "start", "created", "completed", "cancelled", "days"}
 NOT_NAMES |= {"id", "description", "instructions", "focus", "when", "prompt", "schedule"}
 NOT_NAMES |= {"title", "end", "place", "timezone", "subject", "body", "words"}
+NOT_NAMES |= {"sql", "sheet", "decimal", "dates"}
 PROBES = ["Health/Scan.md", "Peek.md", "Diary"]  # denied, linked to, and private
 MORE_PROBES = [
     *("Agent/Profiles/ceo/MEMORY.md", "../Outside.md"),
@@ -120,7 +122,7 @@ def hidden_note(front=""):
         f'aliases: [{MARKER}, Orchid]\nup: "[[Orchard]]"\n---\n# Part\nThe quince jely {MARKER} '
         f"#{MARKER} #fruit/{MARKER} orchard [[Orchard|{MARKER} quince]] "
         f"[[{MARKER} missing]]\n## {MARKER}\n"
-        f"- [ ] Pick quince {MARKER} 📅 2001-01-01\n\n{ESSAY}"
+        f"- [ ] Pick quince {MARKER} 📅 2001-01-01\n\n{ESSAY}\n|{MARKER}|\n|-|\n"
     )
 
 
@@ -188,6 +190,7 @@ PERMITTED = {
         f"[[Peek]] [[Orchid]] [[Orchart]] [[Scan#Par]] [[{CONTROL} missing]]\n"
         f"- [ ] Pick {CONTROL} 📅 2001-01-02\n\n{ESSAY}## Empty\n"
     ),
+    "Yield.md": f"|{CONTROL}|\n|-|\n",
     "Preserves.md": f"The quince jely is made in the orchard. #fruit\n\n{ESSAY}",
     "Board.canvas": canvas("![[Scan]]", "Health/Scan.md"),
     "All.base": base("All"),

@@ -31,6 +31,7 @@ SECTIONS = {
         "calendar": "calendar:calendar",
         "query": "dataview:query",
         "base": "queries:base",
+        "table": "table:table",
         "schema": "schema:schema",
         "lint": "queries:lint",
         "ingest": "ingest:ingest",

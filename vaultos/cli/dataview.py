@@ -1,15 +1,12 @@
 """`vaultos query`: Dataview's query language."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from vaultos.cli.options import JsonOption, ProfileOption, VaultOption, open_vault
-from vaultos.cli.output import echo, print_json, printable, warn
-
-if TYPE_CHECKING:
-    from vaultos.vault.dataview import QueryResult
+from vaultos.cli.output import echo, print_json, print_table, warn
 
 
 def query(
@@ -25,30 +22,15 @@ def query(
 ) -> None:
     """Run a Dataview query, without Obsidian."""
     from vaultos.vault.dataview import run_query
+    from vaultos.vault.engine.result import cell
 
     result = run_query(open_vault(vault_path, profile)[0], text, this)
     if as_json:
         print_json(result.to_json())
     elif sys.stdout.isatty() and result.rows and result.kind in ("TABLE", "CALENDAR"):
-        _print_table(result)
+        print_table(result.columns, [list(map(cell, row)) for row in result.rows])
+        echo(result.footer())
     else:
         echo(str(result))
     for warning in result.warnings:
         warn(warning)
-
-
-def _print_table(result: "QueryResult") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    from vaultos.vault.engine.result import cell
-
-    table = Table(box=box.SIMPLE_HEAD)
-    for title in result.columns:
-        table.add_column(Text(printable(title)), overflow="fold")
-    for row in result.rows:
-        table.add_row(*(Text(printable(cell(value))) for value in row))
-    Console().print(table)
-    echo(result.footer())

@@ -29,6 +29,21 @@ def print_json(value: object) -> None:
     print(json.dumps(value, ensure_ascii=False))
 
 
+def print_table(titles: list[str], rows: list[list[str]]) -> None:
+    """Print a table for a terminal."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD)
+    for title in titles:
+        table.add_column(Text(printable(title)), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(text)) for text in row))
+    Console().print(table)
+
+
 def echo_err(message: str) -> None:
     """Print a remark for the person on stderr."""
     print(printable(message), file=sys.stderr)

@@ -13,7 +13,7 @@ CEO = "Agent/Profiles/ceo"
 FOLDERS = {"denied": "Health", "private": "Garden", "others": f"{CEO}/Notes", "open": "Open"}
 HIDDEN = ("denied", "private", "others")
 ROUTES = ("read", "moved", "folder", "template", "base", "embed", "link", "ingest", "flag")
-ROUTES += ("support", "undone", "history", "talk")
+ROUTES += ("support", "undone", "history", "talk", "table")
 
 
 def secret(kind, route):
@@ -34,6 +34,7 @@ def files_of(kind):
     return {
         **{f"{at}/{name} {kind}.md": note(kind, name.split("/")[0]) for name in plain},
         f"{at}/{secret(kind, 'link')}.md": note(kind, "link"),
+        f"{at}/table {kind}.md": f"{flag}|{secret(kind, 'table')}|\n|-|\n",
         f"{skill}/SKILL.md": f"---\nname: {kind}\ndescription: Prunes.\n---\nPrune.\n",
         f"{skill}/More.md": note(kind, "support"),
         f"{talks.get(kind, f'{HOME}/Sessions/2026-01')}/{kind}.md": (
@@ -72,6 +73,7 @@ def orders_for(kind):
     then = [
         *(order("read_note", path=name) for name in names),
         *(order("base", path=f"Out/{name}.base") for name in (kind, f"embeds {kind}")),
+        order("table", path=f"{at}/table {kind}"),
         order("ingest", source=f"{at}/ingest {kind}"),
         order("read_skill", name=kind, file="More.md"),
         order("read_skill", name="open", file=f"../../../{at}/read {kind}.md"),

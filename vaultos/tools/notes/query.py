@@ -8,6 +8,7 @@ from vaultos.tools import read_tracking
 from vaultos.tools.notes.dataview import query
 from vaultos.tools.notes.read import describe_hits, most_hits
 from vaultos.tools.notes.schema import vault_schema
+from vaultos.tools.notes.table import table
 from vaultos.tools.notes.tasks import tasks
 from vaultos.tools.paging import paged_rows, paged_text
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
@@ -17,7 +18,7 @@ from vaultos.vault.lint import lint as find_problems
 
 
 def toolsets(config: Config) -> list[Toolset]:
-    tools = [list_notes, note_info, related_notes, vault_schema, tasks, query, base, lint]
+    tools = [list_notes, note_info, related_notes, vault_schema, tasks, query, base, table, lint]
     description = "Tasks queries, related notes, Bases, broken links"
     return [Toolset("query", description, tools, on_demand=True)]
 

@@ -13,6 +13,12 @@ MAX_COLUMNS = 1000
 Cell = str | int | float
 
 
+class Money(float):
+    """A workbook's number whose format shows a currency."""
+
+    currency: str
+
+
 @dataclass(frozen=True)
 class Sheet:
     """One grid of cells. Its rows may be empty, and may differ in length."""
@@ -25,7 +31,7 @@ class Sheet:
 
 
 def text_of(cell: Cell) -> str:
-    return cell if isinstance(cell, str) else f"{Decimal(repr(cell)):f}"
+    return cell if isinstance(cell, str) else f"{Decimal(repr(cell)):f}".removesuffix(".0")
 
 
 def check_size(path: str, rows: int, columns: int) -> None:

@@ -11,9 +11,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, time, timedelta
 from typing import Any
+from xml.etree.ElementTree import fromstring
 
 from vaultos.errors import Unreadable
-from vaultos.vault.sheets.grid import Cell, Sheet, check_size
+from vaultos.vault.sheets.grid import Cell, Money, Sheet, check_size
+from vaultos.vault.sheets.numbers import CURRENCY
 
 MAX_UNPACKED_BYTES = 300 * 1024 * 1024
 UNCALCULATED = "#UNCALCULATED"  # stands for a formula whose result the file does not hold
@@ -23,6 +25,8 @@ _BARE_FORMULA = re.compile(
     rb"<(?:\w+:)?c\s(?P<attributes>[^<>]*)>\s*<(?:\w+:)?f\b[^<>]*(?:/>|>[^<]*</(?:\w+:)?f>)\s*"
     rb"(?P<value><(?:\w+:)?v\s*(?:/>|></(?:\w+:)?v>)\s*)?</(?:\w+:)?c>"
 )
+_STYLED_CELL = re.compile(rb"""<(?:\w+:)?c(?=\s)([^<>]*\ss=["']([0-9]{1,9})["'][^<>]*)>""")
+_LOCALE_TAG = re.compile(r"\[\$([^-\]]*)[^\]]*\]")  # [$€-407] shows a euro sign
 _HAS_FORMULA = re.compile(rb"[<:]f[ >/]")
 _ADDRESS = re.compile(rb"""\br=["']([A-Z]{1,3})([0-9]{1,7})["']""")
 _GIVES_TEXT = re.compile(rb"""\bt=["']str["']""")
@@ -54,7 +58,8 @@ class Workbook:
         has_merges = not (self._archive and "content.xml" in self._archive.namelist())  # not ODS
         with self._reading():
             found = self._book.get_sheet_by_name(name, load_merged_cells=has_merges)
-            bare = list(self._bare_formulas(name))
+            xml = self._sheet_xml(name)
+            bare, currencies = list(_bare_formulas(xml)), list(self._currencies(xml))
             corners = [*bare, *([found.end] if found.end else [])]
             height, width = (max((at[i] + 1 for at in corners), default=0) for i in (0, 1))
             check_size(self._path, height, width)
@@ -63,6 +68,10 @@ class Workbook:
         rows += ([""] * width for _ in range(height - len(rows)))
         for row, column in bare:
             rows[row][column] = UNCALCULATED
+        for row, column, currency in currencies:
+            if row < height and column < width and not isinstance(cell := rows[row][column], str):
+                rows[row][column] = amount = Money(cell)
+                amount.currency = currency
         # A label that spans rows belongs to each of them. A number must be counted once.
         for (top, left), (bottom, _) in found.merged_cell_ranges if has_merges else ():
             if top < height and left < width and isinstance(rows[top][left], str):
@@ -70,24 +79,29 @@ class Workbook:
                     covered[left] = rows[top][left]
         return Sheet(name, rows, is_hidden=name in self.hidden)
 
-    def _bare_formulas(self, name: str) -> Iterator[tuple[int, int]]:
-        """The row and column of each formula without a result, which calamine reads as empty.
-
-        Programs that write .xlsx files without calculating them leave these.
-        """
-        xml = self._sheet_xml(name)
-        for found in _BARE_FORMULA.finditer(xml) if _HAS_FORMULA.search(xml) else ():
-            address = _ADDRESS.search(found["attributes"])
-            if address and not (found["value"] and _GIVES_TEXT.search(found["attributes"])):
-                column = 0
-                for letter in address[1]:
-                    column = column * 26 + letter - ord("A") + 1
-                yield int(address[2]) - 1, column - 1
+    def _currencies(self, xml: bytes) -> Iterator[tuple[int, int, str]]:
+        """The row, column and currency of each cell whose format shows one. calamine drops it."""
+        if not (xml and self._archive and "xl/styles.xml" in self._archive.namelist()):
+            return
+        styles = fromstring(self._archive.read("xl/styles.xml"))
+        by_format = {
+            each.get("numFmtId"): found[0]
+            for each in styles.iterfind("{*}numFmts/{*}numFmt")
+            if (found := re.search(CURRENCY, _LOCALE_TAG.sub(r"\1", each.get("formatCode", ""))))
+        }
+        by_style = {
+            at: by_format[each.get("numFmtId")]
+            for at, each in enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+            if each.get("numFmtId") in by_format
+        }
+        for attributes, style in map(
+            re.Match.groups, _STYLED_CELL.finditer(xml) if by_style else ()
+        ):
+            if int(style) in by_style and (place := _place(attributes)):
+                yield *place, by_style[int(style)]
 
     def _sheet_xml(self, name: str) -> bytes:
         """The sheet's part of an .xlsx file. Empty for the other formats."""
-        from xml.etree.ElementTree import fromstring
-
         if not self._archive or "xl/workbook.xml" not in self._archive.namelist():
             return b""
         sheets = fromstring(self._archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
@@ -113,10 +127,31 @@ class Workbook:
             ) from error
 
 
+def _bare_formulas(xml: bytes) -> Iterator[tuple[int, int]]:
+    """The row and column of each formula without a result, which calamine reads as empty.
+
+    Programs that write .xlsx files without calculating them leave these.
+    """
+    for found in _BARE_FORMULA.finditer(xml) if _HAS_FORMULA.search(xml) else ():
+        is_empty_text = found["value"] and _GIVES_TEXT.search(found["attributes"])
+        if not is_empty_text and (place := _place(found["attributes"])):
+            yield place
+
+
+def _place(attributes: bytes) -> tuple[int, int] | None:
+    """A cell's row and column, counted from 0."""
+    if not (address := _ADDRESS.search(attributes)):
+        return None
+    column = 0
+    for letter in address[1]:
+        column = column * 26 + letter - ord("A") + 1
+    return int(address[2]) - 1, column - 1
+
+
 def _cell(value: Any) -> Cell:
     match value:
         case str():
-            return value
+            return value.strip()
         case bool():
             return str(value).lower()
         case int():

@@ -1,0 +1,122 @@
+"""Reads numbers as people and spreadsheets write them: `1.234,50 €`, `($12)`, `19%`, `3 kg`."""
+
+import math
+import re
+import unicodedata
+from typing import NamedTuple
+
+from vaultos.vault.sheets.grid import Cell, Money
+
+MAX_DIGITS = 15  # a float holds no more exactly, so a longer whole number is an identifier
+
+_CODES = (
+    "AED ARS AUD BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR ISK JPY KES "
+    "KRW MXN MYR NGN NOK NZD PHP PKR PLN RMB RON RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR"
+)
+CURRENCY = (
+    rf"(?:US|[ACRS]|AU|CA|NZ|HK)?\$|[£¥€₹₩₽₺₪₫₴₦₱฿元円]|zł|Kč|kr\.?|{_CODES.replace(' ', '|')}"
+)
+_MEASURES = "% mg g kg t lb lbs oz mm cm m km mi ft ml l L s min h hr hrs hours days pcs kWh °C °F"
+_UNIT = rf"{CURRENCY}|{_MEASURES.replace(' ', '|')}"
+_SAME_CURRENCY = {"EUR": "€", "GBP": "£", "US$": "USD", "kr.": "kr"}
+_POINT_CURRENCIES = ("£", "$", "¥", "₹")  # before a number, they go with a decimal point
+
+_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(\.(?:[0-9]{1,2}|[0-9]{4,30}))?")
+_WRITTEN = re.compile(
+    rf"(?P<opening>[-+(]?) ?(?P<before>{CURRENCY})? ?(?P<inner>[-+(]?) ?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?)(?P<exponent>[eE][-+]?[0-9]{1,3})?(?:[.,]-)?"
+    rf" ?(?P<closing>[-)]?) ?(?P<after>{_UNIT})?(?P<last>[-)]?)"
+)
+_SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
+_LOOKALIKES = str.maketrans("−–’", "--'")
+# Groups are of three digits, or in India of two before the last.
+_BY_MARK = {
+    mark: re.compile(
+        rf"(?:[0-9]*|[1-9][0-9]{{0,2}}([{group}' ])(?:[0-9]{{2,3}}\1)*[0-9]{{3}})"
+        rf"(?:[{mark}][0-9]+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+_IDENTIFIER = re.compile(rf"0[0-9]+|\+[0-9 ]{{9,}}|[0-9]{{{MAX_DIGITS + 1},}}")
+_BLANK = re.compile(rf"(?:{CURRENCY})? *[-–—]? *(?:{CURRENCY})?")
+_UNIT_ALONE = re.compile(rf"{_UNIT}|[(\[].{{1,12}}[)\]]")
+_LONGEST = 60
+
+
+class Number(NamedTuple):
+    """A number's value by each decimal mark. It is None by a mark that does not fit."""
+
+    by_point: float | None
+    by_comma: float | None
+    unit: str = ""
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return self.by_point != self.by_comma and None not in (self.by_point, self.by_comma)
+
+    @property
+    def mark(self) -> str:
+        """The decimal mark that it proves, if any."""
+        return "." if self.by_comma is None else "," if self.by_point is None else ""
+
+    def value(self, mark: str) -> float | None:
+        """Its value. `mark` matters only if it is ambiguous."""
+        return self.by_comma if (self.mark or mark) == "," else self.by_point
+
+
+def read_number(cell: Cell) -> Number | None:
+    if not isinstance(cell, str):
+        return Number(cell, cell, currency(cell.currency) if isinstance(cell, Money) else "")
+    if plain := _PLAIN.fullmatch(cell):
+        return Number(float(cell), None) if plain[1] else Number(int(cell), int(cell))
+    if len(cell) > _LONGEST:
+        return None
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).translate(_LOOKALIKES)
+    if not (found := _WRITTEN.fullmatch(cell)):
+        return None
+    opening, before, inner, digits, exponent, closing, after, last = found.groups("")
+    sign = _SIGNS.get(opening + inner + closing + last)
+    if sign is None or (before and after and currency(before) != currency(after) and before != "$"):
+        return None
+    power = int(exponent[1:] or 0) - 2 * (after == "%")
+    by_point, by_comma = _value(sign, digits, power, "."), _value(sign, digits, power, ",")
+    if by_point is None and by_comma is None:
+        return None
+    if by_point is not None and (exponent or (before in _POINT_CURRENCIES and "," in digits)):
+        by_comma = by_comma if by_comma == by_point else None
+    return Number(by_point, by_comma, currency(after or before))
+
+
+def plain_numbers(cells: list[Cell]) -> list[float | None] | None:
+    """The values of a column that holds only bare numbers, such as 12.50. It is the quick way."""
+    texts = [cell for cell in cells if isinstance(cell, str) and cell]
+    if Money in map(type, cells) or not all(map(_PLAIN.fullmatch, texts)):
+        return None
+    return [None if cell == "" else float(cell) for cell in cells]
+
+
+def currency(written: str) -> str:
+    return _SAME_CURRENCY.get(written, written)
+
+
+def is_identifier(cell: Cell) -> bool:
+    """Whether it is digits that a number would not keep: 007, a phone or a card number."""
+    return isinstance(cell, str) and bool(_IDENTIFIER.fullmatch(cell))
+
+
+def is_blank(cell: Cell) -> bool:
+    """Whether it is empty, or the dash that accounts have for nothing."""
+    return isinstance(cell, str) and len(cell) < _LONGEST and bool(_BLANK.fullmatch(cell))
+
+
+def is_unit(cell: Cell) -> bool:
+    return isinstance(cell, str) and bool(_UNIT_ALONE.fullmatch(cell))
+
+
+def _value(sign: str, digits: str, power: int, mark: str) -> float | None:
+    if not (found := _BY_MARK[mark].fullmatch(digits)):
+        return None
+    plain = (digits.replace(found[1], "") if found[1] else digits).replace(",", ".")
+    value = float(f"{sign}{plain}e{power}")
+    return value if math.isfinite(value) else None

@@ -1,0 +1,150 @@
+"""Parses a SELECT with sqlglot, and writes it again for SQLite with exact arithmetic."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
+
+from vaultos.errors import UsageError
+from vaultos.vault.sheets.arithmetic import SCALE
+
+MAX_LENGTH = 10_000
+
+_OPERATORS: dict[type[exp.Expr], str] = {
+    exp.Add: "exact_add",
+    exp.Sub: "exact_sub",
+    exp.Mul: "exact_mul",
+    exp.Div: "exact_div",
+    exp.Mod: "exact_mod",
+}
+_AGGREGATES: dict[type[exp.Expr], str] = {
+    exp.Sum: "exact_sum",
+    exp.Avg: "exact_avg",
+    exp.Median: "exact_median",
+}
+_DATE_PARTS = {"YEAR": "%Y", "MONTH": "%m", "DAY": "%d", "HOUR": "%H"}
+_QUOTED = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)\"""")
+
+
+class Statement:
+    """One SELECT, and what it names."""
+
+    def __init__(self, sql: str) -> None:
+        self._tree = _parse(sql)
+        # In lower case. Identifiers also include those of USING, and aliases.
+        self.columns = {column.name.lower() for column in self._tree.find_all(exp.Column)}
+        self.identifiers = {each.name.lower() for each in self._tree.find_all(exp.Identifier)}
+        stars = self._tree.find_all(exp.Star)
+        self.has_star = any(not isinstance(star.parent, exp.Count) for star in stars)
+        self.adds_up = bool(self._tree.find(*_AGGREGATES))
+
+    def for_sqlite(self, booleans: Collection[str]) -> str:
+        """The SQL to run. `booleans` names the columns that hold 1 and 0, in lower case."""
+        tree = self._tree.copy()
+        try:
+            for select in list(tree.find_all(exp.Select)):
+                select.set("expressions", [_named(each) for each in select.expressions])
+            for node in reversed(list(tree.dfs())):  # each before the one that holds it
+                _rewrite(node, booleans)
+            sql = tree.sql("sqlite", comments=False, unsupported_level=ErrorLevel.IGNORE)
+        except (SqlglotError, RecursionError) as error:
+            raise UsageError("The SQL is nested too deeply, or is not SQLite's.") from error
+        # SQLite reads a mistyped "name" as text, and would answer with it. It refuses a `name`.
+        return _QUOTED.sub(lambda m: m[0] if m[1] is None else quoted(m[1].replace('""', '"')), sql)
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _parse(sql: str) -> exp.Query:
+    if len(sql) > MAX_LENGTH:
+        raise UsageError(f"The SQL is longer than {MAX_LENGTH:,} characters. Shorten it.")
+    try:
+        parsed = sqlglot.parse(unicodedata.normalize("NFC", sql), "sqlite")
+    except ParseError as error:
+        near = "".join(each["highlight"] or "" for each in error.errors[:1])
+        raise UsageError(
+            f"The SQL cannot be read near '{near}'. Write SQLite's SELECT, and put a column's "
+            'name in "double quotes".'
+        ) from error
+    except (SqlglotError, RecursionError) as error:
+        raise UsageError("The SQL has an unclosed quote, or is nested too deeply.") from error
+    statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
+    if len(statements) != 1 or not isinstance(statements[0], exp.Query):
+        raise UsageError("Give one SELECT, such as: SELECT count(*) FROM t. Nothing is changed.")
+    return statements[0]
+
+
+def _named(selected: exp.Expr) -> exp.Expr:
+    """A result's column under the name of its expression as given, not as rewritten."""
+    if isinstance(selected, exp.Alias | exp.Column | exp.Star):
+        return selected
+    name = selected.sql("sqlite", comments=False, normalize_functions="lower")
+    return exp.Alias(this=selected, alias=exp.to_identifier(name, quoted=True))
+
+
+def _rewrite(node: exp.Expr, booleans: Collection[str]) -> None:
+    if type(node) in _OPERATORS and not isinstance(node.expression, exp.Interval):
+        node.replace(_call(_OPERATORS[type(node)], node.this, node.expression))
+    elif isinstance(node, exp.Window):
+        _rewrite_window(node)
+    elif type(node) in _AGGREGATES and not _is_windowed(node):
+        node.replace(_call(_AGGREGATES[type(node)], node.this))
+    elif isinstance(node, exp.Anonymous) and node.name.lower() == "total":
+        raise UsageError("Use sum() in place of total().")
+    elif isinstance(node, exp.Round):
+        node.replace(_call("exact_round", *filter(None, [node.this, node.args.get("decimals")])))
+    elif isinstance(node, exp.Abs | exp.Neg | exp.Floor | exp.Ceil) or _casts_to_number(node):
+        if not node.this.is_number:
+            node.set("this", _call("exact_number", node.this))
+    elif isinstance(node, exp.Year | exp.Month | exp.Day):
+        node.replace(_date_part(node.key.upper(), node.this))
+    elif isinstance(node, exp.Extract) and node.name.upper() in _DATE_PARTS:
+        node.replace(_date_part(node.name.upper(), node.expression))
+    elif isinstance(node, exp.EQ | exp.NEQ) and node.this.name.lower() in booleans:
+        word = node.expression.name.lower()
+        if word in ("true", "false"):
+            node.set("expression", exp.Boolean(this=word == "true"))
+
+
+def _is_windowed(node: exp.Expr) -> bool:
+    whole = node.parent if isinstance(node.parent, exp.Filter) else node
+    return isinstance(whole.parent, exp.Window) and whole.arg_key == "this"
+
+
+def _rewrite_window(window: exp.Window) -> None:
+    """Sum wholes and fractions apart, as integers.
+
+    A window function written in Python crashes Python 3.11 on an empty frame.
+    """
+    function = window.this.this if isinstance(window.this, exp.Filter) else window.this
+    if not isinstance(function, exp.Sum | exp.Avg):
+        return
+
+    def over(aggregate: str, part: str) -> exp.Expr:
+        copy = window.copy()
+        inner = copy.this.this if isinstance(copy.this, exp.Filter) else copy.this
+        inner.replace(_call(aggregate, _call(part, inner.this)))
+        return copy
+
+    parts = _call("exact_div", over("sum", "exact_parts"), exp.Literal.number(SCALE))
+    result = _call("exact_add", over("sum", "exact_whole"), parts)
+    if isinstance(function, exp.Avg):
+        result = _call("exact_div", result, over("count", "exact_number"))
+    window.replace(result)
+
+
+def _casts_to_number(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.NUMERIC_TYPES)
+
+
+def _date_part(part: str, day: exp.Expr) -> exp.Expr:
+    return exp.cast(_call("strftime", exp.Literal.string(_DATE_PARTS[part]), day), "INTEGER")
+
+
+def _call(name: str, *arguments: exp.Expr) -> exp.Expr:
+    return exp.Anonymous(this=name, expressions=list(arguments))
