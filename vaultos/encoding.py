@@ -47,6 +47,8 @@ def detect_encoding(data: bytes, charset: str = "") -> str:
         max_bytes=len(data) + 1,
         include_encodings=[declared, "utf-8", "utf-8-sig", "utf-16"] if declared else None,
         exclude_encodings=None if declared else ["utf-7", "hz"],  # plain ASCII can look like them
+        # Among the code pages of DOS and mainframes, a short text would often find a wrong one.
+        encoding_era=chardet.EncodingEra.ALL if declared else chardet.EncodingEra.MODERN_WEB,
         prefer_superset=True,
         no_match_encoding=None,
     )
