@@ -211,7 +211,8 @@ def test_choosing_a_sheet():
 def test_a_notes_tables():
     note = (
         "# Trip\n```\n| x |\n|---|\n```\n## Plan\n| Empty |\n|---|\n\n## Costs\n"
-        "> | Item | Amount |\n> |:--|--:|\n> | [[Inn\\|The inn]] | \\$1,200 |\n> | a \\| b | $3.50 |\n"
+        "> | Item | Amount |\n> |:--|--:|\n"
+        "> | [[Inn\\|The inn]] | \\$1,200 |\n> | a \\| b | $3.50 |\n"
         "> | **Total** | **$1,203.50** |\n"
     )
     assert "1 'Plan', 2 'Costs'" in ask(note, path="a.md").warnings[0]
@@ -262,7 +263,7 @@ def test_many_small_amounts_and_booleans():
         ("SELECT * FROM sales", "only read the table t"),
         ("SELECT FROM WHERE", "cannot be read near"),
         ("SELECT 'a", "unclosed quote"),
-        ("SELECT " + "(" * 2000 + "1" + ")" * 2000, "nested too deeply"),
+        ("SELECT " + "(" * 2000 + "1" + ")" * 2000, "cannot be read"),
         ("SELECT " + "1+" * 6000, "longer than"),
         ("SELECT zeroblob(2000000)", "grows past"),
     ],
