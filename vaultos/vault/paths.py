@@ -25,6 +25,11 @@ _MAX_PATH_LENGTH = 1024
 _MAX_NAME_BYTES = 255
 _HAS_BIRTH_TIME = hasattr(os.stat_result, "st_birthtime")
 _LISTS_INODES = sys.platform != "win32"
+_FILE_TYPES = (
+    "txt markdown canvas base csv tsv xlsx xlsm xlsb xls ods docx doc odt rtf pptx ppt odp pdf "
+    "epub ics vcf eml json jsonl yaml yml toml ini xml html htm css svg png jpg jpeg gif webp heic "
+    "mp3 m4a wav ogg mp4 mov zip py sh bat ps1 sql tex ipynb"
+)
 _UNPORTABLE = re.compile(r'[\\:*?"<>|#^\[\]\x00-\x1f\x7f]|%%')
 _DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
@@ -78,6 +83,16 @@ def is_attachment(path: str) -> bool:
 
 def is_base(path: str) -> bool:
     return path.lower().endswith(".base")
+
+
+def is_delimited(path: str) -> bool:
+    return path.lower().endswith((".csv", ".tsv"))
+
+
+def file_type(path: str) -> str:
+    """Its extension, if that is a well-known type of file. `Node.js` and `v1.2` are titles."""
+    _, dot, extension = name_of(path).lower().rpartition(".")
+    return dot + extension if dot and extension in _FILE_TYPES.split() else ""
 
 
 def title_of(path: str) -> str:

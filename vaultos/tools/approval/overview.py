@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from vaultos.config import Config
 from vaultos.tools.approval.legible import legible
 from vaultos.vault import paths
-from vaultos.vault.edits.plan import Change, Plan, as_text, counted
+from vaultos.vault.edits.plan import Change, Plan, counted
 from vaultos.vault.syntax.merge import differences
 
 MIN_FILES = 11
@@ -65,7 +65,7 @@ def _top_folder(path: str) -> str:
 
 
 def _edits(change: Change, redact: Callable[[str], str]) -> Iterator[str]:
-    before, after = as_text(change.before or b""), as_text(change.after or b"")
+    before, after = change.texts()
     if before is None or after is None:
         yield "a change to a binary file"
         return

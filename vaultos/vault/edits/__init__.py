@@ -26,9 +26,9 @@ from vaultos.vault.vault import Vault
 
 
 def create(vault: Vault, path: str, content: str) -> Plan:
-    """Create a note, a canvas or a Base. An existing file is never overwritten."""
-    path = _note_path(vault, path)
-    return create_file(vault, path, _checked(vault, Note(path, ""), content))
+    """Create a note, a canvas, a Base, a text or a CSV file. None is ever overwritten."""
+    empty = Note(_note_path(vault, path), "")
+    return create_file(vault, empty.path, _checked(vault, empty, _fitted(empty, content)))
 
 
 def create_file(vault: Vault, path: str, data: bytes) -> Plan:
@@ -92,9 +92,16 @@ def replace_text(vault: Vault, path: str, old: str, new: str, everywhere: bool =
 
 def append(vault: Vault, path: str, text: str, heading: str = "") -> Plan:
     """Add lines at the end of the note, or of the section under `heading`."""
-    note = open_note(vault, path)
+    note = open_note(vault, path, any_text=True)
     if not text.strip():
         raise EditRefused("There is no text to append.")
+    if paths.is_delimited(note.path):
+        from vaultos.vault.edits import csv_files
+
+        result = csv_files.appended(note, text)
+        return _edit(vault, note, result, ("Append", "Appended"), f"to {note.path}")
+    if not paths.is_text(note.path):
+        raise _not_markdown(note.path)
     section = sections.find_heading(note, heading) if heading.strip() else None
     place = f"to {note.path}" + (f" under {section.text}" if section else "")
     return _edit(vault, note, sections.appended(note, text, section), ("Append", "Appended"), place)
@@ -123,7 +130,7 @@ def replace_section(
 def rewrite(vault: Vault, path: str, content: str, seen: bytes) -> Plan:
     """Replace a whole note, which must still hold the bytes that the caller last saw."""
     note = open_note(vault, path, any_text=True)
-    text = restyle(note.text, content.removeprefix(BOM), note.newline)
+    text = restyle(note.text, _fitted(note, content.removeprefix(BOM)), note.newline)
     plan = _edit(vault, note, text, ("Rewrite", "Rewrote"), note.path)
     if plan.changes and note.encode() != seen:
         raise checks.changed(note.path)
@@ -180,7 +187,7 @@ def open_note(vault: Vault, path: str, any_text: bool = False) -> Note:
     path = find_note(vault, path)
     checks.check_may_write(vault, path)
     if not any_text and not paths.is_note(path):
-        raise EditRefused(f"{path} is not a Markdown note. Replace exact text in it instead.")
+        raise _not_markdown(path)
     return vault.read(path)
 
 
@@ -218,7 +225,26 @@ def _note_path(vault: Vault, path: str) -> str:
     path = checks.from_root(vault, path)
     if not paths.title_of(path):
         raise EditRefused("Give the new note a name.")
-    return path if is_canvas(path) or paths.is_base(path) else paths.with_md(path)
+    if paths.is_text(path) or paths.is_delimited(path) or is_canvas(path) or paths.is_base(path):
+        return path
+    if kind := paths.file_type(path):
+        raise EditRefused(
+            f"A {kind} file cannot be written; only a note, .csv, .tsv, .txt, .canvas or .base. "
+            f"For a note of that name, give {path}.md."
+        )
+    return paths.with_md(path)
+
+
+def _not_markdown(path: str) -> EditRefused:
+    return EditRefused(f"{path} is not a Markdown note. Replace exact text in it instead.")
+
+
+def _fitted(note: Note, content: str) -> str:
+    if not paths.is_delimited(note.path):
+        return content
+    from vaultos.vault.edits import csv_files  # late: no other edit needs the sheets package
+
+    return csv_files.fitted(note, content)
 
 
 def _edit(vault: Vault, note: Note, text: str, verb: tuple[str, str], subject: str) -> Plan:
@@ -242,6 +268,10 @@ def _check_no_nul(note: Note, text: str) -> None:
 
 def _encoded(vault: Vault, note: Note, text: str) -> bytes:
     _check_no_nul(note, text)
+    if paths.is_delimited(note.path):
+        from vaultos.vault.edits import csv_files
+
+        return csv_files.encoded(note, text)
     if paths.is_note(note.path):
         text = tables.escape_link_bars(text, note.text)
     data = checks.encode(note.path, note.bom + text)

@@ -205,6 +205,10 @@ def _check_needs_no_approval(vault: Vault, plan: Plan) -> None:
 
 
 def _merge_bytes(path: str, base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+    if paths.is_delimited(path) and b"\0" not in base + ours + theirs:
+        # Latin-1 keeps every byte, so the lines merge in any code page.
+        lines = merge(*(data.decode("latin-1") for data in (base, ours, theirs)))
+        return None if lines is None else lines.encode("latin-1")
     old, new, now = map(as_text, (base, ours, theirs))
     if old is None or new is None or now is None or (merged := merge(old, new, now)) is None:
         return None

@@ -96,7 +96,12 @@ def _target(vault: Vault, source: str, to: str, is_folder: bool) -> str:
         target = posixpath.join(target, paths.name_of(source))
     elif not is_folder:
         extension = posixpath.splitext(source)[1]
-        target += "" if target.lower().endswith(extension.lower()) else extension
+        if not target.lower().endswith(extension.lower()):
+            if other := paths.file_type(target):
+                raise EditRefused(
+                    f"A move cannot make {source} a {other} file. End the name with {extension}."
+                )
+            target += extension
     return checks.new_path(vault, target, old_name=paths.name_of(source))
 
 

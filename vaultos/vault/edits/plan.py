@@ -8,7 +8,9 @@ from enum import Enum
 from typing import ClassVar, Literal
 
 from vaultos.errors import EditRefused
+from vaultos.vault import paths
 from vaultos.vault.syntax.merge import differences, split_lines
+from vaultos.vault.syntax.note import Note
 
 _FORMAT = 1
 _CONTEXT_LINES = 3
@@ -85,10 +87,17 @@ class Change:
     def describe(self) -> str:
         return f"{self.kind} {self.source}" + (f" to {self.path}" if self.moved_from else "")
 
+    def texts(self) -> tuple[str | None, str | None]:
+        """The text before and after. Each is empty for no file, and None for a binary one."""
+        old, new = self.before or b"", self.after or b""
+        if paths.is_delimited(self.path):
+            return Note.from_bytes(self.path, old).text, Note.from_bytes(self.path, new).text
+        return as_text(old), as_text(new)
+
     def diff(self) -> str:
         lines = [f"move from {self.moved_from}", f"move to {self.path}"] if self.moved_from else []
         if self.before != self.after:
-            old, new = as_text(self.before or b""), as_text(self.after or b"")
+            old, new = self.texts()
             if old is None or new is None:
                 size = len(self.after or self.before or b"")
                 lines.append(f"Binary file: {self.kind} {self.path} ({size:,} bytes)")

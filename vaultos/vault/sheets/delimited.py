@@ -16,17 +16,6 @@ _DECLARED = re.compile(r'"?sep=([^"\r\n])"?(?=[\r\n]|$)', re.IGNORECASE)  # Exce
 _SAMPLE_CHARACTERS, _SAMPLE_ROWS = 64_000, 50
 
 
-def is_delimited(path: str) -> bool:
-    return path.lower().endswith((".csv", ".tsv"))
-
-
-def decode(path: str, data: bytes) -> str:
-    """The file's text, without its byte order mark."""
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise Unreadable("is a workbook, not text. End its name with .xlsx or .xls.", path)
-    return decode_leniently(data).removeprefix("\ufeff")
-
-
 def delimiter_of(path: str, text: str) -> str:
     """The delimiter that the file declares, else the one that gives most rows the same width.
 
@@ -62,7 +51,13 @@ def read_rows(path: str, text: str, delimiter: str) -> list[list[str]]:
 
 
 def read_delimited(path: str, data: bytes) -> Sheet:
-    text = decode(path, data).replace("\0", "")  # exports of fixed width pad with NULs
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise Unreadable("is a workbook, not text. End its name with .xlsx or .xls.", path)
+    return read_text(path, decode_leniently(data).removeprefix("\ufeff"))
+
+
+def read_text(path: str, text: str) -> Sheet:
+    text = text.replace("\0", "")  # exports of fixed width pad with NULs
     delimiter = delimiter_of(path, text)
     if declared := _DECLARED.match(text):
         text = text[declared.end() :]

@@ -1,6 +1,7 @@
 """From a file's bytes to its sheets."""
 
-from vaultos.vault.sheets.delimited import is_delimited, read_delimited
+from vaultos.vault.paths import is_delimited
+from vaultos.vault.sheets.delimited import read_delimited
 from vaultos.vault.sheets.grid import Sheet
 from vaultos.vault.sheets.workbook import Workbook, is_workbook
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from vaultos.errors import Unreadable, UsageError, VaultosError
 from vaultos.vault import paths
 from vaultos.vault.sheets.columns import Column, Columns
-from vaultos.vault.sheets.delimited import is_delimited, read_delimited
+from vaultos.vault.sheets.delimited import read_delimited
 from vaultos.vault.sheets.grid import Sheet
 from vaultos.vault.sheets.layout import Layout, find_table
 from vaultos.vault.sheets.request import PREVIEW_ROWS, TableRequest, TableResult
@@ -39,7 +39,7 @@ def answer(request: TableRequest, data: bytes) -> TableResult:
 
 def _choose_sheet(request: TableRequest, data: bytes) -> tuple[Sheet, list[str]]:
     """The sheet that was asked for, else the first that shows cells, and a warning of the rest."""
-    if is_delimited(request.path):
+    if paths.is_delimited(request.path):
         return read_delimited(request.path, data), []
     read: Callable[[int], Sheet]
     if is_workbook(request.path):

@@ -30,9 +30,16 @@ class Note:
         self.path = path
         self.bom = BOM if text.startswith(BOM) else ""
         self.text = text[len(self.bom) :]
+        self._stored: bytes | None = None  # the bytes of a CSV file, which need not be UTF-8
 
     @classmethod
     def from_bytes(cls, path: str, data: bytes) -> "Note":
+        if paths.is_delimited(path):
+            from vaultos.encoding import decode_leniently
+
+            file = cls(path, decode_leniently(data))
+            file._stored = data
+            return file
         # Without its mark, UTF-16 is often valid UTF-8, with a NUL in every space and Latin letter.
         if b"\0" in data and len(_WIDE.findall(data, 0, 2000)) >= max(len(data[:2000]) // 50, 2):
             raise Unreadable("is UTF-16, not UTF-8 text. Save it as UTF-8.", path)
@@ -43,6 +50,8 @@ class Note:
 
     def encode(self, text: str | None = None) -> bytes:
         """The file's bytes, or what they would be with `text` in place of its own."""
+        if text is None and self._stored is not None:
+            return self._stored
         return (self.bom + (self.text if text is None else text)).encode("utf-8")
 
     @property
