@@ -249,6 +249,13 @@ def test_arithmetic_is_decimal(sql, rows):
     assert ask(CLEAN, sql).rows == rows
 
 
+def test_an_empty_cell_adds_as_zero_but_is_not_averaged():
+    text = "Name,Net,Tax\na,10,1\nb,20,\n"
+    sql = "SELECT sum(Net + Tax), sum(Net - 2 * Tax), avg(Tax) FROM t"
+    assert ask(text, sql).rows == [[31, 28, 1]]
+    assert ask(text, "SELECT Net - lag(Net) OVER () FROM t").rows == [[None], [10]]
+
+
 def test_many_small_amounts_and_booleans():
     text = "Amount,Paid\n" + "0.10,TRUE\n0.01,false\n" * 5000
     result = ask(text, "SELECT sum(Amount), sum(Paid) AS n, sum(Paid = 'true') FROM t")

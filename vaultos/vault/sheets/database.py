@@ -49,7 +49,7 @@ def select(
 
     `numbers` are the rows' numbers in their file, and `names` those of all the table's columns.
     """
-    sql = statement.for_sqlite({each.name.lower() for each in columns if each.type == "boolean"})
+    sql = statement.for_sqlite({each.name.lower(): each.type for each in columns})
     arithmetic = Arithmetic()
     with closing(sqlite3.connect(":memory:")) as database:
         try:

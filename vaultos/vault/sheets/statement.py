@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Mapping
 
 import sqlglot
 from sqlglot import exp
@@ -41,14 +41,16 @@ class Statement:
         self.has_star = any(not isinstance(star.parent, exp.Count) for star in stars)
         self.adds_up = bool(self._tree.find(*_AGGREGATES))
 
-    def for_sqlite(self, booleans: Collection[str]) -> str:
-        """The SQL to run. `booleans` names the columns that hold 1 and 0, in lower case."""
+    def for_sqlite(self, types: Mapping[str, str]) -> str:
+        """The SQL to run. `types` has each column's type, by its name in lower case."""
         tree = self._tree.copy()
         try:
             for select in list(tree.find_all(exp.Select)):
                 select.set("expressions", [_named(each) for each in select.expressions])
+            for addition in list(tree.find_all(exp.Add, exp.Sub)):
+                _count_empty_as_zero(addition, types)
             for node in reversed(list(tree.dfs())):  # each before the one that holds it
-                _rewrite(node, booleans)
+                _rewrite(node, types)
             sql = tree.sql("sqlite", comments=False, unsupported_level=ErrorLevel.IGNORE)
         except (SqlglotError, RecursionError) as error:
             raise UsageError("The SQL is nested too deeply, or is not SQLite's.") from error
@@ -87,7 +89,25 @@ def _named(selected: exp.Expr) -> exp.Expr:
     return exp.Alias(this=selected, alias=exp.to_identifier(name, quoted=True))
 
 
-def _rewrite(node: exp.Expr, booleans: Collection[str]) -> None:
+def _count_empty_as_zero(addition: exp.Expr, types: Mapping[str, str]) -> None:
+    """As a spreadsheet does. In SQL, sum(a + b) would skip each row whose b is empty."""
+    for side in ("this", "expression"):
+        if _is_amount(operand := addition.args[side], types):
+            addition.set(side, _call("coalesce", operand, exp.Literal.number(0)))
+
+
+def _is_amount(node: exp.Expr, types: Mapping[str, str]) -> bool:
+    """Whether it is NULL only for want of a number. A missing date or previous row is not 0."""
+    if isinstance(node, exp.Mul):
+        return _is_amount(node.this, types) or _is_amount(node.expression, types)
+    if isinstance(node, exp.Paren | exp.Neg | exp.Div | exp.Filter | exp.Round | exp.Abs | exp.Cast):
+        return _is_amount(node.this, types)
+    if isinstance(node, exp.Column):
+        return types.get(node.name.lower()) == "number"
+    return isinstance(node, exp.Sum)
+
+
+def _rewrite(node: exp.Expr, types: Mapping[str, str]) -> None:
     if type(node) in _OPERATORS and not isinstance(node.expression, exp.Interval):
         node.replace(_call(_OPERATORS[type(node)], node.this, node.expression))
     elif isinstance(node, exp.Window):
@@ -105,7 +125,7 @@ def _rewrite(node: exp.Expr, booleans: Collection[str]) -> None:
         node.replace(_date_part(node.key.upper(), node.this))
     elif isinstance(node, exp.Extract) and node.name.upper() in _DATE_PARTS:
         node.replace(_date_part(node.name.upper(), node.expression))
-    elif isinstance(node, exp.EQ | exp.NEQ) and node.this.name.lower() in booleans:
+    elif isinstance(node, exp.EQ | exp.NEQ) and types.get(node.this.name.lower()) == "boolean":
         word = node.expression.name.lower()
         if word in ("true", "false"):
             node.set("expression", exp.Boolean(this=word == "true"))
