@@ -29,7 +29,9 @@ TARGET_SECONDS = 2
 HEADER = ["Invoice", "Date", "Customer", "Region", "Quantity", "Price", "Amount"]
 SUM = "SELECT sum(Amount) FROM t"
 PANDAS = "import pandas; print(pandas.read_csv('clean.csv').Amount.sum())"
-DUCKDB = "import duckdb; print(duckdb.sql('SELECT sum(Amount) FROM \"clean.csv\"').fetchone()[0])"
+DUCKDB = (
+    "import duckdb; print(duckdb.sql('SELECT sum(Amount) FROM \"clean.csv\"').fetchall()[0][0])"
+)
 
 
 def make_files(folder: Path, count: int) -> Decimal:

@@ -6,10 +6,12 @@ Values stay floats between steps. A float's shortest text is its decimal, up to 
 import operator
 import re
 import sqlite3
-import statistics
 from collections.abc import Callable
 from decimal import ROUND_HALF_UP, Decimal
-from typing import Any
+from functools import partial
+from statistics import median_high, median_low
+
+from vaultos.vault.sheets.grid import MAX_CELLS
 
 SCALE = 10**12  # a sum over a window keeps this many parts of 1
 
@@ -38,13 +40,8 @@ class Arithmetic:
         }
         for name, function in functions.items():
             database.create_function(name, -1, self._scalar(function), deterministic=True)
-        aggregates: dict[str, Callable[[list[Decimal]], Any]] = {
-            "exact_sum": sum,
-            "exact_avg": lambda values: sum(values) / len(values),
-            "exact_median": statistics.median,
-        }
-        for name, function in aggregates.items():
-            database.create_aggregate(name, 1, self._aggregate(function))
+        for name, kind in (("exact_sum", _Sum), ("exact_avg", _Average), ("exact_median", _Median)):
+            database.create_aggregate(name, 1, partial(kind, self._decimal))  # type: ignore[arg-type]
 
     def _decimal(self, value: object) -> Decimal:
         if isinstance(value, (int, float)):
@@ -60,18 +57,40 @@ class Arithmetic:
 
         return call
 
-    def _aggregate(self, function: Callable[[list[Decimal]], Any]) -> Any:
-        decimal = self._decimal
 
-        class Aggregate(list[Decimal]):
-            def step(self, value: object) -> None:
-                if value is not None:
-                    self.append(decimal(value))
+class _Sum:
+    def __init__(self, decimal: Callable[[object], Decimal]) -> None:
+        self._decimal, self._total, self._count = decimal, Decimal(0), 0
 
-            def finalize(self) -> float | None:
-                return _stored(function(self)) if self else None
+    def step(self, value: object) -> None:
+        if value is not None:
+            self._total += self._decimal(value)
+            self._count += 1
 
-        return Aggregate
+    def finalize(self) -> float | None:
+        return _stored(self._total) if self._count else None
+
+
+class _Average(_Sum):
+    def finalize(self) -> float | None:
+        return _stored(self._total / self._count) if self._count else None
+
+
+class _Median:
+    def __init__(self, decimal: Callable[[object], Decimal]) -> None:
+        self._decimal, self._values = decimal, list[float]()
+
+    def step(self, value: object) -> None:
+        if len(self._values) > MAX_CELLS:
+            raise MemoryError  # SQLite's own limit does not count this list
+        if value is not None:
+            self._values.append(float(self._decimal(value)))
+
+    def finalize(self) -> float | None:
+        if not self._values:
+            return None
+        low, high = median_low(self._values), median_high(self._values)
+        return _stored((self._decimal(low) + self._decimal(high)) / 2)
 
 
 def _round(value: Decimal, places: Decimal = Decimal(0)) -> Decimal:

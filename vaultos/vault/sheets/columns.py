@@ -73,7 +73,7 @@ class Columns:
         readings = _readings(cells, read_number)
         column = self._typed(name, "number", cells, readings, read_number)
         # Equal numbers are one key of `readings`, whatever currency a workbook shows them in.
-        found = [read_number(c) if type(c) is Money else readings.get(c) for c in cells]
+        found = [read_number(c) if type(c) is Money else readings[c] for c in cells]
         units = Counter(number.unit for number in found if number)
         # A sign typed beside the first amount holds for the rest. A percent sign changes the value.
         if "%" not in units or not any(n.by_point for n in found if n and not n.unit):

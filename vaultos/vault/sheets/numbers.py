@@ -1,8 +1,8 @@
 """Reads numbers as people and spreadsheets write them: `1.234,50 €`, `($12)`, `19%`, `3 kg`."""
 
-import math
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 from vaultos.vault.sheets.grid import Cell, Money
@@ -21,14 +21,16 @@ _UNIT = rf"{CURRENCY}|{_MEASURES.replace(' ', '|')}"
 _SAME_CURRENCY = {"EUR": "€", "GBP": "£", "US$": "USD", "kr.": "kr"}
 _POINT_CURRENCIES = ("£", "$", "¥", "₹")  # before a number, they go with a decimal point
 
-_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(\.(?:[0-9]{1,2}|[0-9]{4,30}))?")
+_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.(?:[0-9]{1,2}|[0-9]{4,30}))?")
 _WRITTEN = re.compile(
     rf"(?P<opening>[-+(]?) ?(?P<before>{CURRENCY})? ?(?P<inner>[-+(]?) ?"
-    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?)(?P<exponent>[eE][-+]?[0-9]{1,3})?(?:[.,]-)?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?)(?:[eE](?P<exponent>[-+]?[0-9]{1,2}))?(?:[.,]-)?"
     rf" ?(?P<closing>[-)]?) ?(?P<after>{_UNIT})?(?P<last>[-)]?)"
 )
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
-_LOOKALIKES = str.maketrans("−–’", "--'")
+_SAME_DIGITS = bytes.maketrans(b"23456789", b"11111111")
+_SEPARATORS = ".,' ’".encode()
+_LOOKALIKES = str.maketrans("–’", "-'")
 # Groups are of three digits, or in India of two before the last.
 _BY_MARK = {
     mark: re.compile(
@@ -64,28 +66,34 @@ class Number(NamedTuple):
         return self.by_comma if (self.mark or mark) == "," else self.by_point
 
 
+class _Form(NamedTuple):
+    """How to read the numbers that are written alike, but for their digits."""
+
+    sign: str
+    digits: slice
+    exponent: slice
+    # The power of ten of the last digit, by each decimal mark. None by a mark that does not fit.
+    by_point: int | None
+    by_comma: int | None
+    unit: str
+
+
 def read_number(cell: Cell) -> Number | None:
     if not isinstance(cell, str):
         return Number(cell, cell, currency(cell.currency) if isinstance(cell, Money) else "")
-    if plain := _PLAIN.fullmatch(cell):
-        return Number(float(cell), None) if plain[1] else Number(int(cell), int(cell))
     if len(cell) > _LONGEST:
         return None
-    if not cell.isascii():
-        cell = unicodedata.normalize("NFKC", cell).translate(_LOOKALIKES)
-    if not (found := _WRITTEN.fullmatch(cell)):
+    cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    if not (form := _form(cell.encode().translate(_SAME_DIGITS))):
         return None
-    opening, before, inner, digits, exponent, closing, after, last = found.groups("")
-    sign = _SIGNS.get(opening + inner + closing + last)
-    if sign is None or (before and after and currency(before) != currency(after) and before != "$"):
-        return None
-    power = int(exponent[1:] or 0) - 2 * (after == "%")
-    by_point, by_comma = _value(sign, digits, power, "."), _value(sign, digits, power, ",")
-    if by_point is None and by_comma is None:
-        return None
-    if by_point is not None and (exponent or (before in _POINT_CURRENCIES and "," in digits)):
-        by_comma = by_comma if by_comma == by_point else None
-    return Number(by_point, by_comma, currency(after or before))
+    sign, digits, exponent, by_point, by_comma, unit = form
+    whole = sign + cell[digits].encode().translate(None, _SEPARATORS).decode()
+    power = int(cell[exponent] or 0)
+    return Number(
+        None if by_point is None else float(f"{whole}e{power + by_point}"),
+        None if by_comma is None else float(f"{whole}e{power + by_comma}"),
+        unit,
+    )
 
 
 def plain_numbers(cells: list[Cell]) -> list[float | None] | None:
@@ -114,9 +122,25 @@ def is_unit(cell: Cell) -> bool:
     return isinstance(cell, str) and bool(_UNIT_ALONE.fullmatch(cell))
 
 
-def _value(sign: str, digits: str, power: int, mark: str) -> float | None:
-    if not (found := _BY_MARK[mark].fullmatch(digits)):
+@lru_cache(maxsize=4096)
+def _form(shape: bytes) -> _Form | None:
+    """The form of a text whose digits are all 0 or 1. A column's numbers have few shapes."""
+    if not (found := _WRITTEN.fullmatch(shape.decode().translate(_LOOKALIKES))):
         return None
-    plain = (digits.replace(found[1], "") if found[1] else digits).replace(",", ".")
-    value = float(f"{sign}{plain}e{power}")
-    return value if math.isfinite(value) else None
+    opening, before, inner, digits, exponent, closing, after, last = found.groups("")
+    sign = _SIGNS.get(opening + inner + closing + last)
+    if sign is None or (before and after and currency(before) != currency(after) and before != "$"):
+        return None
+    by_point, by_comma = (_power(digits, mark, after == "%") for mark in ".,")
+    if by_point is None and by_comma is None:
+        return None
+    if by_point is not None and (exponent or (before in _POINT_CURRENCIES and "," in digits)):
+        by_comma = by_comma if by_comma == by_point else None
+    places = slice(*found.span("digits")), slice(*found.span("exponent"))
+    return _Form(sign, *places, by_point, by_comma, currency(after or before))
+
+
+def _power(digits: str, mark: str, is_percent: bool) -> int | None:
+    if not _BY_MARK[mark].fullmatch(digits):
+        return None
+    return -len(digits.partition(mark)[2]) - 2 * is_percent

@@ -100,7 +100,9 @@ def _is_amount(node: exp.Expr, types: Mapping[str, str]) -> bool:
     """Whether it is NULL only for want of a number. A missing date or previous row is not 0."""
     if isinstance(node, exp.Mul):
         return _is_amount(node.this, types) or _is_amount(node.expression, types)
-    if isinstance(node, exp.Paren | exp.Neg | exp.Div | exp.Filter | exp.Round | exp.Abs | exp.Cast):
+    if isinstance(
+        node, exp.Paren | exp.Neg | exp.Div | exp.Filter | exp.Round | exp.Abs | exp.Cast
+    ):
         return _is_amount(node.this, types)
     if isinstance(node, exp.Column):
         return types.get(node.name.lower()) == "number"

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
 
 from vaultos.vault.sheets.grid import text_of
 from vaultos.vault.sheets.numbers import is_blank, read_number
@@ -34,41 +33,39 @@ def find_totals(rows: list[Row], columns: list[int]) -> tuple[list[Row], list[Ro
         for column in columns
         if column not in numeric and sum(row.cell(column) != "" for row in top) * 2 > len(top)
     ]
-    suspects = _suspects(rows, naming)
-    sums = _Sums(numeric)
+    is_small = len(rows) <= _SMALL_TABLE
+    suspects = range(len(rows)) if is_small else _suspects(rows)
+    sums = _Sums(rows, numeric)
     totals: list[Row] = []
     doubtful: list[Row] = []
-    for at, row in enumerate(rows[: max(suspects, default=-1) + 1]):
-        if at in suspects:
-            follows_total = bool(totals) and totals[-1] is rows[at - 1]
-            label, matches = _label(row), sums.matches(row)
-            gaps = sum(is_blank(row.cell(column)) for column in naming)
-            # "Total" may be a customer, but then its row is as full as any other.
-            is_plain = _ALONE.fullmatch(label) and (gaps or _stands_out(row, top, naming, numeric))
-            adds_up = matches and (label or (0 < gaps == len(naming) and sums.count > 1))
-            if is_plain or adds_up or (follows_total and _STATISTIC.fullmatch(_texts(row)[0])):
-                totals.append(row)
-                sums.start_section()
-                continue
-            is_last = at == len(rows) - 1
-            is_no_chance = sums.count > 1 and matches + (is_last and sums.count > 2) > 1
-            if is_no_chance or (label and (gaps or is_last)):
-                doubtful.append(row)
-        sums.add(row)
+    for at in suspects:
+        row, is_last = rows[at], at == len(rows) - 1
+        label, gaps = _label(row), sum(is_blank(row.cell(column)) for column in naming)
+        # "Total" may be a customer, but then its row is as full as any other.
+        is_plain = _ALONE.fullmatch(label) and (gaps or _stands_out(row, top, naming, numeric))
+        is_statistic = totals and not sums.count(at) and _STATISTIC.fullmatch(_texts(row)[0])
+        is_nameless = 0 < gaps == len(naming) and sums.count(at) > 1
+        if is_plain or is_statistic or ((label or is_nameless) and sums.matches(at)):
+            totals.append(row)
+            sums.end_section(at)
+        elif (label and (gaps or is_last)) or (is_small and _is_no_chance(sums, at, is_last)):
+            doubtful.append(row)
     return totals, doubtful
 
 
-def _suspects(rows: list[Row], naming: list[int]) -> set[int]:
-    """The positions of the rows that are worth a closer look."""
-    if len(rows) <= _SMALL_TABLE:
-        return set(range(len(rows)))
+def _is_no_chance(sums: "_Sums", at: int, is_last: bool) -> bool:
+    """Whether the row adds up too well for data: in two columns, or at the foot of three rows."""
+    needed = 1 if is_last and sums.count(at) > 2 else 2
+    return sums.count(at) > 1 and sums.matches(at) >= needed
+
+
+def _suspects(rows: list[Row]) -> list[int]:
+    """The positions of a long table's rows that speak of a total, and of its last."""
     # Text that starts with a digit is passed over, which leaves few different texts.
     texts = {cell for _, cells in rows for cell in cells if isinstance(cell, str) and cell > ":"}
     labels = {text for text in texts if _WITHIN.search(text.lower())}
-    found = {at for at, row in enumerate(rows) if labels and not labels.isdisjoint(row.cells)}
-    if found or any(is_blank(rows[-1].cell(column)) for column in naming):
-        found.add(len(rows) - 1)
-    return found
+    found = [at for at, row in enumerate(rows[:-1]) if labels and not labels.isdisjoint(row.cells)]
+    return [*found, len(rows) - 1]
 
 
 def _texts(row: Row) -> list[str]:
@@ -87,36 +84,42 @@ def _stands_out(row: Row, top: list[Row], naming: list[int], numeric: list[int])
 
 
 class _Sums:
-    """Running sums of the numeric columns: of all rows, and of those since the last total.
+    """Sums of the rows above a row, without earlier totals. A column is read when it is needed.
 
     The decimal mark is not settled yet, so there are sums by each.
     """
 
-    def __init__(self, columns: list[int]) -> None:
-        self._columns = columns
-        self._all: dict[tuple[int, str], float] = defaultdict(float)
-        self._before: dict[tuple[int, str], float] = {}  # as they were when the section began
-        self.count = 0  # of the rows in the section
+    def __init__(self, rows: list[Row], columns: list[int]) -> None:
+        self._rows = rows
+        self._above = {column: [(0.0, 0.0)] for column in columns}  # by the row's position
+        self._totals: set[int] = set()
+        self._start = 0  # of the section, which follows the last total
 
-    def add(self, row: Row) -> None:
-        for key, value in self._values(row):
-            self._all[key] += value
-        self.count += 1
+    def end_section(self, at: int) -> None:
+        self._totals.add(at)
+        self._start = at + 1
 
-    def start_section(self) -> None:
-        self._before, self.count = dict(self._all), 0
+    def count(self, at: int) -> int:
+        """How many rows of its section are above this one."""
+        return at - self._start
 
-    def matches(self, row: Row) -> int:
-        """How many of the row's numbers are the sum of those above."""
-        return len(
-            {
-                key[0]
-                for key, value in self._values(row)
-                for total in (self._all[key], self._all[key] - self._before.get(key, 0))
-                if value and math.isclose(value, total, abs_tol=0.005)
-            }
+    def matches(self, at: int) -> int:
+        """How many of the row's numbers are the sum of its section, or of all above it."""
+        return sum(self._adds_up(at, column) for column in self._above)
+
+    def _adds_up(self, at: int, column: int) -> bool:
+        if not any(values := self._values(at, column)):
+            return False
+        sums = self._above[column]
+        for earlier in range(len(sums) - 1, at):
+            by_point, by_comma = self._values(earlier, column)
+            sums.append((sums[-1][0] + by_point, sums[-1][1] + by_comma))
+        return any(
+            math.isclose(value, total, abs_tol=0.005)
+            for value, whole, before in zip(values, sums[at], sums[self._start], strict=True)
+            for total in (whole, whole - before)
         )
 
-    def _values(self, row: Row) -> list[tuple[tuple[int, str], float]]:
-        numbers = ((column, read_number(row.cell(column))) for column in self._columns)
-        return [((at, mark), n.value(mark) or 0) for at, n in numbers if n for mark in ".,"]
+    def _values(self, at: int, column: int) -> tuple[float, float]:
+        number = None if at in self._totals else read_number(self._rows[at].cell(column))
+        return (number.value(".") or 0, number.value(",") or 0) if number else (0, 0)

@@ -8,6 +8,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from vaultos.errors import Unreadable, UsageError, VaultosError
 from vaultos.vault import paths
@@ -17,6 +18,8 @@ from vaultos.vault.sheets.grid import Sheet
 from vaultos.vault.sheets.layout import Layout, find_table
 from vaultos.vault.sheets.request import PREVIEW_ROWS, TableRequest, TableResult
 from vaultos.vault.sheets.workbook import Workbook, is_workbook
+
+MAX_MEMORY_BYTES = 2 * 1024**3
 
 _CURRENCY_NAME = re.compile(r"currency|ccy|währung|devise|moneda|valuta", re.IGNORECASE)
 _MOST_SHEETS_NAMED = 50
@@ -134,6 +137,11 @@ def _described(column: Column) -> str:
 
 
 def main() -> None:
+    if sys.platform == "linux":  # elsewhere only SQLite's memory is limited
+        import resource
+
+        with suppress(ValueError):  # the limit is lower already
+            resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
     gc.disable()  # it would walk the rows again and again, and this process is short-lived
     request = TableRequest(**json.loads(sys.stdin.buffer.readline()))
     try:
