@@ -42,6 +42,13 @@ def test_a_hidden_file_does_not_exist(desk):
         assert "There is no note" in tools.refused("table", path=path)
 
 
+def test_the_example_workbook_agrees_with_the_accounts(example_vault, command):
+    takings = '"Repairs and builds" + "Counter sales" + "Second-hand bikes"'
+    sql = f"SELECT sum({takings}) FROM t GROUP BY month(Date) LIMIT 2"
+    done = command(example_vault, "table", "Books.xlsx", "--sql", sql, "--profile", "ceo", "--json")
+    assert json.loads(done.stdout)["rows"] == [[12180], [10500]]
+
+
 @pytest.mark.full
 def test_a_query_cannot_take_all_memory(make_vault, command):
     sql = (
