@@ -4,12 +4,13 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
 from vaultos.agent.protocols import Approval
 from vaultos.config.redaction import REDACTED
-from vaultos.errors import EditRefused, VaultosError
+from vaultos.errors import EditRefused, Unreadable, VaultosError
 from vaultos.tools import read_tracking
 from vaultos.tools.approval.legible import legible
 from vaultos.tools.approval.outgoing import require_approval
@@ -19,7 +20,7 @@ from vaultos.tools.approval.risk import Risk, Tally, assess, tally_of
 from vaultos.tools.tool import Output, ToolContext
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.draft import Draft
-from vaultos.vault.edits.plan import Plan, as_text
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.journal import Journal
 from vaultos.vault.periodic import find_note
 from vaultos.vault.syntax.note import Note
@@ -91,7 +92,7 @@ def _already_applied(context: ToolContext) -> str | None:
 def _prepare(context: ToolContext, plan: Plan) -> Plan:
     """Check the plan and fit it to the files, so that nobody approves what is then refused."""
     for change in plan.visible:
-        before, after = (as_text(data or b"") or "" for data in (change.before, change.after))
+        before, after = (text or "" for text in change.texts())
         count = context.config.secrets.count
         if REDACTED in after and count(after) < count(before):
             raise EditRefused(
@@ -175,11 +176,11 @@ def _refresh_index(context: ToolContext, plan: Plan) -> None:
 
 def _remember_edits(context: ToolContext, plan: Plan) -> None:
     for change in plan.visible:
-        before, after = as_text(change.before or b""), as_text(change.after or b"")
-        if before is not None and after is not None and change.after is not None:
-            read_tracking.remember_edit(
-                context, Note(change.source, before), Note(change.path, after)
-            )
+        if change.after is not None:
+            with suppress(Unreadable):  # a binary file
+                before = Note.from_bytes(change.source, change.before or b"")
+                after = Note.from_bytes(change.path, change.after)
+                read_tracking.remember_edit(context, before, after)
 
 
 def _output(context: ToolContext, plan: Plan, text: str) -> Output:
