@@ -24,7 +24,7 @@ from vaultos.tools.images import is_image, read_image
 from vaultos.vault import paths, symlinks
 from vaultos.vault.document_kinds import is_document
 from vaultos.vault.edits.plan import as_text
-from vaultos.vault.sheets.delimited import is_delimited
+from vaultos.vault.paths import is_delimited
 from vaultos.vault.syntax.note import Note
 
 DOOR = "acp"

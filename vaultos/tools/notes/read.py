@@ -19,7 +19,6 @@ from vaultos.vault import paths
 from vaultos.vault.computed import ComputedBlock, computed_blocks
 from vaultos.vault.document_kinds import is_document, kind_of, why_not_read
 from vaultos.vault.periodic import find_note
-from vaultos.vault.sheets import delimited
 from vaultos.vault.syntax.canvas import is_canvas, read_canvas
 from vaultos.vault.syntax.note import Note
 
@@ -87,9 +86,8 @@ def read_note(context: ToolContext, path: str, page: int = 1) -> Output:
         return paged_text(context, path, text, [path, *files], page)
     if problem := why_not_read(path):
         raise Unreadable(problem)
-    if delimited.is_delimited(path):  # as it is written, so that an edit can quote it
-        text = delimited.decode(path, context.vault.read_bytes(path))
-        return _read_text(context, Note(path, text), "", page)
+    if paths.is_delimited(path):  # as it is written, so that an edit can quote it
+        return _read_text(context, context.vault.read(path), "", page)
     if is_document(path):
         return read_document_text(context, path, subpath, page)
     return _read_text(context, context.vault.read(path), subpath, page)
@@ -242,7 +240,7 @@ def _read_text(context: ToolContext, note: Note, subpath: str, page: int) -> Out
         text = f"{note.path} has no '{subpath}'. Its headings: {known or 'none'}"
         return Output(text, (note.path,), is_error=True)
     header = f"{note.path}#{subpath}" if subpath else note.path
-    is_table = delimited.is_delimited(note.path)
+    is_table = paths.is_delimited(note.path)
     header += f" {FOR_SUMS}" * is_table
     text = as_shown(context, note.lines(*lines))
     blocks = [] if is_table else computed_blocks(context.vault, note, *lines)
