@@ -31,6 +31,18 @@ def changed(data, parts):
     return output.getvalue()
 
 
+def with_body(xml):
+    """The lease, with this before its text."""
+    opened = b"<w:body>" + xml.encode()
+    return changed(
+        sample("Lease.docx"), {"word/document.xml": lambda old: old.replace(b"<w:body>", opened)}
+    )
+
+
+def lease_with(text):
+    return with_body(f"<w:p><w:r><w:t>{text}</w:t></w:r></w:p>")
+
+
 def pitch():
     from pptx import Presentation
     from pptx.chart.data import CategoryChartData

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from tests.documents.samples import TEAM, changed, mail, pitch, sample
+from tests.documents.samples import TEAM, changed, mail, pitch, sample, with_body
 from tests.tools.desk import pdf
 from vaultos.documents import content
 from vaultos.documents.parse import parse
@@ -42,13 +42,6 @@ def text_of(name, data=None):
     found = parse(name, sample(name) if data is None else data)
     assert not found.problem
     return found.shown()
-
-
-def with_body(xml):
-    opened = b"<w:body>" + xml.encode()
-    return changed(
-        sample("Lease.docx"), {"word/document.xml": lambda old: old.replace(b"<w:body>", opened)}
-    )
 
 
 def test_word_keeps_changes_comments_footnotes_numbers_tables_and_headers():

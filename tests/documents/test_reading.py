@@ -1,8 +1,11 @@
 """Documents in the tools and the index, through the real child process."""
 
 import os
+import subprocess
 import sys
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.documents.samples import TEAM, mail, samples
@@ -12,6 +15,7 @@ from tests.polling import eventually
 from tests.tools.desk import SOUL, pdf, soul
 from vaultos.cli import app
 from vaultos.documents import process, reader
+from vaultos.index.build import backlog
 from vaultos.index.service import watched
 from vaultos.index.service.watched import WatchedIndex
 
@@ -120,15 +124,38 @@ def test_a_child_that_is_stopped_does_not_condemn_the_file(indexed, misbehaving)
     assert index.waiting_documents() == ["Stopped.csv"]
 
 
-def test_a_slow_document_holds_up_no_note(make_vault, config, tmp_path, misbehaving, monkeypatch):
+def test_a_child_does_not_outlive_a_parent_that_is_killed():
+    script = (
+        "import sys; from vaultos.documents import process\n"
+        "process._COMMAND = (sys.executable, '-c', sys.argv[1])\n"
+        "parser = process.ParserProcess(); parser.parse('Sound.csv', b'a')\n"
+        "process._watch = lambda *_: print(flush=True) or input()\n"
+        "parser.parse('Waits.csv', b'never')"
+    )
+    command = [sys.executable, "-c", script, MISBEHAVING]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        (child,) = psutil.Process(parent.pid).children()
+        parent.kill()
+
+    def has_ended():
+        with suppress(psutil.NoSuchProcess):
+            return child.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    eventually(has_ended)
+
+
+def test_a_slow_document_holds_up_nothing(make_vault, config, tmp_path, misbehaving, monkeypatch):
     without_a_model(config)
+    monkeypatch.setattr(backlog, "_COMMIT_SECONDS", 0.05)
     monkeypatch.setattr(watched, "DOCUMENT_WAIT_SECONDS", 0.01)
-    vault = make_vault({"Waits.csv": str(tmp_path / "go"), "Tea.md": "oolong"})
+    vault = make_vault({"Waits.csv": str(tmp_path / "go"), "Tea.md": "oolong", "A.csv": "fig"})
     index = WatchedIndex(vault, config)
     try:
         assert found(index, "oolong") == ["Tea"]
         make_vault({"New.md": "sencha"})
-        eventually(lambda: found(index, "sencha"))
+        eventually(lambda: found(index, "sencha") and found(index, "fig"))
         assert "Not read yet: Waits.csv." in " ".join(index.status().warnings)
         (tmp_path / "go").touch()
         eventually(lambda: found(index, "file:Waits"))

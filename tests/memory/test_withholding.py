@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.documents.samples import lease_with
 from tests.memory.conftest import MEMORY, SOUL, USER, memories, remembering
 from tests.tools.desk import HOME, Desk, Person, pdf, soul
 from vaultos.runtime.agent import Agent
@@ -293,6 +294,7 @@ OUTSIDE = {
     "Wiki/Sources/Quince.md": "Quince jam sets overnight.",
     "Day.md": "- 09:00 Forwarded from Bo\n  > Quince jam sets overnight.\n",
     "Quince.pdf": pdf("Quince jam sets overnight."),
+    "Quince.docx": lease_with("Quince jam sets overnight."),
     "Own.md": "---\nsource: my aunt\n---\n- ![[a.ogg]]\n  > Quince jam sets overnight.\n  > Yes.",
 }
 

@@ -64,7 +64,8 @@ def tidied(sections: Iterable[Section]) -> Iterator[Section]:
     for section in sections:
         section.text, section.heading = _tidy(section.text).rstrip(), one_line(section.heading)
         if (size := size + len(section.text) + len(section.heading)) > MAX_TEXT:
-            raise Unreadable(f"holds more than {MAX_TEXT // 2**20} MB of text. Split it up.")
+            advice = "Query it as a table, or split it up." if section.is_rows else "Split it up."
+            raise Unreadable(f"holds more than {MAX_TEXT // 2**20} MB of text. {advice}")
         if section.text or section.heading:
             yield section
 

@@ -9,6 +9,8 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
@@ -25,7 +27,7 @@ MAX_SECONDS = 60.0
 MAX_MEMORY = 2 * 2**30
 
 _COMMAND = (sys.executable, "-P", "-m", __name__)
-_GIVE_UP_SECONDS = 1800  # by the clock. It ends a child that hangs after its parent was killed.
+_GIVE_UP_SECONDS = 1800  # by the clock. It ends a child that hangs without using the processor.
 _CHECK_SECONDS = 0.05
 _EXIT_SECONDS = 10
 _NICENESS = 10
@@ -74,7 +76,7 @@ class ParserProcess:
 
     def _start(self) -> subprocess.Popen[bytes]:
         child = subprocess.Popen(
-            _COMMAND,
+            (*_COMMAND, str(os.getpid())),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -133,10 +135,20 @@ def _family(child: Any) -> list[Any]:
     return [*child.children(), child] if os.name == "nt" else [child]
 
 
+def _end_with(parent: int) -> None:
+    """End this process once its parent is gone, since nobody then holds it to its limits."""
+    with suppress(psutil.Error):
+        watched = psutil.Process(parent)
+        while watched.is_running() and watched.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(10 * _CHECK_SECONDS)
+    os._exit(1)
+
+
 def main() -> None:
     """The child's entry point. It ends when its input does."""
     from vaultos.documents.parse import parse, parse_scan
 
+    threading.Thread(target=_end_with, args=(int(sys.argv[1]),), daemon=True).start()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library may print
     while True:

@@ -5,6 +5,7 @@ from threading import Event
 
 import pytest
 
+from tests.documents.samples import sample
 from tests.gateway.contract import DELETE_TEA
 from tests.polling import until
 from vaultos.errors import VaultosError
@@ -262,6 +263,16 @@ async def test_an_album_is_saved_and_shown_though_one_part_fails(bench, memory, 
     assert await bench.hears("A fine picture") == ["b.png is gone.", "A fine picture"]
     assert bench.vault.read_bytes("a.png") == PNG
     assert model.requests[0].raw.count("data:image/png") == 1
+
+
+async def test_a_document_that_is_sent_can_be_read(bench, memory, model):
+    model.script(Reply(calls=[("read_note", {"path": "Lease.docx"})]), "Six months")
+    await bench.start()
+    lease = Attachment("file", "Lease.docx", data=sample("Lease.docx"))
+    await memory.say("owner", "How long is the notice?", attachments=(lease,))
+    await bench.hears("Six months")
+    assert "Saved as Lease.docx" in model.requests[0].raw
+    assert "six months of notice" in model.requests[1].raw
 
 
 async def test_a_delegates_report_is_delivered(bench, model):

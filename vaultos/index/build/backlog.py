@@ -4,8 +4,10 @@ Parsing one can take seconds and OCR minutes, so that is done here, without the 
 A later `Refresh` finds the text in the reader's cache.
 """
 
-import time
+import threading
+from collections import deque
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from vaultos.documents import ocr
 from vaultos.documents.content import MAX_BYTES, ParserUnavailable
@@ -16,7 +18,7 @@ from vaultos.index.types import Progress
 from vaultos.vault.document_kinds import kind_of
 from vaultos.vault.vault import Vault
 
-_COMMIT_SECONDS = 3.0  # what has been read becomes searchable this often
+_COMMIT_SECONDS = 2.0  # what has been read becomes searchable this often
 _FILES_NAMED = 5
 
 
@@ -48,22 +50,31 @@ class Backlog:
         self.problem = ""  # why some are still waiting
 
     def run(self, paths: list[str], by_ocr: bool, progress: Progress | None) -> None:
-        done: list[str] = []
-        committed = time.monotonic()
-        try:
-            for count, path in enumerate(paths):
-                if not self._goes_on():
-                    return
-                if progress:
-                    progress("Reading scans" if by_ocr else "Reading documents", count, len(paths))
-                self._read(path, by_ocr)
-                done.append(path)
-                if time.monotonic() - committed > _COMMIT_SECONDS:
-                    self.changed += self._index(done)
-                    done, committed = [], time.monotonic()
-        finally:
-            if done:
-                self.changed += self._index(done)
+        done: deque[str] = deque()
+        ended = threading.Event()
+        # In a thread, so that what has been read does not wait for a slow file after it.
+        with ThreadPoolExecutor(1) as thread:
+            indexing = thread.submit(self._index_until, ended, done)
+            try:
+                for count, path in enumerate(paths):
+                    if indexing.done() or not self._goes_on():
+                        break
+                    if progress:
+                        progress(f"Reading {'scans' if by_ocr else 'documents'}", count, len(paths))
+                    self._read(path, by_ocr)
+                    done.append(path)
+            finally:
+                ended.set()
+        indexing.result()
+        self._index_now(done)
+
+    def _index_until(self, ended: threading.Event, done: deque[str]) -> None:
+        while not ended.wait(_COMMIT_SECONDS):
+            self._index_now(done)
+
+    def _index_now(self, done: deque[str]) -> None:
+        if done:
+            self.changed += self._index([done.popleft() for _ in range(len(done))])
 
     def _read(self, path: str, by_ocr: bool) -> None:
         try:

@@ -174,8 +174,9 @@ class WatchedIndex(ScanningIndex):
         return changed
 
     def _read_documents(self, goes_on: Callable[[], bool]) -> None:
-        if self.local.read_documents(False, None, lambda: goes_on() and self._may_work()):
+        if self.local.read_documents(False, self._report, lambda: goes_on() and self._may_work()):
             self._embedder.wake()
+        self.progress = None
         self._scans.wake()
 
     def _read_scans(self, goes_on: Callable[[], bool]) -> None:
