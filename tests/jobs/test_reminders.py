@@ -128,6 +128,7 @@ async def test_only_what_the_person_asked_for_skips_approval(
     notice = await ask(device, typed, *context, person=person, **options)
     in_words = f"On Tuesday 9 April 2047 at 09:00 CEST: {text}"
     assert [request.detail for request in person.asked] == [in_words] * asks
+    assert not any(request.is_diff for request in person.asked)
     assert bool(jobs(device)) == bool(notice) == (not asks)
 
 

@@ -54,7 +54,7 @@ class Compactor(Protocol):
 class Approval:
     """A request for the person to allow something."""
 
-    kind: Literal["change", "permissions", "command", "fetch", "tool", "send"]
+    kind: Literal["change", "permissions", "reminder", "command", "fetch", "tool", "send"]
     title: str
     reason: str  # why this needs asking
     detail: str  # the diff, command, address or message, in full
@@ -63,6 +63,11 @@ class Approval:
     @property
     def is_diff(self) -> bool:
         return self.kind in ("change", "permissions")
+
+    @property
+    def becomes_proposal(self) -> bool:
+        """Whether it waits as a proposal if nobody answers."""
+        return self.is_diff or self.kind == "reminder"
 
 
 class Person(Protocol):

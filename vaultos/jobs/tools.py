@@ -85,7 +85,7 @@ async def remind(context: ToolContext, text: str, when: str) -> Output:
         context,
         replace(plan, summary="Set a reminder", done="Set a reminder"),
         asked_for=await asyncio.to_thread(is_asked_for, context, text),
-        in_words=f"On {due}: {text}",
+        reminder=f"On {due}: {text}",
     )
     state = "set" if _is_saved(context, output) else "proposed"
     return await _confirmed(context, job, output, f"Reminder {state} for {due}: {text}")
@@ -133,7 +133,7 @@ async def pause_job(context: ToolContext, name: str, paused: bool = True) -> Out
     about = f"{job.prompt} ({job.schedule.text})"
     asked_for = await asyncio.to_thread(is_asked_for, context)
     plan = replace(plan, summary="Cancel a reminder")
-    output = await commit(context, plan, asked_for=asked_for, in_words=about)
+    output = await commit(context, plan, asked_for=asked_for, reminder=about)
     return replace(output, notice=f"Reminder cancelled: {about}" * _is_saved(context, output))
 
 

@@ -73,7 +73,7 @@ class ChatQuestions:
     def close(self, event: Answered) -> None:
         self._open, question = None, event.question
         if event.timed_out:
-            is_proposal = bool(question.approval and question.approval.is_diff)
+            is_proposal = bool(question.approval and question.approval.becomes_proposal)
             text = question.without_answer + " See /proposals." * is_proposal
             self._channel.queue_message(
                 self._chat,

@@ -67,7 +67,7 @@ class CockpitChat:
     def _on_event(self, event: SessionEvent) -> None:
         if isinstance(event, Asked) and self.key.allowed_profiles is not None:
             request = event.question.approval
-            if request and request.is_diff:
+            if request and request.becomes_proposal:
                 # Its diff may reach past the key's scope. Left unanswered it becomes a proposal,
                 # whose routes check that.
                 event.question.answer(None)

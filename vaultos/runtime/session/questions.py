@@ -63,7 +63,7 @@ class Question:
         """What to tell the person when it has timed out."""
         if not self.approval:
             return "No answer came. I go on without one."
-        if self.approval.is_diff:
+        if self.approval.becomes_proposal:
             return "No answer came. The change waits as a proposal."
         return "No answer came. It was not done."
 

@@ -35,7 +35,7 @@ async def commit(
     *,
     asked_for: bool = False,
     concern: str = "",
-    in_words: str = "",
+    reminder: str = "",
 ) -> Output:
     """Apply the plan if it needs no approval or gets it. With nobody to ask, make a proposal.
 
@@ -43,8 +43,8 @@ async def commit(
     because a second one under the same `write_key` would count as a repeat. With `always_ask`,
     that is the question in every mode, and no proposal is made.
 
-    `asked_for` and `concern` go to `assess`. If `in_words` says all that the plan does, the person
-    is asked about that, and not about a diff.
+    `asked_for` and `concern` go to `assess`. If the plan only sets or cancels a reminder,
+    `reminder` gives its time and text, which the person is shown in place of the diff.
     """
     tally = tally_of(context)
     async with tally.lock:
@@ -62,8 +62,9 @@ async def commit(
             await require_approval(context, replace(always_ask, reason=risk.reason))
         elif risk.reason and not isinstance(context.vault, Draft):
             request = await asyncio.to_thread(_approval_request, context, plan, risk)
-            if in_words and not risk.permissions:
-                request = replace(request, detail=legible(context.config.redact(in_words)))
+            if reminder and not risk.permissions:
+                words = legible(context.config.redact(reminder))
+                request = replace(request, kind="reminder", detail=words)
             approved = await context.approve(request)
             if approved is None:
                 return await asyncio.to_thread(_propose, context, plan, risk, request)
