@@ -120,6 +120,7 @@ async def test_the_agent_gives_a_card_only_at_the_owners_word(device, model, out
     async with device.services.agent("personal", "python") as agent:
         await agent.ask("Do it later", context=[Context("page", "Hello", outside=outside)])
     assert all(("It waits as a proposal" in each) == outside for each in results(model))
+    assert ("until you start `vaultos serve`" in results(model)[0]) != outside
     await device.at(1, 1)
     assert len(device.sent()) == (0 if outside else 2)
 

@@ -11,13 +11,13 @@ from vaultos.agent.events import Notice
 from vaultos.agent.messages import Context
 from vaultos.cli.app import run
 from vaultos.config import Config
+from vaultos.config.pid_file import PidFile
 from vaultos.gateway.delivery import deliveries
 from vaultos.gateway.messages import Chat
 from vaultos.jobs import desktop, scheduler
 from vaultos.jobs.job import job_paths, read_job
 from vaultos.jobs.listing import list_jobs
 from vaultos.runtime.agent import Agent
-from vaultos.runtime.pid_file import PidFile
 from vaultos.testing.model_server import Reply
 from vaultos.vault.edits.daily import daily_path
 

@@ -5,6 +5,7 @@ from threading import Event
 
 import pytest
 
+from tests.mail.smtp import post  # noqa: F401
 from tests.simulation.simulation import call
 from vaultos.config import Config
 from vaultos.runtime.session.user_input import MAX_STARTS
@@ -12,6 +13,7 @@ from vaultos.testing.model_server import Reply
 from vaultos.vault.syntax.kanban import Board
 
 BOARD, LOG = "Business/Board.md", "Business/Log.md"
+CALENDAR = "Business/Calendar.ics"
 
 
 def test_a_card_asks_outlives_two_kills_and_does_nothing_twice(sim):
@@ -56,6 +58,40 @@ def test_a_card_asks_outlives_two_kills_and_does_nothing_twice(sim):
     lanes = {card.title[:5]: card.lane for card in Board(sim.vault.read(BOARD)).cards}
     assert lanes == {"Order": "Done", "List ": "To do", "Draft": "To do"}
     assert len(list(sim.vault.locate("Business/Results").iterdir())) == 1
+
+
+@pytest.mark.full
+def test_a_card_mails_adds_an_event_and_hands_over_once_each_is_approved(sim, post):  # noqa: F811
+    sim.configure(post.table(extra='profiles = ["ceo"]'))
+    sim.script(
+        "Settle the order",
+        call("send_mail", to="ann@example.org", subject="Order", body="Forty tubes, please."),
+        call("add_event", title="Tubes arrive", start="2027-01-11 09:00", calendar=CALENDAR),
+        call("hand_over", profile="personal", request="Is Monday morning free?"),
+        "All is settled.",
+    )
+    sim.script("Is Monday morning free?", "It is free.")
+    sim.start()
+    lane = "## For the agent\n\n"
+    sim.write(BOARD, sim.read(BOARD).replace(lane, f"{lane}- [ ] Settle the order\n"))
+    sim.settle()
+    sim.at(60)
+    for words in ("Forty tubes, please.", "Tubes arrive", "Is Monday morning free?"):
+        asked = sim.hears(words)
+        sim.settle()
+        sim.kill()
+        sim.at(5 * 3600)
+        sim.press(asked, "Yes")
+        sim.press(asked, "Yes")
+        sim.start()
+    sim.hears("All is settled.")
+    sim.hears("It is free.")
+    sim.settle()
+
+    assert len(post.sent) == sim.read(CALENDAR).count("Tubes arrive") == 1
+    assert len(sim.heard("May I?")) == 3
+    [handed] = sim.requests("Is Monday morning free?")
+    assert "Forty tubes" not in handed.raw and "chief executive" not in handed.raw
 
 
 @pytest.mark.full

@@ -3,6 +3,7 @@
 This module also says which gateways serve a vault.
 """
 
+import secrets
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -24,7 +25,7 @@ from vaultos.gateway.people import People
 from vaultos.jobs.job import EVERYWHERE, OWNER
 from vaultos.jobs.services import DeliveryFactory
 from vaultos.profiles.profile import default_profile
-from vaultos.runtime.store import Store
+from vaultos.runtime.store import State, Store
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault
 
@@ -201,6 +202,23 @@ class Delivery:
                 outbox, shown = Outbox(store, gateway), config.redact(text)
                 outbox.add(chat, shown, key, "question", buttons=keys, profile=self._profile)
 
+    def profiles_in_reach(self) -> dict[str, str]:
+        """Return each profile that answers in one of the `owner_chats`, with its gateway."""
+        gateways = gateways_of(Config(self._home), self._vault)
+        return {
+            profile: name
+            for name in reversed(self.owner_chats())  # the first gateway wins
+            for profile in profiles_of(self._vault, gateways[name])
+        }
+
+    def hand_over(self, profile: str, request: str) -> None:
+        """Leave an approved request for another profile, which answers it in the owner's chat."""
+        if not (gateway := self.profiles_in_reach().get(profile)):
+            raise ConfigError(f"No gateway of yours lists the profile '{profile}' any more.")
+        handed = {"chat": self.owner_chats()[gateway].id, "profile": profile, "request": request}
+        with self._open() as (_, store):
+            handed_requests(store, gateway).set(secrets.token_hex(8), handed)
+
     def _is_permitted(self, target: str) -> bool:
         try:
             self.check(target)
@@ -264,6 +282,11 @@ class Delivery:
         config = Config(self._home)
         with closing(Store(config, self._vault.root)) as store:
             yield config, store
+
+
+def handed_requests(store: Store, gateway: str) -> State:
+    """Return the requests that runs have handed over, and that the gateway has yet to take."""
+    return State(store, f"handed:{gateway}")
 
 
 def deliveries(vault: Vault, config: Config) -> DeliveryFactory:

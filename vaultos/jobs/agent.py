@@ -11,6 +11,7 @@ from vaultos.errors import ConfigError, NotFound
 from vaultos.jobs.claims import Claim
 from vaultos.jobs.delivery import reports_to_group
 from vaultos.jobs.grants import granted
+from vaultos.jobs.handover import RunHandovers
 from vaultos.jobs.job import jobs_folder
 from vaultos.jobs.owner import Owner, can_ask
 from vaultos.memory.provenance import ABSENT, sources_of
@@ -70,6 +71,7 @@ class JobAgent(Agent):
         self._job, self._card, self._progress = job, claimed.card, claimed.progress
         self.granted_urls = granted(services.vault, services.config, job)
         self.owner: Owner | None = Owner(claimed) if can_ask(claimed) else None
+        self.handovers = RunHandovers(services.delivery(job.profile)) if self.owner else None
         # A restart would lose such a delegate, and the run would seem to have finished.
         self._delegates.may_outlast_turn = not claimed.progress.resumes
         self._label = f"Card: {self._card.title}" if self._card else f"Job: {job.name}"

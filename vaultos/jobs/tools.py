@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from vaultos.calendars.reading import read_events, span_of
 from vaultos.config import Config
+from vaultos.config.pid_file import PidFile
 from vaultos.errors import UsageError
 from vaultos.jobs.agenda import Agenda, make_agenda
 from vaultos.jobs.claims import MAX_REMINDER_LENGTH
@@ -24,7 +25,6 @@ from vaultos.jobs.job import (
 )
 from vaultos.jobs.pages import take_first_look
 from vaultos.jobs.reminders import is_asked_for
-from vaultos.runtime.pid_file import PidFile
 from vaultos.skills.catalog import Catalog
 from vaultos.tools import read_tracking
 from vaultos.tools.approval.gate import commit

@@ -1,15 +1,22 @@
 """A chat's `Handovers`: the request joins the inbox, as a message for the other profile."""
 
+import asyncio
+import logging
 import secrets
 from collections.abc import Callable
 from dataclasses import asdict
 
+from vaultos.errors import VaultosError
+from vaultos.gateway.chat import outbox_worker
 from vaultos.gateway.chat.addressing import allowed_profiles
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.inbox import InboxItem, Progress
+from vaultos.gateway.delivery import handed_requests
 from vaultos.gateway.messages import Chat, Incoming
 from vaultos.runtime.handover import handed_prompt
 from vaultos.threads import threadsafe
+
+log = logging.getLogger(__name__)
 
 
 class ChatHandovers:
@@ -33,3 +40,19 @@ class ChatHandovers:
 
     async def finish(self, profile: str, request: str) -> None:
         """The other profile answers in its own time."""
+
+
+async def take_from_runs(channel: Channel, dispatch: Callable[[InboxItem], None]) -> None:
+    """Move what jobs and cards hand over into the inbox, until cancelled."""
+    store = channel.services.store
+    waiting = handed_requests(store, channel.name)
+    while True:
+        try:
+            for key, each in waiting.all().items():
+                with store.transaction():
+                    waiting.delete(key)
+                    handovers = ChatHandovers(channel, Chat(each["chat"]), dispatch)
+                    handovers.submit(each["profile"], each["request"])
+        except VaultosError as error:
+            log.error("%s", error)
+        await asyncio.sleep(outbox_worker.POLL_SECONDS)

@@ -14,7 +14,7 @@ from vaultos.gateway.chat.agent import report_lost_delegates
 from vaultos.gateway.chat.capture_queue import CaptureQueue
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.conversation import OpenChat
-from vaultos.gateway.chat.handover import ChatHandovers
+from vaultos.gateway.chat.handover import ChatHandovers, take_from_runs
 from vaultos.gateway.chat.inbox import InboxItem, Progress
 from vaultos.gateway.chat.outbox_worker import OutboxWorker
 from vaultos.gateway.chat.pastes import Pastes
@@ -60,6 +60,7 @@ class Router:
         for item in channel.inbox.waiting():
             (self._pastes.hold if "open" in item.progress else self._dispatch)(item)
         channel.spawn(OutboxWorker(channel, self._record_shown).run())
+        channel.spawn(take_from_runs(channel, self._dispatch))
 
     def allows(self, sender: str) -> bool:
         return self.channel.people.allows(sender)

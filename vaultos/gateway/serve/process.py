@@ -17,8 +17,8 @@ import psutil
 from filelock import FileLock, Timeout
 
 from vaultos.config import Config
+from vaultos.config.pid_file import PidFile
 from vaultos.errors import Conflict, UsageError, VaultosError
-from vaultos.runtime.pid_file import PidFile
 
 LOG_BYTES = 2**20  # in each of three files
 

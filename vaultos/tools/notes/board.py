@@ -14,6 +14,7 @@ from vaultos.agent.transcript.markup import prose, unescape
 from vaultos.config import Config
 from vaultos.config.files import temporary_lock
 from vaultos.config.folders import make_private_folder
+from vaultos.config.pid_file import PidFile
 from vaultos.errors import Conflict, Forbidden, NotFound, UsageError, VaultosError
 from vaultos.tools.approval.gate import commit
 from vaultos.tools.tool import DelegateOutput, Output, ToolContext, Toolset, tool
@@ -21,7 +22,7 @@ from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.edits.plan import Change, Plan
-from vaultos.vault.settings import local_now
+from vaultos.vault.settings import local_now, read_settings
 from vaultos.vault.syntax import frontmatter
 from vaultos.vault.syntax.kanban import BLOCKED, DOING, DONE, FOR_AGENT, TO_DO, Board, Card
 from vaultos.vault.syntax.note import Note
@@ -37,8 +38,7 @@ INSTRUCTION = "If you cannot finish it, begin your report with BLOCKED: and say 
 ABANDONED = "its run ended without a recorded result"
 GIVEN = "given to the agent"
 _IN_BACKGROUND = (
-    "It is worked after this turn, while `vaultos serve` runs, and the person gets its report. "
-    "Do not work it or wait for it."
+    "It is worked after this turn, and the person gets its report. Do not work it or wait for it."
 )
 
 _ATTEMPTS = 8
@@ -256,7 +256,20 @@ class BoardNote:
 
 async def _give(note: BoardNote, summary: str, change: Callable[[Board], Board]) -> Output:
     output = await note.edit(summary, change)
-    return replace(output, text=f"{output.text} {_IN_BACKGROUND}") if output.diff else output
+    if not output.diff or isinstance(note.context.vault, Draft):
+        return output
+    notice = await asyncio.to_thread(_why_it_waits, note.context)
+    return replace(output, text=f"{output.text} {_IN_BACKGROUND} {notice}".strip(), notice=notice)
+
+
+def _why_it_waits(context: ToolContext) -> str:
+    """What must run for a card to be worked; empty if that is running."""
+    home = read_settings(context.vault).text("home_device")
+    if home and home.casefold() != context.config.device.casefold():
+        return f"The card is worked only while `vaultos serve` runs on '{home}', your home_device."
+    if PidFile(context.config, context.vault.root).find_running():
+        return ""
+    return "The card waits until you start `vaultos serve`."
 
 
 def _moved_for_agent(note: BoardNote, board: Board, name: str) -> Board:
