@@ -19,7 +19,7 @@ def toolsets(config: Config) -> list[Toolset]:
     return [Toolset("mail", "sending one", [send_mail], on_demand=True, is_for=can_send)]
 
 
-@tool(usage="send_mail(to, subject, body)")
+@tool(usage="send_mail(to, subject, body, attachments)")
 async def send_mail(
     context: ToolContext,
     to: list[str] | str,
