@@ -15,7 +15,7 @@ _MARKS = {"ok": "ok", "warning": "warn", "failure": "FAIL", "skipped": "skip"}
 def doctor(
     online: Annotated[
         bool,
-        typer.Option("--online", help="Also ask each model's service for its list, which is free."),
+        typer.Option("--online", help="Also try each model's service, calendar and mail account."),
     ] = False,
     as_json: JsonOption = False,
     vault_path: VaultOption = None,
