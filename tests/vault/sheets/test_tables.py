@@ -65,9 +65,9 @@ def test_what_surrounds_a_table_is_left_out_and_named(text, warning):
     assert warning in " ".join(result.warnings) and bool(warning) == bool(result.warnings)
 
 
-@pytest.mark.parametrize("foot", ["Total,2000", ",2000"])
+@pytest.mark.parametrize("foot", ["Total,6000", ",6000"])
 def test_the_total_of_a_long_table(foot):
-    assert ask("Name,Amount\n" + "a,1\n" * 2000 + foot, SUM).rows == [[2000, 2000]]
+    assert ask("Name,Amount\n" + "a,1\n" * 6000 + foot, SUM).rows == [[6000, 6000]]
 
 
 def test_a_customer_named_total_is_counted():
@@ -225,6 +225,7 @@ def test_a_notes_tables():
     ("sql", "rows"),
     [
         ("SELECT 7/2, count(*)/2, 1/0, 1/3*3, 5.5 % 2 FROM t", [[3.5, 1.5, None, 1, 1.5]]),
+        ("SELECT " + "+".join(["0.1"] * 60), [[6]]),
         ("SELECT 1000000.10 - 1000000, round(2.675, 2), round(-0.5)", [[0.1, 2.68, -1]]),
         ("SELECT count(*) FROM t WHERE Amount * 3 = 0.6 AND Name = 'bob'", [[1]]),
         ("SELECT avg(Amount), median(Amount) FROM t WHERE Amount > 0", [[600.15, 600.15]]),
@@ -256,6 +257,27 @@ def test_an_empty_cell_adds_as_zero_but_is_not_averaged():
     assert ask(text, "SELECT Net - lag(Net) OVER () FROM t").rows == [[None], [10]]
 
 
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "Day BETWEEN '2026-01-01' AND '2026-01-31'",
+        "strftime('%m', Day) = 1",
+        "Code > 20",
+    ],
+)
+def test_a_comparison_means_what_it_says(condition):
+    text = "Day,Code,Amount\n2026-01-31 10:00,100,5\n2026-02-01,09,6\n2026-02-02,9,7\n"
+    assert ask(text, f"{SUM} WHERE {condition}").rows == [[1, 5]]
+
+
+def test_one_column_of_decimal_commas():
+    assert ask("Amount\n12,5\n13\n", SUM).rows == [[2, 25.5]]
+
+
+def test_a_row_that_adds_up_by_chance_is_counted():
+    assert ask("Item,Amount\nTea,5\nTotal Gym,5\nDim sum,10\nRice,1\n", SUM).rows == [[4, 21]]
+
+
 def test_many_small_amounts_and_booleans():
     text = "Amount,Paid\n" + "0.10,TRUE\n0.01,false\n" * 5000
     result = ask(text, "SELECT sum(Amount), sum(Paid) AS n, sum(Paid = 'true') FROM t")
@@ -267,6 +289,7 @@ def test_many_small_amounts_and_booleans():
     [
         ('SELECT sum("Amuont") FROM t', "did you mean Amount?"),
         ("SELECT max(Date) - min(Date) FROM t", "julianday"),
+        ("SELECT 1 FROM t WHERE Date > '01/03/2026'", "YYYY-MM-DD"),
         ("SELECT * FROM sales", "only read the table t"),
         ("SELECT FROM WHERE", "cannot be read near"),
         ("SELECT 'a", "unclosed quote"),
@@ -274,7 +297,7 @@ def test_many_small_amounts_and_booleans():
         ("SELECT " + "1+" * 6000, "longer than"),
         ("SELECT zeroblob(2000000)", "grows past"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_mistake_is_named(sql, message):
     assert message in refusal(CLEAN, sql)

@@ -15,7 +15,8 @@ from vaultos.vault.sheets.grid import MAX_CELLS
 
 SCALE = 10**12  # a sum over a window keeps this many parts of 1
 
-_NUMERIC_TEXT = re.compile(r"-?[0-9]{1,30}(?:\.[0-9]{1,30})?")  # as strftime and substr give
+# As strftime and substr give. 1.234 may be a cell whose decimal mark is in doubt.
+_NUMERIC_TEXT = re.compile(r"-?(?![1-9][0-9]{0,2}\.[0-9]{3}$)[0-9]{1,30}(?:\.[0-9]{1,30})?")
 _LARGEST_INTEGER = 2**63 - 1
 _MOST_PLACES = 15
 
@@ -28,7 +29,7 @@ class Arithmetic:
 
     def install(self, database: sqlite3.Connection) -> None:
         functions: dict[str, Callable[..., Decimal | None]] = {
-            "exact_add": operator.add,
+            "exact_add": lambda *terms: sum(terms, Decimal(0)),
             "exact_sub": operator.sub,
             "exact_mul": operator.mul,
             "exact_div": lambda a, b: a / b if b else None,

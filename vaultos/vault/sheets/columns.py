@@ -20,7 +20,7 @@ _SAMPLE = 200  # cells, spread over the column, that decide its type
 _MOST_UNITS_NAMED = 6
 _BOOLEANS = {"true": 1, "false": 0}
 _GUARD = re.compile(r"^'(?=[-+=@])")  # keeps a spreadsheet from running the text as a formula
-_ERROR = re.compile(r"#[A-Z][A-Z/0_]+[!?]?")
+_NO_VALUE = re.compile(r"#[A-Z][A-Z/0_]+[!?]?|(?i:n/a|nan|null|tb[acd]|\?+)")
 _DATE_NAME = re.compile(r"(?:\b|_)(?:date|datum|fecha)(?:\b|_)", re.IGNORECASE)
 
 
@@ -54,6 +54,7 @@ class Columns:
                 return _bare_numbers(name, values)
             if not any(map(is_identifier, set(cells))):
                 return self._numbers(name, cells)
+            return _identifiers(name, cells)
         if _mostly(sample, read_date):
             return self._typed(name, "date", cells, _readings(cells, read_date), read_date)
         if sample and all(not cell or str(cell).lower() in _BOOLEANS for cell in set(cells)):
@@ -163,6 +164,14 @@ def _bare_numbers(name: str, values: list[float | None]) -> Column:
     return Column(name, "number", [*values])
 
 
+def _identifiers(name: str, cells: list[Cell]) -> Column:
+    column = _as_text(name, cells)
+    if len({len(str(value)) for value in column.values if value}) > 1:
+        example = _quoted(next(filter(is_identifier, cells)))
+        column.warning = f'"{name}" is text, to keep the digits of {example}, so 9 sorts after 10.'
+    return column
+
+
 def _as_text(name: str, cells: list[Cell]) -> Column:
     texts = {cell: _GUARD.sub("", text_of(cell)) or None for cell in set(cells)}
     return Column(name, "text", [texts[cell] for cell in cells])
@@ -175,7 +184,7 @@ def _sample(cells: list[Cell]) -> list[Cell]:
 
 def _mostly(sample: list[Cell], read: Callable[[Cell], object]) -> bool:
     """Whether half the cells or more can be read. A column of errors alone is of numbers."""
-    telling = [cell for cell in sample if not _ERROR.fullmatch(str(cell))]
+    telling = [cell for cell in sample if not _NO_VALUE.fullmatch(str(cell))]
     return bool(sample) and sum(read(cell) is not None for cell in telling) * 2 >= len(telling)
 
 

@@ -13,6 +13,7 @@ from vaultos.vault.sheets.grid import MAX_CELLS, Cell, Sheet, check_size
 
 _DELIMITERS = "\t;|,"  # on a tie the first wins: the commas beside semicolons are decimal commas
 _DECLARED = re.compile(r'"?sep=([^"\r\n])"?(?=[\r\n]|$)', re.IGNORECASE)  # Excel's first line
+_NUMBER = re.compile(r"(?:-?[0-9.]+(?:,[0-9]+)?)?")
 _SAMPLE_CHARACTERS, _SAMPLE_ROWS = 64_000, 50
 
 
@@ -24,6 +25,9 @@ def delimiter_of(path: str, text: str) -> str:
     if declared := _DECLARED.match(text):
         return declared[1]
     sample = text[:_SAMPLE_CHARACTERS]
+    first, *rest = sample.splitlines()[:_SAMPLE_ROWS] or [""]
+    if "," not in first and any("," in line for line in rest) and all(map(_NUMBER.fullmatch, rest)):
+        return ";"  # one column, of numbers with commas
 
     def even_rows(delimiter: str) -> int:
         rows = csv.reader(_lines(sample), delimiter=delimiter, skipinitialspace=True)

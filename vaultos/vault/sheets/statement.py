@@ -26,6 +26,8 @@ _AGGREGATES: dict[type[exp.Expr], str] = {
     exp.Median: "exact_median",
 }
 _DATE_PARTS = {"YEAR": "%Y", "MONTH": "%m", "DAY": "%d", "HOUR": "%H"}
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_ISO_START = re.compile(r"\d{4}(?:-\d\d(?:-\d\d|$)|$)|$")
 _QUOTED = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)\"""")
 
 
@@ -111,7 +113,10 @@ def _is_amount(node: exp.Expr, types: Mapping[str, str]) -> bool:
 
 def _rewrite(node: exp.Expr, types: Mapping[str, str]) -> None:
     if type(node) in _OPERATORS and not isinstance(node.expression, exp.Interval):
-        node.replace(_call(_OPERATORS[type(node)], node.this, node.expression))
+        name, left = _OPERATORS[type(node)], node.this
+        # SQLite's parser nests about 30 calls, and a month has 31 columns to add.
+        is_chain = name == "exact_add" and isinstance(left, exp.Anonymous) and left.name == name
+        node.replace(_call(name, *(left.expressions if is_chain else [left]), node.expression))
     elif isinstance(node, exp.Window):
         _rewrite_window(node)
     elif type(node) in _AGGREGATES and not _is_windowed(node):
@@ -127,10 +132,31 @@ def _rewrite(node: exp.Expr, types: Mapping[str, str]) -> None:
         node.replace(_date_part(node.key.upper(), node.this))
     elif isinstance(node, exp.Extract) and node.name.upper() in _DATE_PARTS:
         node.replace(_date_part(node.name.upper(), node.expression))
-    elif isinstance(node, exp.EQ | exp.NEQ) and types.get(node.this.name.lower()) == "boolean":
-        word = node.expression.name.lower()
-        if word in ("true", "false"):
-            node.set("expression", exp.Boolean(this=word == "true"))
+    elif isinstance(node, exp.Between):
+        for bound in ("low", "high"):
+            _rewrite_comparison(node.this, node.args[bound], types, is_ordering=True)
+    elif isinstance(node, exp.EQ | exp.NEQ | exp.GT | exp.GTE | exp.LT | exp.LTE):
+        is_ordering = not isinstance(node, exp.EQ | exp.NEQ)
+        _rewrite_comparison(node.this, node.expression, types, is_ordering)
+        _rewrite_comparison(node.expression, node.this, types, is_ordering)
+
+
+def _rewrite_comparison(
+    value: exp.Expr, literal: exp.Expr, types: Mapping[str, str], is_ordering: bool
+) -> None:
+    """Make a value the literal's kind. SQLite would compare their letters, or find no row."""
+    kind = types.get(value.name.lower()) if isinstance(value, exp.Column) else None
+    if literal.is_number:
+        if isinstance(value, exp.TimeToStr) or (kind in ("text", "date") and is_ordering):
+            value.replace(_call("exact_number", value.copy()))
+    elif not literal.is_string:
+        return
+    elif kind == "boolean" and literal.name.lower() in ("true", "false"):
+        literal.replace(exp.Boolean(this=literal.name.lower() == "true"))
+    elif kind == "date" and _DAY.fullmatch(literal.name):  # the day includes its afternoon
+        value.replace(_call("date", value.copy()))
+    elif kind == "date" and is_ordering and not _ISO_START.match(literal.name):
+        raise UsageError(f"Write '{literal.name}' as YYYY-MM-DD, like the dates in t.")
 
 
 def _is_windowed(node: exp.Expr) -> bool:
@@ -146,6 +172,8 @@ def _rewrite_window(window: exp.Window) -> None:
     function = window.this.this if isinstance(window.this, exp.Filter) else window.this
     if not isinstance(function, exp.Sum | exp.Avg):
         return
+    if len(list(window.find_all(exp.Window))) > 1:  # each level would double the SQL
+        raise UsageError("A window cannot hold another. Compute the inner one in a WITH.")
 
     def over(aggregate: str, part: str) -> exp.Expr:
         copy = window.copy()

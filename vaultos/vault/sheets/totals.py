@@ -7,7 +7,7 @@ from vaultos.vault.sheets.grid import text_of
 from vaultos.vault.sheets.numbers import is_blank, read_number
 from vaultos.vault.sheets.rows import TOP_ROWS, Row, holds_values, is_value
 
-_SMALL_TABLE = 1000  # rows. In a longer table, only the last is tried as a total with no label.
+_SMALL_TABLE = 10_000  # cells. In a larger table, only the last is tried as a total with no label.
 
 _WORDS = (
     "total totals totaal totale totalt subtotal sum suma summa summe somme gesamt gesamtsumme "
@@ -15,7 +15,7 @@ _WORDS = (
 )
 _WORD = _WORDS.replace(" ", "|")
 _ALONE = re.compile(rf"(?:grand |sub[- ]|sous-)?(?:{_WORD}) ?:?")
-_WITHIN = re.compile(rf"\b(?:{_WORD})\b")
+_WITHIN = re.compile(rf"^sum\b|\b(?!sum\b)(?:{_WORD})\b")  # not a lump sum, or dim sum
 _STATISTIC = re.compile(r"(?:average|mean|median|min|max|count) ?:?")
 
 
@@ -33,7 +33,7 @@ def find_totals(rows: list[Row], columns: list[int]) -> tuple[list[Row], list[Ro
         for column in columns
         if column not in numeric and sum(row.cell(column) != "" for row in top) * 2 > len(top)
     ]
-    is_small = len(rows) <= _SMALL_TABLE
+    is_small = len(rows) * len(columns) <= _SMALL_TABLE
     suspects = range(len(rows)) if is_small else _suspects(rows)
     sums = _Sums(rows, numeric)
     totals: list[Row] = []
@@ -45,7 +45,8 @@ def find_totals(rows: list[Row], columns: list[int]) -> tuple[list[Row], list[Ro
         is_plain = _ALONE.fullmatch(label) and (gaps or _stands_out(row, top, naming, numeric))
         is_statistic = totals and not sums.count(at) and _STATISTIC.fullmatch(_texts(row)[0])
         is_nameless = 0 < gaps == len(naming) and sums.count(at) > 1
-        if is_plain or is_statistic or ((label or is_nameless) and sums.matches(at)):
+        is_named = label and (gaps or (len(naming) == 1 and at > 1))
+        if is_plain or is_statistic or ((is_named or is_nameless) and sums.matches(at)):
             totals.append(row)
             sums.end_section(at)
         elif (label and (gaps or is_last)) or (is_small and _is_no_chance(sums, at, is_last)):
@@ -60,7 +61,7 @@ def _is_no_chance(sums: "_Sums", at: int, is_last: bool) -> bool:
 
 
 def _suspects(rows: list[Row]) -> list[int]:
-    """The positions of a long table's rows that speak of a total, and of its last."""
+    """The positions of a large table's rows that speak of a total, and of its last."""
     # Text that starts with a digit is passed over, which leaves few different texts.
     texts = {cell for _, cells in rows for cell in cells if isinstance(cell, str) and cell > ":"}
     labels = {text for text in texts if _WITHIN.search(text.lower())}
