@@ -24,7 +24,7 @@ from vaultos.wiki import sources
 
 
 def ingest(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A URL, a PDF or a note.")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A URL, a note or a document.")],
     focus: Annotated[str, typer.Option(help="What you care about in it.")] = "",
     again: Annotated[bool, typer.Option("--again", help="Even if it was ingested before.")] = False,
     vault_path: VaultOption = None,

@@ -36,6 +36,7 @@ EXTRAS = {
     "bedrock": "botocore",
     "discord": "discord",
     "mail": "imapclient",
+    "ocr": "rapidocr",
     "piper": "piper",
     "sentence-transformers": "sentence_transformers",
     "slack": "slack_sdk",
