@@ -113,6 +113,7 @@ async def test_a_card_has_a_jobs_rights(device, model):
 
 
 @pytest.mark.parametrize("outside", [False, True])
+@pytest.mark.full
 async def test_the_agent_gives_a_card_only_at_the_owners_word(device, model, outside):
     calls = [use("add_card", task="Count tins", background=True)]
     calls += [use("work_card", card="Mine", background=True)]

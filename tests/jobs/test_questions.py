@@ -186,6 +186,7 @@ async def test_what_is_too_long_to_show_is_not_asked(device, model, post):
     assert results(model) == ["Not posted: None"] and device.sent() == ["No luck."]
 
 
+@pytest.mark.full
 async def test_waiting_runs_hold_no_slot_and_do_not_flood_the_phone(device, model):
     device.job(*HOURLY)
     device.job(*HOURLY, name="Wine")
@@ -206,6 +207,7 @@ async def test_after_a_week_the_run_goes_on_without_an_answer(device, model, pos
 
 
 @pytest.mark.parametrize("how", ["pause", "delete", "lose the transcript", "rename"])
+@pytest.mark.full
 async def test_a_waiting_run_follows_its_job(device, model, post, how):
     note = await pause(device, model, POST, "Done.")
     if how == "pause":
@@ -219,6 +221,7 @@ async def test_a_waiting_run_follows_its_job(device, model, post, how):
     assert device.runs()[0].status == ("ran" if how == "rename" else "failed")
 
 
+@pytest.mark.full
 async def test_a_background_delegates_report_outlasts_the_pause(device, model):
     release, own = Event(), iter([None, WHICH, "Both are in."])
     delegate = Reply(calls=[("delegate", {"goal": "Count", "background": True})])

@@ -28,6 +28,8 @@ _PAUSES = {
     "vaultos.jobs.scheduler.POLL_SECONDS": 0.15,
     "vaultos.jobs.runner.CARD_POLL_SECONDS": 0.05,
     "vaultos.gateway.chat.outbox_worker.POLL_SECONDS": 0.05,
+    # Files have the real time, so a write under way would seem to be an old leftover.
+    "vaultos.vault.journal.files._ABANDONED_SECONDS": 10**10,
 }
 
 

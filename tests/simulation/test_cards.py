@@ -12,6 +12,8 @@ from vaultos.runtime.session.user_input import MAX_STARTS
 from vaultos.testing.model_server import Reply
 from vaultos.vault.syntax.kanban import Board
 
+pytestmark = pytest.mark.full
+
 BOARD, LOG = "Business/Board.md", "Business/Log.md"
 CALENDAR = "Business/Calendar.ics"
 
@@ -60,7 +62,6 @@ def test_a_card_asks_outlives_two_kills_and_does_nothing_twice(sim):
     assert len(list(sim.vault.locate("Business/Results").iterdir())) == 1
 
 
-@pytest.mark.full
 def test_a_card_mails_adds_an_event_and_hands_over_once_each_is_approved(sim, post):  # noqa: F811
     sim.configure(post.table(extra='profiles = ["ceo"]'))
     sim.script(
@@ -94,7 +95,6 @@ def test_a_card_mails_adds_an_event_and_hands_over_once_each_is_approved(sim, po
     assert "Forty tubes" not in handed.raw and "chief executive" not in handed.raw
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("seed", range(3))
 def test_kills_at_any_moment_repeat_nothing(sim, seed):
     """Each kill follows a random number of writes to the transcript, the board or the queues."""
