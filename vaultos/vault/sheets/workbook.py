@@ -27,7 +27,6 @@ _BARE_FORMULA = re.compile(
 )
 _STYLED_CELL = re.compile(rb"""<(?:\w+:)?c(?=\s)([^<>]*\ss=["']([0-9]{1,9})["'][^<>]*)>""")
 _LOCALE_TAG = re.compile(r"\[\$([^-\]]*)[^\]]*\]")  # [$€-407] shows a euro sign
-_HAS_FORMULA = re.compile(rb"[<:]f[ >/]")
 _ADDRESS = re.compile(rb"""\br=["']([A-Z]{1,3})([0-9]{1,7})["']""")
 _GIVES_TEXT = re.compile(rb"""\bt=["']str["']""")
 
@@ -132,7 +131,7 @@ def _bare_formulas(xml: bytes) -> Iterator[tuple[int, int]]:
 
     Programs that write .xlsx files without calculating them leave these.
     """
-    for found in _BARE_FORMULA.finditer(xml) if _HAS_FORMULA.search(xml) else ():
+    for found in _BARE_FORMULA.finditer(xml) if b"</f>" in xml or b":f>" in xml else ():
         is_empty_text = found["value"] and _GIVES_TEXT.search(found["attributes"])
         if not is_empty_text and (place := _place(found["attributes"])):
             yield place
