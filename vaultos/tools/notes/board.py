@@ -264,6 +264,8 @@ async def _give(note: BoardNote, summary: str, change: Callable[[Board], Board])
 
 def _why_it_waits(context: ToolContext) -> str:
     """What must run for a card to be worked; empty if that is running."""
+    if not context.profile.in_vault:
+        return "The card waits until you run `vaultos init`, and then `vaultos serve`."
     home = read_settings(context.vault).text("home_device")
     if home and home.casefold() != context.config.device.casefold():
         return f"The card is worked only while `vaultos serve` runs on '{home}', your home_device."
