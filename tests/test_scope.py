@@ -23,6 +23,7 @@ from vaultos.config import Config
 from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import Reply
 from vaultos.tools.registry import GROUPS, all_toolsets
+from vaultos.tools.tool import Destination
 from vaultos.vault import edits
 from vaultos.vault.journal import Journal, Turn
 
@@ -76,6 +77,7 @@ CASES = {
     "lint": {},
     "todo": {"steps": ["Pick"]},
     "hand_over": {"profile": "ceo", "request": "Price the quinces"},
+    "send_file": {"path": "Orchard"},
     "clarify": {"question": "Which?"},
     "web_search": {"query": "quince"},
     "web_fetch": {"url": "{site}/page"},
@@ -289,7 +291,13 @@ def respond(request):
 
 
 class Nowhere:
-    """A door that takes what is handed over, and drops it."""
+    """A door that takes what is handed over or sent, and drops it."""
+
+    def destinations(self):
+        return [Destination("phone:me", False, None)]
+
+    def send(self, target, path, name, data, key):
+        check_nothing_leaks(f"{name} {data}")
 
     def profiles(self):
         return ["personal", "ceo"]
@@ -304,7 +312,7 @@ class Nowhere:
 async def drive_agent(toolsets, names, vault, config, model, site):
     model.respond = respond
     async with Agent(vault.root, person=Person()) as agent:
-        agent.handovers = Nowhere()
+        agent.handovers = agent.file_sender = Nowhere()
 
         async def turn(calls):
             events = []

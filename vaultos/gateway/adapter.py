@@ -17,7 +17,7 @@ from typing import Protocol
 
 from vaultos.errors import VaultosError
 from vaultos.fields import Fields
-from vaultos.gateway.messages import Attachment, Chat, Incoming, Outgoing
+from vaultos.gateway.messages import Attachment, Chat, Incoming, Outgoing, OutgoingFile
 from vaultos.gateway.outbox import SentMessages
 from vaultos.gateway.services import Services
 from vaultos.profiles.profile import default_profile
@@ -73,6 +73,7 @@ class Adapter(Gateway):
 
     limit = 4000  # the length of one message, in UTF-16 units of Markdown
     paste_limit = 0  # the length at which its apps cut a long paste into parts; 0 if they do not
+    file_limit = 0  # the bytes of the largest file that `send_file` takes; 0 if it takes none
     has_buttons = False  # without them, the person is asked to reply yes or no
     offers_pairing = True  # False where answering a stranger does harm, as in mail
     is_outside = False  # True if all its text is outside text and none counts as typed, as in mail
@@ -85,6 +86,10 @@ class Adapter(Gateway):
 
         If the platform refuses the markup, send plain text.
         """
+
+    async def send_file(self, message: Outgoing, file: OutgoingFile) -> None:
+        """Like `send`, for a file within `file_limit`. The text is a short caption, or empty."""
+        raise Undeliverable("This gateway cannot send files.")
 
     async def fetch(self, attachment: Attachment) -> bytes:
         """Download by `attachment.ref`. Raise Undeliverable past LARGEST_ATTACHMENT."""

@@ -19,13 +19,14 @@ from vaultos.config.identity.records import VaultRecord
 from vaultos.errors import ConfigError, Forbidden, VaultosError
 from vaultos.fields import Fields
 from vaultos.gateway.kinds import SEND_ONLY
-from vaultos.gateway.messages import Button, Chat
+from vaultos.gateway.messages import Button, Chat, OutgoingFile
 from vaultos.gateway.outbox import Outbox, RecentDeliveries
 from vaultos.gateway.people import People
 from vaultos.jobs.job import EVERYWHERE, OWNER
 from vaultos.jobs.services import DeliveryFactory
 from vaultos.profiles.profile import default_profile
 from vaultos.runtime.store import State, Store
+from vaultos.tools.tool import Destination
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault
 
@@ -184,6 +185,34 @@ class Delivery:
             settings = gateways_of(config, self._vault)[wanted.gateway]
             is_alone = len(People(store, wanted.gateway, settings).allowed()) <= 1
         return wanted.gateway if wanted.chat == Chat(OWNER) and is_alone else target
+
+    def destinations(self, targets: Sequence[str]) -> list[Destination]:
+        """Return each chat that these targets stand for, leaving out those that `check` refuses."""
+        found = []
+        with self._open() as (config, store):
+            gateways = gateways_of(config, self._vault)
+            for target in (Target.parse(each) for text in targets for each in self.expand(text)):
+                with suppress(VaultosError):
+                    chats, name = self._chats(config, store, target), target.gateway
+                    people = People(store, name, gateways[name])
+                    limit = Outbox(store, name).file_limit
+                    for chat in chats:  # a gateway that only sends has one address: the owner's
+                        is_own = not chat.id or people.is_owner(people.person_in(chat.id))
+                        exact = Target(name, chat if chat.id else None)
+                        found.append(Destination(str(exact), not is_own, limit))
+        return list(dict.fromkeys(found))
+
+    def deliver_file(self, target: str, path: str, name: str, data: bytes, key: str) -> None:
+        """Like `deliver`, for what was read from the vault's file at `path`."""
+        wanted, file, profile = Target.parse(target), OutgoingFile(name, data), self._profile
+        with self._open() as (config, store):
+            outbox = Outbox(store, wanted.gateway)
+            for chat in self._chats(config, store, wanted):
+                if outbox.add_file(chat, file, f"{profile}:{key}", "delivery", profile=profile):
+                    told = Context(
+                        "delivered", config.redact(f"The file {path}"), "", (path,), True
+                    )
+                    RecentDeliveries(store, wanted.gateway, profile).add(chat, told)
 
     def owner_chats(self) -> dict[str, Chat]:
         """Return the owner's chat on each gateway where the profile can ask and get an answer."""

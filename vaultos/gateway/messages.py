@@ -6,6 +6,7 @@ Every id is a string.
 import base64
 import hashlib
 import json
+import mimetypes
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -108,6 +109,19 @@ class Outgoing:
     part: int = 0  # which part of a long message this is, from 0
     buttons: tuple[Button, ...] = ()  # only if the adapter `has_buttons`
     only_confirms: bool = False  # it says where a capture was saved, and nothing more
+
+
+@dataclass(frozen=True)
+class OutgoingFile:
+    """A file for an adapter to send."""
+
+    name: str  # with its extension, on one line
+    data: bytes = field(repr=False)
+
+    @property
+    def media_type(self) -> str:
+        kind, packing = mimetypes.guess_type(self.name)
+        return kind if kind and not packing else "application/octet-stream"
 
 
 def stand_in(what: str) -> str:

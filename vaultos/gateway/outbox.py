@@ -1,20 +1,26 @@
 """The outbox, where messages wait on disk until their platform has accepted them."""
 
 import json
+import os
+import secrets
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass
+from pathlib import Path
 from typing import Literal
 
 from vaultos.agent import tokens
 from vaultos.agent.messages import Context
+from vaultos.config.folders import make_private_folder
 from vaultos.errors import VaultosError
-from vaultos.gateway.messages import Button, Chat, Incoming, Purpose
+from vaultos.gateway.messages import Button, Chat, Incoming, OutgoingFile, Purpose
 from vaultos.runtime.store import State, Store
 from vaultos.vault import paths
 
 MAX_WAITING = 10_000  # deliveries for one gateway
 MAX_TEXT_LENGTH = 200_000  # characters
+MAX_WAITING_BYTES = 1024 * 2**20  # of files, for all gateways
 
 _UNSENT = "outbox INDEXED BY unsent WHERE gateway = ? AND state = 'waiting'"
 
@@ -43,6 +49,7 @@ class QueuedMessage:
     buttons: tuple[Button, ...]
     parts_sent: int
     profile: str  # that wrote it, folded; empty if none did
+    file: str  # the name of a stored copy, if a file is sent: `text` is then the file's own name
 
 
 class Outbox:
@@ -60,6 +67,7 @@ class Outbox:
         reply_to: str = "",
         buttons: Sequence[Button] = (),
         profile: str = "",
+        file: str = "",
     ) -> bool:
         """Queue a message. Return False, and add nothing, if this chat has had `key` before."""
         if purpose == "delivery" and self.count("waiting") >= MAX_WAITING:
@@ -72,13 +80,51 @@ class Outbox:
         with self._store.transaction():
             self._store.run(
                 "INSERT OR IGNORE INTO outbox (gateway, chat, topic, key, time, text, purpose, "
-                "reply_to, buttons, profile) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "reply_to, buttons, profile, file) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 *(self._gateway, chat.id, chat.topic, key, time.time()),
                 *(text.encode(errors="replace").decode(), purpose, reply_to),
                 json.dumps([astuple(button) for button in buttons]),
-                paths.fold(profile),
+                *(paths.fold(profile), file),
             )
             return bool(self._store.run("SELECT changes()")[0][0])
+
+    def add_file(
+        self,
+        chat: Chat,
+        file: OutgoingFile,
+        key: str,
+        purpose: StoredPurpose = "reply",
+        reply_to: str = "",
+        profile: str = "",
+    ) -> bool:
+        """Like `add`, for a file. Call it in a thread, and in no transaction.
+
+        The copy is kept beside the database, which a large write would hold up.
+        """
+        copy, is_added = _files_folder(self._store) / secrets.token_hex(16), False
+        try:
+            _write_copy(copy, file.data)
+            is_added = self.add(chat, file.name, key, purpose, reply_to, (), profile, copy.name)
+        finally:
+            if not is_added:
+                _delete_copy(copy)
+        return is_added
+
+    def read_file(self, queued: QueuedMessage) -> OutgoingFile:
+        return OutgoingFile(queued.text, (_files_folder(self._store) / queued.file).read_bytes())
+
+    def delete_file(self, queued: QueuedMessage) -> None:
+        _delete_copy(_files_folder(self._store) / queued.file)
+
+    @property
+    def file_limit(self) -> int | None:
+        """The adapter's `file_limit`, for processes that run none. None until `serve` has run."""
+        limit: int | None = State(self._store, "file limits").get(self._gateway)
+        return limit
+
+    def record_file_limit(self, limit: int) -> None:
+        if limit != self.file_limit:
+            State(self._store, "file limits").set(self._gateway, limit)
 
     def chats(self) -> list[str]:
         """Return the chats that have a message waiting."""
@@ -118,6 +164,45 @@ class Outbox:
         sql = "SELECT error FROM outbox WHERE gateway = ? AND state = 'failed' ORDER BY seq DESC"
         rows = self._store.run(f"{sql} LIMIT 1", self._gateway)
         return str(rows[0]["error"]) if rows else ""
+
+
+def prune_files(store: Store) -> None:
+    """Delete the copies that a crash has left behind. A new one may be about to get its row."""
+    waiting = {row["file"] for row in store.run("SELECT file FROM outbox WHERE state = 'waiting'")}
+    for copy in _files_folder(store).glob("*"):
+        with suppress(OSError):
+            if copy.name not in waiting and copy.stat().st_mtime < time.time() - 3600:
+                copy.unlink()
+
+
+def _files_folder(store: Store) -> Path:
+    return store.file.with_name("outbox")
+
+
+def _write_copy(copy: Path, data: bytes) -> None:
+    try:
+        make_private_folder(copy.parent)
+        if _bytes_in(copy.parent) + len(data) > MAX_WAITING_BYTES:
+            raise VaultosError("Too many files already wait to be sent. `vaultos status` says why.")
+        with copy.open("wb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(stream.fileno())
+    except OSError as error:
+        raise VaultosError(f"The file cannot be queued: {error.strerror}.") from error
+
+
+def _bytes_in(folder: Path) -> int:
+    total = 0
+    for copy in folder.iterdir():
+        with suppress(FileNotFoundError):  # it has just been sent
+            total += copy.stat().st_size
+    return total
+
+
+def _delete_copy(copy: Path) -> None:
+    with suppress(OSError):  # `prune_files` tries again
+        copy.unlink()
 
 
 @dataclass(frozen=True)

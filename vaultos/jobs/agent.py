@@ -9,7 +9,7 @@ from vaultos.agent.events import Emit, ignore
 from vaultos.agent.messages import AssistantMessage, Context, ToolResult, UserMessage
 from vaultos.errors import ConfigError, NotFound
 from vaultos.jobs.claims import Claim
-from vaultos.jobs.delivery import reports_to_group
+from vaultos.jobs.delivery import RunFiles, reports_to_group
 from vaultos.jobs.grants import granted
 from vaultos.jobs.handover import RunHandovers
 from vaultos.jobs.job import jobs_folder
@@ -72,6 +72,7 @@ class JobAgent(Agent):
         self.granted_urls = granted(services.vault, services.config, job)
         self.owner: Owner | None = Owner(claimed) if can_ask(claimed) else None
         self.handovers = RunHandovers(services.delivery(job.profile)) if self.owner else None
+        self.file_sender = RunFiles(services, job)
         # A restart would lose such a delegate, and the run would seem to have finished.
         self._delegates.may_outlast_turn = not claimed.progress.resumes
         self._label = f"Card: {self._card.title}" if self._card else f"Job: {job.name}"

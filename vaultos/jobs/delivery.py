@@ -15,6 +15,7 @@ from vaultos.jobs.job import EVERYWHERE, OWNER, Job, errors_prefixed
 from vaultos.jobs.services import Delivery, DeliveryFactory, Services
 from vaultos.profiles.profile import load_profile
 from vaultos.skills.catalog import Catalog
+from vaultos.tools.tool import Destination
 from vaultos.vault import paths
 from vaultos.vault.vault import Vault
 
@@ -85,6 +86,20 @@ def deliver_to_targets(
         except VaultosError as error:
             problems.append(str(error))
     return list(dict.fromkeys(sent)), problems
+
+
+class RunFiles:
+    """The `FileSender` of a job or a card: its files go where its result goes."""
+
+    def __init__(self, services: Services, job: Job) -> None:
+        self._delivery = _delivery(services.vault, services.config, services.delivery, job)
+        self._targets = job.deliver
+
+    def destinations(self) -> list[Destination]:
+        return self._delivery.destinations(self._targets)
+
+    def send(self, target: str, path: str, name: str, data: bytes, key: str) -> None:
+        self._delivery.deliver_file(target, path, name, data, key)
 
 
 def report_failure(

@@ -8,6 +8,7 @@ from vaultos.config import Config
 from vaultos.index.types import Index
 from vaultos.plugins.extensions import Extensions
 from vaultos.runtime.store import State, Store
+from vaultos.tools.tool import Destination
 from vaultos.vault.vault import Vault
 
 
@@ -27,6 +28,10 @@ class Delivery(Protocol):
     def profiles_in_reach(self) -> Mapping[str, str]: ...
 
     def hand_over(self, profile: str, request: str) -> None: ...
+
+    def destinations(self, targets: Sequence[str]) -> list[Destination]: ...
+
+    def deliver_file(self, target: str, path: str, name: str, data: bytes, key: str) -> None: ...
 
     def deliver(
         self, target: str, text: str, key: str, label: str, outside: bool, sources: Sequence[str]

@@ -47,8 +47,9 @@ from vaultos.runtime.turn import (
 from vaultos.threads import drop_cancellation, threadsafe, uninterrupted
 from vaultos.tools import handover
 from vaultos.tools.approval.proposals import accept_ticked
+from vaultos.tools.notes import send
 from vaultos.tools.registry import profile_toolsets, select
-from vaultos.tools.tool import AbsentOwner, Handovers, ToolContext, ToolState
+from vaultos.tools.tool import AbsentOwner, FileSender, Handovers, ToolContext, ToolState
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Origin, Turn
 from vaultos.vault.recovery import check_usable, finish_interrupted
@@ -95,6 +96,7 @@ class Agent:
         self.toolsets = toolsets  # narrows the profile's
         self.index = index or open_index(self.vault, self.config, service=False)
         self.handovers: Handovers | None = None  # set by a door that can reach other profiles
+        self.file_sender: FileSender | None = None  # set by a door that has a chat to send to
         self.transcript: Transcript | None = None
         self._owns_index = index is None
         self._unsaved: list[Entry] = []  # a dry run's conversation
@@ -262,11 +264,14 @@ class Agent:
         )
         context = replace(context, target=self.target, granted_urls=self.granted_urls)
         context = replace(context, owner=self.owner, handovers=self.handovers)
+        context = replace(context, file_sender=self.file_sender)
         toolsets = profile_toolsets(profile, config, self.extensions.toolsets)
         if self.toolsets is not None:
             toolsets = select(toolsets, self.toolsets, config)
         if not (self.handovers and len(self.handovers.profiles()) > 1):
             toolsets = [toolset for toolset in toolsets if toolset.name != handover.TOOLSET]
+        if not (self.file_sender and self.file_sender.destinations()):
+            toolsets = [toolset for toolset in toolsets if toolset.name != send.TOOLSET]
         if self.group:
             toolsets = [toolset for toolset in toolsets if toolset.name != "memory"]
             extensions = replace(extensions, memories=[])

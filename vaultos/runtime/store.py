@@ -33,7 +33,7 @@ CREATE TABLE IF NOT EXISTS sent (
     UNIQUE (gateway, id));
 """
 # Each has a default, so that an older vaultos can still use the file.
-_ADDED_COLUMNS = [("outbox", "profile", "TEXT DEFAULT ''")]
+_ADDED_COLUMNS = [("outbox", "profile", "TEXT DEFAULT ''"), ("outbox", "file", "TEXT DEFAULT ''")]
 
 
 class Store:

@@ -26,6 +26,7 @@ MODULES: list[str] = [
     "vaultos.jobs.tools",
     "vaultos.calendars.tools",
     "vaultos.mail.tools",
+    "vaultos.tools.notes.send",
     "vaultos.tools.delegate",
     "vaultos.tools.handover",
     "vaultos.tools.notes.board",

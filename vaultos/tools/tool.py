@@ -180,6 +180,24 @@ class Handovers(Protocol):
         """Have a submitted request answered, if no queue sees to that."""
 
 
+@dataclass(frozen=True)
+class Destination:
+    """A chat that a file can be sent to."""
+
+    target: str
+    is_shared: bool  # read by somebody who is neither the owner nor the one who asks
+    limit: int | None  # the bytes of its largest file; 0 if it takes none, None if unknown
+
+
+class FileSender(Protocol):
+    """A door's way of sending a file. Its calls block."""
+
+    def destinations(self) -> list[Destination]: ...
+
+    def send(self, target: str, path: str, name: str, data: bytes, key: str) -> None:
+        """Queue what was read from `path` under this name, once for each `key`."""
+
+
 class AbsentOwner(Protocol):
     """The owner of an unattended run, who may answer hours later. Asking raises `Paused`."""
 
@@ -212,6 +230,7 @@ class ToolContext:
     call_id: str = ""
     target: str = ""  # the delivery target of the chat that this turn answers, if any
     handovers: Handovers | None = None
+    file_sender: FileSender | None = None
     owner: AbsentOwner | None = None  # in place of a `person`, in a run that can pause
     granted_urls: frozenset[str] = frozenset()  # that the device lets this job fetch
 

@@ -13,9 +13,9 @@ from vaultos.gateway.chat.addressing import (
 )
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.delivery import Target
-from vaultos.gateway.messages import Chat
+from vaultos.gateway.messages import Chat, OutgoingFile
 from vaultos.runtime.agent import Agent
-from vaultos.tools.tool import Handovers
+from vaultos.tools.tool import Destination, Handovers
 
 
 class ChatAgent:
@@ -83,9 +83,26 @@ class ChatAgent:
         if (transcript := saved.get("session")) and not agent.reopen(transcript):
             self._notices.append("The transcript was moved or deleted, so this starts a new one.")
         self.agent, agent.handovers = agent, self._handovers
+        agent.file_sender = ChatFiles(channel, self._chat, self.profile)
         agent.config = channel.services.config
         agent.profile = agent.read_profile(agent.profile.name)
         return agent
+
+
+class ChatFiles:
+    """The `FileSender` of one profile in a chat."""
+
+    def __init__(self, channel: Channel, chat: Chat, profile: str) -> None:
+        self._channel, self._chat, self._profile = channel, chat, profile
+
+    def destinations(self) -> list[Destination]:
+        channel, chat = self._channel, self._chat
+        target, is_group = Target(channel.name, chat), channel.people.is_group(chat.id)
+        return [Destination(str(target), is_group, channel.adapter.file_limit)]
+
+    def send(self, target: str, path: str, name: str, data: bytes, key: str) -> None:
+        file = OutgoingFile(name, data)
+        self._channel.outbox.add_file(self._chat, file, key, profile=self._profile)
 
 
 def report_lost_delegates(channel: Channel) -> None:

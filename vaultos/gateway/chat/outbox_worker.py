@@ -12,17 +12,20 @@ from vaultos.gateway.backoff import retry_delay
 from vaultos.gateway.chat.addressing import allowed_profiles
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.split import split, units
-from vaultos.gateway.messages import Outgoing
+from vaultos.gateway.messages import Outgoing, OutgoingFile, Purpose
 from vaultos.gateway.outbox import QueuedMessage
 from vaultos.runtime.commands.command import escaped
 from vaultos.runtime.failures import explain
+from vaultos.tools.files import why_not_sent
 from vaultos.vault.syntax.active_content import sanitize
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 2.0  # how often to check for messages that another process has queued
 MAX_FAILURES = 20  # of one part while the gateway is connected, which takes about an hour
+MAX_FILE_FAILURES = 8  # fewer, since each costs an upload, and the chat's replies wait behind it
 _SEND_SECONDS = 120
+_SLOWEST_UPLOAD = 50_000  # bytes a second
 
 
 class OutboxWorker:
@@ -56,20 +59,23 @@ class OutboxWorker:
         outbox = self._channel.outbox
         while queued := outbox.next(chat):
             try:
-                await self._send(queued)
+                await (self._send_file if queued.file else self._send)(queued)
             except Undeliverable as error:
                 cause = self._channel.redact(str(error))
                 log.error("%s: a message to %s was not sent: %s", self._channel.name, chat, cause)
                 outbox.mark_failed(queued, cause)
                 if not queued.key.startswith("unsent:"):
-                    text = f"A message to you could not be sent: {cause}"
+                    what = f"The file {escaped(queued.text)}" if queued.file else "A message to you"
+                    text = f"{what} could not be sent: {cause}"
                     self._channel.queue_message(queued.chat, text, f"unsent:{queued.key}")
             else:
                 outbox.mark_sent(queued)
+            if queued.file:
+                await asyncio.to_thread(outbox.delete_file, queued)
 
     async def _send(self, queued: QueuedMessage) -> None:
         channel = self._channel
-        signature = f"**{escaped(queued.profile)}:**\n\n" if queued.profile else ""
+        signature = _signature(queued)
         # The room is left in any case, so that the parts are the same if the settings change.
         parts = split(sanitize(queued.text), channel.adapter.limit - units(signature))
         if bool(signature) and await asyncio.to_thread(self._is_signed, queued):
@@ -77,8 +83,7 @@ class OutboxWorker:
         is_receipt = queued.purpose == "receipt"
         purpose = "confirmation" if queued.purpose == "receipt" else queued.purpose
         for number in range(queued.parts_sent, len(parts)):
-            name = f"{channel.name}\0{queued.chat}\0{queued.key}\0{number}"
-            key = hashlib.sha256(name.encode()).hexdigest()[:32]
+            key = self._part_key(queued, number)
             if purpose == "question" and not self._record_shown(queued.key, key):
                 return
             has_buttons = channel.adapter.has_buttons and number == len(parts) - 1
@@ -89,6 +94,24 @@ class OutboxWorker:
             if number < len(parts) - 1:
                 channel.outbox.mark_parts_sent(queued, number + 1)
 
+    async def _send_file(self, queued: QueuedMessage) -> None:
+        channel, key = self._channel, self._part_key(queued, 0)
+        try:
+            file = await asyncio.to_thread(channel.outbox.read_file, queued)
+        except OSError as error:
+            raise Undeliverable(f"Its copy cannot be read ({error.strerror}). Ask again.") from None
+        if problem := why_not_sent(channel.name, channel.adapter.file_limit, len(file.data)):
+            raise Undeliverable(problem)
+        is_signed = await asyncio.to_thread(self._is_signed, queued)
+        caption = _signature(queued).strip() if is_signed else ""
+        purpose: Purpose = "delivery" if queued.purpose == "delivery" else "reply"
+        channel.sent.add(key, queued)
+        await self._send_part(Outgoing(queued.chat, caption, key, purpose, queued.reply_to), file)
+
+    def _part_key(self, queued: QueuedMessage, number: int) -> str:
+        name = f"{self._channel.name}\0{queued.chat}\0{queued.key}\0{number}"
+        return hashlib.sha256(name.encode()).hexdigest()[:32]
+
     def _is_signed(self, queued: QueuedMessage) -> bool:
         """Whether a message names its profile. That of the gateway goes unnamed."""
         if queued.purpose in ("receipt", "confirmation"):
@@ -98,20 +121,27 @@ class OutboxWorker:
         except VaultosError:
             return True
 
-    async def _send_part(self, message: Outgoing) -> None:
-        failures = 0
+    async def _send_part(self, message: Outgoing, file: OutgoingFile | None = None) -> None:
+        failures, most = 0, MAX_FILE_FAILURES if file else MAX_FAILURES
+        seconds = _SEND_SECONDS + (len(file.data) / _SLOWEST_UPLOAD if file else 0)
         while True:
             try:
-                async with self._channel.connected() as adapter, asyncio.timeout(_SEND_SECONDS):
+                async with self._channel.connected() as adapter, asyncio.timeout(seconds):
+                    if file:
+                        return await adapter.send_file(message, file)
                     return await adapter.send(message)
             except Undeliverable:
                 raise
             except Exception as error:
                 failures += not isinstance(error, RetryLater)
-                if failures >= MAX_FAILURES:
+                if failures >= most:
                     raise Undeliverable(explain(error)) from error
                 pause = retry_delay(error, failures)
                 log.warning(
                     "%s: sending again in %.0f s: %s", self._channel.name, pause, explain(error)
                 )
                 await asyncio.sleep(pause)
+
+
+def _signature(queued: QueuedMessage) -> str:
+    return f"**{escaped(queued.profile)}:**\n\n" if queued.profile else ""

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 import schedule
 
 from vaultos.errors import VaultosError
+from vaultos.gateway.outbox import prune_files
 from vaultos.gateway.services import Services
 from vaultos.jobs.job import OWNER
 from vaultos.jobs.runs import prune_runs
@@ -61,6 +62,7 @@ def prune_queues(store: Store) -> None:
         is_old = f"time < ? OR seq <= (SELECT max(seq) FROM {table}) - ?"
         store.run(f"DELETE FROM {table} WHERE {is_done} AND ({is_old})", before, MAX_KEPT)
     store.run("DELETE FROM sent WHERE seq <= (SELECT max(seq) FROM sent) - ?", 2 * MAX_KEPT)
+    prune_files(store)
 
 
 def claim_home(services: Services) -> bool:

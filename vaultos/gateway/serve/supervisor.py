@@ -114,6 +114,7 @@ class Supervisor:
             self.routers[link.name] = Router(adapter)
         link.receiver = router = self.routers[link.name]
         router.channel.adapter = adapter
+        router.channel.outbox.record_file_limit(adapter.file_limit)
         router.channel.people.record_first_paired()
         # Raises now, and not at the first message, if `allow` is wrong.
         router.channel.people.listed()

@@ -6,6 +6,7 @@ import re
 import time
 from collections import defaultdict, deque
 from contextlib import suppress
+from email import message_from_bytes, policy
 from itertools import count
 from socketserver import ThreadingTCPServer
 from threading import Condition, Thread
@@ -107,6 +108,10 @@ class BotApi:
     def texts(self, chat=OWNER):
         return [each["shown"] for each in self.sent if each["chat_id"] == chat]
 
+    def documents(self, chat=OWNER):
+        """The name and bytes of each file that was sent."""
+        return [e["document"] for e in self.sent if e["chat_id"] == chat and "document" in e]
+
     def called(self, method):
         return [values for name, values in self.calls if name == method]
 
@@ -163,11 +168,23 @@ class BotApi:
         return bool(self._shown(text, parse_mode))
 
     def _sendMessage(self, chat_id, text, parse_mode=None, **more):
+        return self._accept(chat_id, text, parse_mode, self._shown(text, parse_mode), more)
+
+    def _sendDocument(self, chat_id, document, caption="", parse_mode=None, **more):
+        """`document` is the file's name and bytes. It is `shown` as its caption and name."""
+        name, data = document
+        if not data:
+            raise Refusal(400, "Bad Request: file must be non-empty")
+        if len(data) > 50 * 2**20:
+            raise Refusal(413, "Request Entity Too Large")
+        shown = f"{caption and self._shown(caption, parse_mode)} {name}".strip()
+        return self._accept(chat_id, caption, parse_mode, shown, {"document": document, **more})
+
+    def _accept(self, chat_id, text, parse_mode, shown, more):
         if chat_id in self.blocked:
             raise Refusal(403, "Forbidden: bot was blocked by the user")
         if chat_id in self.migrated:
             raise Refusal(400, "Bad Request: upgraded", migrate_to_chat_id=self.migrated[chat_id])
-        shown = self._shown(text, parse_mode)
         rows = more.get("reply_markup", {}).get("inline_keyboard", [])
         if any(not 0 < len(key["callback_data"].encode()) <= 64 for row in rows for key in row):
             raise Refusal(400, "Bad Request: BUTTON_DATA_INVALID")
@@ -224,6 +241,24 @@ def _worded(message, text, entities):
     return message | (dict(zip(names, (text, [*entities, *found]), strict=True)) if text else {})
 
 
+def _values(content_type, body):
+    """A call's parameters, from JSON or from a form, where a file is its name and bytes."""
+    if not (content_type or "").startswith("multipart/"):
+        return json.loads(body or "{}")
+    form = f"Content-Type: {content_type}\r\n\r\n".encode() + body
+    values = {}
+    for part in message_from_bytes(form, policy=policy.HTTP).iter_parts():
+        name, data = (
+            part.get_param("name", header="Content-Disposition"),
+            part.get_payload(decode=True),
+        )
+        if part.get_filename():
+            values[name] = (part.get_filename(), data)
+        else:
+            values[name] = data.decode() if name in ("caption", "parse_mode") else json.loads(data)
+    return values
+
+
 class _Server(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
@@ -249,7 +284,9 @@ class _Handler(QuietHandler):
             raise ConnectionAbortedError
         token, _, method = unquote(self.path).removeprefix("/bot").partition("/")
         try:
-            result = self.server.api.answer(token, method, json.loads(body or "{}"))
+            result = self.server.api.answer(
+                token, method, _values(self.headers["Content-Type"], body)
+            )
             self._send(200, json.dumps({"ok": True, "result": result}).encode())
         except Refusal as refusal:
             self._send(refusal.status, json.dumps(refusal.body).encode())

@@ -3,12 +3,14 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.gateway.adapter import Adapter, Link, RetryLater, Undeliverable
-from vaultos.gateway.messages import Attachment, Chat, Outgoing
+from vaultos.gateway.messages import Attachment, Chat, Outgoing, OutgoingFile
 from vaultos.gateway.platforms.common import Json, base_url_of, numeric_id, skip_malformed
 from vaultos.gateway.platforms.telegram.api import TOKEN, Cause, TelegramApi, TelegramError
 from vaultos.gateway.platforms.telegram.markup import to_html
@@ -32,6 +34,7 @@ class Telegram(Adapter):
     """The Telegram adapter. A forum's topics are the topics of its chat."""
 
     paste_limit = 4096
+    file_limit = 50 * 2**20
     has_buttons = True
 
     def __init__(self, link: Link) -> None:
@@ -118,15 +121,32 @@ class Telegram(Adapter):
                 await self._api.call("editMessageReplyMarkup", **target)
 
     async def send(self, message: Outgoing) -> None:
-        try:
+        async with self._sending_to(message.chat):
             if not await self._react(message):
-                await self._send(message)
+                await self._send(message, partial(self._send_text, message.text))
+
+    async def send_file(self, message: Outgoing, file: OutgoingFile) -> None:
+        # Always a document: as a photo, Telegram would scale it down.
+        await self._upload("sendDocument", message, document=file)
+
+    async def _upload(self, method: str, message: Outgoing, **file: OutgoingFile) -> None:
+        caption = {"caption": to_html(message.text), "parse_mode": "HTML"} if message.text else {}
+        async with self._sending_to(message.chat):
+            await self._send(
+                message, lambda values: self._api.call(method, **values, **caption, **file)
+            )
+
+    @asynccontextmanager
+    async def _sending_to(self, chat: Chat) -> AsyncIterator[None]:
+        """Turn Telegram's refusals into the outbox's errors."""
+        try:
+            yield
         except RetryLater as pause:
-            self._paused_until[message.chat.id] = time.monotonic() + pause.seconds
+            self._paused_until[chat.id] = time.monotonic() + pause.seconds
             raise
         except TelegramError as error:
             if moved := error.parameters.get("migrate_to_chat_id"):
-                await asyncio.to_thread(self.link.state.set, f"moved:{message.chat.id}", str(moved))
+                await asyncio.to_thread(self.link.state.set, f"moved:{chat.id}", str(moved))
                 raise RetryLater("The group has a new id.", 0) from None
             if error.status in (400, 403):
                 raise Undeliverable(str(error)) from None
@@ -146,10 +166,9 @@ class Telegram(Adapter):
             return True
         return False
 
-    async def _send(self, message: Outgoing) -> None:
+    async def _send(self, message: Outgoing, call: Callable[[Json], Awaitable[Any]]) -> None:
+        """Make a call that sends, with the parameters that texts and files have in common."""
         values = self._chat_parameters(message.chat)
-        # For a preview, Telegram would fetch an address that a model may have chosen.
-        values["link_preview_options"] = {"is_disabled": True}
         values["disable_notification"] = message.purpose == "confirmation" or message.part > 0
         number = message_number(message.reply_to)
         if number and not message.part and (_is_group(message.chat) or message.purpose != "reply"):
@@ -159,13 +178,18 @@ class Telegram(Adapter):
             rows = [keys] if len(keys) <= 2 else [[key] for key in keys]
             values["reply_markup"] = {"inline_keyboard": rows}
         try:
-            sent = await self._send_markdown("sendMessage", message.text, values)
+            sent = await call(values)
         except TelegramError as error:
             if Cause.TOPIC_GONE not in error.causes:
                 raise
             values["message_thread_id"] = None
-            sent = await self._send_markdown("sendMessage", message.text, values)
+            sent = await call(values)
         await asyncio.to_thread(self.link.record_sent, message, full_id(sent))
+
+    async def _send_text(self, markdown: str, values: Json) -> Any:
+        # For a preview, Telegram would fetch an address that a model may have chosen.
+        values = {**values, "link_preview_options": {"is_disabled": True}}
+        return await self._send_markdown("sendMessage", markdown, values)
 
     async def _send_markdown(self, method: str, markdown: str, values: Json) -> Any:
         """Call a method with the text as HTML, or as plain text if Telegram refuses the HTML."""

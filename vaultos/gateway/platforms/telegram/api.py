@@ -3,6 +3,7 @@
 The token is in every URL, and is kept out of errors and logs.
 """
 
+import json
 import logging
 import re
 from enum import Enum
@@ -13,12 +14,14 @@ import httpx2
 
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.gateway.adapter import RetryLater, Undeliverable, read_attachment
+from vaultos.gateway.messages import OutgoingFile
 from vaultos.gateway.platforms.common import Json, network_errors
 
 TOKEN = re.compile(r"\d+:[A-Za-z0-9_-]+")
 
 _TOKEN_IN_URL = re.compile(r"(?<=/bot)\d+(?::|%3A)[\w-]+", re.IGNORECASE)
 _TIMEOUT_SECONDS = 30
+_UPLOAD_SECONDS = 300  # Telegram answers only once it has stored the file
 
 
 class Cause(Enum):
@@ -54,12 +57,18 @@ class TelegramApi:
         await self._client.aclose()
 
     async def call(self, method: str, **parameters: object) -> Any:
-        """Call a method and return its result. Parameters that are None are left out."""
+        """Call a method and return its result.
+
+        Parameters that are None are left out, and one that is an OutgoingFile is uploaded.
+        """
         given = {name: value for name, value in parameters.items() if value is not None}
         seconds = _TIMEOUT_SECONDS + int(str(given.get("timeout", 0)))
+        body = _body(given)
         with network_errors("Telegram", self._redact):
             url = f"{self._base}/bot{self._token}/{method}"
-            response = await self._client.post(url, json=given, timeout=seconds)
+            response = await self._client.post(url, **{"timeout": seconds, **body})
+        if response.status_code == 413:  # the answer may be a proxy's
+            raise Undeliverable("Telegram refuses it as too large.")
         try:
             answer = response.json()
             if answer["ok"]:
@@ -100,6 +109,23 @@ class TelegramApi:
 
     def _redact(self, text: str) -> str:
         return text.replace(self._token.partition(":")[2], "[token]")[:300]
+
+
+def _body(parameters: Json) -> Json:
+    """The options of a request: JSON, or a form if there is a file."""
+    files = {
+        name: (value.name, value.data, value.media_type)
+        for name, value in parameters.items()
+        if isinstance(value, OutgoingFile)
+    }
+    if not files:
+        return {"json": parameters}
+    form = {
+        name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in parameters.items()
+        if name not in files
+    }
+    return {"data": form, "files": files, "timeout": _UPLOAD_SECONDS}
 
 
 def _redact_log_record(record: logging.LogRecord) -> bool:
