@@ -25,6 +25,7 @@ from task_list import TASKS as CORE_TASKS
 
 from vaultos.agent.events import Event, ToolStarted
 from vaultos.agent.messages import Usage
+from vaultos.agent.model import ModelError
 from vaultos.agent.protocols import Approval
 from vaultos.config import Config
 from vaultos.errors import VaultosError
@@ -56,6 +57,9 @@ TOOLSETS = [
     "delegate",
     "board",
 ]
+
+# These fail one task. Any other error, such as an outage, stops the run.
+BAD_REPLIES = ("empty", "endless", "length", "overflow", "refusal")
 
 # What a task's files may name in braces, in days from today.
 DAYS = {"today": 0, "yesterday": -1, "tomorrow": 1, "a_week_ago": -7}
@@ -148,7 +152,13 @@ async def judge(tasks: list[Task], model: str, keep: Path | None) -> bool:
     results = []
     with open_bench(model) as bench:
         for number, task in enumerate(tasks, 1):
-            results.append(result := await bench.attempt(task))
+            try:
+                result = await bench.attempt(task)
+            except ModelError as error:
+                if error.kind not in BAD_REPLIES:
+                    raise
+                result = Result(["a usable reply"], str(error), Usage())
+            results.append(result)
             print("FAIL" if result.failed else "pass", task.name, flush=True)
             if result.failed:
                 print(*(f"     wanted: {wanted}" for wanted in result.failed), sep="\n")

@@ -1,6 +1,6 @@
 """Keeps a conversation within the model's context window: prunes old output, then summarises."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from vaultos.agent import history, tokens
@@ -16,6 +16,7 @@ from vaultos.agent.messages import (
 )
 from vaultos.agent.model import Model, ModelError, Request
 from vaultos.agent.protocols import Compactor
+from vaultos.agent.tokens import clip, count
 from vaultos.errors import VaultosError
 from vaultos.threads import uninterrupted
 
@@ -23,6 +24,7 @@ from vaultos.threads import uninterrupted
 # size below which pruning is enough. They are small so that the prefix seldom restarts.
 _TAIL_SHARE, _SUMMARY_SHARE, _PRUNED_SHARE = 0.15, 0.08, 0.25
 _MAX_SUMMARY_TOKENS = 2000
+_SMALLEST_PART = 256  # tokens of the conversation in one request for a summary
 
 _INSTRUCTIONS = (
     "You keep the running summary of a conversation between a person and their assistant. "
@@ -116,13 +118,23 @@ class ModelCompactor:
 
     async def summarise(self, earlier: str, messages: Sequence[Message], tokens: int) -> str:
         instructions = _INSTRUCTIONS.format(words=tokens // 2)
-        for part in _parts(as_text(messages), self.model.context_window // 2):
+        text, size = as_text(messages), self.model.context_window // 2
+        while text:
+            part = clip(text, size)
             context = (Context("summary", earlier or "(none yet)"), Context("conversation", part))
             request = Request(instructions, [UserMessage("Write the new summary.", context)])
-            reply = await self.model.reply(request, ignore)
-            if reply.stop != "end" or not reply.text.strip():
+            try:
+                reply = await self.model.reply(request, ignore)
+            except ModelError as error:
+                if error.kind != "overflow" or size <= _SMALLEST_PART:
+                    raise
+                size //= 2  # figures, for one, take far more tokens than we estimate
+                continue
+            # A small model overruns the length that it is given. That much would be cut off anyway.
+            is_overlong = reply.stop == "length" and count(reply.text) > tokens
+            if not (reply.stop == "end" or is_overlong) or not reply.text.strip():
                 raise ModelError("cut", f"{self.model.name} did not finish it.")
-            earlier = reply.text
+            earlier, text = clip(reply.text, 2 * tokens), text[len(part) :]
         return earlier
 
 
@@ -140,13 +152,6 @@ def as_text(messages: Sequence[Message]) -> str:
         elif not isinstance(message, history.PrunedResult):
             lines.append(f"Result: {message.text}")
     return "\n".join(lines)
-
-
-def _parts(text: str, size: int) -> Iterator[str]:
-    while text:
-        part = tokens.clip(text, size)
-        yield part
-        text = text[len(part) :]
 
 
 def _tail_start(messages: Sequence[Message], budget: int) -> int:

@@ -8,6 +8,7 @@ from vaultos.agent.model import Request
 _BYTES_PER_TOKEN = 3.6  # for ASCII; any other character counts as a token
 _PER_MESSAGE = 6
 _PER_IMAGE = 1500
+_SMALL_WINDOW = 8192
 
 
 def count(text: str) -> int:
@@ -36,9 +37,19 @@ def count_request(request: Request) -> int:
     return count(request.system) + count(tools) + sum(map(count_message, request.messages))
 
 
-def recall_budget(window: int) -> int:
-    return min(1500, window // 32)
+def is_small(window: int) -> bool:
+    """Whether a window is too small for the full prompt and tool list."""
+    return window <= _SMALL_WINDOW
+
+
+# A small window gives each a larger share, since a few lines would be of no use.
+
+
+def recall_budget(window: int, has_tools: bool = True) -> int:
+    """Without tools, recall is all that a model sees of the notes."""
+    usual = max(window // 32, min(window // 10, 500))
+    return min(1500, usual if has_tools else window // 4)
 
 
 def tool_output_budget(window: int) -> int:
-    return min(12_000, window // 16)
+    return min(12_000, max(window // 16, min(window // 6, 1000)))

@@ -39,7 +39,7 @@ def ingest(
 
     async def work() -> tuple[AgentRun, ingesting.Report]:
         async with agent:
-            run = agent.prepare(label=f"ingest {sources.without_login(source)}")
+            run = await agent.prepare_in_thread(label=f"ingest {sources.without_login(source)}")
             reader = MeteredModel(run.wiring.model, run.wiring.budget, run.context)
             found, progress = (
                 await _open_source(run.context, source),

@@ -130,7 +130,7 @@ def review(
     async def run() -> int:
         async with agent:
             check_in_vault(agent.profile)
-            turn = agent.prepare()
+            turn = await agent.prepare_in_thread()
             if not reviewing.review_every(turn.context):
                 raise ConfigError("The review is switched off, by `review` or VAULTOS_REVIEW.")
             return await reviewing.review(turn)

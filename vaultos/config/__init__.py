@@ -31,7 +31,7 @@ class Config:
             home = Path(os.environ["VAULTOS_HOME"])
         self.home = home.expanduser().absolute() if home else None
         if self.home:
-            self.folder, self._data, self._cache = (
+            self.folder, self._data, self.cache_folder = (
                 self.home,
                 self.home / "data",
                 self.home / "cache",
@@ -41,7 +41,7 @@ class Config:
 
             folders = PlatformDirs("vaultos", appauthor=False)
             self.folder = folders.user_config_path
-            self._data, self._cache = folders.user_data_path, folders.user_cache_path
+            self._data, self.cache_folder = folders.user_data_path, folders.user_cache_path
         self.path = self.folder / "config.toml"
         self.env_path = self.folder / ".env"
         self.token_folder = self._data / "mcp-tokens"
@@ -106,7 +106,7 @@ class Config:
 
     def index_folder(self, vault_root: Path) -> Path:
         """The vault's folder on the device for what can be rebuilt from the notes."""
-        return self._vault_folder(self._cache, vault_root, quickly=True)
+        return self._vault_folder(self.cache_folder, vault_root, quickly=True)
 
     def data_folder(self, vault_root: Path) -> Path:
         """The vault's folder on the device for what cannot be rebuilt, such as the undo journal."""

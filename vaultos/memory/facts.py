@@ -134,8 +134,8 @@ def text_replacing(fact: Fact, text: str) -> str:
 
 
 def pinned_budget(context: ToolContext) -> int:
-    """The tokens for both pinned notes together: as for a tool's output, up to 1,500."""
-    return min(context.output_tokens, 1500)
+    """The tokens for both pinned notes together: as for a tool's output, or half of that."""
+    return min(context.output_tokens // (2 if context.compact else 1), 1500)
 
 
 def read_pinned(context: ToolContext) -> dict[str, bytes]:

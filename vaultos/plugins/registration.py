@@ -20,9 +20,9 @@ from vaultos.plugins.discovery import Plugin, variable_names
 from vaultos.plugins.extensions import Extensions, PluginCommand
 from vaultos.plugins.guards import Guard, GuardedCompactor, GuardedMemory, GuardedModel
 from vaultos.providers.settings import BUILTIN_PROVIDERS
+from vaultos.tools.descriptions import LIST_TOOLS, USE_TOOL
 from vaultos.tools.registry import all_toolsets, select
 from vaultos.tools.tool import Output, Tool, ToolContext, Toolset
-from vaultos.tools.toolbox import LIST_TOOLS, USE_TOOL
 
 log = logging.getLogger(__name__)
 

@@ -54,6 +54,8 @@ def body(settings: ModelSettings, request: Request) -> Json:
         result[spec.cache_key_field] = request.cache_key
     if spec.marks_claude_cache and settings.id.startswith("anthropic/"):
         result["cache_control"] = {"type": "ephemeral"}
+    if spec.compresses_prompts:
+        result["plugins"] = [{"id": "context-compression", "enabled": False}]
     if request.tools:
         result["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
     result["messages"] = _messages(request, spec)

@@ -1,4 +1,4 @@
-"""The HTTP connection to a provider, through the OpenAI or Anthropic SDK.
+"""The HTTP connection to a provider: through the OpenAI or Anthropic SDK, or plain for Ollama.
 
 The SDK only signs, sends and decodes. Our wire formats build the JSON, and it goes through the
 client's plain `post`, since the typed methods walk the whole history each time.
@@ -25,6 +25,7 @@ from vaultos.encoding import well_formed
 from vaultos.errors import MissingExtra
 from vaultos.providers.failures import ProviderError
 from vaultos.providers.settings import ApiKey, ModelSettings, is_loopback
+from vaultos.providers.wire import parse_arguments
 
 _CONNECT_SECONDS = 10
 _PLAIN_HEADERS = ("host", "accept", "accept-encoding", "content-type", "content-length")
@@ -92,10 +93,8 @@ class Connection:
         spec = self._settings.spec
         timeout = httpx2.Timeout(self._settings.timeout, connect=_CONNECT_SECONDS)
         http = httpx2.AsyncClient(
+            **http_options(self._settings),
             timeout=timeout,
-            verify=tls_context(),
-            follow_redirects=False,  # the key would follow too
-            trust_env=not is_loopback(spec.base_url),  # no proxy for a model on this machine
             event_hooks={"request": [] if spec.cloud else [self._set_headers]},
         )
         options: Json = {"http_client": http, "timeout": timeout, "max_retries": 0}
@@ -105,19 +104,81 @@ class Connection:
         options["open_telemetry"] = False
         if spec.cloud:
             return cloud_client(self._sdk, self._settings, self._key, options)
-        url = spec.base_url.removesuffix("/v1")
-        return self._sdk.AsyncAnthropic(api_key=key, base_url=url, **options)
+        return self._sdk.AsyncAnthropic(api_key=key, base_url=spec.root_url, **options)
 
     async def _set_headers(self, request: Any) -> None:
         """Set the headers, dropping any that the SDK took from its environment variables."""
         for name in list(request.headers):
-            if name not in (*_PLAIN_HEADERS, "anthropic-version"):
+            if name not in _PLAIN_HEADERS:
                 del request.headers[name]
-        request.headers["user-agent"] = f"vaultos/{__version__}"
-        if self._key.value and self._settings.spec.api == "anthropic":
-            request.headers["x-api-key"] = self._key.value
-        elif self._key.value:
-            request.headers["authorization"] = f"Bearer {self._key.value}"
+        request.headers.update(request_headers(self._settings, self._key))
+
+
+class OllamaConnection:
+    """A `Connection` to Ollama's own API, which streams lines of JSON."""
+
+    def __init__(self, settings: ModelSettings, key: ApiKey) -> None:
+        import httpx2
+
+        self.loop = asyncio.get_running_loop()
+        self._client = httpx2.AsyncClient(
+            **http_options(settings),
+            base_url=settings.spec.root_url,
+            headers={**request_headers(settings, key), "content-type": "application/json"},
+            timeout=httpx2.Timeout(settings.timeout, connect=_CONNECT_SECONDS),
+        )
+
+    async def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
+        import httpx2
+
+        content, response = well_formed(json.dumps(body, ensure_ascii=False)), None
+        try:
+            async with self._client.stream("POST", path, content=content) as response:
+                if not response.is_success:
+                    said: object = (await response.aread()).decode(errors="replace")
+                    with suppress(ValueError):
+                        said = response.json()
+                    raise ProviderError(response.status_code, said, response.headers)
+                # Not `aiter_lines`, which also ends a line at characters that a reply may hold.
+                rest = b""
+                async for chunk in response.aiter_bytes():
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    for line in filter(bytes.strip, lines):
+                        yield _event(line)
+                if rest.strip():
+                    yield _event(rest)
+        except httpx2.RequestError as error:
+            reason = "timed out" if isinstance(error, httpx2.TimeoutException) else str(error)
+            raise ModelError("cut" if response else "unreachable", reason) from None
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+
+def http_options(settings: ModelSettings) -> Json:
+    """The options of every HTTP client that talks to this provider."""
+    return {
+        "verify": tls_context(),
+        "follow_redirects": False,  # the key would follow too
+        "trust_env": not is_loopback(settings.spec.base_url),  # no proxy for this machine
+    }
+
+
+def request_headers(settings: ModelSettings, key: ApiKey) -> dict[str, str]:
+    headers = {"user-agent": f"vaultos/{__version__}"}
+    if settings.spec.api == "anthropic":
+        headers["anthropic-version"] = "2023-06-01"
+        return headers | ({"x-api-key": key.value} if key.value else {})
+    return headers | ({"authorization": f"Bearer {key.value}"} if key.value else {})
+
+
+def _event(line: bytes) -> Json:
+    event = parse_arguments(line.decode(errors="replace"))
+    if event is None:
+        raise ModelError("cut", "its stream could not be read")
+    if event.get("error"):
+        raise ProviderError(None, event)
+    return event
 
 
 async def _unstreamed(response: Any) -> Json | None:
@@ -174,7 +235,7 @@ def sign_in_failure(error: Exception) -> ModelError | None:
 def load_sdk(api: str) -> Any:
     """Import the SDK for that wire format. It takes long, so call it on a thread."""
     with _loading:
-        return _imported("anthropic" if api == "anthropic" else "openai")
+        return _imported({"anthropic": "anthropic", "ollama": "httpx2"}.get(api, "openai"))
 
 
 @cache

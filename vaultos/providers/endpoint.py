@@ -12,12 +12,12 @@ from vaultos.agent.events import Emit, Notice, Retrying
 from vaultos.agent.messages import AssistantMessage, Json, Part, Stop, Text, ToolCall, Usage
 from vaultos.agent.model import Charge, ModelError, Request
 from vaultos.encoding import well_formed
-from vaultos.providers import chat, claude, responses
-from vaultos.providers.connection import Connection, load_sdk
+from vaultos.providers import chat, claude, discovery, ollama, responses
+from vaultos.providers.connection import Connection, OllamaConnection, load_sdk
 from vaultos.providers.failures import ProviderError
 from vaultos.providers.reply_text import ReplyText
 from vaultos.providers.settings import ApiKey, ModelSettings
-from vaultos.providers.spend import ListPrice, unfinished_charge
+from vaultos.providers.spend import FREE, ListPrice, unfinished_charge
 from vaultos.providers.toolless import no_tools_notice, without_tools
 from vaultos.providers.wire import (
     Delta,
@@ -30,11 +30,17 @@ from vaultos.providers.wire import (
     prepare_history,
 )
 
-_WIRE_FORMATS: dict[str, WireFormat] = {"chat": chat, "responses": responses, "anthropic": claude}
+_WIRE_FORMATS: dict[str, WireFormat] = {
+    "chat": chat,
+    "responses": responses,
+    "anthropic": claude,
+    "ollama": ollama,
+}
 _LONGEST_REPLY = 32_000
 _LONGEST_RETRIED_REPLY = 64_000
 _SMALL_WINDOW = 32_000
 _MAX_PAUSES = 5
+_IDLE_SECONDS = 600  # after which a server may have loaded the model anew, with another window
 # No model's reply comes near these. A server that loops, or only sends keep-alives, does.
 TIMEOUTS_PER_REPLY = 6
 MAX_EVENTS = 300_000
@@ -47,14 +53,40 @@ class Endpoint:
 
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
-        self._connections: dict[ApiKey, Connection] = {}
+        self._connections: dict[ApiKey, Connection | OllamaConnection] = {}
+        self._info: discovery.ModelInfo | None = None
+        self._info_expires = 0.0
         self._rejections = Rejections()
         # Of its thinking. The hosted services send that apart; of other servers we do not know.
         self._omits_opening_tag = False if settings.spec.price_list_name else None
         self._server_flags = ""  # that the server says it needs for tools
         self._told_of_no_tools: set[str] = set()  # the conversations, by their cache keys
 
+    async def discover(self) -> None:
+        """Ask the server about the model, unless what it last said still holds."""
+        if self.settings.spec.server is None or time.monotonic() < self._info_expires:
+            return
+        info = await asyncio.to_thread(discovery.describe, self.settings)
+        self._info_expires = time.monotonic() + _IDLE_SECONDS
+        if info and info != self._info:
+            api, self._info = self.settings.spec.api, info
+            self.settings = discovery.apply(self.settings, info)
+            if self.settings.spec.api != api:
+                await self.close()
+
     async def attempt(self, request: Request, key: ApiKey, emit: Emit) -> AssistantMessage:
+        await self.discover()
+        try:
+            reply = await self._attempt(request, key, emit)
+        except ModelError:
+            self._info_expires = 0.0  # the server may be starting, or have been restarted
+            raise
+        is_settled = not (self._info and self._info.provisional)
+        self._info_expires = time.monotonic() + _IDLE_SECONDS if is_settled else 0.0
+        return reply
+
+    async def _attempt(self, request: Request, key: ApiKey, emit: Emit) -> AssistantMessage:
+        self._tell_of_images(request, emit)
         may_grow = not (request.max_tokens or self.settings.max_tokens)
         while True:
             sent = request if self.settings.tools else self._without_tools(request, emit)
@@ -66,6 +98,10 @@ class Endpoint:
                 if not self._work_around(error, sent, emit) and not limit:
                     raise
                 continue
+            if self._was_crowded_out(raw):
+                request.on_discarded(Charge(self.settings.name, raw.usage or Usage()))
+                emit(Retrying(f"The conversation left {self.settings.name} no room to reply."))
+                raise ModelError("overflow", "the prompt left no room for a reply")
             if not (may_grow and (limit := self._longer_limit(raw, sent))):
                 break
             request.on_discarded(Charge(self.settings.name, raw.usage or Usage()))
@@ -96,17 +132,40 @@ class Endpoint:
         if error.about_images and self._rejections.add_images(request.messages):
             emit(Notice(f"{name} refused an image, so it answers without seeing any."))
             return True
+        if error.about_memory and (smaller := self._window_for_less_memory()):
+            self.settings = replace(self.settings, context_window=smaller)
+            emit(Retrying(f"{name} is short of memory. Trying a window of {smaller:,} tokens."))
+            return True
         if error.about_tools and request.tools:
             self.settings = replace(self.settings, tools=False)
             self._server_flags = error.server_flags
             return True
         return False
 
+    def _tell_of_images(self, request: Request, emit: Emit) -> None:
+        is_news = not self.settings.images and "images" not in self.settings.explicit
+        if is_news and self._rejections.add_images(request.messages):
+            emit(Notice(f"{self.settings.name} takes no images, so it answers without them."))
+
+    def _check_fits(self, request: Request) -> None:
+        """Refuse a request that the server might cut without saying so."""
+        window, size = self.settings.context_window, tokens.count_request(request)
+        if self.settings.spec.server in ("ollama", "lmstudio") and size > window:
+            raise ModelError("overflow", f"about {size:,} tokens, in a window of {window:,}")
+
     def _without_tools(self, request: Request, emit: Emit) -> Request:
         if request.tools and request.cache_key not in self._told_of_no_tools:
             self._told_of_no_tools.add(request.cache_key)
             emit(Notice(no_tools_notice(self.settings.name, self._server_flags)))
         return without_tools(request)
+
+    def _window_for_less_memory(self) -> int | None:
+        """A smaller window to ask Ollama for, if the present one was our choice."""
+        settings, least = self.settings, discovery.USUAL_LOCAL_WINDOW
+        is_ours = settings.spec.api == "ollama" and "context_window" not in settings.explicit
+        if is_ours and settings.context_window > least:
+            return max(settings.context_window // 2, least)
+        return None
 
     def _shorter_limit(self, error: ProviderError, request: Request) -> int | None:
         """A `max_tokens` to try, if the prompt fits the window and only the two together do not."""
@@ -116,6 +175,15 @@ class Endpoint:
         limit = error.window - (error.prompt_tokens or tokens.count_request(request))
         limit = limit if limit < refused else refused // 2
         return limit if limit > error.window // 16 else None
+
+    def _was_crowded_out(self, raw: RawReply) -> bool:
+        """Whether a local model's reply was cut short as the prompt nearly filled its window."""
+        window, usage = self.settings.context_window, raw.usage or Usage()
+        is_full = usage.input_tokens + usage.output_tokens >= window - window // 64
+        is_local = self.settings.price is FREE
+        return (
+            is_local and raw.ending == "length" and is_full and usage.input_tokens > window * 7 // 8
+        )
 
     def _longer_limit(self, raw: RawReply, request: Request) -> int | None:
         """A `max_tokens` to try, if ours ended the reply before it had any words."""
@@ -136,6 +204,7 @@ class Endpoint:
             )
             sent = replace(request, messages=messages)
             sent = replace(sent, max_tokens=self._reply_limit(sent))
+            self._check_fits(sent)
             try:
                 raw = await self._exchange(connection, sent, emit)
             except BaseException:
@@ -148,17 +217,20 @@ class Endpoint:
                 break
         return RawReply(parts, raw.ending, spent)
 
-    async def _connection(self, key: ApiKey) -> Connection:
+    async def _connection(self, key: ApiKey) -> Connection | OllamaConnection:
         loop = asyncio.get_running_loop()
         if key not in self._connections:
             await asyncio.to_thread(load_sdk, self.settings.spec.api)
             if isinstance(self.settings.price, ListPrice):
                 loop.run_in_executor(None, self.settings.price.load)  # while the model thinks
         if key not in self._connections or self._connections[key].loop is not loop:
-            self._connections[key] = Connection(self.settings, key)
+            kind = OllamaConnection if self.settings.spec.api == "ollama" else Connection
+            self._connections[key] = kind(self.settings, key)
         return self._connections[key]
 
-    async def _exchange(self, connection: Connection, request: Request, emit: Emit) -> RawReply:
+    async def _exchange(
+        self, connection: Connection | OllamaConnection, request: Request, emit: Emit
+    ) -> RawReply:
         wire = _WIRE_FORMATS[self.settings.spec.api]
         deltas: list[Delta] = []  # emitted below, so that a listener's error stays its own
         reader = wire.reader(deltas.append)

@@ -45,6 +45,7 @@ _NO_TOOLS = _any_of(
     r"(does not|endpoints found that) support (tools|tool use|tool calling|function calling)",
     r"(tools param|tool choice) requires --|(tool|function) calling.? is not (supported|enabled)",
 )
+_NO_MEMORY = _any_of(r"requires more system memory|out of memory|unable to allocate")
 _FLAGS = re.compile(r"requires (--[a-z-]+(?: and --[a-z-]+)*)")
 # The prompt and the reply's limit together pass the window. Newer vLLMs give only "at least".
 _REPLY_LIMIT = _any_of(
@@ -79,6 +80,7 @@ class ProviderError(ModelError):
         self.about_reasoning = kind == "bad_request" and bool(_SIGNATURE.search(text))
         self.about_images = (kind == "bad_request" or status == 500) and bool(_IMAGES.search(text))
         self.about_tools = bool(_NO_TOOLS.search(text))
+        self.about_memory = bool(_NO_MEMORY.search(text))
         self.server_flags = flags[1] if (flags := _FLAGS.search(text)) else ""
         self.about_reply_limit = kind == "overflow" and bool(_REPLY_LIMIT.search(text))
         # Each of these is 0 unless the error gives it.

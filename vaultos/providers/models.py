@@ -96,8 +96,23 @@ def open_model(
 def preload(config: Config, name: str) -> None:
     """Imports what the first reply will need. Run it on a thread while waiting for other work."""
     with suppress(Exception):  # opening the model, or its first reply, reports it
-        load_sdk(read_settings(config, name).spec.api)
+        spec = read_settings(config, name).spec
+        load_sdk("ollama" if spec.server == "ollama" else spec.api)
         load_transport()
+
+
+async def discover(model: Model) -> None:
+    """Have a model ask its server what it takes, so that its `context_window` is the real one."""
+    if isinstance(model, FallbackModel):
+        await discover(model.in_order()[0])
+    elif isinstance(model, RetryingModel):
+        await model.discover()
+
+
+def has_tools(model: Model) -> bool:
+    if isinstance(model, FallbackModel):
+        return has_tools(model.in_order()[0])
+    return not isinstance(model, RetryingModel) or model.settings.tools
 
 
 def suggest_models(config: Config) -> list[str]:
@@ -127,8 +142,16 @@ class RetryingModel:
         self._keys = list(settings.keys)
 
     @property
+    def settings(self) -> ModelSettings:
+        """The settings as they now stand, with all that the server has said."""
+        return self._endpoint.settings
+
+    @property
     def context_window(self) -> int:
-        return self._endpoint.settings.context_window
+        return self.settings.context_window
+
+    async def discover(self) -> None:
+        await self._endpoint.discover()
 
     async def reply(self, request: Request, emit: Emit) -> AssistantMessage:
         keys, tries = list(self._keys), 0
@@ -159,7 +182,7 @@ class RetryingModel:
 
     def _most_retries(self, kind: Failure, retry_after: float | None) -> int:
         """Only one for a local server that is not running, or a Retry-After far past the cap."""
-        stopped = kind == "unreachable" and is_loopback(self._endpoint.settings.spec.base_url)
+        stopped = kind == "unreachable" and is_loopback(self.settings.spec.base_url)
         hopeless = stopped or (retry_after or 0) > 2 * self._backoff.longest
         return len(self._backoff.delays[:1] if hopeless else self._backoff.delays)
 
@@ -171,7 +194,10 @@ class RetryingModel:
         return f"{self.name} {_MESSAGES[error.kind][0]}{detail}."
 
     def _advice(self, error: ModelError, key: ApiKey) -> str:
-        settings = self._endpoint.settings
+        settings = self.settings
+        is_missing = isinstance(error, ProviderError) and error.status_code == 404
+        if is_missing and settings.spec.server == "ollama":
+            return f"Get it with `ollama pull {settings.id}`. `vaultos doctor` lists yours."
         if isinstance(error, ProviderError) and (most := error.tokens_a_minute):
             return f"To keep within that plan, set context_window = {most} in {settings.where}."
         cloud = settings.spec.cloud and f"your cloud sign-in, and the region in {settings.where}"
@@ -193,10 +219,10 @@ class FallbackModel:
 
     @property
     def context_window(self) -> int:
-        return self._in_order()[0].context_window
+        return self.in_order()[0].context_window
 
     async def reply(self, request: Request, emit: Emit) -> AssistantMessage:
-        models = self._in_order()
+        models = self.in_order()
         errors: list[ModelError] = []
         for model in models:
             if errors:
@@ -216,6 +242,6 @@ class FallbackModel:
         for model in self._models:
             await model.close()
 
-    def _in_order(self) -> list[Model]:
+    def in_order(self) -> list[Model]:
         now = time.monotonic()
         return sorted(self._models, key=lambda model: self._cooling_until.get(model.name, 0) > now)

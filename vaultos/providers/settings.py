@@ -5,6 +5,7 @@ import ipaddress
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -16,11 +17,13 @@ from vaultos.fields import Fields
 from vaultos.providers.spend import FREE, ListPrice, Price
 from vaultos.schema import Table
 
-_SMALLEST_WINDOW = 1024
+SMALLEST_WINDOW = 1024
 # Some keys are valid names too, but a long one in mixed case is a key, and must not be shown.
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[A-Za-z_][A-Za-z0-9_]{0,23}|[a-z_]+[0-9]{0,2}")
 
-Api = Literal["chat", "responses", "anthropic"]
+Api = Literal["chat", "responses", "anthropic", "ollama"]
+# The programs that say what their models take. Empty is one that has yet to be recognised.
+Server = Literal["", "ollama", "llamacpp", "lmstudio", "vllm", "openrouter"]
 
 
 _PRICE = "dollars a million tokens, as in prices = { input = 3, output = 15 }"
@@ -47,8 +50,8 @@ class PricesTable(Table):
 class ModelTable(Table):
     """[providers.NAME.models.ID]: what one model has in place of its provider's settings."""
 
-    api: Api | None = None
-    context_window: int | None = Field(None, ge=_SMALLEST_WINDOW)
+    api: Literal["chat", "responses", "anthropic"] | None = None
+    context_window: int | None = Field(None, ge=SMALLEST_WINDOW)
     max_tokens: int | None = Field(None, ge=1)
     effort: str = ""
     prices: PricesTable | None = None
@@ -86,6 +89,7 @@ class ProviderSpec:
     price_list_name: str = ""  # its id in genai-prices
     local: bool = False
     cloud: Literal["", "bedrock", "vertex"] = ""  # signs in with that cloud's own credentials
+    server: Server | None = None  # None is never asked about its models
 
     # Where Chat Completions providers differ.
     limit_field: str = "max_tokens"
@@ -96,6 +100,11 @@ class ProviderSpec:
     needs_reasoning: bool = False  # on every earlier call, if only an empty one
     needs_signature: bool = False  # a thought signature, on every earlier call
     marks_claude_cache: bool = False
+    compresses_prompts: bool = False  # cuts out their middle, unless it is told not to
+
+    @property
+    def root_url(self) -> str:
+        return self.base_url.removesuffix("/v1")
 
 
 @dataclass(frozen=True)
@@ -116,6 +125,8 @@ class ModelSettings:
     region: str
     project: str
     where: str  # its table in config.toml, for messages
+    explicit: frozenset[str]  # the keys that config.toml sets, which outrank what the server says
+    cache_folder: Path  # for what the server says
 
     @property
     def name(self) -> str:
@@ -152,7 +163,7 @@ def read_settings(config: Config, name: str, other_providers: Iterable[str] = ()
     table = _read_table(
         tables.get(provider) or Fields({}, f"{config.path} [providers.{provider}]"), model_id
     )
-    spec = _read_spec(table, BUILTIN_PROVIDERS.get(provider, ProviderSpec()))
+    spec = _read_spec(table, BUILTIN_PROVIDERS.get(provider, ProviderSpec(server="")))
     price: Price | ListPrice | None = table.prices.price(spec.api) if table.prices else None
     # A server here that wants a key, or bears a paid provider's name, may well be a proxy for one.
     on_this_machine = is_loopback(spec.base_url) and not (spec.key_env or spec.price_list_name)
@@ -175,6 +186,8 @@ def read_settings(config: Config, name: str, other_providers: Iterable[str] = ()
         region=table.region,
         project=table.project,
         where=table.where,
+        explicit=frozenset(table.model_fields_set),
+        cache_folder=config.cache_folder / "model-info",
     )
 
 
@@ -289,7 +302,9 @@ BUILTIN_PROVIDERS = {
         context_window=128_000,
         suggestion="openrouter/auto",
         price_list_name="openrouter",
+        server="openrouter",
         marks_claude_cache=True,
+        compresses_prompts=True,
     ),
     "gemini": ProviderSpec(
         "https://generativelanguage.googleapis.com/v1beta/openai",
@@ -345,9 +360,17 @@ BUILTIN_PROVIDERS = {
     "vertex": ProviderSpec(
         api="anthropic", context_window=200_000, price_list_name="google", cloud="vertex"
     ),
-    # These two may drop the start of a long prompt in silence. The next two say when it overflows.
-    "ollama": ProviderSpec("http://127.0.0.1:11434/v1", context_window=8192, local=True),
-    "lmstudio": ProviderSpec("http://127.0.0.1:1234/v1", context_window=8192, local=True),
-    "llamacpp": ProviderSpec("http://127.0.0.1:8080/v1", context_window=16_384, local=True),
-    "vllm": ProviderSpec("http://127.0.0.1:8000/v1", context_window=16_384, local=True),
+    # These windows hold only if the server does not give its own. The first two may cut in silence.
+    "ollama": ProviderSpec(
+        "http://127.0.0.1:11434/v1", context_window=4096, local=True, server="ollama"
+    ),
+    "lmstudio": ProviderSpec(
+        "http://127.0.0.1:1234/v1", context_window=4096, local=True, server="lmstudio"
+    ),
+    "llamacpp": ProviderSpec(
+        "http://127.0.0.1:8080/v1", context_window=16_384, local=True, server="llamacpp"
+    ),
+    "vllm": ProviderSpec(
+        "http://127.0.0.1:8000/v1", context_window=16_384, local=True, server="vllm"
+    ),
 }

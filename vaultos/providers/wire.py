@@ -1,4 +1,4 @@
-"""What the three wire formats share, and repairing a history so that any provider accepts it."""
+"""What the wire formats share, and repairing a history so that any provider accepts it."""
 
 import base64
 import hashlib

@@ -20,7 +20,7 @@ from vaultos.index.types import Index
 from vaultos.plugins.extensions import Extensions
 from vaultos.plugins.loader import load_plugins
 from vaultos.profiles.profile import Profile, for_group, load_profile, model_override
-from vaultos.providers.models import preload
+from vaultos.providers.models import discover, preload
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.delegates import Delegates, Delegator
 from vaultos.runtime.metering import Budget
@@ -286,7 +286,7 @@ class Agent:
 
     async def prepare_in_thread(self, emit: Emit = ignore, label: str = "") -> AgentRun:
         """`prepare`, for a caller on the event loop."""
-        self._open_models()  # here, since a plugin's provider may need the loop
+        await self._discover_models()
         return await uninterrupted(self.prepare, emit, label)
 
     async def close(self) -> None:
@@ -315,6 +315,8 @@ class Agent:
         if not self.model_name and text.strip():
             return await asyncio.to_thread(best_passages, scoped, self.index, text)
         Thread(target=preload, args=(self.config, self.model_name), daemon=True).start()
+        if self.model_name:
+            await self._discover_models()
         message = await uninterrupted(new_message, scoped, text, prompt.images, prompt.context)
         entries = await uninterrupted(self.entries)
         if message:
@@ -348,6 +350,11 @@ class Agent:
             raise ConfigError(f"No model is set. {SET_UP}")
         choice = self.config, self.profile, self.model_name
         return self._models.main(*choice), self._models.small(*choice)
+
+    async def _discover_models(self) -> None:
+        # They are opened here, and not in a thread, since a plugin's provider may need the loop.
+        for model in self._open_models():
+            await discover(model)
 
     def _transcript_lock(self) -> AbstractContextManager[None]:
         return transcript_lock(self.vault, self.config, self.session)

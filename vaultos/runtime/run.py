@@ -21,7 +21,7 @@ from vaultos.agent.messages import (
     ToolResult,
     UserMessage,
 )
-from vaultos.agent.model import Model
+from vaultos.agent.model import Model, ModelError
 from vaultos.agent.protocols import Compactor, MemoryProvider
 from vaultos.agent.transcript.store import Transcript
 from vaultos.errors import VaultosError
@@ -29,6 +29,7 @@ from vaultos.memory import facts
 from vaultos.memory.recall import VaultMemory
 from vaultos.memory.withholding import HistoryFilter
 from vaultos.plugins.extensions import Extensions
+from vaultos.providers.models import has_tools
 from vaultos.runtime.metering import Budget, MeteredModel
 from vaultos.runtime.system_prompt import system_prompt
 from vaultos.skills import tools as skill_tools
@@ -70,12 +71,9 @@ class AgentRun:
         transcript: Transcript | None,
         emit: Emit,
     ) -> None:
-        size = wiring.model.context_window
         self.wiring, self.emit = wiring, emit
         self.was_paused = False  # see Loop
-        self.context = replace(
-            context, history=entries, output_tokens=tokens.tool_output_budget(size)
-        )
+        self.context = replace(context, history=entries)
         self._withholding = HistoryFilter(context.vault, context.config, context.profile)
         self._as_recorded, sources = list(entries), self._withholding.sources
         entries[:] = self._withholding.withheld(entries)
@@ -89,13 +87,20 @@ class AgentRun:
             turn,
             sources.recorded,
         )
-        self.toolbox = Toolbox(wiring.toolsets, self.context)
         self.small_model = MeteredModel(wiring.small_model, wiring.budget, self.context)
-        self.window = ContextWindow(size, self, emit, self.prefix)
-        self._memory = VaultMemory(self.context)
-        has_skills = any(toolset.name == skill_tools.TOOLSET for toolset in wiring.toolsets)
-        self._skills = SkillOffers(self.context) if has_skills else None
         self._start = len(entries)
+        self._size_for_model()
+
+    def _size_for_model(self) -> None:
+        """Make the parts that depend on the model's window."""
+        size, toolsets = self.wiring.model.context_window, self.wiring.toolsets
+        budget = tokens.tool_output_budget(size)
+        self.context = replace(self.context, output_tokens=budget, compact=tokens.is_small(size))
+        self.toolbox = Toolbox(toolsets, self.context)
+        self.window = ContextWindow(size, self, self.emit, self.prefix)
+        self._memory = VaultMemory(self.context)
+        has_skills = any(toolset.name == skill_tools.TOOLSET for toolset in toolsets)
+        self._skills = SkillOffers(self.context) if has_skills else None
 
     @cached_property
     def memories(self) -> list[MemoryProvider]:
@@ -145,7 +150,7 @@ class AgentRun:
         message = await uninterrupted(skill_tools.with_invoked, self.context, message, room)
         earlier = await uninterrupted(self.conversation.messages)
         text = self.context.config.redact(message.text)
-        budget = tokens.recall_budget(self.window.size)
+        budget = tokens.recall_budget(self.window.size, has_tools(self.wiring.model))
         recalled: list[Context] = []
         for memory in reversed(self.memories):  # the built-in one takes what budget is left
             try:
@@ -163,6 +168,17 @@ class AgentRun:
         return await uninterrupted(self._with_time_and_marks, message)
 
     async def loop(self, inbox: list[UserMessage]) -> Ending:
+        while True:
+            try:
+                return await self._loop(inbox)
+            except ModelError as error:
+                # A fallback has taken over, or the server has named a smaller window.
+                has_shrunk = self.wiring.model.context_window < self.window.size
+                if error.kind != "overflow" or not has_shrunk:
+                    raise
+                await uninterrupted(self._size_for_model)
+
+    async def _loop(self, inbox: list[UserMessage]) -> Ending:
         await uninterrupted(self._update_prefix)
         budget = self.wiring.budget
         model = MeteredModel(self.wiring.model, budget, self.context)

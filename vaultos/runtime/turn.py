@@ -23,6 +23,7 @@ from vaultos.runtime.answer import Answer, Changed, check_citations, whole_repli
 from vaultos.runtime.run import AgentRun
 from vaultos.threads import drop_cancellation, uninterrupted
 from vaultos.tools.images import read_image
+from vaultos.vault import paths
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Journal
 from vaultos.vault.vault import Vault
@@ -47,19 +48,23 @@ def was_untyped(text: str, entries: Sequence[Entry]) -> bool:
 
 
 def check_fits(message: UserMessage, model: Model, prepare: Callable[[], AgentRun]) -> None:
-    """Refuse a message that is too long for the model's window.
-
-    Compaction cannot shorten it, and some local servers would cut it silently.
-    """
-    size, room = tokens.count(message.content), model.context_window * 3 // 4
-    if room // 6 < size <= room:
+    """Refuse a message that has no room in the model's window, which no compaction can mend."""
+    size, window = tokens.count(message.content), model.context_window
+    room, takes = window * 3 // 4, f"{model.name}, which takes {window:,} tokens in all"
+    if size <= room and (size > room // 6 or tokens.is_small(window)):
         run = prepare()
         prefix = run.prefix()
-        room = run.window.limit - tokens.count_request(Request(prefix.system, (), prefix.tools))
+        fixed = tokens.count_request(Request(prefix.system, (), prefix.tools))
+        room = run.window.limit - fixed
+        if size > room and room < window // 16:
+            raise UsageError(
+                f"The instructions alone are about {fixed:,} tokens, too many for {takes}. "
+                f"Shorten SOUL.md and {paths.INSTRUCTIONS}, or give the model a larger window."
+            )
     if size > room:
         raise UsageError(
-            f"That message is too long for {model.name}, which takes {model.context_window:,} "
-            "tokens in all. Put it in a note and ask about that, or raise context_window."
+            f"That message is too long for {takes}. "
+            "Put it in a note and ask about that, or raise context_window."
         )
 
 

@@ -11,6 +11,7 @@ from vaultos.skills.catalog import ARCHIVE, LONGEST_DESCRIPTION, Catalog, Skill,
 from vaultos.tools.tool import ToolContext
 
 LONGEST_LIST = 1950  # characters of the prompt
+_LONGEST_COMPACT_LIST = 300
 OFFERED, INVOKED = "skills", "skill"  # kinds of context
 
 _MAX_OFFERED = 3
@@ -36,6 +37,7 @@ class SkillOffers:
 
     def __init__(self, context: ToolContext) -> None:
         self.context = context
+        self._room = _LONGEST_COMPACT_LIST if context.compact else LONGEST_LIST
         self.catalog = Catalog(context.vault, context.profile.name)
 
     def prompt(self) -> str:
@@ -46,7 +48,7 @@ class SkillOffers:
             return ""
         rule = _RULE if self._lists_all else f"{_RULE} {_WITH_MESSAGES}"
         lists = (self._list(width) for width in _WIDTHS)
-        return f"{rule}\n{next((each for each in lists if len(each) <= LONGEST_LIST), '')}".strip()
+        return f"{rule}\n{next((each for each in lists if len(each) <= self._room), '')}".strip()
 
     async def prefetch(self, text: str, history: Sequence[Message], tokens: int) -> list[Context]:
         if not text.strip() or self._lists_all:
@@ -92,7 +94,7 @@ class SkillOffers:
 
     @cached_property
     def _lists_all(self) -> bool:
-        return not self.catalog.is_large and len(self._list(_WIDTHS[0])) <= LONGEST_LIST
+        return not self.catalog.is_large and len(self._list(_WIDTHS[0])) <= self._room
 
 
 def _relevance(hit: Hit) -> float:

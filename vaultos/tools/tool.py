@@ -227,6 +227,7 @@ class ToolContext:
     parent: "ToolContext | None" = None  # of a delegate or a review
     delegates: DelegateRunner | None = None
     output_tokens: int = 12_000  # longer output is cut, so page within it
+    compact: bool = False  # the model's window is small, so the prompt is kept short
     call_id: str = ""
     target: str = ""  # the delivery target of the chat that this turn answers, if any
     handovers: Handovers | None = None

@@ -13,6 +13,7 @@ from vaultos.agent.messages import Json, ToolCall, ToolResult, ToolSpec
 from vaultos.agent.protocols import Approval
 from vaultos.errors import Forbidden, Unconfirmed, UsageError, VaultosError
 from vaultos.tools.arguments import decode, fit_arguments
+from vaultos.tools.descriptions import LIST_TOOLS, USE_TOOL, compact_specs, describe, full_specs
 from vaultos.tools.sent_log import SentLog
 from vaultos.tools.tool import Output, Tool, ToolContext, Toolset
 from vaultos.vault.engine.limits import QueryError
@@ -20,7 +21,6 @@ from vaultos.vault.journal import Journal
 
 log = logging.getLogger(__name__)
 
-LIST_TOOLS, USE_TOOL = "list_tools", "use_tool"
 _TRUNCATED = "\n[The output was cut here. Ask for less.]"
 _INTERRUPTED = (
     "Interrupted. This device has no record of an edit by it, but it may have had other effects, "
@@ -43,11 +43,7 @@ class Toolbox:
 
     @cached_property
     def specs(self) -> tuple[ToolSpec, ...]:
-        fixed = [
-            t.spec for toolset in self.toolsets if not toolset.on_demand for t in toolset.tools
-        ]
-        on_demand = [toolset for toolset in self.toolsets if toolset.on_demand]
-        return (*fixed, *(_on_demand_specs(on_demand) if on_demand else ()))
+        return (compact_specs if self.context.compact else full_specs)(self.toolsets)
 
     def may_overlap(self, call: ToolCall) -> bool:
         tool = self._loaded_tool(call)
@@ -160,14 +156,20 @@ class Toolbox:
         return [*toolset.tools, *found]
 
     async def _describe(self, name: str) -> Output:
-        toolset = next((toolset for toolset in self.toolsets if toolset.name == name), None)
-        if not toolset:
-            names = ", ".join(toolset.name for toolset in self.toolsets if toolset.on_demand)
-            raise UsageError(f"There is no toolset '{name}'. The toolsets are: {names}.")
-        specs = [vars(tool.spec) for tool in await self._load(toolset)]
-        lines = (json.dumps(spec, ensure_ascii=False, separators=(",", ":")) for spec in specs)
-        text = tokens.clip("\n".join(lines), self.context.output_tokens * 4)
-        return Output(f"Call these through {USE_TOOL}:\n{text}", outside=bool(toolset.load))
+        """Describe a toolset, or else the one tool of that name."""
+        if toolset := next((toolset for toolset in self.toolsets if toolset.name == name), None):
+            tools, is_outside = await self._load(toolset), bool(toolset.load)
+        else:
+            try:
+                tools = [await self._find(name)]
+            except UsageError:
+                names = ", ".join(toolset.name for toolset in self.toolsets)
+                raise UsageError(
+                    f"There is no toolset '{name}'. The toolsets are: {names}."
+                ) from None
+            is_outside = not any(tools[0] in toolset.tools for toolset in self.toolsets)
+        text = describe(tools, self.context.output_tokens * (1 if self.context.compact else 4))
+        return Output(f"Call these through {USE_TOOL}:\n{text}", outside=is_outside)
 
 
 def unwrap(call: ToolCall) -> tuple[str, Json]:
@@ -209,29 +211,3 @@ def _as_object(arguments: object) -> Json:
     if not isinstance(value, dict | None):
         raise UsageError("The arguments must be one JSON object. Send them again.")
     return value or {}
-
-
-def _on_demand_specs(toolsets: Sequence[Toolset]) -> tuple[ToolSpec, ToolSpec]:
-    listed = "; ".join(f"{toolset.name} ({toolset.description})" for toolset in toolsets)
-    usages = "; ".join(tool.usage for toolset in toolsets for tool in toolset.tools if tool.usage)
-    text: Json = {"type": "string"}
-    return (
-        ToolSpec(
-            LIST_TOOLS,
-            f"Describe the further tools in a toolset: {listed}.",
-            {"type": "object", "properties": {"toolset": text}, "required": ["toolset"]},
-        ),
-        ToolSpec(
-            USE_TOOL,
-            f"Call a tool that {LIST_TOOLS} described"
-            + (f", or one of these: {usages}" if usages else "."),
-            {
-                "type": "object",
-                "properties": {
-                    "name": text,
-                    "arguments": {"type": "object", "additionalProperties": True},
-                },
-                "required": ["name", "arguments"],
-            },
-        ),
-    )
