@@ -141,6 +141,7 @@ def isolated_device(request, tmp_path, monkeypatch, lone_certificate):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))  # the system trash
     monkeypatch.delenv("DBUS_SESSION_BUS_ADDRESS", raising=False)  # the desktop's notifications
     monkeypatch.setenv("VAULTOS_NO_SERVICE", "1")
+    monkeypatch.setenv("VAULTOS_NO_LOCAL_MODELS", "1")  # the developer's own are left alone
     monkeypatch.setenv("VAULTOS_NO_OCR", "1")  # as if its extra were not installed
     monkeypatch.setenv("VAULTOS_REVIEW", "off")  # or it would take replies from a test's script
     for pause in ("_BUSY_SECONDS", "_SAVE_SECONDS"):  # every note here is brand new

@@ -4,8 +4,10 @@ import sys
 
 import pytest
 
+from tests.providers import pages
 from vaultos.cli.app import run
 from vaultos.profiles.profile import load_profile
+from vaultos.testing.model_server import ModelServer
 
 
 def test_init_adds_both_profiles_and_overwrites_nothing(make_vault, cli, config):
@@ -19,15 +21,32 @@ def test_init_adds_both_profiles_and_overwrites_nothing(make_vault, cli, config)
     assert "Nothing was changed" in cli(vault, "init").stdout and vault.files() == files
 
 
-def test_choosing_ollama_warns_of_its_small_window(make_vault, config, monkeypatch, capsys):
+@pytest.fixture
+def ollama(config):
+    with ModelServer() as server:
+        server.pages = pages.ollama(ids=["qwen3:latest"])
+        config.path.write_text(server.config(name="ollama"))
+        yield server
+
+
+def test_a_running_ollamas_model_is_offered_first(make_vault, config, ollama, monkeypatch, capsys):
     vault = make_vault({"Tea.md": "Oolong"})
-    monkeypatch.setattr(sys, "stdin", io.StringIO("olama/qwen3\nollama/qwen3\n"))
+    monkeypatch.setattr(sys, "stdin", io.StringIO("olama/qwen3\n\n"))
     for stream in (sys.stdin, sys.stdout):
         monkeypatch.setattr(stream, "isatty", lambda: True)
     assert run(["init", "--vault", str(vault.root)]) == 0
-    told = capsys.readouterr().err
-    assert "Did you mean ollama/qwen3" in told and "4,096" in told and str(config.path) in told
-    assert load_profile(vault, config).model == "ollama/qwen3"
+    out, told = capsys.readouterr()
+    assert "ollama/qwen3:latest  (16,384 tokens, tools)" in out
+    assert "Did you mean ollama/qwen3" in told
+    assert load_profile(vault, config).model == "ollama/qwen3:latest"
+
+
+def test_without_a_terminal_local_models_are_only_named(make_vault, config, ollama, command):
+    vault = make_vault({"Tea.md": "Oolong"})
+    assert "On this computer: ollama/qwen3:latest" in command(vault, "init").stderr
+    assert not load_profile(vault, config).model
+    assert "ollama pull" not in command(vault, "init", "--model", "ollama/qwen3").stderr
+    assert "ollama pull gemma" in command(vault, "init", "--model", "ollama/gemma").stderr
 
 
 def test_a_model_can_be_named_and_changed(make_vault, config, command):

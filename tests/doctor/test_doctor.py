@@ -10,10 +10,12 @@ from types import SimpleNamespace
 import pytest
 
 from tests.loopback import QuietHandler, answering
+from tests.providers import pages
 from vaultos.cli.app import run
 from vaultos.doctor import device, examine, extensions
 from vaultos.gateway.serve.process import ServeProcess
 from vaultos.runtime.store import State, Store
+from vaultos.testing.model_server import Reply
 from vaultos.vault.mount import write_marker
 
 PROJECT = Path(__file__).parents[2]
@@ -65,15 +67,14 @@ def service():
         def do_GET(self):
             state.asked.append(self.path)
             key = self.headers.get("x-api-key") or self.headers.get("authorization", "")
-            loaded = [{"name": "qwen3:latest", "context_length": state.window}]
             self.send_response(401 if "wrong" in key else 200)
             self.end_headers()
-            body = {"data": [{"id": "qwen3:latest"}], "models": loaded, "key": key}
+            body = {"data": [{"id": "qwen3:latest"}], "key": key}
             self.wfile.write(json.dumps(body).encode())
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         url = f"http://127.0.0.1:{server.server_port}/v1"
-        state = SimpleNamespace(asked=[], window=4096, url=url)
+        state = SimpleNamespace(asked=[], url=url)
         with answering(server):
             yield state
 
@@ -106,7 +107,6 @@ def test_a_sound_setup_passes_and_nothing_changes(doctor, vault, config, tmp_pat
         ("[profiles.persnal]\ntools = []", "warning profiles", "limits no profile"),
         ('model = "anthropic/m"', "failure models", "ANTHROPIC_API_KEY"),
         ('model = "vllm/m"\n[profiles.personal]\nproviders = []', "failure models", "may not"),
-        ('model = "ollama/qwen3"', "warning models", "OLLAMA_CONTEXT_LENGTH"),
         ("[plugins]\nenabled = ['absent']", "failure plugins", "no plugin 'absent'"),
         ("[shell]\nbackend = 'jail'", "failure shell", "bubblewrap"),
         ("[shell]\nbackend='local'\n[profiles.personal]\ntools='shell'", "ok shell", "personal"),
@@ -201,7 +201,7 @@ def test_the_default_embedding_model_is_tried(doctor, vault):
 
 
 @pytest.mark.parametrize("api", ["chat", "anthropic"])
-def test_a_service_is_asked_only_online_and_only_for_its_list(doctor, service, api):
+def test_a_service_is_asked_for_its_list_only_online(doctor, service, api):
     lab = f'[providers.lab]\napi = "{api}"\nbase_url = "{service.url}"\nkey_env = ["A", "B"]\n'
     env = f"A={SECRET}\nB=wrong{SECRET}\n"
     assert not has(doctor('model = "lab/qwen3"\n' + lab, env=env), "failure")
@@ -212,11 +212,41 @@ def test_a_service_is_asked_only_online_and_only_for_its_list(doctor, service, a
     assert {path.partition("?")[0] for path in service.asked} == {"/v1/models"}
 
 
-def test_ollamas_real_window_is_compared(doctor, service):
-    settings = f'model = "ollama/qwen3"\n[providers.ollama]\nbase_url = "{service.url}"\n'
-    assert has(doctor(settings, "--online"), "failure models", "4,096", "8,192")
-    service.window = 16384
-    assert has(doctor(settings, "--online"), "ok models", "16,384")
+def test_a_local_servers_models_are_listed(doctor, model):
+    model.pages = pages.ollama()
+    lines = doctor(model.config(name="ollama"))
+    assert has(lines, "ok models On this computer: ollama/m:latest (16,384 tokens, tools)")
+    model.pages = pages.lmstudio(8192)
+    lines = doctor(model.config(name="lmstudio"))
+    assert has(lines, "ok models", "lmstudio/m (8,192 tokens, images)") and not has(
+        lines, "ok", "nomic"
+    )
+    assert not model.requests
+
+
+def test_a_local_model_that_is_missing_or_smaller_than_set(doctor, model, monkeypatch):
+    monkeypatch.setenv("VAULTOS_MODEL", "ollama/other")
+    assert has(doctor(model.config(name="ollama")), "warning models", "Start it", "pull other")
+    model.pages = pages.ollama(most=8192)
+    lines = doctor(model.config(name="ollama"), "--online")
+    assert has(lines, "failure models", "ollama pull other", "m:latest") and not model.requests
+    monkeypatch.setenv("VAULTOS_MODEL", "ollama/m")
+    lines = doctor(model.config(name="ollama", context_window=32_000))
+    assert has(lines, "warning models", "8,192", "32,000")
+
+
+@pytest.mark.parametrize(
+    ("reply", "start", "words"),
+    [
+        (Reply(calls=[("get_weather", {"city": "Oslo"})]), "ok", "made a tool call"),
+        (Reply("Cold."), "warning", "did not call"),
+        (Reply(fault="no_credit"), "failure", "no credit"),
+    ],
+)
+def test_online_a_model_is_proved_by_one_tool_call(doctor, model, reply, start, words):
+    model.script(reply)
+    assert has(doctor(model.config(), "--online"), f"{start} models", words)
+    assert len(model.requests) == 1 and "Pip" not in model.requests[0].raw
 
 
 def test_a_gateways_people_and_last_poll(doctor, vault, config):

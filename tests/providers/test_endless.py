@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from vaultos.providers import endpoint
+from vaultos.providers import discovery, endpoint
 from vaultos.testing.model_server import Reply
 
 WORDS = f"data: {json.dumps({'choices': [{'index': 0, 'delta': {'content': 'and so '}}]})}\n\n"
@@ -14,14 +14,16 @@ NOTHING = 'data: {"choices": []}\n\n'
 
 
 @pytest.fixture
-def endless(bench):
+def endless(bench, monkeypatch):
     """Opens a model on a server that repeats a piece. Returns each connection's end."""
     servers, ends = [], []
+    monkeypatch.setattr(discovery, "MAX_BYTES", 100)  # its list of models never ends either
 
     def start(piece, more="", api="chat", **options):
         async def serve(reader, writer):
-            ends.append(end := asyncio.Event())
-            await reader.readuntil(b"\r\n\r\n")
+            end = asyncio.Event()
+            if (await reader.readuntil(b"\r\n\r\n")).startswith(b"POST"):
+                ends.append(end)
             writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
             with suppress(ConnectionError):
                 while True:

@@ -15,7 +15,10 @@ _MARKS = {"ok": "ok", "warning": "warn", "failure": "FAIL", "skipped": "skip"}
 def doctor(
     online: Annotated[
         bool,
-        typer.Option("--online", help="Also try each model's service, calendar and mail account."),
+        typer.Option(
+            "--online",
+            help="Also try each calendar and mail account, and each model with one tool call.",
+        ),
     ] = False,
     as_json: JsonOption = False,
     vault_path: VaultOption = None,
@@ -34,9 +37,7 @@ def doctor(
             echo(f"{_MARKS[finding.status]:6}{finding.check:12}{' '.join(finding.message.split())}")
             if finding.fix:
                 echo(f"{'':18}{finding.fix}")
-        offline_note = (
-            "" if online else " No service was contacted; --online tries the models' keys."
-        )
+        offline_note = "" if online else " Nothing left this computer; --online tries the models."
         skipped = sum(finding.status == "skipped" for finding in findings)
         rest = f", {skipped} not checked" * bool(skipped)
         echo(

@@ -1,6 +1,7 @@
 """`vaultos init`, which adds the Agent/ folder to a vault and chooses a model."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -53,6 +54,8 @@ def init(
         echo_err(
             "No model is set; search works without. `vaultos init --model provider/id` sets one."
         )
+        if not may_ask:
+            _show_local_models(config)
     echo_err('Next: vaultos ask "What have I been working on?"')
 
 
@@ -71,12 +74,15 @@ def _find_root(config: Config, given: Path | None, may_ask: bool) -> Path:
 
 
 def _choose_model(config: Config) -> str:
+    from vaultos.providers.local import local_models
     from vaultos.providers.models import suggest_models
 
-    usable = suggest_models(config)
+    offers = {model.name: model.summary for model in local_models(config)}
+    offers |= {n: "this device has its key" for n in suggest_models(config) if n not in offers}
+    usable = list(offers)
     echo("\nWhich model should answer? Write it as provider/id, such as")
     for example in usable or ["anthropic/claude-sonnet-5-6", "ollama/qwen3"]:
-        echo(f"  {example}" + ("  (this device has its key)" if usable else ""))
+        echo(f"  {example}" + (f"  ({offers[example]})" if usable else ""))
     while True:
         name: str = typer.prompt(
             "Model, or 'none'", default=usable[0] if usable else "none"
@@ -90,14 +96,22 @@ def _choose_model(config: Config) -> str:
             echo_err(str(error))
 
 
+def _show_local_models(config: Config) -> None:
+    from vaultos.providers.local import local_models
+
+    for model in local_models(config):
+        echo_err(f"On this computer: {model.name} ({model.summary})")
+
+
 def _check_model(config: Config, model: str, may_ask: bool) -> None:
+    """Check a model's name and key, and warn if its server here does not offer it."""
+    from vaultos.providers.local import local_problem
+    from vaultos.providers.settings import read_settings
+
     _check_key(config, model, may_ask)
-    if model.partition("/")[0].strip().lower() == "ollama":
-        warn(
-            "Ollama's default window is 4,096 tokens on most computers, and it drops the rest of "
-            "a prompt without saying so. Run it with OLLAMA_CONTEXT_LENGTH=16384, and put "
-            f"context_window = 16384 under [providers.ollama] in {config.path}."
-        )
+    with suppress(ConfigError):  # a key that was skipped
+        if problem := local_problem(read_settings(config, model)):
+            warn(problem)
 
 
 def _check_key(config: Config, model: str, may_ask: bool) -> None:

@@ -126,7 +126,7 @@ class Setup:
     """
 
     def __init__(self, given: Path | None, online: bool, scratch: Path) -> None:
-        self._given, self.online = given, online
+        self._given, self.online, self.scratch = given, online, scratch
         self.real_config, self.config = ReadOnlyConfig(), ScratchConfig(scratch)
         self.extensions = Extensions()  # the check of the plugins fills it
 

@@ -57,7 +57,16 @@ KNOWN_KEYS = {
     "index": "idle_minutes",
 }
 
-_NOT_SECRETS = ("HOME", "VAULT", "MODEL", "REVIEW", "NO_OCR", "NO_SERVICE", "DEBUG")
+_NOT_SECRETS = (
+    "HOME",
+    "VAULT",
+    "MODEL",
+    "REVIEW",
+    "NO_LOCAL_MODELS",
+    "NO_OCR",
+    "NO_SERVICE",
+    "DEBUG",
+)
 _SECRET_KEY = re.compile(r"(?i)(api[_-]?)?key|(\w+[_-])?(token|secret|password)")
 _NAMES_A_VARIABLE = re.compile(r"(?i).+[_-]env")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{0,23}|[a-z_]+\d{0,2}")

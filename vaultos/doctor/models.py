@@ -1,33 +1,44 @@
-"""Checks of each profile's models and keys. Online, a provider is only asked for its models."""
+"""Checks of each profile's models and keys. Online, each model is asked for one tool call."""
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
 import httpx2
 
+from vaultos.agent.events import ignore
+from vaultos.agent.messages import AssistantMessage, ToolSpec, UserMessage
+from vaultos.agent.model import Model, ModelError, Request
 from vaultos.doctor.checks import Finding, Setup, attempt, failure, ok, warning
 from vaultos.profiles.profile import Profile, model_override
-from vaultos.providers.connection import tls_context
-from vaultos.providers.models import open_model
-from vaultos.providers.settings import (
-    BUILTIN_PROVIDERS,
-    ApiKey,
-    ModelSettings,
-    is_loopback,
-    read_settings,
-    split_name,
+from vaultos.providers import discovery
+from vaultos.providers.connection import http_options, request_headers
+from vaultos.providers.local import (
+    is_listed,
+    local_models,
+    local_problem,
+    may_ask_unbidden,
+    summary,
 )
+from vaultos.providers.models import Backoff, RetryingModel, has_tools, open_model
+from vaultos.providers.settings import ApiKey, ModelSettings, read_settings, split_name
 from vaultos.runtime.passages import SET_UP
 
 _SECONDS = 10
-_OLLAMA_DEFAULT = 4096
+_TRIAL_SECONDS = 300  # a local model may have to be loaded first
+_CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+_WEATHER = ToolSpec("get_weather", "The weather in a city, now.", _CITY)
+_TRIAL = Request(
+    "Use your tools.", [UserMessage("What is the weather in Oslo?")], [_WEATHER], max_tokens=2000
+)
 
 
 def models(setup: Setup) -> Iterator[Finding]:
+    for model in local_models(setup.config):
+        yield ok(f"On this computer: {model.name} ({model.summary}).")
     asked: set[tuple[str, tuple[ApiKey, ...]]] = set()
     for profile in setup.profiles:
         main = model_override() or profile.model
@@ -46,19 +57,57 @@ def _model(
     if split_name(name)[0] in map(str.lower, added):
         yield ok(f"{name} comes from a plugin.")
         return
-    settings = read_settings(config, name)
+    settings = replace(read_settings(config, name), cache_folder=setup.scratch)
     keys = ", ".join(key.variable for key in settings.keys if key.variable)
     yield ok(f"{name} is set up, with {keys or 'no key'}.")
     if (settings.name, settings.keys) in asked:
         return
     asked.add((settings.name, settings.keys))
-    if setup.online and settings.spec.cloud:
-        yield Finding("skipped", f"{name} was not asked: it signs in through its cloud.")
-    elif setup.online:
-        for key in settings.keys:
-            yield _check_listed(settings, key)
-    if settings.provider == "ollama":
-        yield from _ollama_window(settings, setup.online)
+    if problem := local_problem(settings):
+        yield failure(problem) if setup.online else warning(problem)
+        return
+    is_local = may_ask_unbidden(settings)
+    if setup.online and not (is_local or settings.spec.cloud):
+        listed = [_check_listed(settings, key) for key in settings.keys]
+        yield from listed
+        if all(finding.status == "failure" for finding in listed):
+            return
+    if (setup.online or is_local) and (info := discovery.describe(settings)):
+        yield _check_window(settings, info)
+    if setup.online:
+        yield _check_tool_call(RetryingModel(settings, Backoff(delays=(1,))))
+
+
+def _check_window(settings: ModelSettings, info: discovery.ModelInfo) -> Finding:
+    # Ollama gives any window up to the model's own limit.
+    most = info.hard_limit if info.server == "ollama" or info.provisional else info.window
+    if "context_window" in settings.explicit and most and most < settings.context_window:
+        return warning(
+            f"{settings.name} takes {most:,} tokens, and context_window is "
+            f"{settings.context_window:,}.",
+            f"Remove context_window from {settings.where}.",
+        )
+    return ok(f"{settings.name} gets {summary(settings, info)}.")
+
+
+def _check_tool_call(model: Model) -> Finding:
+    async def ask() -> AssistantMessage:
+        try:
+            return await asyncio.wait_for(model.reply(_TRIAL, ignore), _TRIAL_SECONDS)
+        finally:
+            await model.close()
+
+    try:
+        reply = asyncio.run(ask())
+    except ModelError as error:
+        return failure(str(error))
+    except TimeoutError:
+        return failure(f"{model.name} gave no reply in {_TRIAL_SECONDS} s.", "Try a smaller model.")
+    if any(call.name == _WEATHER.name for call in reply.calls):
+        return ok(f"{model.name} made a tool call.")
+    problem = "did not call the tool that it needed" if has_tools(model) else "cannot use tools"
+    fix = "It can answer from recalled passages. To search and edit notes, choose another model."
+    return warning(f"{model.name} answers, but {problem}.", fix)
 
 
 def _check_listed(settings: ModelSettings, key: ApiKey) -> Finding:
@@ -66,10 +115,11 @@ def _check_listed(settings: ModelSettings, key: ApiKey) -> Finding:
     spec, provider = settings.spec, settings.provider
     url, listing = spec.base_url, f"{spec.base_url}/models"
     if spec.api == "anthropic":
-        listing = url.removesuffix("/v1") + "/v1/models?limit=1000"
+        listing = spec.root_url + "/v1/models?limit=1000"
     check_address = f"Start its server, or check base_url in {settings.where}."
     try:
-        response = _get(settings, key, listing)
+        with httpx2.Client(**http_options(settings), timeout=_SECONDS) as client:
+            response = client.get(listing, headers=request_headers(settings, key))
     except httpx2.HTTPError as error:
         return failure(f"{url} does not answer ({str(error) or 'timed out'}).", check_address)
     if response.status_code in (401, 403):  # its body may repeat the key
@@ -79,44 +129,11 @@ def _check_listed(settings: ModelSettings, key: ApiKey) -> Finding:
     if not ids:
         fix = f"Not every service has one. If `vaultos ask` fails, check {settings.where}."
         return warning(f"{url} gave no list of models ({response.status_code}).", fix)
-    if settings.id in ids or f"{settings.id}:latest" in ids:
+    if is_listed(settings, ids):
         return ok(f"{provider} answers, and lists {settings.id}.")
     near = ", ".join(get_close_matches(settings.id, ids, 3, 0))
     pull = f"Run `ollama pull {settings.id}`. " * (provider == "ollama")
     return warning(f"{provider} does not list {settings.id}.", f"{pull}The nearest: {near}.")
-
-
-def _ollama_window(settings: ModelSettings, online: bool) -> Iterator[Finding]:
-    """Check Ollama's context window, as it silently drops what does not fit.
-
-    It reports the window only of a model that is loaded.
-    """
-    wanted, loaded = settings.context_window, []
-    if online:
-        with suppress(httpx2.HTTPError):
-            url = settings.spec.base_url.removesuffix("/v1") + "/api/ps"
-            loaded = _rows(_get(settings, settings.keys[0], url), "models")
-    own = (row for row in loaded if row.get("name") in (settings.id, f"{settings.id}:latest"))
-    real = next(own, {}).get("context_length")
-    fix = (
-        f"Run Ollama with OLLAMA_CONTEXT_LENGTH={max(wanted, 16384)}, "
-        f"and put the same context_window in {settings.where}."
-    )
-    if isinstance(real, int):
-        message = f"Ollama gives {settings.id} {real:,} tokens, and vaultos counts on {wanted:,}."
-        yield failure(message, fix) if real < wanted else ok(message)
-    elif wanted == BUILTIN_PROVIDERS["ollama"].context_window:
-        message = f"Ollama's default window is {_OLLAMA_DEFAULT:,} tokens on most computers"
-        yield warning(f"{message}, and it drops the rest of a prompt without saying so.", fix)
-
-
-def _get(settings: ModelSettings, key: ApiKey, url: str) -> httpx2.Response:
-    headers = {"authorization": f"Bearer {key.value}"} if key.value else {}
-    if settings.spec.api == "anthropic":
-        headers = {"x-api-key": key.value, "anthropic-version": "2023-06-01"}
-    # It follows no redirect, which the key would follow too.
-    with httpx2.Client(verify=tls_context(), trust_env=not is_loopback(url)) as client:
-        return client.get(url, headers=headers, timeout=_SECONDS)
 
 
 def _rows(response: httpx2.Response, key: str) -> list[dict[str, Any]]:

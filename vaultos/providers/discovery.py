@@ -4,6 +4,7 @@ Everything here blocks, and raises nothing for a server that is down or answers 
 """
 
 import hashlib
+import json
 import re
 import time
 from collections.abc import Callable
@@ -21,12 +22,13 @@ from vaultos.providers.settings import SMALLEST_WINDOW, ModelSettings, Server, i
 from vaultos.providers.spend import FREE
 
 USUAL_LOCAL_WINDOW = 4096  # with which Ollama and LM Studio load a model, on most computers
+MAX_BYTES = 20_000_000  # of one answer
 
 _OLLAMA_WINDOW = 16_384  # enough for the full prompt, for about 2 GB of memory with an 8B model
 _LARGEST_PAID_WINDOW = 200_000  # each request is billed for the whole conversation
 _SECONDS = 5
 _CACHE_SECONDS = 24 * 3600
-_ODD_ANSWER = (LookupError, TypeError, AttributeError, ValueError)
+_ODD_ANSWER = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length")
 _OWNERS: dict[str, Server] = {
     "llamacpp": "llamacpp",
@@ -45,6 +47,7 @@ class ModelInfo:
     tools: bool | None = None
     images: bool | None = None
     thinking: bool | None = None
+    chats: bool = True  # False for an embedding model
     provisional: bool = False  # the window is known only once the model is loaded
 
 
@@ -91,7 +94,7 @@ def apply(settings: ModelSettings, info: ModelInfo) -> ModelSettings:
 def list_models(settings: ModelSettings) -> list[str]:
     """The ids of the models that the provider's server lists."""
     with suppress(*_ODD_ANSWER):
-        return [str(row["id"]) for row in _listing(settings)]
+        return [row["id"] for row in _listing(settings) if row["id"].isprintable()]
     return []
 
 
@@ -125,7 +128,8 @@ def _ollama(settings: ModelSettings) -> ModelInfo:
         window = max(_OLLAMA_WINDOW, loaded or 0, in_modelfile or 0)
     else:
         window = in_modelfile or loaded or USUAL_LOCAL_WINDOW
-    return ModelInfo("ollama", window, most, "tools" in can, "vision" in can, "thinking" in can)
+    tools, images, thinking = "tools" in can, "vision" in can, "thinking" in can
+    return ModelInfo("ollama", window, most, tools, images, thinking, chats="completion" in can)
 
 
 def _llamacpp(settings: ModelSettings) -> ModelInfo:
@@ -153,6 +157,7 @@ def _lmstudio(settings: ModelSettings) -> ModelInfo:
                 can.get("trained_for_tool_use") or None,  # it gives the others a format of its own
                 can.get("vision"),
                 "reasoning" in can or None,
+                chats=model.get("type") != "embedding",
                 provisional=not window,
             )
     raise LookupError(settings.id)
@@ -197,10 +202,17 @@ def _get(
     import httpx2
 
     headers = request_headers(settings, settings.keys[0])
+    content, deadline = bytearray(), time.monotonic() + _SECONDS
     try:
-        with httpx2.Client(**http_options(settings), headers=headers, timeout=_SECONDS) as client:
-            response = client.request("POST" if body else "GET", url, params=params, json=body)
-            return response.raise_for_status().json()
+        with (
+            httpx2.Client(**http_options(settings), headers=headers, timeout=_SECONDS) as client,
+            client.stream("POST" if body else "GET", url, params=params, json=body) as response,
+        ):
+            for chunk in response.raise_for_status().iter_bytes():
+                content += chunk
+                if len(content) > MAX_BYTES or time.monotonic() > deadline:
+                    raise ValueError(url)
+        return json.loads(content)
     except httpx2.HTTPError as error:
         raise ValueError(url) from error
 

@@ -1,4 +1,4 @@
-"""A scripted model on loopback. It speaks Chat Completions, Responses and Anthropic Messages.
+"""A scripted model on loopback. It speaks Chat Completions, Responses, Anthropic and Ollama.
 
 with ModelServer() as server:
     config.path.write_text(server.config("chat"))  # the model is now lab/any-id
@@ -34,6 +34,7 @@ _ROUTES = {
     "/chat/completions": "chat",
     "/responses": "responses",
     "/v1/messages": "anthropic",
+    "/api/chat": "ollama",
     ":streamRawPredict": "anthropic",
     BEDROCK_ROUTE: "anthropic",
 }
@@ -76,7 +77,7 @@ class Reply:
 class Received:
     """A request that the server has received."""
 
-    api: str  # chat, responses or anthropic
+    api: str  # chat, responses, anthropic or ollama
     path: str
     headers: dict[str, str]  # names in lower case
     raw: str
@@ -126,6 +127,8 @@ class ModelServer:
         self.context_limit = context_limit  # in tokens of four characters of the request
         self.respond: Callable[[Received], Reply | str] | None = None
         self.requests: list[Received] = []
+        self.pages: dict[str, Json] = {}  # what other routes answer, such as /v1/models
+        self.asked: list[str] = []  # the other routes that were requested, in order
         self._script: deque[Reply | str] = deque()
         self._lock = Lock()
         self._listener = _Listener(self)
@@ -203,7 +206,10 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        self._send(Reply(status=404, body=error_body("chat", f"No route {self.path}")))
+        route, model = self.path.partition("?")[0], self.server.model
+        model.asked.append(route)
+        missing = Reply(status=404, body=error_body("chat", f"No route {self.path}"))
+        self._send(Reply(body=model.pages[route]) if route in model.pages else missing)
 
     def do_POST(self) -> None:
         arrived = time.time()
@@ -246,6 +252,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _stream(self, reply: Reply, request: Received, events: list[Json]) -> None:
         kind = "application/vnd.amazon.eventstream" if request.is_bedrock else "text/event-stream"
+        kind = "application/x-ndjson" if request.api == "ollama" else kind
         self._start(reply, {"Content-Type": kind, "Transfer-Encoding": "chunked"})
         if reply.cut or reply.drop or reply.error or reply.hang:
             marks = [index for index, event in enumerate(events) if event is _HALFWAY]
@@ -297,6 +304,7 @@ def _rejection_reason(request: Received) -> str:
         "chat": _chat_problems,
         "responses": _responses_problems,
         "anthropic": _anthropic_problems,
+        "ollama": _ollama_problems,
     }[request.api]
     try:
         if not (request.is_bedrock or request.body["stream"]) or not request.messages:
@@ -307,6 +315,8 @@ def _rejection_reason(request: Received) -> str:
 
 
 def error_body(api: str, message: str, kind: str = "invalid_request_error") -> Json:
+    if api == "ollama":
+        return {"error": message}
     if api == "anthropic":
         return {"type": "error", "error": {"type": kind, "message": message}}
     return {"error": {"message": message, "type": kind, "code": kind}}
@@ -326,7 +336,9 @@ def fault(kind: Fault, request: Received, limit: int | None) -> tuple[int, Json]
         }[kind]
     else:
         overflow = "Your input exceeds the context window of this model."
-        if limit and request.api == "chat":
+        if request.api == "ollama":
+            overflow = "the input length exceeds the context length"
+        elif limit and request.api == "chat":
             overflow = (
                 f"This model's maximum context length is {limit} tokens. "
                 f"However, your messages resulted in {size} tokens."
@@ -364,6 +376,15 @@ def _chat_problems(request: Received) -> Iterator[str]:
             waiting.append(call["id"])
     if waiting:
         yield f"These tool_call_ids did not have response messages: {waiting}"
+
+
+def _ollama_problems(request: Received) -> Iterator[str]:
+    if request.body.get("think", True) not in (True, False, "low", "medium", "high", "max"):
+        yield f'invalid think value: "{request.body["think"]}"'
+    for message in request.messages:
+        for call in message.get("tool_calls", []):
+            if not isinstance(call["function"]["arguments"], dict):
+                yield "Value looks like object, but can't find closing '}' symbol"
 
 
 def _responses_problems(request: Received) -> Iterator[str]:
@@ -437,13 +458,18 @@ def events(reply: Reply, request: Received, number: int) -> list[Json]:
         calls.append((call_id, name, arguments[: len(arguments) // 2]))
     written = reply.reasoning + reply.text + "".join(name + text for _, name, text in calls)
     usage = reply.usage or (request.tokens, len(written) // 4 + 1)
-    write = {"chat": _chat_events, "responses": _responses_events, "anthropic": _anthropic_events}[
-        request.api
-    ]
+    write = {
+        "chat": _chat_events,
+        "responses": _responses_events,
+        "anthropic": _anthropic_events,
+        "ollama": _ollama_events,
+    }[request.api]
     return list(write(reply, request, calls, usage))
 
 
 def error_event(api: str) -> Json:
+    if api == "ollama":
+        return {"error": "an error was encountered while running the model: unexpected EOF"}
     if api == "anthropic":
         return {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
     error = {"code": "server_error", "message": "The server had an error."}
@@ -454,7 +480,12 @@ def error_event(api: str) -> Json:
 
 def encode(events: list[Json], request: Received) -> bytes:
     frame = _bedrock_frame if request.is_bedrock else _server_sent
+    frame = _json_line if request.api == "ollama" else frame
     return b"".join(frame(event) for event in events if event is not _HALFWAY)
+
+
+def _json_line(event: Json) -> bytes:
+    return f"{json.dumps(event, ensure_ascii=False)}\n".encode()
 
 
 def _server_sent(event: Json) -> bytes:
@@ -513,6 +544,22 @@ def _chat_events(
         "prompt_tokens_details": {"cached_tokens": reply.cached},
     }
     yield {**head, "choices": [], "usage": counts}
+
+
+def _ollama_events(
+    reply: Reply, request: Received, calls: list[tuple[str, str, str]], usage: tuple[int, int]
+) -> Iterator[Json]:
+    message = {"role": "assistant", "content": ""}
+    line = {"model": request.body["model"], "message": message, "done": False}
+    for key, text in (("thinking", reply.reasoning), ("content", reply.text)):
+        if text:
+            yield from _halves(text, line, "message", key)
+    for call_id, name, arguments in calls[:-1] if reply.stop == "length" else calls:
+        call = {"id": call_id, "function": {"name": name, "arguments": json.loads(arguments)}}
+        yield {**line, "message": {**message, "tool_calls": [call]}}
+    reason = "length" if reply.stop == "length" else "stop"
+    counts = {"prompt_eval_count": usage[0], "eval_count": usage[1]}
+    yield {**line, "done": True, "done_reason": reason, **counts}
 
 
 def _responses_events(

@@ -37,6 +37,10 @@ _GEMINI_QUOTA: Json = {
 ERRORS = {
     "ollama: no tools": _plain(400, "registry.ollama.ai/library/m:latest does not support tools"),
     "ollama: overflow": _plain(400, "the input length exceeds the context length"),
+    "ollama: no model": _plain(404, "model 'm' not found"),
+    "ollama: no memory": _plain(
+        500, "model requires more system memory (9.3 GiB) than is available (7.1 GiB)"
+    ),
     "ollama: overflow, hosted": _plain(
         400, "prompt too long; exceeded max context length by 1024 tokens"
     ),
