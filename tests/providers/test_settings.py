@@ -137,9 +137,9 @@ import sys
 from vaultos.config import Config
 from vaultos.providers.models import open_model, preload
 
-open_model(Config(), "ollama/m")
+open_model(Config(), "vllm/m")
 assert not {"openai", "anthropic", "httpx2", "genai_prices"} & set(sys.modules)
-preload(Config(), "ollama/m")
+preload(Config(), "vllm/m")
 assert "openai" in sys.modules and "anthropic" not in sys.modules
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

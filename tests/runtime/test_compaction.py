@@ -124,7 +124,7 @@ async def test_more_reads_at_once_than_the_window_holds(agent, model, config, va
     model.script(Reply(calls=reads), Reply(calls=reads[-1:]), "Read them.")
     assert (await agent.ask("Go")).text == "Read them."
     second, third = (request.raw for request in model.requests[1:])
-    assert "Marker3x" in second and "Not run" in second and "Marker19x" not in second
+    assert "Marker1x" in second and "Not run" in second and "Marker19x" not in second
     assert "Marker19x" in third
 
 

@@ -82,7 +82,9 @@ async def test_every_tool_can_still_be_found_and_called(small, example_vault):
 
 
 async def test_a_model_without_tools_is_given_more_recall(small, make_vault):
-    about = "The tandem {} was repaired by {} at the back of the shop, after a long wet ride north. "
+    about = (
+        "The tandem {} was repaired by {} at the back of the shop, after a long wet ride north. "
+    )
     words = ["fork", "chain", "saddle", "brake", "bell", "rack", "pedal", "lamp"]
     vault = make_vault({f"{w}.md": "".join(about.format(w, w + n) for n in "abc") for w in words})
     sizes = []

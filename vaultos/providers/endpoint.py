@@ -29,6 +29,7 @@ from vaultos.providers.wire import (
     decoded_once,
     prepare_history,
 )
+from vaultos.threads import uninterrupted
 
 _WIRE_FORMATS: dict[str, WireFormat] = {
     "chat": chat,
@@ -66,7 +67,7 @@ class Endpoint:
         """Ask the server about the model, unless what it last said still holds."""
         if self.settings.spec.server is None or time.monotonic() < self._info_expires:
             return
-        info = await asyncio.to_thread(discovery.describe, self.settings)
+        info = await uninterrupted(discovery.describe, self.settings)
         self._info_expires = time.monotonic() + _IDLE_SECONDS
         if info and info != self._info:
             api, self._info = self.settings.spec.api, info
