@@ -9,10 +9,10 @@ import random
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vaultos.agent.events import Emit, Retrying
-from vaultos.agent.messages import AssistantMessage
+from vaultos.agent.messages import AssistantMessage, Context, UserMessage
 from vaultos.agent.model import Failure, Model, ModelError, Request
 from vaultos.config import Config
 from vaultos.config.redaction import REDACTED
@@ -35,6 +35,9 @@ Factory = Callable[[str], Model]
 _TRANSIENT: set[Failure] = {"rate_limit", "overloaded", "unreachable", "cut", "empty"}
 _KEY_FAILURES: set[Failure] = {"rate_limit", "bad_key", "no_credit"}
 _REQUEST_FAILURES: set[Failure] = {"refusal", "bad_request", "length"}
+
+_NO_SUCH_TOOL = "There is no such tool. Call one of the listed tools, or answer in plain words."
+_HINT = UserMessage("", (Context("notice", _NO_SUCH_TOOL),))
 
 # What happened, and the way out.
 _MESSAGES: dict[Failure, tuple[str, str]] = {
@@ -168,6 +171,7 @@ class RetryingModel:
                 emit(Retrying(f"{problem} Trying again in {delay:.1f} s."))
                 await self._backoff.sleep(delay)
                 tries += 1
+                request = self._after_empty_reply(request) if kind == "empty" else request
             elif kind in _KEY_FAILURES and len(keys) > 1:
                 keys, tries = keys[1:], 0
                 self._keys.sort(key=lambda other: other == key)
@@ -179,6 +183,12 @@ class RetryingModel:
 
     async def close(self) -> None:
         await self._endpoint.close()
+
+    def _after_empty_reply(self, request: Request) -> Request:
+        """The request with a hint, as Ollama drops a call of a tool that does not exist."""
+        if self.settings.spec.api != "ollama" or not request.tools or _HINT in request.messages:
+            return request
+        return replace(request, messages=[*request.messages, _HINT])
 
     def _most_retries(self, kind: Failure, retry_after: float | None) -> int:
         """Only one for a local server that is not running, or a Retry-After far past the cap."""
