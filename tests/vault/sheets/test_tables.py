@@ -340,3 +340,73 @@ def test_an_endless_query_is_stopped(monkeypatch):
 def test_a_cut_result_says_so():
     result = ask(CLEAN, "SELECT Name FROM t", most_rows=2)
     assert result.count() == "2 of 3 rows. For the rest, add LIMIT and OFFSET"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2026-01-01,A,10\n2026-01-02,B,20\n,January,30\n"
+        "2026-02-01,A,1\n2026-02-02,B,2\n,February,3\n,Year,33\n",
+        "2026-01-01,A,30\n,Jan total,30\n2026-02-01,A,1\n2026-02-02,B,2\n,Feb total,3\n,Total,33\n",
+    ],
+)
+def test_subtotals_among_dated_rows_are_left_out(text):
+    result = ask("Date,Item,Amount\n" + text, "SELECT sum(Amount) FROM t")
+    assert result.rows == [[33]] and "counted twice" in result.warnings[0]
+
+
+def test_a_date_that_is_written_once_a_day_makes_no_total():
+    text = "Date,Item,Amount\n2026-01-01,A,5\n,B,5\n,C,10\n2026-01-02,A,1\n2026-01-03,A,2\n"
+    assert ask(text + "2026-01-04,A,7\n", SUM + " WHERE rowid > 0").rows == [[6, 30]]
+
+
+@pytest.mark.parametrize(
+    ("text", "row"),
+    [
+        ("Item,Amount\nA,10\nB,20\nC,5\nTakings,35\n", 5),
+        ("Item,Amount\nA,10\nB,20\n,25\n", 4),
+        ("Item,Amount\nA,9\nB,5\nTotal in,14\nC,3\nD,4\nTotal out,7\nProfit,7\n", 8),
+        ("Who,Item,Amount\nAnn,A,1\nAnn,B,2\n,Ann's,3\nBob,A,5\nBob,B,9\n", 4),
+    ],
+)
+def test_a_row_that_may_be_a_total_stops_a_sum_of_all_rows(text, row):
+    assert f"WHERE rowid <> {row}" in refusal(text)
+    assert ask(text, SUM + " WHERE rowid > 0").warnings
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("Status <> 'PAID'", 6),
+        ("Status NOT IN ('paid', 'due')", 2),
+        ("Status NOT LIKE 'pa%'", 6),
+        ("Status = ''", 2),
+        ("Status <> ''", 5),
+        ("Status IS NULL", 2),
+        ("Sent = false", 6),
+        ("Date IN ('2026-01-25', '2026-03-01')", 5),
+        ("Date = '2026-02'", 2),
+        ("Date BETWEEN '2026-01' AND '2026-02'", 3),
+        ("Date NOT BETWEEN '2026-01-26' AND '2026-02'", 5),
+        ("Date > '2026-02'", 4),
+        ("Date LIKE '2026-01%'", 1),
+        ("strftime('%m', Date) IN (1, 2)", 3),
+        ("Amount IN (1, 4)", 5),
+    ],
+)
+def test_a_condition_misses_no_row(condition, expected):
+    text = (
+        "Date,Status,Sent,Amount\n"
+        "25/01/2026 10:00,Paid,true,1\n26/02/2026,,,2\n01/03/2026,due,false,4\n"
+    )
+    assert ask(text, f"SELECT sum(Amount) FROM t WHERE {condition}").rows == [[expected]]
+
+
+@pytest.mark.parametrize("condition", ["= '04/03/2026'", "LIKE '%/03/2026'", "IN ('4 Mar 2026')"])
+def test_a_date_that_no_row_could_match_is_refused(condition):
+    assert "as YYYY-MM-DD" in refusal(CLEAN, f"{SUM} WHERE Date {condition}")
+
+
+def test_the_subtotals_of_a_long_table():
+    month = "2026-01-01,a,1\n" * 2000 + ",Month,2000\n"
+    assert ask("Date,Item,Amount\n" + month * 2 + ",Year,4000", SUM).rows == [[4000, 4000]]

@@ -8,6 +8,7 @@ from vaultos.errors import Unreadable
 MAX_BYTES = 50 * 1024 * 1024
 MAX_CELLS = 5_000_000
 MAX_COLUMNS = 1000
+SIZE_ADVICE = "Split it up, or clear the cells far from its table."
 
 # Only a workbook holds numbers. Its dates are ISO text, and an empty cell is "".
 Cell = str | int | float
@@ -38,6 +39,6 @@ def check_size(path: str, rows: int, columns: int) -> None:
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise Unreadable(
             f"spans {rows:,} rows and {columns:,} columns. The most is {MAX_COLUMNS:,} columns "
-            f"and {MAX_CELLS:,} cells. Split it up, or clear the cells far from its table.",
+            f"and {MAX_CELLS:,} cells. {SIZE_ADVICE}",
             path,
         )

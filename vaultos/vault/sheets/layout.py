@@ -28,6 +28,7 @@ class Layout:
     names: dict[int, str]  # of the columns that are in use, by position; each is unique
     rows: list[Row]
     warnings: list[str] = field(default_factory=list)
+    may_be_totals: list[Row] = field(default_factory=list)  # among `rows`
 
     def cells(self, column: int) -> list[Cell]:
         return [cells[column] if column < len(cells) else "" for _, cells in self.rows]
@@ -55,6 +56,7 @@ def find_table(sheet: Sheet, header_row: int | None = None) -> Layout:
     totals, doubtful = find_totals(layout.rows, list(layout.names))
     _leave_out(layout, "totals, which would be counted twice", totals)
     if doubtful:
+        layout.may_be_totals = doubtful
         layout.warnings.append(
             f"Counted as data, but may be totals of other rows: {name_rows(doubtful)}. "
             f"To leave one out, add WHERE rowid <> {doubtful[0].number}."

@@ -27,7 +27,8 @@ _AGGREGATES: dict[type[exp.Expr], str] = {
 }
 _DATE_PARTS = {"YEAR": "%Y", "MONTH": "%m", "DAY": "%d", "HOUR": "%H"}
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_ISO_START = re.compile(r"\d{4}(?:-\d\d(?:-\d\d|$)|$)|$")
+_PERIOD = re.compile(r"\d{4}(?:-\d\d){0,2}")  # a year, a month or a day
+_ISO_PATTERN = re.compile(r"[-0-9:%_ ]*")
 _QUOTED = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)\"""")
 
 
@@ -42,6 +43,7 @@ class Statement:
         stars = self._tree.find_all(exp.Star)
         self.has_star = any(not isinstance(star.parent, exp.Count) for star in stars)
         self.adds_up = bool(self._tree.find(*_AGGREGATES))
+        self.chooses_rows = bool(self._tree.find(exp.Where, exp.Group, exp.Case))
 
     def for_sqlite(self, types: Mapping[str, str]) -> str:
         """The SQL to run. `types` has each column's type, by its name in lower case."""
@@ -51,6 +53,8 @@ class Statement:
                 select.set("expressions", [_named(each) for each in select.expressions])
             for addition in list(tree.find_all(exp.Add, exp.Sub)):
                 _count_empty_as_zero(addition, types)
+            for test in list(tree.find_all(exp.Between, exp.In)):
+                _spell_out(test, types)
             for node in reversed(list(tree.dfs())):  # each before the one that holds it
                 _rewrite(node, types)
             sql = tree.sql("sqlite", comments=False, unsupported_level=ErrorLevel.IGNORE)
@@ -106,9 +110,7 @@ def _is_amount(node: exp.Expr, types: Mapping[str, str]) -> bool:
         node, exp.Paren | exp.Neg | exp.Div | exp.Filter | exp.Round | exp.Abs | exp.Cast
     ):
         return _is_amount(node.this, types)
-    if isinstance(node, exp.Column):
-        return types.get(node.name.lower()) == "number"
-    return isinstance(node, exp.Sum)
+    return _kind(node, types) == "number" or isinstance(node, exp.Sum)
 
 
 def _rewrite(node: exp.Expr, types: Mapping[str, str]) -> None:
@@ -132,31 +134,77 @@ def _rewrite(node: exp.Expr, types: Mapping[str, str]) -> None:
         node.replace(_date_part(node.key.upper(), node.this))
     elif isinstance(node, exp.Extract) and node.name.upper() in _DATE_PARTS:
         node.replace(_date_part(node.name.upper(), node.expression))
-    elif isinstance(node, exp.Between):
-        for bound in ("low", "high"):
-            _rewrite_comparison(node.this, node.args[bound], types, is_ordering=True)
+    elif isinstance(node, exp.Like):
+        _rewrite_like(node.this, node.expression, types)
     elif isinstance(node, exp.EQ | exp.NEQ | exp.GT | exp.GTE | exp.LT | exp.LTE):
         is_ordering = not isinstance(node, exp.EQ | exp.NEQ)
         _rewrite_comparison(node.this, node.expression, types, is_ordering)
         _rewrite_comparison(node.expression, node.this, types, is_ordering)
 
 
+def _spell_out(test: exp.Expr, types: Mapping[str, str]) -> None:
+    """Write BETWEEN or IN as the comparisons that it stands for, so that each is rewritten."""
+    value = test.this
+    kind = "date" if isinstance(value, exp.TimeToStr) else _kind(value, types)
+    if kind in (None, "number") or value.find(exp.Between, exp.In):  # nesting would multiply it
+        return
+    if isinstance(test, exp.Between):
+        low = exp.GTE(this=value.copy(), expression=test.args["low"])
+        high = exp.LTE(this=value.copy(), expression=test.args["high"])
+        test.replace(exp.Paren(this=exp.And(this=low, expression=high)))
+    elif kind == "text":  # its list may be longer than SQLite can nest
+        if all(item.is_string for item in test.expressions) and test.expressions:
+            value.replace(_or_empty(value))
+    elif test.expressions:
+        each = (exp.EQ(this=value.copy(), expression=item) for item in test.expressions)
+        test.replace(exp.Paren(this=exp.or_(*each, copy=False)))
+
+
 def _rewrite_comparison(
     value: exp.Expr, literal: exp.Expr, types: Mapping[str, str], is_ordering: bool
 ) -> None:
     """Make a value the literal's kind. SQLite would compare their letters, or find no row."""
-    kind = types.get(value.name.lower()) if isinstance(value, exp.Column) else None
-    if literal.is_number:
-        if isinstance(value, exp.TimeToStr) or (kind in ("text", "date") and is_ordering):
+    kind = _kind(value, types)
+    if kind == "boolean" and literal.is_string and literal.name.lower() in ("true", "false"):
+        literal = literal.replace(exp.Boolean(this=literal.name.lower() == "true"))
+    if kind == "boolean" and (literal.is_number or isinstance(literal, exp.Boolean)):
+        value.replace(_call("coalesce", value.copy(), exp.Literal.number(0)))
+    elif literal.is_number:
+        if isinstance(value, exp.TimeToStr) or kind == "date" or (kind == "text" and is_ordering):
             value.replace(_call("exact_number", value.copy()))
-    elif not literal.is_string:
+    elif not (kind and literal.is_string):
         return
-    elif kind == "boolean" and literal.name.lower() in ("true", "false"):
-        literal.replace(exp.Boolean(this=literal.name.lower() == "true"))
-    elif kind == "date" and _DAY.fullmatch(literal.name):  # the day includes its afternoon
-        value.replace(_call("date", value.copy()))
-    elif kind == "date" and is_ordering and not _ISO_START.match(literal.name):
-        raise UsageError(f"Write '{literal.name}' as YYYY-MM-DD, like the dates in t.")
+    elif not is_ordering and (kind == "text" or not literal.name):
+        value.replace(_or_empty(value))
+    elif kind == "date" and _PERIOD.fullmatch(literal.name):  # a month includes its last day
+        day = _call("date", value.copy())
+        value.replace(_call("substr", day, *map(exp.Literal.number, (1, len(literal.name)))))
+    elif kind == "date" and literal.name and not _DAY.match(literal.name):
+        is_word = not any(map(str.isdigit, literal.name))  # a cell may well hold 'tbc'
+        if is_ordering or not is_word:
+            raise _not_iso(literal)
+
+
+def _rewrite_like(value: exp.Expr, pattern: exp.Expr, types: Mapping[str, str]) -> None:
+    kind = _kind(value, types)
+    if kind == "text":
+        value.replace(_or_empty(value))
+    elif kind == "date" and pattern.is_string and not _ISO_PATTERN.fullmatch(pattern.name):
+        raise _not_iso(pattern)
+
+
+def _or_empty(column: exp.Expr) -> exp.Expr:
+    """The column with '' for NULL. In SQL, Status <> 'paid' would skip a row with no status."""
+    filled = _call("coalesce", column.copy(), exp.Literal.string(""))
+    return exp.Collate(this=filled, expression=exp.var("NOCASE"))
+
+
+def _not_iso(literal: exp.Expr) -> UsageError:
+    return UsageError(f"Write '{literal.name}' as YYYY-MM-DD, like the dates in t.")
+
+
+def _kind(value: exp.Expr, types: Mapping[str, str]) -> str | None:
+    return types.get(value.name.lower()) if isinstance(value, exp.Column) else None
 
 
 def _is_windowed(node: exp.Expr) -> bool:

@@ -28,13 +28,15 @@ def find_totals(rows: list[Row], columns: list[int]) -> tuple[list[Row], list[Ro
         if holds_values(top, column) and any(read_number(row.cell(column)) for row in top)
     ]
     # The columns that rows of data fill with a name or a date.
+    data = [row for row in top if not _label(row)]
     naming = [
         column
         for column in columns
-        if column not in numeric and sum(row.cell(column) != "" for row in top) * 2 > len(top)
+        if column not in numeric and sum(row.cell(column) != "" for row in data) * 2 > len(data)
     ]
+    dated = [column for column in naming if holds_values(data, column)]
     is_small = len(rows) * len(columns) <= _SMALL_TABLE
-    suspects = range(len(rows)) if is_small else _suspects(rows)
+    suspects = range(len(rows)) if is_small else _suspects(rows, dated)
     sums = _Sums(rows, numeric)
     totals: list[Row] = []
     doubtful: list[Row] = []
@@ -46,27 +48,43 @@ def find_totals(rows: list[Row], columns: list[int]) -> tuple[list[Row], list[Ro
         is_statistic = totals and not sums.count(at) and _STATISTIC.fullmatch(_texts(row)[0])
         is_nameless = 0 < gaps == len(naming) and sums.count(at) > 1
         is_named = label and (gaps or (len(naming) == 1 and at > 1))
-        if is_plain or is_statistic or ((is_named or is_nameless) and sums.matches(at)):
+        # Such as "January", under rows that each have a date, or "Year", under the last month.
+        is_undated = (sums.count(at) > 1 or (totals and not sums.count(at))) and any(
+            is_blank(row.cell(column)) and sums.is_filled_above(at, column) for column in dated
+        )
+        is_candidate = is_named or is_nameless or is_undated
+        if is_plain or is_statistic or (is_candidate and sums.matches(at)):
             totals.append(row)
             sums.end_section(at)
-        elif (label and (gaps or is_last)) or (is_small and _is_no_chance(sums, at, is_last)):
+        elif (
+            (label and (gaps or is_last))
+            or (is_last and is_nameless)
+            or (is_last and totals and not sums.count(at) and (gaps or len(totals) > 1))
+            or (is_small and _is_no_chance(sums, at, is_last, bool(gaps)))
+        ):
             doubtful.append(row)
     return totals, doubtful
 
 
-def _is_no_chance(sums: "_Sums", at: int, is_last: bool) -> bool:
-    """Whether the row adds up too well for data: in two columns, or at the foot of three rows."""
-    needed = 1 if is_last and sums.count(at) > 2 else 2
+def _is_no_chance(sums: "_Sums", at: int, is_last: bool, has_gaps: bool) -> bool:
+    """Whether the row adds up too well for data.
+
+    One column is enough if the row lacks a name, or stands at the foot of three rows.
+    """
+    needed = 1 if has_gaps or (is_last and sums.count(at) > 2) else 2
     return sums.count(at) > 1 and sums.matches(at) >= needed
 
 
-def _suspects(rows: list[Row]) -> list[int]:
-    """The positions of a large table's rows that speak of a total, and of its last."""
+def _suspects(rows: list[Row], dated: list[int]) -> list[int]:
+    """The positions of a large table's rows that speak of a total or end a run of dates."""
     # Text that starts with a digit is passed over, which leaves few different texts.
     texts = {cell for _, cells in rows for cell in cells if isinstance(cell, str) and cell > ":"}
     labels = {text for text in texts if _WITHIN.search(text.lower())}
     found = [at for at, row in enumerate(rows[:-1]) if labels and not labels.isdisjoint(row.cells)]
-    return [*found, len(rows) - 1]
+    for column in dated[:1]:
+        has = [column < len(cells) and cells[column] != "" for _, cells in rows]
+        found += (at for at in range(2, len(rows)) if not has[at] and has[at - 1] and has[at - 2])
+    return sorted({*found, len(rows) - 1})
 
 
 def _texts(row: Row) -> list[str]:
@@ -103,6 +121,11 @@ class _Sums:
     def count(self, at: int) -> int:
         """How many rows of its section are above this one."""
         return at - self._start
+
+    def is_filled_above(self, at: int, column: int) -> bool:
+        """Whether each row of its section that is above this one has something in the column."""
+        above = reversed(range(self._start, at))
+        return all(self._rows[each].cell(column) != "" for each in above)
 
     def matches(self, at: int) -> int:
         """How many of the row's numbers are the sum of its section, or of all above it."""

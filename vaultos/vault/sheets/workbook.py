@@ -14,7 +14,7 @@ from typing import Any
 from xml.etree.ElementTree import fromstring
 
 from vaultos.errors import Unreadable
-from vaultos.vault.sheets.grid import Cell, Money, Sheet, check_size
+from vaultos.vault.sheets.grid import SIZE_ADVICE, Cell, Money, Sheet, check_size
 from vaultos.vault.sheets.numbers import CURRENCY
 
 MAX_UNPACKED_BYTES = 300 * 1024 * 1024
@@ -121,6 +121,8 @@ class Workbook:
         except PasswordError as error:
             raise Unreadable("is encrypted. Save a copy with no password.", self._path) from error
         except Exception as error:  # the readers of zip, XML and sheets each have their own
+            if "Cell limit exceeded" in str(error):  # calamine has no class for it
+                raise Unreadable(f"spans too many cells. {SIZE_ADVICE}", self._path) from error
             raise Unreadable(
                 f"cannot be read as a workbook ({error}). Open it and save it again.", self._path
             ) from error
