@@ -70,3 +70,14 @@ def test_no_other_type_of_file_becomes_a_note_unnoticed(desk):
         tools.ok("write_note", path=name, content="a\n")
     tools.ok("append_note", path="List.txt", text="b")
     assert {"List.txt", "Node.js.md", "v1.2.md", "data.json.md"} <= tools.files().keys()
+
+
+def test_a_value_that_would_be_misread_beside_the_others_is_refused(desk):
+    text = "Day;Who;Sum\n25/01/2026;Ann;3,50\n"
+    tools = desk({"a.csv": text, "b.csv": text + "26/01/2026;Bob;1.25\n"})
+    point, month_first = "26/01/2026;Bob;12.50", "01/26/2026;Bob;1"
+    assert "both '12.50' and '3,50'" in tools.refused("append_note", path="a.csv", text=point)
+    assert "'01/26/2026'" in tools.refused("append_note", path="a.csv", text=month_first)
+    assert "2 cells in row 2" in tools.refused("edit_note", path="a.csv", old="Ann;", new="")
+    tools.ok("append_note", path="b.csv", text=point)  # it was mixed before
+    assert "2 cells" in tools.refused("edit_note", path="b.csv", old="Ann;", new="")

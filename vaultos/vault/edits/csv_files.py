@@ -12,13 +12,16 @@ from typing import NamedTuple
 from vaultos.encoding import detect_encoding, encode_like
 from vaultos.errors import EditRefused, Unreadable, VaultosError
 from vaultos.vault.edits import checks
+from vaultos.vault.sheets.dates import read_date
 from vaultos.vault.sheets.delimited import delimiter_of, read_rows, read_text
+from vaultos.vault.sheets.grid import Cell
 from vaultos.vault.sheets.layout import check_widths, find_header
 from vaultos.vault.sheets.numbers import is_blank, read_number
-from vaultos.vault.sheets.rows import Row, filled_rows, tidy
+from vaultos.vault.sheets.rows import TOP_ROWS, Row, filled_rows, holds_values, tidy
 from vaultos.vault.syntax.note import BOM, Note
 
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
+_UNREADABLE = "unreadable"
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -49,8 +52,7 @@ def appended(file: Note, text: str) -> str:
     known = filled_rows(read_text(file.path, file.text))
     header = find_header(known)
     first = header or (known[0] if known else Row(1, []))
-    width = len(first.cells)
-    least = max((at + 1 for at, cell in enumerate(first.cells) if cell), default=0)
+    least, width = _named_width(first), len(first.cells)
     for given in (delimiter, ",", "\t", ";"):
         try:
             rows = [row for row in read_rows(file.path, text, given) if any(row)]
@@ -72,8 +74,11 @@ def appended(file: Note, text: str) -> str:
 def encoded(file: Note, text: str) -> bytes:
     """The bytes for a file's new text. Rows that it had already keep theirs."""
     text = text.removeprefix(BOM)
-    if (fault := _fault(file.path, text)) and not _fault(file.path, file.text):
-        raise EditRefused(f"Nothing was written. {fault}")
+    faults = dict(_faults(file.path, text))
+    old = dict(_faults(file.path, file.text)) if faults else {}
+    for kind, fault in faults.items():
+        if kind not in old and _UNREADABLE not in old:  # a broken file may be mended in steps
+            raise EditRefused(f"Nothing was written. {fault}")
     text = _with_formulas_as_text(file, text)
     data, original = checks.encode(file.path, text), file.encode()
     if not original:  # without the mark, Excel takes UTF-8 for a code page
@@ -101,15 +106,35 @@ def _in_encoding_of(file: Note, text: str) -> bytes:
     )
 
 
-def _fault(path: str, text: str) -> str:
-    """Why the text would not be read as a table. Empty if it would."""
+def _faults(path: str, text: str) -> Iterator[tuple[str, str]]:
+    """Why the text would be misread as a table: a key for each kind of fault, and a message."""
     try:
         rows = filled_rows(read_text(path, text))
-        if header := find_header(rows):
-            check_widths(header, rows[rows.index(header) :])
+        if not (header := find_header(rows)):
+            return
+        body = rows[rows.index(header) + 1 :]
+        check_widths(header, body)
     except VaultosError as error:
-        return str(error)
-    return ""
+        yield _UNREADABLE, str(error)
+        return
+    least = _named_width(header)
+    if short := next((row for row in body if 1 < len(row.cells) < least), None):
+        yield "short", f"There are {len(short.cells)} cells in {short}, but {least} in {header}."
+    for column in (at for at in range(least) if holds_values(body[:TOP_ROWS], at)):
+        examples: dict[str, Cell] = {}  # by the mark or the order that each proves
+        for cell in dict.fromkeys(row.cell(column) for row in body):
+            if reading := read_number(cell) or read_date(cell):
+                examples.setdefault(reading.mark, cell)
+        for marks in ((".", ","), ("dmy", "mdy")):
+            if all(mark in examples for mark in marks):
+                name, first, second = header.cell(column), *(examples[mark] for mark in marks)
+                mixed = f'"{name}" would hold both {first!r} and {second!r}.'
+                yield f"mixed {name}", f"{mixed} Write the new value as the file writes the others."
+
+
+def _named_width(header: Row) -> int:
+    """The cells that a row must have. Many programs end each line with a delimiter."""
+    return max((at + 1 for at, cell in enumerate(header.cells) if cell), default=0)
 
 
 def _with_formulas_as_text(file: Note, text: str) -> str:
