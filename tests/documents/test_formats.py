@@ -57,6 +57,40 @@ def test_word_keeps_a_deleted_row_a_move_and_an_equation():
     assert "| [Deleted by Al: Parking] |" in text and "[Moved away: No pets][Equation: x=2]" in text
 
 
+def run(text):
+    return f"<w:r><w:t>{text}</w:t></w:r>"
+
+
+@pytest.mark.parametrize(
+    ("xml", "expected"),
+    [
+        (f'<w:fldSimple w:instr="MERGEFIELD Name">{run("Ines")}</w:fldSimple>', "Ines"),
+        (f'<w:dir w:val="rtl">{run("שלום")}</w:dir>', "שלום"),
+        (f"<w:r><w:ruby><w:rt/><w:rubyBase>{run('東京')}</w:rubyBase></w:ruby></w:r>", "東京"),
+        (f'{run(10)}<w:r><w:br w:type="page"/></w:r>{run(20)}', "10 20"),
+        (f"{run(10)}<w:r><w:cr/></w:r>{run(20)}<w:r><w:ptab/></w:r>{run(30)}", "10 20 30"),
+        ('<w:r><w:drawing><c:chart xmlns:c="c"/></w:drawing></w:r>', "[Chart]"),
+        (
+            "<w:sdt><w:sdtPr><w14:checkbox><w14:checked w14:val='1'/></w14:checkbox></w:sdtPr>"
+            f"<w:sdtContent>{run('☒')}</w:sdtContent></w:sdt>",
+            "[x]",
+        ),
+    ],
+)
+def test_word_loses_no_text_and_joins_no_words(xml, expected):
+    text = text_of("a.docx", with_body(f"<w:p>{xml}</w:p>")).removesuffix(LEASE)
+    assert " ".join(text.split()) == expected
+
+
+def test_a_value_beside_a_merged_cell_stays_in_its_column():
+    def row(merge, label, value):
+        cells = (f"<w:tcPr>{merge}</w:tcPr><w:p>{run(label)}</w:p>", f"<w:p>{run(value)}</w:p>")
+        return "<w:tr>" + "".join(f"<w:tc>{cell}</w:tc>" for cell in cells) + "</w:tr>"
+
+    rows = row('<w:vMerge w:val="restart"/>', "North", 1) + row("<w:vMerge/>", "", 2)
+    assert "\n|  | 2 |\n" in text_of("a.docx", with_body(f"<w:tbl>{rows}</w:tbl>"))
+
+
 def test_word_opens_no_file_that_its_xml_names(tmp_path):
     (tmp_path / "other").write_text("gooseberry")
     entity = f'<!DOCTYPE d [<!ENTITY e SYSTEM "{(tmp_path / "other").as_uri()}">]><w:document'
@@ -104,6 +138,18 @@ def test_a_mail_keeps_its_headers_and_its_attachments():
     )
     assert LEASE in text and "Offer.pdf\n[It is protected by a password." in text
     assert "Offer.zip\n[Not read." in text
+
+
+def test_a_mail_keeps_attached_text_and_attachments_without_a_name():
+    parts = (
+        "text/html\n\n<center>10</center><center>20</center>",
+        "text/plain; name=Terms.txt\n\nThirty days",
+        "application/pdf\n\nbroken",
+    )
+    body = "".join(f"--B\nContent-Type: {part}\n" for part in parts)
+    head = "Subject: a\nContent-Type: multipart/mixed; boundary=B\n\n"
+    text = text_of("a.eml", f"{head}{body}--B--\n".encode())
+    assert "10\n\n20\n\n# Attachment Terms.txt\nThirty days\n\n# Attachment Unnamed.pdf\n" in text
 
 
 def test_a_calendar_is_read():
@@ -155,7 +201,7 @@ def locked_book():
         ("a.eml", b"\0\1\2", "not a mail"),
         ("a.ics", TEAM[:-30], "cut short"),
         ("a.docx", bomb(), "unpacks to more than"),
-        ("a.xlsx", sparse(), "(?i)cell"),
+        ("a.xlsx", sparse(), "clear the cells far from its table"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from email import message_from_bytes, policy
 from email.message import EmailMessage
+from mimetypes import guess_extension
 from typing import cast
 
 from vaultos.documents.content import Content, Section, one_line
@@ -14,6 +15,7 @@ from vaultos.vault.document_kinds import kind_of
 Parser = Callable[[str, bytes], Content]
 
 _HEADERS = ("From", "To", "Cc", "Date", "Subject")
+_TEXT_TYPES = ("text/plain", "text/markdown", "text/html")
 
 
 def read(data: bytes, parse: Parser) -> Iterator[Section]:
@@ -29,8 +31,10 @@ def read(data: bytes, parse: Parser) -> Iterator[Section]:
     yield Section("\n\n".join(filter(None, _texts(mail, attachments, is_mail=True))))
     for part in attachments:
         name = part.get_filename() or ("Invitation.ics" if _is_invitation(part) else "")
+        if not name and part.get_content_maintype() != "image":  # the text marks its own pictures
+            name = "Unnamed" + (guess_extension(part.get_content_type()) or "")
         if name:
-            yield Section(_attachment_text(name, _bytes_of(part), parse), f"Attachment {name}")
+            yield Section(_attachment_text(name, part, parse), f"Attachment {name}")
 
 
 def _texts(
@@ -51,8 +55,13 @@ def _texts(
     elif part.get_filename() or not kind.startswith(("text/plain", "text/html", "multipart/")):
         attachments.append(part)
     else:
-        text = decode_leniently(_bytes_of(part), part.get_content_charset() or "")
-        yield Content(html_sections(text)).shown().strip() if kind == "text/html" else text.strip()
+        yield _text_of(part)
+
+
+def _text_of(part: EmailMessage) -> str:
+    text = decode_leniently(_bytes_of(part), part.get_content_charset() or "")
+    is_html = part.get_content_type() == "text/html"
+    return (Content(html_sections(text)).shown() if is_html else text).strip()
 
 
 def _header(mail: EmailMessage, name: str) -> str:
@@ -62,10 +71,12 @@ def _header(mail: EmailMessage, name: str) -> str:
     return one_line(str(policy.default.header_factory("subject", one_line(text))))
 
 
-def _attachment_text(name: str, data: bytes, parse: Parser) -> str:
+def _attachment_text(name: str, part: EmailMessage, parse: Parser) -> str:
+    if not kind_of(name) and part.get_content_type() in _TEXT_TYPES:
+        return _text_of(part)
     if kind_of(name) in (None, "picture"):
         return "[Not read. Save it as a file of its own.]"
-    content = parse(name, data)
+    content = parse(name, _bytes_of(part))
     if content.problem:
         return f"[It {content.problem}]"
     scans = "\n[It has scanned pages. Save it as a file of its own to have them read.]"

@@ -20,6 +20,8 @@ from vaultos.documents.word_numbers import Numbering, attribute
 
 _CHANGES = {"ins": "Inserted", "del": "Deleted", "moveTo": "Moved here", "moveFrom": "Moved away"}
 _BREAKS = ("{*}p", "{*}tab", "{*}br")
+# Mammoth drops these with the text in them: fields, runs with a direction, ruby and round shapes.
+_UNKNOWN_HOLDERS = ("{*}fldSimple", "{*}dir", "{*}bdo", "{*}ruby", "{*}rubyBase", "{*}oval")
 
 
 def read(data: bytes) -> list[Section]:
@@ -29,9 +31,9 @@ def read(data: bytes) -> list[Section]:
 
     def parts(kind: str) -> list[Any]:
         names = (part.name for part in related if part.kind == kind)
-        return [_with_changes_shown(parse_xml(archive.read(name))) for name in names]
+        return [_prepared(archive.read(name)) for name in names]
 
-    body = _with_changes_shown(parse_xml(archive.read(main)))
+    body = _prepared(archive.read(main))
     for kind in ("footnote", "endnote", "comment"):
         notes = {attribute(note, "id"): note for part in parts(f"{kind}s") for note in part}
         _write_notes(body, kind, notes)
@@ -48,14 +50,35 @@ def read(data: bytes) -> list[Section]:
         include_embedded_style_map=False,
         convert_image=mammoth.images.img_element(lambda image: {}),
     ).value
-    margins = [text for part in parts("header") + parts("footer") if (text := _text_of(part))]
     sections = html_sections(html)
-    if margins:
-        sections.append(Section("\n".join(dict.fromkeys(margins)), "Headers and footers"))
+    apart = {
+        "Diagrams": parts("diagramData"),
+        "Headers and footers": parts("header") + parts("footer"),
+    }
+    for heading, found in apart.items():
+        if texts := dict.fromkeys(filter(None, map(_text_of, found))):
+            sections.append(Section("\n".join(texts), heading))
     return sections
 
 
-def _with_changes_shown(root: Any) -> Any:
+def _prepared(xml: bytes) -> Any:
+    """A part, with what mammoth would drop written in a form that it reads."""
+    root = parse_xml(xml)
+    _show_changes(root)
+    for holder in root.iter(*_UNKNOWN_HOLDERS):
+        holder.tag = _tag(root, "smartTag")
+    for gap in root.iter("{*}br", "{*}cr", "{*}ptab"):  # or the words on each side would be joined
+        gap.tag = _tag(root, "tab" if gap.tag.endswith("ptab") else "br")
+        gap.attrib.clear()
+    for chart in list(root.iter("{*}chart")):
+        if (drawing := next(chart.iterancestors("{*}drawing"), None)) is not None:
+            drawing.addnext(_run(root, "[Chart]"))
+    for embedded in list(root.iter("{*}altChunk")):
+        _replace(embedded, _run(root, "[Embedded text, not read. Save the file again in Word.]"))
+    return root
+
+
+def _show_changes(root: Any) -> None:
     """Write a part's tracked changes and equations as ordinary text."""
     for equation in list(root.iter("{*}oMathPara", "{*}oMath")):
         terms = " ".join(term.text or "" for term in equation.iter("{*}t"))
@@ -70,7 +93,6 @@ def _with_changes_shown(root: Any) -> Any:
             change.getparent().remove(change)
     for text in root.iter("{*}delText"):
         text.tag = _tag(root, "t")
-    return root
 
 
 def _write_notes(body: Any, kind: str, notes: dict[str, Any]) -> None:
