@@ -157,3 +157,37 @@ def test_the_text_for_search_has_each_event_once_as_written():
         "Orders, then the oven.\n"
     )
     assert "Status: cancelled" in text
+
+
+@pytest.mark.parametrize(
+    ("event", "last"),
+    [
+        (
+            "DTSTART;TZID=America/New_York:20270301T100000|RRULE:FREQ=WEEKLY;UNTIL=20270405T100000",
+            "Mon 2027-04-05 15:00",
+        ),
+        (
+            "DTSTART;VALUE=DATE:20270301|RRULE:FREQ=WEEKLY;UNTIL=20270404T230000Z",
+            "Mon 2027-04-05, all day",
+        ),
+        (
+            "DTSTART;VALUE=DATE:20270301|RRULE:FREQ=WEEKLY;UNTIL=20270404T235959Z",
+            "Mon 2027-03-29, all day",
+        ),
+        ("DTSTART:20270323T230000Z|DTEND:20270323T010000Z", "Tue 2027-03-23 23:00"),
+    ],
+)
+def test_an_end_that_is_written_loosely_loses_and_moves_nothing(event, last):
+    assert shown(ics(f"SUMMARY:A|{event}"))[-1] == f"{last} A"
+
+
+def test_events_that_share_a_uid_and_a_version_are_both_shown():
+    events = (f"UID:a|SEQUENCE:0|SUMMARY:A|DTSTART:2027030{day}T090000Z" for day in (1, 2))
+    assert len(shown(ics(*events))) == 2
+
+
+def test_an_invitation_that_the_owner_declined_is_left_out():
+    event = "SUMMARY:A|DTSTART:20270301T090000Z|ATTENDEE;PARTSTAT=DECLINED:mailto:Me@example.org"
+    assert shown(ics(event, head="X-WR-CALNAME:me@example.org")) == []
+    assert len(shown(data := ics(event, head="X-WR-CALNAME:Shop"))) == 1
+    assert "With: Me@example.org (declined)" in ical.read_calendar(data).as_text()

@@ -8,7 +8,7 @@ import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
@@ -102,10 +102,12 @@ def occurrences(data: bytes, first: date, last: date, zone: tzinfo) -> Calendar:
         with _noting_failure(series, found):
             for each in series:
                 _check_lines(each)
-                _include_last_day(each)
+                _include_last_day(each, zone)
+                _drop_early_end(each)
             with _limited_steps():
                 # A day wider, as the library compares times without a zone in its own way.
                 near = recurring_ical_events.of(alone).between(start - _DAY, end + _DAY)
+                near = [each for each in near if not _is_declined(each, calendar)]
                 events = [_in_zone(_event(each, series[0]), zone) for each in near]
             events = [e for e in events if e.status != "cancelled" and _overlaps(e, start, end)]
             found.events += events
@@ -125,7 +127,8 @@ def _all_series(text: str, found: Calendar) -> Iterator[tuple[Any, list[Any]]]:
             by_uid[_text(component, "UID") or id(component)].append(component)
         for series in by_uid.values():
             series.sort(key=lambda each: "RECURRENCE-ID" in each)
-            if len(series) > 1 and not any("RECURRENCE-ID" in e or "SEQUENCE" in e for e in series):
+            versions = {_text(each, "SEQUENCE") for each in series}
+            if len(versions) == 1 and "RECURRENCE-ID" not in series[-1]:
                 yield from ((calendar, [each]) for each in series)  # some programs reuse one UID
             else:
                 yield calendar, series
@@ -217,13 +220,35 @@ def _check_lines(component: Any) -> None:
             raise ValueError("a line about its time is damaged")
 
 
-def _include_last_day(component: Any) -> None:
-    """Make a timed event's UNTIL date mean the end of that day, where the library stops before."""
+def _include_last_day(component: Any, zone: tzinfo) -> None:
+    """Mend an UNTIL that is not of its start's kind, where the library would stop too soon."""
     for rule in _all(component, "RRULE"):
-        start, until = component.start, rule.get("UNTIL", [None])[0]
-        if isinstance(start, datetime) and type(until) is date and until.year < date.max.year:
-            end = datetime.combine(until, time(23, 59, 59), start.tzinfo)
+        start, until = component.start, rule.get("UNTIL", [date.max])[0]
+        if until.year == date.max.year:
+            continue
+        if isinstance(start, datetime):
+            end = datetime.combine(until, time(23, 59, 59)) if type(until) is date else until
+            end = end.replace(tzinfo=end.tzinfo or start.tzinfo)
             rule["UNTIL"] = [end.astimezone(UTC) if end.tzinfo else end]
+        elif isinstance(until, datetime) and (local := until.astimezone(zone)).time() == time.min:
+            rule["UNTIL"] = [local.date()]  # Outlook gives the last day's midnight, in UTC
+
+
+def _drop_early_end(component: Any) -> None:
+    """The library would swap an end that is before the start, and so give a wrong start."""
+    with suppress(KeyError, TypeError):  # it has no end, or one of another kind
+        if component["DTEND"].dt < component["DTSTART"].dt:
+            del component["DTEND"]
+
+
+def _is_declined(component: Any, calendar: Any) -> bool:
+    """Whether the calendar's owner has declined it. Google names a calendar by their address."""
+    owner = f"mailto:{_text(calendar, 'X-WR-CALNAME')}".lower()
+    return any(each.lower() == owner and _declines(each) for each in _all(component, "ATTENDEE"))
+
+
+def _declines(attendee: Any) -> bool:
+    return str(attendee.params.get("PARTSTAT", "")).upper() == "DECLINED"
 
 
 def _event(component: Any, main: Any) -> Event:
@@ -315,7 +340,8 @@ def _text(component: Any, name: str) -> str:
 
 def _person(address: Any) -> str:
     mail, name = re.sub("(?i)^mailto:", "", str(address)), address.params.get("CN", "")
-    return f"{name} ({mail})" if name and name != mail else mail
+    person = f"{name} ({mail})" if name and name != mail else mail
+    return person + " (declined)" * _declines(address)
 
 
 def _day(moment: date) -> date:
