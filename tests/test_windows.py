@@ -6,7 +6,6 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "vaultos"
 STARTS_A_CHILD = re.compile(r"subprocess\.(run|Popen|call|check_\w+)$|subprocess_(exec|shell)$")
-AT_A_TERMINAL = {"skills/download.py"}  # git may ask for a password
 
 
 def test_no_child_opens_a_console_window():
@@ -18,4 +17,4 @@ def test_no_child_opens_a_console_window():
             is_start = isinstance(node, ast.Call) and STARTS_A_CHILD.search(ast.unparse(node.func))
             if is_start and "creationflags" not in [each.arg for each in node.keywords]:
                 without_flags.add(file.relative_to(PACKAGE).as_posix())
-    assert without_flags == AT_A_TERMINAL, "Pass creationflags=vaultos.child.NO_WINDOW."
+    assert not without_flags, "Pass creationflags=vaultos.child.NO_WINDOW."

@@ -51,7 +51,8 @@ def import_everything():
             with suppress(ImportError, MissingExtra):  # the command that needs it will say so
                 import_module(module.name)
     for name in LIBRARIES:
-        import_module(name)
+        with suppress(ModuleNotFoundError):  # some have no wheel for some computers
+            import_module(name)
     gc.freeze()
     gc.enable()
     warnings.filterwarnings("ignore", "lancedb fork")  # this process never uses it

@@ -122,3 +122,34 @@ def test_a_reply_that_the_prompt_crowded_out_is_an_overflow(served, bench, serve
     assert bench.fail().kind == "overflow" and not bench.shown
     server.script(Reply("A long answer", stop="length", usage=(3000, 1024)))
     assert bench.ask().stop == "length"
+
+
+def test_an_ollama_that_was_too_busy_to_say_is_asked_until_it_does(served, bench, server):
+    served("ollama", {}, "context_window = 16384")
+    server.script("One.", "Two.")
+    bench.ask()
+    server.pages = pages.ollama()
+    bench.ask()
+    assert bench.sent.body["truncate"] is False
+
+
+def test_an_ollama_known_only_by_its_list_is_taken_to_be_small(served, bench, server):
+    assert served("box", pages.listing("m", owned_by="library")).context_window == 4096
+    server.script("One.", "Two.")
+    bench.ask()
+    server.pages = pages.ollama()
+    bench.ask()
+    assert bench.sent.body["options"]["num_ctx"] == 16_384
+
+
+def test_the_owners_window_returns_once_the_server_can_give_it(served, bench, server):
+    served("lmstudio", pages.lmstudio(4096), "context_window = 16384")
+    server.pages = pages.lmstudio(32_000)
+    server.script(Reply(fault="overloaded"), "Hello.")
+    assert (bench.ask().text, bench.model.context_window) == ("Hello.", 16_384)
+
+
+def test_a_model_that_does_not_think_is_never_taken_to(served, bench, server):
+    served("ollama", pages.ollama())
+    server.script(Reply("We need to buy tea, and", stop="length"))
+    assert bench.ask().text == "We need to buy tea, and"

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from vaultos.providers import discovery, endpoint
+from vaultos.providers import discovery, receiving
 from vaultos.testing.model_server import Reply
 
 WORDS = f"data: {json.dumps({'choices': [{'index': 0, 'delta': {'content': 'and so '}}]})}\n\n"
@@ -49,7 +49,7 @@ def endless(bench, monkeypatch):
     [("chat", ": keep-alive\n\n"), ("anthropic", 'event: ping\ndata: {"type": "ping"}\n\n')],
 )
 def test_keep_alives_do_not_hold_a_reply_open(bench, endless, monkeypatch, api, piece):
-    monkeypatch.setattr(endpoint, "TIMEOUTS_PER_REPLY", 0.01)
+    monkeypatch.setattr(receiving, "TIMEOUTS_PER_REPLY", 0.01)
     endless(piece, "timeout = 30", api)
     error = bench.fail()
     assert error.kind == "endless" and "cut off after 0.3 s" in str(error)
@@ -60,7 +60,7 @@ def test_keep_alives_do_not_hold_a_reply_open(bench, endless, monkeypatch, api, 
 def test_a_flood_is_cut_off_and_the_fallback_answers(
     bench, server, endless, monkeypatch, piece, limit
 ):
-    monkeypatch.setattr(endpoint, limit, 100)
+    monkeypatch.setattr(receiving, limit, 100)
     server.script(Reply("Oolong."))
     ends = endless(piece, server.config(name="other"), fallback=["other/m"])
     assert bench.ask().text == bench.shown == "Oolong."

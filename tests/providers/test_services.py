@@ -5,6 +5,7 @@ import pytest
 from tests.providers.test_formats import chunks, follow_up, piece
 from vaultos.agent.events import Notice
 from vaultos.agent.messages import Image, UserMessage
+from vaultos.testing.model_server import Reply
 from vaultos.testing.service_errors import ERRORS
 
 
@@ -87,3 +88,9 @@ def test_openrouter_gets_empty_reasoning_details_back(lab, server):
 def test_openrouter_s_real_cause_is_shown(lab, server, name, said):
     server.respond = lambda request: ERRORS[name]
     assert said in str(lab.fail())
+
+
+def test_a_reply_that_the_service_counts_as_nothing_is_still_charged(bench, server):
+    server.script(Reply("Oolong.", usage=(0, 0)))
+    lab = bench.open(server.config() + "prices = { input = 1, output = 1 }")
+    assert lab.ask().usage.cost_usd > 0

@@ -221,7 +221,7 @@ def test_a_model_with_no_tools_reads_earlier_calls_as_text(bench, server, api):
 )
 def test_thinking_that_fills_the_reply_gets_more_room_once(bench, server, thinking):
     lab = bench.open(server.config(context_window=8192))
-    server.script(thinking, "Oolong.", thinking, thinking)
+    server.script(thinking, "On.</think>Oolong.", thinking, thinking)
     assert (lab.ask().text, lab.shown) == ("Oolong.", "Oolong.")
     first, second = (request.body["max_tokens"] for request in server.requests)
     assert 3 * first < second < 8192
@@ -238,3 +238,15 @@ def test_a_hosted_model_s_answer_is_not_taken_for_thinking(bench, server):
     server.script(Reply("We need to buy tea, and", stop="length"))
     reply = bench.open(server.config(name="groq"), "groq/m").ask()
     assert (reply.text, reply.stop) == ("We need to buy tea, and", "length")
+
+
+def test_a_model_that_has_answered_plainly_is_no_longer_held_back(bench, server):
+    server.script("Hello.", Reply("We need to buy tea, and", stop="length"))
+    lab = bench.open(server.config())
+    assert (lab.ask().text, lab.ask().text) == ("Hello.", "We need to buy tea, and")
+
+
+def test_an_answer_in_json_is_shown_as_it_comes():
+    events = []
+    ReplyText(Request("", [UserMessage("Tea?")], TOOLS), events.append).feed(TextDelta('{"tea": '))
+    assert events == [TextDelta('{"tea": ')]

@@ -31,6 +31,7 @@ _CACHE_SECONDS = 24 * 3600
 _ODD_ANSWER = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length")
 _OWNERS: dict[str, Server] = {
+    "library": "ollama",
     "llamacpp": "llamacpp",
     "vllm": "vllm",
     "organization_owner": "lmstudio",
@@ -48,7 +49,7 @@ class ModelInfo:
     images: bool | None = None
     thinking: bool | None = None
     chats: bool = True  # False for an embedding model
-    provisional: bool = False  # the window is known only once the model is loaded
+    provisional: bool = False  # the window is a guess, as for a model that is not yet loaded
 
 
 def describe(settings: ModelSettings) -> ModelInfo | None:
@@ -66,7 +67,8 @@ def describe(settings: ModelSettings) -> ModelInfo | None:
     except _ODD_ANSWER:
         return None
     is_hosted = info.server == "openrouter" or not (info.server or is_loopback(spec.base_url))
-    if is_hosted:  # a person's own server may be restarted with another window at any time
+    # A person's own server may be restarted with another window at any time.
+    if is_hosted and not info.provisional:
         with suppress(OSError):
             make_private_folder(file.parent)
             write_durably(file, msgspec.json.encode(info))
@@ -108,6 +110,8 @@ def _unknown(settings: ModelSettings) -> ModelInfo:
     if not info.window:
         with suppress(*_ODD_ANSWER):
             return _ollama(settings)
+    if server == "ollama":  # too busy to say, or behind a proxy that passes on only /v1
+        return ModelInfo(window=USUAL_LOCAL_WINDOW, provisional=True)
     return replace(info, server=server)
 
 

@@ -70,8 +70,8 @@ class ThinkingSplitter:
         elif self._is_waiting and not is_whole:
             self._think(self._passed + rest)
         else:
-            if self._is_waiting:
-                self.omits_opening = None
+            if is_whole and self._state == self._in_either:  # so fewer later replies wait
+                self.omits_opening = None if self.omits_opening else False
             self._write(self._passed * self._is_waiting + rest)
 
     def _enter(self, state: Callable[[], None]) -> None:

@@ -45,6 +45,10 @@ class RawReply:
     ending: Ending
     usage: Usage | None  # with a cost only if the provider named one
 
+    @property
+    def texts(self) -> list[Part]:
+        return [part for part in self.parts if isinstance(part, Text) and part.text.strip()]
+
 
 class StreamReader(Protocol):
     """Assembles a reply from the events of its stream."""

@@ -26,6 +26,12 @@ _PARAMETER = re.compile(
 )
 _FUNCTION_END = re.compile(r"\s*</function>")
 _CALL_KEYS = ({"name", "arguments"}, {"name", "parameters"})
+_BARE_OPENINGS = tuple(
+    f'{fence}{bracket}"{key}"'
+    for fence in ("", "```", "```json", "```xml", "```tool_call", "```tool_code")
+    for bracket in ("{", "[{")
+    for key in ("name", "arguments", "parameters", "function", "type", "id")
+)
 _ARGUMENTS_KEY = re.compile(r'"(?:arguments|parameters)"\s*:\s*')
 _JSON = json.JSONDecoder(strict=False)  # small models put real line breaks in strings
 
@@ -45,11 +51,9 @@ _ABOUT_CALLS = re.compile(r"\b(tool|function)[ _-]?calls?\b|(?<!\.)\bjson\b", re
 def may_be_bare_call(start: str) -> bool | None:
     """Whether a reply that begins so may be a call with no marker. None if it is too soon."""
     start = "".join(start[:200].split())
-    fences = ("", "```", "```json", "```xml", "```tool_call", "```tool_code")
-    openings = tuple(fence + first for fence in fences for first in ('{"', '[{"'))
-    if start.startswith(openings):
+    if start.startswith(_BARE_OPENINGS):
         return True
-    return None if any(opening.startswith(start) for opening in openings) else False
+    return None if any(opening.startswith(start) for opening in _BARE_OPENINGS) else False
 
 
 def announces_call(before: str) -> bool:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from vaultos.child import NO_WINDOW
 from vaultos.errors import NotFound, UsageError, VaultosError
 from vaultos.skills.catalog import IGNORED_FOLDERS, skill_files
 from vaultos.vault import paths
@@ -136,6 +137,7 @@ def _clone(url: str, branch: str, target: Path) -> None:
             stdin=subprocess.DEVNULL,
             stderr=stream,
             env=_environment(),
+            creationflags=0 if os.isatty(0) else NO_WINDOW,  # ssh may ask for a passphrase
         )
     try:
         while process.poll() is None:
@@ -176,7 +178,12 @@ def _git(clone: Path, *arguments: str, send: str = "") -> bytes:
     command = ["git", f"--git-dir={clone}", *arguments]
     try:
         done = subprocess.run(
-            command, input=send.encode(), capture_output=True, env=_environment(), timeout=30
+            command,
+            input=send.encode(),
+            capture_output=True,
+            env=_environment(),
+            timeout=30,
+            creationflags=NO_WINDOW,
         )
     except subprocess.TimeoutExpired as error:
         raise VaultosError("The repository is too large to read. Add a skill's folder.") from error

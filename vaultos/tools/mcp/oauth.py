@@ -56,7 +56,7 @@ class TokenStore:
             if self._read(key) != expected:
                 return False
             if value is None:
-                self.file.unlink()
+                self.file.unlink(missing_ok=True)
             else:
                 self._remember(value)
                 write_durably(self.file, value.encode())
