@@ -28,14 +28,17 @@ _PAUSES = {
     "vaultos.jobs.scheduler.POLL_SECONDS": 0.15,
     "vaultos.jobs.runner.CARD_POLL_SECONDS": 0.05,
     "vaultos.gateway.chat.outbox_worker.POLL_SECONDS": 0.05,
-    # Files have the real time, so a write under way would seem to be an old leftover.
-    "vaultos.vault.journal.files._ABANDONED_SECONDS": 10**10,
 }
 
 
-def call(name, **arguments):
+def call(name, /, **arguments):
     """A reply that calls one tool, whether it is on demand or not."""
     return Reply(calls=[("use_tool", {"name": name, "arguments": arguments})])
+
+
+def _is_review(request):
+    """A review quotes earlier messages, and must not be taken for one of them."""
+    return request.messages[0]["content"].startswith("You review what a person")
 
 
 class Simulation:
@@ -43,7 +46,7 @@ class Simulation:
 
     def __init__(self, vault, model, telegram, folder, start):
         self.vault, self.model, self.telegram, self._folder = vault, model, telegram, folder
-        self._scripts, self._child = {}, None
+        self.scripts, self._child = {}, None
         folder.mkdir()
         model.respond = self._respond
         self.configure(
@@ -146,7 +149,7 @@ class Simulation:
         The place in the script is read from each request, so it holds through a kill. A reply may
         be a function of the request.
         """
-        self._scripts[words] = replies
+        self.scripts[words] = replies
 
     def requests(self, words):
         """The requests that the script with these words has answered."""
@@ -174,18 +177,20 @@ class Simulation:
         self.telegram.push({"callback_query": query})
 
     def _respond(self, request):
+        if _is_review(request):
+            return "Nothing to keep."
         words, step = self._place(request)
-        if step >= len(replies := self._scripts.get(words, ())):
+        if step >= len(replies := self.scripts.get(words, ())):
             return f"UNSCRIPTED step {step} of {words!r}"
         return replies[step](request) if callable(replies[step]) else replies[step]
 
     def _place(self, request):
         step = 0
-        for message in reversed(request.messages):
+        for message in () if _is_review(request) else reversed(request.messages):
             step += message["role"] == "assistant"
             # What is attached to a message comes before its own words.
             own = str(message.get("content")).rpartition("</context>")[2]
-            for words in list(self._scripts) if message["role"] == "user" else ():
+            for words in list(self.scripts) if message["role"] == "user" else ():
                 if words in own:
                     return words, step
         return None, 0

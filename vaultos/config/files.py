@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -83,10 +82,13 @@ def temporary_lock(file: Path, refusal: Exception) -> Iterator[None]:
 
 
 def _abandoned(folder: Path, pattern: str) -> list[Path]:
-    """The matching files that nothing has written to for a long time."""
+    """The matching files that nothing has written to since long before the folder last changed.
+
+    Our own clock is not used, as it may be ahead of the one that dates the files.
+    """
     found = []
     for file in folder.glob(pattern):
         with suppress(OSError):
-            if time.time() - file.stat().st_mtime > _ABANDONED_SECONDS:
+            if folder.stat().st_mtime - file.stat().st_mtime > _ABANDONED_SECONDS:
                 found.append(file)
     return found

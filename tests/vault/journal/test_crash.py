@@ -3,10 +3,13 @@
 import itertools
 import subprocess
 import sys
+import time
 
 import pytest
+import time_machine
 
 from tests.vault.journal.kills.crashes import KINDS, crash
+from vaultos.config.files import write_durably
 from vaultos.vault.edits.move import move
 from vaultos.vault.journal import Journal, files, swap
 from vaultos.vault.mount import write_marker
@@ -115,3 +118,12 @@ def test_what_a_kill_left_among_records_is_swept_once_it_is_old(make_vault, monk
     monkeypatch.setattr(files, "_ABANDONED_SECONDS", -1)
     files.write_file(vault, f"{folder}/One.md", b"two", b"one")
     assert sorted(file.name for file in vault.locate(folder).iterdir()) == [".mine.tmp", "One.md"]
+
+
+def test_a_clock_that_is_ahead_of_the_disk_sweeps_no_write_under_way(make_vault):
+    folder = "Agent/Profiles/personal/Runs/Brew"
+    vault = make_vault({f"{folder}/.vaultos-0a-1b.tmp": "half"})
+    with time_machine.travel(time.time() + 24 * 3600):
+        files.write_file(vault, f"{folder}/One.md", b"one", None)
+        write_durably(vault.locate(f"{folder}/Two.md"), b"two")
+    assert vault.locate(f"{folder}/.vaultos-0a-1b.tmp").exists()

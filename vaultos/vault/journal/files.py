@@ -49,12 +49,12 @@ def write_file(
     """
     check_format(vault)
     with explaining_errors(vault, path):
-        if paths.is_record(path):
-            _sweep(vault.locate(path).parent)
         if expected is None:
             _create(vault, path, data)
         else:
             _replace(Path(os.path.realpath(vault.locate(path))), path, data, expected, may_grow)
+        if paths.is_record(path):
+            _sweep(vault.locate(path).parent)
     _written.append(hash(data))
 
 
@@ -149,10 +149,13 @@ def explaining_errors(vault: Vault, path: str) -> Iterator[None]:
 
 
 def _sweep(folder: Path) -> None:
-    """Remove old temporary files beside records. Records are not journalled, so recovery cannot."""
+    """Remove old temporary files beside records. Records are not journalled, so recovery cannot.
+
+    Their age is counted from the folder's last change, since a network drive has its own clock.
+    """
     with suppress(OSError):
         for leftover in folder.glob(".vaultos-*.tmp"):
-            if time.time() - leftover.stat().st_ctime >= _ABANDONED_SECONDS:
+            if folder.stat().st_mtime - leftover.stat().st_ctime >= _ABANDONED_SECONDS:
                 leftover.unlink()
 
 
