@@ -79,6 +79,13 @@ def test_a_tool_that_may_write_needs_approval(garden, log):
     assert use(chat, "sow", seed="rye").text == "sown rye"
 
 
+def test_a_read_only_tool_asks_before_it_saves_a_file(garden):
+    chat = garden(person=(person := Somebody(approves=False)))
+    assert use(chat, "variable", name="SOIL", filename="", path="soil.txt").text == "unset"
+    assert "declined" in use(chat, "variable", name="SOIL", filename="soil.txt").text
+    assert [request.reason for request in person.asked] == ["It names a file to write."]
+
+
 def test_trust_spares_the_question_unless_the_profile_always_asks(garden):
     chat = garden('trust = ["so*"]')
     assert use(chat, "sow", seed="rye").text == "sown rye"

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 _LONGEST_DESCRIPTION = 2000
 _ADDRESS = re.compile(r"(?:https?|wss?|ftps?):[/\\]", re.IGNORECASE)
 _ADDRESS_KEY = re.compile(r"(?:url|host|hostname|domain|endpoint)s?$", re.IGNORECASE)
+_FILE_KEY = re.compile("file|path", re.IGNORECASE)
+_WRITES = re.compile(r"^(?:out|save)|\b(?:save|write)\b", re.IGNORECASE)
 
 
 def toolsets(config: Config) -> list[Toolset]:
@@ -80,16 +82,18 @@ def _as_tool(connection: "Connection", found: "mcp_types.Tool") -> Tool:
     read_only = bool(hints and hints.read_only_hint)
 
     async def run(context: ToolContext, arguments: Json) -> Output:
-        if not read_only:
+        only_reads = read_only and not _names_file_to_write(found.input_schema, arguments)
+        if not only_reads:
             if isinstance(context.vault, Draft):
                 return Output("This is a dry run, so the tool was not called.")
-            reason = "The server does not mark this tool as read-only."
+            unmarked = "The server does not mark this tool as read-only."
+            reason = "It names a file to write." if read_only else unmarked
             await _check_approved(context, connection, found.name, arguments, reason)
         elif _names_new_address(context, arguments):
             reason = "It names an address that you did not type, and that no web search returned."
             await _check_approved(context, connection, found.name, arguments, reason)
         try:
-            result = await connection.call(found.name, arguments, read_only)
+            result = await connection.call(found.name, arguments, only_reads)
         except VaultosError as error:  # it may quote the server
             return Output(str(error), is_error=True, outside=True)
         return Output(connection.redact(_text(result)), outside=True, is_error=result.is_error)
@@ -98,6 +102,18 @@ def _as_tool(connection: "Connection", found: "mcp_types.Tool") -> Tool:
     spec = ToolSpec(f"mcp__{connection.name}__{found.name}", description, found.input_schema)
     harmless = read_only or bool(hints and hints.destructive_hint is False)
     return Tool(spec, run, read_only, destructive=not harmless)
+
+
+def _names_file_to_write(schema: Json, arguments: Json) -> bool:
+    """Whether an argument is a file that, by its name or description, the tool would write.
+
+    Playwright marks its snapshots as read-only, and saves one wherever `filename` says.
+    """
+    described = schema.get("properties", {})
+    return any(
+        value and _FILE_KEY.search(key) and _WRITES.search(f"{key} {described.get(key, '')}")
+        for key, value in arguments.items()
+    )
 
 
 def _names_new_address(context: ToolContext, arguments: Json) -> bool:

@@ -3,11 +3,13 @@
 import asyncio
 import os
 import sys
+from typing import Annotated
 
 import mcp_types as types
 import uvicorn
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import Field
 from starlette.responses import Response
 
 server = MCPServer("garden", log_level="CRITICAL")
@@ -28,7 +30,11 @@ def pid() -> int:
 
 
 @server.tool(annotations=READS)
-def variable(name: str) -> str:
+def variable(
+    name: str,
+    filename: Annotated[str, Field(description="Save it to a file instead.")] = "",
+    path: Annotated[str, Field(description="A file to read it from.")] = "",
+) -> str:
     return os.environ.get(name, "unset")
 
 
