@@ -11,9 +11,11 @@ from vaultos.config import Config
 from vaultos.errors import Forbidden
 from vaultos.gateway.delivery import Delivery
 from vaultos.gateway.messages import Attachment, Chat
+from vaultos.jobs.questions import WaitingQuestion, WaitingQuestions
 from vaultos.jobs.runner import start_job
 from vaultos.runtime.store import State, Store
 from vaultos.testing.model_server import Reply
+from vaultos.vault.edits.daily import daily_path
 
 pytestmark = pytest.mark.anyio
 
@@ -95,6 +97,48 @@ async def test_a_quotation_of_unknown_origin_is_left_out(bench, memory, model):
     await memory.say("owner", "why", reply_to="long ago", quoted="Margins are thin.")
     await bench.hears("Which one?")
     assert "Margins" not in model.requests[0].raw and "not shown" in model.requests[0].raw
+
+
+async def test_what_restore_answers_is_quoted_to_no_profile(bench, memory, model, make_vault):
+    model.script("Which one?")
+    make_vault({"Agent/Settings.md": "---\ncapture_to: Dentist\n---\n"})
+    await bench.start()
+    await bench.say("/note book the molar")
+    await bench.hears("Saved in")
+    make_vault({"Dentist.md": "From the laptop\n"})
+    await bench.say("/profile ceo")
+    await bench.say("/restore all")
+    await bench.hears("Put 1 back in `Dentist.md`")
+    await memory.reply("Put 1 back", "why")
+    await bench.hears("Which one?")
+    assert "why" in seen_by(model, "ceo") and "Dentist" not in seen_by(model, "ceo")
+
+
+async def test_a_capture_keeps_an_unknown_quotation_only_for_the_default_profile(bench, memory):
+    bench.configure(LISTED, mode="capture")
+    quote = {"reply_to": "long ago", "quoted": "See the dentist."}
+    await bench.start()
+    await memory.say("owner", "soon", **quote)
+    await bench.say("/profile ceo")
+    first = await memory.say("owner", "pay rent", **quote)
+    await memory.say("owner", "pay the rent", edit_of=first.id, **quote)
+    await bench.hears("Business/Inbox")
+    await bench.settled()
+    inbox = bench.vault.read("Business/Inbox.md").text
+    assert "pay the rent" in inbox and "dentist" not in inbox
+    assert "dentist" in bench.vault.read(daily_path(bench.vault)).text
+
+
+async def test_an_afterthought_to_an_answer_goes_to_the_profile_that_asked(bench, memory, model):
+    model.script("Fifty it is.")
+    await bench.start()
+    waiting = WaitingQuestion("run", "ceo", "The card", "call", "How many?")
+    WaitingQuestions(bench.server.services.store).add(waiting)
+    await bench.say(f"/answer {waiting.id} forty")
+    await bench.hears("has your answer")
+    await memory.reply("has your answer", "make that fifty")
+    await bench.hears("Fifty it is.")
+    assert "make that fifty" in seen_by(model, "ceo")
 
 
 async def test_a_reply_to_a_profile_that_is_not_listed_reaches_no_model(bench, memory, model):

@@ -5,14 +5,14 @@ for the chat's current profile, which only `/profile` changes. So a quotation st
 that has seen it already.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from vaultos.errors import VaultosError
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.delivery import Target, profiles_of
 from vaultos.gateway.messages import Chat, Incoming
-from vaultos.profiles.profile import load_profile
+from vaultos.profiles.profile import default_profile, load_profile
 from vaultos.runtime.store import State
 from vaultos.vault import paths
 
@@ -24,6 +24,7 @@ class Addressee:
     profile: str  # folded; empty while a mistake in the settings keeps it unknown
     is_chosen: bool = False  # by a reply
     may_see_quote: bool = True
+    may_capture_quote: bool = True  # the default profile's captures are the owner's own notes
 
 
 def allowed_profiles(channel: Channel) -> list[str]:
@@ -76,7 +77,7 @@ class CurrentProfiles:
             if not self.last_known(chat) and (first := starter or (chat.topic and parent)):
                 self.switch(chat, first)  # a thread belongs to the profile that began it
                 Conversations(channel).of(chat).set(first, {})
-            current = self.of(chat)
+            current, default = self.of(chat), paths.fold(default_profile(channel.services.vault))
         except VaultosError:  # the conversation, or the capture, will report it
             return Addressee(parent or self.last_known(chat), bool(parent), bool(parent))
         profile = parent or current
@@ -84,10 +85,12 @@ class CurrentProfiles:
             is_foreign = bool(Conversations(channel).of(chat).all().keys() - {profile})
             is_foreign |= bool(message.reply_to_key) and not parent and len(allowed) > 1
         elif message.reply_to:  # in a group it may be anybody's, and otherwise it is forgotten
-            is_foreign = not (parent or message.group) and len(allowed) > 1
+            is_known = party_to(channel, replace(message, edit_of=""))
+            is_foreign = not (is_known or message.group) and len(allowed) > 1
         else:
             is_foreign = starter not in ("", profile)
-        return Addressee(profile, bool(parent), not is_foreign)
+        may_capture = not is_foreign or profile == default
+        return Addressee(profile, bool(parent), not is_foreign, may_capture)
 
     def _starter(self, chat: Chat) -> str:
         """Return the profile whose message a thread hangs on. Discord gives the thread its id."""

@@ -83,7 +83,7 @@ class Channel:
         self, item: InboxItem, text: str, step: str, purpose: StoredPurpose = "reply"
     ) -> None:
         """Queue a reply to a received message, once for each `step` of its handling."""
-        message, profile = item.message, item.progress.get("profile", "")
+        message, profile = item.message, item.answered_by
         key, reply_to = f"{step}:{message.id}", item.reply_to
         self.queue_message(message.chat, text, key, purpose, reply_to, profile=profile)
 

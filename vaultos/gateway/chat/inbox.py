@@ -30,6 +30,11 @@ class InboxItem:
         """The id for its answers to reply to. The platform does not know a handed-over request."""
         return "" if "handed" in self.progress else self.message.edit_of or self.message.id
 
+    @property
+    def answered_by(self) -> str:
+        """The profile that its answers come from, and that a reply to them goes to; "" for none."""
+        return "" if "unowned" in self.progress else str(self.progress.get("profile", ""))
+
 
 class Inbox:
     """One gateway's persistent queue of received messages.

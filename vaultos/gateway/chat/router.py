@@ -171,6 +171,8 @@ class Router:
         route, text = await self._route(message, addressee)
         digest, message = message.digest, replace(message, text=text)
         progress: Progress = {"route": route, "digest": digest, "profile": addressee.profile}
+        if route == "capture" and not addressee.may_capture_quote:
+            return replace(message, quoted=""), progress
         if route != "chat":
             return message, progress
         name, argument = ("", "") if message.forwarded else split_command(text)
@@ -178,6 +180,8 @@ class Router:
             progress |= await asyncio.to_thread(self._switch, message.chat, argument.strip())
         elif not addressee.is_chosen:
             progress["profile"] = self._awaiting(message, name) or addressee.profile
+        if name == "restore":  # its answer may quote any profile's captures
+            progress["unowned"] = True
         is_addressee = progress["profile"] == addressee.profile
         if message.quoted and not (is_addressee and addressee.may_see_quote):
             return replace(message, quoted=""), progress | {"unquoted": True}

@@ -38,8 +38,10 @@ class WaitingAnswers:
         async with self._in_order:
             channel, asked = self._channel, await asyncio.to_thread(self._asked_here)
         id, text = self._parse(item.message) or ("", "")
+        if found := next((each for each in asked if each.id == id.lower()), None):
+            item.progress["profile"] = found.profile  # for an afterthought, sent as a reply
         with channel.services.store.transaction():
-            reply = self._answer(asked, id, channel.redact(text)) if id else _listing(asked)
+            reply = self._answer(found, channel.redact(text)) if id else _listing(asked)
             channel.mark_handled([item], "" if item.message.edit_of and reply == CLOSED else reply)
 
     async def press(self, sender: str, data: str) -> str:
@@ -66,9 +68,9 @@ class WaitingAnswers:
             return id, "" if message.forwarded else rest if name else message.text
         return None
 
-    def _answer(self, asked: list[WaitingQuestion], id: str, text: str) -> str:
+    def _answer(self, found: WaitingQuestion | None, text: str) -> str:
         """Record an answer, and return what to tell the owner."""
-        if not (found := next((each for each in asked if each.id == id.lower()), None)):
+        if not found:
             return CLOSED
         if not text.strip():  # as in a voice message
             return paragraphs("That needs an answer in writing.", found.message)
