@@ -11,7 +11,7 @@ from tests.tools.outward import Somebody
 from tests.tools.web.conftest import Site, lookups  # noqa: F401
 from vaultos.cli.app import run
 from vaultos.config import Config
-from vaultos.jobs import pages
+from vaultos.jobs import desktop, pages
 from vaultos.jobs.grants import grant_written, granted
 from vaultos.jobs.job import find_job
 from vaultos.jobs.questions import WaitingQuestions
@@ -20,6 +20,7 @@ from vaultos.tools.addresses import is_same_site, parse, written_in
 from vaultos.tools.approval.proposals import Proposals
 from vaultos.tools.web import fetch
 from vaultos.tools.web.extract import extract
+from vaultos.vault.edits.daily import daily_path
 
 pytestmark = pytest.mark.anyio
 
@@ -134,6 +135,23 @@ async def test_a_page_that_keeps_failing_is_reported_once(device, site, model, n
         site.show()
         await device.at(HOUR)
     assert not model.requests
+
+
+async def test_with_no_gateway_news_and_failures_are_on_the_desktop(
+    device, site, model, note, monkeypatch
+):
+    device.lose_phone()
+    shown = []
+    monkeypatch.setattr(desktop, "notify", lambda title, text: shown.append(text) or True)
+    site.show(14)
+    model.script(Reply(status=400), Reply(status=400), "Oolong is 14.")
+    await device.at(HOUR, HOUR, HOUR, HOUR)
+    site.add("/shop", status=503)
+    await device.at(HOUR, HOUR, HOUR, HOUR)
+    failed, news, unreachable = shown
+    assert "'Tea' failed" in failed and news == "Oolong is 14." and "503" in unreachable
+    daily = device.vault.read(daily_path(device.vault)).text
+    assert daily.count("The job 'Tea' has news") == 3 and "Oolong" not in daily
 
 
 async def test_a_redirect_stays_on_the_site(device, site, model, note):

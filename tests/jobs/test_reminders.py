@@ -164,6 +164,13 @@ async def test_with_no_gateway_it_is_on_the_desktop_and_in_the_daily_note(device
     assert not model.requests
 
 
+async def test_with_no_gateway_one_that_cannot_be_sent_is_shown_too(device, shown):
+    device.job("schedule: 2027-01-03 07:00", "reminder: true", prompt="Call Ann")
+    await device.at(60, 60)
+    [text] = shown
+    assert "did not run" in text and "Call Ann" in text
+
+
 async def test_a_kill_as_it_falls_due_only_delays_it(device, shown):
     device.job("schedule: 2027-01-04 07:00", "reminder: true", prompt="Call Ann")
     [pending] = device.tick("2027-01-04 07:00")

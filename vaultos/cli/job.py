@@ -250,7 +250,10 @@ def _show(vault: Vault, config: Config, path: str, as_json: bool) -> None:
             and not row["reminder"]
             and not Delivery(vault, config, row["profile"]).targets()
         ):
-            echo_err(f"No gateway is set up, so look for its replies under Runs in {AGENT}/Home.")
+            echo_err(
+                f"No gateway is set up for '{row['profile']}', so look for its replies under Runs "
+                f"in {AGENT}/Home. To use another profile's gateway, add it to 'profiles' there."
+            )
 
 
 def _summary_line(row: dict[str, Any]) -> str:

@@ -16,12 +16,11 @@ from vaultos.config.files import discard_lock, sweep_locks
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import VaultosError
 from vaultos.jobs.cards import WITHDRAWN, CardRun
-from vaultos.jobs.delivery import deliver_to_targets, report_failure
+from vaultos.jobs.delivery import deliver_locally, deliver_to_targets, report_failure
 from vaultos.jobs.job import OWNER, Job, iso_time, plan_set_enabled
 from vaultos.jobs.pages import mark_reported
 from vaultos.jobs.progress import Progress
 from vaultos.jobs.questions import WaitingQuestion, WaitingQuestions
-from vaultos.jobs.reminders import deliver_locally
 from vaultos.jobs.runs import Run, Runs, Status
 from vaultos.jobs.services import Services
 from vaultos.tools.approval.proposals import Proposals
@@ -124,7 +123,7 @@ class Claim:
             sent, problems = deliver_to_targets(
                 self.services, job, self._news(outcome), self.path, *origin
             )
-            if job.is_reminder and job.deliver and not sent:
+            if (job.is_reminder or self.progress.pages) and job.deliver and not sent:
                 problems += deliver_locally(self.services, job, outcome.text, self.path)
             if problems and outcome.status == "ran":
                 summary = f"Its result could not be delivered. {problems[0]}"

@@ -10,6 +10,7 @@ from pathlib import Path
 from vaultos.config import Config
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import ConfigError, VaultosError
+from vaultos.jobs import desktop
 from vaultos.jobs.grants import how_to_grant, not_granted
 from vaultos.jobs.job import EVERYWHERE, OWNER, Job, errors_prefixed
 from vaultos.jobs.services import Delivery, DeliveryFactory, Services
@@ -17,6 +18,10 @@ from vaultos.profiles.profile import load_profile
 from vaultos.skills.catalog import Catalog
 from vaultos.tools.tool import Destination
 from vaultos.vault import paths
+from vaultos.vault.edits import daily
+from vaultos.vault.journal import Journal, Turn
+from vaultos.vault.settings import local_now
+from vaultos.vault.syntax.active_content import escape_active
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
@@ -102,10 +107,44 @@ class RunFiles:
         self._delivery.deliver_file(target, path, name, data, key)
 
 
+def deliver_locally(services: Services, job: Job, text: str, key: str) -> list[str]:
+    """Show text on the desktop, and add a line to the daily note. Return any problem.
+
+    Once the line is there, another call with this `key` does nothing.
+    """
+    vault, config = services.vault, services.config
+    journal, text, key = Journal(vault, config), config.redact(text), f"reminder:{key}"
+    if journal.applied(key) is not None:
+        return []
+    is_shown = desktop.notify("vaultos", text)
+    try:
+        line = escape_active(_daily_line(services, job, text))
+        turn = Turn("Reminder" if job.is_reminder else "News of a page", "job")
+        journal.perform(lambda: daily.capture(vault, line), turn, key)
+    except VaultosError as error:
+        log.warning("A job's message could not be added to the daily note: %s", error)
+        return [] if is_shown else [str(error)]
+    return []
+
+
+def _daily_line(services: Services, job: Job, text: str) -> str:
+    # Another profile may read the daily note, and must learn nothing of one that is kept apart.
+    scope = load_profile(services.vault, services.config, job.profile).scope
+    may_write = scope.permits_writing(daily.daily_path(services.vault))
+    if job.is_reminder:
+        return text if may_write else "A reminder is due. `vaultos job list` shows it."
+    # What a page says is outside text, which it would cease to be in the owner's own note.
+    subject = f"The job '{job.name}'" if may_write else "A job"
+    return f"{subject} has news of its page. See Runs in [[{paths.AGENT}/Home]]."
+
+
 def report_failure(
     services: Services, job: Job, text: str, key: str, outside: bool = False
 ) -> list[str]:
-    """Log and deliver a failure. If no target of the job works, the owner gets it, once."""
+    """Log and deliver a failure. If no target of the job works, the owner gets it, once.
+
+    Somebody waits for a reminder or a watch, so with no chat its failure is shown on this device.
+    """
     log.warning("%s", services.config.redact(text).partition("\n")[0])
     sent, _ = deliver_to_targets(services, job, text, key, outside)
     with suppress(VaultosError):  # settings that cannot be read leave only the log and the entry
@@ -116,6 +155,10 @@ def report_failure(
                     services, replace(job, deliver=(target,)), text, key, outside
                 )[0]
             )
+        if not sent and (job.is_reminder or job.pages):
+            same_today = f"{job.path}\n{text}\n{local_now(services.vault):%F}"
+            digest = hashlib.sha256(same_today.encode(errors="replace")).hexdigest()
+            deliver_locally(services, job, text, digest)
     return sent
 
 

@@ -1,24 +1,10 @@
-"""Reminders: jobs whose text is sent as it is, with no model.
+"""When a reminder, a job whose text is sent as it is, needs no approval."""
 
-This module says when one needs no approval, and delivers one that reached no chat.
-"""
-
-import logging
 import re
 
 from vaultos.agent.messages import UserMessage
-from vaultos.errors import VaultosError
-from vaultos.jobs import desktop
-from vaultos.jobs.job import Job
-from vaultos.jobs.services import Services
-from vaultos.profiles.profile import load_profile
 from vaultos.tools.tool import ToolContext
-from vaultos.vault.edits import daily
-from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.sync_copies import words_of
-from vaultos.vault.syntax.active_content import escape_active
-
-log = logging.getLogger(__name__)
 
 # The word for it in some widely spoken languages. In another, the person may be asked once more.
 _REMIND = re.compile(
@@ -46,26 +32,3 @@ def is_asked_for(context: ToolContext, text: str = "") -> bool:
     if words and words <= set(words_of(typed)):
         return True
     return bool(_REMIND.search(typed)) and not context.has_read_outside_text
-
-
-def deliver_locally(services: Services, job: Job, text: str, key: str) -> list[str]:
-    """Show a reminder on the desktop, and add it to the daily note. Return any problem.
-
-    Once it is in the note, another call with this `key` does nothing.
-    """
-    vault, config = services.vault, services.config
-    journal, text, key = Journal(vault, config), config.redact(text), f"reminder:{key}"
-    if journal.applied(key) is not None:
-        return []
-    is_shown = desktop.notify("vaultos", text)
-    try:
-        # Another profile may read the daily note, and must learn nothing of one that is kept apart.
-        scope = load_profile(vault, config, job.profile).scope
-        if not scope.permits_writing(daily.daily_path(vault)):
-            text = "A reminder is due. `vaultos job list` shows it."
-        turn = Turn("Reminder", "job")
-        journal.perform(lambda: daily.capture(vault, escape_active(text)), turn, key)
-    except VaultosError as error:
-        log.warning("A reminder could not be added to the daily note: %s", error)
-        return [] if is_shown else [str(error)]
-    return []

@@ -178,7 +178,7 @@ async def _confirmed(context: ToolContext, job: Job, output: Output, *remarks: s
     notice = "\n".join(filter(None, [*remarks, await asyncio.to_thread(_runner_text, context)]))
     where = "this chat" if context.target else "the person's chat app if one is set up, or else "
     if not context.target:
-        where += "the desktop and the daily note" if job.is_reminder else "only Runs/"
+        where += "the desktop and the daily note" if job.is_reminder or job.pages else "only Runs/"
     text = output.text
     if _is_saved(context, output):
         text += f" It is {_status_text(job)}, and goes to {where}."
