@@ -140,6 +140,8 @@ def test_a_real_note_wins_and_a_missing_one_is_named(make_vault):
         find_note(vault, "yesterday")
     with pytest.raises(NotFound, match="weekly notes are not set up"):
         find_note(vault, "this week")
+    with pytest.raises(NotFound, match="may not read daily notes"):
+        find_note(vault.scoped(Scope("ceo", read=("Lists",))), "yesterday")
 
 
 def test_a_hidden_note_reads_as_a_missing_one(make_vault):

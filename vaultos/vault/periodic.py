@@ -63,6 +63,8 @@ def find_note(vault: Vault, name: str) -> str:
     """Like `Vault.find`, but a period such as `yesterday` also names its note."""
     path, occasion, exists = find_target(vault, name)
     if occasion and not exists:
+        if vault.scope and not vault.scope.permits_reading(path):
+            raise NotFound(f"The profile may not read {PERIODS[occasion.period]} notes.")
         raise NotFound(
             f"There is no {PERIODS[occasion.period]} note for {name.strip()} ({path}). "
             "Appending to it creates it."
