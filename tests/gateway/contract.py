@@ -30,6 +30,12 @@ NOTES = {
 DELETE_TEA = Reply(calls=[("delete_note", {"path": "Tea.md"})])
 
 
+def send(*paths):
+    """A reply that calls `send_file` for each path."""
+    calls = [{"name": "send_file", "arguments": {"path": path}} for path in paths]
+    return Reply(calls=[("use_tool", call) for call in calls])
+
+
 class Platform:
     """The far side of an adapter: a server, and two people who each have a private chat."""
 
@@ -58,6 +64,9 @@ class Platform:
     async def received(self, person):
         """The texts that this person has been sent, oldest first, without drafts."""
         raise NotImplementedError
+
+    async def files(self):
+        """The name and bytes of each file that the owner was sent; None if it takes no files."""
 
     async def reply(self, words, text):
         """As the owner, reply to the latest message with these words, in a thread if need be."""
@@ -235,3 +244,14 @@ class Contract:
 
         for request in model.requests:
             assert "You run the firm" in request.raw and "Margins are thin" in request.raw
+
+    async def test_a_file_arrives_whole_or_is_refused(self, chat, platform, model, make_vault):
+        name, data = "Büro plan.pdf", bytes(range(256)) * 9
+        make_vault({name: data})
+        model.script(send(name), "There you are")
+        await chat.say("Send the plan")
+        await chat.hears("There you are")
+        if (files := await platform.files()) is None:
+            assert "The gateway 'door' cannot send files." in model.requests[-1].raw
+        else:
+            assert files == [(name, data)]

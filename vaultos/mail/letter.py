@@ -1,7 +1,6 @@
 """A mail to send. The same values make what the person is shown and what the server is given."""
 
 import hashlib
-import mimetypes
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from vaultos.config import Config
 from vaultos.errors import Forbidden, UsageError
 from vaultos.mail.accounts import Account
 from vaultos.mail.server import ADDRESS
-from vaultos.mail.smtp import BODY_POLICY, HEADER_POLICY
+from vaultos.mail.smtp import BODY_POLICY, HEADER_POLICY, MAX_ATTACHED_BYTES, attach
 from vaultos.tools.approval.outgoing import MAX_LENGTH, hides_text
 from vaultos.vault import paths
 from vaultos.vault.edits.plan import as_text
@@ -23,7 +22,6 @@ from vaultos.vault.vault import Vault
 MAX_RECIPIENTS = 50
 MAX_SUBJECT_LENGTH = 300
 MAX_ATTACHMENTS = 20
-MAX_ATTACHED_BYTES = 18 * 2**20  # base64 makes it 25 MB, the usual limit
 
 _NAMED = re.compile(r'(?:"[^"]*"|[^<>@,;"]*)\s*<([^<>]*)>')
 
@@ -86,13 +84,7 @@ class Letter:
         mail = EmailMessage(BODY_POLICY)
         mail.set_content(self.body)
         for each in self.attachments:
-            kind, packing = mimetypes.guess_type(each.name)
-            if not kind or packing or kind.startswith(("message/", "multipart/")):
-                kind = "application/octet-stream"  # the last two may not be sent as base64
-            main, _, sub = kind.partition("/")
-            is_utf8 = main == "text" and as_text(each.data) is not None
-            charset = {"charset": "utf-8"} if is_utf8 else {}
-            mail.add_attachment(each.data, main, sub, filename=each.name, params=charset)
+            attach(mail, each.name, each.data)
         mail.policy = HEADER_POLICY
         mail["From"] = Address(self.account.name, addr_spec=self.account.address)
         mail["To"] = ", ".join(self.to)

@@ -1,6 +1,7 @@
 """Hands a mail to an SMTP server, and says whether it left."""
 
 import base64
+import mimetypes
 import smtplib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -9,16 +10,29 @@ from email.message import EmailMessage
 
 from vaultos.errors import ConfigError, Unconfirmed, VaultosError
 from vaultos.mail.server import MailServer
+from vaultos.vault.edits.plan import as_text
 
 BODY_POLICY = policy.SMTP.clone(cte_type="7bit")
 # At the usual line length a long Message-ID would be encoded, and no program would recognise it.
 HEADER_POLICY = BODY_POLICY.clone(max_line_length=998)
+
+MAX_ATTACHED_BYTES = 18 * 2**20  # base64 makes it 25 MB, the usual limit
 
 _TIMEOUT_SECONDS = 60
 
 
 class Rejected(VaultosError):
     """The server will never take this mail."""
+
+
+def attach(mail: EmailMessage, name: str, data: bytes) -> None:
+    kind, packing = mimetypes.guess_type(name)
+    if not kind or packing or kind.startswith(("message/", "multipart/")):
+        kind = "application/octet-stream"  # the last two may not be sent as base64
+    main, _, sub = kind.partition("/")
+    charset = {"charset": "utf-8"} if main == "text" and as_text(data) is not None else {}
+    # The library would decode an =?encoded word?=, which could hold a line break.
+    mail.add_attachment(data, main, sub, filename=name.replace("=?", "= ?"), params=charset)
 
 
 def submit(server: MailServer, mail: EmailMessage, sender: str, recipients: Sequence[str]) -> None:

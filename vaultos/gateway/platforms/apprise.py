@@ -4,14 +4,16 @@ import asyncio
 import logging
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from vaultos.errors import ConfigError, MissingExtra, VaultosError
-from vaultos.gateway.adapter import Adapter, Link, RetryLater, Undeliverable
-from vaultos.gateway.messages import Outgoing
+from vaultos.gateway.adapter import LARGEST_ATTACHMENT, Adapter, Link, RetryLater, Undeliverable
+from vaultos.gateway.messages import Outgoing, OutgoingFile
 from vaultos.vault.syntax.active_content import sanitize
 
 try:
     import apprise
+    from apprise.attachment.memory import AttachMemory
 except ImportError as error:
     raise MissingExtra("Delivery through Apprise", "apprise") from error
 
@@ -65,6 +67,7 @@ class Apprise(Adapter):
         service.overflow_mode = apprise.OverflowMode.SPLIT
         space = (service.body_maxlen or self.limit) - (len(self._title) + 4 if self._title else 0)
         self.limit = max(min(space, self.limit), _MIN_LIMIT)
+        self.file_limit = LARGEST_ATTACHMENT if service.attachment_support else 0
 
     async def run(self) -> None:
         while True:
@@ -72,6 +75,14 @@ class Apprise(Adapter):
             await asyncio.sleep(30)
 
     async def send(self, message: Outgoing) -> None:
+        await self._send(message)
+
+    async def send_file(self, message: Outgoing, file: OutgoingFile) -> None:
+        attachment = AttachMemory(file.data, file.name, file.media_type)
+        # Some services take no file without a text.
+        await self._send(replace(message, text=f"{message.text} A file".lstrip()), attachment)
+
+    async def _send(self, message: Outgoing, attachment: AttachMemory | None = None) -> None:
         # Code is made inert too, as Apprise or the service may not recognise a code block.
         text = sanitize(_MENTION.sub("\\g<0>\u200b", message.text), keeps_code=False)
         if _PREVIEWS_LINKS.search(self._service):
@@ -85,6 +96,7 @@ class Apprise(Adapter):
             text,
             self._title,
             body_format="markdown",
+            attach=attachment,
             timeout=_TIMEOUT_SECONDS,
         )
         if result:

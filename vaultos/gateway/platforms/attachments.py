@@ -55,6 +55,20 @@ async def download(
     raise Undeliverable(f"{name} was not downloaded: it is not on the platform's own file hosts.")
 
 
+async def upload(data: bytes, url: str, origins: Collection[str]) -> None:
+    """Post a file to an address that the platform has given, if it is among `origins`."""
+    if origin_of(url) not in origins:
+        raise Undeliverable("The address for the upload is not on the platform's own file hosts.")
+    client = await asyncio.to_thread(httpx2.AsyncClient, timeout=120)
+    try:
+        async with client:
+            status = (await client.post(url, content=data)).status_code
+    except httpx2.HTTPError as error:
+        raise VaultosError(f"The file host cannot be reached ({type(error).__name__}).") from None
+    if status != 200:
+        raise VaultosError(f"The file host answered {status}.")
+
+
 async def _read_body(response: httpx2.Response, name: str) -> bytes:
     status = response.status_code
     if status == 429:

@@ -20,7 +20,7 @@ import httpx2
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.gateway.adapter import Adapter, Link, RetryLater, Undeliverable, read_attachment
 from vaultos.gateway.chat.rendering import to_html
-from vaultos.gateway.messages import Attachment, Chat, Incoming, Outgoing
+from vaultos.gateway.messages import Attachment, Chat, Incoming, Outgoing, OutgoingFile
 from vaultos.gateway.platforms.attachments import AttachmentKind
 from vaultos.gateway.platforms.common import Json, network_errors, retry_seconds, skip_malformed
 from vaultos.gateway.platforms.text import map_url
@@ -113,6 +113,15 @@ class MatrixApi:
 
     async def put(self, *path: str, body: Json) -> Json:
         return await self._call("PUT", path, json=body)
+
+    async def upload(self, file: OutgoingFile) -> str:
+        """Store a file on the homeserver, and return its mxc:// address."""
+        url, headers = self._url("media/v3/upload"), {"Content-Type": file.media_type}
+        with network_errors("The homeserver"):
+            response = await self._client.post(url, content=file.data, headers=headers)
+        if response.status_code == 413:  # the answer may be a proxy's
+            raise Undeliverable("The homeserver refuses it as too large.")
+        return str(_parse_response(response)["content_uri"])
 
     async def download(self, server: str, id: str, name: str) -> bytes:
         """Download a file through our own homeserver, which fetches it from `server`."""
@@ -414,6 +423,7 @@ class Matrix(Adapter):
     """The Matrix adapter. A room is a chat, and a thread is a topic in it."""
 
     limit = 8000  # an event holds 64 KiB, for the text and its HTML
+    file_limit = 50 * 2**20  # Synapse's default; a server that takes less refuses the upload
     offers_pairing = False  # a stranger's invitation is declined
 
     def __init__(self, link: Link) -> None:
@@ -546,9 +556,7 @@ class Matrix(Adapter):
         await asyncio.to_thread(self.link.state.set, notified_key, True)
 
     async def send(self, message: Outgoing) -> None:
-        room = await self._room_of(message.chat.id)
-        if (await self._rooms.get(room)).is_encrypted:
-            raise Undeliverable(f"{room} is encrypted, and vaultos cannot encrypt.")
+        room = await self._unencrypted_room(message.chat)
         # Clients show no notification for a notice.
         is_quiet = message.purpose == "confirmation" or message.part > 0
         content: Json = {"msgtype": "m.notice" if is_quiet else "m.text", "body": message.text}
@@ -564,6 +572,26 @@ class Matrix(Adapter):
             self._typing_rooms.discard(room)
             with suppress(VaultosError):
                 await self._api.put("rooms", room, "typing", self._rooms.me, body={"typing": False})
+
+    async def send_file(self, message: Outgoing, file: OutgoingFile) -> None:
+        room = await self._unencrypted_room(message.chat)
+        content: Json = {
+            "msgtype": "m.file",
+            "body": f"{message.text.replace('**', '')} {file.name}".lstrip(),
+            "filename": file.name,
+            "url": await self._api.upload(file),
+            "info": {"mimetype": file.media_type, "size": len(file.data)},
+        }
+        if relation := await self._relation_for(message, room):
+            content["m.relates_to"] = relation
+        event_id = await self._send_event(room, message.key, content)
+        await asyncio.to_thread(self.link.record_sent, message, event_id)
+
+    async def _unencrypted_room(self, chat: Chat) -> str:
+        room = await self._room_of(chat.id)
+        if (await self._rooms.get(room)).is_encrypted:
+            raise Undeliverable(f"{room} is encrypted, and vaultos cannot encrypt.")
+        return room
 
     async def _relation_for(self, message: Outgoing, room: str) -> Json:
         thread, reply_to = message.chat.topic, message.reply_to

@@ -53,6 +53,10 @@ class MailPlatform(Platform):
     async def redeliver(self):
         await self.post(self._latest)
 
+    async def files(self):
+        parts = (part for mail in self.provider.to(OWNER) for part in mail.iter_attachments())
+        return [(part.get_filename(), part.get_content()) for part in parts]
+
     async def received(self, person):
         return [words_of(mail) for mail in self.provider.to(person)]
 

@@ -47,6 +47,17 @@ class MatrixPlatform(Platform):
             for key, value in self._before.items():
                 State(store, "gateway:door").set(key, value)
 
+    async def files(self):
+        heard = await asyncio.to_thread(self.ada.heard, self.room, self.bot)
+        return [
+            (
+                each["filename"],
+                self.ada.http.get(f"/client/v1/media/download/{each['url'][6:]}").content,
+            )
+            for each in heard
+            if each["msgtype"] == "m.file"
+        ]
+
     async def received(self, person):
         heard = await asyncio.to_thread(self._people[person].heard, self.rooms[person], self.bot)
         return [content["body"] for content in heard]

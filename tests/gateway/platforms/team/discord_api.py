@@ -166,7 +166,14 @@ class DiscordApi(Loopback):
             assert request.query["hm"] == "signed"
             return self.web.Response(body=self.files[request.path.split("/")[2]])
         assert request.headers["User-Agent"].startswith("DiscordBot (")
-        body = await request.json() if request.can_read_body else None
+        if request.content_type == "multipart/form-data":
+            form = await request.post()
+            body, file = json.loads(form["payload_json"]), form["files[0]"]
+            assert body["attachments"] == [{"id": 0, "filename": file.filename}]
+            with file.file as stream:
+                body["upload"] = (file.filename, stream.read().hex())
+        else:
+            body = await request.json() if request.can_read_body else None
         try:
             if request.headers.get("Authorization") != f"Bot {TOKEN}":
                 raise Refusal(401, 0, "401: Unauthorized")
@@ -248,7 +255,7 @@ class DiscordApi(Loopback):
         if isinstance(fault, Refusal):
             raise fault
         text, nonce = body["content"], body.get("nonce", "")
-        assert text.strip() and len(text) <= 2000 and len(nonce) <= 25
+        assert (text.strip() or "upload" in body) and len(text) <= 2000 and len(nonce) <= 25
         self._check_buttons(body.get("components", []))
         if body.get("enforce_nonce") and nonce in self._nonces:
             return self._nonces[nonce]
@@ -262,6 +269,7 @@ class DiscordApi(Loopback):
             self.previewed += re.findall(r"https?://\S+", text)
         kept = {"flags": body.get("flags", 0), "components": body.get("components", [])}
         message = self._nonces[nonce] = self._add(channel, BOT, text, **kept)
+        message["upload"] = body.get("upload")
         message["answers"] = reference and reference["message_id"]
         self.spawn(self.tell("MESSAGE_CREATE", message))
         return fault or message

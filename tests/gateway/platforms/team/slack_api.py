@@ -28,6 +28,8 @@ _SCOPES = {
     "conversations.replies": "im:history mpim:history channels:history groups:history",
     "conversations.info": "channels:read groups:read",
     "conversations.open": "im:write",
+    "files.completeUploadExternal": "files:write",
+    "files.getUploadURLExternal": "files:write",
     "files.info": "files:read",
     "users.conversations": "im:read mpim:read channels:read groups:read",
     "users.info": "users:read",
@@ -78,6 +80,7 @@ class SlackApi(Loopback):
     def __init__(self):
         self.channels = defaultdict(list)  # each one's messages and replies, oldest first
         self.files, self.file_host, self.file_redirect = {}, None, None
+        self._uploads = {}  # by id: the name, the length, then the bytes and where it is shared
         self.scopes = set(MANIFEST["oauth_config"]["scopes"]["bot"])
         self.faults = defaultdict(list)  # for a method's next calls: an error, or a 429's seconds
         self.pinged, self.previewed, self.on_hello = [], [], []
@@ -157,6 +160,9 @@ class SlackApi(Loopback):
             if self.file_redirect:
                 return self.web.Response(status=302, headers={"Location": self.file_redirect})
             return self.web.Response(body=self.files[request.path.split("/")[2]])
+        if request.path.startswith("/upload/"):
+            self._uploads[request.path.split("/")[2]]["data"] = await request.read()
+            return self.web.Response(text="OK")
         method = request.path.removeprefix("/api/")
         values = await request.json() if request.can_read_body else dict(request.query)
         assert "token" not in request.query
@@ -203,6 +209,18 @@ class SlackApi(Loopback):
             case "conversations.replies":
                 thread = [m for m in self.channels[channel] if m.get("thread_ts") == values["ts"]]
                 return _page("messages", thread, values)
+            case "files.getUploadURLExternal":
+                self._uploads[id := f"FU{len(self._uploads)}"] = dict(values)
+                return {"file_id": id, "upload_url": f"{self.url}/upload/{id}"}
+            case "files.completeUploadExternal":
+                file, where = self._uploads[values["files"][0]["id"]], values["channel_id"]
+                assert int(file["length"]) == len(file["data"]) and "shares" not in file
+                posted = {"user": BOT, "text": values.get("initial_comment", ""), "blocks": []}
+                ts = self._add(where, {**posted, "upload": (file["filename"], file["data"].hex())})["ts"]
+                file["shares"] = {"private": {where: [{"ts": ts}]}}
+                return {}
+            case "files.info" if values["file"] in self._uploads:
+                return {"file": {"shares": self._uploads[values["file"]].get("shares", {})}}
             case "files.info" if values["file"] in self.files:
                 address = f"{self.file_host or self.url}/files-pri/{values['file']}"
                 return {"file": {"url_private_download": address}}

@@ -1,6 +1,7 @@
 """The real Apprise, sending to a receiver on loopback."""
 
 import asyncio
+import base64
 import io
 import logging
 import re
@@ -71,6 +72,16 @@ async def test_a_delivery_waits_for_serve_and_comes_once(bench, api, monkeypatch
     (body,) = api.bodies
     assert (body["topic"], body["title"]) == ("private-topic", "Vault")
     assert body["message"] == "Good morning"
+
+
+async def test_a_file_is_attached(bench, api):
+    Delivery(bench.vault, Config(), "personal").deliver_file(
+        "door", "A.pdf", "A.pdf", b"\0\xff", "1"
+    )
+    await bench.start()
+    await bench.settled()
+    [file] = api.bodies[0]["attachments"]
+    assert (file["filename"], base64.b64decode(file["base64"])) == ("A.pdf", b"\0\xff")
 
 
 async def test_a_long_one_comes_whole_up_to_a_limit(bench, api):

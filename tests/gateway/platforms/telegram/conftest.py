@@ -26,6 +26,9 @@ class TelegramPlatform(Platform):
     async def received(self, person):
         return self.api.texts(int(person))
 
+    async def files(self):
+        return self.api.documents()
+
     async def choose(self, person, label):
         self.api.press(int(person), label)
 

@@ -4,22 +4,17 @@ import os
 
 import pytest
 
+from tests.gateway.contract import send
 from tests.gateway.platforms.telegram.bot_api import GROUP, OWNER, STRANGER, TOKEN, Refusal
 from tests.polling import until
 from vaultos.gateway.platforms.telegram.adapter import Telegram
 from vaultos.gateway.serve.housekeeping import prune_queues
 from vaultos.jobs.runner import start_job
-from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio
 
 TEA = ("Tea.md", b"Oolong is best at 90 degrees.\n")
 SCAN = b"%PDF" + bytes(range(256))
-
-
-def send(*paths):
-    calls = [{"name": "send_file", "arguments": {"path": path}} for path in paths]
-    return Reply(calls=[("use_tool", call) for call in calls])
 
 
 def results(model):

@@ -12,7 +12,7 @@ from typing import Any
 from vaultos.errors import ConfigError, MissingExtra, VaultosError
 from vaultos.gateway.adapter import Adapter, Link, RetryLater, Undeliverable
 from vaultos.gateway.chat.split import split
-from vaultos.gateway.messages import Attachment, Button, Chat, Incoming, Outgoing
+from vaultos.gateway.messages import Attachment, Button, Chat, Incoming, Outgoing, OutgoingFile
 from vaultos.gateway.people import People
 from vaultos.gateway.platforms.attachments import download
 from vaultos.gateway.platforms.common import Json, numeric_id, retry_seconds, skip_malformed
@@ -21,6 +21,7 @@ from vaultos.gateway.platforms.feed import Feed, Revision
 
 log = logging.getLogger(__name__)
 
+_MESSAGES = "/channels/{channel_id}/messages"
 _PAGE_SIZE = 100
 _FORUM_TYPES = (15, 16)  # channels whose messages are all in threads
 
@@ -87,6 +88,17 @@ class DiscordApi:
             route = discord.http.Route(method, path, **named)
             return await self._client.http.request(route, params=query, **more)
 
+    async def upload(self, channel: str, body: Json, file: OutgoingFile) -> Any:
+        """Create a message that has a file."""
+        attachments = [{"id": 0, "filename": file.name}]
+        form = [
+            {"name": "payload_json", "value": json.dumps({**body, "attachments": attachments})},
+            {"name": "files[0]", "value": file.data, "filename": file.name},
+        ]
+        with self._translate_errors():
+            route = discord.http.Route("POST", _MESSAGES, channel_id=channel)
+            return await self._client.http.request(route, form=form)
+
     @contextmanager
     def _translate_errors(self) -> Iterator[None]:
         try:
@@ -137,8 +149,9 @@ async def messages_since(api: DiscordApi, channel: str, since: float) -> AsyncIt
     before = ""
     with suppress(Undeliverable):  # not a channel that the bot may read
         while True:
-            path = "/channels/{channel_id}/messages"
-            page = await api.call("GET", path, channel_id=channel, limit=_PAGE_SIZE, before=before)
+            page = await api.call(
+                "GET", _MESSAGES, channel_id=channel, limit=_PAGE_SIZE, before=before
+            )
             for message in page:
                 yield message
             if len(page) < _PAGE_SIZE or time_of(before := page[-1]["id"]) < since:
@@ -152,6 +165,7 @@ class Discord(Adapter):
     """The Discord adapter. Each channel and each thread is a chat."""
 
     limit = 1950  # leaves room for `to_discord`
+    file_limit = 10 * 2**20  # in a server without boosts, and in direct messages
     has_buttons = True
 
     def __init__(self, link: Link) -> None:
@@ -272,9 +286,15 @@ class Discord(Adapter):
             )
 
     async def send(self, message: Outgoing) -> None:
+        await self._send(message)
+
+    async def send_file(self, message: Outgoing, file: OutgoingFile) -> None:
+        await self._send(message, file)
+
+    async def _send(self, message: Outgoing, file: OutgoingFile | None = None) -> None:
         channel = await self._channel(message.chat)
         parts = await asyncio.to_thread(lambda: split(to_discord(message.text), _MAX_LENGTH))
-        for at, part in enumerate(parts):
+        for at, part in enumerate(parts or [""] * bool(file)):
             is_first = not (message.part or at)
             is_silent = message.purpose == "confirmation" or not is_first
             body: Json = {
@@ -292,9 +312,10 @@ class Discord(Adapter):
             )
             if reply_to and is_first and not is_private_reply:
                 body["message_reference"] = {"message_id": reply_to, "fail_if_not_exists": False}
-            sent = await self._api.call(
-                "POST", "/channels/{channel_id}/messages", body, channel_id=channel
-            )
+            if file:
+                sent = await self._api.upload(channel, body, file)
+            else:
+                sent = await self._api.call("POST", _MESSAGES, body, channel_id=channel)
             await asyncio.to_thread(self.link.record_sent, message, sent["id"])
 
     async def fetch(self, attachment: Attachment) -> bytes:

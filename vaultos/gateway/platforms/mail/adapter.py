@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import ConfigError
 from vaultos.gateway.adapter import LARGEST_ATTACHMENT, Adapter, Link, Undeliverable
-from vaultos.gateway.messages import Attachment, Incoming, Outgoing
+from vaultos.gateway.messages import Attachment, Incoming, Outgoing, OutgoingFile
 from vaultos.gateway.outbox import MAX_TEXT_LENGTH
 from vaultos.gateway.platforms.mail import parsing, threads, transport, trust
 from vaultos.gateway.platforms.mail.settings import identity_of
@@ -54,6 +54,7 @@ class Mail(Adapter):
     """The mail adapter. Each person is a chat, and each of their threads is a topic in it."""
 
     limit = 2 * MAX_TEXT_LENGTH + 1000  # a reply is one mail
+    file_limit = smtp.MAX_ATTACHED_BYTES
     offers_pairing = False
     quotes_thread = True
     is_outside = True
@@ -181,6 +182,12 @@ class Mail(Adapter):
         return re.sub(re.escape(secret), REDACTED, text, flags=re.IGNORECASE) if secret else text
 
     async def send(self, message: Outgoing) -> None:
+        await self._send(message)
+
+    async def send_file(self, message: Outgoing, file: OutgoingFile) -> None:
+        await self._send(replace(message, text=f"{message.text} `{file.name}`".lstrip()), file)
+
+    async def _send(self, message: Outgoing, file: OutgoingFile | None = None) -> None:
         if message.only_confirms and not self._confirms:
             return
         identity, person = self._identity, message.chat.id
@@ -194,7 +201,7 @@ class Mail(Adapter):
             message.chat, threads.id_in(message.reply_to)
         )
         mail = await asyncio.to_thread(
-            transport.compose, message, identity.address, self._name, subject, references
+            transport.compose, message, identity.address, self._name, subject, references, file
         )
         if identity.secret_address and self.link.allows(person.lower()):
             mail["Reply-To"] = identity.secret_address

@@ -19,10 +19,10 @@ from typing import Any, TypeVar
 from vaultos.errors import ConfigError, MissingExtra, VaultosError
 from vaultos.gateway.adapter import Undeliverable
 from vaultos.gateway.chat.rendering import to_html
-from vaultos.gateway.messages import Outgoing
+from vaultos.gateway.messages import Outgoing, OutgoingFile
 from vaultos.gateway.platforms.mail import threads
 from vaultos.mail.server import ADDRESS, MailServer
-from vaultos.mail.smtp import BODY_POLICY, HEADER_POLICY
+from vaultos.mail.smtp import BODY_POLICY, HEADER_POLICY, attach
 
 Result = TypeVar("Result")
 
@@ -153,7 +153,12 @@ class Mailbox:
 
 
 def compose(
-    message: Outgoing, address: str, name: str, subject: str | None, references: list[str]
+    message: Outgoing,
+    address: str,
+    name: str,
+    subject: str | None,
+    references: list[str],
+    file: OutgoingFile | None = None,
 ) -> EmailMessage:
     """Build the mail for a message. Without a thread's `subject`, its first line is the subject."""
     if not ADDRESS.fullmatch(message.chat.id):
@@ -162,6 +167,8 @@ def compose(
     mail.set_content(message.text)
     if html := to_html(message.text):
         mail.add_alternative(html, subtype="html")
+    if file:
+        attach(mail, file.name, file.data)
     mail.policy = HEADER_POLICY
     if subject is None:
         subject = _subject_from(message.text.replace(":**\n\n", ":** ", 1))  # past a signature

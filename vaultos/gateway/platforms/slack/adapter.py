@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.gateway.adapter import Adapter, Link, Undeliverable
-from vaultos.gateway.messages import Attachment, Chat, Outgoing
-from vaultos.gateway.platforms.attachments import download, origin_of
+from vaultos.gateway.messages import Attachment, Chat, Outgoing, OutgoingFile
+from vaultos.gateway.platforms.attachments import download, origin_of, upload
 from vaultos.gateway.platforms.common import Json, base_url_of
 from vaultos.gateway.platforms.feed import Feed, Revision
 from vaultos.gateway.platforms.slack import api, markup
@@ -18,6 +18,7 @@ from vaultos.gateway.platforms.slack.messages import MessageParser
 
 log = logging.getLogger(__name__)
 
+_SHARE_SECONDS = 10  # to wait for the message that holds an uploaded file
 _MEMBER_ID = re.compile(r"[UW][A-Z0-9]{8,}")
 # For a preview, Slack would fetch an address that a model may have chosen.
 _NO_EXPANSION = {"unfurl_links": False, "unfurl_media": False, "link_names": False, "mrkdwn": False}
@@ -28,6 +29,7 @@ class Slack(Adapter):
 
     limit = 3000  # Slack's limit for a block of plain text
     paste_limit = 4000
+    file_limit = 2**30
     has_buttons = True
 
     def __init__(self, link: Link) -> None:
@@ -125,6 +127,30 @@ class Slack(Adapter):
             blocks = [markup.plain_block(message.text), *buttons]
             sent = await self._api.post("chat.postMessage", blocks=blocks, **values)
         await asyncio.to_thread(self.link.record_sent, message, f"{target['channel']}:{sent['ts']}")
+
+    async def send_file(self, message: Outgoing, file: OutgoingFile) -> None:
+        channel, size = await self._channel(message.chat.id), len(file.data)
+        slot = await self._api.get("files.getUploadURLExternal", filename=file.name, length=size)
+        await upload(file.data, slot["upload_url"], self._file_hosts)
+        await self._api.post(
+            "files.completeUploadExternal",
+            files=[{"id": slot["file_id"], "title": file.name}],
+            channel_id=channel,
+            thread_ts=message.chat.topic,
+            initial_comment=markup.escape(message.text.replace("**", "*")),  # Slack's bold
+        )
+        with suppress(VaultosError, TimeoutError):  # it is sent even if this fails
+            ts = await asyncio.wait_for(self._shared_at(slot["file_id"], channel), _SHARE_SECONDS)
+            await asyncio.to_thread(self.link.record_sent, message, f"{channel}:{ts}")
+
+    async def _shared_at(self, file: str, channel: str) -> str:
+        """Wait for the id of the message that holds a file. Slack posts it after the upload."""
+        while True:
+            shares = (await self._api.get("files.info", file=file))["file"].get("shares", {})
+            for by_channel in shares.values():  # public and private
+                for share in by_channel.get(channel, ()):
+                    return str(share["ts"])
+            await asyncio.sleep(1)
 
     async def fetch(self, attachment: Attachment) -> bytes:
         file = (await self._api.get("files.info", file=attachment.ref))["file"]
