@@ -65,7 +65,7 @@ class Platform:
         """The texts that this person has been sent, oldest first, without drafts."""
         raise NotImplementedError
 
-    async def files(self):
+    async def received_files(self):
         """The name and bytes of each file that the owner was sent; None if it takes no files."""
 
     async def reply(self, words, text):
@@ -251,7 +251,7 @@ class Contract:
         model.script(send(name), "There you are")
         await chat.say("Send the plan")
         await chat.hears("There you are")
-        if (files := await platform.files()) is None:
+        if (files := await platform.received_files()) is None:
             assert "The gateway 'door' cannot send files." in model.requests[-1].raw
         else:
             assert files == [(name, data)]

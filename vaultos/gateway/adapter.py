@@ -75,6 +75,8 @@ class Adapter(Gateway):
     paste_limit = 0  # the length at which its apps cut a long paste into parts; 0 if they do not
     file_limit = 0  # the bytes of the largest file that `send_file` takes; 0 if it takes none
     has_buttons = False  # without them, the person is asked to reply yes or no
+    opens_notes = False  # True if cited notes get buttons, which must stay when they are pressed
+    has_voice = False  # True if it has `send_voice`
     offers_pairing = True  # False where answering a stranger does harm, as in mail
     is_outside = False  # True if all its text is outside text and none counts as typed, as in mail
     quotes_thread = False  # True if a reply quotes all that went before it, as in mail
@@ -90,6 +92,10 @@ class Adapter(Gateway):
     async def send_file(self, message: Outgoing, file: OutgoingFile) -> None:
         """Like `send`, for a file within `file_limit`. The text is a short caption, or empty."""
         raise Undeliverable("This gateway cannot send files.")
+
+    async def send_voice(self, message: Outgoing, file: OutgoingFile) -> None:
+        """Like `send_file`, for a spoken reply in MP3 or Ogg Opus."""
+        raise Undeliverable("This gateway cannot send voice messages.")
 
     async def fetch(self, attachment: Attachment) -> bytes:
         """Download by `attachment.ref`. Raise Undeliverable past LARGEST_ATTACHMENT."""

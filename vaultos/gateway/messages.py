@@ -86,7 +86,7 @@ class Incoming:
 
 @dataclass(frozen=True)
 class Button:
-    """A button beneath a question."""
+    """A button beneath a question, or one that opens a cited note."""
 
     label: str
     data: str  # at most 64 ASCII characters; give it to `Link.press`

@@ -31,8 +31,9 @@ _KEY_LENGTH = 16  # as much of a part's key as a mail's Message-ID holds
 _RECENT_TOKENS = 2400  # for all of a chat's recent deliveries together
 
 
-# A receipt is a confirmation that says where a capture was saved, and nothing more.
-StoredPurpose = Purpose | Literal["receipt"]
+# A receipt is a confirmation that says where a capture was saved, and nothing more. A voice is a
+# file that holds a spoken reply.
+StoredPurpose = Purpose | Literal["receipt", "voice"]
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,9 @@ CREATE INDEX IF NOT EXISTS unsent ON outbox (gateway) WHERE state = 'waiting';
 CREATE TABLE IF NOT EXISTS sent (
     seq INTEGER PRIMARY KEY AUTOINCREMENT, gateway TEXT, id TEXT, key TEXT, profile TEXT,
     UNIQUE (gateway, id));
+CREATE TABLE IF NOT EXISTS cited (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, gateway TEXT, chat TEXT, profile TEXT,
+    path TEXT, subpath TEXT);
 """
 # Each has a default, so that an older vaultos can still use the file.
 _ADDED_COLUMNS = [("outbox", "profile", "TEXT DEFAULT ''"), ("outbox", "file", "TEXT DEFAULT ''")]

@@ -1,9 +1,10 @@
-"""Text to speech with Piper, in a child process that reads text and prints a WAV file."""
+"""Text to speech with Piper, in a child process that reads text and prints a sound file."""
 
 import io
 import re
 import sys
 import wave
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,12 +20,12 @@ _NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
 _HUB_SECONDS = 15
 
 
-async def speak(settings: "SynthesisSettings", text: str) -> bytes:
-    """The text as a WAV file."""
+async def speak(settings: "SynthesisSettings", text: str, container: str) -> bytes:
+    """The text as a "wav" or an "ogg" file."""
     voice = settings.voice or DEFAULT_VOICE
     if not (_NAME.fullmatch(voice) or voice.endswith(".onnx")):
         settings.refuse("voice", f"a name such as {DEFAULT_VOICE}, or an .onnx file")
-    arguments = ("-m", __name__, voice, str(settings.speed))
+    arguments = ("-m", __name__, voice, str(settings.speed), container)
     return await run_python("Piper", arguments, text.encode(errors="replace"))
 
 
@@ -42,7 +43,18 @@ def _file(voice: str, ending: str) -> str:
     return str(hub.hf_hub_download(_REPOSITORY, name))
 
 
-def _main(name: str, speed: str) -> None:
+def _as_opus(wav: bytes) -> bytes:
+    import av
+
+    packed = io.BytesIO()
+    with av.open(io.BytesIO(wav), "r") as source, av.open(packed, "w", "ogg") as ogg:
+        stream = ogg.add_stream("libopus", 48_000, layout="mono", bit_rate=32_000)
+        for frame in chain(source.decode(audio=0), [None]):  # None flushes the encoder
+            ogg.mux(stream.encode(frame))
+    return packed.getvalue()
+
+
+def _main(name: str, speed: str, container: str) -> None:
     from piper import PiperVoice, SynthesisConfig
 
     try:
@@ -56,7 +68,7 @@ def _main(name: str, speed: str) -> None:
         for sentence in voice.synthesize(sys.stdin.buffer.read().decode(), pace):
             file.writeframes(sentence.audio_int16_bytes)
             file.writeframes(bytes(2 * (voice.config.sample_rate // 5)))  # 0.2 s between sentences
-    sys.stdout.buffer.write(sound.getvalue())
+    sys.stdout.buffer.write(_as_opus(sound.getvalue()) if container == "ogg" else sound.getvalue())
 
 
 if __name__ == "__main__":

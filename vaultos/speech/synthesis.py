@@ -31,8 +31,11 @@ def speaking_settings(config: Config) -> SynthesisSettings:
     return settings
 
 
-async def speak(config: Config, text: str) -> Audio:
-    """Say plain text, without secrets. Every failure is a VaultosError."""
+async def speak(config: Config, text: str, compressed: bool = False) -> Audio:
+    """Say plain text, without secrets. Every failure is a VaultosError.
+
+    An endpoint gives MP3. Piper gives WAV, or Ogg Opus if it is to be `compressed`.
+    """
     settings, text = speaking_settings(config), " ".join(config.redact(text).split())
     if not any(map(str.isalnum, text)) or len(text) > MAX_CHARACTERS:
         raise UsageError(f"Give some words to say, in {MAX_CHARACTERS:,} characters at most.")
@@ -40,7 +43,8 @@ async def speak(config: Config, text: str) -> Audio:
         async with asyncio.timeout(settings.time_limit):
             if settings.base_url:
                 return Audio(await remote.speak(config, settings, text), "audio/mpeg")
-            return Audio(await piper_voice.speak(settings, text), "audio/wav")
+            container = "ogg" if compressed else "wav"
+            return Audio(await piper_voice.speak(settings, text, container), f"audio/{container}")
     except TimeoutError as error:
         raise VaultosError(
             f"Speaking took more than {settings.time_limit:g} s. "

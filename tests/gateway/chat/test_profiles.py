@@ -193,7 +193,9 @@ async def test_a_chat_stored_by_an_older_release_goes_on(bench, model):
         State(store, "conversations:door:owner").delete("ceo")
         State(store, "chats:door").set("door:owner", saved | {"own": "personal", "profile": "ceo"})
     with closing(sqlite3.connect(store.file)) as file:
-        file.executescript("DROP TABLE sent; ALTER TABLE outbox DROP COLUMN profile")
+        file.executescript("DROP TABLE sent; DROP TABLE cited")
+        for column in ("profile", "file"):
+            file.execute(f"ALTER TABLE outbox DROP COLUMN {column}")
     await bench.start()
     await bench.say("what colour")
     await bench.hears("Green")

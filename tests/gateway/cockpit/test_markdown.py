@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vaultos.gateway.cockpit.markdown import MAX_TEXT_LENGTH, Links, render
 from vaultos.gateway.cockpit.voice import speech_parts
+from vaultos.gateway.markdown import MAX_TEXT_LENGTH, Links, render
 from vaultos.vault.scope import Scope
 
 PIECES = [*"[]()!<>`*#|=%^-\n \\", "[[", "]]", "> ", "- [ ] ", "Tea", "javascript:", "//", "[!a]"]

@@ -16,6 +16,7 @@ from vaultos.gateway.chat.inbox import InboxItem
 from vaultos.gateway.chat.prompts import build_prompt, is_text_only
 from vaultos.gateway.chat.questions import ChatQuestions
 from vaultos.gateway.chat.turn_progress import TurnProgress
+from vaultos.gateway.chat.voice import speak_reply
 from vaultos.gateway.messages import Chat
 from vaultos.gateway.outbox import RecentDeliveries
 from vaultos.runtime.agent import Agent
@@ -122,6 +123,9 @@ class OpenChat:
         except VaultosError as error:
             log.error("%s: a reply waits: %s", channel.name, error)
             channel.spawn(self._queue_reply_later(items, paragraphs(*texts)))
+        else:
+            said = paragraphs(*(answer.text for answer in finished.answers))
+            channel.spawn(speak_reply(channel, items, said))
 
     def _queue_reply(self, items: list[InboxItem], text: str) -> None:
         if items:

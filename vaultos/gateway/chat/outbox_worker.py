@@ -9,6 +9,7 @@ from contextlib import suppress
 from vaultos.errors import VaultosError
 from vaultos.gateway.adapter import RetryLater, Undeliverable
 from vaultos.gateway.backoff import retry_delay
+from vaultos.gateway.chat import citations
 from vaultos.gateway.chat.addressing import allowed_profiles
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.split import split, units
@@ -81,13 +82,17 @@ class OutboxWorker:
         if bool(signature) and await asyncio.to_thread(self._is_signed, queued):
             parts = [signature + part for part in parts]
         is_receipt = queued.purpose == "receipt"
-        purpose = "confirmation" if queued.purpose == "receipt" else queued.purpose
+        purpose = _purpose_of(queued)
+        last_buttons = queued.buttons
+        may_cite = purpose in ("reply", "delivery") and queued.profile and "[" in queued.text
+        if may_cite and channel.adapter.opens_notes and not last_buttons:
+            last_buttons = await asyncio.to_thread(citations.buttons_for, channel, queued)
         for number in range(queued.parts_sent, len(parts)):
             key = self._part_key(queued, number)
             if purpose == "question" and not self._record_shown(queued.key, key):
                 return
             has_buttons = channel.adapter.has_buttons and number == len(parts) - 1
-            buttons = queued.buttons if has_buttons else ()
+            buttons = last_buttons if has_buttons else ()
             about = (purpose, queued.reply_to, number, buttons, is_receipt and len(parts) == 1)
             channel.sent.add(key, queued)
             await self._send_part(Outgoing(queued.chat, parts[number], key, *about))
@@ -104,9 +109,9 @@ class OutboxWorker:
             raise Undeliverable(problem)
         is_signed = await asyncio.to_thread(self._is_signed, queued)
         caption = _signature(queued).strip() if is_signed else ""
-        purpose: Purpose = "delivery" if queued.purpose == "delivery" else "reply"
+        message = Outgoing(queued.chat, caption, key, _purpose_of(queued), queued.reply_to)
         channel.sent.add(key, queued)
-        await self._send_part(Outgoing(queued.chat, caption, key, purpose, queued.reply_to), file)
+        await self._send_part(message, file, is_voice=queued.purpose == "voice")
 
     def _part_key(self, queued: QueuedMessage, number: int) -> str:
         name = f"{self._channel.name}\0{queued.chat}\0{queued.key}\0{number}"
@@ -121,14 +126,18 @@ class OutboxWorker:
         except VaultosError:
             return True
 
-    async def _send_part(self, message: Outgoing, file: OutgoingFile | None = None) -> None:
+    async def _send_part(
+        self, message: Outgoing, file: OutgoingFile | None = None, is_voice: bool = False
+    ) -> None:
         failures, most = 0, MAX_FILE_FAILURES if file else MAX_FAILURES
+        most = 2 if is_voice else most  # its text has arrived
         seconds = _SEND_SECONDS + (len(file.data) / _SLOWEST_UPLOAD if file else 0)
         while True:
             try:
                 async with self._channel.connected() as adapter, asyncio.timeout(seconds):
                     if file:
-                        return await adapter.send_file(message, file)
+                        send = adapter.send_voice if is_voice else adapter.send_file
+                        return await send(message, file)
                     return await adapter.send(message)
             except Undeliverable:
                 raise
@@ -141,6 +150,12 @@ class OutboxWorker:
                     "%s: sending again in %.0f s: %s", self._channel.name, pause, explain(error)
                 )
                 await asyncio.sleep(pause)
+
+
+def _purpose_of(queued: QueuedMessage) -> Purpose:
+    if queued.purpose == "receipt":
+        return "confirmation"
+    return "reply" if queued.purpose == "voice" else queued.purpose
 
 
 def _signature(queued: QueuedMessage) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from vaultos.gateway.adapter import Adapter
-from vaultos.gateway.chat import commands
+from vaultos.gateway.chat import citations, commands
 from vaultos.gateway.chat.addressing import Addressee, CurrentProfiles, party_to
 from vaultos.gateway.chat.agent import report_lost_delegates
 from vaultos.gateway.chat.capture_queue import CaptureQueue
@@ -101,9 +101,13 @@ class Router:
         return True
 
     async def press(self, sender: str, chat: Chat, data: str) -> str:
-        """Answer the question that a button belongs to, and return the text to show."""
+        """Answer a button's question, or open its note. Return the text to show."""
         if not self.allows(sender):
             return ""
+        if data.startswith(citations.PREFIX):
+            said = await asyncio.to_thread(citations.open_cited, self.channel, sender, chat, data)
+            self.channel.has_queued.set()
+            return said
         # Not every platform says in which topic a button was pressed.
         here = (each for (where, _), each in self.pool.items() if where.id == chat.id)
         chosen = next(filter(None, (each.questions.press(data) for each in here)), "")

@@ -12,9 +12,9 @@ from starlette.responses import Response
 
 from vaultos.config import Config
 from vaultos.errors import NotFound, UsageError
-from vaultos.gateway.cockpit.markdown import Links, Node, render
 from vaultos.gateway.http.errors import json_object
 from vaultos.gateway.http.settings import Key
+from vaultos.gateway.markdown import Links, Node, render
 from vaultos.gateway.services import Services
 from vaultos.profiles.profile import Profile, load_profile
 from vaultos.runtime.transcripts import open_transcripts

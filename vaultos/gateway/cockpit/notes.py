@@ -5,7 +5,7 @@ from itertools import islice
 from starlette.responses import Response
 
 from vaultos.gateway.cockpit.context import Json, RequestContext
-from vaultos.gateway.cockpit.markdown import Node, render
+from vaultos.gateway.markdown import Node, render
 from vaultos.index.types import Hit, SearchRequest
 from vaultos.tools.images import is_image, read_image
 from vaultos.vault import paths

@@ -11,7 +11,7 @@ from vaultos import speech
 from vaultos.config import Config
 from vaultos.errors import MissingExtra, UsageError, VaultosError
 from vaultos.gateway.cockpit.context import USE, RequestContext
-from vaultos.gateway.cockpit.markdown import spoken_blocks
+from vaultos.gateway.markdown import spoken_blocks
 from vaultos.gateway.services import Services
 from vaultos.speech.synthesis import speak, speaking_settings
 

@@ -62,6 +62,7 @@ def prune_queues(store: Store) -> None:
         is_old = f"time < ? OR seq <= (SELECT max(seq) FROM {table}) - ?"
         store.run(f"DELETE FROM {table} WHERE {is_done} AND ({is_old})", before, MAX_KEPT)
     store.run("DELETE FROM sent WHERE seq <= (SELECT max(seq) FROM sent) - ?", 2 * MAX_KEPT)
+    store.run("DELETE FROM cited WHERE seq <= (SELECT max(seq) FROM cited) - ?", MAX_KEPT)
     prune_files(store)
 
 

@@ -53,7 +53,7 @@ class MailPlatform(Platform):
     async def redeliver(self):
         await self.post(self._latest)
 
-    async def files(self):
+    async def received_files(self):
         parts = (part for mail in self.provider.to(OWNER) for part in mail.iter_attachments())
         return [(part.get_filename(), part.get_content()) for part in parts]
 

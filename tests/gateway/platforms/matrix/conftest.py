@@ -47,7 +47,7 @@ class MatrixPlatform(Platform):
             for key, value in self._before.items():
                 State(store, "gateway:door").set(key, value)
 
-    async def files(self):
+    async def received_files(self):
         heard = await asyncio.to_thread(self.ada.heard, self.room, self.bot)
         return [
             (

@@ -16,7 +16,7 @@ class TeamPlatform(Platform):
     async def received(self, person):
         return self.api.texts(self.names.private(person))
 
-    async def files(self):
+    async def received_files(self):
         uploads = filter(None, (each.get("upload") for each in self.api.sent(self.direct)))
         return [(name, bytes.fromhex(data)) for name, data in uploads]
 

@@ -216,7 +216,9 @@ class SlackApi(Loopback):
                 file, where = self._uploads[values["files"][0]["id"]], values["channel_id"]
                 assert int(file["length"]) == len(file["data"]) and "shares" not in file
                 posted = {"user": BOT, "text": values.get("initial_comment", ""), "blocks": []}
-                ts = self._add(where, {**posted, "upload": (file["filename"], file["data"].hex())})["ts"]
+                ts = self._add(where, {**posted, "upload": (file["filename"], file["data"].hex())})[
+                    "ts"
+                ]
                 file["shares"] = {"private": {where: [{"ts": ts}]}}
                 return {}
             case "files.info" if values["file"] in self._uploads:

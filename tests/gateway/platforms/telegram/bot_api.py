@@ -180,6 +180,12 @@ class BotApi:
         shown = f"{caption and self._shown(caption, parse_mode)} {name}".strip()
         return self._accept(chat_id, caption, parse_mode, shown, {"document": document, **more})
 
+    def _sendVoice(self, chat_id, voice, caption="", parse_mode=None, **more):
+        data = voice[1]
+        if not (data.startswith(b"ID3") or (data.startswith(b"OggS") and b"OpusHead" in data[:64])):
+            raise Refusal(400, "Bad Request: this would not play as a voice message")
+        return self._accept(chat_id, caption, parse_mode, "(voice)", {"voice": voice, **more})
+
     def _accept(self, chat_id, text, parse_mode, shown, more):
         if chat_id in self.blocked:
             raise Refusal(403, "Forbidden: bot was blocked by the user")

@@ -26,7 +26,7 @@ class TelegramPlatform(Platform):
     async def received(self, person):
         return self.api.texts(int(person))
 
-    async def files(self):
+    async def received_files(self):
         return self.api.documents()
 
     async def choose(self, person, label):

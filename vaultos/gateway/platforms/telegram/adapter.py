@@ -10,6 +10,7 @@ from typing import Any
 
 from vaultos.errors import ConfigError, VaultosError
 from vaultos.gateway.adapter import Adapter, Link, RetryLater, Undeliverable
+from vaultos.gateway.chat import citations
 from vaultos.gateway.messages import Attachment, Chat, Outgoing, OutgoingFile
 from vaultos.gateway.platforms.common import Json, base_url_of, numeric_id, skip_malformed
 from vaultos.gateway.platforms.telegram.api import TOKEN, Cause, TelegramApi, TelegramError
@@ -36,6 +37,8 @@ class Telegram(Adapter):
     paste_limit = 4096
     file_limit = 50 * 2**20
     has_buttons = True
+    opens_notes = True
+    has_voice = True
 
     def __init__(self, link: Link) -> None:
         super().__init__(link)
@@ -115,7 +118,7 @@ class Telegram(Adapter):
                 "answerCallbackQuery", callback_query_id=query["id"], text=outcome[:200] or None
             )
         with suppress(VaultosError):
-            if outcome:
+            if outcome and not query["data"].startswith(citations.PREFIX):
                 question = query["message"]
                 target = {"chat_id": question["chat"]["id"], "message_id": question["message_id"]}
                 await self._api.call("editMessageReplyMarkup", **target)
@@ -128,6 +131,9 @@ class Telegram(Adapter):
     async def send_file(self, message: Outgoing, file: OutgoingFile) -> None:
         # Always a document: as a photo, Telegram would scale it down.
         await self._upload("sendDocument", message, document=file)
+
+    async def send_voice(self, message: Outgoing, file: OutgoingFile) -> None:
+        await self._upload("sendVoice", message, voice=file)
 
     async def _upload(self, method: str, message: Outgoing, **file: OutgoingFile) -> None:
         caption = {"caption": to_html(message.text), "parse_mode": "HTML"} if message.text else {}
