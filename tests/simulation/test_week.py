@@ -218,10 +218,10 @@ class Week:
         reminder = self.answered(f"Reminder: Fetch the {PERSONAL['reminder']}")
         sim.say("/profile ceo")
         sim.settle()
-        self.ask("I have fetched it", "Well done.", reply_to=reminder)
-        assert not self.answered("Well done.")["shown"].startswith("ceo:")
         self.ask("What is left this week?", call("agenda", days="this week"), "Nothing is left.")
         assert self.answered("Nothing is left.")["shown"].startswith("ceo:")
+        self.ask("I have fetched it", "Well done.", reply_to=reminder)
+        assert not self.answered("Well done.")["shown"].startswith("ceo:")
 
     def weekend(self):
         """Nothing happens, though `serve` is killed once more and later restarted."""
