@@ -80,5 +80,7 @@ def test_a_mistake_shows_in_the_list_and_in_status(command, make_vault):
     assert command("status", "--json")["jobs"][0]["state"] == "broken"
 
 
-def test_a_job_with_nobody_to_tell_says_where_its_replies_are(vault, cli):
+def test_a_job_with_nobody_to_tell_says_where_its_replies_are(vault, cli, config):
     assert "under Runs" in cli(vault, "job", "new", "Tea", "Go", "--schedule", "daily").stderr
+    config.path.write_text('[gateways.phone]\nkind = "telegram"\nprofile = "other"\n')
+    assert "in its 'profiles'" in cli(vault, "job", "resume", "Tea").stderr

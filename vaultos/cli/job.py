@@ -12,7 +12,7 @@ from vaultos.cli.output import StatusSection, echo, echo_err, print_json, warn
 from vaultos.cli.writing import TextCommand, YesOption, text_of
 from vaultos.config import Config
 from vaultos.errors import Forbidden, UsageError, VaultosError
-from vaultos.gateway.delivery import Delivery, deliveries
+from vaultos.gateway.delivery import Delivery, deliveries, gateways_of
 from vaultos.gateway.serve.process import ServeProcess
 from vaultos.jobs.delivery import check_job
 from vaultos.jobs.grants import grant, grant_written, how_to_grant
@@ -250,10 +250,10 @@ def _show(vault: Vault, config: Config, path: str, as_json: bool) -> None:
             and not row["reminder"]
             and not Delivery(vault, config, row["profile"]).targets()
         ):
-            echo_err(
-                f"No gateway is set up for '{row['profile']}', so look for its replies under Runs "
-                f"in {AGENT}/Home. To use another profile's gateway, add it to 'profiles' there."
-            )
+            cause = "No gateway is set up"
+            if gateways_of(config, vault):
+                cause = f"No gateway has '{row['profile']}' in its 'profiles' in config.toml"
+            echo_err(f"{cause}, so look for its replies under Runs in {AGENT}/Home.")
 
 
 def _summary_line(row: dict[str, Any]) -> str:
