@@ -410,3 +410,20 @@ def test_a_date_that_no_row_could_match_is_refused(condition):
 def test_the_subtotals_of_a_long_table():
     month = "2026-01-01,a,1\n" * 2000 + ",Month,2000\n"
     assert ask("Date,Item,Amount\n" + month * 2 + ",Year,4000", SUM).rows == [[4000, 4000]]
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        ("date('now')", "2020-03-01"),
+        ("current_date", "2020-03-01"),
+        ("datetime('now', 'localtime')", "2020-03-01 00:30:00"),
+        ("date('now', 'localtime', '-1 day')", "2020-02-29"),
+        ("strftime('%Y-%m', 'now')", "2020-03"),
+        ("month('now')", 3),
+        ("round(julianday('now') - julianday('2020-02-28'))", 2),
+        ("'now'", "now"),
+    ],
+)
+def test_now_is_the_persons_time(use, expected):
+    assert ask(CLEAN, f"SELECT {use}", now="2020-03-01 00:30:00").rows == [[expected]]

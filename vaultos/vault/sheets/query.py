@@ -11,6 +11,7 @@ from vaultos.child import ChildFailed, run_python
 from vaultos.errors import UsageError, VaultosError
 from vaultos.vault import paths
 from vaultos.vault.periodic import find_note
+from vaultos.vault.settings import local_now
 from vaultos.vault.sheets.files import is_spreadsheet
 from vaultos.vault.sheets.grid import MAX_BYTES
 from vaultos.vault.sheets.request import TableRequest, TableResult
@@ -49,4 +50,5 @@ def _prepare(vault: Vault, request: TableRequest) -> tuple[TableRequest, bytes]:
     if not (is_spreadsheet(path) or paths.is_text(path)):
         raise UsageError(f"{path} is not a CSV or TSV file, a workbook or a note.")
     data = vault.read_bytes(path, MAX_BYTES if is_spreadsheet(path) else MAX_NOTE_BYTES)
-    return replace(request, path=path, sql=request.sql.strip(), dates=request.dates.lower()), data
+    sql, now = request.sql.strip(), f"{local_now(vault):%Y-%m-%d %H:%M:%S}"
+    return replace(request, path=path, sql=sql, dates=request.dates.lower(), now=now), data

@@ -18,6 +18,7 @@ class TableRequest:
     decimal: str = ""  # "." or ",", for numbers such as 1.234
     dates: str = ""  # "dmy" or "mdy", for dates such as 03/04/2026
     most_rows: int = MAX_ROWS
+    now: str = ""  # the time in the vault's zone, for the SQL's 'now'
 
 
 @dataclass(frozen=True)

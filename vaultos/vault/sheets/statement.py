@@ -26,6 +26,17 @@ _AGGREGATES: dict[type[exp.Expr], str] = {
     exp.Median: "exact_median",
 }
 _DATE_PARTS = {"YEAR": "%Y", "MONTH": "%m", "DAY": "%d", "HOUR": "%H"}
+# sqlglot has no class for some of them, such as julianday.
+_TIME_FUNCTIONS = (
+    exp.Date,
+    exp.Datetime,
+    exp.Time,
+    exp.TsOrDsToTimestamp,
+    exp.Anonymous,
+    exp.Year,
+    exp.Month,
+    exp.Day,
+)
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _PERIOD = re.compile(r"\d{4}(?:-\d\d){0,2}")  # a year, a month or a day
 _ISO_PATTERN = re.compile(r"[-0-9:%_ ]*")
@@ -35,8 +46,8 @@ _QUOTED = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)\"""")
 class Statement:
     """One SELECT, and what it names."""
 
-    def __init__(self, sql: str) -> None:
-        self._tree = _parse(sql)
+    def __init__(self, sql: str, now: str = "") -> None:
+        self._tree, self._now = _parse(sql), now
         # In lower case. Identifiers also include those of USING, and aliases.
         self.columns = {column.name.lower() for column in self._tree.find_all(exp.Column)}
         self.identifiers = {each.name.lower() for each in self._tree.find_all(exp.Identifier)}
@@ -51,6 +62,8 @@ class Statement:
         try:
             for select in list(tree.find_all(exp.Select)):
                 select.set("expressions", [_named(each) for each in select.expressions])
+            if self._now:
+                _set_clock(tree, self._now)
             for addition in list(tree.find_all(exp.Add, exp.Sub)):
                 _count_empty_as_zero(addition, types)
             for test in list(tree.find_all(exp.Between, exp.In)):
@@ -93,6 +106,19 @@ def _named(selected: exp.Expr) -> exp.Expr:
         return selected
     name = selected.sql("sqlite", comments=False, normalize_functions="lower")
     return exp.Alias(this=selected, alias=exp.to_identifier(name, quoted=True))
+
+
+def _set_clock(tree: exp.Expr, now: str) -> None:
+    """Make 'now' the person's time. SQLite's is UTC, where it may be another day."""
+    for node in list(tree.find_all(exp.Literal, exp.CurrentDate, exp.CurrentTimestamp)):
+        if not isinstance(node, exp.Literal):
+            # sqlglot reads date('now') as the current time at the zone UTC.
+            whole = node.parent if isinstance(node.parent, exp.AtTimeZone) else node
+            text = now[:10] if isinstance(node, exp.CurrentDate) else now
+            whole.replace(exp.Literal.string(text))
+        elif isinstance(node.parent, _TIME_FUNCTIONS):
+            same = {"now": now, "localtime": "+0 days"}.get(node.name.lower())
+            node.set("this", same or node.this)
 
 
 def _count_empty_as_zero(addition: exp.Expr, types: Mapping[str, str]) -> None:

@@ -91,7 +91,7 @@ def _query(request: TableRequest, sheet: Sheet, layout: Layout, warnings: list[s
     from vaultos.vault.sheets.database import NotANumber, select
     from vaultos.vault.sheets.statement import Statement
 
-    statement = Statement(request.sql)
+    statement = Statement(request.sql, request.now)
     if layout.may_be_totals and statement.adds_up and not statement.chooses_rows:
         raise VaultosError("The sum may count rows twice. To count every row, add WHERE rowid > 0.")
     # Typing a column is most of the work, so only those that the SQL may read are typed.
