@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -11,27 +12,47 @@ from filelock import FileLock, Timeout
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import Conflict
 
-# By database. Each can be run again after a kill.
 # The newer folder's steps come after the older one's.
-_MERGE_SCRIPTS = {
-    "journal.sqlite": """
-        CREATE TEMP TABLE shift AS SELECT IFNULL(MAX(id), 0) AS n FROM main.steps;
-        CREATE TEMP TABLE fresh AS SELECT id FROM newer.turns EXCEPT SELECT id FROM main.turns;
-        INSERT INTO main.turns SELECT id, label, origin, profile, session, undoes, time, size,
-            last_step + n FROM newer.turns, shift WHERE id IN fresh;
-        INSERT INTO main.steps SELECT id + n, turn, summary, state, time, key,
-            undoes + n * (undoes > 0), complete, made, vacates
-            FROM newer.steps, shift WHERE turn IN fresh;
-        INSERT INTO main.changes SELECT step + n, path, moved_from, beyond_scope, exact,
-            links_only, mode, before, after, base FROM newer.changes, shift
-            WHERE step IN (SELECT id FROM newer.steps WHERE turn IN fresh) ORDER BY changes.rowid;
-        INSERT OR IGNORE INTO main.keys SELECT * FROM newer.keys;""",
-    "gateways.sqlite": """
-        INSERT OR REPLACE INTO main.state SELECT * FROM newer.state;
-        INSERT OR IGNORE INTO main.inbox SELECT NULL, gateway, chat, id, time, body, progress
-            FROM newer.inbox ORDER BY seq;
-        INSERT OR IGNORE INTO main.outbox SELECT NULL, gateway, chat, topic, key, time, text,
-            purpose, reply_to, buttons, parts_sent, state, error FROM newer.outbox ORDER BY seq;""",
+_JOURNAL_SCRIPT = """
+    CREATE TEMP TABLE shift AS SELECT IFNULL(MAX(id), 0) AS n FROM main.steps;
+    CREATE TEMP TABLE fresh AS SELECT id FROM newer.turns EXCEPT SELECT id FROM main.turns;
+    INSERT INTO main.turns SELECT id, label, origin, profile, session, undoes, time, size,
+        last_step + n FROM newer.turns, shift WHERE id IN fresh;
+    INSERT INTO main.steps SELECT id + n, turn, summary, state, time, key,
+        undoes + n * (undoes > 0), complete, made, vacates
+        FROM newer.steps, shift WHERE turn IN fresh;
+    INSERT INTO main.changes SELECT step + n, path, moved_from, beyond_scope, exact,
+        links_only, mode, before, after, base FROM newer.changes, shift
+        WHERE step IN (SELECT id FROM newer.steps WHERE turn IN fresh) ORDER BY changes.rowid;
+    INSERT OR IGNORE INTO main.keys SELECT * FROM newer.keys;"""
+
+
+def _store_script(source: sqlite3.Connection, target: sqlite3.Connection) -> str:
+    """Copy each table by its columns' names, since another version may have made either file."""
+    script = []
+    tables = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+    for table, creation in source.execute(tables).fetchall():
+        columns = source.execute(f"PRAGMA table_info({table})").fetchall()
+        known = [row[1] for row in target.execute(f"PRAGMA main.table_info({table})")]
+        if not known:
+            script.append(creation)
+        for _, name, kind, _, default, _ in columns:
+            if known and name not in known:
+                added = f"{name} {kind} DEFAULT {default or 'NULL'}"
+                script.append(f"ALTER TABLE main.{table} ADD COLUMN {added}")
+        names = ", ".join(row[1] for row in columns if row[1] != "seq")
+        script.append(
+            f"INSERT OR {'REPLACE' if table == 'state' else 'IGNORE'} INTO main.{table} ({names}) "
+            f"SELECT {names} FROM newer.{table} ORDER BY rowid"
+        )
+    return "".join(f"{statement};" for statement in script)
+
+
+# What writes the script for each database. A script can be run again after a kill.
+_Script = Callable[[sqlite3.Connection, sqlite3.Connection], str]
+_MERGE_SCRIPTS: dict[str, _Script] = {
+    "journal.sqlite": lambda source, target: _JOURNAL_SCRIPT,
+    "gateways.sqlite": _store_script,
 }
 
 
@@ -57,7 +78,7 @@ def merge(newer: Path, older: Path) -> None:
     os.rename(newer, make_private_folder(older / "merged") / str(time.time_ns()))
 
 
-def _add_rows(newer: Path, older: Path, script: str) -> None:
+def _add_rows(newer: Path, older: Path, script: _Script) -> None:
     older.touch(0o600)
     try:
         with closing(sqlite3.connect(newer)) as source, closing(sqlite3.connect(older)) as target:
@@ -65,7 +86,7 @@ def _add_rows(newer: Path, older: Path, script: str) -> None:
                 source.backup(target)
             elif _has_tables(source):
                 target.execute("ATTACH ? AS newer", (str(newer),))
-                target.executescript(f"BEGIN IMMEDIATE; {script} COMMIT;")
+                target.executescript(f"BEGIN IMMEDIATE; {script(source, target)} COMMIT;")
     except sqlite3.Error as error:
         raise Conflict(f"{newer} cannot be added to {older}: {error}.") from error
 
