@@ -25,7 +25,7 @@ def check_archive(data: bytes) -> None:
             raise Unreadable(f"unpacks to more than {_MAX_UNPACKED // 2**20} MB. Split it up.")
 
 
-class Part(NamedTuple):
+class RelatedPart(NamedTuple):
     """A file in an Office archive, as another refers to it."""
 
     id: str
@@ -33,7 +33,7 @@ class Part(NamedTuple):
     name: str
 
 
-def related_parts(archive: ZipFile, part: str) -> list[Part]:
+def related_parts(archive: ZipFile, part: str) -> list[RelatedPart]:
     """The parts that this one refers to. Those of "" are the archive's main parts."""
     folder, name = posixpath.split(part)
     listing, present = posixpath.join(folder, "_rels", f"{name}.rels"), set(archive.namelist())
@@ -41,7 +41,8 @@ def related_parts(archive: ZipFile, part: str) -> list[Part]:
     for link in parse_xml(archive.read(listing)) if listing in present else ():
         target = posixpath.normpath(posixpath.join(folder, link.get("Target"))).lstrip("/")
         if target in present:
-            found.append(Part(link.get("Id"), link.get("Type").rpartition("/")[2], target))
+            kind = link.get("Type").rpartition("/")[2]
+            found.append(RelatedPart(link.get("Id"), kind, target))
     return found
 
 

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 
 from vaultos.calendars.reading import read_events, span_of
 from vaultos.config import Config
-from vaultos.config.pid_file import PidFile
 from vaultos.errors import UsageError
 from vaultos.jobs.agenda import Agenda, make_agenda
 from vaultos.jobs.claims import MAX_REMINDER_LENGTH
@@ -198,6 +197,8 @@ def _other_home(context: ToolContext) -> str:
 
 def _runner_text(context: ToolContext) -> str:
     """Say what must run for a new job to be carried out; "" if that is running."""
+    from vaultos.config.pid_file import PidFile  # late: it imports psutil
+
     if context.target:  # this turn runs in `serve`
         return ""
     if home := _other_home(context):

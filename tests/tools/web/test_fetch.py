@@ -154,7 +154,7 @@ def trickle():
         ({"content": b"x", "Content_Encoding": "gzip, gzip"}, "compression"),
         ({"content": b"not gzip", "Content_Encoding": "gzip"}, "could not be read"),
         ({"content": b"half", "Content_Length": "8"}, "could not be read"),
-        ({"content": b"GIF89a", "kind": "image/gif"}, "only HTML, text, JSON and PDF"),
+        ({"content": b"GIF89a", "kind": "image/gif"}, "only pages, text and documents"),
     ],
 )
 def test_failures_are_bounded_and_named(talk, site, page, reason):
