@@ -152,7 +152,7 @@ def _lmstudio(settings: ModelSettings) -> ModelInfo:
     for model in _ask(settings, "/api/v1/models")["models"]:
         loaded = {one["id"]: one["config"] for one in model.get("loaded_instances") or []}
         if settings.id in (model["key"], *loaded, *(model.get("variants") or ())):
-            config = loaded.get(settings.id) or next(iter(loaded.values()), {})
+            config: Json = loaded.get(settings.id) or next(iter(loaded.values()), {})
             window, can = _window(config.get("context_length")), model.get("capabilities") or {}
             return ModelInfo(
                 "lmstudio",

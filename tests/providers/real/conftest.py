@@ -3,7 +3,9 @@
 Ollama calls its makers as it starts, so each server runs where there is only loopback.
 """
 
+import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -22,6 +24,7 @@ HERE = Path(__file__).parent
 SANDBOX = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--unshare-pid", "--die-with-parent"]
 # Tests run side by side, and servers that each take every core slow one another a hundredfold.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+MODELFILE = "FROM .\nPARAMETER num_thread 1\nPARAMETER temperature 0\n"
 
 
 @contextmanager
@@ -52,24 +55,44 @@ def serving(command, port, log, **variables):
         process.wait()
 
 
+def keep_first_layer(weights):
+    """Cut the model to one layer of its thirty. Its tokens and its window stay the same."""
+    config = json.loads((weights / "config.json").read_text())
+    (weights / "config.json").write_text(json.dumps({**config, "num_hidden_layers": 1}))
+    with (weights / "model.safetensors").open("r+b") as file:
+        size = int.from_bytes(file.read(8), "little")
+        tensors = json.loads(file.read(size))
+        kept = {name: at for name, at in tensors.items() if not re.search(r"layers\.[1-9]", name)}
+        file.seek(8)
+        file.write(json.dumps(kept).encode().ljust(size))
+
+
 @pytest.fixture(scope="session")
 def ollama_home(tmp_path_factory):
-    """A home folder with the model twice: `smol` as it comes, and `smol-tools` with tools."""
+    """A home folder with `smol`, the model as it comes, and `smol-tools`.
+
+    That has a template with tools, and is cut short: on one core, the whole model takes over ten
+    minutes to read a long conversation. Set WHOLE_MODEL=1 to wait for it.
+    """
     home = tmp_path_factory.mktemp("ollama")
+    weights = home / "weights"
     with serving(["ollama", "serve"], 11434, home / "log", HOME=str(home)) as server:
-        files = ["*.json", "merges.txt", "model.safetensors"]
-        weights = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=files)
-        shutil.copytree(weights, home / "weights")  # Ollama refuses the cache's symlinks
-        template = (HERE / "tools.gotmpl").read_text()
-        for name, modelfile in {
-            "smol": "FROM .\nPARAMETER num_thread 1\nPARAMETER temperature 0\n",
-            "smol-tools": f'FROM smol\nTEMPLATE """{template}"""\n',
-        }.items():
-            (home / "weights/Modelfile").write_text(modelfile)
+
+        def create(name, more=""):
+            (weights / "Modelfile").write_text(MODELFILE + more)
             variables = {"PATH": os.environ["PATH"], "HOME": str(home), "OLLAMA_HOST": server.url}
-            create = ["ollama", "create", name]
-            subprocess.run(create, cwd=home / "weights", env=variables, check=True)
-    shutil.rmtree(home / "weights")
+            subprocess.run(["ollama", "create", name], cwd=weights, env=variables, check=True)
+            shown = server.client.post("/api/show", json={"model": name}).json()
+            (home / f"{name}.gguf").symlink_to(re.search("^FROM (.*)", shown["modelfile"], re.M)[1])
+
+        files = ["*.json", "merges.txt", "model.safetensors"]
+        cached = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=files)
+        shutil.copytree(cached, weights)  # Ollama refuses the cache's symlinks
+        create("smol")
+        if not os.environ.get("WHOLE_MODEL"):
+            keep_first_layer(weights)
+        create("smol-tools", f'TEMPLATE """{(HERE / "tools.gotmpl").read_text()}"""\n')
+    shutil.rmtree(weights)
     yield home
     shutil.rmtree(home)
 
@@ -84,7 +107,12 @@ def ollama(ollama_home, tmp_path):
 
 @pytest.fixture
 def llamacpp(ollama_home, tmp_path):
-    """llamacpp(*flags) runs llama-server with 4,096 tokens, on the GGUF file that Ollama made."""
-    gguf = max((ollama_home / ".ollama/models/blobs").iterdir(), key=lambda p: p.stat().st_size)
-    command = ["llama-server", "--model", gguf, "--alias", "smol", "-c", "4096", "--threads", "1"]
-    return lambda *flags: serving([*command, *flags], 8080, tmp_path / "llama.log")
+    """llamacpp(name) runs llama-server with 4,096 tokens, on the GGUF file that Ollama made."""
+
+    def start(name):
+        command = ["llama-server", "--model", ollama_home / f"{name}.gguf", "--alias", name]
+        command += ["--ctx-size", "4096", "--threads", "1", "--temp", "0"]
+        command += ["--chat-template-file", HERE / "tools.jinja"] if name == "smol-tools" else []
+        return serving(command, 8080, tmp_path / "llama.log")
+
+    return start

@@ -5,13 +5,11 @@ import re
 
 import pytest
 
-from tests.providers.real.conftest import HERE
 from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.full
 
-WITH_TOOLS = ("--chat-template-file", HERE / "tools.jinja")
 QUESTION = "Why did we stop opening on Sundays?"
 PROSE = "The tandem needed another spoke, so we walked it along the canal until the rain stopped.\n"
 FIGURES = "| 2026-03-17 | 4417.25 | 908113 | 55.07 |\n"  # far more tokens than we estimate
@@ -70,7 +68,6 @@ async def test_a_fresh_ollama_gets_every_question_whole(ollama, model, config, e
     assert "default_num_ctx=4096" in ollama.log() and "truncating" not in ollama.log()
     assert ollama.client.get("/api/ps").json()["models"][0]["context_length"] == 8192
     assert 4096 < max(tokens for _, _, tokens in accepted) < 8192
-    print("Ollama read", [tokens for _, _, tokens in accepted], len(model.requests))
 
     # Left to its defaults, it cuts such a request, and its log shows that.
     body = max(accepted, key=lambda each: each[2])[1]
@@ -85,16 +82,15 @@ async def test_llamacpp_at_4096_gets_every_question_whole(llamacpp, model, confi
         usage = json.loads(re.findall(r'data: (\{.*"usage".*)', stream)[-1])["usage"]
         return usage["prompt_tokens"], usage["completion_tokens"]
 
-    with llamacpp(*WITH_TOOLS) as real:
+    with llamacpp("smol-tools") as real:
         model.pages["/props"] = real.client.get("/props").json()
         config.path.write_text(table("llamacpp", model.url))
-        accepted = await ten_turns(example_vault, "llamacpp/smol", model, real, counts)
+        accepted = await ten_turns(example_vault, "llamacpp/smol-tools", model, real, counts)
         for question, body, tokens in accepted:
             prompt = real.client.post("/apply-template", json=body).json()["prompt"]
             whole = real.client.post("/tokenize", json={"content": prompt}).json()["tokens"]
             assert question in prompt and "read_note" in prompt and tokens == len(whole) < 4096
         assert set(re.findall(r"truncated = (\d)", real.log())) == {"0"}
-    print("llama.cpp read", [tokens for _, _, tokens in accepted], len(model.requests))
 
 
 def test_a_first_run_with_ollama(ollama, config, example_vault, command):
@@ -114,7 +110,7 @@ def test_a_first_run_with_ollama(ollama, config, example_vault, command):
 
 @pytest.mark.parametrize("provider", ["llamacpp", "box"])
 def test_llamacpp_with_a_template_that_drops_tools(llamacpp, config, vault, command, provider):
-    with llamacpp() as real:
+    with llamacpp("smol") as real:
         config.path.write_text(table(provider, real.url))
         asked = command(vault, "ask", "--model", f"{provider}/smol", "Which tea?")
     assert asked.stdout.strip() and "cannot use tools" in asked.stderr
