@@ -9,8 +9,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from vaultos.config import Config
 
 
@@ -24,7 +22,7 @@ class PidFile:
     def pid_file(self) -> Iterator[None]:
         """Keep a pid file while this is open, so that `find_running` and `stop` find us."""
         started = datetime.now().astimezone().isoformat(timespec="seconds")
-        running = {"pid": os.getpid(), "born": _start_time(psutil.Process()), "started": started}
+        running = {"pid": os.getpid(), "born": _start_time(os.getpid()), "started": started}
         self._pid_path.write_text(json.dumps(running))
         try:
             yield
@@ -36,21 +34,26 @@ class PidFile:
 
         The start time is compared too: after a kill, the id may have gone to another program.
         """
+        import psutil  # late, as listing the tools imports this module
+
         with suppress(OSError, ValueError, KeyError, psutil.Error):
             running: dict[str, Any] = json.loads(self._pid_path.read_bytes())
             process = psutil.Process(running["pid"])
             if (
-                abs(_start_time(process) - running["born"]) < 2
+                abs(_start_time(process.pid) - running["born"]) < 2
                 and process.status() != psutil.STATUS_ZOMBIE
             ):
                 return running
         return {}
 
 
-def _start_time(process: psutil.Process) -> float:
+def _start_time(pid: int) -> float:
     """Return when a process started, in a form that survives a change of the clock.
 
     On Linux, setting the clock moves the boot time and the start time alike, so their difference is
     used.
     """
-    return float(process.create_time() - (psutil.boot_time() if sys.platform == "linux" else 0))
+    import psutil
+
+    boot = psutil.boot_time() if sys.platform == "linux" else 0
+    return float(psutil.Process(pid).create_time() - boot)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from vaultos.calendars.reading import read_events, span_of
 from vaultos.config import Config
+from vaultos.config.pid_file import PidFile
 from vaultos.errors import UsageError
 from vaultos.jobs.agenda import Agenda, make_agenda
 from vaultos.jobs.claims import MAX_REMINDER_LENGTH
@@ -38,9 +39,7 @@ def toolsets(config: Config) -> list[Toolset]:
     tools = [remind, schedule_job, list_jobs, pause_job]
     return [
         Toolset("agenda", "the day", [agenda], on_demand=True),
-        Toolset(
-            "jobs", "scheduled work, watching a page, cancelling reminders", tools, on_demand=True
-        ),
+        Toolset("jobs", "schedules, watching a page, reminders", tools, on_demand=True),
     ]
 
 
@@ -197,8 +196,6 @@ def _other_home(context: ToolContext) -> str:
 
 def _runner_text(context: ToolContext) -> str:
     """Say what must run for a new job to be carried out; "" if that is running."""
-    from vaultos.config.pid_file import PidFile  # late: it imports psutil
-
     if context.target:  # this turn runs in `serve`
         return ""
     if home := _other_home(context):

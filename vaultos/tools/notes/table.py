@@ -19,7 +19,7 @@ _HOW = (
 )
 
 
-@tool(read_only=True, usage="table(path, sql): sum a CSV, sheet or table")
+@tool(read_only=True, usage="table(path, sql): sum a CSV or sheet")
 async def table(
     context: ToolContext,
     path: str,
