@@ -59,8 +59,9 @@ def test_a_broken_stream_is_tried_again(ollama, server, fault):
 
 
 def test_a_call_that_it_swallows_is_not_just_asked_for_again(ollama, server):
-    server.respond = lambda sent: "Oolong." if "no such tool" in sent.raw else Reply()
+    server.respond = lambda sent: "Oolong." if "No such tool" in sent.raw else Reply()
     assert ollama.ask().text == "Oolong." and len(server.requests) == 2
+    assert ollama.sent.messages[-1]["content"].endswith("Which tea?")
 
 
 def test_a_computer_short_of_memory_gets_a_smaller_window(ollama, server):

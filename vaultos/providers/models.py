@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from vaultos.agent import tokens
 from vaultos.agent.events import Emit, Retrying
 from vaultos.agent.messages import AssistantMessage, Context, UserMessage
 from vaultos.agent.model import Failure, Model, ModelError, Request
@@ -36,8 +37,9 @@ _TRANSIENT: set[Failure] = {"rate_limit", "overloaded", "unreachable", "cut", "e
 _KEY_FAILURES: set[Failure] = {"rate_limit", "bad_key", "no_credit"}
 _REQUEST_FAILURES: set[Failure] = {"refusal", "bad_request", "length"}
 
-_NO_SUCH_TOOL = "There is no such tool. Call one of the listed tools, or answer in plain words."
-_HINT = UserMessage("", (Context("notice", _NO_SUCH_TOOL),))
+_NO_SUCH_TOOL = Context(
+    "notice", "No such tool exists. Call a listed one, or answer in plain words."
+)
 
 # What happened, and the way out.
 _MESSAGES: dict[Failure, tuple[str, str]] = {
@@ -186,9 +188,14 @@ class RetryingModel:
 
     def _after_empty_reply(self, request: Request) -> Request:
         """The request with a hint, as Ollama drops a call of a tool that does not exist."""
-        if self.settings.spec.api != "ollama" or not request.tools or _HINT in request.messages:
+        said = [message for message in request.messages if isinstance(message, UserMessage)]
+        is_hinted = any(_NO_SUCH_TOOL in message.context for message in said)
+        if self.settings.spec.api != "ollama" or not request.tools or is_hinted:
             return request
-        return replace(request, messages=[*request.messages, _HINT])
+        # A small model answers whatever it read last, so the question comes again.
+        asked = next((message.text for message in reversed(said) if message.text), "")
+        hint = UserMessage(tokens.clip(asked, 100), (_NO_SUCH_TOOL,))
+        return replace(request, messages=[*request.messages, hint])
 
     def _most_retries(self, kind: Failure, retry_after: float | None) -> int:
         """Only one for a local server that is not running, or a Retry-After far past the cap."""

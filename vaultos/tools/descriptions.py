@@ -88,7 +88,7 @@ def _on_demand_specs(toolsets: str, usages: Sequence[str]) -> tuple[ToolSpec, ..
     return (
         ToolSpec(
             LIST_TOOLS,
-            f"Describe the further tools in a toolset: {toolsets}.",
+            f"Describe the further tools in one toolset: {toolsets}.",
             {"type": "object", "properties": {"toolset": text}, "required": ["toolset"]},
         ),
         ToolSpec(

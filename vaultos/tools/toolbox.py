@@ -165,7 +165,7 @@ class Toolbox:
             except UsageError:
                 names = ", ".join(toolset.name for toolset in self.toolsets)
                 raise UsageError(
-                    f"There is no toolset '{name}'. The toolsets are: {names}."
+                    f"There is no toolset '{name[:40]}'. Give just one of: {names}."
                 ) from None
             is_outside = not any(tools[0] in toolset.tools for toolset in self.toolsets)
         text = describe(tools, self.context.output_tokens * (1 if self.context.compact else 4))
