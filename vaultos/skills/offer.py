@@ -10,7 +10,7 @@ from vaultos.index.types import Hit, SearchRequest
 from vaultos.skills.catalog import ARCHIVE, LONGEST_DESCRIPTION, Catalog, Skill, warn_once
 from vaultos.tools.tool import ToolContext
 
-LONGEST_LIST = 1950  # characters of the prompt
+LONGEST_LIST = 1700  # characters of the prompt, which leaves room for every optional toolset
 _LONGEST_COMPACT_LIST = 300
 OFFERED, INVOKED = "skills", "skill"  # kinds of context
 
