@@ -1,5 +1,6 @@
 """A week of the example vault's business, with both agents on one phone."""
 
+import json
 import re
 from collections import Counter
 
@@ -272,3 +273,5 @@ def test_a_week(sim, cli, post, site, feed, monkeypatch):  # noqa: F811
     week.weekend()
     week.check_that_nothing_was_done_twice()
     week.check_that_nothing_personal_reached_the_ceo()
+    for request in sim.model.requests:  # here, with every optional toolset on offer
+        assert len(request.messages[0]["content"] + json.dumps(request.body["tools"])) < 10_000
