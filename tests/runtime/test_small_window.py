@@ -116,3 +116,18 @@ async def test_instructions_that_leave_no_room_are_named(small, vault):
         with pytest.raises(UsageError, match=r"4,096.*Shorten SOUL.md"):
             await agent.ask("Hello?")
     assert not small.requests
+
+
+@pytest.mark.parametrize(
+    ("mistake", "way_out"),
+    [
+        (call("read_skill", name="Tea"), "For a note, use read_note"),
+        (call("edit_note", path="Tea", text="Sencha"), "Call it again with: path, old, new"),
+        (call("list_tools", toolset="read;write"), "Give just one of: read, write"),
+    ],
+)
+async def test_a_small_models_usual_mistakes_get_the_way_out(small, vault, mistake, way_out):
+    small.script(mistake, "Sorry.")
+    async with Agent(vault.root) as agent:
+        await agent.ask("Change my note on tea")
+    assert way_out in results(small.requests[-1])[-1]

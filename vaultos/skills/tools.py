@@ -33,7 +33,10 @@ def toolsets(config: Config) -> list[Toolset]:
 def read_skill(context: ToolContext, name: str, file: str = "", page: int = 1) -> Output:
     """A skill's instructions, or one of its files."""
     catalog = Catalog(context.vault, context.profile.name)
-    skill = catalog.find(name)
+    try:
+        skill = catalog.find(name)
+    except NotFound as error:  # small models take any note for a skill
+        raise NotFound(f"{error} For a note, use read_note.") from None
     wanted = paths.clean(file.strip().partition("#")[0]).removeprefix(f"{skill.folder}/")
     if wanted.lower() in ("", FILE_NAME.lower()):
         text, sources = _instructions(context, catalog, skill)

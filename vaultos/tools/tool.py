@@ -131,9 +131,8 @@ def _validate(arguments_type: type[BaseModel], arguments: Json, schema: Json) ->
         return arguments_type.model_validate(given)
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        raise UsageError(
-            f"Bad arguments. {'; '.join(problems)}. It takes: {', '.join(schema['properties'])}."
-        ) from error
+        way_out = f"Nothing was done. Call it again with: {', '.join(schema['properties'])}."
+        raise UsageError(f"Bad arguments. {'; '.join(problems)}. {way_out}") from error
 
 
 def _compact_schema(schema: Json) -> Json:
