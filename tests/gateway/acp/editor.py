@@ -79,7 +79,7 @@ class Editor:
 
 
 @asynccontextmanager
-async def editor_on(vault, *arguments):
+async def editor_on(vault, *arguments, name="editor"):
     editor, log = Editor(vault.root), vault.root.parent / "acp.log"
     command = (*vaultos_command(), "acp", "--vault", str(vault.root), *arguments)
     with log.open("wb") as errors:
@@ -88,7 +88,10 @@ async def editor_on(vault, *arguments):
             editor, *command, env=os.environ, transport_kwargs=options
         )
         async with asyncio.timeout(240), spawned as (editor.agent, editor.process):
-            editor.hello = await editor.agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+            editor.hello = await editor.agent.initialize(
+                protocol_version=acp.PROTOCOL_VERSION,
+                client_info=schema.Implementation(name=name, version="1"),
+            )
             yield editor
     editor.errors = log.read_text()
     assert "Traceback" not in editor.errors, editor.errors

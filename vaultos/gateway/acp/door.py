@@ -15,8 +15,9 @@ from acp.connection import StreamDirection, StreamEvent
 from vaultos import __version__
 from vaultos.config import Config
 from vaultos.errors import NotFound, UsageError, VaultosError, describe
+from vaultos.gateway.acp.agent_client import Block
 from vaultos.gateway.acp.listing import list_page
-from vaultos.gateway.acp.prompts import DOOR, Block
+from vaultos.gateway.acp.prompts import DOOR
 from vaultos.gateway.acp.session import EditorThread
 from vaultos.gateway.acp.stdio import Stdio
 from vaultos.gateway.services import Services, open_services
@@ -38,6 +39,7 @@ class AcpAgent:
 
     def __init__(self, services: Services, profile: str | None, model: str | None) -> None:
         self._services, self._profile, self._model = services, profile, model
+        self._client = ""  # the name that the editor gives itself
         # The editor says when a thread is over.
         self.pool: SessionPool[str, EditorThread] = SessionPool(retires=False)
 
@@ -54,7 +56,10 @@ class AcpAgent:
         if is_reply and result and (thread := self.pool.find(result.get("sessionId", ""))):
             thread.send_commands()
 
-    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+    async def initialize(
+        self, client_info: schema.Implementation | None = None, **_: Any
+    ) -> schema.InitializeResponse:
+        self._client = client_info.name if client_info else ""
         abilities = schema.AgentCapabilities(
             load_session=True,
             prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
@@ -134,7 +139,7 @@ class AcpAgent:
 
     async def _new_thread(self, id: str, profile: str | None) -> EditorThread:
         agent = await asyncio.to_thread(self._services.agent, profile, DOOR, model=self._model)
-        thread = EditorThread(self._services, self._editor, id, agent)
+        thread = EditorThread(self._services, self._editor, id, agent, self._client)
         await thread.read_commands()
         return thread
 

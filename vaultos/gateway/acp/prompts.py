@@ -15,6 +15,8 @@ from acp import schema
 
 from vaultos.agent.messages import Context
 from vaultos.errors import Forbidden, Unreadable, UsageError, VaultosError
+from vaultos.gateway.acp import agent_client
+from vaultos.gateway.acp.agent_client import Block, Message
 from vaultos.gateway.attachments import decode_image, save_attachment
 from vaultos.gateway.services import Services
 from vaultos.profiles.profile import Profile
@@ -31,43 +33,29 @@ DOOR = "acp"
 
 _MAX_CANDIDATES = 20
 
-Block = (
-    schema.TextContentBlock
-    | schema.ImageContentBlock
-    | schema.AudioContentBlock
-    | schema.ResourceContentBlock
-    | schema.EmbeddedResourceContentBlock
-)
-
 
 def read_prompt(
-    services: Services, profile: Profile, blocks: Sequence[Block]
+    services: Services, profile: Profile, blocks: Sequence[Block], client: str = ""
 ) -> tuple[Prompt, list[str]]:
     """Return the prompt, with a placeholder for each attachment, and why any was left out."""
+    is_plugin = client == agent_client.NAME
+    message = agent_client.split_message(blocks) if is_plugin else Message(list(blocks))
     reader, typed, number, follows_text = _AttachmentReader(services, profile), "", 0, False
-    images: list[str] = []
-    context: list[Context] = []
-    left_out: list[str] = []
-    for block in blocks:
+    for block in message.blocks:
         if isinstance(block, schema.TextContentBlock):
             typed += "\n" * follows_text + block.text
             follows_text = True
             continue
         number, follows_text = number + 1, False
-        mark = f"attachment {number}"
-        try:
-            text, source, image = reader.read(block)
-        except (VaultosError, OSError, ValueError) as error:
-            name = code(_uri_of(block).rpartition("/")[2][:100] or mark)
-            left_out.append(f"{name} was left out. {error}")
-            mark += ", left out"
-        else:
-            label = f"Attachment {number}: {source or _uri_of(block)[:300] or image}"
-            sources = (source,) if source else ()
-            context.append(Context("attachment", text, label, sources, outside=True))
-            images += [image] if image else []
+        mark = f"attachment {number}" + ("" if reader.attach(block, number) else ", left out")
         typed += " " * bool(typed[-1:].strip()) + f"({mark})"
-    return Prompt(typed, images, context), left_out
+    for position, (note, remark) in enumerate(message.notes, number + 1):
+        reader.attach(note, position, remark)
+    if message.open_note:
+        reader.name_open_note(message.open_note)
+    if message.hints:
+        reader.context.append(Context("editor", "\n".join(message.hints)))
+    return Prompt(typed, reader.images, reader.context), reader.left_out
 
 
 class _AttachmentReader:
@@ -76,14 +64,50 @@ class _AttachmentReader:
     def __init__(self, services: Services, profile: Profile) -> None:
         self._services, self._profile = services, profile
         self._vault = services.vault.scoped(profile.scope)
+        self.images: list[str] = []
+        self.context: list[Context] = []
+        self.left_out: list[str] = []
+
+    def attach(self, block: Block, number: int, remark: str = "") -> bool:
+        """Add an attachment to the context, or note why not. Returns whether it was added."""
+        uri = _uri_of(block)
+        try:
+            text, source, image = self.read(block)
+        except (VaultosError, OSError, ValueError) as error:
+            self._leave_out(uri or f"attachment {number}", error)
+            return False
+        label = f"Attachment {number}: {source or uri[:300] or image}{remark}"
+        sources = (source,) if source else ()
+        self.context.append(Context("attachment", text, label, sources, outside=True))
+        self.images += [image] if image else []
+        return True
+
+    def name_open_note(self, uri: str) -> None:
+        """Add the path of the note that is open in the editor, without its text."""
+        try:
+            _, source = self._locate(uri)
+        except (VaultosError, OSError, ValueError) as error:
+            self._leave_out(uri, error)
+            return
+        if source:
+            text = f"The person has {source} open. Read it if the message is about it."
+            self.context.append(Context("editor", text, sources=(source,)))
+
+    def _leave_out(self, uri: str, error: Exception) -> None:
+        name = code(uri.rpartition("/")[2][:100] or uri[:100])
+        self.left_out.append(f"{name} was left out. {error}")
+
+    def _locate(self, uri: str) -> tuple[list[str], str]:
+        """Return a URI's paths in the vault, and the one that is a readable file, if any."""
+        vault_paths = self._vault_paths(uri)
+        if not all(map(self._is_allowed, vault_paths)):
+            raise self._forbidden()
+        return vault_paths, next(filter(self._vault.can_read, vault_paths), "")
 
     def read(self, block: Block) -> tuple[str, str, str]:
         """Return an attachment's text, its path in the vault, and the path of its image."""
         uri = _uri_of(block)
-        vault_paths = self._vault_paths(uri)
-        if not all(map(self._is_allowed, vault_paths)):
-            raise self._forbidden()
-        source = next(filter(self._vault.can_read, vault_paths), "")
+        vault_paths, source = self._locate(uri)
         sent = block.resource if isinstance(block, schema.EmbeddedResourceContentBlock) else block
         if isinstance(sent, schema.TextResourceContents):
             if (

@@ -8,7 +8,8 @@ import acp
 from acp import schema
 
 from vaultos.errors import Conflict, VaultosError
-from vaultos.gateway.acp.prompts import DOOR, Block, read_prompt
+from vaultos.gateway.acp.agent_client import Block
+from vaultos.gateway.acp.prompts import DOOR, read_prompt
 from vaultos.gateway.acp.view import EditorView
 from vaultos.gateway.services import Services
 from vaultos.profiles.profile import load_profile
@@ -37,11 +38,14 @@ class EditorThread:
     Its id stays the same through /new, /resume and /branch.
     """
 
-    def __init__(self, services: Services, editor: acp.Client, id: str, agent: Agent) -> None:
+    def __init__(
+        self, services: Services, editor: acp.Client, id: str, agent: Agent, client: str
+    ) -> None:
+        self._client = client
         self._services, self.id, self.agent = services, id, agent
         commands = commands_of(agent.extensions)
         self.session = Session(agent, self._on_event, commands=commands, attended=True)
-        self.view = EditorView(editor, id, services.vault, self.cancel)
+        self.view = EditorView(editor, id, services.vault, self.cancel, client)
         self._cancels = 0  # so that a prompt knows whether one came since it began
         self._stopping: asyncio.Task[None] | None = None  # ends with the latest cancelled turn
         self._reading = asyncio.Lock()  # keeps prompts in their order
@@ -140,7 +144,7 @@ class EditorThread:
         profile = load_profile(
             services.vault, services.config, self.agent.profile.name
         )  # as SOUL.md is now
-        return read_prompt(services, profile, blocks)
+        return read_prompt(services, profile, blocks, self._client)
 
     def _on_event(self, event: SessionEvent) -> None:
         self.save_position()  # at once, so that a first turn that is killed can still be loaded

@@ -14,7 +14,7 @@ from vaultos.agent import events
 from vaultos.agent.messages import ToolCall, ToolResult
 from vaultos.agent.protocols import Approval
 from vaultos.errors import VaultosError
-from vaultos.gateway.acp import calls, updates
+from vaultos.gateway.acp import agent_client, calls, updates
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.session.events import (
     Closed,
@@ -43,7 +43,10 @@ _APPROVAL_KINDS: dict[str, schema.ToolKind] = {
 class EditorView:
     """Renders a session's events for the editor, live or read from a transcript."""
 
-    def __init__(self, editor: acp.Client, id: str, vault: Vault, stop: Callable[[], None]) -> None:
+    def __init__(
+        self, editor: acp.Client, id: str, vault: Vault, stop: Callable[[], None], client: str = ""
+    ) -> None:
+        self._is_plugin = client == agent_client.NAME
         self._editor, self._id, self._vault, self._stop = editor, id, vault, stop
         self._updates: asyncio.Queue[Any] = asyncio.Queue()
         self._sender = asyncio.create_task(self._send_all())
@@ -152,7 +155,10 @@ class EditorView:
             for id, choice in offered.items()
         ]
         other = schema.PermissionOption(option_id="0", name="Something else", kind="reject_once")
-        chosen = await self._ask(question.text, "other", [], [*options, other]) if offered else None
+        whole = [calls.verbatim(legible(question.text))] if self._is_plugin else []
+        chosen = (
+            await self._ask(question.text, "other", whole, [*options, other]) if offered else None
+        )
         if chosen in offered:
             question.answer(offered[chosen])
         else:
@@ -169,9 +175,10 @@ class EditorView:
             schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
             schema.PermissionOption(option_id="reject", name="Reject", kind="reject_once"),
         ]
-        return await self._ask(
-            request.title, _APPROVAL_KINDS.get(request.kind, "edit"), content, options
-        )
+        key = "command" if request.kind == "command" else "detail"
+        raw_input = {"reason": legible(above), key: legible(request.detail)}
+        kind = _APPROVAL_KINDS.get(request.kind, "edit")
+        return await self._ask(request.title, kind, content, options, raw_input)
 
     async def _ask(
         self,
@@ -179,6 +186,7 @@ class EditorView:
         kind: schema.ToolKind,
         content: list[calls.Content],
         options: list[schema.PermissionOption],
+        raw_input: dict[str, str] | None = None,
     ) -> str | None:
         """Return the chosen option: "" if the turn was cancelled, None if the editor cannot ask."""
         title = sanitize(legible(" ".join(title.split())))
@@ -193,6 +201,9 @@ class EditorView:
         about = schema.ToolCallUpdate(
             tool_call_id=id, title=title, status="pending", content=content
         )
+        if self._is_plugin:
+            about.content = agent_client.as_diffs(content, self._vault)
+            about.raw_input = raw_input
         chosen = None
         try:
             await self.flush()
