@@ -23,7 +23,7 @@ def small(model, config):
     return model
 
 
-def call(name, **arguments):
+def call(name, /, **arguments):
     return Reply(calls=[(name, arguments)])
 
 

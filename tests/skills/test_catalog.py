@@ -78,7 +78,7 @@ def test_a_hidden_skill_is_not_even_suggested(desk):
         }
     )
     for name in ("tea-a", "tea-b"):
-        assert work.refused("read_skill", name=name).endswith("The nearest names: tea-c.")
+        assert "The nearest names: tea-c. " in work.refused("read_skill", name=name)
 
 
 def test_new_list_show_and_check(make_vault, run):
