@@ -15,6 +15,7 @@ from vaultos.providers.spend import Spend
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.review import review
 from vaultos.testing.model_server import Reply
+from vaultos.testing.service_errors import ERRORS
 from vaultos.tools.approval.proposals import Proposals
 from vaultos.vault.journal import Journal
 from vaultos.vault.settings import local_now
@@ -233,3 +234,20 @@ def test_it_does_not_bring_back_a_deleted_fact(vault, reviews, model, config):
     reviews.replies = [remembering("They have a kayak called Plum.")]
     assert asyncio.run(review_now(vault)) == 2
     assert "It rained" in reviews.read and "Plum" not in reviews.read and not memories(vault)
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+async def test_turns_wait_for_a_model_that_has_tools(vault, reviews, model, config, is_known):
+    config.path.write_text(model.config() + "tools = false" * is_known)
+    reviews.replies = [] if is_known else [ERRORS["ollama: no tools"]]
+    await talk(vault, "One", "Two")
+    assert bool(reviews.requests) != is_known
+    config.path.write_text(model.config())
+    assert await review_now(vault) == 2
+
+
+async def test_in_a_small_window_it_has_the_tools_that_it_is_told_of(vault, reviews, model, config):
+    config.path.write_text(model.config(context_window=4096))
+    await talk(vault, "One", "Two")
+    tools = {t["function"]["name"]: t["function"] for t in reviews.requests[0].body["tools"]}
+    assert "propose_skill" in tools and "replaces" in tools["remember"]["parameters"]["properties"]

@@ -5,6 +5,9 @@ import json
 import pytest
 
 from tests.providers import pages
+from vaultos.agent import tokens
+from vaultos.agent.events import Notice
+from vaultos.agent.messages import Context
 from vaultos.errors import UsageError
 from vaultos.runtime.agent import Agent
 from vaultos.testing.model_server import ModelServer, Reply
@@ -131,3 +134,50 @@ async def test_a_small_models_usual_mistakes_get_the_way_out(small, vault, mista
     async with Agent(vault.root) as agent:
         await agent.ask("Change my note on tea")
     assert way_out in results(small.requests[-1])[-1]
+
+
+def works_long(small, vault, summary="They read."):
+    """Has the model read eight pages, through several summaries."""
+    (vault.root / "Log.md").write_text(LONG)
+    steps = [*(call("read_note", path="Log", page=n) for n in range(1, 9)), "Done."]
+    small.respond = lambda request: steps.pop(0) if request.body.get("tools") else summary
+
+
+async def test_a_long_turn_keeps_its_request_its_notices_and_its_skill(small, agent, vault):
+    skill = vault.root / "Agent/Skills/tally/SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text("---\nname: tally\ndescription: Counts.\n---\n" + "Count with care. " * 150)
+    works_long(small, vault)
+    notice = Context("notice", "Leave the board alone.", sources=("Tea.md",))
+    answer = await agent.ask(f"/tally {LONG[:3000]} Now count the spokes.", context=[notice])
+    sent = [request.raw for request in small.requests if request.body.get("tools")]
+    assert answer.text == "Done." and len(small.requests) - len(sent) > 1
+    for words in ("count the spokes", "invoked the skill tally", "Leave the board alone"):
+        assert all(words in raw for raw in sent)
+
+
+async def test_a_summary_in_another_script_is_not_cut_shorter(small, agent, vault):
+    works_long(small, vault, "Они читали журнал мастерской. " * 12 + "Конец.")
+    await agent.ask("Read the log.")
+    assert "Конец." in small.requests[-1].messages[1]["content"]
+
+
+async def test_long_attachments_are_shortened_and_say_so(small, agent):
+    attached = [Context("skill", LONG, sources=("Tea.md",)), Context("page", LONG, outside=True)]
+    with pytest.raises(UsageError, match="too long"):  # the person can send less
+        await agent.ask("What changed?", context=attached)
+    small.script("A spoke.")
+    events = []
+    await agent.ask("What changed?", events.append, context=attached, typed=False)
+    assert small.requests[0].raw.count("The rest is left out") == 2
+    assert any(isinstance(event, Notice) and "only part" in event.text for event in events)
+
+
+@pytest.mark.parametrize("tools", [True, False])
+async def test_the_longest_message_leaves_room_for_a_reply(small, example_vault, tools):
+    small.pages = pages.llamacpp(WINDOW, tools)
+    small.script("Read.")
+    async with Agent(example_vault.root) as agent:
+        room = (await agent.prepare_in_thread()).room()
+        await agent.ask(tokens.clip("Why did we stop opening on Sundays? " * 400, room))
+    assert small.requests[0].body["max_tokens"] > 350 and (room > 2600) != tools

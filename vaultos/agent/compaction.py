@@ -9,6 +9,7 @@ from vaultos.agent.events import Emit, Notice, ignore
 from vaultos.agent.messages import (
     AssistantMessage,
     Context,
+    Entry,
     Message,
     Prefix,
     ToolResult,
@@ -42,15 +43,20 @@ class ContextWindow:
     compactor: Compactor
     emit: Emit
     fresh: Callable[[], Prefix]  # the prefix that a new conversation would get, with current memory
+    has_tools: Callable[[], bool] = lambda: True  # if not, the model is not sent their specs
 
     @property
     def limit(self) -> int:
         """The most tokens that a request may take. The rest of the window is for the reply."""
         return self.size - min(self.size // 8, 16_000)
 
+    def room(self, prefix: Prefix) -> int:
+        """The tokens that a request with this prefix has for its messages."""
+        return self.limit - self._count(Request(prefix.system, (), prefix.tools))
+
     def used(self, conversation: Conversation) -> int:
         """The next request's tokens: our estimate, or the provider's last count if higher."""
-        estimate = tokens.count_request(conversation.request())
+        estimate = self._count(conversation.request())
         later = 0
         for message in reversed(history.split(conversation.entries)[2]):
             later += tokens.count_message(message)
@@ -72,20 +78,23 @@ class ContextWindow:
         if not prefix or not messages:
             return False
         request = await uninterrupted(conversation.request)
-        fixed = tokens.count_request(replace(request, messages=()))
         # A provider may refuse a request that is smaller than the window we know of.
-        room = max(min(self.limit, tokens.count_request(request)) - fixed, 0)
+        room = max(min(self.room(prefix), sum(map(tokens.count_message, request.messages))), 0)
         cut = _tail_start(messages, int(room * _TAIL_SHARE))
         old = [history.pruned(message) for message in messages[:cut]]
         whole = len(messages) - cut
         fresh = await uninterrupted(self.fresh)
         smaller = replace(fresh, summary=prefix.summary, kept=len(messages), whole=whole)
         earlier = prefix.summary.text if prefix.summary else ""
-        left = tokens.count(earlier) + sum(map(tokens.count_message, [*old, *messages[cut:]]))
+        tail = sum(map(tokens.count_message, messages[cut:]))
+        left = tokens.count(earlier) + sum(map(tokens.count_message, old)) + tail
         if old and (summarise or left > room * _PRUNED_SHARE):
             budget = min(max(int(room * _SUMMARY_SHARE), 200), _MAX_SUMMARY_TOKENS)
             if text := await self._summarise(earlier, old, budget):
-                text += _open_request(messages, cut, budget)
+                free = self.room(prefix) - tail
+                text = clip(text, max(budget, free // 3))
+                most = max(budget, min((free - count(text)) // 2, _MAX_SUMMARY_TOKENS))
+                text += _open_request(conversation.entries, messages[cut:], most)
                 summary = Context("summary", text)
                 return await self._restart(
                     conversation, replace(smaller, summary=summary, kept=whole), "summarised"
@@ -95,6 +104,9 @@ class ContextWindow:
             return False
         return await self._restart(conversation, smaller, "pruned")
 
+    def _count(self, request: Request) -> int:
+        return tokens.count_request(request if self.has_tools() else replace(request, tools=()))
+
     async def _summarise(self, earlier: str, messages: Sequence[Message], budget: int) -> str:
         try:
             text = (await self.compactor.summarise(earlier, messages, budget)).strip()
@@ -102,7 +114,7 @@ class ContextWindow:
             cause = error if isinstance(error, VaultosError) else repr(error)
             self.emit(Notice(f"The summary failed, so no message was dropped: {cause}"))
             return ""
-        return tokens.clip(text, budget)
+        return _clip_summary(text, budget)
 
     async def _restart(self, conversation: Conversation, prefix: Prefix, how: str) -> bool:
         await uninterrupted(conversation.add, replace(prefix, reason=f"older messages were {how}"))
@@ -134,7 +146,7 @@ class ModelCompactor:
             is_overlong = reply.stop == "length" and count(reply.text) > tokens
             if not (reply.stop == "end" or is_overlong) or not reply.text.strip():
                 raise ModelError("cut", f"{self.model.name} did not finish it.")
-            earlier, text = clip(reply.text, 2 * tokens), text[len(part) :]
+            earlier, text = _clip_summary(reply.text, tokens), text[len(part) :]
         return earlier
 
 
@@ -166,9 +178,21 @@ def _tail_start(messages: Sequence[Message], budget: int) -> int:
     return start
 
 
-def _open_request(messages: Sequence[Message], cut: int, budget: int) -> str:
+def _clip_summary(text: str, budget: int) -> str:
+    """Cut by characters: words in most other scripts count as several times as many tokens."""
+    return clip(text[: budget * 4], budget * 3)
+
+
+def _open_request(entries: Sequence[Entry], kept: Sequence[Message], budget: int) -> str:
     """The person's latest message, if it was summarised: a turn must not lose its request."""
-    at = history.last_turn_start(messages)
-    if at < cut and isinstance(asked := messages[at], UserMessage):
-        return f"\n\nThe person's latest message: {tokens.clip(asked.text, budget)}"
-    return ""
+    standing = history.without_rewound(entries)
+    asked = next((m for m in reversed(standing) if isinstance(m, UserMessage) and m.text), None)
+    if asked is None or any(message is asked for message in kept):
+        return ""
+    told = [
+        f"{item.label} {item.text}".strip()
+        for item in history.pruned_context(asked)
+        if item.kind == "notice" or item.text == history.REMOVED
+    ]
+    text = tokens.clip_middle("\n".join([*told, asked.text]), budget)
+    return f"\n\nThe person's latest message: {text}"

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from vaultos.agent.messages import (
     AssistantMessage,
+    Context,
     Entry,
     Message,
     Prefix,
@@ -19,6 +20,7 @@ from vaultos.agent.messages import (
 )
 
 PRUNED = "[Old output, removed to save space.]"
+REMOVED = "[Removed to save space. Read it again if you need it.]"
 WITHHELD = "[Withheld: a note that this came from has since been hidden or deleted.]"
 _UNANSWERED = "[No result was recorded.]"
 _NO_OPENING = UserMessage("[The conversation's opening was removed.]")
@@ -95,9 +97,22 @@ def pruned(message: Message) -> Message:
         emptied = replace(message, text=PRUNED, images=(), sources=())
         return message if is_short else PrunedResult(**vars(emptied))
     if isinstance(message, UserMessage):
-        context = tuple(item for item in message.context if not item.sources)
-        return replace(message, context=context, images=())
+        return replace(message, context=pruned_context(message), images=())
     return message
+
+
+def pruned_context(message: UserMessage) -> tuple[Context, ...]:
+    """What is attached to a message, without the text of notes.
+
+    A skill or a note that came with it keeps its label, since the turn may still be at work on it.
+    """
+    kept = []
+    for item in message.context:
+        if not item.sources or item.kind == "notice":
+            kept.append(item)
+        elif item.kind in ("skill", "note", "query", "attachment"):
+            kept.append(Context(item.kind, REMOVED, item.label, outside=item.outside))
+    return tuple(kept)
 
 
 def withheld(message: Message, is_visible: Callable[[str], bool]) -> Message:

@@ -9,6 +9,7 @@ _BYTES_PER_TOKEN = 3.6  # for ASCII; any other character counts as a token
 _PER_MESSAGE = 6
 _PER_IMAGE = 1500
 _SMALL_WINDOW = 8192
+_GAP = "\n[The middle is left out, for lack of room.]\n"
 
 
 def count(text: str) -> int:
@@ -22,6 +23,14 @@ def clip(text: str, tokens: int) -> str:
     while text and (size := count(text)) > tokens:
         text = text[: len(text) * tokens // size]
     return text
+
+
+def clip_middle(text: str, tokens: int) -> str:
+    """The text, or its beginning and end with a mark between. A request may stand at either."""
+    if count(text) <= tokens:
+        return text
+    half = (tokens - count(_GAP)) // 2
+    return clip(text, half) + _GAP + clip(text[::-1], half)[::-1]
 
 
 def count_message(message: Message) -> int:

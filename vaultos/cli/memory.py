@@ -133,7 +133,13 @@ def review(
             turn = await agent.prepare_in_thread()
             if not reviewing.review_every(turn.context):
                 raise ConfigError("The review is switched off, by `review` or VAULTOS_REVIEW.")
-            return await reviewing.review(turn)
+            count = await reviewing.review(turn)
+            if not reviewing.can_review(turn):
+                raise ConfigError(
+                    f"{turn.small_model.name} cannot use tools, so it can save nothing. "
+                    "The turns stay due. Set a `small_model` that has tools."
+                )
+            return count
 
     with closing(agent.index):
         count = asyncio.run(run())

@@ -134,7 +134,7 @@ class Backlog:
                 said = as_text(
                     [UserMessage(m.text) if isinstance(m, UserMessage) else m for m in spoken]
                 )
-                text = tokens.clip(context.config.redact(f"{asked.at}\n{said}"), room)
+                text = tokens.clip_middle(context.config.redact(f"{asked.at}\n{said}"), room)
                 yield UnreviewedTurn(
                     turn_id(turn), session, context.config.redact(asked.text), text, outside
                 )

@@ -23,6 +23,7 @@ from vaultos.profiles.profile import Profile, for_group, load_profile, model_ove
 from vaultos.providers.models import discover, preload
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.delegates import Delegates, Delegator
+from vaultos.runtime.fitting import check_fits
 from vaultos.runtime.metering import Budget
 from vaultos.runtime.models import ModelCache
 from vaultos.runtime.passages import SET_UP, best_passages
@@ -37,7 +38,6 @@ from vaultos.runtime.transcripts import (
     transcript_lock,
 )
 from vaultos.runtime.turn import (
-    check_fits,
     continuation,
     last_request,
     new_message,
@@ -320,8 +320,9 @@ class Agent:
         message = await uninterrupted(new_message, scoped, text, prompt.images, prompt.context)
         entries = await uninterrupted(self.entries)
         if message:
-            await uninterrupted(check_fits, message, self._open_models()[0], self.prepare)
             message = replace(message, typed=typed and not was_untyped(text, entries))
+            model = self._open_models()[0]
+            await uninterrupted(check_fits, message, model, lambda: self.prepare().room())
         elif not place:
             self._inbox[:0] = continuation(entries)
         await uninterrupted(self.begin, text, threadsafe(emit))

@@ -18,9 +18,11 @@ from vaultos.index.types import SearchRequest
 from vaultos.memory.recall import VaultMemory
 from vaultos.memory.review import Backlog, UnreviewedTurn, review_toolset
 from vaultos.profiles.profile import load_profile
+from vaultos.providers.models import has_tools
 from vaultos.runtime.metering import Budget
 from vaultos.runtime.run import AgentRun
 from vaultos.threads import uninterrupted
+from vaultos.tools.descriptions import full_specs
 from vaultos.tools.tool import ToolContext, ToolState
 from vaultos.vault import paths
 from vaultos.vault.edits.draft import Draft
@@ -108,6 +110,11 @@ def review_every(context: ToolContext) -> int:
     return soul.integer("review_every", settings.integer("review_every", EVERY, 1), 1)
 
 
+def can_review(run: AgentRun) -> bool:
+    """A model without tools could save nothing, so the turns wait for one that has them."""
+    return has_tools(run.wiring.small_model)
+
+
 async def review(run: AgentRun) -> int:
     """Review the profile's due turns with this run's models. Returns how many were read."""
     context = run.context  # SOUL.md may have changed since its turn
@@ -122,7 +129,7 @@ async def review(run: AgentRun) -> int:
         room = min(run.wiring.small_model.context_window // 3, _LONGEST_BATCH)
         for _ in range(_MAX_BATCHES):
             batch = await asyncio.to_thread(backlog.next_batch, room)
-            if not batch or not await _read(run, batch, backlog):
+            if not (batch and can_review(run) and await _read(run, batch, backlog)):
                 break
             count += len(batch)
     return count
@@ -132,11 +139,12 @@ class _ReviewRun(AgentRun):
     """A turn whose system prompt is the review's instructions."""
 
     def prefix(self) -> Prefix:
-        return Prefix("start", self.wiring.model.name, _INSTRUCTIONS, self.toolbox.specs)
+        specs = full_specs(self.toolbox.toolsets)  # they are few, and the instructions name them
+        return Prefix("start", self.wiring.model.name, _INSTRUCTIONS, specs)
 
 
 async def _read(run: AgentRun, batch: list[UnreviewedTurn], backlog: Backlog) -> bool:
-    """Have the model review one batch of turns. False if it never replied."""
+    """Have the model review one batch of turns. False if it never replied, or had no tools."""
     profile = run.context.profile
     # With nobody to ask, the gate then keeps every change to a skill as a proposal.
     approval = "risky" if profile.approval == "never" else profile.approval
@@ -157,7 +165,8 @@ async def _read(run: AgentRun, batch: list[UnreviewedTurn], backlog: Backlog) ->
     try:
         await child.loop([UserMessage("Review these turns.", (*known, *said))])
     finally:
-        if has_read := any(isinstance(message, AssistantMessage) for message in child.messages):
+        has_replied = any(isinstance(message, AssistantMessage) for message in child.messages)
+        if has_read := has_replied and can_review(run):
             await uninterrupted(backlog.mark_read, batch)
     return has_read
 
@@ -207,7 +216,7 @@ def _review_apart(run: AgentRun) -> None:
     context = run.context
     due, every = len(Backlog(context).due()), 2 * review_every(context)
     # Only at each multiple, or a review that keeps failing would start after every question.
-    if not due or not every or due % every:
+    if not due or not every or due % every or not can_review(run):
         return
     command = [sys.executable, "-P", "-m", "vaultos", "memory", "review"]
     command += [f"--vault={context.vault.root}", f"--profile={context.profile.name}"]

@@ -9,7 +9,7 @@ from functools import cached_property
 from vaultos.agent import history, tokens
 from vaultos.agent.compaction import ContextWindow, ModelCompactor
 from vaultos.agent.conversation import Conversation
-from vaultos.agent.events import Emit, Recalled
+from vaultos.agent.events import Emit, Notice, Recalled
 from vaultos.agent.loop import Ending, Loop
 from vaultos.agent.messages import (
     AssistantMessage,
@@ -30,6 +30,7 @@ from vaultos.memory.recall import VaultMemory
 from vaultos.memory.withholding import HistoryFilter
 from vaultos.plugins.extensions import Extensions
 from vaultos.providers.models import has_tools
+from vaultos.runtime.fitting import shortened
 from vaultos.runtime.metering import Budget, MeteredModel
 from vaultos.runtime.system_prompt import system_prompt
 from vaultos.skills import tools as skill_tools
@@ -97,7 +98,7 @@ class AgentRun:
         budget = tokens.tool_output_budget(size)
         self.context = replace(self.context, output_tokens=budget, compact=tokens.is_small(size))
         self.toolbox = Toolbox(toolsets, self.context)
-        self.window = ContextWindow(size, self, self.emit, self.prefix)
+        self.window = ContextWindow(size, self, self.emit, self.prefix, self.has_tools)
         self._memory = VaultMemory(self.context)
         has_skills = any(toolset.name == skill_tools.TOOLSET for toolset in toolsets)
         self._skills = SkillOffers(self.context) if has_skills else None
@@ -119,6 +120,13 @@ class AgentRun:
         """The system prompt and tools with which a conversation would start now."""
         system = self._system(facts.read_pinned(self.context))
         return Prefix("start", self.wiring.model.name, system, self.toolbox.specs)
+
+    def has_tools(self) -> bool:
+        return has_tools(self.wiring.model)
+
+    def room(self) -> int:
+        """The tokens that a new conversation has for its messages."""
+        return self.window.room(self.prefix())
 
     @property
     def messages(self) -> list[Message]:
@@ -146,11 +154,16 @@ class AgentRun:
     async def with_recall(self, message: UserMessage) -> UserMessage:
         """The message with the time, and with what each memory has on it."""
         await uninterrupted(self._update_prefix)  # first, so that recall knows what it holds
-        room = self.window.size // 4
-        message = await uninterrupted(skill_tools.with_invoked, self.context, message, room)
+        size, room = self.window.size, self.window.room(self.conversation.prefix or self.prefix())
+        whole = await uninterrupted(skill_tools.with_invoked, self.context, message, size // 4)
+        if (message := await uninterrupted(shortened, whole, room)) != whole:
+            self.emit(
+                Notice(f"{self.wiring.model.name} has room for only part of what is attached.")
+            )
         earlier = await uninterrupted(self.conversation.messages)
         text = self.context.config.redact(message.text)
-        budget = tokens.recall_budget(self.window.size, has_tools(self.wiring.model))
+        left = max(room - tokens.count(message.content), 0)
+        budget = min(tokens.recall_budget(size, self.has_tools()), left)
         recalled: list[Context] = []
         for memory in reversed(self.memories):  # the built-in one takes what budget is left
             try:
@@ -159,9 +172,9 @@ class AgentRun:
                 log.warning("Recall failed, so this turn goes without it: %s", error)
                 continue
             for item in found:
-                if (size := tokens.count(item.content)) <= budget:
+                if (cost := tokens.count(item.content)) <= budget:
                     recalled.append(item)
-                    budget -= size
+                    budget -= cost
         if recalled:
             self.emit(Recalled(tuple(recalled)))
         message = replace(message, context=(*message.context, *recalled))

@@ -1,11 +1,11 @@
 """A person's turn around the loop: its message, recall, plugins' hooks, and the answer."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from vaultos.agent import history, tokens
+from vaultos.agent import history
 from vaultos.agent.events import Emit, Event, TextDelta
 from vaultos.agent.loop import Ending
 from vaultos.agent.messages import (
@@ -17,13 +17,11 @@ from vaultos.agent.messages import (
     Message,
     UserMessage,
 )
-from vaultos.agent.model import Model, Request
 from vaultos.errors import UsageError
 from vaultos.runtime.answer import Answer, Changed, check_citations, whole_replies
 from vaultos.runtime.run import AgentRun
 from vaultos.threads import drop_cancellation, uninterrupted
 from vaultos.tools.images import read_image
-from vaultos.vault import paths
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.journal import Journal
 from vaultos.vault.vault import Vault
@@ -45,27 +43,6 @@ def new_message(
 def was_untyped(text: str, entries: Sequence[Entry]) -> bool:
     """Whether this text was first sent by a job or the like. /retry must not make it typed."""
     return any(isinstance(e, UserMessage) and not e.typed and e.text == text for e in entries)
-
-
-def check_fits(message: UserMessage, model: Model, prepare: Callable[[], AgentRun]) -> None:
-    """Refuse a message that has no room in the model's window, which no compaction can mend."""
-    size, window = tokens.count(message.content), model.context_window
-    room, takes = window * 3 // 4, f"{model.name}, which takes {window:,} tokens in all"
-    if size <= room and (size > room // 6 or tokens.is_small(window)):
-        run = prepare()
-        prefix = run.prefix()
-        fixed = tokens.count_request(Request(prefix.system, (), prefix.tools))
-        room = run.window.limit - fixed
-        if size > room and room < window // 16:
-            raise UsageError(
-                f"The instructions alone are about {fixed:,} tokens, too many for {takes}. "
-                f"Shorten SOUL.md and {paths.INSTRUCTIONS}, or give the model a larger window."
-            )
-    if size > room:
-        raise UsageError(
-            f"That message is too long for {takes}. "
-            "Put it in a note and ask about that, or raise context_window."
-        )
 
 
 def continuation(entries: Sequence[Entry]) -> list[UserMessage]:

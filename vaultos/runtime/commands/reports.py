@@ -20,10 +20,11 @@ async def context(call: Call) -> str:
 
 def _describe_window(run: AgentRun) -> str:
     prefix, messages = run.conversation.prefix or run.prefix(), run.conversation.messages()
+    tools = prefix.tools if run.has_tools() else ()
     sizes = Counter(
         {
             "Instructions and pinned memory": tokens.count(prefix.system),
-            f"{len(prefix.tools)} tools": tokens.count_request(Request("", (), prefix.tools)),
+            f"{len(tools)} tools": tokens.count_request(Request("", (), tools)),
         }
     )
     for message in messages:
