@@ -68,6 +68,13 @@ def test_nothing_is_sent_that_might_be_cut_in_silence(served, bench, server, pro
     assert error.kind == "overflow" and "4,096" in str(error) and not server.requests
 
 
+def test_figures_count_for_more_where_the_server_would_not_say(served, bench, server):
+    served("lmstudio", pages.lmstudio(4096))
+    server.script("Tea.")
+    assert bench.ask(UserMessage("tea " * 1500)).text == "Tea."
+    assert bench.fail(UserMessage("417 " * 1500)).kind == "overflow" and len(server.requests) == 1
+
+
 def test_lm_studio_is_asked_again_once_it_has_loaded_the_model(served, bench, server):
     served("lmstudio", pages.lmstudio())
     server.script("Hello.")

@@ -46,6 +46,12 @@ def count_request(request: Request) -> int:
     return count(request.system) + count(tools) + sum(map(count_message, request.messages))
 
 
+def count_digits(request: Request) -> int:
+    """The digits in a request's messages. Many models take a token for each."""
+    texts = (m.content if isinstance(m, UserMessage) else m.text for m in request.messages)
+    return sum(text.count(digit) for text in texts for digit in "0123456789")
+
+
 def is_small(window: int) -> bool:
     """Whether a window is too small for the full prompt and tool list."""
     return window <= _SMALL_WINDOW

@@ -146,8 +146,13 @@ class Endpoint:
 
     def _check_fits(self, request: Request) -> None:
         """Refuse a request that the server might cut without saying so."""
-        window, size = self.settings.context_window, tokens.count_request(request)
-        if self.settings.spec.server in _CUT_IN_SILENCE and size > window:
+        spec, window = self.settings.spec, self.settings.context_window
+        if spec.server not in _CUT_IN_SILENCE:
+            return
+        size = tokens.count_request(request)
+        if spec.api != "ollama":  # which refuses by its own count
+            size += tokens.count_digits(request)
+        if size > window:
             raise ModelError("overflow", f"about {size:,} tokens, in a window of {window:,}")
 
     def _without_tools(self, request: Request, emit: Emit) -> Request:

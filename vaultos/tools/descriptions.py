@@ -16,7 +16,7 @@ _COMPACT: dict[str, tuple[str, tuple[str, ...]]] = {
     "write_note": ("Create a new note.", ()),
     "edit_note": ("Replace the exact text `old` with `new`.", ()),
     "append_note": ("Add text to a note, or to today.", ("heading",)),
-    "remember": ("Save a lasting fact, as a full sentence.", ()),
+    "remember": ("Save a lasting fact. replaces: the old fact that it corrects.", ("replaces",)),
     "read_skill": ("A skill's instructions.", ("page",)),
 }
 # The others that a compact prompt names, with their required arguments.
