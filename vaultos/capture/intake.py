@@ -222,8 +222,9 @@ class _Intake:
         entry.done[self._request.key] = self._confirmation(entry)
 
     def _stored_confirmation(self) -> Confirmation:
-        text = self._entry.done[self._request.key]
-        return Confirmation(text, is_receipt=text == self._receipt(self._entry))
+        entry = self._entry
+        text, path = entry.done[self._request.key], entry.written.path if entry.written else ""
+        return Confirmation(text, text == self._receipt(entry), path, entry.id)
 
     def _receipt(self, entry: CaptureEntry) -> str:
         """The sentence that says where the message was saved."""

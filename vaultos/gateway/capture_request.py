@@ -38,6 +38,8 @@ class Confirmation:
 
     text: str  # Markdown; empty if there is nothing to tell
     is_receipt: bool = False  # it says where the capture was saved, and nothing more
+    path: str = ""  # of the note that holds it
+    turn: str = ""  # its id in the history, by which it is undone
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse
 from starlette.routing import Route
 
-from vaultos.gateway.cockpit import changes, jobs, memory, notes, overview, voice
+from vaultos.gateway.cockpit import capture, changes, jobs, memory, notes, overview, voice
 from vaultos.gateway.cockpit.chat import ChatRoutes
 from vaultos.gateway.cockpit.context import RequestContext, endpoint
 from vaultos.gateway.cockpit.page import Page
@@ -60,6 +60,7 @@ class Cockpit:
             "GET history": changes.history,
             "GET history/{id}": changes.diff,
             "POST history/{id}/undo": changes.undo,
+            "POST capture": capture.capture,
             "GET jobs": jobs.listing,
             "POST jobs/switch": jobs.set_enabled,
             "POST jobs/run": partial(jobs.run, self._runs),

@@ -6,7 +6,7 @@ import hashlib
 import mimetypes
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from email.message import Message
 from typing import Any
 from urllib.parse import parse_qsl
@@ -20,7 +20,7 @@ from vaultos.encoding import decode
 from vaultos.errors import UsageError
 from vaultos.gateway import kinds
 from vaultos.gateway.adapter import Link
-from vaultos.gateway.capture_request import Capture
+from vaultos.gateway.capture_request import Capture, Confirmation
 from vaultos.gateway.http.errors import json_object
 from vaultos.gateway.messages import Attachment, Chat, Incoming
 from vaultos.runtime.commands.command import paragraphs
@@ -32,16 +32,16 @@ _TEXT_FIELDS = ("title", "text", "url")
 _FIELDS = (*_TEXT_FIELDS, "id", "profile")
 _FORM = "application/x-www-form-urlencoded"
 _FORM_START = re.compile(rf"(?:^|&)(?:{'|'.join(_TEXT_FIELDS)})=".encode())
+_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by a capture's key
 
 Parts = tuple[list[tuple[str, Any]], list[Attachment]]
 
 
 class CaptureRoute:
-    """Turns each request into a Capture. Identical requests with one key are saved once."""
+    """Turns each request into a Capture."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def capture(self, request: Request) -> Response:
         link, (pairs, files) = self._link, await _read(request)
@@ -50,23 +50,33 @@ class CaptureRoute:
         named = given["profile"].strip()
         profile = await asyncio.to_thread(request.user.profile, link.hub.vault, "capture", named)
         text = paragraphs(*(given[name] for name in _TEXT_FIELDS))
-        if len(text) > MAX_TEXT_LENGTH:
-            raise UsageError(f"The text is over {MAX_TEXT_LENGTH:,} characters. Send it as a file.")
-        if len(files) > MAX_FILES:
-            raise UsageError(f"Send {MAX_FILES} files at most.")
-        key = request.headers.get("idempotency-key") or given["id"] or secrets.token_hex(16)
-        # The id covers the content too, so that reusing a key for other text loses nothing.
-        content = (key.encode(), text.encode(), *(file.data for file in files))
-        id = hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in content)).hexdigest()
-        sender = request.user.name or "key"
-        message = Incoming(id[:32], sender, Chat(sender), text, attachments=tuple(files))
-        capture_request = Capture(link.hub, link.name, link.settings, profile, message, _data_of)
-        capture = await asyncio.to_thread(kinds.load, kinds.CAPTURE)
-        async with self._locks.setdefault(id, asyncio.Lock()):
-            confirmation = (await capture(capture_request)).text
+        key = request.headers.get("idempotency-key") or given["id"]
+        message = message_of(request.user.name or "key", key, text, files)
+        confirmation = (await capture_once(link, profile, message)).text
         if request.headers.get("accept", "").startswith("text/plain"):
             return PlainTextResponse(f"{confirmation}\n")
         return JSONResponse({"id": message.id, "message": confirmation})
+
+
+def message_of(sender: str, key: str, text: str, files: Sequence[Attachment] = ()) -> Incoming:
+    """Make a request's message. Identical requests with one idempotency `key` get the same id."""
+    if len(text) > MAX_TEXT_LENGTH:
+        raise UsageError(f"The text is over {MAX_TEXT_LENGTH:,} characters. Send it as a file.")
+    if len(files) > MAX_FILES:
+        raise UsageError(f"Send {MAX_FILES} files at most.")
+    # The id covers the content too, so that reusing a key for other text loses nothing.
+    content = ((key or secrets.token_hex(16)).encode(), text.encode(), *(f.data for f in files))
+    id = hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in content)).hexdigest()
+    return Incoming(id[:32], sender, Chat(sender), text, attachments=tuple(files))
+
+
+async def capture_once(link: Link, profile: str, message: Incoming) -> Confirmation:
+    """Save a message. A repeat waits for the first, and gets the same confirmation."""
+    request = Capture(link.hub, link.name, link.settings, profile, message, _data_of)
+    capture = await asyncio.to_thread(kinds.load, kinds.CAPTURE)
+    async with _locks.setdefault(request.key, asyncio.Lock()):
+        confirmation: Confirmation = await capture(request)
+    return confirmation
 
 
 async def _data_of(attachment: Attachment) -> bytes:
