@@ -7,11 +7,14 @@ from contextlib import AsyncExitStack
 import httpx2
 import pytest
 
+from tests.gateway.cockpit import browser
 from tests.polling import PATIENCE, until
 from vaultos.config import Config
 from vaultos.gateway.cockpit.local import serving_cockpit
 from vaultos.gateway.http.server import listen
 from vaultos.testing.model_server import Reply
+
+cockpit, screen = browser.cockpit, browser.screen
 
 TEA = "# Tea\n\n## Steeping\n\nOolong steeps for three minutes. See [[Kettle]].\n"
 PIXEL = (

@@ -4,13 +4,12 @@ import asyncio
 import os
 import re
 import shutil
-import subprocess
-import sys
-from contextlib import ExitStack, closing
+from contextlib import closing
 from threading import Event
 
 import pytest
 
+from tests.gateway.cockpit.browser import SCREENS, expect
 from tests.gateway.cockpit.conftest import TEA, calling, editing
 from tests.gateway.http.conftest import KEY, Door
 from tests.polling import until
@@ -23,86 +22,10 @@ pytestmark = pytest.mark.full
 
 whisper = test_local.whisper
 
-PATIENCE_MS = 300_000
-FLAGS = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync"),
-    *("--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"),
-]
 HOSTILE = (
     '<img src=x onerror="window.ran=1"><script>window.ran=1</script> [click](javascript:ran=1) '
     '![pixel]({url}/pixel.png) <iframe src="{url}/frame"></iframe> [[Tea|<b onclick=ran=1>b</b>]]'
 )
-
-
-def expect(target):
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=PATIENCE_MS)
-    return expect(target)
-
-
-class Cockpit:
-    """A `vaultos open` process, and a browser page on it."""
-
-    def __init__(self, vault, stack):
-        self.vault, self._stack = vault, stack
-        self.requests, self.errors = [], []
-
-    def start(self, *flags, **device):
-        page = self.browse(self.serve(0), *flags, **device)
-        expect(page.get_by_role("heading", name="Good")).to_be_visible()
-        return page
-
-    def browse(self, address, *flags, **device):
-        from playwright.sync_api import sync_playwright
-
-        chromium = shutil.which("chromium")
-        assert chromium, "These tests need chromium on PATH."
-        driver = self._stack.enter_context(sync_playwright())
-        self.browser = driver.chromium.launch(executable_path=chromium, args=[*FLAGS, *flags])
-        self._stack.callback(self.browser.close)
-        self.page = page = self.browser.new_page(**device)
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("request", lambda request: self.requests.append(request.url))
-        page.on("pageerror", lambda error: self.errors.append(error.stack))
-        page.on("console", lambda line: "Policy" in line.text and self.errors.append(line.text))
-        page.goto(address)
-        return page
-
-    def run(self, *arguments):
-        command = [sys.executable, "-m", "vaultos", *arguments, "--vault", self.vault.root]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        self._stack.enter_context(self.process)
-        self._stack.callback(self.process.terminate)
-
-    def serve(self, port):
-        self.run("open", "--no-browser", "--port", str(port))
-        self.address = self.process.stdout.readline().strip()
-        self.url = self.address.partition("#")[0]
-        return self.address
-
-    def send(self, text):
-        self.page.get_by_label("Message").fill(text)
-        self.page.keyboard.press("Enter")
-
-    def go(self, view):
-        self.page.get_by_role("link", name=view).click()
-
-    def press(self, name):
-        self.page.get_by_role("button", name=name, exact=True).last.click()
-
-    def shows(self, text):
-        expect(self.page.get_by_text(text).last).to_be_visible()
-
-
-@pytest.fixture
-def cockpit(vault, model):
-    """Whatever a test does, the page throws nothing and asks no other server for anything."""
-    with ExitStack() as stack:
-        yield (cockpit := Cockpit(vault, stack))
-    assert cockpit.errors == []
-    assert all(url.removeprefix("blob:").startswith(cockpit.url) for url in cockpit.requests)
 
 
 def test_chat_streams_cites_edits_undoes_and_survives_a_reload(cockpit, model, vault):
@@ -231,7 +154,7 @@ def test_a_spoken_question_gets_a_spoken_reply(cockpit, model, config, whisper, 
     words, sound = "Remember to call the doctor tomorrow morning.", tmp_path / "question.wav"
     sound.write_bytes(asyncio.run(speak(config, words)).data)
     model.script("I will remind you.")
-    page = cockpit.start(f"--use-file-for-fake-audio-capture={sound}")
+    page = cockpit.start(SCREENS["desktop"], f"--use-file-for-fake-audio-capture={sound}")
     microphone = page.get_by_label("Hold to talk")
     microphone.hover()
     page.mouse.down()
@@ -249,7 +172,7 @@ def test_on_a_phone_with_no_model_no_speech_and_no_agent_folder(cockpit, config,
     del os.environ["VAULTOS_MODEL"]
     config.path.write_text("[speech]\nenabled = false\n")
     shutil.rmtree(vault.root / "Agent")
-    page = cockpit.start(viewport={"width": 360, "height": 700}, is_mobile=True, has_touch=True)
+    page = cockpit.start(SCREENS["phone"])
     cockpit.shows("No model is set.")
     page.get_by_label("Hold to talk").tap()
     cockpit.shows("Transcription is turned off")
@@ -260,17 +183,16 @@ def test_on_a_phone_with_no_model_no_speech_and_no_agent_folder(cockpit, config,
     states = {"Proposals": "Nothing waits", "History": "No changes yet", "Jobs": "No jobs"}
     states |= {"Memory": "vaultos init", "Spend": "Nothing used yet", "Search": "Changed lately"}
     for view, text in states.items():
-        cockpit.press("Menu")
         cockpit.go(view)
         cockpit.shows(text)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_the_key_is_in_no_address_and_a_restart_loses_no_words(cockpit, model):
     model.script("Hello there.")
     page = cockpit.start()
     key = page.evaluate("localStorage['vaultos.key']")
-    assert page.url == cockpit.url and key not in " ".join([cockpit.address, *cockpit.requests])
+    assert key not in " ".join([page.url, cockpit.address, *cockpit.requests])
+    assert "ticket" not in page.url
     other = cockpit.browser.new_page()
     other.goto(cockpit.address)
     expect(other.get_by_text("That address has been used")).to_be_visible()

@@ -4,13 +4,10 @@ import base64
 
 import pytest
 
-from tests.gateway.cockpit import test_browser
+from tests.gateway.cockpit.browser import expect
 from tests.gateway.cockpit.conftest import PIXEL, calling
-from tests.gateway.cockpit.test_browser import expect
 
 pytestmark = pytest.mark.full
-
-cockpit = test_browser.cockpit
 
 HAND_OVER = """async (how) => {
   const canvas = Object.assign(document.createElement("canvas"), { width: 9, height: 9 });

@@ -13,6 +13,7 @@ from vaultos.gateway.cockpit import capture, changes, jobs, memory, notes, overv
 from vaultos.gateway.cockpit.chat import ChatRoutes
 from vaultos.gateway.cockpit.context import RequestContext, endpoint
 from vaultos.gateway.cockpit.page import Page
+from vaultos.gateway.cockpit.revision import Revision
 from vaultos.gateway.services import Services
 from vaultos.jobs.runs import Run
 
@@ -26,12 +27,14 @@ class Cockpit:
     def __init__(self, services: Services, base: str = "") -> None:
         self._services, self._base = services, base
         self.chats = ChatRoutes()
+        self._revision = Revision()
         self._runs: set[asyncio.Task[Run]] = set()
 
     async def close(self) -> None:
         for run in self._runs:
             run.cancel()
         await asyncio.gather(self.chats.pool.close(), *self._runs, return_exceptions=True)
+        await asyncio.to_thread(self._revision.close)
 
     def is_public(self, request: Request) -> bool:
         """Whether a request is for the page's own files, which need no key."""
@@ -43,6 +46,7 @@ class Cockpit:
         services, base, chats, page = self._services, self._base, self.chats, Page()
         table: dict[str, Callable[[RequestContext], Any]] = {
             "GET overview": overview.overview,
+            "GET revision": self._revision.read,
             "GET conversations": partial(overview.conversations, chats),
             "GET spend": overview.spend,
             "POST chats": chats.open,

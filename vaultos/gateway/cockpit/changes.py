@@ -35,8 +35,12 @@ def reject(context: RequestContext) -> Json:
 
 
 def history(context: RequestContext) -> Json:
+    """List the latest changes, and as many more as it takes to reach `turn`."""
     journal, limit = Journal(context.vault, context.config), context.integer("limit", 30, 10_000)
-    entries = journal.history(limit + 1)
+    entries, wanted = journal.history(limit + 1), context.text("turn")
+    if wanted and all(entry.turn.id != wanted for entry in entries[:limit]):
+        entries = journal.history()
+        limit = next((n for n, each in enumerate(entries, 1) if each.turn.id == wanted), limit)
     rows = [
         _entry_json(context, entry, journal.changes_of(entry.turn.id)) for entry in entries[:limit]
     ]

@@ -62,11 +62,14 @@ class Key:
         names = (default_profile(vault), *known) if allowed is None else allowed
         return [known[name] for name in dict.fromkeys(map(paths.fold, names)) if name in known]
 
-    def profile(self, vault: Vault, use: str, wanted: str = "") -> str:
-        """Return the profile to act as. One that the key may not use is reported as missing."""
+    def check_use(self, use: str) -> None:
         if use not in self.uses:
             advice = "Add it to 'may' in config.toml."
             raise HttpError(403, "forbidden", f"This key is not for {use}. {advice}")
+
+    def profile(self, vault: Vault, use: str, wanted: str = "") -> str:
+        """Return the profile to act as. One that the key may not use is reported as missing."""
+        self.check_use(use)
         allowed = self.profiles(vault)
         wanted = wanted or (
             self.allowed_profiles[0] if self.allowed_profiles else default_profile(vault)

@@ -138,3 +138,15 @@ export function latest(work, pause = 120) {
     timer = setTimeout(() => work(signal), pause);
   };
 }
+
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** Calls that come while `work` runs share one more run, after it. */
+export function oneAtATime(work) {
+  let [running, waiting] = [Promise.resolve(), null];
+  const start = () => {
+    waiting = null;
+    return (running = work());
+  };
+  return () => (waiting ??= running.then(start, start));
+}

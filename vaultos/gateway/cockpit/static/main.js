@@ -1,8 +1,10 @@
 // Logs in, draws the frame, and shows the view that the address names.
 
+import { address, go, href } from "./address.js";
 import { get, kept, on, post, state, tab, tell } from "./api.js";
-import { complain, failure, fill, h, iconButton } from "./dom.js";
-import { sidebar } from "./sidebar.js";
+import { complain, failure, fill, h, iconButton, oneAtATime } from "./dom.js";
+import { follow } from "./follow.js";
+import { sidebar, titleOf } from "./sidebar.js";
 import { history, proposals } from "./views/changes.js";
 import { chat } from "./views/chat.js";
 import { jobs } from "./views/jobs.js";
@@ -11,11 +13,12 @@ import { memory } from "./views/memory.js";
 import { search } from "./views/search.js";
 import { spend } from "./views/spend.js";
 
-// Each is `view(signal, argument)`, and returns its element. The signal ends when it is left.
+// Each is `view(signal, place)`, and returns its element. The signal ends when it is left. An
+// element with `moveTo(place)` is kept while the address stays in its view. The first is the default.
 const VIEWS = { chat, search, proposals, history, jobs, memory, spend };
 
 const app = document.getElementById("app");
-let main, side, framing, showing;
+let main, side, framing, showing, shown;
 
 async function enter() {
   const ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
@@ -30,13 +33,20 @@ async function enter() {
     }
   }
   try {
-    await refresh();
+    await start();
   } catch (error) {
     if (error.status === 401 || error.status === 403)
       return locked(error.status === 403 ? error.message : problem);
-    return fill(app, h("main.alone", failure(error, enter)));
+    fill(app, h("main.alone", failure(error, enter)));
   }
+}
+
+async function start() {
+  state.profile = address().profile ?? state.profile;
+  const { revision } = await get("revision");
+  await refresh();
   frame();
+  follow(revision, framing.signal);
 }
 
 async function refresh() {
@@ -54,10 +64,7 @@ function locked(problem) {
   framing?.abort();
   app.classList.remove("drawn");
   main = null;
-  fill(
-    app,
-    lock(problem, () => refresh().then(frame)),
-  );
+  fill(app, lock(problem, start));
 }
 
 function frame() {
@@ -67,13 +74,14 @@ function frame() {
   side = sidebar(Object.keys(VIEWS), framing.signal);
   const veil = h("div.veil", { onclick: () => drawer(false) });
   const menu = iconButton("menu", "Menu", () => drawer(true));
-  const fresh = iconButton("plus", "New conversation", () => tell("converse", ""));
+  const fresh = iconButton("plus", "New conversation", () => go("chat", { new: "1" }));
   const skip = h(
     "button.skip",
     { onclick: () => (main.querySelector("textarea, input") ?? main).focus() },
     "Skip to the content",
   );
   fill(app, skip, side, veil, h("div.stage", h("header.bar", menu, h("span.where"), fresh), main));
+  shown = null;
   show();
 }
 
@@ -85,40 +93,41 @@ function drawer(open) {
   else if (was) app.querySelector(".bar button").focus();
 }
 
-function show(argument) {
+function show() {
   if (!main) return;
-  const wanted = location.hash.slice(1);
-  const name = Object.hasOwn(VIEWS, wanted) ? wanted : "chat";
-  const title = name[0].toUpperCase() + name.slice(1);
+  const wanted = address();
+  const name = Object.hasOwn(VIEWS, wanted.view) ? wanted.view : Object.keys(VIEWS)[0];
+  const { profile, problem, vault } = state.about;
+  const isSame = shown?.name === name && shown.profile === profile && shown.problem === problem;
+  // A place in a profile that has gone means nothing in the one that is shown instead.
+  const place = (wanted.profile ?? profile) === profile ? wanted.place : {};
+  window.history.replaceState(window.history.state, "", href(name, place));
+  drawer(false);
+  if (isSame && main.firstChild.moveTo) return main.firstChild.moveTo(place);
+  shown = { name, profile, problem };
   showing?.abort();
   showing = new AbortController();
-  drawer(false);
-  document.title = `${title} · ${state.about.vault}`;
-  app.querySelector(".where").textContent = state.profile;
-  const { problem } = state.about;
+  document.title = `${titleOf(name)} · ${vault}`;
+  app.querySelector(".where").textContent = profile;
   fill(
     main,
     problem
       ? h("div.alone", failure({ message: problem }, enter))
-      : VIEWS[name](showing.signal, argument),
+      : VIEWS[name](showing.signal, place),
   );
   if (matchMedia("(pointer: fine)").matches) (main.querySelector("[data-first]") ?? main).focus();
   tell("shown", name);
 }
 
-// Titles and queries stay out of the address, and so out of the browser's history.
-function go({ view, argument }) {
-  if (location.hash !== `#${view}`) window.history.pushState(null, "", `#${view}`);
-  show(argument);
-}
-
-on("go", go);
-on("locked", () => main && locked(""));
-on("changed", () => refresh().catch(() => {}));
-on("converse", (session) => go({ view: "chat", argument: { session } }));
-on("profile", async (name) => {
+/** Shows what the address names, which may be another profile's. */
+async function move() {
+  const { profile = state.profile } = address();
+  if (!main || profile === state.about.profile) {
+    state.profile = profile;
+    return show();
+  }
   const wasChoosing = document.activeElement.matches("select");
-  state.profile = name;
+  state.profile = profile;
   try {
     await refresh();
   } catch (error) {
@@ -126,19 +135,41 @@ on("profile", async (name) => {
     tell("about");
     return complain(error);
   }
+  if (state.profile !== state.about.profile) return; // another was chosen meanwhile
   fill(document.getElementById("toasts")); // its offer to undo was the other profile's
   show();
   if (wasChoosing) side.querySelector("select").focus(); // the arrow keys go on to the next
-});
+}
 
-addEventListener("hashchange", () => (location.hash.startsWith("#ticket=") ? enter() : show()));
+on("moved", move);
+on("locked", () => main && locked(""));
+on("profile", (profile) => go(shown.name, { profile }));
+on(
+  "changed",
+  oneAtATime(async () => {
+    await refresh().catch(() => {});
+    const { profile, problem } = state.about;
+    const isMoving = profile !== state.profile || profile === address().profile;
+    if (problem !== shown?.problem || (profile !== shown?.profile && !isMoving)) show();
+  }),
+);
+
+addEventListener("hashchange", () => (location.hash.startsWith("#ticket=") ? enter() : move()));
 addEventListener("focus", () => main && tell("changed"));
+addEventListener("click", (event) => {
+  const link = event.target.closest?.('a[href^="#"]');
+  if (!link || event.defaultPrevented || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  const { view, profile = state.profile, place } = address(link.hash);
+  go(view, { profile, ...place });
+});
 addEventListener("keydown", (event) => {
   if (!main) return;
   if (event.key === "Escape" && app.classList.contains("drawn")) drawer(false);
   if (event.key === "k" && (event.metaKey || event.ctrlKey)) {
     event.preventDefault();
-    go({ view: "search" });
+    go("search");
+    main.querySelector("input")?.select();
   }
 });
 

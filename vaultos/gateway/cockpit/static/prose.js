@@ -73,11 +73,7 @@ export function diff(text, whole = false) {
   const draw = (file) => {
     const count = (mark) => file.lines.filter((line) => line[0] === mark).length;
     const [added, removed] = [count("+"), count("-")];
-    const sums = h(
-      "span.sums",
-      added && h("ins", `+${added}`),
-      removed && h("del", `−${removed}`),
-    );
+    const sums = h("span.sums", added && h("ins", `+${added}`), removed && h("del", `−${removed}`));
     const drawn = rows(file.lines);
     const hidden = whole ? [] : drawn.splice(FOLDED_LINES);
     const more = h(
@@ -85,12 +81,7 @@ export function diff(text, whole = false) {
       { onclick: () => more.replaceWith(h("div", hidden)) },
       `Show ${plural(hidden.length, "more line")}`,
     );
-    const head = h(
-      "header",
-      h("span.name", file.name),
-      file.tag && h("span.tag", file.tag),
-      sums,
-    );
+    const head = h("header", h("span.name", file.name), file.tag && h("span.tag", file.tag), sums);
     return h(
       "section",
       head,

@@ -1,28 +1,21 @@
 // The profile switch, the views and past conversations.
 
+import { go } from "./address.js";
 import { get, kept, on, state, tab, tell } from "./api.js";
 import { dayName, fill, h, icon, iconButton, latest } from "./dom.js";
 
 const THEMES = { "": "as the system", light: "light", dark: "dark" };
 const STATUS_TAGS = { asking: ["needs you", "warn"], working: ["working", "good"] };
 const POLL_MS = 3000;
+const TITLES = { setup: "Set-up" };
+
+export const titleOf = (view) => TITLES[view] ?? view[0].toUpperCase() + view.slice(1);
 
 export function sidebar(views, signal) {
   const badge = h("span.badge");
-  const links = views.map((view) => {
-    const onclick = (event) => {
-      if (event.ctrlKey || event.metaKey) return;
-      event.preventDefault();
-      tell("go", { view });
-    };
-    return h(
-      "a",
-      { href: `#${view}`, onclick },
-      icon(view),
-      view[0].toUpperCase() + view.slice(1),
-      view === "proposals" && badge,
-    );
-  });
+  const links = views.map((view) =>
+    h("a", { href: `#${view}` }, icon(view), titleOf(view), view === "proposals" && badge),
+  );
   const profile = h("select", {
     "aria-label": "Profile",
     onchange: () => tell("profile", profile.value),
@@ -72,7 +65,7 @@ function conversations(signal) {
   };
   const row = ({ path, name, snippet, status }) => {
     const { date, title } = splitName(name);
-    const values = { "data-path": path, title: name, onclick: () => tell("converse", path) };
+    const values = { "data-path": path, title: name, onclick: () => go("chat", { session: path }) };
     return h(
       "button",
       values,
@@ -122,7 +115,7 @@ function conversations(signal) {
   on("shown", () => mark(""), signal);
   on("session", mark, signal);
   load();
-  const fresh = iconButton("plus", "New conversation", () => tell("converse", ""));
+  const fresh = iconButton("plus", "New conversation", () => go("chat", { new: "1" }));
   return h(
     "section.past",
     { "aria-label": "Conversations" },

@@ -1,17 +1,19 @@
 // A conversation. The server holds it; this draws the items that change.
 
+import { remember } from "../address.js";
 import { lines, post, state, tab, tell } from "../api.js";
-import { complain, fill, h, toast, withCode } from "../dom.js";
+import { complain, fill, h, pause, toast, withCode } from "../dom.js";
 import { splitName } from "../sidebar.js";
 import { hush } from "../voice.js";
 import { composer } from "./composer.js";
 import { drawItem } from "./items.js";
 
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
 export function chat(signal, wanted) {
   const { profile } = state;
-  let place = wanted ?? JSON.parse(tab.get(`chat.${profile}`) || "{}"); // its id and its transcript
+  let place =
+    wanted.new || wanted.session
+      ? { session: wanted.session }
+      : JSON.parse(tab.get(`chat.${profile}`) || "{}"); // its id and its transcript
   let now = {}; // the latest update
   let opening = null;
   let wantsVoice = false;
@@ -59,6 +61,7 @@ export function chat(signal, wanted) {
       tab.set(`chat.${profile}`, ""); // /profile moved the conversation to another profile
       return tell("profile", now.profile);
     }
+    if (now.session !== before.session) remember({ session: now.session });
     if (update.whole) {
       drawn.clear();
       fill(log);

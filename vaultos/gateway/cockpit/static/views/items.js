@@ -1,6 +1,6 @@
 // One element for each kind of item in a conversation.
 
-import { tell } from "../api.js";
+import { go } from "../address.js";
 import { action, complain, h, icon, iconButton, plural, toast, withCode } from "../dom.js";
 import { diff, image, prose } from "../prose.js";
 import { hush, say } from "../voice.js";
@@ -96,7 +96,7 @@ const KINDS = {
     const chips = sources.map(({ path, title }) =>
       h(
         "button.chip",
-        { title: `Preview ${path}`, onclick: () => tell("go", { view: "search", argument: path }) },
+        { title: `Preview ${path}`, onclick: () => go("search", { note: path }) },
         icon("note"),
         h("span", title),
       ),
@@ -134,7 +134,7 @@ const thumbnail = (path) => image(path, path.split("/").at(-1));
 function changes(turn, count) {
   const see = h(
     "button.quiet",
-    { onclick: () => tell("go", { view: "history", argument: turn }) },
+    { onclick: () => go("history", { turn }) },
     `Changed ${plural(count, "note")}`,
   );
   const back = action(

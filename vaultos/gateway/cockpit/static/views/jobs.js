@@ -1,19 +1,17 @@
 // Jobs and their runs.
 
-import { get, post, tell } from "../api.js";
+import { get, post } from "../api.js";
 import { action, empty, h, when, withCode } from "../dom.js";
 import { prose } from "../prose.js";
-import { fold, inObsidian, page } from "./page.js";
+import { fold, inObsidian, live, page } from "./page.js";
 
 const TONES = { active: "good", ran: "good", broken: "bad", failed: "bad", missed: "warn" };
-const POLL_MS = 2000;
 
 export function jobs(signal) {
   const opened = new Set();
   const folded = (key, head, content) =>
     fold(head, content, opened.has(key), (open) => (open ? opened.add(key) : opened.delete(key)));
   const tag = (state) => h("span.tag", { class: TONES[state] }, state);
-  let timer;
 
   function card(job, reload) {
     const button = (label, route, body) => {
@@ -23,7 +21,11 @@ export function jobs(signal) {
       element.dataset.focus = `${route} ${job.path}`;
       return element;
     };
-    const starts = [job.schedule, ...job.watch.map((folder) => `new notes in ${folder}`), ...job.pages]
+    const starts = [
+      job.schedule,
+      ...job.watch.map((folder) => `new notes in ${folder}`),
+      ...job.pages,
+    ]
       .filter(Boolean)
       .join("; ");
     const runs = job.runs.map((run) => {
@@ -65,24 +67,26 @@ export function jobs(signal) {
   return page(
     "Jobs",
     "Work that runs on a schedule. Each job is a note that you can edit.",
-    async (reload) => {
-      const { jobs, serving } = await get("jobs");
-      clearTimeout(timer);
-      if (jobs.some((job) => job.runs.some((run) => run.status === "running")))
-        timer = setTimeout(() => signal.aborted || reload(), POLL_MS);
-      else if (timer) tell("changed"); // a run may have left a proposal
-      if (!jobs.length)
-        return empty("No jobs", "Ask for one in the chat: “Every Friday at four, sum up my week.”");
-      const isIdle = !serving && jobs.some((job) => job.state === "active");
-      const hint =
-        isIdle &&
-        h(
-          "p.hint",
-          withCode(
-            "Jobs keep their schedule only while `vaultos serve` runs, and it is not running on this device.",
-          ),
-        );
-      return [hint, jobs.map((job) => card(job, reload))];
-    },
+    live(
+      signal,
+      () => get("jobs"),
+      ({ jobs, serving }, reload) => {
+        if (!jobs.length)
+          return empty(
+            "No jobs",
+            "Ask for one in the chat: “Every Friday at four, sum up my week.”",
+          );
+        const isIdle = !serving && jobs.some((job) => job.state === "active");
+        const hint =
+          isIdle &&
+          h(
+            "p.hint",
+            withCode(
+              "Jobs keep their schedule only while `vaultos serve` runs, and it is not running on this device.",
+            ),
+          );
+        return [hint, jobs.map((job) => card(job, reload))];
+      },
+    ),
   );
 }

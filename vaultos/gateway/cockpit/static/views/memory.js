@@ -4,7 +4,7 @@ import { get, post } from "../api.js";
 import { action, complain, day, empty, h, icon, toast } from "../dom.js";
 import { prose } from "../prose.js";
 import { undo } from "./changes.js";
-import { page } from "./page.js";
+import { live, page } from "./page.js";
 
 const GROUPS = {
   pinned: "Always in mind",
@@ -13,17 +13,13 @@ const GROUPS = {
 };
 const MOST_SHOWN = 200; // in each group
 
-export function memory() {
-  let facts = null;
-  function refetch() {
-    facts = null;
-    return view.reload();
-  }
+export function memory(signal) {
+  const refetch = () => view.reload();
   const input = h("input", {
     placeholder: "Find a fact, or write a new one",
     "aria-label": "Find a fact, or write a new one",
     required: true,
-    oninput: () => view.reload(),
+    oninput: () => view.redraw(),
   });
 
   async function onsubmit(event) {
@@ -59,11 +55,10 @@ export function memory() {
   }
 
   const form = h("form.entry", { onsubmit }, input, h("button", "Remember"));
-  const view = page(
-    "Memory",
-    "What this profile knows about you. Every fact is a line in your vault.",
-    async () => {
-      const known = facts ?? (facts = await get("memory"));
+  const view = live(
+    signal,
+    () => get("memory"),
+    (known) => {
       const words = input.value.toLowerCase().split(/\s+/);
       const found = known.filter(({ text }) =>
         words.every((word) => text.toLowerCase().includes(word)),
@@ -88,7 +83,7 @@ export function memory() {
         );
       });
     },
-    form,
   );
-  return view;
+  const about = "What this profile knows about you. Every fact is a line in your vault.";
+  return page("Memory", about, form, view);
 }

@@ -1,30 +1,63 @@
 // What the views that are lists have in common.
 
-import { failure, fill, h, icon } from "../dom.js";
+import { on } from "../api.js";
+import { failure, fill, h, icon, oneAtATime } from "../dom.js";
 
-/** `draw(reload)` fetches, and returns what to show. */
-export function page(title, about, draw, ...tools) {
-  const body = h("div");
-  let round = 0;
-  async function reload() {
-    const own = ++round;
-    const content = await draw(reload).catch((error) => failure(error, reload));
-    if (own !== round) return;
-    const focused = body.contains(document.activeElement) && document.activeElement;
-    fill(body, content);
-    if (!focused) return;
-    const same = [...body.querySelectorAll("[data-focus]")].find(
-      (each) => each.dataset.focus === focused.dataset.focus,
-    );
-    (same ?? body.closest("main"))?.focus({ preventScroll: true });
+export const page = (title, about, ...content) =>
+  h("div.scroll", h("div.page", h("header", h("h1", title), h("p", about)), content));
+
+/**
+ * An element that shows `draw(await load(), reload)`, and follows changes.
+ * `reload()` loads and draws anew; `redraw()` only draws. Both are also the element's methods.
+ */
+export function live(signal, load, draw) {
+  const element = h("div");
+  let data, drawn;
+
+  const redraw = () => data !== undefined && refill(element, draw(data, reload));
+  const update = oneAtATime(async () => {
+    try {
+      data = await load();
+    } catch (error) {
+      // What is shown outlasts a restart of the server.
+      if (data !== undefined && !error.status) return;
+      [data, drawn] = [];
+      return signal.aborted || refill(element, failure(error, reload));
+    }
+    const text = JSON.stringify(data);
+    if (signal.aborted || text === drawn) return;
+    drawn = text;
+    redraw();
+  });
+  function reload() {
+    drawn = undefined;
+    return update();
   }
-  reload();
-  const element = h(
-    "div.scroll",
-    h("div.page", h("header", h("h1", title), h("p", about)), tools, body),
-  );
-  return Object.assign(element, { reload });
+
+  on("changed", update, signal);
+  update();
+  return Object.assign(element, { reload, redraw });
 }
+
+/** Replaces an element's content. Open folds stay open, and the focus stays on its control. */
+export function refill(element, content) {
+  const folds = () => [...element.querySelectorAll("details")];
+  const wasOpen = new Map(folds().map((each) => [identity(each.firstChild), each.open]));
+  const { activeElement } = document;
+  const focused = element.contains(activeElement) && activeElement !== element;
+  const wanted = focused && identity(activeElement);
+  fill(element, content);
+  for (const each of folds()) each.open = wasOpen.get(identity(each.firstChild)) ?? each.open;
+  if (!focused) return;
+  const controls = [...element.querySelectorAll(activeElement.tagName)];
+  const same = controls.filter((each) => identity(each) === wanted);
+  (same.length === 1 ? same[0] : element.closest("main"))?.focus({ preventScroll: true });
+}
+
+/** What tells a control from the others: its `data-focus`, or its words and its row's `data-key`. */
+const identity = (control) =>
+  control.dataset.focus ??
+  `${control.closest("[data-key]")?.dataset.key} ${control.ariaLabel ?? control.textContent}`;
 
 export const inObsidian = (url) =>
   h("a.button.quiet", { href: url }, "Open in Obsidian", icon("out"));

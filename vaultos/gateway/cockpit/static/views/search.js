@@ -10,7 +10,7 @@ const RULES = /\s*\|(?:[\s|]|:?-{3,}:?)*/g; // of a table
 
 const queries = new Map(); // by profile, for coming back
 
-export function search(signal, first) {
+export function search(signal, { note: first }) {
   let [hits, chosen, reading, pages] = [[], -1, null, 1];
   const input = h("input", {
     type: "search",

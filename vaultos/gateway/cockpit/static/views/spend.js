@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { day, empty, h } from "../dom.js";
-import { page } from "./page.js";
+import { live, page } from "./page.js";
 
 const dollars = (amount) => (amount > 0 && amount < 0.005 ? "<$0.01" : `$${amount.toFixed(2)}`);
 const compact = new Intl.NumberFormat(undefined, { notation: "compact", maximumFractionDigits: 1 })
@@ -15,67 +15,74 @@ const MEASURES = {
   Tokens: { value: (row) => row.input_tokens + row.output_tokens, format: compact },
 };
 
-export function spend() {
+export function spend(signal) {
   let chosen;
   return page(
     "Spend",
     "What this profile used on this device in the last 30 days. Costs are estimates.",
-    async (reload) => {
-      const { days, models, budget } = await get("spend");
-      if (!models.length)
-        return empty("Nothing used yet", "Each reply from a model is counted here.");
-      const cost = sum(days, MEASURES.Cost.value);
-      chosen ??= cost ? "Cost" : "Tokens";
-      const figure = (label, value, note) =>
-        h("div", h("dt", label), h("dd", value, note && h("small", note)));
-      const choices = Object.keys(MEASURES).map((name) =>
-        h(
-          "button.quiet",
-          {
-            "aria-pressed": String(name === chosen),
-            "data-focus": name,
-            onclick() {
-              chosen = name;
-              reload();
-            },
-          },
-          name,
-        ),
-      );
-      const cells = (tag, ...values) =>
-        h(
-          "tr",
-          values.map((value) => h(tag, value)),
-        );
-      const rows = models.map((row) =>
-        cells(
-          "td",
-          row.model,
-          compact(row.input_tokens),
-          compact(row.output_tokens),
-          row.cost_usd === null ? "unknown" : dollars(row.cost_usd),
-        ),
-      );
-      return [
-        h(
-          "dl.figures",
-          figure(
-            "Today",
-            dollars(days.at(-1).known_cost_usd),
-            budget !== null && `of ${dollars(budget)}`,
-          ),
-          figure("30 days", dollars(cost)),
-          figure("Tokens", compact(sum(days, MEASURES.Tokens.value))),
-        ),
-        chart(days, MEASURES[chosen], choices),
-        h("table.models", h("thead", cells("th", "Model", "In", "Out", "Cost")), h("tbody", rows)),
-        days.some((row) => row.cost_usd === null) &&
+    live(
+      signal,
+      () => get("spend"),
+      ({ days, models, budget }, reload) => {
+        if (!models.length)
+          return empty("Nothing used yet", "Each reply from a model is counted here.");
+        const cost = sum(days, MEASURES.Cost.value);
+        chosen ??= cost ? "Cost" : "Tokens";
+        const figure = (label, value, note) =>
+          h("div", h("dt", label), h("dd", value, note && h("small", note)));
+        const choices = Object.keys(MEASURES).map((name) =>
           h(
-            "p.notice",
-            "Some replies have no known cost. They are left out here, and a budget counts them high.",
+            "button.quiet",
+            {
+              "aria-pressed": String(name === chosen),
+              "data-focus": name,
+              onclick() {
+                chosen = name;
+                reload();
+              },
+            },
+            name,
           ),
-      ];
-    },
+        );
+        const cells = (tag, ...values) =>
+          h(
+            "tr",
+            values.map((value) => h(tag, value)),
+          );
+        const rows = models.map((row) =>
+          cells(
+            "td",
+            row.model,
+            compact(row.input_tokens),
+            compact(row.output_tokens),
+            row.cost_usd === null ? "unknown" : dollars(row.cost_usd),
+          ),
+        );
+        return [
+          h(
+            "dl.figures",
+            figure(
+              "Today",
+              dollars(days.at(-1).known_cost_usd),
+              budget !== null && `of ${dollars(budget)}`,
+            ),
+            figure("30 days", dollars(cost)),
+            figure("Tokens", compact(sum(days, MEASURES.Tokens.value))),
+          ),
+          chart(days, MEASURES[chosen], choices),
+          h(
+            "table.models",
+            h("thead", cells("th", "Model", "In", "Out", "Cost")),
+            h("tbody", rows),
+          ),
+          days.some((row) => row.cost_usd === null) &&
+            h(
+              "p.notice",
+              "Some replies have no known cost. They are left out here, and a budget counts them high.",
+            ),
+        ];
+      },
+    ),
   );
 }
 
