@@ -69,3 +69,15 @@ def test_a_folder_that_may_be_no_vault_is_asked_about(make_vault, monkeypatch, c
     assert run(["init"]) == code
     assert "Is it your vault?" in capsys.readouterr().out
     assert (folder / "Agent").exists() == (code == 0)
+
+
+def test_conversations_held_before_it_move_into_the_vault(make_vault, config, model, command):
+    vault = make_vault({"Tea.md": "Oolong"})
+    model.script("Ninety degrees.", "Three minutes.")
+    command(vault, "ask", "How hot?")
+    assert "from this device into the vault" in command(vault, "init").stdout
+    assert not list(config.data_folder(vault.root).glob("Agent/**/*.md"))
+    command(vault, "ask", "--continue", "How long?")
+    assert "Ninety degrees." in model.requests[-1].raw
+    (transcript,) = vault.root.glob("Agent/Profiles/personal/Sessions/*/*.md")
+    assert "Three minutes." in transcript.read_text()

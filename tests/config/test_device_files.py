@@ -57,7 +57,7 @@ def test_a_secret_is_added_to_the_file_as_it_was_saved(config, encoding):
     config.env_path.write_bytes("# Café\r\nLAB_KEY=\r\nA=1".encode(encoding))
     add_secret(config, "LAB_KEY", "it's #1\\")
     assert (Config().secret("LAB_KEY"), Config().secret("A")) == ("it's #1\\", "1")
-    assert config.env_path.read_bytes().startswith("# Café\r\nLAB_KEY=\r\n".encode(encoding))
+    assert config.env_path.read_bytes().startswith("# Café\r\nLAB_KEY='".encode(encoding))
     assert sys.platform == "win32" or stat.S_IMODE(config.env_path.stat().st_mode) == 0o600
 
 

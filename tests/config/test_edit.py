@@ -3,7 +3,7 @@ import os
 import pytest
 
 from vaultos.config import Config
-from vaultos.config.edit import set_setting
+from vaultos.config.edit import add_secret, set_setting
 from vaultos.errors import ConfigError
 
 BEFORE = """\
@@ -53,3 +53,9 @@ def test_a_link_stays_a_link_and_the_file_private(config, tmp_path):
     config.path.symlink_to(tmp_path / "dotfile.toml")
     set_setting(config, ["model"], "lab/m")
     assert config.path.is_symlink() and config.path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_secret_takes_the_place_of_its_earlier_line(config):
+    config.env_path.write_text("# Keys\n\nexport LAB_KEY=old  # work\nOTHER=1\n")
+    add_secret(config, "LAB_KEY", "new")
+    assert config.env_path.read_text() == "# Keys\n\nexport LAB_KEY='new'  # work\nOTHER=1\n"

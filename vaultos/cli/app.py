@@ -50,6 +50,7 @@ SECTIONS = {
         "import": "importing:app",
     },
     "Other doors": {
+        "connect": "connect:app",
         "serve": "serve:serve",
         "service": "serve:app",
         "pair": "pair:app",

@@ -11,10 +11,10 @@ from vaultos.cli.options import JsonOption, VaultOption
 from vaultos.cli.output import echo, echo_err, print_json, warn
 from vaultos.config import Config
 from vaultos.errors import ConfigError, UsageError
-from vaultos.profiles.manage import plan_init
 from vaultos.profiles.profile import load_profile
-from vaultos.vault import edits, mount, paths
-from vaultos.vault.journal import Journal, Turn
+from vaultos.runtime.setup import initialise, set_model
+from vaultos.vault import paths
+from vaultos.vault.journal import Turn
 from vaultos.vault.vault import Vault
 
 
@@ -31,20 +31,22 @@ def init(
     vault = Vault(_find_root(config, vault_path, may_ask))
     if model:
         _check_model(config, model, may_ask)
-    mount.start_afresh(vault.root, config)
-    journal, turn = Journal(vault, config), Turn("init", "command")
-    added = [change.path for change in journal.apply(plan_init(vault), turn).changes]
+    turn = Turn("init", "command")
+    done = initialise(vault, config, turn)
+    added = done.created
     if not as_json:
         for path in added:
             echo(f"created {path}")
+        for path in done.moved:
+            echo(f"moved {path} from this device into the vault")
         if added:
             echo(f"The vault is {vault.root}. In Obsidian, start at {paths.AGENT}/Home.")
-        elif not model:
+        elif not (model or done.moved):
             echo(f"{paths.AGENT}/ is complete. Nothing was changed.")
     if may_ask and not model and not load_profile(vault, config).model:
         model = _choose_model(config)
     if model:
-        journal.apply(edits.set_property(vault, paths.SETTINGS, "model", model), turn)
+        set_model(vault, config, turn, model)
     if as_json:
         print_json({"created": added})
         return

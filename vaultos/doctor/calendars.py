@@ -7,8 +7,9 @@ from functools import partial
 from vaultos.calendars import caldav
 from vaultos.calendars.reading import is_calendar, read_files, read_remote, span_of
 from vaultos.calendars.settings import Account, read_source
-from vaultos.doctor.checks import Finding, Setup, attempt, counted, failure, first_few, ok, warning
+from vaultos.doctor.checks import Setup, attempt, counted, first_few
 from vaultos.fields import Fields
+from vaultos.findings import Finding, failure, ok, warning
 from vaultos.mail import smtp
 from vaultos.mail.accounts import read_account, table_for
 from vaultos.tools.web.settings import WebSettings

@@ -1,50 +1,25 @@
-"""What checks share: the `Finding` that they report, and the `Setup` that they look at."""
+"""What checks share: the way to run one, and the `Setup` that they look at."""
 
 import logging
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 from vaultos.config import Config
 from vaultos.config.folders import MARKER_FILE
 from vaultos.errors import VaultosError
+from vaultos.findings import Finding, failure, warning
 from vaultos.plugins.extensions import Extensions
 from vaultos.profiles.profile import Profile, load_profile, profile_names
 from vaultos.vault.obsidian.settings import LAST_GOOD
 from vaultos.vault.recovery import check_usable
 from vaultos.vault.vault import Vault
 
-Status = Literal["ok", "warning", "failure", "skipped"]
-
 _MAX_NAMED = 5
 
 _COPIED_FILES = (MARKER_FILE, "gateways.sqlite", "gateways.sqlite-wal")
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One line of the report."""
-
-    status: Status
-    message: str
-    fix: str = ""  # empty if the message itself says how to mend it
-    check: str = ""
-
-
-def ok(message: str) -> Finding:
-    return Finding("ok", message)
-
-
-def warning(message: str, fix: str = "") -> Finding:
-    return Finding("warning", message, fix)
-
-
-def failure(message: str, fix: str = "") -> Finding:
-    return Finding("failure", message, fix)
 
 
 def attempt(check: Callable[[], Iterable[Finding]], subject: str = "") -> list[Finding]:

@@ -15,9 +15,10 @@ from vaultos.config import Config
 from vaultos.config.env_file import read_lines
 from vaultos.config.reading import read_text
 from vaultos.config.redaction import REDACTED
-from vaultos.doctor.checks import Finding, Setup, counted, failure, ok, warning
+from vaultos.doctor.checks import Setup, counted
 from vaultos.errors import VaultosError
 from vaultos.fields import Fields, bare_key, fold_key
+from vaultos.findings import Finding, failure, ok, warning
 from vaultos.providers.settings import ModelTable, ProviderTable
 from vaultos.schema import Table
 from vaultos.speech.settings import SynthesisSettings, TranscriptionSettings

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from vaultos.doctor import calendars, device, extensions, gateways, models, notes, search
-from vaultos.doctor.checks import Finding, Setup, attempt
+from vaultos.doctor.checks import Setup, attempt
+from vaultos.findings import Finding
 
 # The plugins come ahead of the profiles, models and gateways, to which they can add.
 CHECKS: dict[str, Callable[[Setup], Iterable[Finding]]] = {

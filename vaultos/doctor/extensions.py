@@ -11,9 +11,10 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from vaultos.agent.audience import Audience
-from vaultos.doctor.checks import Finding, Setup, attempt, counted, failure, ok, warning
+from vaultos.doctor.checks import Setup, attempt, counted
 from vaultos.errors import MissingExtra
 from vaultos.fields import Fields
+from vaultos.findings import Finding, failure, ok, warning
 from vaultos.plugins.loader import enabled_names, load_plugins
 from vaultos.profiles.profile import profile_names
 from vaultos.speech.settings import TranscriptionSettings

@@ -9,9 +9,10 @@ from datetime import datetime
 from functools import partial
 
 from vaultos.config import Config
-from vaultos.doctor.checks import Finding, Setup, attempt, counted, ok, warning
+from vaultos.doctor.checks import Setup, attempt, counted
 from vaultos.doctor.device import misspelt
 from vaultos.fields import Fields, fold_key
+from vaultos.findings import Finding, ok, warning
 from vaultos.gateway import kinds
 from vaultos.gateway.adapter import Adapter, Gateway, Link
 from vaultos.gateway.chat.inbox import Inbox

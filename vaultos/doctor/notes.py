@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from vaultos.capture.rules import Rules
-from vaultos.doctor.checks import Finding, Setup, attempt, counted, failure, first_few, ok, warning
+from vaultos.doctor.checks import Setup, attempt, counted, first_few
 from vaultos.doctor.device import misspelt, usable
+from vaultos.findings import Finding, failure, ok, warning
 from vaultos.gateway.delivery import deliveries
 from vaultos.gateway.serve.process import ServeProcess
 from vaultos.jobs.listing import list_jobs

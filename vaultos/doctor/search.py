@@ -7,8 +7,9 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from vaultos.doctor.checks import Finding, Setup, counted, failure, first_few, ok, warning
+from vaultos.doctor.checks import Setup, counted, first_few
 from vaultos.errors import MissingExtra
+from vaultos.findings import Finding, failure, ok, warning
 from vaultos.index.build.backlog import describe_waiting
 from vaultos.index.build.refresh import DELIBERATE_SKIPS
 from vaultos.index.build.store import FORMAT, FolderPointer, IndexDamaged, Store, storage_errors

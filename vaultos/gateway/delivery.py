@@ -318,6 +318,11 @@ def handed_requests(store: Store, gateway: str) -> State:
     return State(store, f"handed:{gateway}")
 
 
+def start_requests(store: Store) -> State:
+    """Return the names of the gateways that a running `serve` is asked to start, or start anew."""
+    return State(store, "start")
+
+
 def deliveries(vault: Vault, config: Config) -> DeliveryFactory:
     """Return a DeliveryFactory for code that checks jobs and has no Services."""
     return partial(Delivery, vault, config)
@@ -337,6 +342,15 @@ def skipped_gateway_warnings(config: Config, root: Path) -> list[str]:
         and _is_configured_for(config, root, table)
         and (other := _claimed_by(config, root, name, table))
     ]
+
+
+def other_vault_using(config: Config, root: Path, name: str) -> Path | None:
+    """Return the vault that has used this gateway, if this one has not. It may have no `vault`."""
+    if _has_used(config.data_folder(root), name):
+        return None
+    vaults = config.vaults
+    users = (each for each in vaults.records() if _has_used(vaults.folder_of(each), name))
+    return next((Path(each.path) for each in users if not is_gone(each, root)), None)
 
 
 def _is_configured_for(config: Config, root: Path, table: Fields) -> bool:

@@ -27,6 +27,14 @@ class PairingRequest:
     expires: float
 
 
+def new_code() -> str:
+    return "".join(secrets.choice(_ALPHABET) for _ in range(8))
+
+
+def _short_name(name: str) -> str:
+    return "".join(filter(str.isprintable, name[:60]))
+
+
 class People:
     """One gateway's allowed people, its pairing requests, and which of its chats are private."""
 
@@ -39,6 +47,7 @@ class People:
         self._private_chats = State(store, f"private:{gateway}")
         self._groups = State(store, f"groups:{gateway}")
         self._first_paired = State(store, f"first:{gateway}")
+        self._invitation = State(store, f"invitation:{gateway}")
 
     def listed(self) -> list[str]:
         """Return the ids in the gateway's `allow`."""
@@ -124,9 +133,8 @@ class People:
                 return None
             for expired in self._requests.all().keys() - pending:
                 self._requests.delete(expired)
-            code = "".join(secrets.choice(_ALPHABET) for _ in range(8))
-            name = "".join(filter(str.isprintable, name[:60]))
-            request = PairingRequest(code, sender, name, chat, time.time() + CODE_SECONDS)
+            expires = time.time() + CODE_SECONDS
+            request = PairingRequest(new_code(), sender, _short_name(name), chat, expires)
             self._requests.set(sender, asdict(request))
             return request
 
@@ -138,6 +146,35 @@ class People:
             self._paired.set(request.sender, request.name)
             self.record_first_paired()
             self.record_private_chat(request.chat, request.sender)
+
+    def invite(self, code: str, seconds: float) -> None:
+        """Let in the first person who sends this code in that time. It replaces any earlier one."""
+        self._invitation.set("open", {"code": code, "expires": time.time() + seconds})
+
+    def withdraw_invitation(self, code: str) -> None:
+        with self._store.transaction():
+            if self._invitation.get("open", {}).get("code") == code:
+                self._invitation.delete("open")
+
+    def accept_invitation(self, code: str, sender: str, name: str, chat: str) -> bool:
+        """Pair the sender if this is the code of the open invitation, which is then spent."""
+        with self._store.transaction():
+            invitation = self._invitation.get("open")
+            if not invitation or invitation["expires"] < time.time():
+                return False
+            if not secrets.compare_digest(
+                code.encode(errors="replace"), invitation["code"].encode()
+            ):
+                return False
+            self._invitation.delete("open")
+            self._invitation.set("accepted", {"code": code, "sender": sender})
+            self.approve(PairingRequest(code, sender, _short_name(name), chat, 0))
+            return True
+
+    def invited_with(self, code: str) -> str:
+        """Return the person who has accepted the invitation with this code, or ""."""
+        accepted = self._invitation.get("accepted", {})
+        return str(accepted["sender"]) if accepted.get("code") == code else ""
 
     def revoke(self, sender: str) -> None:
         if sender not in self.paired():

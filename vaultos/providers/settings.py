@@ -191,6 +191,13 @@ def read_settings(config: Config, name: str, other_providers: Iterable[str] = ()
     )
 
 
+def read_provider(config: Config, provider: str) -> ProviderSpec:
+    """Where a provider is, and which variables hold its keys, whether or not they are set."""
+    where = f"{config.path} [providers.{provider}]"
+    table = _read_table(configured_providers(config).get(provider) or Fields({}, where), "")
+    return _read_spec(table, BUILTIN_PROVIDERS.get(provider, ProviderSpec(server="")))
+
+
 def is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     try:
@@ -229,7 +236,7 @@ def _read_spec(table: ProviderTable, row: ProviderSpec) -> ProviderSpec:
     url = (table.base_url or row.base_url).rstrip("/")
     if not url and not row.cloud:
         raise ConfigError(f'{table.where} needs a base_url, such as "https://example.com/v1".')
-    if url and not _is_web_address(url):
+    if url and not is_web_address(url):
         raise ConfigError(
             f"{table.where}: 'base_url' must be an http:// or https:// address with no password "
             'or query, such as "http://127.0.0.1:8080/v1".'
@@ -250,7 +257,7 @@ def _read_spec(table: ProviderTable, row: ProviderSpec) -> ProviderSpec:
     return replace(row, base_url=url, key_env=tuple(key_env), api=api)
 
 
-def _is_web_address(url: str) -> bool:
+def is_web_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
         plain = url.isprintable() and not (parts.username or parts.query or " " in url)

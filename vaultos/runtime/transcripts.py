@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,7 +14,8 @@ from vaultos.config.files import temporary_lock
 from vaultos.config.folders import make_private_folder
 from vaultos.errors import Conflict, VaultosError
 from vaultos.profiles.profile import Profile
-from vaultos.vault.journal.files import remove_leftovers
+from vaultos.vault import paths
+from vaultos.vault.journal.files import remove_file, remove_leftovers, write_file
 from vaultos.vault.settings import local_now
 from vaultos.vault.vault import Vault
 
@@ -35,6 +37,29 @@ def begin_transcript(
         where = transcripts.home.root
         emit(Notice(f"{cause}, so the transcript is kept on this device, under {where}."))
     return transcript
+
+
+def move_into_vault(vault: Vault, config: Config) -> list[str]:
+    """Move the transcripts that the device kept for want of Agent/, and return their paths.
+
+    Each keeps its path, so whatever names it still finds it. The journal is left out, or undoing
+    `init` would delete them.
+    """
+    device, moved = Vault(config.data_folder(vault.root)), []
+    if not device.locate(paths.PROFILES).is_dir():
+        return []
+    for path in filter(paths.is_note, device.scan(paths.PROFILES).files):
+        try:
+            with transcript_lock(vault, config, path):
+                data, status = device.locate(path).read_bytes(), device.locate(path).stat()
+                write_file(vault, path, data, None)
+                # Conversations are listed by when they were last written.
+                os.utime(vault.locate(path), ns=(status.st_atime_ns, status.st_mtime_ns))
+                remove_file(device, path, data)
+            moved.append(path)
+        except (VaultosError, OSError) as error:
+            log.warning("%s stays on this device until the next `vaultos init`: %s", path, error)
+    return moved
 
 
 def branch_of(

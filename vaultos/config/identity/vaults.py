@@ -137,6 +137,10 @@ class Vaults:
         family = (each for each in read_records(self._file) if each.family == record.family)
         return [each for each in family if each.name != record.name]
 
+    def records(self) -> list[VaultRecord]:
+        """Every vault that this device knows, whether or not it still exists."""
+        return list(read_records(self._file))
+
     def folder_of(self, record: VaultRecord) -> Path:
         """That vault's data folder."""
         return self._data_folders / record.name

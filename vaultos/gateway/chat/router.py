@@ -16,6 +16,7 @@ from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.conversation import OpenChat
 from vaultos.gateway.chat.handover import ChatHandovers, take_from_runs
 from vaultos.gateway.chat.inbox import InboxItem, Progress
+from vaultos.gateway.chat.invitations import accept_invitation
 from vaultos.gateway.chat.outbox_worker import OutboxWorker
 from vaultos.gateway.chat.pastes import Pastes
 from vaultos.gateway.chat.waiting import WaitingAnswers
@@ -71,6 +72,8 @@ class Router:
         # In a group, only the first part of a paste mentions us.
         if not (message.addressed or self._pastes.continued_by(message)):
             return False
+        if accept_invitation(channel.people, message):  # whoever invited them sends the welcome
+            return True
         if not self.allows(message.sender):
             self._refuse(message)
             return False

@@ -14,6 +14,7 @@ from vaultos.gateway.cockpit.chat import ChatRoutes
 from vaultos.gateway.cockpit.context import RequestContext, endpoint
 from vaultos.gateway.cockpit.page import Page
 from vaultos.gateway.cockpit.revision import Revision
+from vaultos.gateway.cockpit.setup import SetupRoutes
 from vaultos.gateway.services import Services
 from vaultos.jobs.runs import Run
 
@@ -24,13 +25,15 @@ class Cockpit:
     Close it with the server.
     """
 
-    def __init__(self, services: Services, base: str = "") -> None:
+    def __init__(self, services: Services, base: str = "", is_local: bool = False) -> None:
+        """`is_local` says that only the device's owner has a key, and so may set it up."""
         self._services, self._base = services, base
-        self.chats = ChatRoutes()
         self._revision = Revision()
+        self.chats, self._setup = ChatRoutes(), SetupRoutes(is_local)
         self._runs: set[asyncio.Task[Run]] = set()
 
     async def close(self) -> None:
+        await self._setup.close()
         for run in self._runs:
             run.cancel()
         await asyncio.gather(self.chats.pool.close(), *self._runs, return_exceptions=True)
@@ -72,6 +75,7 @@ class Cockpit:
             "POST memory/add": memory.add,
             "POST memory/forget": memory.forget,
             "POST say": voice.say,
+            **self._setup.table(),
         }
         routes = [
             Route(f"{base}/", page.index),

@@ -69,7 +69,7 @@ async def serving_cockpit(
 
     allow_many_threads()
     with open_services(vault, config) as services:
-        cockpit, login = Cockpit(services), TicketLogin(url_of(listener))
+        cockpit, login = Cockpit(services, is_local=True), TicketLogin(url_of(listener))
         routes = [*cockpit.routes(), Route(_LOGIN_PATH, login.redeem, methods=["POST"])]
         kinds = (VaultosError, HTTPException, OSError, Exception)
         app = Starlette(routes=routes, exception_handlers=dict.fromkeys(kinds, error_response))

@@ -13,7 +13,7 @@ from vaultos.gateway import kinds
 from vaultos.gateway.adapter import Adapter, Gateway, Link
 from vaultos.gateway.backoff import retry_delay
 from vaultos.gateway.chat.router import Router
-from vaultos.gateway.delivery import gateways_of
+from vaultos.gateway.delivery import gateways_of, start_requests
 from vaultos.gateway.serve.housekeeping import claim_home, run_housekeeping
 from vaultos.gateway.services import Services, open_services
 from vaultos.plugins.extensions import Extensions
@@ -24,6 +24,8 @@ from vaultos.vault.recovery import check_usable
 from vaultos.vault.vault import Vault
 
 log = logging.getLogger(__name__)
+
+START_REQUEST_SECONDS = 2.0  # how often to look for them
 
 _STEADY_SECONDS = 60  # after running this long, the next restart is quick again
 _CLOSING_SECONDS = 10
@@ -37,19 +39,45 @@ class Supervisor:
         self.routers: dict[str, Router] = {}
         self._connected: dict[str, asyncio.Event] = {}
         self._errors = State(services.store, "errors")
+        self._start_requests = start_requests(services.store)
+        self._tasks: dict[str, asyncio.Task[None]] = {}
 
     def workers(self, with_tasks: bool) -> dict[str, Callable[[], Awaitable[None]]]:
         """Return a function to run for each gateway and task, and clear the last run's errors."""
+        for name in self._start_requests.all():  # first, or one that comes now would be lost
+            self._start_requests.delete(name)
         workers: dict[str, Callable[[], Awaitable[None]]] = {
             name: partial(self._run_gateway, name)
             for name in gateways_of(self.services.config, self.services.vault)
         }
+        workers["task:gateways"] = self._follow_start_requests
         if with_tasks:
             workers |= {f"task:{name}": partial(self._run_task, name) for name in kinds.TASKS}
             workers["task:housekeeping"] = partial(run_housekeeping, self.services)
         for name in self._errors.all():
             self._errors.delete(name)
         return workers
+
+    def start(self, name: str, run: Callable[[], Awaitable[None]]) -> None:
+        self._tasks[name] = asyncio.create_task(self.supervise(name, run))
+
+    async def stop(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        await asyncio.gather(*(router.close() for router in self.routers.values()))
+
+    async def _follow_start_requests(self) -> None:
+        """Start, or start anew, each gateway that another process has just set up."""
+        while True:
+            await asyncio.sleep(START_REQUEST_SECONDS)
+            for name in self._start_requests.all():
+                self._start_requests.delete(name)
+                if running := self._tasks.get(name):
+                    running.cancel()
+                    await asyncio.wait([running])
+                self._errors.delete(name)
+                self.start(name, partial(self._run_gateway, name))
 
     async def supervise(self, name: str, run: Callable[[], Awaitable[None]]) -> None:
         """Call `run` until cancelled. Whenever it ends, record why and restart it after a delay."""
@@ -132,13 +160,9 @@ async def serving(
         workers = supervisor.workers(with_tasks)
         if with_tasks:
             claim_home(services)
-        tasks = [
-            asyncio.create_task(supervisor.supervise(name, run)) for name, run in workers.items()
-        ]
+        for name, run in workers.items():
+            supervisor.start(name, run)
         try:
             yield supervisor
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-            await asyncio.gather(*(router.close() for router in supervisor.routers.values()))
+            await supervisor.stop()

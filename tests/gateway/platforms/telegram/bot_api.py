@@ -132,6 +132,9 @@ class BotApi:
     def _getMe(self):
         return self.bot
 
+    def _getWebhookInfo(self):
+        return {"url": self.webhook, "pending_update_count": len(self.pending)}
+
     def _deleteWebhook(self):
         self.webhook = ""
         return True

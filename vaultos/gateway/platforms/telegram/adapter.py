@@ -13,7 +13,15 @@ from vaultos.gateway.adapter import Adapter, Link, RetryLater, Undeliverable
 from vaultos.gateway.chat import citations
 from vaultos.gateway.messages import Attachment, Chat, Outgoing, OutgoingFile
 from vaultos.gateway.platforms.common import Json, base_url_of, numeric_id, skip_malformed
-from vaultos.gateway.platforms.telegram.api import TOKEN, Cause, TelegramApi, TelegramError
+from vaultos.gateway.platforms.telegram.api import (
+    BASE_URL,
+    TOKEN,
+    TOKEN_VARIABLE,
+    UPDATE_TYPES,
+    Cause,
+    TelegramApi,
+    TelegramError,
+)
 from vaultos.gateway.platforms.telegram.markup import to_html
 from vaultos.gateway.platforms.telegram.updates import (
     MENU,
@@ -27,9 +35,6 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 25
 
-# Always given, as Telegram would otherwise keep what some earlier program asked for.
-_UPDATE_TYPES = ("message", "edited_message", "callback_query")
-
 
 class Telegram(Adapter):
     """The Telegram adapter. A forum's topics are the topics of its chat."""
@@ -42,13 +47,13 @@ class Telegram(Adapter):
 
     def __init__(self, link: Link) -> None:
         super().__init__(link)
-        settings, token = link.settings, link.secret("token_env", "TELEGRAM_BOT_TOKEN")
+        settings, token = link.settings, link.secret("token_env", TOKEN_VARIABLE)
         if not TOKEN.fullmatch(token):
             raise ConfigError(
                 f"{settings.where}: the token is not one of @BotFather's, which are digits, "
                 "a colon, then letters and digits. Copy it again."
             )
-        base_url = base_url_of(link, "https://api.telegram.org")
+        base_url = base_url_of(link, BASE_URL)
         self._reacts = settings.choice("confirm", ("message", "reaction"), "message") == "reaction"
         self._api = TelegramApi(base_url, token)
         self._paused_until: dict[str, float] = {}  # for each chat that had a 429
@@ -83,7 +88,7 @@ class Telegram(Adapter):
     async def _poll(self, offset: int | None, seconds: int) -> list[Json]:
         try:
             updates: list[Json] = await self._api.call(
-                "getUpdates", offset=offset, timeout=seconds, allowed_updates=_UPDATE_TYPES
+                "getUpdates", offset=offset, timeout=seconds, allowed_updates=UPDATE_TYPES
             )
         except TelegramError as error:
             if error.status != 409:

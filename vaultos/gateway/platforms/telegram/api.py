@@ -17,7 +17,11 @@ from vaultos.gateway.adapter import RetryLater, Undeliverable, read_attachment
 from vaultos.gateway.messages import OutgoingFile
 from vaultos.gateway.platforms.common import Json, network_errors
 
+BASE_URL = "https://api.telegram.org"
 TOKEN = re.compile(r"\d+:[A-Za-z0-9_-]+")
+TOKEN_VARIABLE = "TELEGRAM_BOT_TOKEN"
+# Always given, as Telegram would otherwise keep what some earlier program asked for.
+UPDATE_TYPES = ("message", "edited_message", "callback_query")
 
 _TOKEN_IN_URL = re.compile(r"(?<=/bot)\d+(?::|%3A)[\w-]+", re.IGNORECASE)
 _TIMEOUT_SECONDS = 30
