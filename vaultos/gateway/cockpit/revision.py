@@ -14,7 +14,7 @@ from vaultos.index.service.watcher import Watcher
 
 # In the vault's data folder: the history, the queues, proposals, spend, `serve`, and the
 # transcripts of a vault that has no Agent folder.
-_DEVICE_FILES = ("*.sqlite", "*.sqlite-wal", "*.pid", "proposals", "spend/*", "Agent/**/*.md")
+_DEVICE_FILES = ("*.sqlite", "*.sqlite-wal", "serve.json", "proposals", "spend/*", "Agent/**/*.md")
 _REFRESH_SECONDS = 60  # for what changes with the time, and for drives that report no events
 _UNWATCHED_SECONDS = 10
 

@@ -82,7 +82,6 @@ class SetupRoutes:
             "override": config.redact(model_override()),
             "problem": _model_problem(context),
             "model_note": _model_note(context),
-            "env_path": config.env_path,
             "bots": [connect.describe_bot(services.store, bot) for bot in bots],
             "pairing": self._pairing,
             "serve_is_running": bool(PidFile(config, services.root).find_running()),

@@ -8,6 +8,8 @@ const ICONS = {
   jobs: "M5 6h14v14H5zM5 11h14M9 4v4M15 4v4",
   memory: "M7 4h10v16l-5-4-5 4z",
   spend: "M6 19v-6M12 19V5M18 19v-9",
+  setup:
+    "M4 8h8M16 8h4M4 16h4M12 16h8M14 6a2 2 0 1 0 0 4 2 2 0 0 0 0-4zM10 14a2 2 0 1 0 0 4 2 2 0 0 0 0-4z",
   plus: "M12 5v14M5 12h14",
   close: "M7 7l10 10M17 7L7 17",
   image: "M4 5h16v14H4zM4 16l5-5 4 4 2-2 5 5M15.5 9h.01",

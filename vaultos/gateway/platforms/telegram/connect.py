@@ -300,6 +300,7 @@ def describe_bot(store: Store, bot: BotSettings) -> dict[str, object]:
         "gateway": bot.name,
         "bot": State(store, f"gateway:{bot.name}").get("bot", ""),
         "mode": bot.table.choice("mode", MODES, "chat"),
+        "profile": bot.table.text("profile"),
         "owner": people.paired().get(owner) or owner,
         "has_token": bool(bot.token),
         "is_enabled": bot.table.flag("enabled", True),
