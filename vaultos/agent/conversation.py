@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from vaultos.agent import history
 from vaultos.agent.messages import (
+    Aside,
     AssistantMessage,
     Entry,
     Image,
@@ -43,7 +44,9 @@ class Conversation:
     ) -> None:
         self._with_sources = with_sources  # adds the current fingerprints of an entry's sources
         self.entries = entries
-        self._turn = turn
+        self.turn = turn
+        self.asides: list[Aside] = []  # they wait for their place, before the next entry
+        self._has_message = False  # of this turn, for an aside to follow
         self._transcript = transcript  # None keeps it in memory
         self._is_visible, self._load_image, self._redact = is_visible, load_image, redact
         self._visible: dict[str, bool] = {}
@@ -62,14 +65,20 @@ class Conversation:
         if isinstance(added, AssistantMessage):
             added = self._with_unique_ids(added)
             digest = _digest(self.prefix, [*self.messages(), added])
-            added = replace(added, digest=digest, turn=self._turn)
+            added = replace(added, digest=digest, turn=self.turn)
         elif isinstance(added, ToolResult):
             # A source that this turn goes on to move or delete stays visible until the turn ends.
             self._visible.update({path: self._visible.get(path, True) for path in added.sources})
         if self._transcript:
+            self.record_asides()
             self._transcript.append(added, self.entries)
         self.entries.append(added)
+        self._has_message |= isinstance(added, Message)
         return added  # type: ignore[no-any-return]
+
+    def record_asides(self) -> None:
+        while self._transcript and self._has_message and self.asides:
+            self._transcript.append_aside(self._clean(self.asides.pop(0)))
 
     def messages(self) -> list[Message]:
         return [self._with_images(m) for m in history.messages_to_send(self.entries, self._sees)]

@@ -4,7 +4,7 @@ Events only report. Hooks are what can change the outcome.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from vaultos.agent.messages import Context, ToolCall, ToolResult
 
@@ -49,6 +49,7 @@ class ToolStarted:
     """A tool call is about to run."""
 
     call: ToolCall
+    turn: str = field(default="", compare=False)  # the journal keeps its changes under this id
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,17 @@ def has_outside_text(entries: Sequence[Entry]) -> bool:
     )
 
 
+def sources_in(messages: Sequence[Message]) -> list[str]:
+    """The notes that were attached, recalled or read in these messages."""
+    found: list[str] = []
+    for message in messages:
+        if isinstance(message, UserMessage):
+            found += [path for item in message.context for path in item.sources]
+        elif isinstance(message, ToolResult):
+            found += message.sources
+    return list(dict.fromkeys(found))
+
+
 def split(entries: Sequence[Entry]) -> tuple[Prefix | None, list[Message], list[Message]]:
     """The prefix in force, the earlier messages that it keeps, and the messages since."""
     prefix: Prefix | None = None
@@ -110,7 +121,7 @@ def pruned_context(message: UserMessage) -> tuple[Context, ...]:
     for item in message.context:
         if not item.sources or item.kind == "notice":
             kept.append(item)
-        elif item.kind in ("skill", "note", "query", "attachment"):
+        elif item.kind in ("skill", "note", "query", "attachment", "selection"):
             kept.append(Context(item.kind, REMOVED, item.label, outside=item.outside))
     return tuple(kept)
 

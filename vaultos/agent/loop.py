@@ -105,7 +105,7 @@ class Loop:
             if any(isinstance(finished, Paused) for finished in results):
                 raise Paused
         for call in calls:
-            self.emit(ToolStarted(call))
+            self.emit(ToolStarted(call, self.conversation.turn))
             await self._record(ToolFinished(call, ToolResult(call.id, call.name, _NO_ROOM, True)))
 
     async def _add(self, entry: Added) -> Added:
@@ -119,7 +119,7 @@ class Loop:
         return result
 
     async def _run_call(self, call: ToolCall) -> ToolFinished:
-        self.emit(ToolStarted(call))
+        self.emit(ToolStarted(call, self.conversation.turn))
         results = self._results.setdefault((call.name, call.arguments), [])
         if len(results) > 1 and results[-1] == results[-2]:
             self._refusals += 1

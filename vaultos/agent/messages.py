@@ -61,6 +61,15 @@ class Context:
 
 
 @dataclass(frozen=True)
+class Aside:
+    """What the person saw in a turn, and no model is sent. It is kept on the message before it."""
+
+    kind: str  # notice, question, approval, ending or error
+    text: str
+    details: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class UserMessage:
     """A message to the agent, with the context and images attached to it."""
 
@@ -72,6 +81,7 @@ class UserMessage:
     # By path, what each source held then, so that it is known again after a move.
     fingerprints: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
     daily_note: str = ""  # the path of that day's note
+    asides: tuple[Aside, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def content(self) -> str:
@@ -123,6 +133,7 @@ class AssistantMessage:
     usage: Usage = Usage()
     digest: str = ""  # of all that was sent, and this reply; a later edit changes it
     turn: str = ""  # the id under which the journal keeps what its calls change
+    asides: tuple[Aside, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def text(self) -> str:
@@ -148,6 +159,7 @@ class ToolResult:
     fingerprints: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
     # The paths that the call deleted or moved away. A transcript has them among the fingerprints.
     removed: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    asides: tuple[Aside, ...] = field(default=(), compare=False, repr=False)
 
 
 Message = UserMessage | AssistantMessage | ToolResult

@@ -59,6 +59,7 @@ class Approval:
     reason: str  # why this needs asking
     detail: str  # the diff, command, address or message, in full
     overview: str = ""  # of a change to many files: its counts, to show before the diff
+    beyond_scope: bool = False  # the diff has notes that the profile may not read
 
     @property
     def is_diff(self) -> bool:

@@ -9,7 +9,7 @@ from threading import Thread
 from typing import Self
 
 from vaultos.agent.events import Emit, Notice, ignore
-from vaultos.agent.messages import Context, Entry, Rewind, UserMessage
+from vaultos.agent.messages import Aside, Context, Entry, Rewind, UserMessage
 from vaultos.agent.model import Model
 from vaultos.agent.protocols import Person
 from vaultos.agent.transcript.store import Transcript, Transcripts
@@ -26,7 +26,7 @@ from vaultos.runtime.delegates import Delegates, Delegator
 from vaultos.runtime.fitting import check_fits
 from vaultos.runtime.metering import Budget
 from vaultos.runtime.models import ModelCache
-from vaultos.runtime.passages import SET_UP, best_passages
+from vaultos.runtime.passages import SET_UP, best_passages, record_passages
 from vaultos.runtime.prompt import Prompt
 from vaultos.runtime.review import Reviewer
 from vaultos.runtime.run import AgentRun, Wiring
@@ -97,6 +97,8 @@ class Agent:
         self.index = index or open_index(self.vault, self.config, service=False)
         self.handovers: Handovers | None = None  # set by a door that can reach other profiles
         self.file_sender: FileSender | None = None  # set by a door that has a chat to send to
+        self.keeps_passages = False  # whether a conversation with no model has a transcript
+        self.asides: list[Aside] = []  # added to the transcript as the running turn goes on
         self.transcript: Transcript | None = None
         self._owns_index = index is None
         self._unsaved: list[Entry] = []  # a dry run's conversation
@@ -133,6 +135,19 @@ class Agent:
         """Whether a report, or a message that came as a turn ended, waits for `ask("")`."""
         return bool(self._inbox)
 
+    @property
+    def unread_messages(self) -> int:
+        """How many of the person's messages wait for the running turn to read them."""
+        return sum(bool(message.text) for message in list(self._inbox))
+
+    def refresh(self) -> None:
+        """Read the settings and the profile again, as each turn does."""
+        self.config = Config(self.config.home)
+        self.profile = self.read_profile(self.profile.name)
+        home, path = self.transcripts.home, self.session
+        if self.transcript and not self.transcript.home.can_read(path) and home.can_read(path):
+            self.transcript = Transcript(home, path)  # `init` has moved it into the vault
+
     def read_profile(self, name: str | None) -> Profile:
         """Load a profile afresh, narrowed if this conversation is in a group."""
         profile = load_profile(self.vault, self.config, name)
@@ -141,7 +156,7 @@ class Agent:
     def begin(self, title: str, emit: Emit = ignore) -> None:
         """Create or choose the next turn's transcript now. `ask` does it otherwise."""
         self._branch_if_foreign(emit)
-        if self.model_name and not self.transcript and not self.dry_run:
+        if (self.model_name or self.keeps_passages) and not (self.transcript or self.dry_run):
             title = self.config.redact(title)
             self.transcript = begin_transcript(self.transcripts, self.vault, title, self.door, emit)
 
@@ -313,7 +328,11 @@ class Agent:
         text, typed = prompt.text, self.typed and prompt.typed
         scoped = await uninterrupted(self._reload, threadsafe(emit))
         if not self.model_name and text.strip():
-            return await asyncio.to_thread(best_passages, scoped, self.index, text)
+            answer = await asyncio.to_thread(best_passages, scoped, self.index, text)
+            if self.keeps_passages:
+                asked = UserMessage(text, typed=typed)
+                await uninterrupted(self._keep_passages, scoped, asked, answer, threadsafe(emit))
+            return replace(answer, session=self.session)
         Thread(target=preload, args=(self.config, self.model_name), daemon=True).start()
         if self.model_name:
             await self._discover_models()
@@ -330,17 +349,23 @@ class Agent:
             if not self.dry_run:
                 await uninterrupted(stack.enter_context, self._transcript_lock())
             run = await self.prepare_in_thread(emit, text)
+            run.conversation.asides = self.asides
             self._inbox[place:place] = filter(None, [message])
             answer = await take_turn(run, message, self._inbox, self.door)
         await self.reviewer.after_turn(run)
         await drop_cancellation()
         return answer
 
+    def _keep_passages(self, scoped: Vault, asked: UserMessage, answer: Answer, emit: Emit) -> None:
+        self.begin(asked.text, emit)
+        if self.transcript:
+            with self._transcript_lock():
+                record_passages(self.transcript, scoped, self.config, self.profile, asked, answer)
+
     def _reload(self, emit: Emit) -> Vault:
         """Take in what has changed since the last turn. Returns the profile's view of the vault."""
-        self.config = Config(self.config.home)
-        finish_interrupted(self.vault, self.config)
-        self.profile = self.read_profile(self.profile.name)
+        finish_interrupted(self.vault, Config(self.config.home))
+        self.refresh()
         for plan in [] if self.dry_run else accept_ticked(self.vault, self.config):
             emit(Notice(f"Applied the proposal that you ticked: {plan.summary}"))
         return self.vault.scoped(self.profile.scope)

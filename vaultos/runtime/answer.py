@@ -7,11 +7,12 @@ from vaultos.agent.loop import Ending
 from vaultos.agent.messages import AssistantMessage, Entry, Json, Usage
 from vaultos.errors import VaultosError
 from vaultos.vault import paths
+from vaultos.vault.folder import Listing
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 _MAX_CITATIONS = 100
-_UNFINISHED = {
+UNFINISHED = {
     "length": "The reply reached the model's length limit.",
     "refusal": "The model declined to go on.",
     "interrupted": "Stopped.",
@@ -60,7 +61,7 @@ class Answer:
         broken = [
             f"{c.link} does not resolve in the vault." for c in self.citations if not c.resolved
         ]
-        return broken + ([_UNFINISHED[self.ending]] if self.ending in _UNFINISHED else [])
+        return broken + ([UNFINISHED[self.ending]] if self.ending in UNFINISHED else [])
 
     def followed_by(self, later: "Answer") -> "Answer":
         """Two turns as one, for a door that answers once."""
@@ -91,18 +92,20 @@ def whole_replies(entries: Sequence[Entry]) -> tuple[str, ...]:
     return tuple(reply.text for reply in replies if reply.text.strip() and not reply.calls)
 
 
-def check_citations(vault: Vault, text: str) -> list[Citation]:
+def check_citations(vault: Vault, text: str, listing: Listing | None = None) -> list[Citation]:
     answer = Note("", f"\n{text}")  # the line ahead keeps a leading rule from being front matter
     links = {answer.text[link.start : link.end]: link for link in answer.links if link.target}
     return [
-        _check(vault, written, link.target, link.subpath)
+        _check(vault, written, link.target, link.subpath, listing)
         for written, link in list(links.items())[:_MAX_CITATIONS]
     ]
 
 
-def _check(vault: Vault, written: str, target: str, subpath: str) -> Citation:
+def _check(
+    vault: Vault, written: str, target: str, subpath: str, listing: Listing | None
+) -> Citation:
     try:
-        path = vault.find(target)
+        path = vault.find(target, listing=listing)
         is_there = not subpath or not paths.is_note(path) or vault.read(path).find_lines(subpath)
     except VaultosError:
         return Citation(written, "", subpath, False)

@@ -18,7 +18,6 @@ from vaultos.agent.messages import (
     Image,
     Message,
     Prefix,
-    ToolResult,
     UserMessage,
 )
 from vaultos.agent.model import Model, ModelError
@@ -143,13 +142,7 @@ class AgentRun:
     @property
     def sources(self) -> list[str]:
         """The notes that were recalled or read in this turn."""
-        found: list[str] = []
-        for message in self.messages:
-            if isinstance(message, UserMessage):
-                found += [path for item in message.context for path in item.sources]
-            elif isinstance(message, ToolResult):
-                found += message.sources
-        return list(dict.fromkeys(found))
+        return history.sources_in(self.messages)
 
     async def with_recall(self, message: UserMessage) -> UserMessage:
         """The message with the time, and with what each memory has on it."""

@@ -9,6 +9,7 @@ from vaultos.agent import history
 from vaultos.agent.events import Emit, Event, TextDelta
 from vaultos.agent.loop import Ending
 from vaultos.agent.messages import (
+    Aside,
     AssistantMessage,
     Context,
     Entry,
@@ -17,8 +18,8 @@ from vaultos.agent.messages import (
     Message,
     UserMessage,
 )
-from vaultos.errors import UsageError
-from vaultos.runtime.answer import Answer, Changed, check_citations, whole_replies
+from vaultos.errors import UsageError, VaultosError, describe
+from vaultos.runtime.answer import UNFINISHED, Answer, Changed, check_citations, whole_replies
 from vaultos.runtime.run import AgentRun
 from vaultos.threads import drop_cancellation, uninterrupted
 from vaultos.tools.images import read_image
@@ -73,6 +74,7 @@ async def take_turn(
     if hooks.has("transform_llm_output"):
         run.emit = _without_text(emit)  # the person must not see what a plugin will replace
     ending: Ending | None = None
+    closing: Aside | None = None
     try:
         if not run.conversation.entries:
             await hooks.call("on_session_start", **about)
@@ -82,9 +84,18 @@ async def take_turn(
         ending = await run.loop(inbox)
     except asyncio.CancelledError:
         ending = "interrupted"
+    except Exception as error:
+        closing = Aside("error", describe(error))
+        raise
     finally:
         while inbox:  # nothing that the person typed is lost
             await uninterrupted(run.conversation.add, inbox.pop(0))
+        if ending and ending in UNFINISHED:
+            closing = Aside("ending", UNFINISHED[ending], {"ending": ending})
+        run.conversation.asides.extend(filter(None, [closing]))
+        if run.conversation.asides:
+            with suppress(VaultosError, OSError):  # the turn may have failed for the same cause
+                await uninterrupted(run.conversation.record_asides)
         await drop_cancellation()
         interrupted = ending == "interrupted"
         await hooks.call(

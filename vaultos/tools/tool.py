@@ -5,6 +5,7 @@ A tool is a typed function. Its docstring and signature are all that the model i
 
 import asyncio
 import inspect
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -30,6 +31,8 @@ from vaultos.index.types import Index
 from vaultos.profiles.profile import Profile
 from vaultos.vault.journal import Turn
 from vaultos.vault.vault import Vault
+
+_WIKILINK = re.compile(r"\[\[[^\[\]\n]{1,1000}\]\]")
 
 
 @dataclass(frozen=True)
@@ -158,6 +161,11 @@ class ToolState:
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
 
 
+def is_key_of(call_id: str, key: str) -> bool:
+    """Whether a `write_key` is that of this call, or of a call by the delegate that it began."""
+    return f"{key.split(':', 2)[-1]}:".startswith(f"{call_id}:")
+
+
 class DelegateRunner(Protocol):
     """Starts delegates on behalf of the agent whose turn this is."""
 
@@ -261,10 +269,14 @@ class ToolContext:
 
     @property
     def typed_text(self) -> list[str]:
-        """The messages that the person wrote. A delegate's goal is a model's, and is left out."""
+        """The messages that the person wrote. A delegate's goal is a model's, and is left out.
+
+        So are the names of linked notes, which are picked from a list, and may be a web page's.
+        """
         if self.parent:
             return self.parent.typed_text
-        return [e.text for e in self.history if isinstance(e, UserMessage) and e.typed]
+        typed = (e.text for e in self.history if isinstance(e, UserMessage) and e.typed)
+        return [_WIKILINK.sub("[[]]", text) for text in typed]
 
     @property
     def typed_urls(self) -> set[str]:

@@ -89,7 +89,7 @@ class Chat:
                 self.state = json.loads(line)
                 items = {} if self.state["whole"] else items
                 items |= {item["id"]: item for item in self.state["items"]}
-                self.items = list(items.values())
+                self.items = sorted(items.values(), key=lambda item: item["place"])
                 if check(self.items):
                     return self.items
         raise AssertionError("The stream ended.")

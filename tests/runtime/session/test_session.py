@@ -27,7 +27,6 @@ from vaultos.runtime.session.events import (
     Received,
     Switched,
     TurnEnded,
-    replay,
 )
 from vaultos.runtime.session.questions import YES
 from vaultos.runtime.session.session import Session
@@ -185,7 +184,7 @@ async def test_a_reopened_conversation_is_the_same_events(session, model, events
     model.script(Reply("A look.", calls=[("read_note", {"path": "Tea"})]), "Three.", "Welcome.")
     await session.ask(said("How long?"))
     await session.ask(said("Thanks"))
-    assert outline(replay(session.agent.entries())) == outline(events)
+    assert outline(await session.history()) == outline(events)
     assert (ToolStarted, None) in outline(events)
 
 

@@ -13,11 +13,13 @@ from dataclasses import asdict, replace
 from typing import Any, NamedTuple, TypeVar, get_args
 
 from vaultos.agent.messages import (
+    Aside,
     AssistantMessage,
     Context,
     Entry,
     Image,
     Json,
+    Message,
     Part,
     Prefix,
     Reasoning,
@@ -215,7 +217,23 @@ def render(entry: Entry, earlier: Sequence[Entry]) -> str:
             blocks = list(_render_prefix(entry, earlier))
         case _:
             blocks = [_callout("warning", "The last turn was taken back", "", {"kind": "rewind"})]
-    return "".join(f"\n{block}\n" for block in blocks if block)
+    asides = entry.asides if isinstance(entry, Message) else ()
+    return "".join([*(f"\n{block}\n" for block in blocks if block), *map(render_aside, asides)])
+
+
+def render_aside(aside: Aside) -> str:
+    details = {"kind": "aside", "type": aside.kind, "details": aside.details}
+    return f"\n{_callout('info', aside.kind.capitalize(), aside.text, details)}\n"
+
+
+def with_aside(entries: Sequence[Entry], aside: Aside) -> list[Entry]:
+    """The entries, with the aside added to the last message."""
+    changed = list(entries)
+    for at in reversed(range(len(changed))):
+        if isinstance(message := changed[at], Message):
+            changed[at] = replace(message, asides=(*message.asides, aside))
+            break
+    return changed
 
 
 def _render_user(message: UserMessage) -> Iterator[str]:
@@ -461,6 +479,9 @@ class _Reader:
                 self.entries.append(_parse_prefix(piece, self.entries))
             case "summary", Prefix() as prefix:
                 self.entries[-1] = replace(prefix, summary=_parse_context(piece))
+            case "aside", _:
+                aside = Aside(piece.get("type", ""), piece.text, piece.get("details", Json()))
+                self.entries = with_aside(self.entries, aside)
             case "rewind", _:
                 self.entries.append(Rewind())
             case _:

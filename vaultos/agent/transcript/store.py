@@ -3,7 +3,7 @@
 import logging
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,8 +14,8 @@ from typing import Literal
 
 from vaultos.agent import history
 from vaultos.agent.history import first_message
-from vaultos.agent.messages import AssistantMessage, Context, Entry, UserMessage
-from vaultos.agent.transcript.markup import parse, render
+from vaultos.agent.messages import Aside, AssistantMessage, Context, Entry, UserMessage
+from vaultos.agent.transcript.markup import parse, render, render_aside, with_aside
 from vaultos.errors import Conflict, NotFound, Unreadable, VaultosError
 from vaultos.vault import note_kinds, paths
 from vaultos.vault.fingerprints import MoveFinder, fingerprint
@@ -97,7 +97,12 @@ class Transcript:
 
     def append(self, entry: Entry, earlier: Sequence[Entry]) -> None:
         """Append an entry to the note as it is now, so that an edit made meanwhile is kept."""
-        text = render(entry, earlier)
+        self._append(render(entry, earlier), lambda entries: [*entries, entry])
+
+    def append_aside(self, aside: Aside) -> None:
+        self._append(render_aside(aside), lambda entries: with_aside(entries, aside))
+
+    def _append(self, text: str, extended: Callable[[list[Entry]], list[Entry]]) -> None:
         with self._lock:
             for attempts_left in reversed(range(_ATTEMPTS)):
                 newline = "\r\n" if b"\r\n" in self._bytes[:16] else "\n"
@@ -111,7 +116,7 @@ class Transcript:
                     self.note()
                 else:
                     self._bytes = data
-                    self._entries = None if self._entries is None else [*self._entries, entry]
+                    self._entries = None if self._entries is None else extended(self._entries)
                     return
 
     def _inherited(self, note: Note) -> list[Entry]:

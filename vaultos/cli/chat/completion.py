@@ -17,6 +17,7 @@ from vaultos.errors import VaultosError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.table import Table, offered_to
 from vaultos.vault import paths
+from vaultos.vault.suggestions import matching
 from vaultos.vault.syntax.references import cite
 from vaultos.vault.syntax.resolve import Resolver
 
@@ -90,10 +91,7 @@ class ChatCompleter(Completer):
                 if paths.fold(heading) in paths.fold(found.text):
                     yield cite(resolver, path, found.text), ""
             return
-        wanted = paths.fold(name)
-        matches = [path for path in files if all(w in paths.fold(path) for w in wanted.split())]
-        matches.sort(key=lambda path: _rank(paths.fold(paths.name_of(path)), wanted))
-        for path in filter(vault.can_read, matches):
+        for path in filter(vault.can_read, matching(name, files)):
             yield cite(resolver, path), paths.folder_of(path)
 
     def _files(self) -> tuple[list[str], Resolver]:
@@ -104,7 +102,3 @@ class ChatCompleter(Completer):
             notes.sort(key=lambda path: -files[path].mtime_ns)
             self._scanned = time.monotonic(), notes, Resolver(files)
         return self._scanned[1:]
-
-
-def _rank(name: str, wanted: str) -> tuple[bool, ...]:
-    return not name.startswith(wanted), wanted not in name, not paths.is_note(name)

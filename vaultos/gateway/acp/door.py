@@ -21,7 +21,6 @@ from vaultos.gateway.acp.prompts import DOOR
 from vaultos.gateway.acp.session import EditorThread
 from vaultos.gateway.acp.stdio import Stdio
 from vaultos.gateway.services import Services, open_services
-from vaultos.runtime.session.events import replay
 from vaultos.runtime.session.pool import SessionPool
 from vaultos.threads import allow_many_threads
 from vaultos.vault.vault import Vault
@@ -92,7 +91,7 @@ class AcpAgent:
         with self._as_request_errors():
             self._ignore_mcp_servers(mcp_servers)
             thread = await self._reopen(session_id)
-            thread.view.replay(replay(await asyncio.to_thread(thread.agent.entries)))
+            thread.view.replay(await thread.session.history())
             await thread.view.flush()
             return schema.LoadSessionResponse(modes=await thread.modes())
 

@@ -14,20 +14,17 @@ from uuid import uuid4
 from acp import schema
 
 from vaultos.agent.messages import Context
-from vaultos.errors import Forbidden, Unreadable, UsageError, VaultosError
+from vaultos.errors import Forbidden, UsageError, VaultosError
 from vaultos.gateway.acp import agent_client
 from vaultos.gateway.acp.agent_client import Block, Message
 from vaultos.gateway.attachments import decode_image, save_attachment
+from vaultos.gateway.editor import EditorFiles, open_note_name
 from vaultos.gateway.services import Services
 from vaultos.profiles.profile import Profile
 from vaultos.runtime.commands.command import code
 from vaultos.runtime.prompt import Prompt
 from vaultos.tools.images import is_image, read_image
-from vaultos.vault import paths, symlinks
-from vaultos.vault.document_kinds import is_document
-from vaultos.vault.edits.plan import as_text
-from vaultos.vault.paths import is_delimited
-from vaultos.vault.syntax.note import Note
+from vaultos.vault import symlinks
 
 DOOR = "acp"
 
@@ -59,11 +56,12 @@ def read_prompt(
 
 
 class _AttachmentReader:
-    """Reads attachments, and refuses those that the profile may not read."""
+    """Reads attachments by their URIs, and refuses those that the profile may not read."""
 
     def __init__(self, services: Services, profile: Profile) -> None:
         self._services, self._profile = services, profile
         self._vault = services.vault.scoped(profile.scope)
+        self._files = EditorFiles(self._vault, profile.name)
         self.images: list[str] = []
         self.context: list[Context] = []
         self.left_out: list[str] = []
@@ -90,8 +88,7 @@ class _AttachmentReader:
             self._leave_out(uri, error)
             return
         if source:
-            text = f"The person has {source} open. Read it if the message is about it."
-            self.context.append(Context("editor", text, sources=(source,)))
+            self.context.append(open_note_name(source))
 
     def _leave_out(self, uri: str, error: Exception) -> None:
         name = code(uri.rpartition("/")[2][:100] or uri[:100])
@@ -100,8 +97,8 @@ class _AttachmentReader:
     def _locate(self, uri: str) -> tuple[list[str], str]:
         """Return a URI's paths in the vault, and the one that is a readable file, if any."""
         vault_paths = self._vault_paths(uri)
-        if not all(map(self._is_allowed, vault_paths)):
-            raise self._forbidden()
+        for path in vault_paths:
+            self._files.check(path)
         return vault_paths, next(filter(self._vault.can_read, vault_paths), "")
 
     def read(self, block: Block) -> tuple[str, str, str]:
@@ -110,10 +107,8 @@ class _AttachmentReader:
         vault_paths, source = self._locate(uri)
         sent = block.resource if isinstance(block, schema.EmbeddedResourceContentBlock) else block
         if isinstance(sent, schema.TextResourceContents):
-            if (
-                vault_paths and Note("", sent.text).private
-            ):  # the editor's copy may not be saved yet
-                raise self._forbidden()
+            if vault_paths:
+                self._files.check_unsaved(sent.text)
             return sent.text, source, ""
         if is_image(source):
             return "An image.", source, read_image(self._vault, source).path
@@ -126,12 +121,8 @@ class _AttachmentReader:
         raise UsageError("Only text and images can be attached.")
 
     def _read_link(self, uri: str, vault_paths: list[str], source: str) -> str:
-        if is_document(source) and not is_delimited(source):
-            return "A document. Read it with read_note."
         if source:
-            if (text := as_text(self._vault.read_bytes(source))) is None:
-                raise Unreadable("It is neither UTF-8 text nor an image.")
-            return text
+            return self._files.text(source)
         if vault_paths and self._vault.locate(vault_paths[0]).is_dir():
             return f"The folder /{vault_paths[0]} of the vault."
         if urlsplit(uri).scheme == "file":
@@ -153,16 +144,6 @@ class _AttachmentReader:
             each for each in (file, *file.parents) if os.path.isdir(each) and each.samefile(root)
         )
         return [self._vault.path_of(root / file.relative_to(each)) for each in roots]
-
-    def _is_allowed(self, path: str) -> bool:
-        if not path or paths.is_hidden(path):
-            return not path
-        if self._vault.locate(path).is_file():
-            return self._vault.can_read(path)
-        return self._profile.scope.permits_reading(path)
-
-    def _forbidden(self) -> Forbidden:
-        return Forbidden(f"The profile '{self._profile.name}' may not read it.")
 
     def _save(self, encoded: str) -> str:
         image, key = decode_image(f"data:;base64,{encoded}"), f"attach:{DOOR}:{uuid4().hex}"

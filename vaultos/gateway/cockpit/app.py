@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse
 from starlette.routing import Route
 
-from vaultos.gateway.cockpit import capture, changes, jobs, memory, notes, overview, voice
+from vaultos.gateway.cockpit import attached, capture, changes, jobs, memory, notes, overview, voice
 from vaultos.gateway.cockpit.chat import ChatRoutes
 from vaultos.gateway.cockpit.context import RequestContext, endpoint
 from vaultos.gateway.cockpit.page import Page
@@ -57,6 +57,8 @@ class Cockpit:
             "POST chats/{id}/send": chats.send,
             "POST chats/{id}/reply": chats.reply,
             "POST chats/{id}/stop": chats.stop,
+            "POST chats/{id}/refresh": chats.refresh,
+            "GET mentions": attached.suggestions,
             "GET search": notes.search,
             "GET note": notes.note,
             "GET related": notes.related,

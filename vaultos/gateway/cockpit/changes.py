@@ -50,7 +50,7 @@ def history(context: RequestContext) -> Json:
 def diff(context: RequestContext) -> Json:
     journal = Journal(context.vault, context.config)
     changes = journal.changes_of(journal.find(context.text("id")).turn.id)
-    text = diff_of(change for change in changes if _is_visible(context, change))
+    text = diff_of(change for change in changes if is_visible(context, change))
     return {"diff": legible(context.config.redact(text))}
 
 
@@ -59,13 +59,13 @@ def undo(context: RequestContext) -> Json:
     id = journal.find(context.text("id")).turn.id
     if not context.is_owner:
         made = Journal(context.services.vault, context.config).changes_of(id)
-        if any(paths.sets_permissions(c.path) or not _is_visible(context, c) for c in made):
+        if any(paths.sets_permissions(c.path) or not is_visible(context, c) for c in made):
             raise Forbidden(_OWNER_ONLY)
     undone = journal.undo(id)
     if undone.session and undone.changes:
         add_notice(context.services.vault, context.config, undone.session, undone.notice)
     hidden = "A note beyond this profile's scope was left as it is."
-    kept = dict.fromkeys(why if _is_visible(context, c) else hidden for c, why in undone.kept)
+    kept = dict.fromkeys(why if is_visible(context, c) else hidden for c, why in undone.kept)
     verb = "Undone." if not kept else "Partly undone." if undone.changes else "Nothing was undone."
     return {
         "message": NOTHING_TO_UNDO if undone.found_nothing else " ".join([verb, *kept]),
@@ -96,28 +96,26 @@ def _check_scope(context: RequestContext, store: Proposals, proposal: Proposal) 
     """Refuse a restricted key a proposal that reaches past its scope, or changes permissions."""
     if not context.is_owner:
         plan = store.plan(proposal)
-        is_within = not plan.exposes and all(
-            _is_visible(context, change) for change in plan.changes
-        )
+        is_within = not plan.exposes and all(is_visible(context, change) for change in plan.changes)
         if not is_within or store.changes_permissions(proposal):
             raise Forbidden(_OWNER_ONLY)
 
 
 def _entry_json(context: RequestContext, entry: HistoryEntry, changes: list[Change]) -> Json:
     turn, redact = entry.turn, context.config.redact
-    is_visible = all(_is_visible(context, change) for change in changes)
-    summaries = entry.summaries if is_visible else ["A change to notes that are now hidden"]
+    is_shown = all(is_visible(context, change) for change in changes)
+    summaries = entry.summaries if is_shown else ["A change to notes that are now hidden"]
     return {
         "id": turn.id,
         "time": entry.time.isoformat(timespec="seconds"),
-        "label": redact(turn.label) if is_visible else "",
+        "label": redact(turn.label) if is_shown else "",
         "origin": turn.origin,
         "state": entry.state,
         "summaries": list(map(redact, summaries)),
     }
 
 
-def _is_visible(context: RequestContext, change: Change) -> bool:
+def is_visible(context: RequestContext, change: Change) -> bool:
     """Whether the profile may see a change now. Its note may have been hidden since."""
     vault, scope = context.vault, context.profile.scope
     if change.beyond_scope:

@@ -11,13 +11,15 @@ from starlette.responses import Response, StreamingResponse
 
 from vaultos.errors import Conflict, NotFound, UsageError, VaultosError
 from vaultos.gateway.attachments import MAX_IMAGES, decode_image, save_attachment
+from vaultos.gateway.cockpit.attached import Editor
 from vaultos.gateway.cockpit.context import Json, RequestContext
 from vaultos.gateway.cockpit.conversation import CockpitChat
+from vaultos.gateway.cockpit.items import render_items
 from vaultos.gateway.cockpit.timeline import TimelineItem
 from vaultos.providers.models import preload
 from vaultos.runtime.commands.table import with_skills
 from vaultos.runtime.session.pool import MAX_OPEN, SessionPool
-from vaultos.vault.journal import Journal
+from vaultos.runtime.store import State
 from vaultos.vault.paths import title_of
 
 DOOR = "cockpit"
@@ -26,7 +28,6 @@ _BATCH_SECONDS = 0.05  # the least time between two updates, in which deltas gat
 _POLL_SECONDS = 0.25
 _KEEPALIVE_SECONDS = 10  # a silent stream gets an empty update, so that no proxy drops it
 _STREAM_SECONDS = 120  # then the page connects again, and its key is checked again
-_TEXT_FIELDS = ("text", "reason", "detail", "diff", "error", "answer")
 
 
 class ChatRoutes:
@@ -47,7 +48,7 @@ class ChatRoutes:
                 identity = chat.key, chat.agent.profile.name, chat.agent.session
                 if transcript and identity == (context.key, name, transcript):
                     with self.pool.holding(id):
-                        await chat.session.catch_up()
+                        await chat.refresh()
                     return {"id": id}
             self.pool.tidy(room_for=1)
             if len(self.pool) >= MAX_OPEN:
@@ -55,8 +56,11 @@ class ChatRoutes:
             agent = await asyncio.to_thread(context.services.agent, name, DOOR)
             if transcript:
                 await agent.resume(transcript)
-            chat = self.pool.add(id := secrets.token_hex(12), CockpitChat(agent, context.key))
-            await chat.session.catch_up()
+            models = State(context.services.store, "cockpit:models")
+            chat = self.pool.add(
+                id := secrets.token_hex(12), CockpitChat(agent, context.key, models)
+            )
+            await chat.refresh()
         if agent.model_name:  # while the person types
             asyncio.get_running_loop().run_in_executor(
                 None, preload, context.config, agent.model_name
@@ -65,11 +69,15 @@ class ChatRoutes:
 
     async def send(self, context: RequestContext) -> Json:
         chat, text = self._find(context), context.text("text")
+        editor, images = Editor.of(context), []
         if context.parameters.get("images"):
             await asyncio.to_thread(chat.check_takes_images, text)
-            chat.send_images(text, await asyncio.to_thread(_save_images, context, chat))
-        else:
-            await chat.send(text)
+            images = await asyncio.to_thread(_save_images, context, chat)
+        await chat.send(text, editor, images)
+        return {}
+
+    async def refresh(self, context: RequestContext) -> Json:
+        await self._find(context).refresh()
         return {}
 
     async def reply(self, context: RequestContext) -> Json:
@@ -82,7 +90,8 @@ class ChatRoutes:
 
     async def watch(self, context: RequestContext) -> Response:
         """Stream a line of JSON for each update. The first has the whole timeline."""
-        updates = _updates(self._find(context), context, self.pool.holding(context.text("id")))
+        await (chat := self._find(context)).refresh()
+        updates = _updates(chat, context, self.pool.holding(context.text("id")))
         headers = {"x-accel-buffering": "no"}
         return StreamingResponse(updates, media_type="application/x-ndjson", headers=headers)
 
@@ -122,7 +131,6 @@ async def _updates(
                 state, is_whole = _state(chat), seen < timeline.reset_at
                 items = [dict(item) for item in timeline.items if item["version"] > seen]
                 seen = timeline.version
-                position = {"chat": id, "reset_at": timeline.reset_at, "version": seen}
                 if (
                     items
                     or is_whole
@@ -134,8 +142,8 @@ async def _updates(
                         context = RequestContext(
                             context.services, context.key, {"profile": state["profile"]}
                         )
-                    shown = await asyncio.to_thread(_render_items, context, chat, items, is_whole)
-                    yield json.dumps({**state, **shown, **position}) + "\n"
+                    shown = await asyncio.to_thread(_content, context, chat, items, is_whole)
+                    yield json.dumps({**state, **shown, "chat": id}) + "\n"
                     last_state, last_sent = state, now
                     await asyncio.sleep(max(_BATCH_SECONDS, min(time.monotonic() - now, 1)))
                 with suppress(TimeoutError):  # delegates end without an event
@@ -155,26 +163,11 @@ def _state(chat: CockpitChat) -> Json:
     }
 
 
-def _render_items(
+def _content(
     context: RequestContext, chat: CockpitChat, items: list[TimelineItem], is_whole: bool
 ) -> Json:
-    shown: Json = {"whole": is_whole, "items": [_render_item(context, item) for item in items]}
+    shown: Json = {"whole": is_whole, "items": render_items(context, items)}
     if is_whole:
         offered = with_skills(chat.agent, chat.session.commands)
         shown["commands"] = [(each.name, each.argument, each.description) for each in offered]
     return shown
-
-
-def _render_item(context: RequestContext, item: TimelineItem) -> TimelineItem:
-    item |= {name: context.config.redact(item[name]) for name in _TEXT_FIELDS if name in item}
-    if item["kind"] in ("reply", "output"):
-        item["body"] = context.markdown(item.pop("text"))
-    elif item["kind"] == "end":
-        item["sources"] = list(
-            map(context.links.note_link, filter(context.vault.can_read, item["sources"]))
-        )
-        changes = (
-            Journal(context.vault, context.config).changes_of(item["turn"]) if item["turn"] else []
-        )
-        item["changed"] = len({change.path for change in changes})
-    return item

@@ -1,22 +1,13 @@
-"""A session's events, and the same events read back from a transcript.
+"""A session's events. replay.py reads the same events back from a transcript.
 
 Every door shows a conversation by matching on these. Those within a turn are the agent's own.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from vaultos.agent import history
-from vaultos.agent.events import Event, ReasoningDelta, TextDelta, ToolFinished, ToolStarted
-from vaultos.agent.messages import (
-    AssistantMessage,
-    Entry,
-    Message,
-    Text,
-    ToolCall,
-    ToolResult,
-    UserMessage,
-)
+from vaultos.agent.events import Event
+from vaultos.agent.messages import Context
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.session.questions import Answered, Asked
 from vaultos.runtime.session.user_input import UserInput
@@ -28,6 +19,15 @@ class Received:
 
     text: str
     images: Sequence[str] = ()
+    context: Sequence[Context] = ()
+    waiting: UserInput | None = None  # set if other work comes first. A `Reached` then follows.
+
+
+@dataclass(frozen=True)
+class Reached:
+    """A message that waited has been read, begun or dropped. This is its place among the events."""
+
+    message: UserInput
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ class TurnStarted:
 class TurnEnded:
     """A turn is over, whether it finished, failed or was stopped."""
 
-    answer: Answer | None  # None if the turn failed
+    answer: Answer | None  # None if the turn failed, or a transcript does not have its end
+    error: Exception | None = None  # the same as in the `Finished` that follows
 
 
 @dataclass
@@ -82,6 +83,7 @@ class Closed:
 SessionEvent = (
     Event
     | Received
+    | Reached
     | CommandOutput
     | Switched
     | TurnStarted
@@ -93,54 +95,3 @@ SessionEvent = (
     | Closed
 )
 Listener = Callable[[SessionEvent], None]
-
-
-def replay(entries: Sequence[Entry]) -> Iterator[SessionEvent]:
-    """A transcript as events, without the turns that were taken back.
-
-    A transcript keeps no diffs, questions or commands, so those are missing.
-    """
-    turn: list[Message] = []
-    for entry in history.without_rewound(entries):
-        if isinstance(entry, UserMessage) and (entry.text or entry.images):
-            if any(isinstance(each, AssistantMessage) for each in turn):
-                yield from _turn(turn)
-                turn = []
-            yield Received(entry.text, [image.path for image in entry.images])
-        if isinstance(entry, UserMessage | AssistantMessage | ToolResult):
-            turn.append(entry)
-        if isinstance(entry, AssistantMessage) and not entry.calls:
-            yield from _turn(turn)
-            turn = []
-    if any(isinstance(each, AssistantMessage) for each in turn):
-        yield from _turn(turn)
-
-
-def _turn(messages: Sequence[Message]) -> Iterator[SessionEvent]:
-    yield TurnStarted()
-    calls: dict[str, ToolCall] = {}
-    sources: list[str] = []
-    for message in messages:
-        if isinstance(message, UserMessage):
-            sources += [path for item in message.context for path in item.sources]
-        elif isinstance(message, ToolResult):
-            sources += message.sources
-            if message.call_id in calls:
-                yield ToolFinished(calls[message.call_id], message)
-        else:
-            calls |= {call.id: call for call in message.calls}
-            yield from _parts(message)
-    last = messages[-1]
-    if isinstance(last, AssistantMessage) and not last.calls:
-        found, turn = list(dict.fromkeys(sources)), last.turn if calls else ""
-        yield TurnEnded(Answer(last.text, last.stop, sources=found, model=last.model, turn=turn))
-    else:
-        yield TurnEnded(None)
-
-
-def _parts(reply: AssistantMessage) -> Iterator[Event]:
-    for part in reply.parts:
-        if isinstance(part, ToolCall):
-            yield ToolStarted(part)
-        elif part.text.strip():
-            yield TextDelta(part.text) if isinstance(part, Text) else ReasoningDelta(part.text)

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Literal, TypeVar
 
-from vaultos.agent.events import TextDelta
-from vaultos.agent.messages import Entry
+from vaultos.agent.events import Event, Notice, TextDelta
+from vaultos.agent.messages import Entry, Message, UserMessage
 from vaultos.errors import VaultosError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
@@ -22,14 +22,15 @@ from vaultos.runtime.session.events import (
     Finished,
     Idle,
     Listener,
+    Reached,
     Received,
     SessionEvent,
     Switched,
     TurnEnded,
     TurnStarted,
-    replay,
 )
 from vaultos.runtime.session.questions import Question, Questions, wait_seconds
+from vaultos.runtime.session.replay import aside_of, replay
 from vaultos.runtime.session.user_input import UserInput, finish_turn, message_starts
 from vaultos.threads import threadsafe, uninterrupted
 
@@ -81,7 +82,9 @@ class Session:
         self._is_stopping = self._is_closed = False
         self._reports_paused = False  # after a stop, a failure or a limit, until the next message
         self._reports = 0
-        self._seen = 0  # entries of the transcript that the listeners know of
+        self._seen = 0  # the `_extent` of the transcript that the listeners know of
+        self._waiting: list[UserInput] = []  # those whose `Reached` is still to come
+        self._unread: deque[UserInput] = deque()  # steering messages that the turn has yet to read
 
     @property
     def has_current(self) -> bool:
@@ -108,11 +111,13 @@ class Session:
         While a turn runs, plain text steers it, and a command that changes nothing of the
         conversation runs at once. All else waits its turn.
         """
-        self._emit(Received(message.prompt.text, message.prompt.images))
         self._questions.is_away = False
         is_text = message.literal or not self.commands
         name = "" if is_text else split_command(message.prompt.text)[0]
         command = self.commands.get(name)
+        waits = self.working and not (command and (command.during_turn or command.name == "stop"))
+        self._waiting += [message] * waits
+        self._emit(_received(message.prompt, message if waits else None))
         if self.working and command and command.name == "stop":
             self.stop()  # now, or the next message would steer the turn that is ending
             self._finish(Finished([message]))
@@ -142,6 +147,8 @@ class Session:
         if self._cancellable:
             self._cancellable.cancel()
         if dropped:
+            for message in dropped:
+                self._reach(message)
             self._emit(CommandOutput(f"Dropped {len(dropped)} that waited.", dropped[-1]))
             self._finish(Finished(dropped))
         return was_active
@@ -188,6 +195,7 @@ class Session:
         while self._current and self._queue and belongs(self._queue[0]):
             joined.append(self._queue.popleft())
             self._current.messages.append(joined[-1])
+            self._reach(joined[-1])
         return joined
 
     @contextmanager
@@ -198,12 +206,20 @@ class Session:
         finally:
             self._listeners.remove(listener)
 
+    async def history(self) -> list[SessionEvent]:
+        """The conversation so far, replayed from its transcript."""
+        agent = self.agent
+        return await asyncio.to_thread(lambda: _history(agent, agent.entries())) if agent else []
+
     async def catch_up(self) -> None:
         """Emit `Switched` if the transcript has entries that did not come by this session."""
         if self.agent and not self.working:
             entries = await asyncio.to_thread(self.agent.entries)
-            if len(entries) != self._seen and not self.working:
-                self._switch(entries)
+            if _extent(entries) != self._seen:
+                history = await asyncio.to_thread(_history, self.agent, entries)
+                if not self.working:
+                    self._seen = _extent(entries)
+                    self._emit(Switched(history))
 
     async def close(self, review: bool = True) -> None:
         """End all work and close the agent. Without `review`, due turns are reviewed later."""
@@ -225,6 +241,7 @@ class Session:
             self._is_stopping = self._questions.is_away = False
             if current.messages:
                 self._reports_paused, self._reports = False, 0
+                self._reach(current.messages[0])
             try:
                 await self._work(current)
             except _Stopped:
@@ -234,9 +251,12 @@ class Session:
                 self._reports_paused |= not current.messages  # or it would fail for ever
             if self._is_closed:  # a hook or a command swallowed the cancellation
                 return
+            for message in current.messages:
+                self._reach(message)
             if self.agent:
+                self.agent.asides.clear()  # those of a command, which has no turn to record them
                 with suppress(VaultosError, OSError):
-                    self._seen = len(await asyncio.to_thread(self.agent.entries))
+                    self._seen = _extent(await asyncio.to_thread(self.agent.entries))
             self._current = None
             self._finish(current)
         self._finish(Idle())
@@ -267,6 +287,7 @@ class Session:
             prompt = await self._stoppable(message.load(agent, made))
         else:
             prompt = made.with_attached(message.prompt) if made else message.prompt
+        self._tell_notices(message)
         await self._turns(agent, current, message, prompt)
 
     async def _turns(
@@ -278,15 +299,15 @@ class Session:
             if self._is_stopping:
                 raise _Stopped
             if recorded:
-                await self._turn(current, finish_turn(agent, recorded, self._emit))
+                await self._turn(current, finish_turn(agent, recorded, self._relay))
             else:
                 turn = agent.ask(
-                    prompt.text, self._emit, prompt.images, prompt.context, prompt.typed
+                    prompt.text, self._relay, prompt.images, prompt.context, prompt.typed
                 )
                 await self._turn(current, turn)
             was_steered = len(current.messages) > bool(message)
             while was_steered and agent.has_unread and not self._reports_paused:
-                await self._turn(current, agent.ask("", self._emit))
+                await self._turn(current, agent.ask("", self._relay))
         except Exception:
             self._reports_paused = True
             raise
@@ -296,9 +317,10 @@ class Session:
                 for _ in range(agent.withdraw(self._steered)):
                     self._queue.appendleft(current.messages.pop())
             self._position, self._steered = None, 0
+            self._unread.clear()
 
     async def _turn(self, current: Finished, turn: Coroutine[Any, Any, Answer]) -> None:
-        answer = None
+        answer = failure = None
         try:
             self._emit(TurnStarted(tuple(current.messages)))
             answer = await turn
@@ -306,9 +328,13 @@ class Session:
                 self._emit(TextDelta(answer.text))
             current.answers.append(answer)
             self._reports_paused |= answer.ending in _LIMITS
+        except Exception as error:
+            failure = error
+            raise
         finally:
             turn.close()
-            self._emit(TurnEnded(answer))
+            self._reach_those_read()
+            self._emit(TurnEnded(answer, failure))
 
     async def _begin_recording(
         self, agent: Agent, message: UserInput | None, prompt: Prompt
@@ -346,6 +372,7 @@ class Session:
             return False
         self._position = position + 1
         self._steered += 1
+        self._unread.append(message)
         current.messages.append(message)
         return True
 
@@ -374,9 +401,9 @@ class Session:
         running = command.execute(Call(agent, argument.strip(), self._emit, self.commands))
         result = await (self._stoppable(running) if command.slow else running)
         if result.switched:
-            self._switch(await asyncio.to_thread(agent.entries))
+            self._emit(Switched(await self.history()))
             if result.prompt:
-                self._emit(Received(result.prompt.text, result.prompt.images))
+                self._emit(_received(result.prompt))
         if result.text:
             is_recap = result.switched and not result.prompt
             self._emit(CommandOutput(result.text, message, is_recap))
@@ -410,15 +437,32 @@ class Session:
     def _tasks(self) -> list[asyncio.Task[None]]:
         return [task for task in (self._worker, *self._at_once) if task]
 
-    def _switch(self, entries: list[Entry]) -> None:
-        self._seen = len(entries)
-        self._emit(Switched(list(replay(entries))))
+    def _relay(self, event: Event) -> None:
+        """Emit a turn's event, after any steering message that the turn read before it."""
+        self._reach_those_read()
+        self._emit(event)
+
+    def _reach_those_read(self) -> None:
+        while self.agent and len(self._unread) > self.agent.unread_messages:
+            self._reach(message := self._unread.popleft())
+            self._tell_notices(message)
+
+    def _reach(self, message: UserInput) -> None:
+        if message in self._waiting:
+            self._waiting.remove(message)
+            self._finish(Reached(message))
+
+    def _tell_notices(self, message: UserInput) -> None:
+        for text in message.notices:
+            self._emit(Notice(text))
 
     def _emit(self, event: SessionEvent) -> None:
+        if self.agent and self._current and (aside := aside_of(event)):
+            self.agent.asides.append(aside)
         for listener in list(self._listeners):
             listener(event)
 
-    def _finish(self, event: Finished | Idle) -> None:
+    def _finish(self, event: Finished | Idle | Reached) -> None:
         """Emit the event. A listener that fails, as on a full disk, holds up no other message."""
         for listener in list(self._listeners):
             try:
@@ -429,6 +473,21 @@ class Session:
     def _wait_seconds(self) -> float:
         assert self.agent
         return wait_seconds(self.agent.config)
+
+
+def _received(prompt: Prompt, waiting: UserInput | None = None) -> Received:
+    return Received(prompt.text, prompt.images, prompt.context, waiting)
+
+
+def _history(agent: Agent, entries: list[Entry]) -> list[SessionEvent]:
+    return list(replay(entries, agent.vault.scoped(agent.profile.scope)))
+
+
+def _extent(entries: list[Entry]) -> int:
+    """A count that grows with whatever a replay shows. A notice to the model is not shown."""
+    messages = [entry for entry in entries if isinstance(entry, Message)]
+    unshown = sum(isinstance(each, UserMessage) and not each.text for each in messages)
+    return len(entries) - unshown + sum(len(each.asides) for each in messages)
 
 
 class _Stopped(Exception):

@@ -25,6 +25,7 @@ class UserInput:
     # that the message's command made, if it is one.
     load: Callable[[Agent, Prompt | None], Awaitable[Prompt]] | None = None
     checkpoint: "Checkpoint | None" = None
+    notices: Sequence[str] = ()  # told when its turn comes, such as what could not be attached
 
     @property
     def can_steer(self) -> bool:

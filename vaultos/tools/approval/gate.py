@@ -106,8 +106,14 @@ def _prepare(context: ToolContext, plan: Plan) -> Plan:
 def _approval_request(context: ToolContext, plan: Plan, risk: Risk) -> Approval:
     title, diff = context.config.redact(plan.summary), shown_diff(plan, context.config)
     reason = context.config.redact(full_reason(plan, risk))
-    summed_up = overview(plan, context.config)
-    return Approval("permissions" if risk.permissions else "change", title, reason, diff, summed_up)
+    return Approval(
+        "permissions" if risk.permissions else "change",
+        title,
+        reason,
+        diff,
+        overview(plan, context.config),
+        beyond_scope=any(change.beyond_scope for change in plan.changes),
+    )
 
 
 def _propose(context: ToolContext, plan: Plan, risk: Risk, request: Approval) -> Output:

@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ from vaultos.vault import mount
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Change, Plan
 from vaultos.vault.journal import writer
-from vaultos.vault.journal.database import JournalDatabase, Origin, State, Turn, open_database
+from vaultos.vault.journal.database import JournalDatabase, Origin, State, Step, Turn, open_database
 from vaultos.vault.journal.undo import UndoResult, plan_undo
 from vaultos.vault.settings import check_format
 from vaultos.vault.vault import Vault
@@ -80,13 +80,20 @@ class Journal:
         with self._reading() as database:
             return database.summary_under(key)
 
-    def changes_of(self, turn_id: str) -> list[Change]:
-        """A turn's changes, in the order made. Under a scope, those outside it are left out."""
+    def changes_of(self, turn_id: str, keyed: Callable[[str], bool] | None = None) -> list[Change]:
+        """A turn's changes, in the order made. Under a scope, those outside it are left out.
+
+        `keyed` chooses among its plans, by the key that each was applied under.
+        """
         with self._reading() as database:
-            changes = [
-                each for step in database.steps(turn_id) for each in database.changes(step.id)
-            ]
+            steps = (step for step in database.steps(turn_id) if not keyed or keyed(step.key))
+            changes = [each for step in steps for each in database.changes(step.id)]
         return [change for change in changes if not (self.vault.scope and change.beyond_scope)]
+
+    def states(self, turn_ids: Iterable[str]) -> dict[str, State]:
+        """Whether each of these turns stands or is undone. One with no changes is left out."""
+        with self._reading() as database:
+            return {id: _state(steps) for id in turn_ids if (steps := database.steps(id))}
 
     def history(self, limit: int | None = None) -> list[HistoryEntry]:
         """The turns, newest first. Under a scope, only that profile's."""
@@ -250,11 +257,14 @@ class Journal:
 
 def _entry(database: JournalDatabase, turn: Turn, time: float) -> HistoryEntry:
     steps = database.steps(turn.id)
-    states = {step.state for step in steps}
-    state = states.pop() if len(states) == 1 else "partly undone"
     return HistoryEntry(
-        turn, datetime.fromtimestamp(time, UTC), tuple(s.summary for s in steps), state
+        turn, datetime.fromtimestamp(time, UTC), tuple(s.summary for s in steps), _state(steps)
     )
+
+
+def _state(steps: list[Step]) -> State:
+    states = {step.state for step in steps}
+    return states.pop() if len(states) == 1 else "partly undone"
 
 
 def _with_mode(vault: Vault, change: Change) -> Change:

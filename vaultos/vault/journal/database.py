@@ -74,6 +74,7 @@ class Step(NamedTuple):
     summary: str
     state: State
     time: float
+    key: str  # under which it was applied, if any
     made: list[str]  # the folders that it had to make
     vacates: list[str]
 
@@ -184,7 +185,7 @@ class JournalDatabase:
         return self._db.execute(query + " ORDER BY step, rowid", (step,)).fetchall()
 
     def _steps(self, condition: str, value: str) -> list[Step]:
-        query = f"SELECT id, summary, state, time, made, vacates FROM steps WHERE {condition}"
+        query = f"SELECT id, summary, state, time, key, made, vacates FROM steps WHERE {condition}"
         rows = self._db.execute(query + " ORDER BY id", (value,))
         return [Step._make([*row[:-2], *map(json.loads, row[-2:])]) for row in rows]
 

@@ -20,6 +20,7 @@ const ICONS = {
   sound: "M4 10v4h3l5 4V6l-5 4zM15.5 9.5a3.5 3.5 0 0 1 0 5M18 7a7 7 0 0 1 0 10",
   copy: "M9 9h10v11H9zM6 15H5V4h10v2",
   note: "M6 4h8l4 4v12H6zM14 4v4h4",
+  quote: "M5 5v14M10 8h9M10 12h9M10 16h5",
   out: "M8 16l9-9M9 7h8v8",
   back: "M14 6l-6 6 6 6",
   more: "M10 7l5 5-5 5",

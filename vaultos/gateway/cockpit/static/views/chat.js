@@ -1,8 +1,8 @@
 // A conversation. The server holds it; this draws the items that change.
 
-import { remember } from "../address.js";
-import { lines, post, state, tab, tell } from "../api.js";
-import { complain, fill, h, pause, toast, withCode } from "../dom.js";
+import { go, href, remember } from "../address.js";
+import { lines, on, post, state, tab, tell } from "../api.js";
+import { complain, fill, h, oneAtATime, pause, toast, withCode } from "../dom.js";
 import { splitName } from "../sidebar.js";
 import { hush } from "../voice.js";
 import { composer } from "./composer.js";
@@ -10,21 +10,19 @@ import { drawItem } from "./items.js";
 
 export function chat(signal, wanted) {
   const { profile } = state;
-  let place =
-    wanted.new || wanted.session
-      ? { session: wanted.session }
-      : JSON.parse(tab.get(`chat.${profile}`) || "{}"); // its id and its transcript
+  let place = placeOf(wanted, profile); // its id and its transcript
   let now = {}; // the latest update
   let opening = null;
   let wantsVoice = false;
-  const drawn = new Map();
+  const drawn = new Map(); // by id: the element, and the JSON that it shows
   const log = h("div.log", { role: "log", "aria-label": "Conversation" });
   const [title, welcome, pulse] = [
     h("h1"),
     h("div.welcome"),
     h("div.pulse", { hidden: true }, "Working"),
   ];
-  const scroll = h("div.scroll", h("div.column", title, welcome, log, pulse));
+  const unset = h("p.notice.unset", { hidden: true }, setUpLink(), " for written answers.");
+  const scroll = h("div.scroll", h("div.column", title, welcome, log, pulse, unset));
   const end = following(scroll, signal);
 
   async function chatPath() {
@@ -35,21 +33,52 @@ export function chat(signal, wanted) {
     return `chats/${place.id}`;
   }
 
-  const act = async (verb, body) => post(`${await chatPath()}/${verb}`, body);
+  async function act(verb, body) {
+    const path = await chatPath();
+    return post(`${path}/${verb}`, body).catch(async (error) => {
+      if (error.status !== 404 || verb !== "send") throw error;
+      if (path === `chats/${place.id}`) place = { session: place.session }; // the server restarted
+      return post(`${await chatPath()}/${verb}`, body);
+    });
+  }
+
   const box = composer({ signal, send, stop });
 
-  async function send(text, isSpoken, images) {
+  async function send(message, isSpoken) {
     wantsVoice = isSpoken && !state.about.speech.say;
     if (isSpoken && !wantsVoice) toast(withCode(state.about.speech.say));
     hush();
     end.resume();
-    await act("send", { text, images });
+    await act("send", message);
   }
 
   function stop() {
     wantsVoice = false;
     hush();
     act("stop").catch(complain);
+  }
+
+  /** An item that has not changed keeps its element, and so its focus and open folds. */
+  function draw({ version, place: at, ...item }) {
+    const [old, json] = [drawn.get(item.id), JSON.stringify(item)];
+    const element = old?.json === json ? old.element : drawItem(item, act);
+    if (old && old.element !== element) {
+      if (old.element.open) element.open = true;
+      if (old.element.contains(document.activeElement)) box.focus();
+      old.element.remove();
+    }
+    if (log.children[at] !== element) log.insertBefore(element, log.children[at] ?? null);
+    drawn.set(item.id, { element, json });
+    return element;
+  }
+
+  function forgetAllBut(items) {
+    const kept = new Set(items.map(({ id }) => id));
+    for (const [id, { element }] of drawn) {
+      if (kept.has(id)) continue;
+      element.remove();
+      drawn.delete(id);
+    }
   }
 
   function apply(update) {
@@ -61,29 +90,30 @@ export function chat(signal, wanted) {
       tab.set(`chat.${profile}`, ""); // /profile moved the conversation to another profile
       return tell("profile", now.profile);
     }
-    if (now.session !== before.session) remember({ session: now.session });
-    if (update.whole) {
-      drawn.clear();
-      fill(log);
+    if (now.session !== before.session || now.chat !== before.chat) {
+      const address = now.session ? { session: now.session } : { new: now.chat };
+      // After /new or /resume, Back leads to the conversation that was left.
+      if (before.session && now.chat === before.chat) return go("chat", address);
+      remember(address);
     }
+    if (update.whole) forgetAllBut(update.items);
     for (const item of update.items) {
-      const [old, element] = [drawn.get(item.id), drawItem(item, act)];
-      if (old?.open) element.open = true;
-      if (old?.contains(document.activeElement)) box.focus();
-      if (old) old.replaceWith(element);
-      else log.append(element);
-      drawn.set(item.id, element);
+      const element = draw(item);
       if (item.kind === "end" && wantsVoice && (!update.whole || item === update.items.at(-1))) {
         wantsVoice = false;
         element.querySelector(".speak")?.click();
       }
     }
     const isAsking = !!log.querySelector(".asking.open");
+    const asking = log.querySelector(".question.open") ? "question" : isAsking && "approval";
     log.ariaBusy = String(now.working && !isAsking);
     pulse.hidden = !now.working || isAsking || !!log.querySelector(".streaming, .running");
     title.textContent = splitName(now.name).title;
-    fill(welcome, !drawn.size && greeting(now));
-    box.update({ ...now, isAsking: !!log.querySelector(".question.open") });
+    const greets = JSON.stringify([!drawn.size, !now.model, state.about.description]);
+    if (greets !== welcome.dataset.shown) fill(welcome, !drawn.size && greeting(now));
+    welcome.dataset.shown = greets;
+    unset.hidden = !drawn.size || now.model !== "";
+    box.update({ ...now, asking });
     end.follow();
     tell("session", now.session);
     if (before.session !== now.session || before.working !== now.working) tell("changed");
@@ -106,11 +136,6 @@ export function chat(signal, wanted) {
         for await (const update of lines(await chatPath(), connection.signal)) {
           if (signal.aborted) return;
           if (update.problem) throw new Error(update.problem);
-          // A new connection resends every item. Skip the unchanged, so that they stay unfolded.
-          if (update.whole && update.reset_at === now.reset_at && update.chat === now.chat) {
-            update.whole = false;
-            update.items = update.items.filter((item) => item.version > now.version);
-          }
           apply(update);
           box.trouble("");
           failures = 0;
@@ -126,8 +151,18 @@ export function chat(signal, wanted) {
     }
   }
 
+  // An undo, a new model or a turn in the terminal is no event of this conversation.
+  const refresh = oneAtATime(async () => place.id && act("refresh").catch(() => {}));
+  on("changed", refresh, signal);
   watch();
   return h("div.chat", scroll, box.element);
+}
+
+/** `new` is "1", or the id of a conversation that has no transcript yet, as after /model. */
+function placeOf({ session, new: id }, profile) {
+  if (session) return { session };
+  if (id) return id === "1" ? {} : { id };
+  return JSON.parse(tab.get(`chat.${profile}`) || "{}");
 }
 
 /** Keeps the end in sight as text arrives or a keyboard opens, until the person scrolls up. */
@@ -149,14 +184,15 @@ function following(scroll, signal) {
   return { follow, resume: () => (isFollowing = true) };
 }
 
+const setUpLink = () => h("a", { href: href("setup") }, "Choose a model");
+
 function greeting({ model }) {
   const hour = new Date().getHours();
   const hello = `Good ${hour < 4 || hour > 17 ? "evening" : hour < 12 ? "morning" : "afternoon"}.`;
-  const advice =
-    "Until one is, a question gets the passages that match it best. Run `vaultos init` in a terminal to choose a model, or send `/model provider/id` here.";
+  const advice = "Until one is, a question gets the passages that match it best. ";
   return [
     h("h2", hello),
     h("p", state.about.description),
-    !model && h("div.hint", h("strong", "No model is set. "), withCode(advice)),
+    !model && h("div.hint", h("strong", "No model is set. "), advice, setUpLink(), "."),
   ];
 }

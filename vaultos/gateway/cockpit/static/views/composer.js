@@ -1,36 +1,48 @@
-// The box for a message, with its slash commands, images, microphone and stop button.
+// The box for a message, with its suggestions, attachments, microphone and stop button.
 
-import { state, tab } from "../api.js";
+import { go } from "../address.js";
+import { on, state, tab, tell } from "../api.js";
 import { complain, fill, h, iconButton, withCode } from "../dom.js";
 import { microphone } from "../voice.js";
+import { editorChips } from "./editor.js";
 import { pictures } from "./pictures.js";
+import { suggestions } from "./suggestions.js";
+
+const PLACEHOLDERS = { question: "Your answer", approval: "Type yes or no" };
+
+const draftName = () => `draft.${state.profile}`;
+
+// Text from Obsidian joins the draft, whichever view is open.
+on("ask", (text) => {
+  tab.set(draftName(), [tab.get(draftName()), text].filter(Boolean).join("\n"));
+  if (!document.querySelector(".composer")) go("chat");
+  tell("draft");
+});
 
 export function composer({ send, stop, signal }) {
   let now = {};
   let commands = []; // each is a name, an argument and a description
-  let offered = [];
-  let chosen = 0;
   let listening = "";
-  const draft = `draft.${state.profile}`;
+  const draft = draftName();
   const input = h("textarea", {
     rows: 1,
     "aria-label": "Message",
-    "aria-controls": "commands",
     dir: "auto",
     "data-first": true,
   });
-  const menu = h("div.commands", {
-    id: "commands",
-    role: "listbox",
-    "aria-label": "Commands",
-    hidden: true,
-  });
+  const menu = suggestions(
+    input,
+    () => commands,
+    () => setText(input.value),
+  );
   const [status, trouble] = [
     h("span.status", { role: "status" }),
     h("p.hint.bad", { role: "alert" }),
   ];
-  const [go, halt] = [iconButton("send", "Send", submit), iconButton("stop", "Stop", stop)];
-  for (const button of [go, halt]) button.classList.add("primary");
+  // Stop never takes Send's place, where the second half of a double click would land.
+  const [start, halt] = [iconButton("send", "Send", submit), iconButton("stop", "Stop", stop)];
+  start.classList.add("primary");
+  const editor = editorChips(signal, () => focus());
   const attached = pictures(() => {
     paint();
     focus();
@@ -39,14 +51,11 @@ export function composer({ send, stop, signal }) {
 
   function paint() {
     const isEmpty = !input.value.trim() && !attached.count();
-    go.hidden = !!now.working && isEmpty;
-    halt.hidden = !go.hidden;
-    go.disabled = isEmpty;
-    input.placeholder = now.isAsking
-      ? "Your answer"
-      : now.working
-        ? "Add to what you asked"
-        : "Ask about your notes, or type /";
+    if (!now.working && document.activeElement === halt) input.focus();
+    halt.hidden = !now.working;
+    start.disabled = isEmpty;
+    input.placeholder =
+      PLACEHOLDERS[now.asking] ?? (now.working ? "Add to what you asked" : "Ask, or type / or @");
     status.textContent = listening || (now.model === "" ? "No model" : (now.model ?? ""));
     status.classList.toggle("live", !!listening);
   }
@@ -56,44 +65,26 @@ export function composer({ send, stop, signal }) {
     tab.set(draft, text);
     input.style.height = "auto";
     if (input.isConnected) input.style.height = `${input.scrollHeight}px`;
-    const typed = /^\/(\S*)$/.exec(text)?.[1].toLowerCase();
-    offer(typed === undefined ? [] : commands.filter(([name]) => name.startsWith(typed)), 0);
+    menu.update();
     paint();
   }
-
-  function offer(found, at) {
-    [offered, chosen] = [found, at];
-    menu.hidden = !found.length;
-    fill(
-      menu,
-      found.map(([name, argument, about], number) => {
-        const onpointerdown = (event) => event.preventDefault(); // the box keeps the focus
-        const values = {
-          id: `command-${number}`,
-          role: "option",
-          "aria-selected": String(number === at),
-          onpointerdown,
-          onclick: () => take(number),
-        };
-        return h("div", values, h("b", `/${name} `, h("i", argument)), h("span", about));
-      }),
-    );
-    input.setAttribute("aria-activedescendant", found.length ? `command-${at}` : "");
-    menu.children[at]?.scrollIntoView({ block: "nearest" });
-  }
-
-  const take = (at) => setText(`/${offered[at][0]} `);
 
   /** What could not be sent goes back into the box. */
   async function deliver(text, isSpoken) {
     const images = attached.take();
     paint();
     const urls = images.map(({ url }) => url);
-    await send(text, isSpoken, urls).catch((error) => {
+    const open = editor.current();
+    const keepsSelection = now.asking || text.startsWith("/"); // these may not take it along
+    try {
+      await send({ text, images: urls, editor: open }, isSpoken);
+      if (open && !keepsSelection) editor.sent(open);
+    } catch (error) {
       attached.hold(...images);
-      setText([text, input.value].filter(Boolean).join("\n"));
+      setText([text, tab.get(draft)].filter(Boolean).join("\n"));
+      tell("draft"); // another view of the chat may have been opened meanwhile
       complain(error);
-    });
+    }
   }
 
   function submit() {
@@ -118,21 +109,24 @@ export function composer({ send, stop, signal }) {
     };
     addEventListener(name, work, { signal });
   }
-  input.addEventListener("blur", () => offer([], 0));
   input.addEventListener("keydown", (event) => {
-    const { key } = event;
-    const step = { ArrowDown: 1, ArrowUp: -1 }[key];
-    const isEnter = key === "Enter" && !event.shiftKey;
-    const isPartial = offered.length && input.value !== `/${offered[chosen][0]}`;
     if (event.isComposing || event.keyCode === 229) return;
-    if (offered.length && step) offer(offered, (chosen + step + offered.length) % offered.length);
-    else if (offered.length && key === "Escape") offer([], 0);
-    else if (isPartial && (isEnter || (key === "Tab" && !event.shiftKey))) take(chosen);
-    else if (isEnter && !matchMedia("(pointer: coarse)").matches) submit();
-    else if (key === "Escape" && !listening) stop();
-    else return;
-    event.preventDefault();
+    const isEnter = event.key === "Enter" && !event.shiftKey;
+    const sends = isEnter && !matchMedia("(pointer: coarse)").matches;
+    if (menu.press(event, () => sends && submit())) event.preventDefault();
+    else if (sends) {
+      event.preventDefault();
+      submit();
+    } else if (event.key === "Escape" && !listening) stop();
   });
+  on(
+    "draft",
+    () => {
+      setText(tab.get(draft));
+      input.focus();
+    },
+    signal,
+  );
 
   const mic = microphone({
     signal,
@@ -148,7 +142,14 @@ export function composer({ send, stop, signal }) {
     element: h(
       "div.composer",
       trouble,
-      h("div.box", menu, attached.tray, input, h("div.row", status, attached.button, mic, halt, go)),
+      h(
+        "div.box",
+        menu.element,
+        editor.element,
+        attached.tray,
+        input,
+        h("div.row", status, halt, attached.button, mic, start),
+      ),
     ),
     focus,
     trouble: (text) => fill(trouble, withCode(text)),

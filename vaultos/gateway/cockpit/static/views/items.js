@@ -1,6 +1,7 @@
 // One element for each kind of item in a conversation.
 
-import { go } from "../address.js";
+import { href } from "../address.js";
+import { state } from "../api.js";
 import { action, complain, h, icon, iconButton, plural, toast, withCode } from "../dom.js";
 import { diff, image, prose } from "../prose.js";
 import { hush, say } from "../voice.js";
@@ -20,11 +21,12 @@ const VERBS = {
 };
 
 const KINDS = {
-  person: ({ text, images = [] }) =>
+  person: ({ text, images, notes }) =>
     h(
       "div.person",
       { dir: "auto" },
       images.length && h("div.sent", images.map(thumbnail)),
+      notes.length && attached(notes),
       text,
     ),
   reply: ({ body, streaming }) =>
@@ -40,26 +42,27 @@ const KINDS = {
       h("p", text),
     ),
 
-  tool({ name, text, state, error, diff: change }) {
+  tool({ name, text, state: progress, error, diff: change }) {
     if (name === "clarify" && !error) return h("div", { hidden: true }); // its question follows
     const verb = Object.hasOwn(VERBS, name)
       ? VERBS[name]
       : name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
     const line = h(
       "div.step",
-      { class: state },
+      { class: progress },
       h("b", verb),
       h("span", text),
-      state === "stopped" && h("i", "stopped"),
+      ["stopped", "unfinished"].includes(progress) && h("i", progress),
     );
     return h("div.tool", line, error && h("p.why", error), change && diff(change));
   },
 
   approval({ id, text, reason, detail, diff: change, overview, permissions, open, answer }, act) {
-    const shown = () => (change ? toApprove(change, overview) : h("pre.detail", detail));
+    const shown = () => (change ? toApprove(change, overview) : detail && h("pre.detail", detail));
     if (!open) {
       const outcome = answer === "yes" ? "You allowed" : answer ? "You declined" : "Not answered";
-      return h("div.settled", fold([h("b", outcome), h("span", text)], shown));
+      const content = () => [h("p.notice", reason), shown()];
+      return h("div.settled", fold([h("b", outcome), h("span", text)], content));
     }
     const choice = (name, label, reply) =>
       action(name, label, () => act("reply", { item: id, text: reply }));
@@ -92,15 +95,8 @@ const KINDS = {
     );
   },
 
-  end({ text, sources, turn, changed }) {
-    const chips = sources.map(({ path, title }) =>
-      h(
-        "button.chip",
-        { title: `Preview ${path}`, onclick: () => go("search", { note: path }) },
-        icon("note"),
-        h("span", title),
-      ),
-    );
+  end({ text, sources, turn, changed, state: outcome }) {
+    const chips = sources.map(chip);
     const rest = chips.splice(matchMedia("(max-width: 30rem)").matches ? 1 : 3);
     const more = h(
       "button.chip",
@@ -123,7 +119,7 @@ const KINDS = {
     const tools = text && h("span.tools", navigator.clipboard && copy, speak);
     return h(
       "div.end",
-      h("div.sources", chips, rest.length && more, changed && changes(turn, changed)),
+      h("div.sources", chips, rest.length && more, changed && changes(turn, changed, outcome)),
       tools,
     );
   },
@@ -131,18 +127,29 @@ const KINDS = {
 
 const thumbnail = (path) => image(path, path.split("/").at(-1));
 
-function changes(turn, count) {
-  const see = h(
-    "button.quiet",
-    { onclick: () => go("history", { turn }) },
-    `Changed ${plural(count, "note")}`,
+/** A note, which opens in Obsidian from its sidebar, and else in the preview. */
+function chip({ path, title, url }) {
+  const link = state.isFramed
+    ? { href: url, title: `Open ${path}` }
+    : { href: href("search", { note: path }), title: `Preview ${path}` };
+  return h("a.button.chip", link, icon("note"), h("span", title));
+}
+
+function attached(notes) {
+  const distinct = new Map(notes.map((note) => [note.path, note]));
+  return [
+    h("div.sources", { role: "group", "aria-label": "Attached" }, [...distinct.values()].map(chip)),
+    notes.map(({ quote }) => quote && h("blockquote", quote)),
+  ];
+}
+
+function changes(turn, count, outcome) {
+  return h(
+    "div.changed",
+    h("a.button.quiet", { href: href("history", { turn }) }, `Changed ${plural(count, "note")}`),
+    outcome !== "applied" && h("span.tag", outcome),
+    outcome !== "undone" && action("button.quiet", "Undo", () => undo(turn)),
   );
-  const back = action(
-    "button.quiet",
-    "Undo",
-    async () => (await undo(turn)) && back.replaceWith(h("span.tag", "undone")),
-  );
-  return h("div.changed", see, back);
 }
 
 export const drawItem = (item, act) => KINDS[item.kind](item, act);
