@@ -25,6 +25,7 @@ from vaultos.providers.choice import ModelChoice, choose_by_address, choose_by_n
 from vaultos.providers.local import local_models
 from vaultos.providers.settings import (
     BUILTIN_PROVIDERS,
+    ApiKey,
     configured_providers,
     read_provider,
     read_settings,
@@ -191,6 +192,11 @@ def _check(context: RequestContext, choice: ModelChoice) -> list[Finding]:
     settings = read_settings(config, choice.name)
     if context.parameters.get("check") is False:
         return []
+    # Advice must name the form's fields, and not a variable or a table that is yet to be stored.
+    if choice.key or not settings.keys[0].value:
+        settings = replace(settings, keys=(ApiKey("'API key'", choice.key),))
+    if "base_url" in choice.settings:
+        settings = replace(settings, where="this form")
     return list(check_model(settings, online=True))
 
 

@@ -28,7 +28,7 @@ export const folded = (summary, form, open) =>
 
 /**
  * A form that runs `work(button)` one press at a time.
- * `outcome` shows `waiting` meanwhile, and then what `work` returns or throws.
+ * `outcome` shows `waiting` until `work` fills it, or throws.
  */
 export function form(outcome, waiting, work, ...content) {
   const element = h("form", content);
@@ -41,7 +41,7 @@ export function form(outcome, waiting, work, ...content) {
     };
     setBusy("true");
     fill(outcome, h("p.notice", waiting));
-    fill(outcome, await work(event.submitter).catch((error) => complaint(error.message)));
+    await work(event.submitter).catch((error) => fill(outcome, complaint(error.message)));
     setBusy(null);
     outcome.scrollIntoView({ block: "nearest" });
   });

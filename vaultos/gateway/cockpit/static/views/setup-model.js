@@ -6,7 +6,7 @@ import { action, fill, h, withCode } from "../dom.js";
 import { refill } from "./page.js";
 import { complaint, field, folded, form, option, textInput } from "./setup-form.js";
 
-const ADDRESS = { value: "address", label: "Another OpenAI-compatible address", isAddress: true };
+const ADDRESS = { value: "address", label: "Another address", isAddress: true };
 const TAGS = { ok: ["ok", "good"], warning: ["note", "warn"], failure: ["failed", "bad"] };
 
 export function modelSection(signal, first) {
@@ -19,7 +19,7 @@ export function modelSection(signal, first) {
   address.placeholder = "https://models.example.com/v1";
   const fields = {
     source: field("Provider", source, "Looking for models on this computer…"),
-    address: field("Address", address),
+    address: field("Address", address, "Of a server with OpenAI's API, usually ending in /v1."),
     model: field("Model", model),
     key: field("API key", key),
   };
@@ -67,6 +67,7 @@ export function modelSection(signal, first) {
     fields.address.hidden = !isAddress;
     fields.model.hidden = fields.key.hidden = Boolean(isLocal);
     address.required = Boolean(isAddress);
+    key.required = Boolean(needs_key && !has_key);
     model.required = !isLocal && !isAddress;
     const none = !offers.some((each) => each.isLocal);
     fields.source.advise(
@@ -80,12 +81,12 @@ export function modelSection(signal, first) {
         : `${needs_key ? "" : "Only if it needs one. "}It is kept on this computer, outside the vault, and never shown again.`,
     );
     cost.textContent = isLocal
-      ? "The check asks the model for one tool call. It is free, and nothing leaves this computer."
+      ? "The check asks the model for one tool call. It is free for a model that runs here."
       : "The check sends one short request, which costs money where the provider charges. In chat, the provider gets the notes that the agent reads.";
   }
 
   async function save(button) {
-    if (!chosen) return complaint("The providers have not been listed yet.");
+    if (!chosen) throw new Error("The providers have not been listed yet.");
     const { isLocal, isAddress, name } = chosen;
     const { is_saved, findings } = await post("setup/model", {
       model: isLocal ? name : isAddress ? model.value : `${name}/${model.value}`,
@@ -93,19 +94,27 @@ export function modelSection(signal, first) {
       key: key.value,
       check: button === check,
     });
-    if (!is_saved) return [findingList(findings), complaint("Nothing was changed.")];
+    if (!is_saved) return fill(outcome, findingList(findings), complaint("Nothing was changed."));
     key.value = "";
     tell("changed");
     look().catch(() => {});
     const next = h("a.button.primary", { href: href("chat") }, "Go to chat");
-    return [findingList(findings), h("div.actions", h("b", "Saved."), next)];
+    fold.open = false;
+    fill(outcome, findingList(findings), h("div.actions", next, h("span.notice", "Saved.")));
+    next.focus();
   }
 
+  const init = action("button.quiet", "Add only the Agent folder", async () => {
+    await post("setup/init");
+    tell("changed");
+    source.focus();
+  });
   const actions = h(
     "div.actions",
     check,
     h("button", "Use without a check"),
     action("button.quiet", "Look again", look),
+    init,
   );
   const entry = form(
     outcome,
@@ -118,16 +127,12 @@ export function modelSection(signal, first) {
   for (const name of ["address", "model", "key"]) fields[name].hidden = true;
   look().catch((error) => fields.source.advise(withCode(error.message)));
   const summary = h("span");
-  const element = h(
-    "section.card",
-    { "aria-label": "The model" },
-    status,
-    folded(summary, entry, !first.model || Boolean(first.problem)),
-    outcome,
-  );
+  const fold = folded(summary, entry, !first.model || Boolean(first.problem));
+  const element = h("section.card", { "aria-label": "The model" }, status, fold, outcome);
 
   function show(about) {
     summary.textContent = about.model ? "Change the model" : "Choose a model";
+    init.hidden = about.has_agent_folder;
     refill(status, describe(about));
   }
   return { element, show };
@@ -136,10 +141,6 @@ export function modelSection(signal, first) {
 function describe({ model, override, problem, model_note, has_agent_folder }) {
   const name = override || model;
   const [word, kind] = problem ? ["not usable", "bad"] : name ? ["set", "good"] : ["none", "warn"];
-  const init = action("button", "Add only the folder", async () => {
-    await post("setup/init");
-    tell("changed");
-  });
   return [
     h("h2", "Model", h("span.tag", { class: kind }, word)),
     h(
@@ -157,13 +158,11 @@ function describe({ model, override, problem, model_note, has_agent_folder }) {
         )
       : model && h("p.notice", `It is set in ${model_note}.`),
     problem && h("p.hint.bad", withCode(problem)),
-    !has_agent_folder && [
+    !has_agent_folder &&
       h(
         "p.notice",
         "Choosing one adds the folder Agent to this vault, for settings, memory and conversations. Earlier conversations move into it.",
       ),
-      h("div.actions", init),
-    ],
   ];
 }
 

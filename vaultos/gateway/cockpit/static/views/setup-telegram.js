@@ -9,7 +9,8 @@ const MODES = { capture: "Save them in the vault", chat: "Answer them" };
 const POLL_MS = 1500;
 
 export function telegramSection(signal, first, reload) {
-  let [bots, timer, wasConnected] = [first.bots, undefined, Boolean(first.pairing.connected)];
+  let [bots, wasConnected] = [first.bots, Boolean(first.pairing.connected)];
+  let timer, drawn;
   const [status, pairing] = [h("div"), h("div.outcome", { role: "status" })];
   const outcome = h("div.outcome", { role: "status" });
   const token = textInput({ type: "password" });
@@ -64,7 +65,8 @@ export function telegramSection(signal, first, reload) {
       delete_webhook: button === takeOver,
     });
     takeOver.hidden = !webhook;
-    if (webhook) return complaint(`${webhook} Make another bot, or take this one from it.`);
+    fill(outcome, webhook && complaint(`${webhook} Make another bot, or take this one from it.`));
+    if (webhook) return;
     wasConnected = false;
     await reload();
     pairing.querySelector("a")?.focus();
@@ -75,7 +77,7 @@ export function telegramSection(signal, first, reload) {
   const entry = form(outcome, "Asking Telegram…", connect, Object.values(fields), actions);
   const summary = h("span");
   const fold = folded(summary, entry, !first.bots.some((each) => each.owner));
-  const element = h("section.card", { "aria-label": "Telegram" }, status, fold, outcome, pairing);
+  const element = h("section.card", { "aria-label": "Telegram" }, status, pairing, fold, outcome);
 
   function show(about) {
     const { link, connected } = about.pairing;
@@ -90,13 +92,16 @@ export function telegramSection(signal, first, reload) {
     }
     advise();
     fields.gateway.hidden = bots.length < 2;
-    summary.textContent = bots.length ? "Change the bot" : "Connect a bot";
+    summary.textContent = bots.some((each) => each.owner) ? "Change the bot" : "Connect a bot";
     fold.hidden = Boolean(link);
     // The token stays in its field until then, so that a second try need not paste it again.
     if (connected && !wasConnected) [token.value, fold.open] = ["", false];
     wasConnected = Boolean(connected);
     refill(status, describe(about));
-    refill(pairing, progress(about.pairing, reload));
+    // Drawn only when it differs, or the code could not be selected and copied.
+    const text = JSON.stringify(about.pairing);
+    if (text !== drawn) refill(pairing, progress(about.pairing, reload));
+    drawn = text;
     clearTimeout(timer);
     if (link) timer = setTimeout(() => signal.aborted || reload(), POLL_MS);
   }
