@@ -73,7 +73,7 @@ class Conversation:
             self.record_asides()
             self._transcript.append(added, self.entries)
         self.entries.append(added)
-        self._has_message |= isinstance(added, Message)
+        self._has_message |= isinstance(added, UserMessage | AssistantMessage)
         return added  # type: ignore[no-any-return]
 
     def record_asides(self) -> None:

@@ -91,7 +91,7 @@ async def test_a_rich_conversation_is_reopened_as_it_was(api, model, vault, reop
     await chat.settled()
 
     model.script(editing("Tea", "five", "six"), Reply("Halfway through this.", hang=Event()))
-    await chat.send("Stop in the reply")
+    await chat.send("Stop in the reply on [[Nothing]]")
     await chat.until(lambda items: "Half" in str(items[-1].get("body")))
     await api.post(f"{chat.route}/stop")
     await api.post(f"history/{(await chat.settled())[-1]['turn']}/undo")
@@ -103,7 +103,7 @@ async def test_a_rich_conversation_is_reopened_as_it_was(api, model, vault, reop
         *("person", "reply", "tool", "person", "reply", "end"),
         *("person", "tool", "error", "end"),
         *("person", "tool", "approval", "notice", "end"),
-        *("person", "tool", "reply", "notice", "end"),
+        *("person", "notice", "tool", "reply", "notice", "end"),
     ]
     ends = [(item["changed"], item["state"]) for item in live if item["kind"] == "end"]
     assert ends == [*[(1, "applied")] * 2, (0, ""), (1, "applied"), (0, ""), (1, "undone")]

@@ -138,7 +138,7 @@ def suggestions(context: RequestContext) -> Json:
     files = [
         path
         for path in sorted(graph.files, key=lambda path: -graph.files[path].mtime_ns)
-        if (paths.is_text(path) or is_document(path)) and not paths.is_agent_internal(path)
+        if (paths.is_text(path) or is_document(path)) and not paths.is_within(path, paths.AGENT)
     ]
     aliases = {path: found.aliases for path in files if query and (found := graph.metadata(path))}
     matches = matching(query, files, aliases)

@@ -62,7 +62,11 @@ const KINDS = {
     if (!open) {
       const outcome = answer === "yes" ? "You allowed" : answer ? "You declined" : "Not answered";
       const content = () => [h("p.notice", reason), shown()];
-      return h("div.settled", fold([h("b", outcome), h("span", text)], content));
+      return h(
+        "div.settled",
+        { class: answer === "no" && "declined" },
+        fold([h("b", outcome), h("span", text)], content),
+      );
     }
     const choice = (name, label, reply) =>
       action(name, label, () => act("reply", { item: id, text: reply }));
