@@ -143,12 +143,12 @@ async def read_events(vault: Vault, config: Config, profile: Profile | None, spa
     tables = calendars_of(config, profile)
     reads = [read_remote(vault, config, name, table, span) for name, table in tables.items()]
     calendars = list(chain(*await asyncio.gather(*reads, read_files(vault, span))))
-    found = await asyncio.to_thread(_merge, calendars, config, profile)
+    found = await asyncio.to_thread(merge_calendars, calendars, config, profile)
     found.has_calendar = bool(tables or calendars)
     return found
 
 
-def _merge(
+def merge_calendars(
     calendars: list[tuple[Source, ical.Calendar]], config: Config, profile: Profile | None
 ) -> Events:
     sees_private = not profile or paths.fold(profile.name) == DEFAULT_PROFILE

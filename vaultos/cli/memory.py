@@ -16,12 +16,11 @@ from vaultos.errors import ConfigError, NotFound, UsageError
 from vaultos.index.connect import open_index
 from vaultos.memory import facts, forgetting
 from vaultos.memory.facts import Fact
-from vaultos.memory.ledger import Ledger
-from vaultos.memory.saving import FactPlanner, check_in_vault
+from vaultos.memory.saving import FactPlanner, check_in_vault, save
 from vaultos.memory.words import normalised
 from vaultos.profiles.profile import load_profile
 from vaultos.tools.tool import ToolContext
-from vaultos.vault.journal import Journal, Turn
+from vaultos.vault.journal import Turn
 
 app = typer.Typer(help="What a profile remembers.")
 
@@ -71,9 +70,7 @@ def add(
         saved = FactPlanner(context, text_of(fact), []).plan(replaces, pin)
         if saved.is_unresolved:
             raise NotFound(f"'{replaces}' names no one fact. Quote one from `vaultos memory list`.")
-        plan = Journal(context.vault, context.config).apply(saved.plan, context.turn)
-        Ledger(context.vault, context.config, context.profile).add(*saved.ledger_rows)
-        context.index.refresh([p for change in plan.changes for p in (change.source, change.path)])
+        plan = save(context, saved)
     if as_json:
         id, changes = context.turn.id if plan.changes else None, changes_json(plan.visible)
         near = list(map(_as_json, saved.similar))

@@ -21,7 +21,7 @@ from vaultos.vault.vault import Vault
 MAX_TEXT_LENGTH = 160
 MAX_COUNTED_SLOTS = 50
 
-_TITLES = {
+TITLES = {
     "overdue": "Overdue",
     "due": "Due",
     "scheduled": "Scheduled",
@@ -82,7 +82,7 @@ class Agenda:
         for name, (entries, total) in self.sections.items():
             if total:
                 count = f"{len(entries)} of {total}" if len(entries) < total else total
-                yield f"{_TITLES[name]} ({count}):", []
+                yield f"{TITLES[name]} ({count}):", []
                 yield from ((str(entry), [entry.path]) for entry in entries)
         if not any(total for _, total in self.sections.values()):
             yield "No dated tasks, birthdays or reminders.", []
@@ -123,7 +123,7 @@ def make_agenda(
     if limit < 0:
         raise UsageError("The limit is a count from 1, or 0 for all.")
     graph = Graph(vault)
-    entries: dict[str, list[Entry]] = {name: [] for name in _TITLES}
+    entries: dict[str, list[Entry]] = {name: [] for name in TITLES}
     daily_note = period_path(vault, "day", span.first) if span.first == span.last else ""
     tasks = find_tasks(vault, today=now.date(), graph=graph, quiet=True)
     for task in tasks:

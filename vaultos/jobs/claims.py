@@ -263,6 +263,16 @@ def unfinished_runs(services: Services) -> list[Claim]:
     return [_from_record(services, path, saved) for path, saved in records.items()]
 
 
+def is_running(services: Services, job: Job) -> bool:
+    """Whether a process is working on a run of this job. One that waits for the owner is not."""
+    for run in unfinished_runs(services):
+        if run.job.path == job.path and not run.progress.waits_for:
+            if not run.acquire():
+                return True
+            run.release()
+    return False
+
+
 def unattended_runs(services: Services) -> Iterator[Claim]:
     """Claim each unfinished run that no process is working on. The caller releases it."""
     state = services.state(_UNFINISHED)

@@ -288,9 +288,17 @@ def readable_time(job: Job, when: datetime) -> str:
 
 
 def plan_job(
-    vault: Vault, profile: Profile, name: str, prompt: str, values: Mapping[str, object]
+    vault: Vault,
+    profile: Profile,
+    name: str,
+    prompt: str,
+    values: Mapping[str, object],
+    as_written: bool = False,
 ) -> tuple[Plan, Job]:
-    """Plan a new job's note. A `schedule` such as `in 20m` or `friday` is written as its date."""
+    """Plan a new job's note.
+
+    Unless `as_written`, a `schedule` such as `in 20m` or `friday` is written as its date.
+    """
     if not profile.in_vault:
         raise ConfigError("Jobs are kept in Agent/, which this vault lacks. Run `vaultos init`.")
     if not name.strip() or "/" in name:
@@ -299,8 +307,8 @@ def plan_job(
     given = {key: value for key, value in values.items() if value not in (None, "", [])}
     fields = Fields(given, "The job")
     now = datetime.now(read_zone(fields) or local_zone(vault))
-    if slot := schedule.from_now(fields.text("schedule"), now):
-        given["schedule"] = _as_property(slot.astimezone(now.tzinfo))
+    if not as_written and (slot := schedule.from_now(fields.text("schedule"), now)):
+        given["schedule"] = as_property(slot.astimezone(now.tzinfo))
     given.setdefault("enabled", True)
     body = (without_comment_marks(prompt) if given.get("reminder") else prompt).strip() + "\n"
     if parse_job(vault, Note(path, frontmatter.format_block(given) + body)).addresses:
@@ -309,9 +317,13 @@ def plan_job(
     job = parse_job(vault, Note(path, text))
     if job.problem:
         raise UsageError(job.problem.removeprefix(f"{path}: "))
-    if job.schedule.rules and not job.schedule.after(now):
-        raise UsageError(f"{job.schedule.text} has passed: it is {now:%A %Y-%m-%d %H:%M} now.")
+    check_not_past(job.schedule, now)
     return edits.create(vault, path, text), job
+
+
+def check_not_past(schedule: Schedule, now: datetime) -> None:
+    if schedule.rules and not schedule.after(now):
+        raise UsageError(f"{schedule.text} has passed: it is {now:%A %Y-%m-%d %H:%M} now.")
 
 
 def new_id() -> str:
@@ -337,6 +349,6 @@ def plan_set_enabled(vault: Vault, job: Job, enabled: bool) -> Plan:
     return Plan(f"{'Resume' if enabled else 'Pause'} the job {job.name}", plan.changes)
 
 
-def _as_property(slot: datetime) -> str:
+def as_property(slot: datetime) -> str:
     """Format a slot as Obsidian's date picker does, adding the offset in a repeated hour."""
     return slot.isoformat(timespec="minutes") if slot.fold else f"{slot:%Y-%m-%dT%H:%M}"

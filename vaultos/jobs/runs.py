@@ -149,6 +149,13 @@ class Runs:
                 runs.append((when, self._vault.locate(path).stat().st_mtime_ns, self.read(path)))
         return [run for *_, run in sorted(runs, key=lambda each: each[:2], reverse=True)[:count]]
 
+    def count(self) -> int:
+        return len(self._dated())
+
+    def digest(self) -> str:
+        """A hash that changes whenever a run is added."""
+        return _digest(" ".join(path for _, path in self._dated()))
+
     def read(self, path: str) -> Run:
         note = self._vault.read(path)
         status, time, trigger, summary = (

@@ -10,7 +10,7 @@ from vaultos.index.text import words
 from vaultos.index.types import SearchRequest
 from vaultos.memory import facts
 from vaultos.memory.facts import Fact, facts_in, read_if_there
-from vaultos.memory.ledger import saved_row
+from vaultos.memory.ledger import Ledger, saved_row
 from vaultos.memory.words import digest, key_stems, normalised
 from vaultos.profiles.profile import Profile, without_comment_marks
 from vaultos.tools.tool import ToolContext
@@ -18,6 +18,7 @@ from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.move import move
 from vaultos.vault.edits.plan import Change, Plan
+from vaultos.vault.journal import Journal
 from vaultos.vault.settings import local_now
 from vaultos.vault.syntax import frontmatter, properties, sections
 from vaultos.vault.syntax.note import Note
@@ -50,6 +51,14 @@ def check_in_vault(profile: Profile) -> None:
         raise ConfigError("Memory is kept in Agent/, which this vault lacks. Run `vaultos init`.")
 
 
+def save(context: ToolContext, saved: FactPlan) -> Plan:
+    """Apply and record a plan that the person made, and so needs no approval."""
+    plan = Journal(context.vault, context.config).apply(saved.plan, context.turn)
+    Ledger(context.vault, context.config, context.profile).add(*saved.ledger_rows)
+    context.index.refresh([path for each in plan.changes for path in (each.source, each.path)])
+    return plan
+
+
 class FactPlanner:
     """Plans where one fact is saved. `turns` are the ids of the turns that told it."""
 
@@ -69,15 +78,17 @@ class FactPlanner:
         self._similar_notes: set[str] = set()  # notes that the index finds close in meaning
         self._taken: set[str] = set()
 
-    def plan(self, replaces: str = "", pin: str = "") -> FactPlan:
+    def plan(self, replaces: str | Fact = "", pin: str = "") -> FactPlan:
         """Plan to add the fact, or to confirm it if it is known.
 
-        `replaces` names a fact that it supersedes, and `pin` the pinned note to put it in.
+        `replaces` is or names a fact that it supersedes, and `pin` the pinned note to put it in.
         """
         known = self._candidates(self.text)
         same = next((f for f in known if normalised(f.text) == normalised(self.text)), None)
-        old = self._find_replaced(replaces, known) if replaces.strip() else None
-        is_unresolved = bool(replaces.strip()) and not old
+        old, is_unresolved = replaces if isinstance(replaces, Fact) else None, False
+        if isinstance(replaces, str) and replaces.strip():
+            old = self._find_replaced(replaces, known)
+            is_unresolved = not old
         if old and normalised(old.text) == normalised(self.text):
             old = None
         remarks: list[str] = []
@@ -105,6 +116,14 @@ class FactPlanner:
         similar = [f for f in known if f is not same and self._is_similar(f)] if not old else []
         similar.sort(key=lambda fact: -len(key_stems(fact.text) & key_stems(self.text)))
         return FactPlan(plan, path, ledger_rows, similar[:_MAX_SIMILAR], remarks, is_unresolved)
+
+    def plan_correction(self, old: Fact) -> FactPlan:
+        """Plan to supersede this very fact. If only its case or punctuation changes, edit it."""
+        if normalised(old.text) != normalised(self.text):
+            return self.plan(old)
+        change = checks.change_to(old.note, facts.text_replacing(old, self.text))
+        plan = Plan(f"Correct a fact in {old.path}", (change,))
+        return FactPlan(plan, old.path, [saved_row(self.text, old.path)], [], [])
 
     def _candidates(self, query: str) -> list[Fact]:
         """The pinned facts, and those in the notes that match best."""

@@ -62,9 +62,10 @@ class Spend:
         """The day's usage. Its cost is None if any reply's was unknown."""
         return sum(self.by_model(day, profile).values(), Usage())
 
-    def known_cost(self, day: date | str, profile: str | None = None) -> float:
-        """The cost of the replies that have a price: the least that the day has cost."""
-        return sum(usage.cost_usd or 0.0 for _, usage in self._sums(day, profile))
+    def known_cost(self, day: date | str, profile: str | None = None, model: str = "") -> float:
+        """The cost of the replies that have a price: the least that the day, or a model, cost."""
+        sums = self._sums(day, profile)
+        return sum(usage.cost_usd or 0.0 for name, usage in sums if model in ("", name))
 
     def estimated_cost(self, day: date | str, profile: str | None = None) -> float:
         """A guess, on the high side, at the cost of all the other replies."""

@@ -32,6 +32,12 @@ async def test_a_key_for_something_else_gets_the_page_and_no_more(door):
     for route in ("overview", "search", "proposals", "history", "jobs", "memory", "spend"):
         await other.get(route, 403)
         await own.get(route)
+    for part in ("", "/events", "/agenda", "/waiting", "/briefing", "/cards"):
+        await other.get(f"today{part}", 403)
+    for route in ("capture", "today/tick", "today/answer", "memory/correct"):
+        await other.post(route, 403)
+    for route in ("run", "allow", "times", "save"):
+        await other.post(f"jobs/{route}", 403)
     for route in ("chats", "say", "hear"):
         await other.post(route, 403)
     await other.post(f"{(await own.chat()).route}/send", 404, text="Hello")

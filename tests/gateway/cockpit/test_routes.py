@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import timedelta
 
 import pytest
 
@@ -117,6 +118,11 @@ async def test_spend_is_the_profiles_own_and_an_unknown_price_is_not_zero(api, v
     shown = await api.get("spend")
     assert [row["cost_usd"] for row in shown["models"]] == [0.25, None]
     assert sum(day["known_cost_usd"] for day in shown["days"]) == 0.25
+    spend.record("personal", "a/priced", Usage(5, 1, cost_usd=None), today)
+    spend.record("personal", "a/priced", Usage(5, 1, cost_usd=1), today - timedelta(1))
+    shown = await api.get("spend")
+    assert [row["known_cost_usd"] for row in shown["today"]] == [0.25, 0]
+    assert [row["known_cost_usd"] for row in shown["models"]] == [1.25, 0]
     await api.get("spend", 400, days="-1")
 
 

@@ -9,7 +9,21 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse
 from starlette.routing import Route
 
-from vaultos.gateway.cockpit import attached, capture, changes, jobs, memory, notes, overview, voice
+from vaultos.calendars.cache import CalendarCache
+from vaultos.gateway.cockpit import (
+    agenda,
+    attached,
+    capture,
+    changes,
+    job_form,
+    jobs,
+    memory,
+    notes,
+    overview,
+    today,
+    voice,
+    waiting,
+)
 from vaultos.gateway.cockpit.chat import ChatRoutes
 from vaultos.gateway.cockpit.context import RequestContext, endpoint
 from vaultos.gateway.cockpit.page import Page
@@ -31,11 +45,13 @@ class Cockpit:
         self._revision = Revision()
         self.chats, self._setup = ChatRoutes(), SetupRoutes(is_local)
         self._runs: set[asyncio.Task[Run]] = set()
+        self._calendars = CalendarCache()
 
     async def close(self) -> None:
         await self._setup.close()
         for run in self._runs:
             run.cancel()
+        await self._calendars.close()
         await asyncio.gather(self.chats.pool.close(), *self._runs, return_exceptions=True)
         await asyncio.to_thread(self._revision.close)
 
@@ -69,11 +85,24 @@ class Cockpit:
             "GET history": changes.history,
             "GET history/{id}": changes.diff,
             "POST history/{id}/undo": changes.undo,
+            "GET today": today.day,
+            "GET today/events": partial(today.events, self._calendars),
+            "GET today/agenda": agenda.listing,
+            "POST today/tick": agenda.tick,
+            "GET today/waiting": partial(waiting.listing, chats),
+            "POST today/answer": waiting.answer,
+            "GET today/briefing": today.briefing,
+            "GET today/cards": today.cards,
             "POST capture": capture.capture,
             "GET jobs": jobs.listing,
             "POST jobs/switch": jobs.set_enabled,
             "POST jobs/run": partial(jobs.run, self._runs),
+            "POST jobs/allow": jobs.allow,
+            "GET jobs/targets": job_form.targets,
+            "POST jobs/times": job_form.times,
+            "POST jobs/save": job_form.save,
             "GET memory": memory.listing,
+            "POST memory/correct": memory.correct,
             "POST memory/add": memory.add,
             "POST memory/forget": memory.forget,
             "POST say": voice.say,

@@ -2,15 +2,19 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import asdict
 
-from vaultos.errors import VaultosError
+from vaultos.errors import Conflict, Forbidden, VaultosError
 from vaultos.gateway.cockpit.context import Json, RequestContext
 from vaultos.gateway.serve.process import ServeProcess
-from vaultos.jobs.claims import finish_abandoned
-from vaultos.jobs.job import find_job, plan_set_enabled
+from vaultos.jobs.claims import finish_abandoned, is_running
+from vaultos.jobs.editing import form_of, version_of
+from vaultos.jobs.grants import grant_written, not_granted
+from vaultos.jobs.job import Job, find_job, plan_set_enabled
 from vaultos.jobs.listing import list_jobs
+from vaultos.jobs.pages import take_first_look
 from vaultos.jobs.runner import start_job
-from vaultos.jobs.runs import Run
+from vaultos.jobs.runs import Run, Runs
 from vaultos.vault.journal import Journal, Turn
 
 _MAX_RUNS = 10
@@ -25,33 +29,61 @@ def listing(context: RequestContext) -> Json:
         _MAX_RUNS,
     )
     jobs = [_job_json(context, row) for row in rows if context.vault.can_read(row["path"])]
-    return {
-        "jobs": jobs,
-        "serving": bool(ServeProcess(context.config, context.services.root).find_running()),
-    }
+    return {"jobs": jobs, "serving": is_serving(context), "owner": context.is_owner}
 
 
 def set_enabled(context: RequestContext) -> Json:
-    vault, on = context.services.vault, context.parameters.get("enabled") is True
-    job = find_job(vault, context.vault.find(context.text("path")), context.profile.name)
+    vault, job = context.services.vault, chosen_job(context)
+    on = context.parameters.get("enabled") is True
     turn = Turn(f"job {'resume' if on else 'pause'} {job.name}", "command", context.profile.name)
     Journal(vault, context.config).perform(lambda: plan_set_enabled(vault, job, on), turn)
     return {}
 
 
 async def run(running: set[asyncio.Task[Run]], context: RequestContext) -> Json:
-    """Start a job. The run goes on after the response, and is kept in `running` meanwhile."""
-    path = await asyncio.to_thread(lambda: context.vault.find(context.text("path")))
-    await asyncio.to_thread(finish_abandoned, context.services)
-    if task := await start_job(
-        context.services, path, profile=context.profile.name, trigger="manual"
-    ):
+    """Start a job, unless it is running, or a request with the same `run_key` has started it.
+
+    The run goes on after the response, and is kept in `running` meanwhile.
+    """
+    services, job = context.services, await asyncio.to_thread(chosen_job, context)
+    # Before the check, so that requests which pass it together have the same key.
+    key = context.text("run_key") or await asyncio.to_thread(Runs(context.vault, job).digest)
+    await asyncio.to_thread(finish_abandoned, services)
+    if await asyncio.to_thread(is_running, services, job):
+        return {"started": False}
+    if task := await start_job(services, job.path, key, profile=job.profile, trigger="manual"):
         running.add(task)
         task.add_done_callback(running.discard)
-    return {}
+    return {"started": bool(task)}
 
 
-def _is_private(context: RequestContext, path: str) -> bool:
+async def allow(context: RequestContext) -> Json:
+    """Let a job fetch the addresses that it names, if those are the ones that the page showed."""
+
+    def grant() -> Job:
+        job = chosen_job(context)
+        if not context.is_owner:
+            raise Forbidden("This key may not allow addresses. Run `vaultos job allow`.")
+        if job.problem or context.parameters.get("addresses") != not_granted(vault, config, job):
+            raise Conflict("The job has changed since. Look at its addresses again.")
+        return grant_written(vault, config, job)
+
+    vault, config = await asyncio.to_thread(lambda: (context.services.vault, context.config))
+    problems = await take_first_look(vault, config, await asyncio.to_thread(grant))
+    return {"problems": list(map(config.redact, problems))}
+
+
+def chosen_job(context: RequestContext) -> Job:
+    """The profile's job at `path`."""
+    path = context.vault.find(context.text("path"))
+    return find_job(context.services.vault, path, context.profile.name)
+
+
+def is_serving(context: RequestContext) -> bool:
+    return bool(ServeProcess(context.config, context.services.root).find_running())
+
+
+def is_private(context: RequestContext, path: str) -> bool:
     """Whether a run's entry is private. It is read unscoped, as no profile can read a record."""
     try:
         return context.services.vault.read(path).private
@@ -60,21 +92,26 @@ def _is_private(context: RequestContext, path: str) -> bool:
 
 
 def _job_json(context: RequestContext, row: Json) -> Json:
+    redact, entries = context.config.redact, Runs(context.vault, Job(row["path"]))
     runs = [
-        {
-            **run,
-            "summary": context.config.redact(run["summary"]),
-            "text": context.markdown(run["text"]),
-        }
+        {**run, "summary": redact(run["summary"]), "text": context.markdown(run["text"])}
         for run in row["runs"]
-        if not _is_private(context, run["path"])
+        if not is_private(context, run["path"])
     ]
-    prompt = ""
+    prompt, form = "", None
     with suppress(VaultosError):  # its `problem` says why
-        prompt = context.vault.read(row["path"]).body
+        prompt = (note := context.vault.read(row["path"])).body
+        fields = asdict(form_of(context.vault, note))
+        form = {
+            **{name: redact(text) for name, text in fields.items()},
+            "version": version_of(note),
+        }
     return {
         **row,
         **context.links.note_link(row["path"]),
         "runs": runs,
+        "run_count": entries.count(),
+        "run_key": entries.digest(),
         "prompt": context.markdown(prompt),
+        "form": form,
     }

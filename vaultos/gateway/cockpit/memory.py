@@ -1,13 +1,17 @@
-"""The routes for what a profile remembers: listing, adding and forgetting."""
+"""The routes for what a profile remembers: listing, adding, correcting and forgetting."""
 
-from vaultos.errors import NotFound
+import threading
+
+from vaultos.errors import Conflict, NotFound
 from vaultos.gateway.cockpit.context import Json, RequestContext
 from vaultos.memory import facts, forgetting
 from vaultos.memory.facts import Fact
-from vaultos.memory.ledger import Ledger
-from vaultos.memory.saving import FactPlanner, check_in_vault
+from vaultos.memory.saving import FactPlanner, check_in_vault, save
+from vaultos.memory.words import normalised
 from vaultos.tools.tool import ToolContext
-from vaultos.vault.journal import Journal, Turn
+from vaultos.vault.journal import Turn
+
+_saving = threading.Lock()  # from the look at what is known until the write
 
 
 def listing(context: RequestContext) -> list[Json]:
@@ -16,24 +20,45 @@ def listing(context: RequestContext) -> list[Json]:
 
 
 def add(context: RequestContext) -> Json:
+    """Save a fact, unless the profile has it. So a repeated request saves nothing."""
     tool_context = _tool_context(context, "Remember a fact")
-    saved = FactPlanner(tool_context, context.text("text"), []).plan("", "")
-    plan = Journal(context.vault, context.config).apply(saved.plan, tool_context.turn)
-    Ledger(context.vault, context.config, context.profile).add(*saved.ledger_rows)
-    tool_context.index.refresh([path for each in plan.changes for path in (each.source, each.path)])
-    return {"message": " ".join([f"{plan.confirmation}.", *saved.remarks])}
+    planner = FactPlanner(tool_context, context.text("text"), [])
+    with _saving:
+        # The planner looks in the index, which may not have a fact of a moment ago.
+        for fact in facts.all_facts(context.vault, context.profile):
+            is_same = normalised(fact.text) == normalised(planner.text)
+            if is_same and not facts.is_superseded(fact.note):
+                return {"message": "That is already remembered.", "id": ""}
+        save(tool_context, planner.plan())
+    return {"message": "Remembered.", "id": tool_context.turn.id}
+
+
+def correct(context: RequestContext) -> Json:
+    """Put `correction` in place of a fact, which is kept as superseded."""
+    tool_context = _tool_context(context, "Correct a fact")
+    planner = FactPlanner(tool_context, context.text("correction"), [])
+    with _saving:
+        old = _chosen_facts(context)[0]
+        if facts.is_superseded(old.note):
+            raise Conflict("That fact has been superseded. Correct the one that took its place.")
+        plan = save(tool_context, planner.plan_correction(old))
+    return {"id": tool_context.turn.id if plan.changes else ""}
 
 
 def forget(context: RequestContext) -> Json:
-    """Forget the fact with this path and exact text, so that a stale page cannot remove another."""
     tool_context = _tool_context(context, "Forget a fact")
+    forgetting.remove(tool_context, _chosen_facts(context))
+    return {"id": tool_context.turn.id}
+
+
+def _chosen_facts(context: RequestContext) -> list[Fact]:
+    """The facts with this path and exact text, so that a stale page cannot reach another."""
     wanted = (context.text("path"), context.text("text"))
     known = facts.all_facts(context.vault, context.profile)
     found = [fact for fact in known if (fact.path, context.config.redact(fact.text)) == wanted]
     if not found:
         raise NotFound("That fact has been changed or forgotten since.")
-    forgetting.remove(tool_context, found)
-    return {"id": tool_context.turn.id}
+    return found
 
 
 def _tool_context(context: RequestContext, label: str) -> ToolContext:

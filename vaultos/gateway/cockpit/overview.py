@@ -1,6 +1,7 @@
 """The routes for the sidebar and the spend view: profiles, past conversations and costs."""
 
-from datetime import timedelta
+from collections import defaultdict
+from datetime import date, timedelta
 from itertools import islice
 
 from vaultos.agent.messages import Usage
@@ -68,14 +69,30 @@ def conversations(chats: ChatRoutes, context: RequestContext) -> Json:
 
 
 def spend(context: RequestContext) -> Json:
+    """The usage by day, and by model for those days and for today.
+
+    `cost_usd` is null if any reply had no price, and `known_cost_usd` is what the others cost.
+    """
     records, name = Spend(context.config, context.services.root), context.profile.name
-    today, days = local_now(context.vault).date(), []
-    models: dict[str, Usage] = {}
-    for back in reversed(range(context.integer("days", 30, 366))):
-        day = today - timedelta(back)
-        used = vars(records.total(day, name))
-        days.append({"day": day, **used, "known_cost_usd": records.known_cost(day, name)})
-        for model, usage in records.by_model(day, name).items():
-            models[model] = models.get(model, Usage()) + usage
-    rows = [{"model": model, **vars(usage)} for model, usage in sorted(models.items())]
-    return {"days": days, "models": rows, "budget": context.profile.daily_budget_usd}
+    today = local_now(context.vault).date()
+    days = [today - timedelta(back) for back in reversed(range(context.integer("days", 30, 366)))]
+
+    def by_model(days: list[date]) -> list[Json]:
+        used: dict[str, Usage] = defaultdict(Usage)
+        known: dict[str, float] = defaultdict(float)
+        for day in days:
+            for model, usage in records.by_model(day, name).items():
+                used[model] += usage
+                known[model] += records.known_cost(day, name, model)
+        return [{"model": m, **vars(used[m]), "known_cost_usd": known[m]} for m in sorted(used)]
+
+    def total(day: date) -> Json:
+        known = records.known_cost(day, name)
+        return {"day": day, **vars(records.total(day, name)), "known_cost_usd": known}
+
+    return {
+        "days": list(map(total, days)),
+        "models": by_model(days),
+        "today": by_model([today]),
+        "budget": context.profile.daily_budget_usd,
+    }
