@@ -197,7 +197,7 @@ def test_the_key_is_in_no_address_and_a_restart_loses_no_words(cockpit, model):
     other.goto(cockpit.address)
     expect(other.get_by_text("That address has been used")).to_be_visible()
     other.goto(cockpit.process.stdout.readline())
-    expect(other.get_by_label("Message")).to_be_visible()
+    expect(other.get_by_label("Capture", exact=True)).to_be_visible()
     other.close()
 
     cockpit.send("Hello")
@@ -209,6 +209,7 @@ def test_the_key_is_in_no_address_and_a_restart_loses_no_words(cockpit, model):
     address = cockpit.serve(re.search(r":(\d+)", cockpit.url)[1])
     cockpit.shows("This cockpit is locked")
     page.goto(address)
+    cockpit.go("Chat")
     cockpit.shows("Hello there.")
     expect(page.get_by_label("Message")).to_have_value("Words to keep")
 
@@ -220,10 +221,11 @@ def test_a_gateway_asks_for_its_key(cockpit, model, vault, config, monkeypatch):
         cockpit.run("serve")
         cockpit.url = asyncio.run(until(lambda: State(store, "gateway:api").get("url")))
     page = cockpit.browse(f"{cockpit.url}/cockpit")
-    for key, outcome in (("wrong", "That key does not fit."), (KEY, "A helper")):
+    for key, outcome in (("wrong", "That key does not fit."), (KEY, "Waiting for you")):
         page.get_by_label("Key", exact=True).fill(key)
         cockpit.press("Unlock")
         cockpit.shows(outcome)
+    cockpit.go("Chat")
     model.script("Hello there.")
     cockpit.send("Hello")
     cockpit.shows("Hello there.")

@@ -45,7 +45,7 @@ export async function request(path, { query, headers, ...options } = {}) {
   const { error } = await response.json().catch(() => ({}));
   if (error?.code === "invalid_api_key") tell("locked");
   const message = error?.message ?? `The server answered with status ${response.status}.`;
-  throw Object.assign(new Error(message), { status: response.status });
+  throw Object.assign(new Error(message), { status: response.status, code: error?.code });
 }
 
 export const get = async (path, query, signal) => (await request(path, { query, signal })).json();

@@ -1,6 +1,7 @@
 // Builds elements. Text only ever becomes a text node: nothing here parses HTML.
 
 const ICONS = {
+  today: "M4 18h16M7 18a5 5 0 0 1 10 0M12 6v3M5 10l2 2M19 10l-2 2",
   chat: "M5 5h14a1 1 0 0 1 1 1v9a1 1 0 0 1-1 1h-8l-4 4v-4H5a1 1 0 0 1-1-1V6a1 1 0 0 1 1-1z",
   search: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM16 16l4 4",
   proposals: "M4 13l3-8h10l3 8v6H4zM4 13h5l1 2h4l1-2h5",

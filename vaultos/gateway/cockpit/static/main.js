@@ -13,10 +13,11 @@ import { memory } from "./views/memory.js";
 import { search } from "./views/search.js";
 import { setup } from "./views/setup.js";
 import { spend } from "./views/spend.js";
+import { today } from "./views/today.js";
 
 // Each is `view(signal, place)`, and returns its element. The signal ends when it is left. An
 // element with `moveTo(place)` is kept while the address stays in its view. The first is the default.
-const VIEWS = { chat, search, proposals, history, jobs, memory, spend, setup };
+const VIEWS = { today, chat, search, proposals, history, jobs, memory, spend, setup };
 
 const app = document.getElementById("app");
 let main, side, framing, showing, shown;

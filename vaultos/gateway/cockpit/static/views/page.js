@@ -8,13 +8,14 @@ export const page = (title, about, ...content) =>
 
 /**
  * An element that shows `draw(await load(), reload)`, and follows changes.
- * `reload()` loads and draws anew; `redraw()` only draws. Both are also the element's methods.
+ * `reload()` loads and draws anew; `redraw()` only draws. Both are also the element's methods,
+ * as is `update()`, which loads, and draws only what differs.
  */
 export function live(signal, load, draw) {
   const element = h("div");
   let data, drawn;
 
-  const redraw = () => data !== undefined && refill(element, draw(data, reload));
+  const redraw = () => data !== undefined && refill(element, () => draw(data, reload));
   const update = oneAtATime(async () => {
     try {
       data = await load();
@@ -36,17 +37,20 @@ export function live(signal, load, draw) {
 
   on("changed", update, signal);
   update();
-  return Object.assign(element, { reload, redraw });
+  return Object.assign(element, { reload, redraw, update });
 }
 
-/** Replaces an element's content. Open folds stay open, and the focus stays on its control. */
+/**
+ * Replaces an element's content. Open folds stay open, and the focus stays on its control.
+ * Give a function if making the content moves a field out of the old one.
+ */
 export function refill(element, content) {
   const folds = () => [...element.querySelectorAll("details")];
   const wasOpen = new Map(folds().map((each) => [identity(each.firstChild), each.open]));
   const { activeElement } = document;
   const focused = element.contains(activeElement) && activeElement !== element;
   const wanted = focused && identity(activeElement);
-  fill(element, content);
+  fill(element, typeof content === "function" ? content() : content);
   for (const each of folds()) each.open = wasOpen.get(identity(each.firstChild)) ?? each.open;
   if (!focused) return;
   const controls = [...element.querySelectorAll(activeElement.tagName)];

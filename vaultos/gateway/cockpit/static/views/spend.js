@@ -10,88 +10,82 @@ const compact = new Intl.NumberFormat(undefined, { notation: "compact", maximumF
 const dateOf = (row) => day(new Date(`${row.day}T12:00`));
 const sum = (rows, value) => rows.reduce((total, row) => total + value(row), 0);
 
+/** What these rows cost. A reply with no price makes that the least, and hides nothing. */
+function costOf(...rows) {
+  const known = sum(rows, (row) => row.known_cost_usd);
+  if (rows.every((row) => row.cost_usd !== null)) return dollars(known);
+  return known ? `${dollars(known)}+` : "unknown";
+}
+
+const tokensOf = (row) => row.input_tokens + row.output_tokens;
 const MEASURES = {
-  Cost: { value: (row) => row.known_cost_usd, format: dollars },
-  Tokens: { value: (row) => row.input_tokens + row.output_tokens, format: compact },
+  Cost: { value: (row) => row.known_cost_usd, format: dollars, say: costOf },
+  Tokens: { value: tokensOf, format: compact, say: (row) => compact(tokensOf(row)) },
 };
+const UNPRICED =
+  "Some replies have no known price. A + marks a sum that leaves them out. A budget counts them high.";
 
 export function spend(signal) {
   let chosen;
+  function choice(name, measure) {
+    function onclick() {
+      chosen = name;
+      figures.redraw();
+    }
+    return h("button.quiet", { "aria-pressed": String(name === measure), onclick }, name);
+  }
+  function draw({ days, models, today, budget }) {
+    if (!models.length)
+      return empty("Nothing used yet", "Each reply from a model is counted here.");
+    const measure = chosen ?? (days.some(MEASURES.Cost.value) ? "Cost" : "Tokens");
+    const choices = Object.keys(MEASURES).map((name) => choice(name, measure));
+    const figure = (label, value, note) =>
+      h("div", h("dt", label), h("dd", value, note && h("small", note)));
+    return [
+      h(
+        "dl.figures",
+        figure("Today", costOf(days.at(-1)), budget !== null && `of ${dollars(budget)}`),
+        figure("30 days", costOf(...days)),
+        figure("Tokens", compact(sum(days, tokensOf))),
+      ),
+      days.some((row) => row.cost_usd === null) && h("p.notice", UNPRICED),
+      byModel("Today by model", today),
+      chart(days, MEASURES[measure], choices),
+      byModel("30 days by model", models),
+    ];
+  }
+  const figures = live(signal, () => get("spend"), draw);
   return page(
     "Spend",
     "What this profile used on this device in the last 30 days. Costs are estimates.",
-    live(
-      signal,
-      () => get("spend"),
-      ({ days, models, budget }, reload) => {
-        if (!models.length)
-          return empty("Nothing used yet", "Each reply from a model is counted here.");
-        const cost = sum(days, MEASURES.Cost.value);
-        chosen ??= cost ? "Cost" : "Tokens";
-        const figure = (label, value, note) =>
-          h("div", h("dt", label), h("dd", value, note && h("small", note)));
-        const choices = Object.keys(MEASURES).map((name) =>
-          h(
-            "button.quiet",
-            {
-              "aria-pressed": String(name === chosen),
-              "data-focus": name,
-              onclick() {
-                chosen = name;
-                reload();
-              },
-            },
-            name,
-          ),
-        );
-        const cells = (tag, ...values) =>
-          h(
-            "tr",
-            values.map((value) => h(tag, value)),
-          );
-        const rows = models.map((row) =>
-          cells(
-            "td",
-            row.model,
-            compact(row.input_tokens),
-            compact(row.output_tokens),
-            row.cost_usd === null ? "unknown" : dollars(row.cost_usd),
-          ),
-        );
-        return [
-          h(
-            "dl.figures",
-            figure(
-              "Today",
-              dollars(days.at(-1).known_cost_usd),
-              budget !== null && `of ${dollars(budget)}`,
-            ),
-            figure("30 days", dollars(cost)),
-            figure("Tokens", compact(sum(days, MEASURES.Tokens.value))),
-          ),
-          chart(days, MEASURES[chosen], choices),
-          h(
-            "table.models",
-            h("thead", cells("th", "Model", "In", "Out", "Cost")),
-            h("tbody", rows),
-          ),
-          days.some((row) => row.cost_usd === null) &&
-            h(
-              "p.notice",
-              "Some replies have no known cost. They are left out here, and a budget counts them high.",
-            ),
-        ];
-      },
-    ),
+    figures,
   );
 }
 
-function chart(days, { value, format }, choices) {
+function byModel(title, models) {
+  const cells = (tag, ...values) =>
+    h(
+      "tr",
+      values.map((value) => h(tag, value)),
+    );
+  const rows = models.map((row) =>
+    cells("td", row.model, compact(row.input_tokens), compact(row.output_tokens), costOf(row)),
+  );
+  const head = h("thead", cells("th", "Model", "In", "Out", "Cost"));
+  return h(
+    "section",
+    { "aria-label": title },
+    h("h2.label", title),
+    rows.length ? h("table.models", head, h("tbody", rows)) : h("p.notice", "Nothing yet."),
+  );
+}
+
+function chart(days, { value, format, say }, choices) {
   const most = Math.max(...days.map(value)) || 1;
   const unit = Math.max(10 ** Math.floor(Math.log10(most)), 0.01);
   const top = unit * [1, 2, 4, 6, 8, 10].find((step) => step * unit >= most);
   const caption = h("figcaption");
-  const describe = (row) => `${dateOf(row)}: ${format(value(row))}`;
+  const describe = (row) => `${dateOf(row)}: ${say(row)}`;
   const bars = days.map((row) => {
     const bar = h("i");
     bar.style.height = value(row) ? `max(2px, ${(100 * value(row)) / top}%)` : 0;
