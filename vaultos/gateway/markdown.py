@@ -21,6 +21,7 @@ from vaultos.tools.images import is_image
 from vaultos.vault import paths
 from vaultos.vault.syntax import inline
 from vaultos.vault.syntax.resolve import Resolver
+from vaultos.vault.tasks import settings as tasks
 from vaultos.vault.vault import Vault
 
 MAX_TEXT_LENGTH = 200_000  # characters; what follows is left out
@@ -37,6 +38,7 @@ _IN_TEXT = re.compile(
     r"|%%(?P<comment>[^%]{1,2000})%%|(?:^|\s)\^[A-Za-z0-9-]{1,100}$"
 )
 _TASK = re.compile(r"\[(.)\] ")
+_BOX_MARKS = {" ": "", "x": "✓", "X": "✓"}
 _CALLOUT = re.compile(r"\[!([\w-]{1,50})\][+-]? *")
 
 
@@ -49,6 +51,10 @@ class Links:
     @cached_property
     def _resolver(self) -> Resolver:
         return Resolver(self.vault.scan().files)
+
+    @cached_property
+    def task_settings(self) -> tasks.Settings:
+        return tasks.read_settings(self.vault)
 
     def find(self, target: str, source: str) -> str:
         """Return the path that a link leads to, or "" for a missing note or a hidden one."""
@@ -84,8 +90,13 @@ _PARSER.inline.ruler.before("link", "wikilink", _wikilink)
 _PARSER.block.ruler.at("reference", _reference)
 
 
-def render(text: str, links: Links, source: str = "", results: Results = ()) -> list[Node]:
-    """Convert Markdown to nodes. `source` is the note that holds the text, if one does."""
+def render(
+    text: str, links: Links, source: str = "", results: Results = (), target: int = 0
+) -> list[Node]:
+    """Convert Markdown to nodes. `source` is the note that holds the text, if one does.
+
+    The block that starts on the line `target`, from 1, has the attribute `target`.
+    """
     rest = "\n\n*The rest is too long to show here.*" * (len(text) > MAX_TEXT_LENGTH)
     stack: list[list[Any]] = [["", {}]]
     for token in _tokens(text[:MAX_TEXT_LENGTH] + rest, results):
@@ -101,10 +112,12 @@ def render(text: str, links: Links, source: str = "", results: Results = ()) -> 
                 node = parent
             else:
                 parent.append(node)
+                if token.map and token.map[0] + 1 == target and token.tag not in ("ul", "ol"):
+                    node[1]["target"], target = True, 0
             stack.append(node)
         elif token.nesting < 0:
             if (node := stack.pop()) is not stack[-1]:
-                _mark_task_or_callout(node)
+                _mark_task_or_callout(node, links)
         else:
             parent += _leaves(token, links, source, in_link=any("href" in n[1] for n in stack))
     return stack[0][2:]
@@ -203,14 +216,21 @@ def _embedded(node: list[Any], name: str) -> Node:
     return [node[0], {"class": "embed", **node[1]}, name]
 
 
-def _mark_task_or_callout(node: list[Any]) -> None:
+def _mark_task_or_callout(node: list[Any], links: Links) -> None:
     """Turn a list item into a task, or a quote into a callout, if it begins as one."""
     first = node[2] if node[2:] else ""
     holder = first if isinstance(first, list) and first[0] == "p" else node
     start = holder[2] if holder[2:] and isinstance(holder[2], str) else ""
     if node[0] == "li" and (found := _TASK.match(start)):
-        node[1]["class"] = "task" if found[1] == " " else "task done"
-        holder[2] = start[found.end() :]
+        status = links.task_settings.status(found[1])
+        kind = status.type.lower().replace("_", "-")
+        box = [
+            "span",
+            {"class": "checkbox", "label": status.name},
+            _BOX_MARKS.get(found[1], found[1]),
+        ]
+        node[1]["class"] = f"task {kind}"
+        holder[2:3] = [box, start[found.end() :]]
     elif node[0] == "blockquote" and (found := _CALLOUT.match(start)):
         node[1]["class"] = "callout"
         holder[2] = ["strong", {}, start[found.end() :] or found[1].capitalize()]

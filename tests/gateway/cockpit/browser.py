@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
-PATIENCE_MS = 90_000
+PATIENCE_MS = 25_000
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync"),
@@ -65,6 +65,9 @@ class Cockpit:
         options = {"viewport": {"width": width, "height": height}, **options}
         if means == "touch":
             options |= {"is_mobile": True, "has_touch": True}
+        if browser == "firefox":  # it cannot emulate these
+            media = ("color_scheme", "contrast", "forced_colors", "reduced_motion")
+            options |= dict.fromkeys(media, "null")
         self.page = page = self.browser.new_page(**options)
         page.set_default_timeout(PATIENCE_MS)
         page.on("request", lambda request: self.requests.append(request.url))

@@ -64,10 +64,20 @@ def test_a_citation_opens_in_obsidian_and_a_hidden_note_looks_missing(links):
 
 def test_obsidians_own_marks(links):
     nodes = render("- [x] Done ^id\n\n> [!tip] Mind\n> ==this==\n\n|a|\n|-:|\n|[[Tea\\|b]]|", links)
-    assert nodes[0] == ["ul", {}, ["li", {"class": "task done"}, "Done"]]
+    box = ["span", {"class": "checkbox", "label": "Done"}, "✓"]
+    assert nodes[0] == ["ul", {}, ["li", {"class": "task done"}, box, "Done"]]
     assert nodes[1][1] == {"class": "callout"}
     assert ["mark", {}, "this"] in list(elements(nodes))
     assert addresses(nodes) == ["obsidian://open?vault=vault&file=Tea"]
+
+
+def test_a_checkbox_has_the_state_that_the_vaults_tasks_plugin_gives_it(make_vault):
+    custom = [{"symbol": "?", "name": "Asked", "type": "ON_HOLD", "nextStatusSymbol": "x"}]
+    settings = json.dumps({"statusSettings": {"customStatuses": custom}})
+    vault = make_vault({".obsidian/plugins/obsidian-tasks-plugin/data.json": settings})
+    [[_, _, item]] = render("- [?] Call", Links(vault))
+    box = ["span", {"class": "checkbox", "label": "Asked"}, "?"]
+    assert item == ["li", {"class": "task on-hold"}, box, "Call"]
 
 
 def test_deep_and_long_text_is_bounded(links):

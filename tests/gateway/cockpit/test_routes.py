@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from tests.gateway.cockpit.conftest import TEA, calling, editing
+from tests.polling import until
 from vaultos.agent.messages import Usage
 from vaultos.gateway.cockpit.app import Cockpit
 from vaultos.providers.spend import Spend
@@ -50,6 +51,50 @@ async def test_notes_are_read_within_the_profiles_scope(api, vault):
     assert "oolong" not in json.dumps(await api.get("memory", profile="ceo"))
     assert (await api.get("jobs", profile="ceo"))["jobs"] == []
     await api.post("jobs/run", 404, profile="ceo", path="Agent/Profiles/personal/Jobs/Tidy.md")
+
+
+@pytest.mark.parametrize(
+    ("subpath", "words"),
+    [("b", "first"), ("C#B", "second"), ("^item", "An item"), ("^text", "Some text"), ("No", None)],
+)
+async def test_a_preview_marks_the_heading_or_block_that_a_link_names(api, vault, subpath, words):
+    text = "---\na: 1\n---\n# *B*\nfirst\n# C\n## B\nsecond\n\n- An item ^item\n\nSome text ^text\n"
+    (vault.root / "Long.md").write_text(text)
+    body = json.dumps((await api.get("note", path="Long", heading=subpath))["body"])
+    after = re.search("first|second|An item|Some text", body.partition('"target"')[2])
+    assert (after and after[0]) == words
+
+
+async def test_the_revision_changes_with_the_vault_and_the_device_and_not_by_reading(
+    api, vault, config, monkeypatch
+):
+    async def revision():
+        return (await api.get("revision"))["revision"]
+
+    async def read_everything():
+        routes = [each.path.removeprefix("/api/") for each in Cockpit(None).routes()]
+        for route in (each for each in routes if "/" not in each):
+            await api.http.get(f"/api/{route}", params={"path": "Tea"})
+
+    monkeypatch.setattr("vaultos.gateway.cockpit.revision._REFRESH_SECONDS", 10**12)
+    await read_everything()  # which creates the device's files
+    before = await revision()
+    await read_everything()
+    assert await revision() == before
+    for change in (
+        lambda: (vault.root / "Diary/Tuesday.md").write_text("Rain."),
+        lambda: config.env_path.write_text("SHOP_TOKEN=0123456789abcdef"),
+        lambda: Spend(config, vault.root).record(
+            local_now(vault).date(), "personal", "m", Usage(1)
+        ),
+    ):
+        change()
+
+        async def has_changed(before=before):
+            return await revision() != before
+
+        await until(has_changed)
+        before = await revision()
 
 
 async def test_a_secret_in_a_note_is_not_shown(api, vault, monkeypatch):

@@ -162,6 +162,16 @@ def test_undo_says_where_it_cannot(make_desk):
     assert desk["A.md"] == "a\n"
 
 
+def test_an_undo_that_changed_nothing_says_so_and_the_next_goes_past_it(make_desk):
+    desk, turn = make_desk({"A.md": "a\n", "B.md": "b\n"}), Turn("second", "turn")
+    desk.journal.apply(edits.append(desk.vault, "B", "agent"), Turn("first", "turn"))
+    desk.journal.apply(edits.append(desk.vault, "A", "agent"), turn)
+    desk["A.md"] = "a\n\nagent, and mine\n"
+    assert not desk.journal.undo().changes
+    assert desk.journal.find(turn.id).state == "nothing undone"
+    assert desk.journal.undo().turn.label == "first"
+
+
 def test_undo_finds_a_note_that_was_moved_later(make_desk):
     desk = make_desk({"A.md": "a\n"})
     desk.do(edits.append, "A", "b")

@@ -52,7 +52,7 @@ def note(context: RequestContext) -> Json:
         return {**note_link, "properties": [], "body": [["img", {"path": path}]] * is_image(path)}
     read = context.vault.read(path)
     body = _body_nodes(context, read)
-    if body[:1] == [["h1", {}, read.title]]:
+    if body[:1] in ([["h1", {}, read.title]], [["h1", {"target": True}, read.title]]):
         del body[0]
     shown = islice(read.properties.items(), _MAX_PROPERTIES)
     properties = [
@@ -84,7 +84,8 @@ def _body_nodes(context: RequestContext, note: Note) -> list[Node]:
     body = Note(note.path, f"\n{redact(note.body)}")
     blocks = computed_blocks(context.vault, body)
     results = [(each.line, redact(each.markdown(_LONGEST_RESULT))) for each in blocks]
-    return render(body.text, context.links, note.path, results)
+    target, _ = body.find_lines(context.text("heading")) or (0, 0)
+    return render(body.text, context.links, note.path, results, target)
 
 
 def _base_nodes(context: RequestContext, path: str) -> list[Node]:

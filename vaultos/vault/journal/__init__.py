@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Literal
 
 from vaultos.config import Config
 from vaultos.errors import Conflict, DiskFault, EditRefused, NotFound, VaultosError
@@ -27,6 +28,9 @@ _LOCK_SECONDS = 120
 _ATTEMPTS = 3
 
 
+EntryState = State | Literal["nothing undone"]
+
+
 @dataclass(frozen=True)
 class HistoryEntry:
     """One turn in the history, with the summary of each plan that it applied."""
@@ -34,7 +38,7 @@ class HistoryEntry:
     turn: Turn
     time: datetime
     summaries: tuple[str, ...]
-    state: State
+    state: EntryState
 
 
 class Journal:
@@ -90,10 +94,10 @@ class Journal:
             changes = [each for step in steps for each in database.changes(step.id)]
         return [change for change in changes if not (self.vault.scope and change.beyond_scope)]
 
-    def states(self, turn_ids: Iterable[str]) -> dict[str, State]:
+    def states(self, turn_ids: Iterable[str]) -> dict[str, EntryState]:
         """Whether each of these turns stands or is undone. One with no changes is left out."""
         with self._reading() as database:
-            return {id: _state(steps) for id in turn_ids if (steps := database.steps(id))}
+            return {id: _state(database, steps) for id in turn_ids if (steps := database.steps(id))}
 
     def history(self, limit: int | None = None) -> list[HistoryEntry]:
         """The turns, newest first. Under a scope, only that profile's."""
@@ -257,14 +261,17 @@ class Journal:
 
 def _entry(database: JournalDatabase, turn: Turn, time: float) -> HistoryEntry:
     steps = database.steps(turn.id)
-    return HistoryEntry(
-        turn, datetime.fromtimestamp(time, UTC), tuple(s.summary for s in steps), _state(steps)
-    )
+    summaries = tuple(step.summary for step in steps)
+    return HistoryEntry(turn, datetime.fromtimestamp(time, UTC), summaries, _state(database, steps))
 
 
-def _state(steps: list[Step]) -> State:
+def _state(database: JournalDatabase, steps: list[Step]) -> EntryState:
     states = {step.state for step in steps}
-    return states.pop() if len(states) == 1 else "partly undone"
+    if len(states) == 1 and "partly undone" not in states:
+        return states.pop()
+    # An undo also marks a step that it could not touch, so that the next `undo` goes past it.
+    has_effect = "undone" in states or any(database.has_undo(step.id) for step in steps)
+    return "partly undone" if has_effect else "nothing undone"
 
 
 def _with_mode(vault: Vault, change: Change) -> Change:

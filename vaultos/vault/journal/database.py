@@ -162,6 +162,10 @@ class JournalDatabase:
         query = "SELECT 1 FROM steps WHERE id = ? AND undoes"
         return bool(self._db.execute(query, (step,)).fetchone())
 
+    def has_undo(self, step: int) -> bool:
+        """Whether an undo has changed any file of this step."""
+        return bool(self._db.execute("SELECT 1 FROM steps WHERE undoes = ?", (step,)).fetchone())
+
     def changes(self, step: int) -> list[Change]:
         query = f"SELECT * FROM changes WHERE step = ? AND NOT ({_DROPPED}) ORDER BY rowid"
         rows = self._db.execute(query, (step,))

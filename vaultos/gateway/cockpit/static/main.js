@@ -170,7 +170,8 @@ addEventListener("keydown", (event) => {
   if (event.key === "Escape" && app.classList.contains("drawn")) drawer(false);
   if (event.key === "k" && (event.metaKey || event.ctrlKey)) {
     event.preventDefault();
-    go("search");
+    if (shown.name !== "search" || main.querySelector(".reading"))
+      go("search", { q: address().place.q });
     main.querySelector("input")?.select();
   }
 });

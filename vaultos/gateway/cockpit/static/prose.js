@@ -25,6 +25,9 @@ export function nodes(tree, follow) {
       { class: given.class, start: given.start },
       children,
     );
+    if (given.target) element.classList.add("target");
+    if (given.label)
+      Object.assign(element, { role: "img", ariaLabel: given.label, title: given.label });
     // Or a wide table is squeezed to a word a line before it scrolls.
     if (tag === "td" && element.textContent.length > 24) element.classList.add("long");
     return tag === "table" ? h("div.wide", { tabindex: 0 }, element) : element;

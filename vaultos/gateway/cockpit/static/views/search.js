@@ -1,17 +1,22 @@
-// Search as you type, beside a preview of the chosen note and its neighbours.
+// Search as you type, beside a preview of the chosen note.
+//
+// The place is the query `q`, and the `note` and `heading` of the preview. A narrow screen shows
+// that note instead of the results, unless it is only `chosen` among them.
 
-import { get, state } from "../api.js";
-import { empty, failure, fill, h, icon, iconButton, latest, plural, withCode } from "../dom.js";
-import { nodes, prose } from "../prose.js";
-import { inObsidian } from "./page.js";
+import { go, remember } from "../address.js";
+import { get, on } from "../api.js";
+import { empty, failure, fill, h, icon, latest, plural, withCode } from "../dom.js";
+import { preview as makePreview } from "./preview.js";
 
 const MARKUP = /!?\[\[|\]\]|\*\*|==|#?\^[\w-]+|- \[.\] /g;
 const RULES = /\s*\|(?:[\s|]|:?-{3,}:?)*/g; // of a table
+const TYPING_MS = 120;
 
-const queries = new Map(); // by profile, for coming back
-
-export function search(signal, { note: first }) {
-  let [hits, chosen, reading, pages] = [[], -1, null, 1];
+export function search(signal, first) {
+  let place = {};
+  let [hits, pages, drawn] = [[], 1, ""];
+  let answered = null; // the query that `hits` answer
+  let afterwards = null; // a key that was pressed before they did
   const input = h("input", {
     type: "search",
     role: "combobox",
@@ -25,164 +30,144 @@ export function search(signal, { note: first }) {
   });
   const list = h("div", { id: "hits", role: "listbox", "aria-label": "Results" });
   const [caption, remarks] = [h("h2.label"), h("div")];
-  const preview = h("div.scroll.preview", { tabindex: 0, role: "region", "aria-label": "Preview" });
   const finder = h(
     "div.finder",
     h("label", icon("search"), input),
     h("div.scroll", caption, list, remarks),
   );
-  const element = h("div.search", finder, preview);
+  const preview = makePreview({
+    follow: open,
+    back() {
+      go("search", { ...place, chosen: "1" });
+      if (matchMedia("(pointer: fine)").matches) input.focus();
+    },
+  });
+  const element = h("div.search", finder, preview.element);
 
-  function turnToPreview() {
-    element.classList.add("reading"); // a narrow screen shows one side at a time
+  const chosenAt = () => hits.findIndex((hit) => hit.path === place.note);
+  const keepPlace = () =>
+    remember(place, preview.isSettled() ? { top: preview.element.scrollTop } : null);
+
+  function open(note, heading) {
+    keepPlace();
+    go("search", { q: input.value, note, heading });
+    preview.element.focus({ preventScroll: true });
+  }
+
+  function choose({ path, heading }) {
+    place = { q: input.value, note: path, heading, chosen: "1" };
+    remember(place);
+    preview.show(path, heading);
+    markChosen()?.scrollIntoView({ block: "nearest" });
+  }
+
+  function markChosen() {
+    const at = chosenAt();
+    [...list.children].forEach((each, number) => (each.ariaSelected = String(number === at)));
+    input.setAttribute("aria-activedescendant", at < 0 ? "" : `hit-${at}`);
+    return list.children[at];
+  }
+
+  function moveTo({ q = "", ...rest }) {
+    place = { q, ...rest };
+    afterwards = null;
+    element.classList.toggle("reading", !!place.note && !place.chosen);
+    if (place.note) preview.show(place.note, place.heading, history.state?.top);
+    input.value = q;
+    if (q !== answered) ask();
+    else if (!place.note && hits.length) choose(hits[0]);
+    markChosen();
+  }
+
+  function ask() {
+    pages = 1;
+    finder.ariaBusy = "true";
+    find();
   }
 
   const find = latest(async (aborted) => {
-    queries.set(state.profile, input.value);
-    finder.ariaBusy = "true";
-    let notes;
-    let total = 0;
-    try {
-      const found = await get("search", { query: input.value, pages }, aborted);
-      const more = found.has_more && h("button.quiet", { onclick: showMore }, "Show more");
-      total = found.total;
-      const none = input.value.trim()
-        ? empty(
-            "Nothing matches",
-            "Try other words. Only notes that this profile may read are searched.",
-          )
-        : empty("No notes yet", "Those that this profile may read appear here.");
-      [hits, notes] = [
-        found.hits,
-        [
-          !found.hits.length && none,
-          more,
-          found.warnings.map((text) => h("p.notice", withCode(text))),
-        ],
-      ];
-    } catch (error) {
-      [hits, notes] = [[], failure(error)];
-    }
+    const query = input.value;
+    const found = await get("search", { query, pages }, aborted).catch((error) => ({ error }));
     if (aborted.aborted || signal.aborted) return;
+    if (query === answered && found.error && !found.error.status) return; // the server is away
     finder.ariaBusy = "false";
+    answered = query;
+    if (drawn !== (drawn = JSON.stringify([query, found]))) draw(found);
+    if (place.note) markChosen();
+    else if (hits.length) choose(hits[0]);
+    else preview.clear();
+    if (!hits.length) remember(place);
+    if (hits.length) afterwards?.();
+    afterwards = null;
+  }, TYPING_MS);
+
+  function draw({ error, total, has_more, warnings = [], ...found }) {
+    hits = found.hits ?? [];
+    const isAsked = !!input.value.trim();
     if (total) caption.textContent = `${plural(total, "note")} with these words`;
-    else caption.textContent = hits.length && !input.value.trim() ? "Changed lately" : "";
-    const next = pages > 1 ? Math.min(list.children.length, hits.length - 1) : 0;
+    else caption.textContent = hits.length && !isAsked ? "Changed lately" : "";
+    const none = isAsked
+      ? empty("Nothing matches", "Try other words. Only what this profile may read is searched.")
+      : empty("No notes yet", "Those that this profile may read appear here.");
     fill(list, hits.map(row));
-    fill(remarks, notes);
-    chosen = -1;
-    if (first) first = null;
-    else if (hits.length) choose(next);
-    else {
-      reading?.abort();
-      fill(preview);
-    }
-  });
+    fill(
+      remarks,
+      error ? failure(error) : !hits.length && none,
+      has_more && h("button.quiet", { onclick: showMore }, "Show more"),
+      warnings.map((text) => h("p.notice", withCode(text))),
+    );
+  }
 
   function showMore() {
+    const count = hits.length;
     pages += 1;
+    afterwards = () => hits[count] && choose(hits[count]);
     input.focus();
     find();
   }
 
   function row({ path, title, heading, snippet }, at) {
-    const place = [path.split("/").slice(0, -1).join(" / "), heading !== title && heading]
+    const where = [path.split("/").slice(0, -1).join(" / "), heading !== title && heading]
       .filter(Boolean)
       .join(" · ");
     const words = snippet?.map((part, number) =>
       number % 2 ? h("mark", part) : part.replace(MARKUP, "").replace(RULES, " · "),
     );
-    function onclick() {
-      choose(at);
-      turnToPreview();
-    }
-    const values = { id: `hit-${at}`, role: "option", onclick };
-    return h("div.hit", values, h("b", title), place && h("small", place), words && h("p", words));
+    const values = { id: `hit-${at}`, role: "option", onclick: () => open(path, heading) };
+    return h("div.hit", values, h("b", title), where && h("small", where), words && h("p", words));
   }
 
-  function choose(at) {
-    chosen = at;
-    [...list.children].forEach((each, number) => (each.ariaSelected = String(number === at)));
-    input.setAttribute("aria-activedescendant", `hit-${at}`);
-    list.children[at].scrollIntoView({ block: "nearest" });
-    read(hits[at].path, hits[at].heading);
-  }
-
-  async function read(path, heading) {
-    reading?.abort();
-    const { signal: aborted } = (reading = new AbortController());
-    const back = iconButton("back", "Back to the results", () =>
-      element.classList.remove("reading"),
-    );
-    const hadFocus = preview.contains(document.activeElement);
-    try {
-      const note = await get("note", { path }, aborted);
-      const near = h("footer");
-      const properties = note.properties.map(([name, value]) => [
-        h("dt", name),
-        h("dd", nodes(value, read)),
-      ]);
-      const head = h(
-        "header",
-        back,
-        h("span", note.path.split("/").slice(0, -1).join(" / ")),
-        inObsidian(note.url),
-      );
-      const body = note.body.length
-        ? prose(note.body, read)
-        : h("p.notice", "There is no text to show here.");
-      fill(
-        preview,
-        head,
-        h("article", h("h1", note.title), properties.length && h("dl", properties), body, near),
-      );
-      if (hadFocus) preview.focus();
-      preview.scrollTop = 0;
-      const target = [...body.querySelectorAll("h2, h3, h4, h5, h6")].find(
-        (each) => each.textContent === heading,
-      );
-      if (target?.offsetTop > preview.clientHeight * 0.7) preview.scrollTop = target.offsetTop - 90;
-      const { related = [], backlinks = [] } = await get("related", { path }, aborted).catch(
-        () => ({}),
-      );
-      fill(near, neighbours("Related", related), neighbours("Linked from", backlinks));
-    } catch (error) {
-      if (!aborted.aborted) fill(preview, h("header", back), failure(error));
-    }
-  }
-
-  function neighbours(label, notes) {
-    const chips = notes.map(({ path, title }) =>
-      h("button.chip", { title: path, onclick: () => read(path) }, icon("note"), h("span", title)),
-    );
-    return (
-      notes.length &&
-      h("section", { "aria-label": label }, h("h2.label", label), h("div.sources", chips))
-    );
+  function press({ key, ctrlKey, metaKey }) {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[key] ?? 0;
+    const hit = hits[Math.max(0, Math.min(chosenAt() + step, hits.length - 1))];
+    if (step) return choose(hit);
+    if (!ctrlKey && !metaKey) return open(hit.path, hit.heading);
+    const link = element.appendChild(h("a", { href: hit.url, hidden: true }));
+    link.click();
+    link.remove();
   }
 
   input.addEventListener("input", () => {
-    [first, pages] = [null, 1];
-    find();
+    [place, afterwards] = [{ q: input.value }, null];
+    ask();
   });
   input.addEventListener("keydown", (event) => {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (!hits.length || event.isComposing) return;
-    if (step) choose(Math.max(0, Math.min(chosen + step, hits.length - 1)));
-    else if (event.key !== "Enter" || matchMedia("(pointer: coarse)").matches) return;
-    else if (event.ctrlKey || event.metaKey) preview.querySelector("header a")?.click();
-    else {
-      turnToPreview();
-      preview.focus();
-    }
+    const isEnter = event.key === "Enter" && !matchMedia("(pointer: coarse)").matches;
+    if (event.isComposing || !(isEnter || ["ArrowDown", "ArrowUp"].includes(event.key))) return;
     event.preventDefault();
+    // What is listed may still be the last query's.
+    if (finder.ariaBusy === "true") afterwards = () => press(event);
+    else if (hits.length) press(event);
   });
-  input.value = queries.get(state.profile) ?? "";
-  input.select();
-  if (first) {
-    read(first);
-    turnToPreview();
+  preview.element.addEventListener(
+    "scroll",
+    latest(() => signal.aborted || keepPlace()),
+  );
+  function follow() {
+    if (finder.ariaBusy !== "true") find();
+    preview.refresh();
   }
-  find();
-  return element;
+  on("changed", follow, signal);
+  moveTo(first);
+  return Object.assign(element, { moveTo });
 }
