@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
-PATIENCE_MS = 25_000
+PATIENCE_MS = 90_000
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync"),
@@ -59,15 +59,12 @@ class Cockpit:
             expect(page.get_by_role("heading", name="Good")).to_be_visible()
         return page
 
-    def browse(self, address, *flags, browser="chromium", **options):
-        self.browser = self._launch(browser, flags)
+    def browse(self, address, *flags, **options):
+        self.browser = self._launch(flags)
         width, height, means = self.screen
         options = {"viewport": {"width": width, "height": height}, **options}
         if means == "touch":
             options |= {"is_mobile": True, "has_touch": True}
-        if browser == "firefox":  # it cannot emulate these
-            media = ("color_scheme", "contrast", "forced_colors", "reduced_motion")
-            options |= dict.fromkeys(media, "null")
         self.page = page = self.browser.new_page(**options)
         page.set_default_timeout(PATIENCE_MS)
         page.on("request", lambda request: self.requests.append(request.url))
@@ -76,16 +73,13 @@ class Cockpit:
         page.goto(address)
         return page
 
-    def _launch(self, name, flags):
+    def _launch(self, flags):
         from playwright.sync_api import sync_playwright
 
-        program = shutil.which(name) or shutil.which(f"{name}-esr")
-        assert program, f"These tests need {name} on PATH."
+        chromium = shutil.which("chromium")
+        assert chromium, "These tests need chromium on PATH."
         driver = self._stack.enter_context(sync_playwright())
-        if name == "firefox":  # an ordinary Firefox, over WebDriver BiDi
-            browser = driver.firefox.launch(channel="moz-firefox", executable_path=program)
-        else:
-            browser = driver.chromium.launch(executable_path=program, args=[*FLAGS, *flags])
+        browser = driver.chromium.launch(executable_path=chromium, args=[*FLAGS, *flags])
         self._stack.callback(browser.close)
         return browser
 

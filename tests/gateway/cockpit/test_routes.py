@@ -85,7 +85,7 @@ async def test_the_revision_changes_with_the_vault_and_the_device_and_not_by_rea
         lambda: (vault.root / "Diary/Tuesday.md").write_text("Rain."),
         lambda: config.env_path.write_text("SHOP_TOKEN=0123456789abcdef"),
         lambda: Spend(config, vault.root).record(
-            local_now(vault).date(), "personal", "m", Usage(1)
+            "personal", "m", Usage(1), local_now(vault).date()
         ),
     ):
         change()

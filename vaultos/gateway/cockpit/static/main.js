@@ -129,12 +129,15 @@ async function move() {
     return show();
   }
   const wasChoosing = document.activeElement.matches("select");
+  showing.abort(); // nothing more of the last profile's view is loaded or remembered
+  shown.name = "";
   state.profile = profile;
   try {
     await refresh();
   } catch (error) {
     state.profile = state.about.profile; // the one whose notes are still shown
     tell("about");
+    show();
     return complain(error);
   }
   if (state.profile !== state.about.profile) return; // another was chosen meanwhile
@@ -145,7 +148,7 @@ async function move() {
 
 on("moved", move);
 on("locked", () => main && locked(""));
-on("profile", (profile) => go(shown.name, { profile }));
+on("profile", (profile) => go(address().view, { profile }));
 on(
   "changed",
   oneAtATime(async () => {
@@ -156,7 +159,8 @@ on(
   }),
 );
 
-addEventListener("hashchange", () => (location.hash.startsWith("#ticket=") ? enter() : move()));
+// Unlike "hashchange", this comes before a view can write its old place into the new address.
+addEventListener("popstate", () => (location.hash.startsWith("#ticket=") ? enter() : move()));
 addEventListener("focus", () => main && tell("changed"));
 addEventListener("click", (event) => {
   const link = event.target.closest?.('a[href^="#"]');

@@ -96,7 +96,6 @@ export function search(signal, first) {
     if (place.note) markChosen();
     else if (hits.length) choose(hits[0]);
     else preview.clear();
-    if (!hits.length) remember(place);
     if (hits.length) afterwards?.();
     afterwards = null;
   }, TYPING_MS);
@@ -149,6 +148,7 @@ export function search(signal, first) {
 
   input.addEventListener("input", () => {
     [place, afterwards] = [{ q: input.value }, null];
+    remember(place);
     ask();
   });
   input.addEventListener("keydown", (event) => {
