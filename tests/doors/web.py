@@ -119,10 +119,12 @@ class Cockpit(Web):
         return chat
 
     async def _watch(self, chat, items):
+        redraws = 0
         async with self.http.stream("GET", chat) as response:
             async for line in response.aiter_lines():
                 update = json.loads(line)
-                items |= {(update["reset_at"], item["id"]): item for item in update["items"]}
+                redraws += update["whole"]
+                items |= {(redraws, item["id"]): item for item in update["items"]}
 
 
 class CockpitByTyping(Cockpit):

@@ -11,6 +11,7 @@ import pytest
 from tests.gateway.cockpit import test_gateway
 from tests.gateway.cockpit.conftest import TEA, Api, calling, editing
 from tests.gateway.http.conftest import OTHER_KEY
+from tests.polling import until
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.session import pool
 from vaultos.testing.model_server import Reply
@@ -154,12 +155,16 @@ async def test_an_undo_from_anywhere_reaches_a_page_that_is_open(api, model, vau
 
 
 async def test_a_message_follows_the_turns_that_another_door_added(api, model, vault):
-    model.script("One.", "Two.", "Three.")
+    model.script("One.", Reply("Two.", hold=(rest := Event())), "Three.")
     chat = await api.chat()
     await chat.ask("First")
     async with Agent(vault.root) as other:
         await other.resume(chat.state["session"])
-        await other.ask("Second")
+        turn = asyncio.create_task(other.ask("Second"))
+        await until(lambda: len(model.requests) == 2)
+        assert "Another turn" in await api.post(f"{chat.route}/send", 409, text="Too soon")
+        rest.set()
+        await turn
     asked = [text for kind, text in outline(await chat.ask("Third")) if kind == "person"]
     assert asked == ["First", "Second", "Third"]
     assert "Two." in str(model.requests[-1].messages)

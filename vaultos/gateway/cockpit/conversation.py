@@ -17,6 +17,7 @@ from vaultos.runtime.session.questions import Asked
 from vaultos.runtime.session.session import Session
 from vaultos.runtime.session.user_input import UserInput
 from vaultos.runtime.store import State
+from vaultos.runtime.transcripts import transcript_lock
 from vaultos.vault.journal import Journal
 
 
@@ -84,10 +85,14 @@ class CockpitChat:
         return Journal(self.agent.vault, self.agent.config).states(filter(None, turns))
 
     def _message(self, text: str, editor: Editor, images: Sequence[str]) -> UserInput:
+        is_for_model = split_command(text)[0] not in self.session.commands
+        if is_for_model and self.agent.session and not self.session.working:
+            # Refused now if the terminal has a turn running, so that the words return to the box.
+            with transcript_lock(self.agent.vault, self.agent.config, self.agent.session):
+                pass
         context = [Context("attachment", f"Saved as {path}", outside=True) for path in images]
         notices: list[str] = []
-        is_for_model = self.agent.model_name and split_command(text)[0] not in self.session.commands
-        if is_for_model and (editor.path or "[" in text):
+        if is_for_model and self.agent.model_name and (editor.path or "[" in text):
             notes = AttachedNotes(self.agent)
             # With nothing attached, a message can steer the running turn, which knows that note.
             is_known = self.session.working and editor.path == self._open_note
