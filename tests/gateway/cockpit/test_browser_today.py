@@ -104,6 +104,13 @@ def test_today_turns_with_the_vaults_day_and_says_what_it_lacks(cockpit, vault, 
     cockpit.shows(f"{day(vault):%A}")
     cockpit.shows("Buy tea")
 
+    page.route("**/api/today/agenda*", lambda route: route.abort())  # so that the page is stale
+    write(vault, "Chores.md", changed := f"- [ ] Sell tea 📅 {day(vault)}\n")
+    cockpit.activate(box := page.get_by_role("checkbox", name="Buy tea"))
+    cockpit.shows("nothing was ticked")
+    expect(box).not_to_be_checked()
+    assert vault.read("Chores.md").text == changed
+
 
 def test_memory_is_found_added_to_and_corrected(cockpit, screen, vault):
     page = cockpit.start(screen, view="Memory")

@@ -43,6 +43,9 @@ async def test_a_correction_supersedes_and_can_be_undone(api, vault, config, mod
     assert "Likes sencha." in model.requests[0].raw and old not in model.requests[0].raw
     assert (await api.post(f"history/{turn}/undo"))["whole"]
     assert await known(api) == before
+    model.script("Yes.")
+    await (await api.chat()).ask("Do I like oolong? Do I have a cat?")
+    assert old in model.requests[1].raw and "sencha." not in model.requests[1].raw
 
 
 async def test_a_stale_correction_changes_nothing_and_one_of_case_is_kept(api, vault):
