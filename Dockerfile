@@ -4,6 +4,7 @@ ARG EXTRAS=""
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY vaultos ./vaultos
+COPY obsidian-plugin ./obsidian-plugin
 RUN python -m venv /opt/vaultos \
     && /opt/vaultos/bin/pip install --no-cache-dir ".${EXTRAS:+[$EXTRAS]}"
 

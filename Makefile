@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+NODE_MODULES := obsidian-plugin/node_modules
 
-.PHONY: demo test test-full lint docs
+.PHONY: demo test test-full lint lint-plugin plugin docs
 
 demo: $(VENV)/.core
 	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
@@ -17,7 +18,7 @@ test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 6 --dist worksteal
 
 # The tests that need torch, a browser or a system package, or take long.
-test-full: $(VENV)/.full
+test-full: $(VENV)/.full $(NODE_MODULES)
 	$(BIN)/pytest -q -n auto --maxprocesses 2 -m full --timeout 1200
 
 lint: $(VENV)/.dev
@@ -25,6 +26,17 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The Obsidian plugin needs Node. Its main.js is committed, so that installing it does not.
+plugin: $(NODE_MODULES)
+	cd obsidian-plugin && npm run --silent build
+
+lint-plugin: $(NODE_MODULES)
+	cd obsidian-plugin && npm run --silent check
+
+$(NODE_MODULES): obsidian-plugin/package.json
+	cd obsidian-plugin && npm install --silent --no-audit
+	@touch $@
 
 docs: $(VENV)/.core
 	$(BIN)/python -m vaultos.cli.reference > docs/reference/cli.md

@@ -19,7 +19,8 @@ def run(*command, cwd):
 
 
 def test_a_wheel_and_a_git_url_both_run_init_search_and_ask(tmp_path, make_vault, model):
-    run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, PROJECT, cwd=tmp_path)
+    # The wheel is built from the sdist, so this tries both.
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, PROJECT, cwd=tmp_path)
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     scripts = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin")
     sources = [*tmp_path.glob("*.whl")]
@@ -34,5 +35,8 @@ def test_a_wheel_and_a_git_url_both_run_init_search_and_ask(tmp_path, make_vault
         assert "Tea.md" in run(scripts / "vaultos", "search", "oolong", cwd=folder)
         assert "Three minutes" in run(scripts / "vaultos", "ask", "Oolong?", cwd=folder)
         assert "steeps" in model.requests[-1].raw
+        run(scripts / "vaultos", "obsidian", "install", cwd=folder)
+        installed = folder / ".obsidian/plugins/vaultos/main.js"
+        assert "vaultos-chat" in installed.read_text(encoding="utf-8")
         assert "torch" not in run(scripts / "pip", "list", cwd=tmp_path)
         run(scripts / "pip", "uninstall", "-qy", "vaultos", cwd=tmp_path)

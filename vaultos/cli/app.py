@@ -56,6 +56,7 @@ SECTIONS = {
         "pair": "pair:app",
         "mcp": "mcp:app",
         "acp": "acp:acp",
+        "obsidian": "obsidian:app",
     },
     "Upkeep": {
         "index": "index:index",

@@ -19,6 +19,7 @@ from typing import Annotated, Any
 
 import typer
 
+from vaultos import __version__
 from vaultos.cli.options import VaultOption, open_vault
 from vaultos.cli.output import StatusSection, echo, echo_err, warn
 from vaultos.config import Config
@@ -42,10 +43,19 @@ app = typer.Typer(help="Have systemd or launchd keep `serve` running.")
 DEFAULT_PORT = 8643
 
 
+def cockpit_pid_files(vault: Vault, config: Config) -> list[Path]:
+    return sorted(config.data_folder(vault.root).glob("open-*.json"))
+
+
+def cockpit_process(vault: Vault, config: Config) -> ServeProcess:
+    """This process, as one of the vault's cockpits."""
+    return ServeProcess(config, vault.root, f"open-{os.getpid()}")
+
+
 def stop_cockpits(vault: Vault, config: Config) -> bool:
     """Stop every cockpit of a vault, and return whether any was running."""
     stopped = False
-    for pid_file in list(config.data_folder(vault.root).glob("open-*.json")):
+    for pid_file in cockpit_pid_files(vault, config):
         stopped |= ServeProcess(config, vault.root, pid_file.stem).stop()
         pid_file.unlink(missing_ok=True)  # one that was killed leaves it behind
     return stopped
@@ -239,18 +249,19 @@ def open_cockpit(
     """Open the cockpit in your browser: chat, voice, search, proposals, jobs and memory."""
     vault, config = open_vault(vault_path)
     with (
-        _listen(port) as listener,
-        ServeProcess(config, vault.root, f"open-{os.getpid()}").pid_file(),
+        listen_on_loopback(port, DEFAULT_PORT) as listener,
+        cockpit_process(vault, config).pid_file(),
     ):
         asyncio.run(_serve_cockpit(vault, config, listener, browser))
 
 
-def _listen(port: int | None) -> socket.socket:
+def listen_on_loopback(port: int | None, preferred: int) -> socket.socket:
+    """Listen on `port`. Without one, on `preferred`, or on any if that is taken."""
     from vaultos.gateway.http.server import listen
 
     if port is None:
         with suppress(ConfigError):
-            return listen("127.0.0.1", DEFAULT_PORT)
+            return listen("127.0.0.1", preferred)
     return listen("127.0.0.1", port or 0)
 
 
@@ -261,6 +272,7 @@ async def _serve_cockpit(
 
     stopping = stop_event()
     async with serving_cockpit(vault, config, listener) as login:
+        await asyncio.to_thread(publish_cockpit, vault, config, login.url, login.secret)
 
         def print_address() -> None:
             with suppress(OSError):  # stdout has been closed
@@ -272,6 +284,11 @@ async def _serve_cockpit(
         if browser and _has_display():
             Thread(target=webbrowser.open, args=(login.ticket_url(),), daemon=True).start()
         await stopping.wait()
+
+
+def publish_cockpit(vault: Vault, config: Config, url: str, key: str) -> None:
+    """Put the address and key in this cockpit's pid file, for `vaultos obsidian serve` to find."""
+    cockpit_process(vault, config).add(url=url, key=key, version=__version__)
 
 
 def _has_display() -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vaultos.config import Config
+from vaultos.config.files import write_durably
 
 
 class PidFile:
@@ -23,11 +24,15 @@ class PidFile:
         """Keep a pid file while this is open, so that `find_running` and `stop` find us."""
         started = datetime.now().astimezone().isoformat(timespec="seconds")
         running = {"pid": os.getpid(), "born": _start_time(os.getpid()), "started": started}
-        self._pid_path.write_text(json.dumps(running))
+        write_durably(self._pid_path, json.dumps(running).encode())
         try:
             yield
         finally:
             self._pid_path.unlink(missing_ok=True)
+
+    def add(self, **values: object) -> None:
+        """Add values to our own pid file, which only the owner can read."""
+        write_durably(self._pid_path, json.dumps(self.find_running() | values).encode())
 
     def find_running(self) -> dict[str, Any]:
         """Return what the pid file holds, or {} if that process no longer runs.

@@ -23,13 +23,15 @@ End with a short report of what you found or changed: it is all that the other a
 
 
 def system_prompt(vault: Vault, profile: Profile, is_delegate: bool = False) -> str:
-    notes = {"Instructions for this vault": paths.INSTRUCTIONS}
     rules = _RULES + _scope_rule(profile) + _wiki_rule(vault, profile)
     sections = [profile.identity, rules, _DELEGATE if is_delegate else ""]
-    sections += [
-        f"# {title}\n{text}" for title, path in notes.items() if (text := _text(vault, path))
-    ]
-    return "\n\n".join(filter(None, sections))
+    return "\n\n".join(filter(None, [*sections, vault_instructions(vault)]))
+
+
+def vault_instructions(vault: Vault) -> str:
+    """The prompt's section from AGENTS.md; empty if there is none."""
+    text = _text(vault, paths.INSTRUCTIONS)
+    return text and f"# Instructions for this vault\n{text}"
 
 
 def _scope_rule(profile: Profile) -> str:

@@ -28,6 +28,7 @@ from vaultos.gateway.cockpit.chat import ChatRoutes
 from vaultos.gateway.cockpit.context import RequestContext, endpoint
 from vaultos.gateway.cockpit.page import Page
 from vaultos.gateway.cockpit.revision import Revision
+from vaultos.gateway.cockpit.rewrite import RewriteRoutes
 from vaultos.gateway.cockpit.setup import SetupRoutes
 from vaultos.gateway.services import Services
 from vaultos.jobs.runs import Run
@@ -44,6 +45,7 @@ class Cockpit:
         self._services, self._base = services, base
         self._revision = Revision()
         self.chats, self._setup = ChatRoutes(), SetupRoutes(is_local)
+        self._rewrites = RewriteRoutes()
         self._runs: set[asyncio.Task[Run]] = set()
         self._calendars = CalendarCache()
 
@@ -107,6 +109,8 @@ class Cockpit:
             "POST memory/forget": memory.forget,
             "POST say": voice.say,
             **self._setup.table(),
+            "POST rewrites/{id}": self._rewrites.run,
+            "POST rewrites/{id}/stop": self._rewrites.stop,
         }
         routes = [
             Route(f"{base}/", page.index),

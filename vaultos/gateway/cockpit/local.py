@@ -21,14 +21,20 @@ from vaultos.errors import VaultosError
 from vaultos.gateway.cockpit.app import Cockpit
 from vaultos.gateway.cockpit.context import USE
 from vaultos.gateway.http.errors import HttpError, as_http_error, json_object
-from vaultos.gateway.http.guard import Guard, GuardSettings, is_same_secret, presented_key
+from vaultos.gateway.http.guard import (
+    OBSIDIAN_ORIGINS,
+    Guard,
+    GuardSettings,
+    is_same_secret,
+    presented_key,
+)
 from vaultos.gateway.http.server import running, url_of
 from vaultos.gateway.http.settings import Key
 from vaultos.gateway.services import Services, open_services
 from vaultos.threads import allow_many_threads
 from vaultos.vault.vault import Vault
 
-_GUARD_SETTINGS = GuardSettings(per_minute=6000, public_per_minute=1200)
+_GUARD_SETTINGS = GuardSettings(origins=OBSIDIAN_ORIGINS, per_minute=6000, public_per_minute=1200)
 _LOGIN_PATH = "/api/enter"
 
 
@@ -39,6 +45,11 @@ class TicketLogin:
         self.url = url
         self._key = Key("", secrets.token_urlsafe(32), None, (USE,))
         self._tickets: dict[str, Callable[[], None]] = {}
+
+    @property
+    def secret(self) -> str:
+        """The key itself, for the Obsidian plugin, which gets it through a pipe."""
+        return self._key.secret
 
     def ticket_url(self, when_used: Callable[[], None] = lambda: None) -> str:
         """Return a URL that logs in once. The ticket follows `#`, which no server is sent."""

@@ -65,9 +65,10 @@ def related(context: RequestContext) -> Json:
     path, note_link = context.vault.find(context.text("path")), context.links.note_link
     backlinks = Graph(context.vault).backlinks_of(path)[:_MAX_BACKLINKS]
     index, scope = context.services.index, context.vault.scope
-    similar = index.related(path, _MAX_RELATED, scope).hits if paths.is_note(path) else []
+    similar = index.related(path, _MAX_RELATED, scope) if paths.is_note(path) else None
     return {
-        "related": [note_link(hit.path) for hit in similar],
+        "related": [note_link(hit.path) for hit in similar.hits] if similar else [],
+        "warnings": similar.warnings if similar else [],
         "backlinks": list(map(note_link, backlinks)),
     }
 

@@ -7,10 +7,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from vaultos.gateway.http.guard import OBSIDIAN_ORIGINS
+
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "img-src 'self' blob:; media-src blob:; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+    f"frame-ancestors {' '.join(OBSIDIAN_ORIGINS)}; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
 )
 
 _FOLDER = Path(__file__).parent / "static"

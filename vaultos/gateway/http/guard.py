@@ -23,6 +23,8 @@ from vaultos.gateway.http.errors import HttpError
 log = logging.getLogger(__name__)
 
 MIN_KEY_LENGTH = 16
+# Obsidian on the desktop, iOS and Android. The last may be any local server, so all need a key.
+OBSIDIAN_ORIGINS = ("app://obsidian.md", "capacitor://localhost", "http://localhost")
 
 _BODY_SECONDS = 300
 _MAX_BUCKETS = 10_000

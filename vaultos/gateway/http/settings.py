@@ -10,7 +10,13 @@ from vaultos.errors import ConfigError
 from vaultos.fields import Fields
 from vaultos.gateway.adapter import Link
 from vaultos.gateway.http.errors import HttpError
-from vaultos.gateway.http.guard import MIN_KEY_LENGTH, GuardSettings, host_name, is_loopback
+from vaultos.gateway.http.guard import (
+    MIN_KEY_LENGTH,
+    OBSIDIAN_ORIGINS,
+    GuardSettings,
+    host_name,
+    is_loopback,
+)
 from vaultos.gateway.services import Services
 from vaultos.profiles.profile import default_profile, profile_names
 from vaultos.schema import Table
@@ -109,7 +115,7 @@ def read_guard_settings(settings: Fields) -> GuardSettings:
     return GuardSettings(
         hosts=(host, *hosts),
         any_address=not is_loopback(host),
-        origins=tuple(origins),
+        origins=(*origins, *(OBSIDIAN_ORIGINS if settings.flag("cockpit") else ())),
         max_body_bytes=table.max_body_mb * 2**20,
         per_minute=table.requests_per_minute,
     )

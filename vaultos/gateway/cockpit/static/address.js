@@ -28,4 +28,5 @@ export function remember(place, extra = null) {
   try {
     history.replaceState(extra, "", href(address().view, place));
   } catch {} // Safari and Firefox refuse a long burst, as from a held arrow key
+  tell("placed");
 }

@@ -20,9 +20,19 @@ function shelf(name) {
   };
 }
 
-export const kept = shelf("localStorage");
-export const tab = shelf("sessionStorage");
-export const state = { profile: tab.get("profile") || kept.get("profile"), about: {} };
+/** Any local server can frame the page, so a frame uses no storage. Its host holds the values. */
+const hostShelf = {
+  get: (key) => state.hostValues?.[key] ?? "",
+  set(key, value) {
+    state.hostValues = { ...state.hostValues, [key]: value };
+    tell("stored", { key, value });
+  },
+};
+
+export const state = { about: {}, isFramed: parent !== window }; // by Obsidian: see host.js
+export const kept = state.isFramed ? hostShelf : shelf("localStorage");
+export const tab = state.isFramed ? hostShelf : shelf("sessionStorage");
+state.profile = tab.get("profile") || kept.get("profile");
 
 /** What one part of the page tells the others. */
 export const tell = (name, detail) => dispatchEvent(new CustomEvent(`vaultos:${name}`, { detail }));
@@ -30,8 +40,9 @@ export const on = (name, work, signal) =>
   addEventListener(`vaultos:${name}`, (event) => work(event.detail), { signal });
 
 export async function request(path, { query, headers, ...options } = {}) {
+  const key = state.isFramed ? await state.hostKey : tab.get("key") || kept.get("key");
+  const authorization = `Bearer ${key}`;
   const address = `api/${path}?${new URLSearchParams({ profile: state.profile, ...query })}`;
-  const authorization = `Bearer ${tab.get("key") || kept.get("key")}`;
   let response;
   try {
     response = await fetch(address, { ...options, headers: { authorization, ...headers } });

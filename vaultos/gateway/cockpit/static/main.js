@@ -4,6 +4,7 @@ import { address, go, href } from "./address.js";
 import { get, kept, on, post, state, tab, tell } from "./api.js";
 import { complain, failure, fill, h, iconButton, oneAtATime } from "./dom.js";
 import { follow } from "./follow.js";
+import "./host.js";
 import { sidebar, titleOf } from "./sidebar.js";
 import { history, proposals } from "./views/changes.js";
 import { chat } from "./views/chat.js";
@@ -25,7 +26,7 @@ let main, side, framing, showing, shown;
 async function enter() {
   const ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
   let problem = "";
-  if (ticket) {
+  if (ticket && !state.isFramed) {
     window.history.replaceState(null, "", location.pathname);
     try {
       kept.set("key", (await post("enter", { ticket })).key);
@@ -37,7 +38,7 @@ async function enter() {
   try {
     await start();
   } catch (error) {
-    if (error.status === 401 || error.status === 403)
+    if (!state.isFramed && (error.status === 401 || error.status === 403))
       return locked(error.status === 403 ? error.message : problem);
     fill(app, h("main.alone", failure(error, enter)));
   }
@@ -117,7 +118,9 @@ function show() {
       ? h("div.alone", failure({ message: problem }, enter))
       : VIEWS[name](showing.signal, place),
   );
-  if (matchMedia("(pointer: fine)").matches) (main.querySelector("[data-first]") ?? main).focus();
+  // A frame must not take the focus from the note beside it.
+  const mayFocus = state.isFramed ? document.hasFocus() : matchMedia("(pointer: fine)").matches;
+  if (mayFocus) (main.querySelector("[data-first]") ?? main).focus();
   tell("shown", name);
 }
 
@@ -147,7 +150,7 @@ async function move() {
 }
 
 on("moved", move);
-on("locked", () => main && locked(""));
+on("locked", () => main && !state.isFramed && locked(""));
 on("profile", (profile) => go(address().view, { profile }));
 on(
   "changed",
