@@ -1,9 +1,11 @@
 """The set-up routes, on a vault where `init` has never run."""
 
+import asyncio
 import json
 import tomllib
 
 import pytest
+from filelock import FileLock
 
 from tests.gateway.cockpit.conftest import Api
 from tests.gateway.http.conftest import KEY, Door
@@ -15,6 +17,7 @@ from vaultos.gateway.cockpit.setup import SetupRoutes
 from vaultos.gateway.platforms.telegram import bot_settings, connect
 from vaultos.profiles.profile import load_profile
 from vaultos.testing.model_server import ModelServer, Reply
+from vaultos.vault.journal import Journal
 
 pytestmark = pytest.mark.anyio
 
@@ -120,6 +123,21 @@ async def test_a_profiles_own_model_key_and_ceiling_are_kept_to(api, vault, conf
     await api.post("setup/model", profile="ceo", model="lab/m", key=SECRET)
     assert [load_profile(vault, Config(), name).model for name in ("ceo", None)] == ["lab/m", ""]
     assert Config().secret("CEO_KEY") == model.requests[0].key == SECRET
+
+
+async def test_the_page_keeps_its_profile_while_init_is_half_way(api, vault, config, monkeypatch):
+    def write(profile):
+        (folder := vault.root / "Agent/Profiles" / profile).mkdir(parents=True)
+        (folder / "SOUL.md").write_text("You help.\n")
+
+    waits, wait = [], Journal.wait_for_writer
+    monkeypatch.setattr(Journal, "wait_for_writer", lambda self: waits.append(1) or wait(self))
+    with FileLock(Journal(vault, config).file.with_suffix(".lock")):
+        write("ceo")
+        asking = asyncio.create_task(api.get("overview", profile="personal"))
+        await until(lambda: waits or asking.done())
+        write("personal")
+    assert (await asking)["profile"] == "personal"
 
 
 async def test_telegram_is_paired_though_the_page_has_gone(api, config, bot):

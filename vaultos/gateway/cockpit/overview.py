@@ -1,6 +1,8 @@
 """The routes for the sidebar and the spend view: profiles, past conversations and costs."""
 
 from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
 from datetime import date, timedelta
 from itertools import islice
 
@@ -15,6 +17,7 @@ from vaultos.index.types import SearchRequest
 from vaultos.memory.conversations import index_of, search_conversations
 from vaultos.providers.spend import Spend
 from vaultos.runtime.transcripts import open_transcripts
+from vaultos.vault.journal import Journal
 from vaultos.vault.settings import local_now
 
 
@@ -27,6 +30,16 @@ def overview(context: RequestContext) -> Json:
     if USE not in context.key.uses:
         advice = f"Add '{USE}' to its 'may' in config.toml."
         raise HttpError(403, "forbidden", f"This key is not for the cockpit. {advice}")
+    about = _describe(replace(context, parameters=dict(context.parameters)))
+    if "problem" in about or context.text("profile") not in ("", about["profile"]):
+        # `init` may be half-way, and the page must not move to whichever profile it wrote first.
+        with suppress(VaultosError):
+            Journal(context.services.vault, context.config).wait_for_writer()
+        about = _describe(context)
+    return about
+
+
+def _describe(context: RequestContext) -> Json:
     names = context.key.profiles(context.services.vault)
     if names and context.text("profile") not in names:
         context.parameters["profile"] = names[0]

@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
@@ -236,6 +236,16 @@ class Journal:
                 return
         with self._writing() as database:
             yield database
+
+    def wait_for_writer(self) -> None:
+        """Return once a plan that is being written, by any process, is whole."""
+        from filelock import FileLock, Timeout
+
+        with (
+            suppress(Timeout),
+            FileLock(self.file.with_suffix(".lock"), timeout=_LOCK_SECONDS, mode=0o600),
+        ):
+            pass
 
     @contextmanager
     def _writing(self) -> Iterator[JournalDatabase]:
