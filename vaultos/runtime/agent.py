@@ -164,6 +164,8 @@ class Agent:
         """All that the transcript holds."""
         if self.dry_run:
             return self._unsaved
+        if self.transcript and not self.transcript.home.can_read(self.session):
+            self.refresh()
         return self.transcript.read() if self.transcript else []
 
     async def ask(

@@ -201,6 +201,17 @@ async def test_turns_from_another_door_are_caught_up_with(session, model, events
     assert asked == ["First", "Second"]
 
 
+async def test_a_conversation_goes_on_after_init_has_moved_its_transcript(model, tmp_path, cli):
+    (root := tmp_path / "plain").mkdir()
+    model.script("One.", "Two.")
+    session = Session(Agent(root))
+    await session.ask(said("First"))
+    await asyncio.to_thread(cli, session.agent.vault, "init")
+    await session.ask(said("Second"))
+    assert "Two." in (root / session.agent.session).read_text()
+    await session.close()
+
+
 async def test_the_pool_retires_only_what_is_idle(vault, model, monkeypatch):
     model.script(Reply("Never", hold=Event()))
     pool = pools.SessionPool()
