@@ -11,7 +11,10 @@ export async function follow(seen, signal) {
     await pause(POLL_MS);
     if (document.hidden) continue;
     const { revision } = await get("revision", {}, signal).catch(() => ({}));
-    if (revision && revision !== seen) tell("changed");
+    const hasChanged = revision && revision !== seen;
     seen = revision;
+    if (!hasChanged) continue;
+    tell("changed");
+    await pause(POLL_MS); // each change costs several requests, and a reply makes many changes
   }
 }
