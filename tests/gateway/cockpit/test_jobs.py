@@ -62,6 +62,13 @@ async def test_run_now_is_one_run_however_often_it_is_asked_for(api, model):
     assert (await listed(api))["run_count"] == 2
 
 
+async def test_a_run_is_summed_up_without_its_markup(api, model):
+    model.script("## Done\n\nI **rinsed** the [[Kettle|old kettle]].")
+    await api.post("jobs/run", path=TIDY)
+    await run_to_its_end(api)
+    assert (await listed(api))["runs"][0]["summary"] == "Done. I rinsed the old kettle."
+
+
 async def test_a_schedule_has_its_next_times_or_its_mistake(api, vault):
     found = await api.post("jobs/times", schedule="friday; mon 17:00")
     assert len(found["times"]) == 3 and not found["once"]

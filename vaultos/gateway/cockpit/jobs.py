@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from vaultos.errors import Conflict, Forbidden, VaultosError
 from vaultos.gateway.cockpit.context import Json, RequestContext
+from vaultos.gateway.markdown import spoken_blocks
 from vaultos.gateway.serve.process import ServeProcess
 from vaultos.jobs.claims import finish_abandoned, is_running
 from vaultos.jobs.editing import form_of, version_of
@@ -18,6 +19,7 @@ from vaultos.jobs.runs import Run, Runs
 from vaultos.vault.journal import Journal, Turn
 
 _MAX_RUNS = 10
+_OPENING_LENGTH = 400  # characters
 
 
 def listing(context: RequestContext) -> Json:
@@ -91,13 +93,16 @@ def is_private(context: RequestContext, path: str) -> bool:
         return True
 
 
+def _run_json(context: RequestContext, run: Json) -> Json:
+    """Describe a run. A result is summed up by its opening words, without their markup."""
+    summary, text = (context.config.redact(run[name]) for name in ("summary", "text"))
+    opening = " ".join(spoken_blocks(text[:_OPENING_LENGTH])) if run["status"] == "ran" else ""
+    return {**run, "summary": opening or summary, "text": context.markdown(run["text"])}
+
+
 def _job_json(context: RequestContext, row: Json) -> Json:
     redact, entries = context.config.redact, Runs(context.vault, Job(row["path"]))
-    runs = [
-        {**run, "summary": redact(run["summary"]), "text": context.markdown(run["text"])}
-        for run in row["runs"]
-        if not is_private(context, run["path"])
-    ]
+    runs = [_run_json(context, run) for run in row["runs"] if not is_private(context, run["path"])]
     prompt, form = "", None
     with suppress(VaultosError):  # its `problem` says why
         prompt = (note := context.vault.read(row["path"])).body

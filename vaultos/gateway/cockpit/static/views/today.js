@@ -41,11 +41,13 @@ export function today(signal) {
       "div.today",
       advice,
       capture(signal),
-      waiting(signal),
-      events(signal),
-      agenda(signal),
-      section(signal, "Briefing", () => get("today/briefing"), briefing),
-      section(signal, "Cards in work", () => get("today/cards"), cards),
+      h(
+        "div.parts",
+        waiting(signal),
+        h("div.schedule", events(signal), agenda(signal)),
+        section(signal, "Briefing", () => get("today/briefing"), briefing),
+        section(signal, "Cards in work", () => get("today/cards"), cards),
+      ),
     ),
   );
 }
