@@ -330,7 +330,8 @@ class Agent:
         text, typed = prompt.text, self.typed and prompt.typed
         scoped = await uninterrupted(self._reload, threadsafe(emit))
         if not self.model_name and text.strip():
-            answer = await asyncio.to_thread(best_passages, scoped, self.index, text)
+            advice = "" if self.keeps_passages else SET_UP  # in a transcript it would go stale
+            answer = await asyncio.to_thread(best_passages, scoped, self.index, text, advice)
             if self.keeps_passages:
                 asked = UserMessage(text, typed=typed)
                 await uninterrupted(self._keep_passages, scoped, asked, answer, threadsafe(emit))

@@ -23,7 +23,7 @@ SET_UP = (
 )
 
 
-def best_passages(vault: Vault, index: Index, question: str) -> Answer:
+def best_passages(vault: Vault, index: Index, question: str, advice: str = SET_UP) -> Answer:
     request = SearchRequest(question[:_LONGEST_QUERY], _PASSAGES, scope=vault.scope, plain=True)
     hits = index.search(request).hits
     links = [hit.link for hit in hits]
@@ -33,7 +33,7 @@ def best_passages(vault: Vault, index: Index, question: str) -> Answer:
     ]
     opening = NO_MODEL if hits else "No model is set, and no passage matches."
     return Answer(
-        "\n\n".join([opening, *blocks, SET_UP]),
+        "\n\n".join([opening, *blocks, advice]).strip(),
         sources=[hit.path for hit in hits],
         citations=check_citations(vault, "\n\n".join(links)),
     )
