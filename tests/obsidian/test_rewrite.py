@@ -41,6 +41,12 @@ async def test_only_the_passage_is_offered_and_its_white_space_stays(api, model)
         ("Old.", "<think>Hm, shorter.</think>\nNew.", "New."),
         ("Old.", Reply("New.", reasoning="Hm."), "New."),
         ("Old.", '<context kind="selection">\nNew.\n</context>', "New."),
+        ("a = 1", f"<rewrite>\n{code}\n</rewrite>", code),  # as when a code block is asked for
+        ("Run: a = 1", f"Sure: <rewrite>Run:\n{code}</rewrite> Done.", f"Run:\n{code}"),
+        ("Old.", "```\n<rewrite>New.</rewrite>\n```", "New."),
+        ("Old.", "<rewrite>New.", "New."),
+        ("A <rewrite>b</rewrite>", "C <rewrite>d</rewrite>", "C <rewrite>d</rewrite>"),
+        ("A <rewrite>b", "<rewrite>C <rewrite>d</rewrite>", "C <rewrite>d"),
         (code, other, other),
         (code, f"````markdown\n{other}\n````", other),
         (f"Run:\n{code}", f"Try:\n{other}", f"Try:\n{other}"),
