@@ -1,6 +1,5 @@
 // The box for a message, with its suggestions, attachments, microphone and stop button.
 
-import { go } from "../address.js";
 import { on, state, tab, tell } from "../api.js";
 import { complain, fill, h, iconButton, withCode } from "../dom.js";
 import { microphone } from "../voice.js";
@@ -10,20 +9,11 @@ import { suggestions } from "./suggestions.js";
 
 const PLACEHOLDERS = { question: "Your answer", approval: "Type yes or no" };
 
-const draftName = () => `draft.${state.profile}`;
-
-// Text from Obsidian joins the draft, whichever view is open.
-on("ask", (text) => {
-  tab.set(draftName(), [tab.get(draftName()), text].filter(Boolean).join("\n"));
-  if (!document.querySelector(".composer")) go("chat");
-  tell("draft");
-});
-
 export function composer({ send, stop, signal }) {
   let now = {};
   let commands = []; // each is a name, an argument and a description
   let listening = "";
-  const draft = draftName();
+  const draft = `draft.${state.profile}`;
   const input = h("textarea", {
     rows: 1,
     "aria-label": "Message",
