@@ -173,7 +173,8 @@ async function openNote(app, path, subpath, pane) {
     new import_obsidian3.Notice(`"${path}" is not in this vault. It may have moved, or not have synced yet.`);
     return;
   }
-  await workspace.openLinkText(found.path + (subpath && `#${subpath}`), "", pane);
+  const eState = subpath ? { subpath: `#${subpath}` } : {};
+  await workspace.getLeaf(pane).openFile(found, { active: true, eState });
   if (import_obsidian3.Platform.isPhone) workspace.rightSplit.collapse();
 }
 function openOutside(url) {
@@ -232,9 +233,8 @@ var ChatView = class _ChatView extends import_obsidian4.ItemView {
     this.connection = null;
     this.attempt = 0;
     this.timer = 0;
-    // The page's address and its drafts, since moving a pane loads its frame again.
     this.place = "";
-    this.values = /* @__PURE__ */ new Map();
+    // the page's address, since moving a pane loads its frame again
     this.wantsFocus = false;
   }
   getViewType() {
@@ -331,7 +331,7 @@ var ChatView = class _ChatView extends import_obsidian4.ItemView {
         this.server.profile = message.profile;
         return;
       case "store":
-        return void this.values.set(message.key, message.value);
+        return this.store(message.key, message.value);
       case "note":
         return void openNote(this.app, message.path, message.subpath, message.inNewTab && "tab");
       case "link":
@@ -342,13 +342,20 @@ var ChatView = class _ChatView extends import_obsidian4.ItemView {
     window.clearTimeout(this.timer);
     this.port = port;
     const place = this.place || `#chat?profile=${encodeURIComponent(this.server.profile)}`;
-    port.postMessage({ type: "restore", place, values: Object.fromEntries(this.values) });
+    port.postMessage({ type: "restore", place, values: this.stored() });
     this.sendTheme();
     this.sendEditor();
     this.setConnection(this.connection);
     if (this.connection) this.status.empty();
     if (this.wantsFocus && this.app.workspace.getActiveViewOfType(_ChatView) === this) this.focus();
     this.wantsFocus = false;
+  }
+  /** The page's drafts are on the device, as a pane is easily closed and a phone ends its apps. */
+  stored() {
+    return JSON.parse(load(this.app, "page") || "{}");
+  }
+  store(key, value) {
+    save(this.app, "page", JSON.stringify({ ...this.stored(), [key]: value || void 0 }));
   }
   sendTheme() {
     this.port?.postMessage({ type: "theme", ...themeOf(this.contentEl) });
@@ -361,6 +368,9 @@ var ChatView = class _ChatView extends import_obsidian4.ItemView {
 // src/open-note.ts
 var import_view = require("@codemirror/view");
 var import_obsidian5 = require("obsidian");
+var HEAD_LENGTH = 2e4;
+var FROM_ELSEWHERE = `.internal-embed:not(.image-embed), .internal-query, .embedded-backlinks,
+  [class*="block-language-"]`;
 var OpenNote = class extends import_obsidian5.Component {
   // selected in reading mode
   constructor(app) {
@@ -380,8 +390,9 @@ var OpenNote = class extends import_obsidian5.Component {
       if (view?.getMode() !== "preview" || !selection) return;
       const { containerEl } = view.previewMode;
       if (!containerEl.contains(selection.anchorNode)) return;
-      const text = containerEl.contains(selection.focusNode) ? selection.toString() : "";
-      this.reading = { file: view.file, text };
+      const range = selection.getRangeAt(0);
+      const isOwn = containerEl.contains(selection.focusNode) && !containerEl.findAll(FROM_ELSEWHERE).some((each) => range.intersectsNode(each));
+      this.reading = { file: view.file, text: isOwn ? selection.toString() : "" };
       this.changed();
     };
   }
@@ -402,12 +413,14 @@ var OpenNote = class extends import_obsidian5.Component {
     this.changed.cancel();
     this.watch(null);
   }
+  /** `head` is the note's start, by which vaultos sees a `private` that is not yet saved. */
   current() {
     const [file, view] = [this.app.workspace.getActiveFile(), this.view()];
     if (!file) return null;
     const read = this.reading?.file === file ? this.reading.text : "";
     const selection = view?.getMode() === "source" ? view.editor.getSelection() : view && read;
-    return { path: file.path, selection: selection ?? "" };
+    const head = view?.getViewData().slice(0, HEAD_LENGTH) ?? "";
+    return { path: file.path, selection: selection ?? "", head };
   }
   view() {
     const { workspace } = this.app;
@@ -525,7 +538,7 @@ async function findProgram(chosen, chosenHome) {
   const expand = (given) => given.replace(/^"(.*)"$/, "$1").replace(/^~(?=[\\/])/, () => cwd);
   const isFile = async (file) => path.isAbsolute(file) && !!(await stat(file).catch(() => null))?.isFile();
   const env = { ...process.env, ...chosenHome ? { VAULTOS_HOME: expand(chosenHome) } : {} };
-  const record = await readFile(path.join(configFolder(env, cwd), "obsidian.json"), "utf8").then((text) => JSON.parse(text)).catch(() => null);
+  const record = await readFile(path.join(recordFolder(env, cwd), "obsidian.json"), "utf8").then((text) => JSON.parse(text)).catch(() => null);
   const found = (...command) => ({ command, env: { ...env, ...record?.env }, cwd });
   if (chosen) {
     if (await isFile(expand(chosen))) return found(expand(chosen));
@@ -538,11 +551,10 @@ async function findProgram(chosen, chosenHome) {
   }
   throw new Error(MISSING);
 }
-function configFolder(env, home) {
+function recordFolder(env, home) {
   if (env.VAULTOS_HOME) return env.VAULTOS_HOME;
   if (import_obsidian7.Platform.isWin) return `${env.LOCALAPPDATA ?? `${home}/AppData/Local`}/vaultos`;
-  const standard = import_obsidian7.Platform.isMacOS ? "Library/Application Support" : ".config";
-  return `${env.XDG_CONFIG_HOME || `${home}/${standard}`}/vaultos`;
+  return `${home}/${import_obsidian7.Platform.isMacOS ? "Library/Application Support" : ".config"}/vaultos`;
 }
 function usual(env, home) {
   const own = [env.PIPX_BIN_DIR, env.UV_TOOL_BIN_DIR, env.XDG_BIN_HOME, `${home}/.local/bin`];
@@ -1043,6 +1055,7 @@ var TrackedSelection = class {
     this.file = file;
     const { from, to } = view.state.selection.main;
     this.text = view.state.sliceDoc(from, to);
+    this.firstNote = view.state.doc.toString();
     view.dispatch({ effects: setMark.of(import_view2.Decoration.set(MARK.range(from, to))) });
   }
   static of(editor, { file }) {
@@ -1058,9 +1071,9 @@ var TrackedSelection = class {
   get doc() {
     return this.view.dom.ownerDocument;
   }
-  /** The note as the editor has it, saved or not. */
+  /** The note as the editor has it, saved or not. Once the pane has moved on, as it was. */
   get note() {
-    return this.isShown ? this.view.state.doc.toString() : "";
+    return this.isShown ? this.view.state.doc.toString() : this.firstNote;
   }
   get isShown() {
     const info = this.view.state.field(import_obsidian13.editorInfoField, false);

@@ -1,6 +1,7 @@
 // The chat pane: the cockpit's own page in a frame. static/host.js is the other end.
 
 import { ItemView, type WorkspaceLeaf } from "obsidian";
+import { load, save } from "./device";
 import { showError } from "./dom";
 import { isPlainHttp, USE_HTTPS } from "./gateway";
 import type { Connection } from "./launcher";
@@ -29,9 +30,7 @@ export class ChatView extends ItemView {
   private connection: Connection | null = null;
   private attempt = 0;
   private timer = 0;
-  // The page's address and its drafts, since moving a pane loads its frame again.
-  private place = "";
-  private values = new Map<string, string>();
+  private place = ""; // the page's address, since moving a pane loads its frame again
   private wantsFocus = false;
 
   constructor(
@@ -149,7 +148,7 @@ export class ChatView extends ItemView {
         this.server.profile = message.profile;
         return;
       case "store":
-        return void this.values.set(message.key, message.value);
+        return this.store(message.key, message.value);
       case "note":
         return void openNote(this.app, message.path, message.subpath, message.inNewTab && "tab");
       case "link":
@@ -161,7 +160,7 @@ export class ChatView extends ItemView {
     window.clearTimeout(this.timer);
     this.port = port;
     const place = this.place || `#chat?profile=${encodeURIComponent(this.server.profile)}`;
-    port.postMessage({ type: "restore", place, values: Object.fromEntries(this.values) });
+    port.postMessage({ type: "restore", place, values: this.stored() });
     this.sendTheme();
     this.sendEditor();
     this.setConnection(this.connection);
@@ -169,6 +168,15 @@ export class ChatView extends ItemView {
     // Unless the person has gone back to a note meanwhile.
     if (this.wantsFocus && this.app.workspace.getActiveViewOfType(ChatView) === this) this.focus();
     this.wantsFocus = false;
+  }
+
+  /** The page's drafts are on the device, as a pane is easily closed and a phone ends its apps. */
+  private stored(): Record<string, string> {
+    return JSON.parse(load(this.app, "page") || "{}") as Record<string, string>;
+  }
+
+  private store(key: string, value: string): void {
+    save(this.app, "page", JSON.stringify({ ...this.stored(), [key]: value || undefined }));
   }
 
   private sendTheme(): void {

@@ -10,6 +10,7 @@ export interface Stored {
   profile: string; // as chosen in the chat
   capture: string; // text that is not yet saved
   captureId: string;
+  page: string; // what the chat's page stores, such as its drafts, as JSON
 }
 
 export function load(app: App, name: keyof Stored): string {

@@ -8,11 +8,12 @@ export async function openNote(app: App, path: string, subpath: string, pane: Pa
   const file = vault.getFileByPath(`${path}.md`) ?? vault.getFileByPath(path);
   const found = file ?? app.metadataCache.getFirstLinkpathDest(path, "");
   if (!found) {
-    // `openLinkText` would create it.
     new Notice(`"${path}" is not in this vault. It may have moved, or not have synced yet.`);
     return;
   }
-  await workspace.openLinkText(found.path + (subpath && `#${subpath}`), "", pane);
+  // Not `openLinkText`, which ends a name at "#" and creates a note of what is left.
+  const eState = subpath ? { subpath: `#${subpath}` } : {};
+  await workspace.getLeaf(pane).openFile(found, { active: true, eState });
   if (Platform.isPhone) workspace.rightSplit.collapse();
 }
 

@@ -3,6 +3,11 @@
 import { EditorView } from "@codemirror/view";
 import { type App, Component, debounce, Events, MarkdownView, type TFile } from "obsidian";
 
+const HEAD_LENGTH = 20_000; // enough for a note's properties
+// What reading mode shows of other notes, which the profile may not be allowed to read.
+const FROM_ELSEWHERE = `.internal-embed:not(.image-embed), .internal-query, .embedded-backlinks,
+  [class*="block-language-"]`;
+
 /** `events` has "change". */
 export class OpenNote extends Component {
   readonly events = new Events();
@@ -37,12 +42,14 @@ export class OpenNote extends Component {
     this.watch(null);
   }
 
-  current(): { path: string; selection: string } | null {
+  /** `head` is the note's start, by which vaultos sees a `private` that is not yet saved. */
+  current(): { path: string; selection: string; head: string } | null {
     const [file, view] = [this.app.workspace.getActiveFile(), this.view()];
     if (!file) return null;
     const read = this.reading?.file === file ? this.reading.text : "";
     const selection = view?.getMode() === "source" ? view.editor.getSelection() : view && read;
-    return { path: file.path, selection: selection ?? "" };
+    const head = view?.getViewData().slice(0, HEAD_LENGTH) ?? "";
+    return { path: file.path, selection: selection ?? "", head };
   }
 
   private view(): MarkdownView | null {
@@ -64,8 +71,11 @@ export class OpenNote extends Component {
     if (view?.getMode() !== "preview" || !selection) return;
     const { containerEl } = view.previewMode;
     if (!containerEl.contains(selection.anchorNode)) return;
-    const text = containerEl.contains(selection.focusNode) ? selection.toString() : "";
-    this.reading = { file: view.file, text };
+    const range = selection.getRangeAt(0);
+    const isOwn =
+      containerEl.contains(selection.focusNode) &&
+      !containerEl.findAll(FROM_ELSEWHERE).some((each) => range.intersectsNode(each));
+    this.reading = { file: view.file, text: isOwn ? selection.toString() : "" };
     this.changed();
   };
 }

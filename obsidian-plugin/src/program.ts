@@ -28,7 +28,7 @@ export async function findProgram(chosen: string, chosenHome: string): Promise<P
     path.isAbsolute(file) && !!(await stat(file).catch(() => null))?.isFile();
   const env = { ...process.env, ...(chosenHome ? { VAULTOS_HOME: expand(chosenHome) } : {}) };
 
-  const record = await readFile(path.join(configFolder(env, cwd), "obsidian.json"), "utf8")
+  const record = await readFile(path.join(recordFolder(env, cwd), "obsidian.json"), "utf8")
     .then((text) => JSON.parse(text) as Partial<Program> | null)
     .catch(() => null);
   const found = (...command: string[]) => ({ command, env: { ...env, ...record?.env }, cwd });
@@ -45,12 +45,11 @@ export async function findProgram(chosen: string, chosenHome: string): Promise<P
   throw new Error(MISSING);
 }
 
-/** Where vaultos keeps config.toml. */
-function configFolder(env: Program["env"], home: string): string {
+/** Where `vaultos obsidian install` says how to run it. */
+function recordFolder(env: Program["env"], home: string): string {
   if (env.VAULTOS_HOME) return env.VAULTOS_HOME;
   if (Platform.isWin) return `${env.LOCALAPPDATA ?? `${home}/AppData/Local`}/vaultos`;
-  const standard = Platform.isMacOS ? "Library/Application Support" : ".config";
-  return `${env.XDG_CONFIG_HOME || `${home}/${standard}`}/vaultos`;
+  return `${home}/${Platform.isMacOS ? "Library/Application Support" : ".config"}/vaultos`;
 }
 
 /** Where pipx, uv, Homebrew, MacPorts and Scoop put programs. */

@@ -26,6 +26,7 @@ export const trackingExtension = [marked, signIn];
 
 export class TrackedSelection {
   readonly text: string;
+  private firstNote: string;
 
   private constructor(
     private view: EditorView,
@@ -33,6 +34,7 @@ export class TrackedSelection {
   ) {
     const { from, to } = view.state.selection.main;
     this.text = view.state.sliceDoc(from, to);
+    this.firstNote = view.state.doc.toString();
     view.dispatch({ effects: setMark.of(Decoration.set(MARK.range(from, to))) });
   }
 
@@ -52,9 +54,9 @@ export class TrackedSelection {
     return this.view.dom.ownerDocument;
   }
 
-  /** The note as the editor has it, saved or not. */
+  /** The note as the editor has it, saved or not. Once the pane has moved on, as it was. */
   get note(): string {
-    return this.isShown ? this.view.state.doc.toString() : "";
+    return this.isShown ? this.view.state.doc.toString() : this.firstNote;
   }
 
   private get isShown(): boolean {

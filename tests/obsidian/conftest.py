@@ -75,7 +75,13 @@ class Obsidian(Cockpit):
         return self.page.evaluate("command", name)
 
     def open_note(self, path):
-        self.page.evaluate("(path) => app.workspace.openLinkText(path, '', false)", path)
+        script = "(path) => app.workspace.getLeaf().openFile(app.vault.getFileByPath(path))"
+        self.page.evaluate(script, path)
+
+    def mark_private(self):
+        """Type the property in the editor. The stand-in never saves."""
+        self.select("")
+        self.page.keyboard.insert_text("---\nprivate: true\n---\n")
 
     def select(self, text):
         self.page.evaluate("(text) => note.select(text)", text)
@@ -92,7 +98,7 @@ class Obsidian(Cockpit):
 
 @pytest.fixture
 def vault(make_vault):
-    return make_vault(VAULT)
+    return make_vault({**VAULT, "C# basics.md": "It has delegates."})
 
 
 @pytest.fixture(scope="session")

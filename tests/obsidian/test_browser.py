@@ -16,6 +16,7 @@ from vaultos.testing.model_server import Reply
 pytestmark = pytest.mark.full
 
 PASSAGE = "Oolong steeps for three minutes."
+EDITOR = "async () => (await import(document.scripts[0].src + '/../api.js')).state.editor ?? {}"
 STORAGE = """
   window.used = [];
   const value = { getItem: (name) => (used.push(name), "%s"), setItem: (name) => used.push(name) };
@@ -35,6 +36,10 @@ def gateway(obsidian, vault, config, monkeypatch):
     return {"stored": {"address": obsidian.url, "secret": "mine"}, "secrets": {"mine": KEY}}
 
 
+def knows_editor(frame, **parts):
+    eventually(lambda: parts.items() <= frame.evaluate(EDITOR).items())
+
+
 def test_the_chat_on_a_desktop(obsidian, model):
     line, page = obsidian.launch(), obsidian.open()
     chat, message = obsidian.chat, obsidian.chat.get_by_label("Message", exact=True)
@@ -45,8 +50,7 @@ def test_the_chat_on_a_desktop(obsidian, model):
     frame = page.frames[1]
 
     def has_editor(path, selection):
-        editor = "async () => (await import(document.scripts[0].src + '/../api.js')).state.editor"
-        eventually(lambda: frame.evaluate(editor) == {"path": path, "selection": selection})
+        knows_editor(frame, path=path, selection=selection)
 
     # The sidebar is the active leaf now.
     has_editor("Tea.md", PASSAGE)
@@ -101,6 +105,46 @@ def test_the_chat_on_a_desktop(obsidian, model):
     expect(popped.get_by_label("Message", exact=True)).to_have_value("Not yet sent")
     popped.locator(".prose").get_by_role("link", name="Steeping").click(modifiers=["Control"])
     obsidian.has_opened("Tea.md#Steeping", "tab")
+
+
+def test_a_draft_outlasts_the_app_and_hidden_text_reaches_no_model(obsidian, gateway, model):
+    page, message = obsidian.open(**gateway), obsidian.chat.get_by_label("Message", exact=True)
+    obsidian.command("Open chat")
+    message.fill("Half a thought")
+    page.wait_for_function("JSON.stringify(app.stored).includes('Half a thought')")
+    stored = {key.removeprefix("vaultos-"): v for key, v in page.evaluate("app.stored").items()}
+    page.reload()
+    obsidian.boot(stored=stored, secrets=gateway["secrets"])
+    obsidian.command("Open chat")
+    expect(message).to_have_value("Half a thought")
+
+    obsidian.mark_private()
+    obsidian.select(PASSAGE)
+    knows_editor(page.frames[1], selection=PASSAGE)
+    model.script("I see nothing.")
+    message.press("Enter")
+    expect(obsidian.chat.get_by_text("and the selection were left out")).to_be_visible()
+    expect(obsidian.chat.get_by_text("I see nothing.")).to_be_visible()
+    assert "Tea.md open" not in model.requests[0].raw
+
+    # The pane moves on before the instruction is sent.
+    obsidian.select(PASSAGE)
+    obsidian.command("Rewrite the selection")
+    obsidian.open_note("Cups.md")
+    page.get_by_label("Instruction").fill("Plainer")
+    page.keyboard.press("Enter")
+    obsidian.alerts("nothing was sent")
+
+    # Reading mode shows other notes inside this one.
+    page.evaluate("""() => {
+      note.read();
+      note.previewMode.containerEl.createDiv({ cls: "internal-embed", text: "under the stairs" });
+    }""")
+    for selector in (".reading", ".internal-embed"):
+        page.locator(".reading").dblclick(position={"x": 15, "y": 8})
+        knows_editor(page.frames[1], selection="Small")
+        page.locator(selector).evaluate("(it) => getSelection().selectAllChildren(it)")
+        knows_editor(page.frames[1], path="Cups.md", selection="")
 
 
 def test_a_frame_has_no_key_but_its_hosts_and_steals_no_focus(obsidian):
@@ -214,6 +258,11 @@ def test_a_rewrite(obsidian, gateway, model, screen):
 @pytest.mark.parametrize("screen", [KEYBOARD, PHONE], ids=["keyboard", "phone"])
 def test_search_related_notes_capture_and_the_chat(obsidian, gateway, model, vault, screen):
     page = obsidian.open(screen, **gateway)
+    obsidian.command("Search by meaning")
+    page.keyboard.insert_text("delegates")
+    expect(page.get_by_role("option").first).to_contain_text("delegates")
+    page.keyboard.press("Enter")
+    obsidian.has_opened("C# basics.md")
     obsidian.command("Search by meaning")
     page.keyboard.insert_text("boils water")
     expect(page.get_by_role("option").first).to_contain_text("boils water")

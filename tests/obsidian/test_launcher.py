@@ -99,6 +99,22 @@ def test_it_starts_what_installed_it_restarts_it_and_takes_it_along(desktop, vau
     assert cockpit_pid_files(vault, config) == []
 
 
+def test_it_finds_the_folders_that_only_the_shell_names(desktop, vault, tmp_path, monkeypatch):
+    monkeypatch.delenv("VAULTOS_HOME")
+    monkeypatch.setenv("HOME", str(desktop.home))
+    names = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME")
+    for name in names:
+        monkeypatch.setenv(name, str(tmp_path / name))
+    assert run(["obsidian", "install", "--vault", str(vault.root)]) == 0
+    for name in names:
+        monkeypatch.delenv(name)
+    assert "url" in desktop.start()
+    child = desktop.child()
+    assert [child.environ()[name] for name in names] == [str(tmp_path / name) for name in names]
+    desktop.call("onunload")
+    eventually(lambda: has_ended(child))
+
+
 def test_it_uses_a_cockpit_that_runs_and_takes_over_when_that_ends(desktop, vault):
     script(desktop.home / ".local/bin/vaultos")
     command = [sys.executable, "-m", "vaultos", "open", "--no-browser", "--port", "0"]

@@ -37,7 +37,7 @@ DEFAULT_PORT = 8644  # not that of `open`, for which a browser keeps its permiss
 
 _PACKAGE = Path(__file__).parent.parent
 # What a program that is started from the desktop may lack. Secrets belong in .env.
-_VARIABLES = ("PATH", "XDG_DATA_HOME", "XDG_CACHE_HOME")
+_VARIABLES = ("PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME")
 _POLL_SECONDS = 0.5
 
 
@@ -79,7 +79,16 @@ def _record_program(config: Config) -> None:
     """Tell the plugin how to run this very installation. It is on the device, so cannot sync."""
     variables = {name: os.environ[name] for name in _VARIABLES if os.environ.get(name)}
     record = {"command": [sys.executable, "-P", "-m", "vaultos"], "env": variables}
-    write_durably(make_private_folder(config.folder) / "obsidian.json", json.dumps(record).encode())
+    folder = make_private_folder(_record_folder(config))
+    write_durably(folder / "obsidian.json", json.dumps(record).encode())
+
+
+def _record_folder(config: Config) -> Path:
+    """The config folder as it is without XDG_CONFIG_HOME, which Obsidian may not see."""
+    if config.home or sys.platform == "win32":
+        return config.folder
+    standard = "Library/Application Support" if sys.platform == "darwin" else ".config"
+    return Path.home() / standard / "vaultos"
 
 
 @app.command()

@@ -76,6 +76,15 @@ async def test_what_the_profile_may_not_read_is_left_out(api, model, vault, path
         assert secret not in str(model.requests[0].messages)
 
 
+async def test_a_note_that_is_private_only_in_the_editor_is_left_out(api, model):
+    model.script("I see nothing.")
+    chat = await api.chat()
+    editor = {"path": "Tea.md", "selection": "Quentin", "head": "---\nprivate: true\n---\nOol"}
+    await api.post(f"{chat.route}/send", text="Sum it up", editor=editor)
+    assert "were left out" in notices(await chat.settled())[0]
+    assert "Quentin" not in model.requests[0].raw and "Tea.md open" not in model.requests[0].raw
+
+
 async def test_a_note_that_is_hidden_later_takes_its_selection_and_the_reply_along(
     api, model, vault
 ):

@@ -22,6 +22,7 @@ class NoteView extends api.MarkdownView {
     },
   };
   getMode = () => this.mode;
+  getViewData = () => this.editor.getValue();
 
   /** As in Obsidian, the pane and its editor are used again for the next note. */
   show(file) {
@@ -96,11 +97,14 @@ class Workspace extends api.Events {
     }
     for (const pane of sidebar.children) pane.hidden = pane !== leaf.view.containerEl;
   }
-  async openLinkText(link, source, pane) {
-    document.body.dataset.opened = `${link} ${pane || "here"}`;
-    this.main.view.show(this.app.vault.getFileByPath(link.split("#")[0]));
-    this.activate(this.main);
-    this.trigger("file-open", this.getActiveFile());
+  getLeaf(pane) {
+    const openFile = async (file, { eState } = {}) => {
+      document.body.dataset.opened = `${file.path}${eState?.subpath ?? ""} ${pane || "here"}`;
+      this.main.view.show(file);
+      this.activate(this.main);
+      this.trigger("file-open", file);
+    };
+    return { openFile };
   }
   /** The plugin's code stays in this window, while its pane goes to another. */
   popOut(type) {

@@ -33,13 +33,17 @@ class Editor:
 
     path: str = ""
     selection: str = ""
+    head: str = ""  # the note's start, which may have been marked private since it was saved
 
     @classmethod
     def of(cls, context: RequestContext) -> "Editor":
         given = context.parameters.get("editor") or {}
-        values = [given.get(n) or "" for n in ("path", "selection")] if type(given) is dict else []
+        names = ("path", "selection", "head")
+        values = [given.get(name) or "" for name in names] if type(given) is dict else []
         if not values or not all(isinstance(value, str) for value in values):
-            raise UsageError("'editor' must have a 'path' and may have a 'selection', as text.")
+            raise UsageError(
+                "'editor' must have a 'path', and may have a 'selection' and a 'head'."
+            )
         return cls(*values)
 
 
@@ -60,6 +64,7 @@ class AttachedNotes:
         try:
             path = paths.clean(editor.path)
             self._files.check(path)
+            self._files.check_unsaved(editor.head)
             self._files.check_unsaved(editor.selection)
             if not self._vault.can_read(path):
                 raise NotFound("It is not saved in this vault.")

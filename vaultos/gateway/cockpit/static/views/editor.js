@@ -11,9 +11,10 @@ export function editorChips(signal, removed) {
   const off = JSON.parse(tab.get("editor.off") || "{}");
 
   function current() {
-    const { path, selection } = state.editor ?? {};
+    const { path, selection, head } = state.editor ?? {};
     if (!path || path === off.path) return undefined;
-    return { path, selection: selection?.trim() && selection !== off.selection ? selection : "" };
+    const isOn = selection?.trim() && selection !== off.selection;
+    return { path, selection: isOn ? selection : "", head };
   }
 
   function chip(part, symbol, text, label) {
