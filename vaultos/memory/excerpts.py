@@ -20,6 +20,7 @@ from vaultos.memory.words import key_stems, normalised
 from vaultos.tools.tool import ToolContext
 from vaultos.vault import paths
 from vaultos.vault.syntax.note import LINE_END, Note
+from vaultos.vault.vault import Vault
 
 _FACTS_LABEL = "Remembered, oldest first:"  # part of the transcript format
 
@@ -266,6 +267,22 @@ class RecallBuilder:
         ordered = sorted(found)
         text, sources = "\n".join(fact.row for fact in ordered), tuple(x.path for x in ordered)
         return [Context("recall", text, _FACTS_LABEL, sources)] if found else []
+
+
+def pinned_facts_in(text: str, vault: Vault, sources: Sequence[str]) -> list[Context]:
+    """The pinned facts that a text quotes, as recall would list them.
+
+    A fact that was written by hand is otherwise known only from a system prompt that held it.
+    """
+    quoted = normalised(text)
+    found = [
+        (f"- {fact.text}", path)
+        for path in filter(facts.is_pinned, sources)
+        for fact in facts.facts_in(vault.read(path))
+        if normalised(fact.text) in quoted
+    ]
+    rows, places = "\n".join(row for row, _ in found), tuple(path for _, path in found)
+    return [Context("recall", rows, _FACTS_LABEL, places)] if found else []
 
 
 def is_fact_block(item: Context) -> bool:

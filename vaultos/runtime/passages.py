@@ -7,6 +7,7 @@ from vaultos.agent.messages import AssistantMessage, Context, Text, UserMessage
 from vaultos.agent.transcript.store import Transcript
 from vaultos.config import Config
 from vaultos.index.types import Index, SearchRequest
+from vaultos.memory.excerpts import pinned_facts_in
 from vaultos.memory.withholding import HistoryFilter
 from vaultos.profiles.profile import Profile
 from vaultos.runtime.answer import Answer, check_citations
@@ -58,5 +59,6 @@ def record_passages(
         with_sources=sources.recorded,
     )
     searched = Context("notice", _SEARCHED, sources=tuple(dict.fromkeys(answer.sources)))
-    conversation.add(replace(asked, context=(searched,)))
+    pinned = pinned_facts_in(answer.text, vault, searched.sources)
+    conversation.add(replace(asked, context=(searched, *pinned)))
     conversation.add(AssistantMessage((Text(answer.text),)))
