@@ -121,7 +121,7 @@ def pruned_context(message: UserMessage) -> tuple[Context, ...]:
     for item in message.context:
         if not item.sources or item.kind == "notice":
             kept.append(item)
-        elif item.kind in ("skill", "note", "query", "attachment", "selection"):
+        elif item.kind in ("skill", "note", "query", "attachment", "selection", "editor"):
             kept.append(Context(item.kind, REMOVED, item.label, outside=item.outside))
     return tuple(kept)
 

@@ -50,5 +50,5 @@ class EditorFiles:
 
 def open_note_name(path: str) -> Context:
     """The item that tells a model which note is open, without its text."""
-    text = f"The person has {path} open. Read it if the message is about it."
-    return Context("editor", text, sources=(path,))
+    label = f"The person has {path} open."  # compaction keeps a label
+    return Context("editor", "Read it if the message is about it.", label, (path,))

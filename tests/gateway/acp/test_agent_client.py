@@ -50,7 +50,7 @@ def test_the_open_note_and_the_selection_are_context(read):
     prompt, _ = read(HINT, *with_open(read.root, TEA, "@[[Other]]\nWhat is this?"))
     note, hint = prompt.context
     assert prompt.text == "@[[Other]]\nWhat is this?" and hint.text == HINT.text
-    assert TEA in note.text and note.sources == (TEA,) and not note.outside
+    assert TEA in note.label and note.sources == (TEA,) and not note.outside
 
     links = '<obsidian_metadata>\n  <link path="Diary/Monday.md" />\n</obsidian_metadata>\n'
     prompt, _ = read(*with_selection(read.root, TEA, f"{links}https://example.com", "Shorten it"))

@@ -5,6 +5,7 @@ from threading import Event
 import pytest
 
 from tests.gateway.cockpit.conftest import calling, editing
+from tests.providers import pages
 from vaultos.gateway.cockpit.attached import MAX_LENGTH, MAX_MENTIONS
 from vaultos.testing.model_server import Reply
 
@@ -32,12 +33,9 @@ async def test_the_open_note_is_attached_once_until_it_changes(api, model, vault
     assert whole in last_message(model)
     assert [note["title"] for note in person["notes"]] == ["Kettle"]
     await ask(chat, "Two", "Kettle.md")
-    assert "Kettle.md open" not in last_message(model)
-    await ask(chat, "Three", "Cups.md")
-    await ask(chat, "Four", "Kettle.md")
     assert "Kettle.md open." in last_message(model) and whole not in last_message(model)
     (vault.root / "Kettle.md").write_text("The kettle is broken.\n")
-    await ask(chat, "Five", "Kettle.md")
+    await ask(chat, "Three", "Kettle.md")
     assert f"{whole}is broken" in last_message(model)
 
 
@@ -126,6 +124,22 @@ async def test_links_attach_notes_sections_and_documents_within_bounds(api, mode
     assert "first 16,000" in cut and "`Monday` was not attached" in hidden
     items = await chat.ask(" ".join(f"[[Parts#{n}]]" for n in range(MAX_MENTIONS + 1)))
     assert f"first {MAX_MENTIONS} linked" in notices(items)[-1]
+
+
+async def test_a_small_window_fits_all_and_always_knows_the_open_note(api, model, vault, config):
+    model.pages, model.context_limit = pages.llamacpp(4096), 4096
+    config.path.write_text(model.config())
+    for n in range(MAX_MENTIONS + 1):
+        (vault.root / f"Log {n}.md").write_text("It rained on the tandem all day.\n" * 900)
+    steps = []
+    model.respond = lambda request: steps.pop(0) if request.body.get("tools") else "A summary."
+    chat, links = await api.chat(), " ".join(f"[[Log {n + 1}]]" for n in range(MAX_MENTIONS))
+    for text in ("Sum this up", f"Compare it with {links}"):
+        steps += [Reply(calls=[("read_note", {"path": f"Log {n}"})]) for n in (1, 2, 3)] + ["Wet."]
+        assert (await ask(chat, text, "Log 0.md", "It rained " * 900))[-1]["text"] == "Wet."
+    asked = [str(request.messages) for request in model.requests if request.body.get("tools")]
+    assert all("has Log 0.md open" in each for each in asked)
+    assert any("to save space" in notice for notice in notices(chat.items))
 
 
 async def test_a_command_takes_no_note_and_a_bad_editor_is_refused(api):

@@ -60,7 +60,7 @@ class AttachedNotes:
         self.notices: list[str] = []
 
     def add_editor(self, editor: Editor) -> None:
-        """Add the selection, and the open note unless the model already has it as it is."""
+        """Add the selection and the open note, whose name is enough if the model has its text."""
         try:
             path = paths.clean(editor.path)
             self._files.check(path)
@@ -76,11 +76,10 @@ class AttachedNotes:
             self.notices.append(f"The open note {what} left out. {error}")
             return
         item = self._item(OPEN_NOTE, path, f"The person has {path} open:", text)
-        open_before = [each.sources for each in self._sent if each.kind == OPEN_NOTE][-1:]
-        if not self._has(item):
-            self._add(item, text)
-        elif open_before != [(path,)]:
+        if self._has(item):  # it is named all the same: this turn may compact that copy away
             self.context.append(open_note_name(path))
+        else:
+            self._add(item, text)
         if selection := editor.selection.strip():
             label = f"The person has selected this in {path}"
             is_saved = selection in text.replace("\r\n", "\n")
