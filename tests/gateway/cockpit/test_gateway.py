@@ -70,8 +70,11 @@ async def test_a_private_transcript_is_for_the_owner_alone(door, model, vault):
     model.script("Noted.")
     await (await own.chat(profile="ceo")).ask("Selling up")
     (listed,) = (await held.get("conversations"))["conversations"]
-    file = vault.root / listed["path"]
+    file, opened = vault.root / listed["path"], await held.chat(session=listed["path"])
     file.write_text(file.read_text().replace("---\n", "---\nprivate: true\n", 1))
+    await held.post(f"{opened.route}/refresh", 404)
+    await held.post(f"{opened.route}/send", 404, text="Say that again")
+    await held.get(opened.route, 404)
     assert (await held.get("conversations"))["conversations"] == []
     await held.post("chats", 404, session=listed["path"])
     assert "Selling" not in str(await (await held.chat()).ask("/resume 1"))

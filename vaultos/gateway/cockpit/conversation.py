@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from vaultos.agent.messages import Context
-from vaultos.errors import Conflict, UsageError, VaultosError
+from vaultos.errors import Conflict, NotFound, UsageError, VaultosError
 from vaultos.gateway.cockpit.attached import AttachedNotes, Editor
 from vaultos.gateway.cockpit.timeline import Timeline
 from vaultos.gateway.http.settings import Key
@@ -76,10 +76,17 @@ class CockpitChat:
             raise Conflict("That question is no longer open.")
 
     async def _catch_up(self) -> None:
+        if self.key.allowed_profiles is not None and await asyncio.to_thread(self._is_private):
+            raise NotFound("That conversation has been closed. Open it again.")
         if not self.session.working:
             with suppress(VaultosError):  # the next turn says what is wrong
                 await asyncio.to_thread(self.agent.refresh)
                 await self.session.catch_up()
+
+    def _is_private(self) -> bool:
+        with suppress(VaultosError):
+            return bool(self.agent.transcript and self.agent.transcript.note().private)
+        return False
 
     def _states(self, turns: Sequence[str]) -> Mapping[str, str]:
         return Journal(self.agent.vault, self.agent.config).states(filter(None, turns))
