@@ -81,3 +81,16 @@ def test_conversations_held_before_it_move_into_the_vault(make_vault, config, mo
     assert "Ninety degrees." in model.requests[-1].raw
     (transcript,) = vault.root.glob("Agent/Profiles/personal/Sessions/*/*.md")
     assert "Three minutes." in transcript.read_text()
+
+
+def test_a_move_that_was_cut_short_is_finished_and_overwrites_nothing(make_vault, config, command):
+    same, other = (f"Agent/Profiles/personal/Sessions/2026-01/{name}.md" for name in "AB")
+    vault = make_vault({same: "Copied", other: "The vault's"})
+    device = config.data_folder(vault.root)
+    (device / same).parent.mkdir(parents=True)
+    (device / same).write_text("Copied")
+    (device / other).write_text("The device's")
+    assert json.loads(command(vault, "init", "--json").stdout)["moved"] == [same]
+    assert not (device / same).exists() and vault.read(same).text == "Copied"
+    assert (device / other).read_text() == "The device's"
+    assert vault.read(other).text == "The vault's"

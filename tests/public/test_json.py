@@ -31,7 +31,7 @@ PROCESS = "running pid started log"
 
 # Each group runs in order, in one vault. A list is pinned by the fields of its items.
 NOTES = {
-    "init": "created",
+    "init": "created moved",
     "capture Hello": EDIT,
     "note read Tea": "path properties text",
     "note info Tea": "path properties tags links backlinks unresolved headings properties_error",

@@ -67,6 +67,7 @@ class Notice:
     """Something for the person to know that is not part of the reply."""
 
     text: str
+    is_kept: bool = True  # in the transcript. False for what would not stay true.
 
 
 Event = Recalled | TextDelta | ReasoningDelta | Retrying | ToolStarted | ToolFinished | Notice

@@ -48,7 +48,7 @@ def init(
     if model:
         set_model(vault, config, turn, model)
     if as_json:
-        print_json({"created": added})
+        print_json({"created": added, "moved": done.moved})
         return
     if model := load_profile(vault, config).model:
         echo_err(f"The model is {model}. `vaultos init --model provider/id` sets another.")

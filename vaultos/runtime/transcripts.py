@@ -35,7 +35,8 @@ def begin_transcript(
     if transcripts.home.root != vault.root:
         cause = "This vault has no Agent/ (`vaultos init` adds it)"
         where = transcripts.home.root
-        emit(Notice(f"{cause}, so the transcript is kept on this device, under {where}."))
+        text = f"{cause}, so the transcript is kept on this device, under {where}."
+        emit(Notice(text, is_kept=False))
     return transcript
 
 
@@ -52,7 +53,12 @@ def move_into_vault(vault: Vault, config: Config) -> list[str]:
         try:
             with transcript_lock(vault, config, path):
                 data, status = device.locate(path).read_bytes(), device.locate(path).stat()
-                write_file(vault, path, data, None)
+                if not vault.locate(path).exists():
+                    write_file(vault, path, data, None)
+                elif vault.locate(path).read_bytes() != data:  # else an earlier move was cut short
+                    taken = "%s stays on this device, as the vault has another note at %s."
+                    log.warning(taken, device.locate(path), path)
+                    continue
                 # Conversations are listed by when they were last written.
                 os.utime(vault.locate(path), ns=(status.st_atime_ns, status.st_mtime_ns))
                 remove_file(device, path, data)

@@ -31,7 +31,7 @@ _ENDS = ("ending", "error")
 def aside_of(event: SessionEvent) -> Aside | None:
     """What a transcript must keep of an event, which its messages do not tell."""
     match event:
-        case Notice(text):
+        case Notice(text, is_kept=True):
             return Aside("notice", text)
         case Answered(Question(approval=Approval() as request), reply):
             details = {"kind": request.kind, "reason": request.reason, "reply": reply}
