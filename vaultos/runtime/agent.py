@@ -51,6 +51,7 @@ from vaultos.tools.notes import send
 from vaultos.tools.registry import profile_toolsets, select
 from vaultos.tools.tool import AbsentOwner, FileSender, Handovers, ToolContext, ToolState
 from vaultos.vault.edits.draft import Draft
+from vaultos.vault.edits.plan import is_visible
 from vaultos.vault.journal import Origin, Turn
 from vaultos.vault.recovery import check_usable, finish_interrupted
 from vaultos.vault.vault import Vault
@@ -369,9 +370,12 @@ class Agent:
         """Take in what has changed since the last turn. Returns the profile's view of the vault."""
         finish_interrupted(self.vault, Config(self.config.home))
         self.refresh()
+        scoped = self.vault.scoped(self.profile.scope)
         for plan in [] if self.dry_run else accept_ticked(self.vault, self.config):
-            emit(Notice(f"Applied the proposal that you ticked: {plan.summary}"))
-        return self.vault.scoped(self.profile.scope)
+            is_shown = all(is_visible(scoped, change) for change in plan.visible)
+            about = f": {plan.summary}" if is_shown else ", which this profile may not see."
+            emit(Notice(f"Applied the proposal that you ticked{about}"))
+        return scoped
 
     def _open_models(self) -> tuple[Model, Model]:
         """The main model, and the one for summaries."""

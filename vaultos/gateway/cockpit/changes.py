@@ -6,10 +6,9 @@ from vaultos.runtime.transcripts import add_notice
 from vaultos.tools.approval.legible import legible
 from vaultos.tools.approval.proposals import Proposal, Proposals
 from vaultos.vault import paths
-from vaultos.vault.edits.plan import Change, diff_of
+from vaultos.vault.edits.plan import Change, diff_of, is_visible
 from vaultos.vault.journal import HistoryEntry, Journal
 from vaultos.vault.journal.undo import NOTHING_TO_UNDO
-from vaultos.vault.syntax.note import Note
 
 _OWNER_ONLY = "This reaches past the profile's scope or changes it, which this key may not do."
 
@@ -50,7 +49,7 @@ def history(context: RequestContext) -> Json:
 def diff(context: RequestContext) -> Json:
     journal = Journal(context.vault, context.config)
     changes = journal.changes_of(journal.find(context.text("id")).turn.id)
-    text = diff_of(change for change in changes if is_visible(context, change))
+    text = diff_of(change for change in changes if is_visible(context.vault, change))
     return {"diff": legible(context.config.redact(text))}
 
 
@@ -59,13 +58,13 @@ def undo(context: RequestContext) -> Json:
     id = journal.find(context.text("id")).turn.id
     if not context.is_owner:
         made = Journal(context.services.vault, context.config).changes_of(id)
-        if any(paths.sets_permissions(c.path) or not is_visible(context, c) for c in made):
+        if any(paths.sets_permissions(c.path) or not is_visible(context.vault, c) for c in made):
             raise Forbidden(_OWNER_ONLY)
     undone = journal.undo(id)
     if undone.session and undone.changes:
         add_notice(context.services.vault, context.config, undone.session, undone.notice)
     hidden = "A note beyond this profile's scope was left as it is."
-    kept = dict.fromkeys(why if is_visible(context, c) else hidden for c, why in undone.kept)
+    kept = dict.fromkeys(why if is_visible(context.vault, c) else hidden for c, why in undone.kept)
     verb = "Undone." if not kept else "Partly undone." if undone.changes else "Nothing was undone."
     return {
         "message": NOTHING_TO_UNDO if undone.found_nothing else " ".join([verb, *kept]),
@@ -96,14 +95,16 @@ def _check_scope(context: RequestContext, store: Proposals, proposal: Proposal) 
     """Refuse a restricted key a proposal that reaches past its scope, or changes permissions."""
     if not context.is_owner:
         plan = store.plan(proposal)
-        is_within = not plan.exposes and all(is_visible(context, change) for change in plan.changes)
+        is_within = not plan.exposes and all(
+            is_visible(context.vault, change) for change in plan.changes
+        )
         if not is_within or store.changes_permissions(proposal):
             raise Forbidden(_OWNER_ONLY)
 
 
 def _entry_json(context: RequestContext, entry: HistoryEntry, changes: list[Change]) -> Json:
     turn, redact = entry.turn, context.config.redact
-    is_shown = all(is_visible(context, change) for change in changes)
+    is_shown = all(is_visible(context.vault, change) for change in changes)
     summaries = entry.summaries if is_shown else ["A change to notes that are now hidden"]
     return {
         "id": turn.id,
@@ -113,16 +114,3 @@ def _entry_json(context: RequestContext, entry: HistoryEntry, changes: list[Chan
         "state": entry.state,
         "summaries": list(map(redact, summaries)),
     }
-
-
-def is_visible(context: RequestContext, change: Change) -> bool:
-    """Whether the profile may see a change now. Its note may have been hidden since."""
-    vault, scope = context.vault, context.profile.scope
-    if change.beyond_scope:
-        return False
-    for path in {change.path, change.source}:
-        is_hidden = vault.locate(path).exists() and not vault.can_read(path)
-        if is_hidden or not scope.permits_reading(path):
-            return False
-    texts = (data.decode(errors="replace") for data in (change.before, change.after) if data)
-    return not (paths.is_note(change.path) and any(Note("", text).private for text in texts))

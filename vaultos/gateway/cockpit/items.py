@@ -3,16 +3,15 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from vaultos.gateway.cockpit.changes import is_visible
 from vaultos.gateway.cockpit.context import RequestContext
 from vaultos.gateway.cockpit.timeline import TimelineItem
 from vaultos.runtime.session.questions import YES
 from vaultos.tools.approval.legible import legible
 from vaultos.tools.tool import is_key_of
-from vaultos.vault.edits.plan import Change, diff_of
+from vaultos.vault.edits.plan import Change, diff_of, is_visible
 from vaultos.vault.journal import Journal
 
-_TEXT_FIELDS = ("text", "reason", "detail", "diff", "overview", "error", "answer")
+_TEXT_FIELDS = ("text", "reason", "detail", "diff", "overview", "error", "answer", "unsent")
 
 
 def render_items(context: RequestContext, items: Sequence[TimelineItem]) -> list[TimelineItem]:
@@ -63,5 +62,5 @@ def _complete(
 
 
 def _diff(context: RequestContext, changes: Sequence[Change]) -> str:
-    visible = (change for change in changes if is_visible(context, change))
+    visible = (change for change in changes if is_visible(context.vault, change))
     return legible(context.config.redact(diff_of(visible)))

@@ -11,6 +11,7 @@ from vaultos.errors import EditRefused
 from vaultos.vault import paths
 from vaultos.vault.syntax.merge import differences, split_lines
 from vaultos.vault.syntax.note import Note
+from vaultos.vault.vault import Vault
 
 _FORMAT = 1
 _CONTEXT_LINES = 3
@@ -187,6 +188,18 @@ def counted(count: int, thing: str) -> str:
 
 def diff_of(changes: Iterable[Change]) -> str:
     return "".join(change.diff() for change in changes)
+
+
+def is_visible(vault: Vault, change: Change) -> bool:
+    """Whether a vault's scope may see a change now. Its note may have been hidden since."""
+    if change.beyond_scope:
+        return False
+    for path in {change.path, change.source}:
+        is_hidden = vault.locate(path).exists() and not vault.can_read(path)
+        if is_hidden or (vault.scope and not vault.scope.permits_reading(path)):
+            return False
+    texts = (data.decode(errors="replace") for data in (change.before, change.after) if data)
+    return not (paths.is_note(change.path) and any(Note("", text).private for text in texts))
 
 
 def as_text(data: bytes) -> str | None:
