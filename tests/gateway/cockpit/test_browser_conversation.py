@@ -163,3 +163,17 @@ def test_the_open_note_a_selection_and_mentions_go_with_a_message(cockpit, scree
     page.reload()
     expect(page.locator(".person .chip")).to_have_text(["Tea", "Samovar", "Cups"])
     expect(page.locator(".person blockquote")).to_have_text("Unsaved <b>words</b>")
+
+
+def test_a_message_that_no_turn_took_returns_to_the_box_once(cockpit, screen, model):
+    model.script(Reply("Halfway through this.", hang=Event()))
+    page = cockpit.start(screen)
+    cockpit.send("Go")
+    cockpit.shows("Halfway")
+    cockpit.send("Then [[Cups]] too")
+    expect(page.locator(".person")).to_have_count(2)
+    cockpit.press("Stop")
+    expect(page.get_by_label("Message")).to_have_value("Then [[Cups]] too")
+    page.reload()
+    cockpit.shows("back in the box")
+    expect(page.get_by_label("Message")).to_have_value("Then [[Cups]] too")

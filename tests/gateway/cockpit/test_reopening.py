@@ -199,6 +199,20 @@ async def test_a_conversation_with_no_model_is_kept_and_goes_on_with_one(
     assert len((await api.get("conversations"))["conversations"]) == 1
 
 
+@pytest.mark.parametrize("is_deleted", [True, False])
+async def test_a_passage_is_withheld_once_its_pinned_fact_is_deleted(api, model, vault, is_deleted):
+    name = os.environ.pop("VAULTOS_MODEL")
+    chat = await api.chat(profile="personal")
+    assert "Lives by the sea" in str(await chat.ask("Who lives near a sea?"))
+    if is_deleted:
+        (vault.root / "Agent/Profiles/personal/USER.md").write_text("- Likes oolong.\n")
+    os.environ["VAULTOS_MODEL"] = name
+    model.script("I cannot say.")
+    await chat.ask("Go on")
+    sent = model.requests[-1].raw
+    assert ("by the sea" in sent, "passages match" in sent) == (not is_deleted, not is_deleted)
+
+
 async def test_the_released_formats_transcripts_open(api, vault):
     sessions = "Agent/Profiles/personal/Sessions"
     shutil.copytree(RELEASED / sessions, vault.root / sessions)
@@ -231,3 +245,50 @@ async def test_what_scope_now_hides_is_not_shown_to_a_restricted_key(door, model
     items = await other.settled()
     assert "oolong" not in str(items)
     assert "Cups.md" not in str([items[0]["notes"], items[-1]["sources"]])
+
+
+@pytest.mark.parametrize(("profile", "is_named"), [("personal", True), ("ceo", False)])
+async def test_a_ticked_proposal_is_named_only_within_scope(api, model, vault, profile, is_named):
+    await api.propose(model, calling("delete_note", path="Diary/Monday"))
+    (note,) = vault.root.glob("Agent/Profiles/personal/Proposals/*.md")
+    note.write_text(note.read_text().replace("- [ ]", "- [x]"))
+    model.script("Hello.")
+    chat = await api.chat(profile=profile)
+    notice = (await chat.ask("Hi"))[1]["text"]
+    assert notice.startswith("Applied the proposal") and ("Monday" in notice) == is_named
+    assert ("Monday" in vault.read(chat.state["session"]).text) == is_named
+
+
+async def test_a_transcript_does_not_record_the_folder_that_it_was_once_in(api, model, vault):
+    shutil.rmtree(vault.root / "Agent")
+    model.script("Hello.")
+    chat = await api.chat()
+    assert "kept on this device" in (await chat.ask("Hi"))[1]["text"]
+    await api.post("setup/init")
+    assert "kept on this device" not in vault.read(chat.state["session"]).text
+
+
+async def test_what_no_transcript_got_is_given_back(api, model):
+    def unsent(items):
+        return [item["unsent"] for item in items if "unsent" in item]
+
+    model.script(Reply(fault="bad_key"), Reply("Halfway through this.", hang=Event()))
+    chat = await api.chat()
+    await chat.ask("Recorded, though it fails")
+    await chat.send("Recorded, though it is stopped")
+    await chat.until(lambda items: items[-1]["kind"] == "reply")
+    await chat.send("Waits with [[Cups]]")
+    await api.post(f"{chat.route}/stop")
+    await chat.settled()
+    await chat.ask("/model nowhere/")
+    await chat.ask(too_long := "word " * 150_000)
+    assert unsent(chat.items) == ["Waits with [[Cups]]", too_long]
+
+
+async def test_an_open_conversation_follows_a_hand_edit(api, model, vault):
+    model.script("The code is 7731.")
+    chat = await api.chat()
+    await chat.ask("Which code?")
+    file = vault.root / chat.state["session"]
+    file.write_text(file.read_text().replace("is 7731", "is gone"))
+    assert (await chat.settled())[-1]["text"] == "The code is gone."

@@ -134,12 +134,12 @@ class Timeline:
                 self._add("output", text=text)
             case Switched(history):
                 self._replace_with(history)
-            case Finished(error=error) if error and error is not self._error:
-                self._add("error", text=describe(error))
+            case Finished():
+                self._end_work(event)
             case Closed():
                 self.is_closed = True
                 self._bump_version()
-            case Finished() | Idle():
+            case Idle():
                 self._bump_version()  # so that a page learns that the work is over
 
     def _replace_with(self, history: Sequence[SessionEvent]) -> None:
@@ -169,6 +169,14 @@ class Timeline:
             text, sources = (answer.text, answer.sources) if answer else ("", [])
             self._add("end", text=text, sources=sources, turn=self._turn)
         self._calls, self._turn, self._error = {}, "", error
+
+    def _end_work(self, finished: Finished) -> None:
+        if finished.error and finished.error is not self._error:
+            self._add("error", text=describe(finished.error))
+        texts = (message.prompt.text for message in finished.unrecorded)
+        if unsent := "\n".join(text for text in texts if not text.startswith("/")):
+            self._add("notice", text="That was not sent, so it is back in the box.", unsent=unsent)
+        self._bump_version()
 
     def _ask(self, question: Question) -> TimelineItem:
         if not (request := question.approval):

@@ -68,6 +68,7 @@ class Finished:
     messages: list[UserInput]
     answers: list[Answer] = field(default_factory=list)
     error: Exception | None = None
+    unrecorded: Sequence[UserInput] = ()  # those dropped, stopped or refused before a turn had them
 
 
 @dataclass(frozen=True)

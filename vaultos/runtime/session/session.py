@@ -82,7 +82,7 @@ class Session:
         self._is_stopping = self._is_closed = False
         self._reports_paused = False  # after a stop, a failure or a limit, until the next message
         self._reports = 0
-        self._seen = 0  # the `_extent` of the transcript that the listeners know of
+        self._seen: list[str] = []  # the `_outline` of the transcript that the listeners know of
         self._waiting: list[UserInput] = []  # those whose `Reached` is still to come
         self._unread: deque[UserInput] = deque()  # steering messages that the turn has yet to read
 
@@ -150,7 +150,7 @@ class Session:
             for message in dropped:
                 self._reach(message)
             self._emit(CommandOutput(f"Dropped {len(dropped)} that waited.", dropped[-1]))
-            self._finish(Finished(dropped))
+            self._finish(Finished(dropped, unrecorded=dropped))
         return was_active
 
     def answer(self, question_id: str, reply: str) -> bool:
@@ -212,13 +212,13 @@ class Session:
         return await asyncio.to_thread(lambda: _history(agent, agent.entries())) if agent else []
 
     async def catch_up(self) -> None:
-        """Emit `Switched` if the transcript has entries that did not come by this session."""
+        """Emit `Switched` if the transcript was added to or edited, other than by this session."""
         if self.agent and not self.working:
             entries = await asyncio.to_thread(self.agent.entries)
-            if _extent(entries) != self._seen:
+            if _outline(entries) != self._seen:
                 history = await asyncio.to_thread(_history, self.agent, entries)
                 if not self.working:
-                    self._seen = _extent(entries)
+                    self._seen = _outline(entries)
                     self._emit(Switched(history))
 
     async def close(self, review: bool = True) -> None:
@@ -253,10 +253,13 @@ class Session:
                 return
             for message in current.messages:
                 self._reach(message)
+            seen = self._seen
             if self.agent:
                 self.agent.asides.clear()  # those of a command, which has no turn to record them
                 with suppress(VaultosError, OSError):
-                    self._seen = _extent(await asyncio.to_thread(self.agent.entries))
+                    self._seen = _outline(await asyncio.to_thread(self.agent.entries))
+            if (current.error or self._is_stopping) and self._seen == seen:
+                current.unrecorded = current.messages[:1]
             self._current = None
             self._finish(current)
         self._finish(Idle())
@@ -483,11 +486,17 @@ def _history(agent: Agent, entries: list[Entry]) -> list[SessionEvent]:
     return list(replay(entries, agent.vault.scoped(agent.profile.scope)))
 
 
-def _extent(entries: list[Entry]) -> int:
-    """A count that grows with whatever a replay shows. A notice to the model is not shown."""
-    messages = [entry for entry in entries if isinstance(entry, Message)]
-    unshown = sum(isinstance(each, UserMessage) and not each.text for each in messages)
-    return len(entries) - unshown + sum(len(each.asides) for each in messages)
+def _outline(entries: list[Entry]) -> list[str]:
+    """Texts that change with whatever a replay shows. A notice to the model is not shown."""
+    texts: list[str] = []
+    for entry in entries:
+        if not isinstance(entry, Message):
+            texts.append("")
+            continue
+        if entry.text or not isinstance(entry, UserMessage):
+            texts.append(entry.text)
+        texts += (aside.text for aside in entry.asides)
+    return texts
 
 
 class _Stopped(Exception):

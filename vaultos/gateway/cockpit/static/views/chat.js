@@ -98,6 +98,7 @@ export function chat(signal, wanted) {
     }
     if (update.whole) forgetAllBut(update.items);
     for (const item of update.items) {
+      if (item.unsent && !drawn.has(item.id) && now.chat === before.chat) box.giveBack(item.unsent);
       const element = draw(item);
       if (item.kind === "end" && wantsVoice && (!update.whole || item === update.items.at(-1))) {
         wantsVoice = false;

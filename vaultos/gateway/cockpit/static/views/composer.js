@@ -60,6 +60,11 @@ export function composer({ send, stop, signal }) {
   }
 
   /** What could not be sent goes back into the box. */
+  function giveBack(text) {
+    setText([text, tab.get(draft)].filter(Boolean).join("\n"));
+    tell("draft"); // another view of the chat may have been opened meanwhile
+  }
+
   async function deliver(text, isSpoken) {
     const images = attached.take();
     paint();
@@ -71,8 +76,7 @@ export function composer({ send, stop, signal }) {
       if (open && !keepsSelection) editor.sent(open);
     } catch (error) {
       attached.hold(...images);
-      setText([text, tab.get(draft)].filter(Boolean).join("\n"));
-      tell("draft"); // another view of the chat may have been opened meanwhile
+      giveBack(text);
       complain(error);
     }
   }
@@ -142,6 +146,7 @@ export function composer({ send, stop, signal }) {
       ),
     ),
     focus,
+    giveBack,
     trouble: (text) => fill(trouble, withCode(text)),
     update(next) {
       [now, commands] = [next, next.commands ?? commands];
