@@ -244,6 +244,25 @@ def test_a_rewrite(obsidian, gateway, model, screen):
     assert obsidian.text().startswith("Small cups")
     obsidian.press("Reject")
 
+    # The passage is the note's and not a cell's. Then the note is loaded afresh.
+    page.evaluate("note.addCell('A cell')")
+    obsidian.open_note("Tea.md")
+    ask(PASSAGE, "Oolong brews.")
+    assert PASSAGE in model.requests[-1].raw
+    obsidian.open_note("Tea.md")
+    obsidian.press("Accept")
+    obsidian.alerts("The selected text has changed")
+    assert obsidian.text() == TEA
+    obsidian.press("Reject")
+
+    obsidian.select(PASSAGE)
+    page.evaluate("""() => {
+      const { selection } = note.cm.state;
+      note.cm.dispatch({ selection: selection.addRange(selection.constructor.range(0, 2)) });
+    }""")
+    obsidian.command("Rewrite the selection")
+    obsidian.shows("Select one passage")
+
     obsidian.open_note("Hidden.md")
     obsidian.select("under the stairs")
     obsidian.command("Rewrite the selection")

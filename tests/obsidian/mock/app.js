@@ -30,6 +30,7 @@ class NoteView extends api.MarkdownView {
     const extensions = [
       api.editorInfoField.init(() => this),
       commands.history(),
+      state.EditorState.allowMultipleSelections.of(true),
       view.keymap.of([...commands.defaultKeymap, ...commands.historyKeymap]),
       view.EditorView.lineWrapping,
       this.app.extensions,
@@ -41,6 +42,12 @@ class NoteView extends api.MarkdownView {
     const anchor = this.editor.getValue().indexOf(text);
     this.cm.dispatch({ selection: { anchor, head: anchor + text.length } });
     this.cm.focus();
+  }
+
+  /** In live preview, a table's cell has an editor of its own, which names the same note. */
+  addCell(doc) {
+    const extensions = [api.editorInfoField.init(() => this), this.app.extensions];
+    new view.EditorView({ doc, extensions, selection: { anchor: 0, head: doc.length } });
   }
 
   read() {
