@@ -59,3 +59,10 @@ def test_a_secret_takes_the_place_of_its_earlier_line(config):
     config.env_path.write_text("# Keys\n\nexport LAB_KEY=old  # work\nOTHER=1\n")
     add_secret(config, "LAB_KEY", "new")
     assert config.env_path.read_text() == "# Keys\n\nexport LAB_KEY='new'  # work\nOTHER=1\n"
+
+
+@pytest.mark.parametrize("old", ["old", "'old #1'", '"it\'s \\" #1"', ""])
+def test_a_secrets_comment_stays_whatever_it_holds(config, old):
+    config.env_path.write_text(f'LAB_KEY={old} # Ann\'s "work" key\n')
+    add_secret(config, "LAB_KEY", "new")
+    assert config.env_path.read_text() == "LAB_KEY='new' # Ann's \"work\" key\n"

@@ -19,6 +19,9 @@ from vaultos.encoding import decode, encode_like
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
 
+# A line of .env up to where a comment may begin: past the value if that is in quotes.
+_UP_TO_VALUE_END = re.compile(r"""^[^=]*=(?:\s*(['"])(?:\\.|(?!\1).)*\1)?""")
+
 
 def set_setting(config: Config, keys: Sequence[str], value: object) -> None:
     """Set a value in config.toml. `keys` is the tables and then the key.
@@ -79,7 +82,7 @@ def _with_variable(text: str, name: str, value: str) -> str:
     earlier = [(number - 1, old) for number, each, old in read_lines(text) if each == name]
     if earlier and "\n" not in earlier[-1][1]:
         at = earlier[-1][0]
-        comment = re.search(r"\s+#[^'\"]*$", lines[at])
+        comment = re.search(r"\s+#.*", _UP_TO_VALUE_END.sub("", lines[at]))
         lines[at] = (
             "export " * lines[at].startswith("export ") + line + (comment[0] if comment else "")
         )
