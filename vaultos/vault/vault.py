@@ -80,6 +80,8 @@ class Vault(VaultFolder):
 
         `listing`, of the whole vault, saves a scan.
         """
+        if name != name.strip() and self.can_read(name):  # a file's name may start with a space
+            return self.spelled(paths.clean(name))
         name = name.strip()
         if name.removeprefix("!").startswith("[[") and name.endswith("]]"):
             name = name.removeprefix("!")[2:-2].partition("|")[0].partition("#")[0].strip()

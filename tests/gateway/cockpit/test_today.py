@@ -72,6 +72,21 @@ async def test_a_stale_page_never_ticks_another_line(api, vault, before, after):
     assert vault.read(path).text == after
 
 
+async def test_a_tick_reaches_a_note_whose_name_starts_with_a_space(api, vault):
+    for path in ("Bills.md", " Bills.md"):
+        write(vault, path, f"- [ ] Pay 📅 {day(vault)}\n")
+    await tick(api, next(each for each in await tasks(api) if each["path"] == " Bills.md"))
+    assert [each["path"] for each in await tasks(api)] == ["Bills.md"]
+
+
+async def test_a_task_with_a_secret_is_ticked_and_keeps_it(api, vault, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", secret := "s3cr3t_of_the_shop")
+    write(vault, "Bills.md", f"- [ ] Revoke {secret} 📅 {day(vault)}\n")
+    (task,) = await tasks(api)
+    assert secret not in str([task, await tick(api, task)])
+    assert vault.read("Bills.md").text.startswith(f"- [x] Revoke {secret} ")
+
+
 async def test_the_agenda_has_its_totals_and_keeps_to_the_scope(api, vault):
     write(vault, "Diary/Jobs.md", "".join(f"- [ ] N{n} 📅 {day(vault, -1)}\n" for n in range(12)))
     overdue = (await api.get("today/agenda"))["sections"][0]

@@ -86,11 +86,8 @@ def _entry_json(context: RequestContext, entry: Entry, note: Note | None) -> Jso
     row |= {"body": context.markdown(item.description, entry.path), "id": "", "locked": ""}
     row |= {"heading": context.config.redact(item.heading), "priority": item.priority}
     row["recurrence"] = item.recurrence
-    tasks = note.tasks if note else ()
-    task = next(
-        (t for t in tasks if (t.line, t.text.strip()) == (item.line, item.text.strip())), None
-    )
-    if not (note and task):
+    task = next((each for each in note.tasks if each.line == item.line), None) if note else None
+    if not (note and task and context.config.redact(task.text).strip() == item.text.strip()):
         return {**row, "locked": "Its note has just changed."}
     if not context.vault.may_write(entry.path):
         row["locked"] = "This profile may not change its note."
