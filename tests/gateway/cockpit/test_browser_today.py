@@ -1,6 +1,7 @@
 """Today, Memory, Jobs and Spend in a browser, on each screen."""
 
 import re
+from contextlib import closing
 from threading import Event
 
 import pytest
@@ -10,7 +11,9 @@ from tests.gateway.cockpit.conftest import calling
 from tests.gateway.cockpit.today import JOBS, TIDY, ask, calendar, calendars, day, replies, write
 from vaultos.agent.messages import Usage
 from vaultos.agent.protocols import Approval
+from vaultos.jobs.questions import WaitingQuestions
 from vaultos.providers.spend import Spend
+from vaultos.runtime.store import Store
 from vaultos.testing.model_server import Reply
 
 __all__ = ["calendars"]
@@ -89,6 +92,18 @@ def test_the_day_is_captured_ticked_and_answered(cockpit, screen, vault, config,
     write(vault, "Board.md", "---\nkanban-plugin: board\n---\n## Doing\n- [ ] Count the cups\n")
     cockpit.shows("Count the cups")
     assert calendars.asked.count("/work.ics") == 1
+
+
+def test_an_answer_to_a_question_that_has_closed_is_not_lost(cockpit, vault, config):
+    asked = ask(vault, config, "Which tea?")
+    page = cockpit.start(view=None)
+    cockpit.type("Your answer", "The smoky one")
+    with closing(Store(config, vault.root)) as store:
+        WaitingQuestions(store).answer(asked.id, "Green")
+    cockpit.shows("“Which tea?” no longer waits")
+    cockpit.shows("The smoky one")
+    cockpit.press("Discard")
+    expect(page.get_by_text("The smoky one")).to_have_count(0)
 
 
 def test_today_turns_with_the_vaults_day_and_says_what_it_lacks(cockpit, vault, monkeypatch):

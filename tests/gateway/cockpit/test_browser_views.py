@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import count
 
 import pytest
 
@@ -21,6 +22,12 @@ RECORD_LINKS = """addEventListener("click", (event) => {
   const link = event.target.closest("a[href^=obsidian]");
   if (link && !event.defaultPrevented) [window.opened] = [link.href, event.preventDefault()];
 })"""
+HURRY_IN_BACKGROUND = """() => {
+  const later = setTimeout;
+  window.waits = [];
+  window.setTimeout = (work, ms) => waits.push(ms) && later(work, 0);
+  document.hasFocus = () => false;
+}"""
 
 
 def command(vault, *arguments):
@@ -115,3 +122,10 @@ def test_the_profile_is_in_the_address(cockpit):
     expect(page.get_by_label("Preview")).to_contain_text("Quentin")
     page.goto(page.url.replace("personal", "gone"))
     cockpit.shows("Changed lately")
+
+
+def test_a_page_in_the_background_follows_a_stream_of_changes_ever_less_often(cockpit):
+    page, revisions = cockpit.start(view="History"), count()
+    page.route("**/api/revision*", lambda route: route.fulfill(json={"revision": next(revisions)}))
+    page.evaluate(HURRY_IN_BACKGROUND)
+    eventually(lambda: page.evaluate("waits.includes(10000)"))

@@ -64,5 +64,6 @@ export function entry(signal, { name, label, placeholder, button, start = "", mo
   }).observe(form);
   on("saved", (saved) => saved === name && show(), signal);
   show();
-  return Object.assign(form, { box, discard: () => draft.set(null) });
+  const hasDraft = () => Boolean(draft.get()) && !submit.ariaDisabled;
+  return Object.assign(form, { box, hasDraft, discard: () => draft.set(null) });
 }

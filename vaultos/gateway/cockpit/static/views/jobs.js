@@ -4,7 +4,7 @@ import { remember } from "../address.js";
 import { get, post, tell } from "../api.js";
 import { action, empty, h, icon, plural, toast, when, withCode } from "../dom.js";
 import { prose } from "../prose.js";
-import { editJob } from "./job_form.js";
+import { editJob } from "./job-form.js";
 import { fold, inObsidian, live, page } from "./page.js";
 
 const TONES = { active: "good", ran: "good", broken: "bad", failed: "bad", missed: "warn" };

@@ -1,11 +1,12 @@
 // A note beside the search results, with its related notes and backlinks.
 
 import { get } from "../api.js";
-import { failure, fill, h, icon, iconButton } from "../dom.js";
+import { failure, fill, h, icon, iconButton, pause } from "../dom.js";
 import { nodes, prose } from "../prose.js";
 import { inObsidian, refill } from "./page.js";
 
 const TARGET_MARGIN = 72; // pixels above a heading, which clear the header
+const RELATED_MS = 250; // they are dear, so none is sought for a note that the arrow keys pass
 
 /** `follow(path, heading)` is called for a link to another note, and `back()` for the results. */
 export function preview({ follow, back }) {
@@ -51,6 +52,7 @@ export function preview({ follow, back }) {
       if (drawn !== (drawn = JSON.stringify(note))) refill(element, draw(note));
       arrive?.();
       arrive = null;
+      await pause(RELATED_MS);
       const found = await get("related", { path: place.path }, signal).catch(() => null);
       if (found && drawnNear !== (drawnNear = JSON.stringify(found)))
         refill(near, [

@@ -31,7 +31,8 @@ export function waiting(signal) {
     if (!forms.has(id)) {
       const words = { label: "Your answer", placeholder: "Your answer", button: "Answer" };
       const save = (reply) => answer(id, reply);
-      forms.set(id, entry(signal, { name: `answer ${id}`, ...words, save }));
+      const form = entry(signal, { name: `answer ${id}`, ...words, save });
+      forms.set(id, Object.assign(form, { question: text }));
     }
     const buttons = choices.map((each) => action("button", each, () => answer(id, each)));
     return h(
@@ -41,6 +42,22 @@ export function waiting(signal) {
       h("p", `${asker} asks.`),
       choices.length && h("div.actions", buttons),
       forms.get(id),
+    );
+  }
+
+  /** What was being typed for a question that has been answered elsewhere, or has expired. */
+  function unsent([id, form]) {
+    function onclick() {
+      form.discard();
+      forms.delete(id);
+      element.redraw();
+    }
+    return h(
+      "article.card",
+      { "data-key": id },
+      h("p", `“${form.question}” no longer waits, so this was not sent:`),
+      h("pre.detail", form.box.value),
+      h("div.actions", h("button", { onclick }, "Discard")),
     );
   }
 
@@ -56,8 +73,10 @@ export function waiting(signal) {
     const isQuestion = ({ kind }) => kind === "question";
     const approvals = questions.filter((each) => !isQuestion(each));
     const areFew = approvals.length + proposals.length <= MOST_OPEN;
+    const isUnsent = ([id, form]) => form.hasDraft() && !questions.some((each) => each.id === id);
     return [
       heading(TITLE, total),
+      [...forms].filter(isUnsent).map(unsent),
       conversations.length && h("ul.rows.day", conversations.map(conversation)),
       questions.filter(isQuestion).map(question),
       approvals.map((each) => approval(each, areFew)),
