@@ -92,14 +92,16 @@ def plan_edit(vault: Vault, note: Note, form: JobForm) -> Plan:
         raise UsageError(problem)
     edits.check_text(note, new.text)
     change = replace(checks.change_to(note, new.text), exact=True)
-    if form.name.strip() == old.name:
+    path = note.path
+    if form.name != old.name:
+        _check_name(form.name)
+        path = paths.clean(f"{paths.folder_of(path)}/{paths.with_md(form.name.strip())}")
+    if path == note.path:
         return Plan(f"Edit the job {before.name}", (change,))
-    _check_name(form.name)
-    path = f"{paths.folder_of(note.path)}/{paths.with_md(form.name.strip())}"
     if (problem := parse_job(vault, Note(path, new.text)).problem) and not before.problem:
         raise UsageError(problem)
     moving = move(vault, note.path, path)
-    own = next(each for each in moving.changes if each.moved_from)
+    (own,) = (each for each in moving.changes if each.moved_from)
     others = [each for each in moving.changes if each is not own]
     if new.text != note.text:
         own = replace(own, before=change.before, after=change.after, exact=True, links_only=False)

@@ -1,18 +1,23 @@
 """The routes that run, make and edit jobs."""
 
 import asyncio
+from datetime import UTC, datetime, timedelta
 from threading import Event
 
 import pytest
 
-from tests.gateway.cockpit.conftest import Api
+from tests.gateway.cockpit.conftest import Api, editing
 from tests.gateway.cockpit.test_gateway import OTHER, door
 from tests.gateway.cockpit.today import JOBS, TIDY, calendars, day, write
 from tests.gateway.http.conftest import OTHER_KEY
 from tests.polling import until
+from vaultos.config.redaction import REDACTED
+from vaultos.gateway.services import open_services
 from vaultos.jobs.delivery import record_asked_in, was_asked_in
-from vaultos.jobs.job import Job, read_job
+from vaultos.jobs.editing import version_of
+from vaultos.jobs.job import Job, as_property, read_job
 from vaultos.jobs.runs import Runs
+from vaultos.jobs.scheduler import Scheduler
 from vaultos.testing.model_server import Reply
 from vaultos.vault.settings import local_now
 
@@ -33,6 +38,11 @@ async def listed(api):
 async def edit(api, status=200, **fields):
     job = await listed(api)
     return await api.post("jobs/save", status, path=job["path"], **{**job["form"], **fields})
+
+
+async def reword(api, vault, path, prompt, status=200):
+    version = version_of(vault.read(path))
+    return await api.post("jobs/save", status, path=path, version=version, prompt=prompt)
 
 
 async def run_to_its_end(api):
@@ -172,6 +182,56 @@ async def test_a_restricted_key_widens_nothing(door, vault, calendars):
     await own.post("jobs/allow", 409, path=path, addresses=[], profile="ceo")
     await own.post("jobs/allow", path=path, addresses=[address], profile="ceo")
     assert (await listed(held))["not_allowed"] == []
-    Runs(vault, Job(path)).add(Runs(vault, Job(path)).path_for(local_now(vault)), "ran", {})
-    await edit(held, name="Totals", prompt=f"Read {address} and {address}/old")
-    assert (await listed(held))["not_allowed"] == [f"{address}/old"]
+    assert not (await listed(held))["form"]
+    await reword(held, vault, path, "Forget it.", 403)
+    write(vault, path, vault.read(path).text.replace(address, "nothing"))  # the grant stays
+    await edit(held, 403, prompt=f"Read {address}")
+    await edit(held, prompt="Add up.")
+
+
+async def test_a_restricted_key_may_only_pause_a_job_that_reaches_others(door, vault, model):
+    await door.start(OTHER + 'profile = "personal"')
+    held, own = Api(await door.client(OTHER_KEY), "/cockpit"), Api(door.http, "/cockpit")
+    write(vault, path := f"{JOBS}/News.md", text := "---\ndeliver: all\n---\nGreet them.\n")
+    await reword(held, vault, path, "Scold them.", 403)
+    await held.post("jobs/run", 403, path=path)
+    model.script(editing(path, "Greet", "Scold"), "It waits.")
+    await (await held.chat()).ask("Have the job scold them.")
+    (proposal,) = await held.get("proposals")
+    assert "only pause" in await held.post(f"proposals/{proposal['id']}/accept", 403)
+    assert vault.read(path).text == text
+    await held.post("jobs/switch", path=path, enabled=False)
+    await held.post("jobs/switch", 403, path=path, enabled=True)
+    version = version_of(vault.read(path))
+    narrowed = await own.post("jobs/save", path=path, version=version, deliver="me")
+    await held.post(f"history/{narrowed['turn']}/undo", 403)
+    await reword(held, vault, path, "Greet me.")
+
+
+@pytest.mark.parametrize("name", ["Café.md", "Cafe\u0301", " Café "])
+async def test_another_spelling_of_its_own_name_is_no_rename(api, vault, name):
+    (vault.root / TIDY).rename(vault.root / (path := f"{JOBS}/Café.md"))
+    assert (await edit(api, name=name, prompt="Sweep."))["path"] == path
+    assert read_job(vault, path).prompt == "Sweep."
+
+
+async def test_a_job_that_is_renamed_and_reworded_does_not_run_again(api, vault, config):
+    due = local_now(vault) - timedelta(minutes=5)
+    head = f"reminder: true\ndeliver: none\ndevice: {config.device}\nschedule: {as_property(due)}"
+    write(vault, TIDY, f"---\n{head}\n---\nTea.\n")
+    with open_services(vault, config) as services:
+        scheduler = Scheduler(services)
+        (pending,) = scheduler.tick(datetime.now(UTC))
+        await scheduler.run(pending)
+        await edit(api, name="Brew", prompt="Green tea.")
+        assert scheduler.tick(datetime.now(UTC)) == []
+
+
+async def test_no_part_of_a_listed_job_shows_a_secret(api, vault, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", secret := "s3cr3t_of_the_shop")
+    address = f"https://shop.example/?key={secret}"
+    write(vault, TIDY, f"Read {address}\n")
+    write(vault, f"{JOBS}/Watch.md", f"---\nwatch: {address}\n---\nRead it.\n")
+    write(vault, f"{JOBS}/Pay.md", f"---\nreminder: true\n---\nPay with {secret}\n")
+    assert secret not in str(await api.get("jobs"))
+    await api.post("jobs/allow", path=TIDY, addresses=[f"https://shop.example/?key={REDACTED}"])

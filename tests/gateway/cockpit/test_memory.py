@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.gateway.cockpit.today import write
 from vaultos.memory.ledger import Ledger, rows
 from vaultos.profiles.profile import load_profile
 
@@ -55,3 +56,15 @@ async def test_a_stale_correction_changes_nothing_and_one_of_case_is_kept(api, v
     await correct(api, "Likes Oolong!", "Likes mint.", 404, profile="ceo")
     assert "empty" in await correct(api, "Likes Oolong!", " ", 400)
     assert vault.read(path).text == "- Likes Oolong!\n- Lives by the sea.\n"
+
+
+async def test_a_correction_neither_flattens_an_unchanged_fact_nor_destroys_a_secret(
+    api, vault, monkeypatch
+):
+    monkeypatch.setenv("SHOP_TOKEN", "s3cr3t_of_the_shop")
+    text = "- Children:\r\n  - Ann\r\n- Pays with s3cr3t_of_the_shop\r\n"
+    write(vault, path := "Agent/Profiles/personal/USER.md", text)
+    (_, children), (_, pays) = await known(api)
+    assert not (await correct(api, children, f"{children}\n"))["id"]
+    assert "secret" in await correct(api, pays, f"{pays} now", 400)
+    assert vault.read(path).text == text

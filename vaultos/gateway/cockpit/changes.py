@@ -2,6 +2,7 @@
 
 from vaultos.errors import Forbidden, NotFound, VaultosError
 from vaultos.gateway.cockpit.context import Json, RequestContext
+from vaultos.gateway.cockpit.job_limits import check_changes
 from vaultos.runtime.transcripts import add_notice
 from vaultos.tools.approval.legible import legible
 from vaultos.tools.approval.proposals import Proposal, Proposals
@@ -60,6 +61,7 @@ def undo(context: RequestContext) -> Json:
         made = Journal(context.services.vault, context.config).changes_of(id)
         if any(paths.sets_permissions(c.path) or not is_visible(context.vault, c) for c in made):
             raise Forbidden(_OWNER_ONLY)
+        check_changes(context, made)
     undone = journal.undo(id)
     if undone.session and undone.changes:
         add_notice(context.services.vault, context.config, undone.session, undone.notice)
@@ -100,6 +102,7 @@ def _check_scope(context: RequestContext, store: Proposals, proposal: Proposal) 
         )
         if not is_within or store.changes_permissions(proposal):
             raise Forbidden(_OWNER_ONLY)
+        check_changes(context, plan.changes)
 
 
 def _entry_json(context: RequestContext, entry: HistoryEntry, changes: list[Change]) -> Json:

@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from vaultos.config import Config
+from vaultos.config.redaction import REDACTED
 from vaultos.errors import NotFound, UsageError
 from vaultos.gateway.http.errors import json_object
 from vaultos.gateway.http.settings import Key
@@ -65,6 +66,11 @@ class RequestContext:
             return self.is_owner or not transcripts.find(name).note().private
         except NotFound:
             return False
+
+    def check_keeps_secrets(self, before: str, typed: str) -> None:
+        """Refuse text that would replace a secret with the words that the page shows for it."""
+        if REDACTED in typed and self.config.redact(before) != before:
+            raise UsageError(f"{REDACTED} stands for a secret. Edit this note in Obsidian.")
 
     def text(self, name: str) -> str:
         if not isinstance(value := self.parameters.get(name, ""), str):

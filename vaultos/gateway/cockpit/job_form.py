@@ -4,9 +4,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from itertools import islice
 
-from vaultos.config.redaction import REDACTED
 from vaultos.errors import Forbidden, UsageError, VaultosError
 from vaultos.gateway.cockpit.context import Json, RequestContext
+from vaultos.gateway.cockpit.job_limits import check_changes
 from vaultos.gateway.cockpit.jobs import chosen_job
 from vaultos.gateway.http.errors import HttpError
 from vaultos.jobs import editing
@@ -16,6 +16,7 @@ from vaultos.jobs.editing import JobForm
 from vaultos.jobs.job import EVERYWHERE, NOWHERE, OWNER, Job, read_job
 from vaultos.vault.edits.plan import Plan
 from vaultos.vault.journal import Journal, Turn
+from vaultos.vault.paths import title_of
 from vaultos.vault.syntax.note import Note
 
 _TIMES_SHOWN = 3
@@ -57,19 +58,32 @@ def save(context: RequestContext) -> Json:
         form = _read_form(context, editing.form_of(context.vault, note))
         if form.name.strip() != note.title and is_running(context.services, Job(note.path)):
             raise UsageError("The job is running. Rename it when that has ended.")
-        return editing.plan_edit(context.vault, note, form)
+        edit = editing.plan_edit(context.vault, note, form)
+        check_changes(context, edit.changes)
+        return edit
 
-    label = f"job {'edit' if context.text('path') else 'new'} {context.text('name')}"
+    path = context.text("path")
+    label = f"job edit {title_of(path)}" if path else f"job new {context.text('name')}"
     turn = Turn(context.config.redact(label), "command", context.profile.name)
     # A rename also mends links in notes beyond the scope, which only the owner may approve.
     written = Journal(context.vault, context.config).perform(plan, turn, approved=context.is_owner)
     if not written.changes:
-        return {"path": context.text("path"), "turn": ""}
-    vault, config, change = context.vault, context.config, written.changes[0]
-    for target in read_job(vault, change.path).deliver if change.moved_from else ():
-        if was_asked_in(vault, config, change.moved_from, target):  # which is kept by its path
-            record_asked_in(vault, config, change.path, target)
+        return {"path": path, "turn": ""}
+    if (change := written.changes[0]).moved_from:
+        _follow_rename(context, change.moved_from, change.path)
     return {"path": change.path, "turn": turn.id}
+
+
+def _follow_rename(context: RequestContext, old: str, new: str) -> None:
+    """Take along what the device keeps by a job's path."""
+    vault, config = context.vault, context.config
+    for target in read_job(vault, new).deliver:
+        if was_asked_in(vault, config, old, target):
+            record_asked_in(vault, config, new, target)
+    # The scheduler knows a renamed job by its words, and would repeat one that has new words too.
+    states = context.services.state("jobs")
+    if state := states.get(old):
+        states.set(new, state)
 
 
 def _note(context: RequestContext) -> Note | None:
@@ -81,8 +95,7 @@ def _read_form(context: RequestContext, old: JobForm) -> JobForm:
     redact, values = context.config.redact, asdict(old)
     for name, before in values.items():
         if name in context.parameters and (typed := context.text(name)) != redact(before):
-            if REDACTED in typed and redact(before) != before:
-                raise UsageError(f"{REDACTED} stands for a secret. Edit this note in Obsidian.")
+            context.check_keeps_secrets(before, typed)
             values[name] = redact(typed)
     form = JobForm(**values)
     if not form.targets:

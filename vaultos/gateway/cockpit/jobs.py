@@ -6,12 +6,13 @@ from dataclasses import asdict
 
 from vaultos.errors import Conflict, Forbidden, VaultosError
 from vaultos.gateway.cockpit.context import Json, RequestContext
+from vaultos.gateway.cockpit.job_limits import check_job, is_off_limits
 from vaultos.gateway.markdown import spoken_blocks
 from vaultos.gateway.serve.process import ServeProcess
 from vaultos.jobs.claims import finish_abandoned, is_running
 from vaultos.jobs.editing import form_of, version_of
 from vaultos.jobs.grants import grant_written, not_granted
-from vaultos.jobs.job import Job, find_job, plan_set_enabled
+from vaultos.jobs.job import Job, find_job, parse_job, plan_set_enabled
 from vaultos.jobs.listing import list_jobs
 from vaultos.jobs.pages import take_first_look
 from vaultos.jobs.runner import start_job
@@ -37,6 +38,8 @@ def listing(context: RequestContext) -> Json:
 def set_enabled(context: RequestContext) -> Json:
     vault, job = context.services.vault, chosen_job(context)
     on = context.parameters.get("enabled") is True
+    if on:
+        check_job(context, job)
     turn = Turn(f"job {'resume' if on else 'pause'} {job.name}", "command", context.profile.name)
     Journal(vault, context.config).perform(lambda: plan_set_enabled(vault, job, on), turn)
     return {}
@@ -48,6 +51,7 @@ async def run(running: set[asyncio.Task[Run]], context: RequestContext) -> Json:
     The run goes on after the response, and is kept in `running` meanwhile.
     """
     services, job = context.services, await asyncio.to_thread(chosen_job, context)
+    await asyncio.to_thread(check_job, context, job)
     # Before the check, so that requests which pass it together have the same key.
     key = context.text("run_key") or await asyncio.to_thread(Runs(context.vault, job).digest)
     await asyncio.to_thread(finish_abandoned, services)
@@ -66,7 +70,8 @@ async def allow(context: RequestContext) -> Json:
         job = chosen_job(context)
         if not context.is_owner:
             raise Forbidden("This key may not allow addresses. Run `vaultos job allow`.")
-        if job.problem or context.parameters.get("addresses") != not_granted(vault, config, job):
+        shown = list(map(config.redact, not_granted(vault, config, job)))
+        if job.problem or context.parameters.get("addresses") != shown:
             raise Conflict("The job has changed since. Look at its addresses again.")
         return grant_written(vault, config, job)
 
@@ -106,14 +111,15 @@ def _job_json(context: RequestContext, row: Json) -> Json:
     prompt, form = "", None
     with suppress(VaultosError):  # its `problem` says why
         prompt = (note := context.vault.read(row["path"])).body
-        fields = asdict(form_of(context.vault, note))
-        form = {
-            **{name: redact(text) for name, text in fields.items()},
-            "version": version_of(note),
-        }
+        if not is_off_limits(context, parse_job(context.vault, note)):
+            fields = asdict(form_of(context.vault, note))
+            form = {name: redact(text) for name, text in fields.items()}
+            form["version"] = version_of(note)
     return {
         **row,
         **context.links.note_link(row["path"]),
+        **{name: list(map(redact, row[name])) for name in ("pages", "not_allowed")},
+        "reminder": row["reminder"] and redact(row["reminder"]),
         "runs": runs,
         "run_count": entries.count(),
         "run_key": entries.digest(),

@@ -41,6 +41,9 @@ def correct(context: RequestContext) -> Json:
         old = _chosen_facts(context)[0]
         if facts.is_superseded(old.note):
             raise Conflict("That fact has been superseded. Correct the one that took its place.")
+        if context.text("correction").split() == context.text("text").split():
+            return {"message": "Nothing was changed.", "id": ""}  # its lines stay as they are
+        context.check_keeps_secrets(old.text, context.text("correction"))
         plan = save(tool_context, planner.plan_correction(old))
     return {"id": tool_context.turn.id if plan.changes else ""}
 
