@@ -95,7 +95,8 @@ def plan_edit(vault: Vault, note: Note, form: JobForm) -> Plan:
     path = note.path
     if form.name != old.name:
         _check_name(form.name)
-        path = paths.clean(f"{paths.folder_of(path)}/{paths.with_md(form.name.strip())}")
+        wanted = f"{paths.folder_of(path)}/{paths.with_md(form.name.strip())}"
+        path = checks.new_path(vault, wanted, old_name=paths.name_of(path))
     if path == note.path:
         return Plan(f"Edit the job {before.name}", (change,))
     if (problem := parse_job(vault, Note(path, new.text)).problem) and not before.problem:

@@ -215,6 +215,10 @@ async def test_another_spelling_of_its_own_name_is_no_rename(api, vault, name):
     assert read_job(vault, path).prompt == "Sweep."
 
 
+async def test_a_name_that_is_too_long_is_refused(api):
+    assert "cannot be a name" in await edit(api, 400, name="x" * 300)
+
+
 async def test_a_job_that_is_renamed_and_reworded_does_not_run_again(api, vault, config):
     due = local_now(vault) - timedelta(minutes=5)
     head = f"reminder: true\ndeliver: none\ndevice: {config.device}\nschedule: {as_property(due)}"
