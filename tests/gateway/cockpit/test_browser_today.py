@@ -69,6 +69,7 @@ def test_the_day_is_captured_ticked_and_answered(cockpit, screen, vault, config,
     for name in ("Descale", "Buy tea"):
         cockpit.press(f"Undo: {name}")
         expect(page.get_by_role("checkbox", name=name)).not_to_be_checked()
+        expect(page.get_by_role("checkbox", name=name)).to_be_focused()
     assert vault.read("Chores.md").text == tasks
 
     cockpit.type("Your answer", "Oolong")
@@ -104,6 +105,15 @@ def test_an_answer_to_a_question_that_has_closed_is_not_lost(cockpit, vault, con
     cockpit.shows("The smoky one")
     cockpit.press("Discard")
     expect(page.get_by_text("The smoky one")).to_have_count(0)
+
+
+def test_the_job_form_returns_the_focus_after_a_redraw(cockpit, vault):
+    page = cockpit.start(view="Jobs")
+    cockpit.activate(button := page.get_by_label("Tidy").get_by_role("button", name="Edit"))
+    write(vault, f"{JOBS}/Water.md", "Water them.\n")
+    cockpit.shows("2 jobs")
+    page.keyboard.press("Escape")
+    expect(button).to_be_focused()
 
 
 def test_today_turns_with_the_vaults_day_and_says_what_it_lacks(cockpit, vault, monkeypatch):

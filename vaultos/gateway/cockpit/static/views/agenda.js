@@ -121,7 +121,11 @@ export function agenda(signal) {
         if (event.detail < 2) toggle();
       },
     });
-    const back = own && action("button.quiet", "Undo", async () => toggle());
+    function takeBack() {
+      box.focus({ preventScroll: true }); // the button is about to go
+      return toggle();
+    }
+    const back = own && action("button.quiet", "Undo", takeBack);
     back?.setAttribute("aria-label", `Undo: ${body.textContent}`);
     const details = [
       task.when !== day && h("span.late", shortDate(task.when, day)),

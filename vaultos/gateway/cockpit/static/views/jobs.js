@@ -29,7 +29,9 @@ export function jobs(signal, { job: chosen }) {
 
   async function edit(job) {
     const path = await editJob(signal, job);
-    if (!path) return;
+    // A redraw may have replaced the button to which the dialog would return the focus.
+    const isItsButton = (each) => each.dataset.focus === `edit ${job?.path}`;
+    if (!path) return [...list.querySelectorAll("button")].find(isItsButton)?.focus();
     [chosen, isArriving] = [path, true];
     remember({ job: path });
     list.reload();
@@ -65,7 +67,7 @@ export function jobs(signal, { job: chosen }) {
           job.runs.some((run) => run.status === "running"),
         ),
         toggle,
-        job.form && h("button", { onclick: () => edit(job) }, "Edit"),
+        job.form && h("button", { onclick: () => edit(job), "data-focus": `edit ${path}` }, "Edit"),
         inObsidian(job.url),
       ),
     );
