@@ -5,6 +5,8 @@ import json
 import pytest
 
 from tests.memory.conftest import NOTES, USER, ask_once, memories, remembering
+from vaultos.agent.messages import Aside
+from vaultos.agent.transcript.store import Transcript
 from vaultos.cli.app import build
 from vaultos.errors import VaultosError
 from vaultos.vault.journal import Journal
@@ -45,6 +47,15 @@ def test_the_words_of_a_replaced_fact_may_start_with_a_minus(memory):
     memory("add", "The freezer is set to -18 degrees.")
     memory("add", "The freezer is set to -20 degrees.", "--replaces", "-18 degrees")
     assert [fact["text"] for fact in memory("list")] == ["The freezer is set to -20 degrees."]
+
+
+def test_forget_names_a_transcript_that_holds_the_fact_only_in_an_approval(memory, vault, model):
+    model.script("Fine.")
+    transcript = Transcript(vault, ask_once(vault, "Hello").session)
+    transcript.read()
+    transcript.append_aside(Aside("approval", "Edit", {"detail": "-The kayak is called Plum."}))
+    memory("add", "The kayak is called Plum.")
+    assert memory("forget", "kayak")["transcripts"] == [transcript.path]
 
 
 def test_forget_names_the_transcripts_and_can_be_undone(memory, vault, model, config, cli):

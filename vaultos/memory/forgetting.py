@@ -9,7 +9,15 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 
-from vaultos.agent.messages import AssistantMessage, Context, Entry, Prefix, ToolResult, UserMessage
+from vaultos.agent.messages import (
+    AssistantMessage,
+    Context,
+    Entry,
+    Message,
+    Prefix,
+    ToolResult,
+    UserMessage,
+)
 from vaultos.agent.transcript.store import Transcript, Transcripts
 from vaultos.config import Config
 from vaultos.config.redaction import REDACTED
@@ -91,7 +99,9 @@ class ForgottenFacts:
         is_told = bool(told & set(map(turn_id, split_turns(entries))))
         systems = (entry.system for entry in entries if isinstance(entry, Prefix))
         is_shown = any(normalised(fact) in normalised(system) for system in systems)
-        texts = (text for entry in entries for text in texts_of(entry))
+        texts = [text for entry in entries for text in texts_of(entry)]
+        for aside in (each for e in entries if isinstance(e, Message) for each in e.asides):
+            texts += [aside.text, *map(str, aside.details.values())]
         return is_told or is_shown or any(mentions(text, words) for text in texts)
 
     def _pinned_or_recalled(self, entry: Entry) -> Iterator[SavedFact]:
