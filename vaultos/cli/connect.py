@@ -106,9 +106,7 @@ def _connect(connection: "Connection", token: str) -> "Connected":
             return connected
         echo_err(f"Open this link, and press Start:\n\n  {connection.link}\n")
         echo_err(f"Or send @{connection.bot} this message: /start {connection.code}")
-        echo_err(
-            "Whoever does so becomes its owner. Waiting; Ctrl+C gives up, and changes nothing."
-        )
+        echo_err("Whoever does so becomes its owner. Waiting; Ctrl+C gives up, and stores nothing.")
         while not (connected := connection.poll()):
             time.sleep(POLL_SECONDS)
         return connected
