@@ -109,10 +109,9 @@ def test_a_stopped_turn_resumes_without_repeating_its_write(make_vault, model, c
     vault = make_vault({"Log.md": "", "Agent/Profiles/personal/SOUL.md": "Terse."})
     append = ("append_note", {"path": "Log", "text": "Once"})
     model.script(Reply(calls=[append]), Reply(calls=[append], hang=Event()), "Done.")
-    # A test run in the background inherits Ctrl-C as ignored.
     program = (
-        "import signal, vaultos.cli, vaultos.index.local as fresh; fresh.FEW_PASSAGES = 0;"
-        "signal.signal(signal.SIGINT, signal.default_int_handler); vaultos.cli.main()"
+        "import vaultos.cli, vaultos.index.local as fresh; fresh.FEW_PASSAGES = 0;"
+        "vaultos.cli.main()"
     )
     arguments = [sys.executable, "-c", program, "ask", "Log it", "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

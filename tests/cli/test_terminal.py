@@ -12,7 +12,7 @@ from vaultos.cli.terminal import print_diff, terminal_person
 pty = pytest.importorskip("pty")
 
 PROGRAM = r"""
-import asyncio, signal
+import asyncio
 from vaultos.agent.protocols import Approval
 from vaultos.cli.terminal import terminal_person
 from vaultos.config import Config
@@ -27,7 +27,6 @@ async def main():
     except asyncio.CancelledError:
         print("cancelled")
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 asyncio.run(main())
 """
 

@@ -29,6 +29,5 @@ if __name__ == "__main__":
         module, _, name = path.rpartition(".")
         assert hasattr(import_module(module), name), path
         setattr(import_module(module), name, value)
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored in a background job
     signal.signal(signal.SIGUSR1, _skip_ahead)
     main()
