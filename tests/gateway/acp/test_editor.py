@@ -73,7 +73,7 @@ async def test_a_turn_streams_and_a_later_process_loads_it(vault, model):
         await later.load(id)
         assert later.text(id, "user_message_chunk") == "Switch my tea"
         assert later.text(id, "agent_thought_chunk") == "Look first."
-        assert later.text(id) == "Changing it.\n\nIt is sencha now, see [[Tea]]."
+        assert later.text(id) == editor.text(id)
         assert [(c.title, c.status) for c in later.calls(id)] == [
             (c.title, c.status) for c in calls
         ]

@@ -2,11 +2,12 @@
 
 import shutil
 import subprocess
-import sys
 from contextlib import ExitStack
 from typing import NamedTuple
 
 import pytest
+
+from tests.warm import vaultos_command
 
 PATIENCE_MS = 90_000
 FLAGS = [
@@ -84,7 +85,7 @@ class Cockpit:
         return browser
 
     def run(self, *arguments):
-        command = [sys.executable, "-m", "vaultos", *arguments, "--vault", self.vault.root]
+        command = [*vaultos_command(), *arguments, "--vault", self.vault.root]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         self._stack.enter_context(self.process)
         self._stack.callback(self.process.terminate)

@@ -1,7 +1,5 @@
 """Search, history and proposals in a browser: the address, and following changes."""
 
-import subprocess
-import sys
 from itertools import count
 
 import pytest
@@ -28,10 +26,6 @@ HURRY_IN_BACKGROUND = """() => {
   window.setTimeout = (work, ms) => waits.push(ms) && later(work, 0);
   document.hasFocus = () => false;
 }"""
-
-
-def command(vault, *arguments):
-    subprocess.run([sys.executable, "-m", "vaultos", *arguments, "--vault", vault.root], check=True)
 
 
 def open_hit(cockpit, query):
@@ -82,10 +76,10 @@ def test_search_keeps_its_place_in_the_address_and_follows_changes(cockpit, scre
     cockpit.shows("1 note with these words")
 
 
-def test_history_and_proposals_follow_changes_from_outside(cockpit, screen, model, vault):
+def test_history_and_proposals_follow_changes_from_outside(cockpit, screen, model, vault, cli):
     page = cockpit.start(screen, view="History")
     cockpit.shows("No changes yet")
-    command(vault, "note", "append", "Kettle", "It whistles.", "--profile", "personal")
+    cli(vault, "note", "append", "Kettle", "It whistles.", "--profile", "personal")
     cockpit.activate(page.locator(".history summary"))
     cockpit.shows("It whistles.")
     kettle = vault.root / "Kettle.md"
@@ -99,7 +93,7 @@ def test_history_and_proposals_follow_changes_from_outside(cockpit, screen, mode
     cockpit.go("Proposals")
     cockpit.shows("Nothing waits for you")
     model.script(calling("delete_note", path="Tea"), "It waits.")
-    command(vault, "job", "run", "Tidy")
+    cli(vault, "job", "run", "Tidy")
     cockpit.shows("Oolong steeps")
     page.go_back()
     page.reload()
