@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from vaultos.agent.messages import Context
-from vaultos.errors import Forbidden, Unreadable
+from vaultos.errors import Forbidden, NotFound, Unreadable
 from vaultos.vault import paths
 from vaultos.vault.document_kinds import is_document
 from vaultos.vault.edits.plan import as_text
@@ -30,6 +30,13 @@ class EditorFiles:
             is_allowed = not self.vault.scope or self.vault.scope.permits_reading(path)
         if not is_allowed:
             raise self._forbidden()
+
+    def saved(self, path: str) -> str:
+        """The path as the vault spells it. Refuse it unless a file is there that may be read."""
+        self.check(path := paths.clean(path))
+        if not self.vault.can_read(path):
+            raise NotFound("It is not saved in this vault.")
+        return self.vault.spelled(path)
 
     def check_unsaved(self, text: str) -> None:
         """Refuse the editor's copy of a note if it is private. The file may not say so yet."""

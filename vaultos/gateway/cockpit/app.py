@@ -12,12 +12,12 @@ from starlette.routing import Route
 from vaultos.calendars.cache import CalendarCache
 from vaultos.gateway.cockpit import (
     agenda,
-    attached,
     capture,
     changes,
     job_form,
     jobs,
     memory,
+    message_notes,
     notes,
     overview,
     today,
@@ -76,7 +76,7 @@ class Cockpit:
             "POST chats/{id}/reply": chats.reply,
             "POST chats/{id}/stop": chats.stop,
             "POST chats/{id}/refresh": chats.refresh,
-            "GET mentions": attached.suggestions,
+            "GET mentions": message_notes.suggestions,
             "GET search": notes.search,
             "GET note": notes.note,
             "GET related": notes.related,

@@ -11,7 +11,7 @@ from starlette.responses import Response, StreamingResponse
 
 from vaultos.errors import Conflict, NotFound, UsageError, VaultosError
 from vaultos.gateway.attachments import MAX_IMAGES, decode_image, save_attachment
-from vaultos.gateway.cockpit.attached import Editor
+from vaultos.gateway.cockpit.message_notes import Editor
 from vaultos.gateway.cockpit.context import Json, RequestContext
 from vaultos.gateway.cockpit.conversation import CockpitChat
 from vaultos.gateway.cockpit.items import render_items

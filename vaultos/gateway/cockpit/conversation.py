@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from vaultos.agent.messages import Context
 from vaultos.errors import Conflict, NotFound, UsageError, VaultosError
-from vaultos.gateway.cockpit.attached import AttachedNotes, Editor
+from vaultos.gateway.cockpit.message_notes import AttachedNotes, Editor
 from vaultos.gateway.cockpit.timeline import Timeline
 from vaultos.gateway.http.settings import Key
 from vaultos.runtime.agent import Agent

@@ -7,10 +7,11 @@ from difflib import SequenceMatcher
 
 import regex
 
-from vaultos.errors import Conflict, NotFound, UsageError
+from vaultos.errors import Conflict, NotFound, UsageError, VaultosError
+from vaultos.gateway.cockpit.chat import DOOR
 from vaultos.gateway.cockpit.context import Json, RequestContext
+from vaultos.gateway.editor import EditorFiles
 from vaultos.runtime.rewrite import rewrite
-from vaultos.vault.note_kinds import is_private
 
 _LONGEST_SELECTION = 30_000  # characters
 # Where a script has no spaces, each character is a word.
@@ -32,11 +33,15 @@ class RewriteRoutes:
         `note` is the editor's whole text, which may have been marked private since it was saved.
         """
         path, selection = context.text("path"), context.text("selection")
-        if not context.vault.can_read(path) or is_private(context.text("note").encode()):
+        files, note = EditorFiles(context.vault, context.profile.name), context.text("note")
+        try:
+            files.saved(path)
+            files.check_unsaved(note)
+        except VaultosError as error:  # one answer for all, which tells nobody that a note exists
             raise NotFound(
                 f"The profile '{context.profile.name}' cannot read this note, so nothing was sent "
                 "to a model. It is private, outside the profile's scope, or not yet synced."
-            )
+            ) from error
         if not selection.strip() or not context.text("instruction").strip():
             raise UsageError("Select some text, and say how to rewrite it.")
         if len(selection) > _LONGEST_SELECTION:
@@ -77,7 +82,7 @@ def word_diff(old: str, new: str) -> list[tuple[str, str]]:
 
 async def _rewritten(context: RequestContext) -> Json:
     selection = context.text("selection")
-    agent = await asyncio.to_thread(context.services.agent, context.profile.name, "cockpit")
+    agent = await asyncio.to_thread(context.services.agent, context.profile.name, DOOR)
     async with agent:
         text = await rewrite(agent, selection, context.text("instruction"))
     return {"text": text, "diff": await asyncio.to_thread(word_diff, selection, text)}

@@ -17,7 +17,7 @@ from vaultos.agent.events import (
 )
 from vaultos.agent.messages import Context, ToolCall, ToolResult
 from vaultos.errors import describe
-from vaultos.gateway.cockpit.attached import MENTION, OPEN_NOTE, SELECTION
+from vaultos.gateway.cockpit.message_notes import MENTION, OPEN_NOTE, SELECTION
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.session.events import (
     Closed,

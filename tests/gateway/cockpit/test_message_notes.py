@@ -6,7 +6,7 @@ import pytest
 
 from tests.gateway.cockpit.conftest import calling, editing
 from tests.providers import pages
-from vaultos.gateway.cockpit.attached import MAX_LENGTH, MAX_MENTIONS
+from vaultos.gateway.cockpit.message_notes import MAX_LENGTH, MAX_MENTIONS
 from vaultos.testing.model_server import Reply
 
 pytestmark = pytest.mark.anyio

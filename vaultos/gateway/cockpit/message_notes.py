@@ -62,13 +62,9 @@ class AttachedNotes:
     def add_editor(self, editor: Editor) -> None:
         """Add the selection and the open note, whose name is enough if the model has its text."""
         try:
-            path = paths.clean(editor.path)
-            self._files.check(path)
+            path = self._files.saved(editor.path)
             self._files.check_unsaved(editor.head)
             self._files.check_unsaved(editor.selection)
-            if not self._vault.can_read(path):
-                raise NotFound("It is not saved in this vault.")
-            path = self._vault.spelled(path)
             text = self._files.text(path)
         except VaultosError as error:
             # It is not named, since a restricted key may read this conversation.
