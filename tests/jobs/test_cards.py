@@ -202,9 +202,14 @@ async def test_with_no_phone_a_card_waits_for_the_terminal(device, model):
     assert cards(device)["Order tea"].lane == DONE
 
 
-async def test_a_card_waits_for_the_next_days_budget(device, model, time_machine):
-    prices = "prices = { input = 1, output = 1 }\n"
-    config = device.config.path.read_text().replace("context_window", f"{prices}context_window")
+@pytest.mark.parametrize(
+    "price",
+    ["prices = { input = 1, output = 1 }", 'key_env = "PAID_KEY"'],
+    ids=["known", "unknown"],
+)
+async def test_a_card_waits_for_the_next_days_budget(device, model, time_machine, price):
+    device.config.env_path.write_text("PAID_KEY=k3y-0f-a-pa1d-serv1ce\n")
+    config = device.config.path.read_text().replace("context_window", f"{price}\ncontext_window")
     device.config.path.write_text(config)
     device.write({f"{HOME}/SOUL.md": SOUL.format("daily_budget_usd: 1\n"), "Log.md": "# Log\n"})
     lay(device, "- [ ] Count tins\n- [ ] Price them\n")

@@ -39,7 +39,8 @@ def test_unknown_costs_are_estimated_apart_from_the_known(spend):
     spend.record("personal", "a/y", Usage(5, cost_usd=None), MONDAY, estimate_usd=2)
     spend.record("personal", "a/y", Usage(cost_usd=3), MONDAY)
     assert (spend.known_cost(MONDAY), spend.estimated_cost(MONDAY)) == (3, 17)
-    assert (spend.counted_cost(MONDAY, "personal"), spend.counted_cost(MONDAY, "ceo")) == (20, 0)
+    assert spend.has_reached(20, MONDAY, "personal") and not spend.has_reached(20, MONDAY, "ceo")
+    assert not any(spend.has_reached(budget, MONDAY, "personal") for budget in (20.01, None))
 
 
 def test_a_line_torn_by_a_crash_loses_only_itself(spend, config):

@@ -52,4 +52,4 @@ async def test_discarded_replies_count_once_even_if_the_turn_fails(agent, model,
     assert (await agent.ask("Hello")).usage.cost_usd == 2
     with pytest.raises(Exception, match="declined"):
         await agent.ask("Again")
-    assert Spend(config, vault.root).counted_cost(local_now(vault).date(), "personal") == 5
+    assert Spend(config, vault.root).known_cost(local_now(vault).date(), "personal") == 5

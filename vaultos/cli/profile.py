@@ -109,7 +109,7 @@ def _effective_settings(vault: Vault, config: Config, profile: Profile) -> dict[
 
     toolsets, withheld = _toolsets(vault, config, profile)
     model, scope = _model(profile), profile.scope
-    spent = Spend(config, vault.root).known_cost(local_now(vault).date(), profile.name)
+    spend, day = Spend(config, vault.root), local_now(vault).date()
     return {
         "name": profile.name,
         "description": profile.description,
@@ -126,7 +126,8 @@ def _effective_settings(vault: Vault, config: Config, profile: Profile) -> dict[
         "approval": profile.approval,
         "max_steps": profile.max_steps,
         "daily_budget_usd": profile.daily_budget_usd,
-        "spent_today_usd": round(spent, 4),
+        "spent_today_usd": round(spend.known_cost(day, profile.name), 4),
+        "estimated_usd": round(spend.estimated_cost(day, profile.name), 4),
         "narrowed": _device_restrictions(profile, withheld),
         "not_found": scope.not_found(vault),
     }

@@ -53,10 +53,10 @@ def _can_go_on(claimed: Claim, now: datetime) -> bool:
         return False
     claimed.job = job
     profile = load_profile(services.vault, services.config, job.profile)
-    if progress.waits_for == "budget" and profile.daily_budget_usd is not None:
+    if progress.waits_for == "budget":
         today = now.astimezone(local_zone(services.vault)).date()
-        spent = Spend(services.config, services.root).known_cost(today, profile.name)
-        return spent < profile.daily_budget_usd
+        spend = Spend(services.config, services.root)
+        return not spend.has_reached(profile.daily_budget_usd, today, profile.name)
     return progress.waits_for != "answer" or is_settled(claimed, now.timestamp())
 
 

@@ -73,9 +73,11 @@ class Spend:
             estimates = self._totals(day).estimates
             return sum((cost for who, cost in estimates.items() if profile in (None, who)), 0.0)
 
-    def counted_cost(self, day: date | str, profile: str) -> float:
-        """What counts against a daily budget."""
-        return self.known_cost(day, profile) + self.estimated_cost(day, profile)
+    def has_reached(self, budget: float | None, day: date | str, profile: str) -> bool:
+        """Whether a profile's daily budget is spent. Estimated costs count too."""
+        if budget is None:
+            return False
+        return self.known_cost(day, profile) + self.estimated_cost(day, profile) >= budget
 
     def by_model(self, day: date | str, profile: str | None = None) -> dict[str, Usage]:
         totals: dict[str, Usage] = {}

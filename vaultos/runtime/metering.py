@@ -28,10 +28,7 @@ class Budget:
 
     async def take_step(self) -> Limit | None:
         most, name = self._profile.daily_budget_usd, self._profile.name
-        if (
-            most is not None
-            and await uninterrupted(self._spend.counted_cost, self._day, name) >= most
-        ):
+        if most is not None and await uninterrupted(self._spend.has_reached, most, self._day, name):
             return "budget"
         self._steps_left -= 1
         return "max_steps" if self._steps_left < 0 else None

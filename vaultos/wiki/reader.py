@@ -115,7 +115,7 @@ class ClaimReader:
     def _check_budget(self) -> None:
         context, most = self.context, self.context.profile.daily_budget_usd
         spend, day = Spend(context.config, context.vault.root), local_now(context.vault).date()
-        if most is not None and spend.counted_cost(day, context.profile.name) >= most:
+        if spend.has_reached(most, day, context.profile.name):
             raise VaultosError("The profile's daily_budget_usd is spent. Raise it, or wait a day.")
 
     async def _ask(self, message: UserMessage) -> AssistantMessage:
