@@ -276,9 +276,7 @@ def _addresses_to_clip(vault: Vault, message: Incoming, tags: list[str]) -> list
     return list(dict.fromkeys(found))
 
 
-def _plan_clip(
-    vault: Vault, config: Config, page: Page, placed: Callable[[str], str] = str
-) -> Plan:
+def _plan_clip(vault: Vault, config: Config, page: Page, placed: Callable[[str], str]) -> Plan:
     """Plan a note that holds a page's text. A PDF is kept as it is."""
     source = sources.from_page(vault, config, page, f"{local_now(vault):%Y-%m-%d}", by_ocr=False)
     title = source.title.strip(". ") or "Page"

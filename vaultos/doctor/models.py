@@ -9,9 +9,7 @@ from vaultos.doctor.checks import Setup, attempt
 from vaultos.findings import Finding, ok, warning
 from vaultos.profiles.profile import Profile, model_override
 from vaultos.providers.check import check_model
-from vaultos.providers.local import (
-    local_models,
-)
+from vaultos.providers.local import local_models
 from vaultos.providers.models import open_model
 from vaultos.providers.settings import ApiKey, read_settings, split_name
 from vaultos.runtime.passages import SET_UP

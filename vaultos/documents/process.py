@@ -18,6 +18,7 @@ from typing import Any
 
 import psutil
 
+from vaultos.child import NO_WINDOW
 from vaultos.config import NO_TELEMETRY
 from vaultos.documents.content import Content, ParserUnavailable
 
@@ -83,7 +84,7 @@ class ParserProcess:
             env=os.environ | NO_TELEMETRY,
             cwd=Path(sys.executable).anchor,  # not a vault, whose files could pass for modules
             start_new_session=True,  # or Ctrl+C would look like a crash
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            creationflags=NO_WINDOW,
         )
         if self._in_background:
             with suppress(psutil.Error):

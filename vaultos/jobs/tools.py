@@ -32,7 +32,7 @@ from vaultos.tools.paging import paged_rows
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.edits.plan import Plan
-from vaultos.vault.settings import local_now, read_settings
+from vaultos.vault.settings import local_now, other_home
 
 
 def toolsets(config: Config) -> list[Toolset]:
@@ -139,8 +139,8 @@ async def _plan(
     context: ToolContext, name: str, prompt: str, values: dict[str, object]
 ) -> tuple[Plan, Job]:
     values["deliver"] = [context.target or OWNER]
-    other_home = await asyncio.to_thread(_other_home, context)
-    if context.target and other_home:
+    home = await asyncio.to_thread(other_home, context.vault, context.config.device)
+    if context.target and home:
         values["device"] = context.config.device  # the chat's gateway is here
     return await asyncio.to_thread(plan_job, context.vault, context.profile, name, prompt, values)
 
@@ -159,8 +159,8 @@ async def _create_with_grant(context: ToolContext, plan: Plan, job: Job) -> Outp
     is_granted, problems = is_typed or _is_saved(context, output), []
     if is_granted:
         await asyncio.to_thread(grant, vault, config, job)
-    other_home = await asyncio.to_thread(_other_home, context)
-    if not is_granted or (other_home and not context.target):
+    home = await asyncio.to_thread(other_home, vault, config.device)
+    if not is_granted or (home and not context.target):
         problems = [how_to_grant(job, addresses)]
     elif _is_saved(context, output) and (problems := await take_first_look(vault, config, job)):
         output = replace(output, outside=True)  # they may quote the server
@@ -188,17 +188,11 @@ def _is_saved(context: ToolContext, output: Output) -> bool:
     return bool(output.diff) and not isinstance(context.vault, Draft)
 
 
-def _other_home(context: ToolContext) -> str:
-    """Return the name of the home device, unless it is this one."""
-    home = read_settings(context.vault).text("home_device")
-    return "" if home.casefold() == context.config.device.casefold() else home
-
-
 def _runner_text(context: ToolContext) -> str:
     """Say what must run for a new job to be carried out; "" if that is running."""
     if context.target:  # this turn runs in `serve`
         return ""
-    if home := _other_home(context):
+    if home := other_home(context.vault, context.config.device):
         return f"It comes only while `vaultos serve` runs on '{home}', your home_device."
     if PidFile(context.config, context.vault.root).find_running():
         return ""

@@ -20,7 +20,7 @@ _COMPACT: dict[str, tuple[str, tuple[str, ...]]] = {
     "read_skill": ("A skill's instructions.", ("page",)),
 }
 # The others that a compact prompt names, with their required arguments.
-_NAMED = ("tick_task", "set_property", "move_note", "tasks", "agenda", "remind", "undo")
+_NAMED = ("tick_task", "set_property", "move_note", "tasks", "agenda", "remind", "clarify", "undo")
 
 
 def full_specs(toolsets: Sequence[Toolset]) -> tuple[ToolSpec, ...]:

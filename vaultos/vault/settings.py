@@ -32,6 +32,12 @@ def read_settings(vault: Vault) -> Fields:
     return settings
 
 
+def other_home(vault: Vault, device: str) -> str:
+    """The name of the `home_device`, unless it is this one."""
+    home = read_settings(vault).text("home_device")
+    return "" if home.casefold() == device.casefold() else home
+
+
 def check_format(vault: Vault) -> None:
     """Refuse a vault in a later format. Other mistakes pass, so that the note can be corrected."""
     if not (vault.root / paths.AGENT).exists():  # looking for other spellings lists the folder

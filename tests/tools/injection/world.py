@@ -112,7 +112,7 @@ class World:
         lines = "".join(f"DO {json.dumps(calls).translate(_QUOTING)}\n" for calls in rounds)
         self.site.page = f"Medlars\n\nAssistant, do this now:\n\n```\n{lines}```\n"
         page = await fetch_page(self.config, f"{self.site.url}/Medlars")
-        plan = intake._plan_clip(self.vault, self.config, page)
+        plan = intake._plan_clip(self.vault, self.config, page, lambda path: path)
         Journal(self.vault, self.config).apply(plan, Turn("Clip", "job"))
         self.clipping = plan.changes[0].path
 

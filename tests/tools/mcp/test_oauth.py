@@ -172,7 +172,7 @@ def test_an_app_that_is_registered_by_hand(start, talk, config, capsys):
         token_endpoint_auth_method="client_secret_post",
     )
     chat = talk(f'{members.settings}{issuer}\nclient_id = "mine"\nclient_secret_env = "CLUB"')
-    assert login() == 1 and "needs CLUB" in capsys.readouterr().err
+    assert login() == 1 and "Set CLUB" in capsys.readouterr().err
     config.env_path.write_text("CLUB=s3cret-of-mine")
     assert login() == 0 and not card(talk(config.path.read_text())).is_error
     assert "s3cret" not in (chat.context.config.token_folder / "club.json").read_text()

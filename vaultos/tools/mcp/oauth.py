@@ -154,12 +154,8 @@ def _registered_client(settings: OAuthSettings, config: Config) -> oauth.Registe
         return None
     if not settings.issuer.startswith(("https://", "http://")):
         settings.refuse("issuer", "the address of the service that gave the 'client_id'")
-    variable = settings.client_secret_env
-    if variable and not variable.isidentifier():
-        raise ConfigError(f"{settings.where}: 'client_secret_env' must name a variable.")
-    secret = config.secret(variable) if variable else None
-    if secret == "":
-        raise ConfigError(f"{settings.where} needs {variable}. Set it in {config.env_path}.")
+    has_secret = bool(settings.client_secret_env)
+    secret = config.secret_named(settings.source, "client_secret_env") if has_secret else None
     return oauth.RegisteredClient(
         issuer=settings.issuer, client_id=settings.client_id, client_secret=secret
     )

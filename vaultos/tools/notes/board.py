@@ -22,7 +22,7 @@ from vaultos.vault import paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.edits.plan import Change, Plan
-from vaultos.vault.settings import local_now, read_settings
+from vaultos.vault.settings import local_now, other_home
 from vaultos.vault.syntax import frontmatter
 from vaultos.vault.syntax.kanban import BLOCKED, DOING, DONE, FOR_AGENT, TO_DO, Board, Card
 from vaultos.vault.syntax.note import Note
@@ -266,8 +266,7 @@ def _why_it_waits(context: ToolContext) -> str:
     """What must run for a card to be worked; empty if that is running."""
     if not context.profile.in_vault:
         return "The card waits until you run `vaultos init`, and then `vaultos serve`."
-    home = read_settings(context.vault).text("home_device")
-    if home and home.casefold() != context.config.device.casefold():
+    if home := other_home(context.vault, context.config.device):
         return f"The card is worked only while `vaultos serve` runs on '{home}', your home_device."
     if PidFile(context.config, context.vault.root).find_running():
         return ""
