@@ -60,6 +60,7 @@ class Approval:
     detail: str  # the diff, command, address or message, in full
     overview: str = ""  # of a change to many files: its counts, to show before the diff
     beyond_scope: bool = False  # the diff has notes that the profile may not read
+    receiver: str = ""  # of a request that is handed over: the profile that gets it
 
     @property
     def is_diff(self) -> bool:

@@ -19,7 +19,7 @@ from vaultos.index.types import Index
 from vaultos.profiles.profile import Profile, load_profile
 from vaultos.tools.approval.risk import Tally, tally_of
 from vaultos.tools.registry import profile_toolsets, select
-from vaultos.tools.tool import Tool, ToolContext, Toolset, ToolState
+from vaultos.tools.tool import Objection, Tool, ToolContext, Toolset, ToolState
 from vaultos.tools.toolbox import Toolbox
 from vaultos.vault.journal import Turn
 from vaultos.vault.recovery import finish_interrupted
@@ -48,13 +48,14 @@ def build_server(
     profile: str | None = None,
     read_only: bool = False,
     client_of: Callable[[Any], str] = lambda request: "the only one",
+    objection: Objection | None = None,
 ) -> Server[Any]:
     """Build the MCP server of a profile.
 
     With several clients, `client_of` names the one that sent a request. A client with no name
     counts as having read no note.
     """
-    handlers = _Handlers(vault, config, index, profile, read_only, client_of)
+    handlers = _Handlers(vault, config, index, profile, read_only, client_of, objection)
     return Server(
         "vaultos",
         version=__version__,
@@ -80,9 +81,10 @@ class _Handlers:
         profile: str | None,
         read_only: bool,
         client_of: Callable[[Any], str],
+        objection: Objection | None,
     ) -> None:
         self._vault, self._config, self._index = vault, config, index
-        self._read_only, self._client_of = read_only, client_of
+        self._read_only, self._client_of, self._objection = read_only, client_of, objection
         # Keep the name, so that a later change of default_profile does not switch the profile.
         self._profile = load_profile(vault, config, profile).name
         self._clients: dict[str, ToolState] = {}  # what each has read, most recently used last
@@ -113,6 +115,7 @@ class _Handlers:
             turn,
             state=self._state_of(self._client_of(request)),
             history=_HISTORY,
+            objection=self._objection,
         )
         toolbox = Toolbox([Toolset("mcp", "", tools)], context)
         call = ToolCall("", params.name, json.dumps(params.arguments or {}))

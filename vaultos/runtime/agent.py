@@ -49,7 +49,7 @@ from vaultos.tools import handover
 from vaultos.tools.approval.proposals import accept_ticked
 from vaultos.tools.notes import send
 from vaultos.tools.registry import profile_toolsets, select
-from vaultos.tools.tool import AbsentOwner, FileSender, Handovers, ToolContext, ToolState
+from vaultos.tools.tool import AbsentOwner, FileSender, Handovers, Objection, ToolContext, ToolState
 from vaultos.vault.edits.draft import Draft
 from vaultos.vault.edits.plan import is_visible
 from vaultos.vault.journal import Origin, Turn
@@ -98,6 +98,7 @@ class Agent:
         self.index = index or open_index(self.vault, self.config, service=False)
         self.handovers: Handovers | None = None  # set by a door that can reach other profiles
         self.file_sender: FileSender | None = None  # set by a door that has a chat to send to
+        self.objection: Objection | None = None  # set by a door whose caller is not the owner
         self.keeps_passages = False  # whether a conversation with no model has a transcript
         self.asides: list[Aside] = []  # added to the transcript as the running turn goes on
         self.transcript: Transcript | None = None
@@ -282,7 +283,7 @@ class Agent:
         )
         context = replace(context, target=self.target, granted_urls=self.granted_urls)
         context = replace(context, owner=self.owner, handovers=self.handovers)
-        context = replace(context, file_sender=self.file_sender)
+        context = replace(context, file_sender=self.file_sender, objection=self.objection)
         toolsets = profile_toolsets(profile, config, self.extensions.toolsets)
         if self.toolsets is not None:
             toolsets = select(toolsets, self.toolsets, config)

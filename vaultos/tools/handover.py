@@ -32,7 +32,8 @@ async def hand_over(context: ToolContext, profile: str, request: str, again: boo
         handovers.submit(receiver, text)
         return f"Handed to {receiver}. It answers the person itself, and you will not see that."
 
-    question = Approval("send", f"Hand this to {receiver}", _REASON, f"To: {receiver}\n\n{text}")
+    title, detail = f"Hand this to {receiver}", f"To: {receiver}\n\n{text}"
+    question = Approval("send", title, _REASON, detail, receiver=receiver)
     outcome = await send_once(context, question, submit, again)
     await handovers.finish(receiver, text)
     return outcome

@@ -29,10 +29,14 @@ from vaultos.config import Config
 from vaultos.errors import UsageError
 from vaultos.index.types import Index
 from vaultos.profiles.profile import Profile
+from vaultos.vault.edits.plan import Plan
 from vaultos.vault.journal import Turn
 from vaultos.vault.vault import Vault
 
 _WIKILINK = re.compile(r"\[\[[^\[\]\n]{1,1000}\]\]")
+
+# A door's own reason why a plan needs approval in every mode; empty if it has none. It may block.
+Objection = Callable[[Plan], str]
 
 
 @dataclass(frozen=True)
@@ -241,6 +245,7 @@ class ToolContext:
     file_sender: FileSender | None = None
     owner: AbsentOwner | None = None  # in place of a `person`, in a run that can pause
     granted_urls: frozenset[str] = frozenset()  # that the device lets this job fetch
+    objection: Objection | None = None
 
     @property
     def reply(self) -> AssistantMessage:

@@ -35,7 +35,7 @@ VAULT = {
 }
 
 
-def calling(name, **arguments):
+def calling(name, /, **arguments):
     return Reply(calls=[("use_tool", {"name": name, "arguments": arguments})])
 
 

@@ -44,7 +44,8 @@ def tick(context: RequestContext) -> Json:
         note = vault.read(vault.find(context.text("path")))
         for task in note.tasks:
             if id.startswith(_digest(task.text)) and id == _task_id(note, task):
-                return edits.tick_task(vault, note.path, task.line)
+                context.limits.check(ticking := edits.tick_task(vault, note.path, task.line))
+                return ticking
         raise Conflict("That task has changed in its note, so nothing was ticked.")
 
     turn = Turn("Tick a task", "command", context.profile.name)

@@ -2,12 +2,11 @@
 
 from vaultos.errors import Forbidden, NotFound, VaultosError
 from vaultos.gateway.cockpit.context import Json, RequestContext
-from vaultos.gateway.cockpit.job_limits import check_changes
 from vaultos.runtime.transcripts import add_notice
 from vaultos.tools.approval.legible import legible
 from vaultos.tools.approval.proposals import Proposal, Proposals
-from vaultos.vault import paths
-from vaultos.vault.edits.plan import Change, diff_of, is_visible
+from vaultos.tools.approval.risk import permission_change
+from vaultos.vault.edits.plan import Change, Plan, diff_of, is_visible
 from vaultos.vault.journal import HistoryEntry, Journal
 from vaultos.vault.journal.undo import NOTHING_TO_UNDO
 
@@ -59,9 +58,11 @@ def undo(context: RequestContext) -> Json:
     id = journal.find(context.text("id")).turn.id
     if not context.is_owner:
         made = Journal(context.services.vault, context.config).changes_of(id)
-        if any(paths.sets_permissions(c.path) or not is_visible(context.vault, c) for c in made):
+        reverse = Plan("Undo", tuple(change.inverse() for change in reversed(made)))
+        is_within = all(is_visible(context.vault, change) for change in made)
+        if not is_within or permission_change(context.services.vault, reverse):
             raise Forbidden(_OWNER_ONLY)
-        check_changes(context, made)
+        context.limits.check(reverse)
     undone = journal.undo(id)
     if undone.session and undone.changes:
         add_notice(context.services.vault, context.config, undone.session, undone.notice)
@@ -102,7 +103,7 @@ def _check_scope(context: RequestContext, store: Proposals, proposal: Proposal) 
         )
         if not is_within or store.changes_permissions(proposal):
             raise Forbidden(_OWNER_ONLY)
-        check_changes(context, plan.changes)
+        context.limits.check(plan)
 
 
 def _entry_json(context: RequestContext, entry: HistoryEntry, changes: list[Change]) -> Json:

@@ -54,6 +54,7 @@ class ChatRoutes:
             if len(self.pool) >= MAX_OPEN:
                 raise Conflict(f"{MAX_OPEN} conversations are open. Close a tab, or wait.")
             agent = await asyncio.to_thread(context.services.agent, name, DOOR)
+            agent.objection = context.limits.objection
             if transcript:
                 await agent.resume(transcript)
             models = State(context.services.store, "cockpit:models")

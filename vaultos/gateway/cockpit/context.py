@@ -14,6 +14,7 @@ from vaultos.config import Config
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import NotFound, UsageError
 from vaultos.gateway.http.errors import json_object
+from vaultos.gateway.http.limits import KeyLimits
 from vaultos.gateway.http.settings import Key
 from vaultos.gateway.markdown import Links, Node, render
 from vaultos.gateway.services import Services
@@ -52,6 +53,10 @@ class RequestContext:
         return Links(self.vault)
 
     @property
+    def limits(self) -> KeyLimits:
+        return KeyLimits(self.services, self.key)
+
+    @property
     def is_owner(self) -> bool:
         """Whether the key is unrestricted.
 
@@ -60,12 +65,18 @@ class RequestContext:
         return self.key.allowed_profiles is None
 
     def may_see_conversation(self, name: str) -> bool:
-        """Whether this transcript exists and may be shown. Only the owner sees a private one."""
+        """Whether this transcript may be opened.
+
+        Only the owner opens a private one, or a run's, where a message would steer a waiting run.
+        """
+        if self.is_owner:
+            return True
         transcripts = open_transcripts(self.services.vault, self.config, self.profile)
         try:
-            return self.is_owner or not transcripts.find(name).note().private
+            note = transcripts.find(name).note()
         except NotFound:
             return False
+        return not note.private and note.get("door") != "job"
 
     def check_keeps_secrets(self, before: str, typed: str) -> None:
         """Refuse text that would replace a secret with the words that the page shows for it."""

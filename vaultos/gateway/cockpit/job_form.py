@@ -6,7 +6,6 @@ from itertools import islice
 
 from vaultos.errors import Forbidden, UsageError, VaultosError
 from vaultos.gateway.cockpit.context import Json, RequestContext
-from vaultos.gateway.cockpit.job_limits import check_changes
 from vaultos.gateway.cockpit.jobs import chosen_job
 from vaultos.gateway.http.errors import HttpError
 from vaultos.jobs import editing
@@ -59,7 +58,7 @@ def save(context: RequestContext) -> Json:
         if form.name.strip() != note.title and is_running(context.services, Job(note.path)):
             raise UsageError("The job is running. Rename it when that has ended.")
         edit = editing.plan_edit(context.vault, note, form)
-        check_changes(context, edit.changes)
+        context.limits.check(edit)
         return edit
 
     path = context.text("path")

@@ -6,7 +6,6 @@ from dataclasses import asdict
 
 from vaultos.errors import Conflict, Forbidden, VaultosError
 from vaultos.gateway.cockpit.context import Json, RequestContext
-from vaultos.gateway.cockpit.job_limits import check_job, is_off_limits
 from vaultos.gateway.markdown import spoken_blocks
 from vaultos.gateway.serve.process import ServeProcess
 from vaultos.jobs.claims import finish_abandoned, is_running
@@ -39,7 +38,7 @@ def set_enabled(context: RequestContext) -> Json:
     vault, job = context.services.vault, chosen_job(context)
     on = context.parameters.get("enabled") is True
     if on:
-        check_job(context, job)
+        context.limits.check_job(job)
     turn = Turn(f"job {'resume' if on else 'pause'} {job.name}", "command", context.profile.name)
     Journal(vault, context.config).perform(lambda: plan_set_enabled(vault, job, on), turn)
     return {}
@@ -51,7 +50,7 @@ async def run(running: set[asyncio.Task[Run]], context: RequestContext) -> Json:
     The run goes on after the response, and is kept in `running` meanwhile.
     """
     services, job = context.services, await asyncio.to_thread(chosen_job, context)
-    await asyncio.to_thread(check_job, context, job)
+    await asyncio.to_thread(context.limits.check_job, job)
     # Before the check, so that requests which pass it together have the same key.
     key = context.text("run_key") or await asyncio.to_thread(Runs(context.vault, job).digest)
     await asyncio.to_thread(finish_abandoned, services)
@@ -111,7 +110,7 @@ def _job_json(context: RequestContext, row: Json) -> Json:
     prompt, form = "", None
     with suppress(VaultosError):  # its `problem` says why
         prompt = (note := context.vault.read(row["path"])).body
-        if not is_off_limits(context, parse_job(context.vault, note)):
+        if not context.limits.bars(parse_job(context.vault, note)):
             fields = asdict(form_of(context.vault, note))
             form = {name: redact(text) for name, text in fields.items()}
             form["version"] = version_of(note)

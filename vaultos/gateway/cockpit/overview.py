@@ -69,6 +69,7 @@ def conversations(chats: ChatRoutes, context: RequestContext) -> Json:
             transcripts.home, context.services.vault, context.config, context.services.index
         ) as index:
             matches = search_conversations(index, transcripts.home, request).found
+        matches = [each for each in matches if context.may_see_conversation(each.path)]
         rows = [{"path": m.path, "name": m.name, "snippet": redact(m.snippet)} for m in matches]
     else:
         not_jobs = (each for each in summaries(transcripts) if each.door != "job")

@@ -9,9 +9,10 @@ from vaultos.gateway.cockpit.chat import ChatRoutes
 from vaultos.gateway.cockpit.context import Json, RequestContext
 from vaultos.gateway.cockpit.jobs import is_private, is_serving
 from vaultos.jobs.questions import CLOSED, WaitingQuestion, WaitingQuestions
+from vaultos.jobs.runs import Runs
 from vaultos.runtime.transcripts import open_transcripts
 from vaultos.tools.approval.legible import legible
-from vaultos.vault.paths import is_within, title_of
+from vaultos.vault.paths import fold, folder_of, is_within, title_of
 
 
 async def listing(chats: ChatRoutes, context: RequestContext) -> Json:
@@ -52,15 +53,21 @@ def _listing(context: RequestContext, statuses: dict[str, str]) -> Json:
 def _questions(context: RequestContext) -> list[WaitingQuestion]:
     """The profile's open questions that this key may see.
 
-    A restricted key is shown a change only as a proposal, whose routes check its scope.
+    A restricted key is shown a change only as a proposal, whose routes check its scope. It may
+    not answer a job that it may only pause, or hand a request to a profile that is not its own.
     """
+    vault, profile = context.services.vault, context.profile.name
+    barred = [Runs(vault, job).folder for job in context.limits.barred_jobs(profile)]
+    own = ["", *map(fold, context.key.profiles(vault))]
 
     def is_shown(asked: WaitingQuestion) -> bool:
-        is_change = asked.approval and asked.approval.is_diff and not asked.proposal
-        return context.is_owner or not (is_change or is_private(context, asked.run))
+        request = asked.approval
+        if request and (request.receiver not in own or (request.is_diff and not asked.proposal)):
+            return False
+        return folder_of(asked.run) not in barred and not is_private(context, asked.run)
 
-    profile, found = context.profile.name, WaitingQuestions(context.services.store).open()
-    return [each for each in found if each.profile == profile and is_shown(each)]
+    found = (q for q in WaitingQuestions(context.services.store).open() if q.profile == profile)
+    return [each for each in found if context.is_owner or is_shown(each)]
 
 
 def _question_json(context: RequestContext, asked: WaitingQuestion) -> Json:

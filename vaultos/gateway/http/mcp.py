@@ -12,6 +12,8 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSI
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
+from vaultos.gateway.http.limits import KeyLimits
+from vaultos.gateway.http.settings import Key
 from vaultos.gateway.mcp import build_server
 from vaultos.gateway.services import Services
 
@@ -24,7 +26,7 @@ class McpServers:
 
     def __init__(self, services: Services, max_body_bytes: int) -> None:
         self._services, self._max_body_bytes = services, max_body_bytes
-        self._managers: dict[tuple[str, str], asyncio.Future[StreamableHTTPSessionManager]] = {}
+        self._managers: dict[tuple[Key, str], asyncio.Future[StreamableHTTPSessionManager]] = {}
         self._opening = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -32,7 +34,7 @@ class McpServers:
         request = Request(scope, receive)
         wanted = request.path_params.get("profile", "")
         profile = await asyncio.to_thread(request.user.profile, self._services.vault, "mcp", wanted)
-        manager = await self._manager(request.user.name, profile)
+        manager = await self._manager(request.user, profile)
         await manager.handle_request(scope, receive, send)
 
     async def close(self) -> None:
@@ -40,13 +42,13 @@ class McpServers:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _manager(self, key: str, profile: str) -> StreamableHTTPSessionManager:
+    async def _manager(self, key: Key, profile: str) -> StreamableHTTPSessionManager:
         async with self._opening:
             if (key, profile) not in self._managers:
                 await self._open(key, profile)
         return await self._managers[key, profile]
 
-    async def _open(self, key: str, profile: str) -> None:
+    async def _open(self, key: Key, profile: str) -> None:
         services = self._services
         server = await asyncio.to_thread(
             build_server,
@@ -55,6 +57,7 @@ class McpServers:
             services.index,
             profile,
             client_of=_client_of,
+            objection=KeyLimits(services, key).objection,
         )
         server.add_request_handler(
             "server/discover", types.RequestParams, partial(_discover, server)

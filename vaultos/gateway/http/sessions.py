@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from vaultos.gateway.http.histories import Histories
+from vaultos.gateway.http.limits import KeyLimits
 from vaultos.gateway.http.reply import Reply
 from vaultos.gateway.http.request import ChatRequest, digest
 from vaultos.gateway.http.settings import Key
@@ -61,6 +62,7 @@ class ChatSessions:
             agent, session = conversation.agent, conversation.session
             cleanup.callback(lambda: self.pool.add(agent.session, conversation))
             session.commands = _commands_for(key)
+            agent.objection = KeyLimits(self._services, key).objection
             turn = CompletionTurn(self._services, agent, chat_request, match, reply)
             await turn.prepare()
             if agent.session != transcript:

@@ -87,13 +87,15 @@ def assess(
 
     `asked_for` waives the rule on jobs. A `concern` is a further reason to ask, in every mode.
     """
-    names = _affected_paths(context.vault, plan)
+    names = affected_paths(context.vault, plan)
     if any(map(paths.is_record, names)):
         raise Forbidden("That path leads to a record, which only vaultos itself writes.")
     permissions = permission_change(context.vault, plan)
     is_pinned = any(paths.profile_part(name)[1] in _PINNED for name in names)
+    objection = context.objection(plan) if context.objection else ""
     rules = {
         permissions: bool(permissions),
+        objection: bool(objection),
         concern: bool(concern),
         "It also changes notes outside the profile's scope.": plan.visible != plan.changes,
         "It changes pinned memory after outside text was read.": (
@@ -106,7 +108,7 @@ def assess(
             _gives_card_unasked(context, change) for change in plan.changes
         ),
         "It moves a note with a ticked request, which could then be answered.": any(
-            _moves_ticked_request(context.vault, change) for change in plan.changes
+            moves_ticked_request(context.vault, change) for change in plan.changes
         ),
     }
     if context.profile.approval != "never":
@@ -127,7 +129,7 @@ def assess(
 
 def permission_change(vault: Vault, plan: Plan) -> str:
     """How the plan changes what an agent may do or see; empty if it does not."""
-    if any(map(paths.sets_permissions, _affected_paths(vault, plan))):
+    if any(map(paths.sets_permissions, affected_paths(vault, plan))):
         return "It changes the agent's instructions, settings or permissions."
     if plan.exposes or _changes_readers(vault.scoped(None), plan):
         return "It changes which profiles may read a note."
@@ -159,7 +161,7 @@ def _adds_active_content(context: ToolContext, plan: Plan) -> bool:
     return bool(new)
 
 
-def _moves_ticked_request(vault: Vault, change: Change) -> bool:
+def moves_ticked_request(vault: Vault, change: Change) -> bool:
     """Whether the change moves a note that holds a ticked request.
 
     A clipped page may hold one. If it was in an unwatched folder, the move could get it answered.
@@ -177,16 +179,21 @@ def _gives_card_unasked(context: ToolContext, change: Change) -> bool:
 
     Otherwise a run, or a page that it read, could keep itself going, or command another profile.
     """
-    if change.links_only or change.kind == "delete" or not paths.is_note(change.path):
-        return False
-    after = context.vault.read_bytes(change.source) if change.after is None else change.after
-    before = b"" if change.moved_from else change.before or b""
-    if not _given_cards(after) - _given_cards(before):
+    if not gives_card(context.vault, change):
         return False
     with suppress(NotFound):
         if context.typed_text and not context.has_read_outside_text:
             return change.path != context.profile.board_path(context.vault)
     return True
+
+
+def gives_card(vault: Vault, change: Change) -> bool:
+    """Whether the change adds a card to a board's lane for the agent, or rewords one there."""
+    if change.links_only or change.kind == "delete" or not paths.is_note(change.path):
+        return False
+    after = vault.read_bytes(change.source) if change.after is None else change.after
+    before = b"" if change.moved_from else change.before or b""
+    return bool(_given_cards(after) - _given_cards(before))
 
 
 def _given_cards(data: bytes) -> Counter[tuple[str, ...]]:
@@ -221,7 +228,7 @@ def _changes_readers(vault: Vault, plan: Plan) -> bool:
     )
 
 
-def _affected_paths(vault: Vault, plan: Plan) -> set[str]:
+def affected_paths(vault: Vault, plan: Plan) -> set[str]:
     """Each path that the plan changes, under every name that symlinks give it.
 
     Those are its real path, and the paths of symlinks to it among the agent's own files.
