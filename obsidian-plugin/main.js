@@ -34,7 +34,7 @@ __export(main_exports, {
   default: () => VaultosPlugin
 });
 module.exports = __toCommonJS(main_exports);
-var import_obsidian14 = require("obsidian");
+var import_obsidian15 = require("obsidian");
 
 // src/capture.ts
 var import_obsidian = require("obsidian");
@@ -126,7 +126,7 @@ var CaptureModal = class extends import_obsidian.Modal {
 };
 
 // src/chat.ts
-var import_obsidian4 = require("obsidian");
+var import_obsidian5 = require("obsidian");
 
 // src/gateway.ts
 var import_obsidian2 = require("obsidian");
@@ -181,6 +181,26 @@ function openOutside(url) {
   if (/^(https?:\/\/|mailto:|obsidian:\/\/open\?)/i.test(url)) window.open(url);
 }
 
+// src/saving.ts
+var import_obsidian4 = require("obsidian");
+async function saveNotes(app) {
+  for (const view of openViews(app)) {
+    try {
+      await view.save();
+    } catch (error) {
+      const name = view.file?.basename ?? "a note";
+      throw new Error(`Obsidian could not save ${name}, so nothing was sent. ${messageOf(error)}`);
+    }
+  }
+}
+function maybePrivate(app) {
+  return openViews(app).map((view) => ({ path: view.file?.path ?? "", text: view.getViewData() })).filter(({ text }) => /^\s*---/.test(text) && /private/i.test(text));
+}
+function openViews({ workspace }) {
+  const views2 = workspace.getLeavesOfType("markdown").map(({ view }) => view);
+  return views2.filter((view) => view instanceof import_obsidian4.MarkdownView);
+}
+
 // src/theme.ts
 var VARIABLES = {
   "--side": "--background-secondary",
@@ -221,7 +241,7 @@ function backgroundOf(element) {
 // src/chat.ts
 var CHAT = "vaultos-chat";
 var PATIENCE_MS = 15e3;
-var ChatView = class _ChatView extends import_obsidian4.ItemView {
+var ChatView = class _ChatView extends import_obsidian5.ItemView {
   constructor(leaf, server, note) {
     super(leaf);
     this.server = server;
@@ -311,7 +331,7 @@ var ChatView = class _ChatView extends import_obsidian4.ItemView {
     const { port1, port2 } = new MessageChannel();
     this.port?.close();
     this.port = null;
-    port1.onmessage = (event) => this.receive(event.data, port1);
+    port1.onmessage = (event) => this.receive(event, port1);
     frame.contentWindow?.postMessage({ type: "vaultos" }, new URL(url).origin, [port2]);
     window.clearTimeout(this.timer);
     this.timer = window.setTimeout(() => {
@@ -320,12 +340,14 @@ var ChatView = class _ChatView extends import_obsidian4.ItemView {
       this.fail(`The page at ${url} did not load here. ${advice}`, () => void this.connect());
     }, PATIENCE_MS);
   }
-  receive(message, port) {
+  receive({ data: message, ports }, port) {
     switch (message.type) {
       case "ready":
         return this.start(port);
       case "locked":
         return this.fail("That key no longer fits.", () => this.server.reconnect());
+      case "save":
+        return void this.save(ports[0]);
       case "place":
         this.place = message.place;
         this.server.profile = message.profile;
@@ -350,6 +372,15 @@ var ChatView = class _ChatView extends import_obsidian4.ItemView {
     if (this.wantsFocus && this.app.workspace.getActiveViewOfType(_ChatView) === this) this.focus();
     this.wantsFocus = false;
   }
+  /** The page holds a message until it has this reply. */
+  async save(reply) {
+    try {
+      await saveNotes(this.app);
+      reply?.postMessage({ notes: maybePrivate(this.app) });
+    } catch (error) {
+      reply?.postMessage({ problem: messageOf(error) });
+    }
+  }
   /** The page's drafts are on the device, as a pane is easily closed and a phone ends its apps. */
   stored() {
     return JSON.parse(load(this.app, "page") || "{}");
@@ -367,17 +398,16 @@ var ChatView = class _ChatView extends import_obsidian4.ItemView {
 
 // src/open-note.ts
 var import_view = require("@codemirror/view");
-var import_obsidian5 = require("obsidian");
-var HEAD_LENGTH = 2e4;
+var import_obsidian6 = require("obsidian");
 var FROM_ELSEWHERE = `.internal-embed:not(.image-embed), .internal-query, .embedded-backlinks,
   [class*="block-language-"]`;
-var OpenNote = class extends import_obsidian5.Component {
+var OpenNote = class extends import_obsidian6.Component {
   // selected in reading mode
   constructor(app) {
     super();
     this.app = app;
-    this.events = new import_obsidian5.Events();
-    this.changed = (0, import_obsidian5.debounce)(() => this.events.trigger("change"), 50);
+    this.events = new import_obsidian6.Events();
+    this.changed = (0, import_obsidian6.debounce)(() => this.events.trigger("change"), 50);
     this.extension = import_view.EditorView.updateListener.of((update) => {
       if (update.selectionSet || update.docChanged) this.changed();
     });
@@ -399,7 +429,7 @@ var OpenNote = class extends import_obsidian5.Component {
   onload() {
     const { vault, workspace } = this.app;
     const follow = () => {
-      this.lastView = workspace.getActiveViewOfType(import_obsidian5.MarkdownView) ?? this.lastView;
+      this.lastView = workspace.getActiveViewOfType(import_obsidian6.MarkdownView) ?? this.lastView;
       this.watch(this.lastView?.containerEl.doc ?? document);
       this.changed();
     };
@@ -413,18 +443,16 @@ var OpenNote = class extends import_obsidian5.Component {
     this.changed.cancel();
     this.watch(null);
   }
-  /** `head` is the note's start, by which vaultos sees a `private` that is not yet saved. */
   current() {
     const [file, view] = [this.app.workspace.getActiveFile(), this.view()];
     if (!file) return null;
     const read = this.reading?.file === file ? this.reading.text : "";
     const selection = view?.getMode() === "source" ? view.editor.getSelection() : view && read;
-    const head = view?.getViewData().slice(0, HEAD_LENGTH) ?? "";
-    return { path: file.path, selection: selection ?? "", head };
+    return { path: file.path, selection: selection ?? "" };
   }
   view() {
     const { workspace } = this.app;
-    const shows = (view) => view instanceof import_obsidian5.MarkdownView && view.file === workspace.getActiveFile();
+    const shows = (view) => view instanceof import_obsidian6.MarkdownView && view.file === workspace.getActiveFile();
     return [this.lastView, workspace.getMostRecentLeaf()?.view].find(shows) ?? null;
   }
   /** Follows the selection in the note's own window, which may be a pop-out. */
@@ -435,13 +463,13 @@ var OpenNote = class extends import_obsidian5.Component {
 };
 
 // src/related.ts
-var import_obsidian9 = require("obsidian");
+var import_obsidian10 = require("obsidian");
 
 // src/server.ts
-var import_obsidian8 = require("obsidian");
+var import_obsidian9 = require("obsidian");
 
 // src/launcher.ts
-var import_obsidian6 = require("obsidian");
+var import_obsidian7 = require("obsidian");
 var MOST_RESTARTS = 3;
 var STOPPED = [0, 15];
 var Launcher = class {
@@ -473,7 +501,7 @@ var Launcher = class {
     this.spawn().catch((error) => this.pending?.reject(error));
   }
   async spawn() {
-    if (!import_obsidian6.Platform.isDesktop) return;
+    if (!import_obsidian7.Platform.isDesktop) return;
     const { spawn } = await Promise.resolve().then(() => __toESM(require("node:child_process"), 1));
     const { command, env, cwd } = await this.findProgram();
     if (this.isStopped) return;
@@ -526,10 +554,10 @@ var Launcher = class {
 };
 
 // src/program.ts
-var import_obsidian7 = require("obsidian");
+var import_obsidian8 = require("obsidian");
 var MISSING = "vaultos was not found on this computer. Install it with `pipx install` or `uv tool install`, as its manual says, and run `vaultos obsidian install` in this vault. Or give its path in the plugin's settings.";
 async function findProgram(chosen, chosenHome) {
-  if (!import_obsidian7.Platform.isDesktop) throw new Error(MISSING);
+  if (!import_obsidian8.Platform.isDesktop) throw new Error(MISSING);
   const { readFile, stat } = await Promise.resolve().then(() => __toESM(require("node:fs/promises"), 1));
   const { homedir } = await Promise.resolve().then(() => __toESM(require("node:os"), 1));
   const { default: path } = await Promise.resolve().then(() => __toESM(require("node:path"), 1));
@@ -546,19 +574,19 @@ async function findProgram(chosen, chosenHome) {
   }
   if (record?.command?.[0] && await isFile(record.command[0])) return found(...record.command);
   for (const folder of [...(process.env.PATH ?? "").split(path.delimiter), ...usual(env, cwd)]) {
-    const file = path.join(folder, import_obsidian7.Platform.isWin ? "vaultos.exe" : "vaultos");
+    const file = path.join(folder, import_obsidian8.Platform.isWin ? "vaultos.exe" : "vaultos");
     if (await isFile(file)) return found(file);
   }
   throw new Error(MISSING);
 }
 function recordFolder(env, home) {
   if (env.VAULTOS_HOME) return env.VAULTOS_HOME;
-  if (import_obsidian7.Platform.isWin) return `${env.LOCALAPPDATA ?? `${home}/AppData/Local`}/vaultos`;
-  return `${home}/${import_obsidian7.Platform.isMacOS ? "Library/Application Support" : ".config"}/vaultos`;
+  if (import_obsidian8.Platform.isWin) return `${env.LOCALAPPDATA ?? `${home}/AppData/Local`}/vaultos`;
+  return `${home}/${import_obsidian8.Platform.isMacOS ? "Library/Application Support" : ".config"}/vaultos`;
 }
 function usual(env, home) {
   const own = [env.PIPX_BIN_DIR, env.UV_TOOL_BIN_DIR, env.XDG_BIN_HOME, `${home}/.local/bin`];
-  const shared = import_obsidian7.Platform.isWin ? [`${home}/pipx/venvs/vaultos/Scripts`, `${home}/scoop/shims`] : ["/opt/homebrew/bin", "/usr/local/bin", "/opt/local/bin", "/home/linuxbrew/.linuxbrew/bin"];
+  const shared = import_obsidian8.Platform.isWin ? [`${home}/pipx/venvs/vaultos/Scripts`, `${home}/scoop/shims`] : ["/opt/homebrew/bin", "/usr/local/bin", "/opt/local/bin", "/home/linuxbrew/.linuxbrew/bin"];
   return [...own, ...shared].filter((folder) => folder !== void 0);
 }
 
@@ -570,11 +598,11 @@ var ServerError = class extends Error {
     this.code = code;
   }
 };
-var Server = class extends import_obsidian8.Component {
+var Server = class extends import_obsidian9.Component {
   constructor(app) {
     super();
     this.app = app;
-    this.events = new import_obsidian8.Events();
+    this.events = new import_obsidian9.Events();
     this.connection = null;
     this.launcher = null;
     this.hasFailed = false;
@@ -632,8 +660,8 @@ var Server = class extends import_obsidian8.Component {
   async open() {
     if (this.isUnloaded) throw new Error("The plugin is switched off.");
     const { adapter } = this.app.vault;
-    const isLocal = import_obsidian8.Platform.isDesktopApp && !load(this.app, "address");
-    if (isLocal && adapter instanceof import_obsidian8.FileSystemAdapter) {
+    const isLocal = import_obsidian9.Platform.isDesktopApp && !load(this.app, "address");
+    if (isLocal && adapter instanceof import_obsidian9.FileSystemAdapter) {
       const find = () => findProgram(load(this.app, "program"), load(this.app, "home"));
       this.launcher ??= new Launcher(find, adapter.getBasePath(), () => this.changed(), this.port);
       const connection2 = await this.launcher.connection;
@@ -669,7 +697,7 @@ var Server = class extends import_obsidian8.Component {
   }
   async request(to, route, query, body) {
     const parameters = new URLSearchParams({ profile: this.profile, ...query });
-    const response = await (0, import_obsidian8.requestUrl)({
+    const response = await (0, import_obsidian9.requestUrl)({
       url: `${to.url}/api/${route}?${parameters.toString()}`,
       headers: { authorization: `Bearer ${to.key}` },
       throw: false,
@@ -706,7 +734,7 @@ function noAnswer(url) {
 
 // src/related.ts
 var RELATED = "vaultos-related";
-var RelatedView = class extends import_obsidian9.ItemView {
+var RelatedView = class extends import_obsidian10.ItemView {
   constructor(leaf, server) {
     super(leaf);
     this.server = server;
@@ -727,7 +755,7 @@ var RelatedView = class extends import_obsidian9.ItemView {
   async onOpen() {
     const { metadataCache, vault, workspace } = this.app;
     const refresh = () => void this.refresh();
-    const soon = (0, import_obsidian9.debounce)(refresh, 3e3, true);
+    const soon = (0, import_obsidian10.debounce)(refresh, 3e3, true);
     this.register(() => soon.cancel());
     this.contentEl.addClass("vaultos-related");
     this.registerEvent(workspace.on("file-open", refresh));
@@ -776,7 +804,7 @@ var RelatedView = class extends import_obsidian9.ItemView {
       link.createEl("small", { text: path.split("/").slice(0, -1).join("/") });
       link.addEventListener("click", (event) => {
         event.preventDefault();
-        void openNote(this.app, path, "", import_obsidian9.Keymap.isModEvent(event));
+        void openNote(this.app, path, "", import_obsidian10.Keymap.isModEvent(event));
       });
     }
     for (const warning of warnings) this.contentEl.createEl("p").append(withCode(warning));
@@ -784,10 +812,11 @@ var RelatedView = class extends import_obsidian9.ItemView {
 };
 
 // src/rewrite.ts
-var import_obsidian10 = require("obsidian");
+var import_obsidian11 = require("obsidian");
 var TAGS = { same: "span", removed: "del", added: "ins" };
 var RewriteCard = class {
-  constructor(server, selection) {
+  constructor(app, server, selection) {
+    this.app = app;
     this.server = server;
     this.selection = selection;
     this.running = "";
@@ -856,6 +885,7 @@ var RewriteCard = class {
     this.drawButtons();
     server.retry();
     try {
+      await saveNotes(this.app);
       const { file, text, note } = selection;
       const body = { path: file.path, selection: text, note, instruction };
       const result = await server.post(`rewrites/${id}`, body);
@@ -890,7 +920,7 @@ var RewriteCard = class {
   async copy({ text }) {
     try {
       await this.card.win.navigator.clipboard.writeText(text);
-      new import_obsidian10.Notice("Copied.");
+      new import_obsidian11.Notice("Copied.");
     } catch (error) {
       showError(this.status, error);
     }
@@ -898,9 +928,9 @@ var RewriteCard = class {
 };
 
 // src/search.ts
-var import_obsidian11 = require("obsidian");
+var import_obsidian12 = require("obsidian");
 var PAUSE_MS = 150;
-var SearchModal = class extends import_obsidian11.SuggestModal {
+var SearchModal = class extends import_obsidian12.SuggestModal {
   constructor(app, server) {
     super(app);
     this.server = server;
@@ -923,7 +953,7 @@ var SearchModal = class extends import_obsidian11.SuggestModal {
     );
   }
   onChooseSuggestion(chosen, event) {
-    const pane = import_obsidian11.Keymap.isModEvent(event);
+    const pane = import_obsidian12.Keymap.isModEvent(event);
     void this.settled().then(async (hits) => {
       const hit = "key" in event && !hits.includes(chosen) ? hits[0] : chosen;
       if (hit) await openNote(this.app, hit.path, hit.heading ?? "", pane);
@@ -939,6 +969,7 @@ var SearchModal = class extends import_obsidian11.SuggestModal {
     await sleep(PAUSE_MS);
     if (query !== this.query) return [];
     try {
+      await saveNotes(this.app);
       const found = await this.server.get("search", { query });
       if (query !== this.query) return [];
       const more = `These are the best ${found.hits.length}. Search in the chat's menu has the rest.`;
@@ -954,15 +985,15 @@ var SearchModal = class extends import_obsidian11.SuggestModal {
 };
 
 // src/settings.ts
-var import_obsidian12 = require("obsidian");
-var SettingsTab = class extends import_obsidian12.PluginSettingTab {
+var import_obsidian13 = require("obsidian");
+var SettingsTab = class extends import_obsidian13.PluginSettingTab {
   constructor(plugin, server) {
     super(plugin.app, plugin);
     this.server = server;
     this.edits = /* @__PURE__ */ new Map();
   }
   getSettingDefinitions() {
-    const orLocal = import_obsidian12.Platform.isDesktopApp ? " Leave it empty to run vaultos on this computer." : "";
+    const orLocal = import_obsidian13.Platform.isDesktopApp ? " Leave it empty to run vaultos on this computer." : "";
     return [
       {
         name: "Gateway address",
@@ -977,13 +1008,13 @@ var SettingsTab = class extends import_obsidian12.PluginSettingTab {
       {
         name: "Program",
         desc: "The full path of vaultos, if it is not found.",
-        visible: import_obsidian12.Platform.isDesktopApp,
+        visible: import_obsidian13.Platform.isDesktopApp,
         control: { type: "text", key: "program" }
       },
       {
         name: "Device folder",
         desc: "The value of VAULTOS_HOME, if you set that in your shell.",
-        visible: import_obsidian12.Platform.isDesktopApp,
+        visible: import_obsidian13.Platform.isDesktopApp,
         control: { type: "text", key: "home" }
       },
       {
@@ -1011,7 +1042,7 @@ var SettingsTab = class extends import_obsidian12.PluginSettingTab {
   }
   renderKey(setting) {
     setting.addComponent(
-      (element) => new import_obsidian12.SecretComponent(this.app, element).setValue(this.getControlValue("secret")).onChange((name) => this.setControlValue("secret", name))
+      (element) => new import_obsidian13.SecretComponent(this.app, element).setValue(this.getControlValue("secret")).onChange((name) => this.setControlValue("secret", name))
     );
   }
   renderConnect(setting) {
@@ -1035,7 +1066,7 @@ var SettingsTab = class extends import_obsidian12.PluginSettingTab {
 var import_commands = require("@codemirror/commands");
 var import_state = require("@codemirror/state");
 var import_view2 = require("@codemirror/view");
-var import_obsidian13 = require("obsidian");
+var import_obsidian14 = require("obsidian");
 var MARK = import_view2.Decoration.mark({ class: "vaultos-rewriting" });
 var setMark = import_state.StateEffect.define();
 var marked = import_state.StateField.define({
@@ -1060,12 +1091,12 @@ var TrackedSelection = class {
   }
   static of(editor, { file }) {
     const view = [...views].find(
-      ({ state }) => state.field(import_obsidian13.editorInfoField, false)?.editor === editor && state.doc.toString() === editor.getValue()
+      ({ state }) => state.field(import_obsidian14.editorInfoField, false)?.editor === editor && state.doc.toString() === editor.getValue()
       // a table's cell has a view of its own
     );
     const { main, ranges } = view?.state.selection ?? {};
     if (view && file && !main?.empty && ranges?.length === 1) return new this(view, file);
-    new import_obsidian13.Notice("Select one passage in a note's editor, and try again.");
+    new import_obsidian14.Notice("Select one passage in a note's editor, and try again.");
     return null;
   }
   get doc() {
@@ -1076,7 +1107,7 @@ var TrackedSelection = class {
     return this.isShown ? this.view.state.doc.toString() : this.firstNote;
   }
   get isShown() {
-    const info = this.view.state.field(import_obsidian13.editorInfoField, false);
+    const info = this.view.state.field(import_obsidian14.editorInfoField, false);
     return views.has(this.view) && info?.file === this.file;
   }
   /** Replaces the text as one step of undo. Throws, and changes nothing, if it is not as it was. */
@@ -1102,7 +1133,7 @@ var TrackedSelection = class {
 };
 
 // src/main.ts
-var VaultosPlugin = class extends import_obsidian14.Plugin {
+var VaultosPlugin = class extends import_obsidian15.Plugin {
   constructor() {
     super(...arguments);
     this.card = null;
@@ -1168,7 +1199,7 @@ var VaultosPlugin = class extends import_obsidian14.Plugin {
     }
     this.card?.close();
     const selection = TrackedSelection.of(editor, info);
-    this.card = selection && new RewriteCard(this.server, selection);
+    this.card = selection && new RewriteCard(this.app, this.server, selection);
   }
   async openChat() {
     this.server.retry();
@@ -1182,6 +1213,6 @@ var VaultosPlugin = class extends import_obsidian14.Plugin {
   }
 };
 function canRewrite(editor, info) {
-  const isReading = info instanceof import_obsidian14.MarkdownView && info.getMode() === "preview";
+  const isReading = info instanceof import_obsidian15.MarkdownView && info.getMode() === "preview";
   return !isReading && !!info.file && !!editor.getSelection().trim();
 }

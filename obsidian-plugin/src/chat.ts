@@ -2,11 +2,12 @@
 
 import { ItemView, type WorkspaceLeaf } from "obsidian";
 import { load, save } from "./device";
-import { showError } from "./dom";
+import { messageOf, showError } from "./dom";
 import { isPlainHttp, USE_HTTPS } from "./gateway";
 import type { Connection } from "./launcher";
 import { openNote, openOutside } from "./links";
 import type { OpenNote } from "./open-note";
+import { maybePrivate, saveNotes } from "./saving";
 import type { Server } from "./server";
 import { themeOf } from "./theme";
 
@@ -16,6 +17,7 @@ const PATIENCE_MS = 15_000;
 
 type FromPage =
   | { type: "ready" | "locked" }
+  | { type: "save" }
   | { type: "place"; place: string; profile: string }
   | { type: "store"; key: string; value: string }
   | { type: "note"; path: string; subpath: string; inNewTab: boolean }
@@ -126,7 +128,7 @@ export class ChatView extends ItemView {
     const { port1, port2 } = new MessageChannel();
     this.port?.close();
     this.port = null;
-    port1.onmessage = (event: MessageEvent<FromPage>) => this.receive(event.data, port1);
+    port1.onmessage = (event: MessageEvent<FromPage>) => this.receive(event, port1);
     frame.contentWindow?.postMessage({ type: "vaultos" }, new URL(url).origin, [port2]);
     // A frame that was refused loads too, and says nothing.
     window.clearTimeout(this.timer);
@@ -137,12 +139,14 @@ export class ChatView extends ItemView {
     }, PATIENCE_MS);
   }
 
-  private receive(message: FromPage, port: MessagePort): void {
+  private receive({ data: message, ports }: MessageEvent<FromPage>, port: MessagePort): void {
     switch (message.type) {
       case "ready":
         return this.start(port);
       case "locked":
         return this.fail("That key no longer fits.", () => this.server.reconnect());
+      case "save":
+        return void this.save(ports[0]);
       case "place":
         this.place = message.place;
         this.server.profile = message.profile;
@@ -168,6 +172,16 @@ export class ChatView extends ItemView {
     // Unless the person has gone back to a note meanwhile.
     if (this.wantsFocus && this.app.workspace.getActiveViewOfType(ChatView) === this) this.focus();
     this.wantsFocus = false;
+  }
+
+  /** The page holds a message until it has this reply. */
+  private async save(reply: MessagePort | undefined): Promise<void> {
+    try {
+      await saveNotes(this.app);
+      reply?.postMessage({ notes: maybePrivate(this.app) });
+    } catch (error) {
+      reply?.postMessage({ problem: messageOf(error) });
+    }
   }
 
   /** The page's drafts are on the device, as a pane is easily closed and a phone ends its apps. */

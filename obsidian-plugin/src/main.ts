@@ -80,7 +80,7 @@ export default class VaultosPlugin extends Plugin {
     }
     this.card?.close();
     const selection = TrackedSelection.of(editor, info);
-    this.card = selection && new RewriteCard(this.server, selection);
+    this.card = selection && new RewriteCard(this.app, this.server, selection);
   }
 
   private async openChat(): Promise<void> {

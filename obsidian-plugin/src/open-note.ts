@@ -3,7 +3,6 @@
 import { EditorView } from "@codemirror/view";
 import { type App, Component, debounce, Events, MarkdownView, type TFile } from "obsidian";
 
-const HEAD_LENGTH = 20_000; // enough for a note's properties
 // What reading mode shows of other notes, which the profile may not be allowed to read.
 const FROM_ELSEWHERE = `.internal-embed:not(.image-embed), .internal-query, .embedded-backlinks,
   [class*="block-language-"]`;
@@ -42,14 +41,12 @@ export class OpenNote extends Component {
     this.watch(null);
   }
 
-  /** `head` is the note's start, by which vaultos sees a `private` that is not yet saved. */
-  current(): { path: string; selection: string; head: string } | null {
+  current(): { path: string; selection: string } | null {
     const [file, view] = [this.app.workspace.getActiveFile(), this.view()];
     if (!file) return null;
     const read = this.reading?.file === file ? this.reading.text : "";
     const selection = view?.getMode() === "source" ? view.editor.getSelection() : view && read;
-    const head = view?.getViewData().slice(0, HEAD_LENGTH) ?? "";
-    return { path: file.path, selection: selection ?? "", head };
+    return { path: file.path, selection: selection ?? "" };
   }
 
   private view(): MarkdownView | null {

@@ -1,8 +1,9 @@
 // The card for a rewrite: an instruction, then a word diff to accept or reject. It is not modal, so
 // one can go on typing, and belongs to the window, so it outlasts the pane.
 
-import { Notice } from "obsidian";
+import { type App, Notice } from "obsidian";
 import { button, isEnter, messageOf, randomId, showError } from "./dom";
+import { saveNotes } from "./saving";
 import type { Server } from "./server";
 import type { TrackedSelection } from "./tracking";
 
@@ -23,6 +24,7 @@ export class RewriteCard {
   private result: Rewrite | null = null;
 
   constructor(
+    private app: App,
     private server: Server,
     private selection: TrackedSelection,
   ) {
@@ -97,6 +99,7 @@ export class RewriteCard {
     this.drawButtons();
     server.retry();
     try {
+      await saveNotes(this.app);
       const { file, text, note } = selection;
       const body = { path: file.path, selection: text, note, instruction };
       const result = await server.post<Rewrite>(`rewrites/${id}`, body);

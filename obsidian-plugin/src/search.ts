@@ -3,6 +3,7 @@
 import { type App, Keymap, SuggestModal } from "obsidian";
 import { messageOf } from "./dom";
 import { openNote } from "./links";
+import { saveNotes } from "./saving";
 import type { NoteLink, Server } from "./server";
 
 interface Hit extends NoteLink {
@@ -66,6 +67,7 @@ export class SearchModal extends SuggestModal<Hit> {
     await sleep(PAUSE_MS);
     if (query !== this.query) return [];
     try {
+      await saveNotes(this.app);
       const found = await this.server.get<Found>("search", { query });
       if (query !== this.query) return [];
       const more = `These are the best ${found.hits.length}. Search in the chat's menu has the rest.`;

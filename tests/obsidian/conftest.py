@@ -79,7 +79,7 @@ class Obsidian(Cockpit):
         self.page.evaluate(script, path)
 
     def mark_private(self):
-        """Type the property in the editor. The stand-in never saves."""
+        """Type the property in the editor. The stand-in saves only when it is asked to."""
         self.select("")
         self.page.keyboard.insert_text("---\nprivate: true\n---\n")
 

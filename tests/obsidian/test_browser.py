@@ -121,11 +121,22 @@ def test_a_draft_outlasts_the_app_and_hidden_text_reaches_no_model(obsidian, gat
     obsidian.mark_private()
     obsidian.select(PASSAGE)
     knows_editor(page.frames[1], selection=PASSAGE)
+    message.fill("How long does oolong steep? See [[Tea]].")
+    message.press("Enter")
+    expect(obsidian.chat.get_by_text("is private in your editor")).to_be_visible()
+    page.evaluate("() => { window.writeFile = () => Promise.reject(new Error('Disk full.')) }")
+    message.press("Enter")
+    expect(obsidian.chat.get_by_text("could not save Tea, so nothing was sent")).to_be_visible()
+    assert model.requests == []
+
+    # As on a computer, where Obsidian and vaultos have the same files.
+    page.expose_function("toDisk", lambda path, text: (obsidian.vault.root / path).write_text(text))
+    page.evaluate("() => { window.writeFile = toDisk }")
     model.script("I see nothing.")
     message.press("Enter")
     expect(obsidian.chat.get_by_text("and the selection were left out")).to_be_visible()
     expect(obsidian.chat.get_by_text("I see nothing.")).to_be_visible()
-    assert "Tea.md open" not in model.requests[0].raw
+    assert "Tea.md open" not in model.requests[0].raw and PASSAGE not in model.requests[0].raw
 
     # The pane moves on before the instruction is sent.
     obsidian.select(PASSAGE)

@@ -58,7 +58,6 @@ async def test_the_open_note_holds_up_neither_a_steer_nor_an_edit(api, model, va
         ("Diary/Monday.md", "with Quentin"),
         ("Diary/Unsaved.md", "with Quentin"),
         ("Hidden.md", "Quentin"),
-        ("Tea.md", "---\nprivate: true\n---\nQuentin"),
         ("Unsaved.md", "Quentin"),
         ("../Quentin.md", "Quentin"),
         (".obsidian/app.json", "Quentin"),
@@ -74,13 +73,25 @@ async def test_what_the_profile_may_not_read_is_left_out(api, model, vault, path
         assert secret not in str(model.requests[0].messages)
 
 
-async def test_a_note_that_is_private_only_in_the_editor_is_left_out(api, model):
-    model.script("I see nothing.")
-    chat = await api.chat()
-    editor = {"path": "Tea.md", "selection": "Quentin", "head": "---\nprivate: true\n---\nOol"}
-    await api.post(f"{chat.route}/send", text="Sum it up", editor=editor)
-    assert "were left out" in notices(await chat.settled())[0]
-    assert "Quentin" not in model.requests[0].raw and "Tea.md open" not in model.requests[0].raw
+async def test_a_note_that_is_private_only_in_the_editor_holds_messages_and_answers(
+    api, model, vault
+):
+    model.script(calling("clarify", question="Which?"), "I see nothing.")
+    chat, text = await api.chat(), "---\nprivate: true\n---\nQuentin"
+    notes = [{"path": path, "text": text} for path in ("Hidden.md", "New.md", "Diary/Monday.md")]
+    notes += [{"path": "Tea.md", "text": "---\nprivate: false\n---\n"}]
+    send, message = f"{chat.route}/send", {"text": "Who drank oolong? [[Monday]]"}
+    assert "`Monday` is private" in await api.post(send, 409, open_notes=notes, **message)
+    await api.post(send, 400, open_notes=["Tea.md"], **message)
+    assert model.requests == []
+
+    (vault.root / "Diary/Monday.md").write_text(text)
+    await api.post(send, open_notes=notes, **message)
+    answer = {"item": (await chat.question())["id"], "text": "Any"}
+    assert "Quentin" not in model.requests[0].raw
+    cups = [{"path": "Cups.md", "text": text}]
+    await api.post(f"{chat.route}/reply", 409, open_notes=cups, **answer)
+    await api.post(f"{chat.route}/reply", open_notes=notes, **answer)
 
 
 async def test_a_note_that_is_hidden_later_takes_its_selection_and_the_reply_along(

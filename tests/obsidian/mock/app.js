@@ -24,6 +24,12 @@ class NoteView extends api.MarkdownView {
   getMode = () => this.mode;
   getViewData = () => this.editor.getValue();
 
+  /** Only a test that gives `writeFile` has a disk. To the others, the server's copy is another. */
+  async save() {
+    const text = this.getViewData();
+    if (text !== this.file.text) await window.writeFile?.(this.file.path, text);
+  }
+
   /** As in Obsidian, the pane and its editor are used again for the next note. */
   show(file) {
     this.file = file;
@@ -80,6 +86,10 @@ class Workspace extends api.Events {
   }
   getActiveFile() {
     return this.main.view.file;
+  }
+  /** A tab that has not been shown since the start is deferred. */
+  getLeavesOfType() {
+    return [{ view: {} }, this.main];
   }
   getMostRecentLeaf() {
     return this.main;

@@ -11,10 +11,10 @@ from starlette.responses import Response, StreamingResponse
 
 from vaultos.errors import Conflict, NotFound, UsageError, VaultosError
 from vaultos.gateway.attachments import MAX_IMAGES, decode_image, save_attachment
-from vaultos.gateway.cockpit.message_notes import Editor
 from vaultos.gateway.cockpit.context import Json, RequestContext
 from vaultos.gateway.cockpit.conversation import CockpitChat
 from vaultos.gateway.cockpit.items import render_items
+from vaultos.gateway.cockpit.message_notes import Editor, check_open_notes
 from vaultos.gateway.cockpit.timeline import TimelineItem
 from vaultos.providers.models import preload
 from vaultos.runtime.commands.table import with_skills
@@ -71,6 +71,7 @@ class ChatRoutes:
     async def send(self, context: RequestContext) -> Json:
         chat, text = self._find(context), context.text("text")
         editor, images = Editor.of(context), []
+        await asyncio.to_thread(check_open_notes, context, chat.agent)
         if context.parameters.get("images"):
             await asyncio.to_thread(chat.check_takes_images, text)
             images = await asyncio.to_thread(_save_images, context, chat)
@@ -82,7 +83,9 @@ class ChatRoutes:
         return {}
 
     async def reply(self, context: RequestContext) -> Json:
-        self._find(context).reply(context.integer("item", 0, 10**8), context.text("text"))
+        chat = self._find(context)
+        await asyncio.to_thread(check_open_notes, context, chat.agent)
+        chat.reply(context.integer("item", 0, 10**8), context.text("text"))
         return {}
 
     async def stop(self, context: RequestContext) -> Json:

@@ -6,7 +6,7 @@ from itertools import islice
 
 from vaultos.agent import history
 from vaultos.agent.messages import Context, UserMessage
-from vaultos.errors import NotFound, UsageError, VaultosError
+from vaultos.errors import Conflict, NotFound, UsageError, VaultosError
 from vaultos.gateway.cockpit.context import Json, RequestContext
 from vaultos.gateway.editor import EditorFiles, open_note_name
 from vaultos.runtime.agent import Agent
@@ -19,6 +19,7 @@ from vaultos.vault.syntax.inline import Link
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.syntax.references import cite
 from vaultos.vault.syntax.resolve import Resolver
+from vaultos.vault.vault import Vault
 
 OPEN_NOTE, SELECTION, MENTION = "editor", "selection", "note"  # kinds of Context
 MAX_LENGTH = 16_000  # characters of each
@@ -33,17 +34,14 @@ class Editor:
 
     path: str = ""
     selection: str = ""
-    head: str = ""  # the note's start, which may have been marked private since it was saved
 
     @classmethod
     def of(cls, context: RequestContext) -> "Editor":
         given = context.parameters.get("editor") or {}
-        names = ("path", "selection", "head")
+        names = ("path", "selection")
         values = [given.get(name) or "" for name in names] if type(given) is dict else []
         if not values or not all(isinstance(value, str) for value in values):
-            raise UsageError(
-                "'editor' must have a 'path', and may have a 'selection' and a 'head'."
-            )
+            raise UsageError("'editor' must have a 'path', and may have a 'selection'.")
         return cls(*values)
 
 
@@ -51,9 +49,8 @@ class AttachedNotes:
     """Gathers one message's notes, and what to tell the person of any that is left out or cut."""
 
     def __init__(self, agent: Agent) -> None:
-        profile = agent.read_profile(agent.profile.name)
-        self._vault, self._redact = agent.vault.scoped(profile.scope), agent.config.redact
-        self._files = EditorFiles(self._vault, profile.name)
+        self._vault, self._redact = _profile_view(agent), agent.config.redact
+        self._files = EditorFiles(self._vault, agent.profile.name)
         sent = history.messages_to_send(agent.entries(), lambda path: True)
         self._sent = [item for m in sent if isinstance(m, UserMessage) for item in m.context]
         self.context: list[Context] = []
@@ -63,8 +60,6 @@ class AttachedNotes:
         """Add the selection and the open note, whose name is enough if the model has its text."""
         try:
             path = self._files.saved(editor.path)
-            self._files.check_unsaved(editor.head)
-            self._files.check_unsaved(editor.selection)
             text = self._files.text(path)
         except VaultosError as error:
             # It is not named, since a restricted key may read this conversation.
@@ -130,6 +125,28 @@ class AttachedNotes:
                 f"Only the first {MAX_LENGTH:,} characters of {name} were attached, "
                 f"from {code(paths.title_of(item.sources[0]))}. The model can read the rest."
             )
+
+
+def check_open_notes(context: RequestContext, agent: Agent) -> None:
+    """Refuse to go on while a note is private in Obsidian's editor, and not yet in its file.
+
+    Links, recall and tools all go by the file, which a phone's edit reaches only by sync.
+    """
+    given = context.parameters.get("open_notes") or []
+    for each in given if isinstance(given, list) else [given]:
+        match each:
+            case {"path": str(path), "text": str(text)}:
+                if Note("", text).private and _profile_view(agent).can_read(path):
+                    raise Conflict(
+                        f"{code(paths.title_of(path))} is private in your editor, but not yet "
+                        "where vaultos runs, so nothing was sent. Try again once it has synced."
+                    )
+            case _:
+                raise UsageError("Each of 'open_notes' must have a 'path' and a 'text'.")
+
+
+def _profile_view(agent: Agent) -> Vault:
+    return agent.vault.scoped(agent.read_profile(agent.profile.name).scope)
 
 
 def suggestions(context: RequestContext) -> Json:

@@ -63,6 +63,17 @@ function openInHost(url, inNewTab = false) {
   port?.postMessage({ type: "note", path, subpath: subpath.join("#"), inNewTab });
 }
 
+/** Has Obsidian save its notes. Returns those that may be private, for the server to check. */
+export async function saveInHost() {
+  if (!port) return [];
+  const { port1, port2 } = new MessageChannel();
+  port.postMessage({ type: "save" }, [port2]);
+  const { data } = await new Promise((resolve) => (port1.onmessage = resolve));
+  port1.close();
+  if (data.problem) throw new Error(data.problem);
+  return data.notes;
+}
+
 function sendPlace() {
   port?.postMessage({ type: "place", place: location.hash, profile: state.about.profile });
 }

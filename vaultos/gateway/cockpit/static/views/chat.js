@@ -3,6 +3,7 @@
 import { go, href, remember } from "../address.js";
 import { lines, on, post, state, tab, tell } from "../api.js";
 import { complain, fill, h, oneAtATime, pause, toast, withCode } from "../dom.js";
+import { saveInHost } from "../host.js";
 import { splitName } from "../sidebar.js";
 import { hush } from "../voice.js";
 import { composer } from "./composer.js";
@@ -34,6 +35,8 @@ export function chat(signal, wanted) {
   }
 
   async function act(verb, body) {
+    // A message or an answer sets the model to work, on the notes as they are saved.
+    if (verb === "send" || verb === "reply") body = { ...body, open_notes: await saveInHost() };
     const path = await chatPath();
     return post(`${path}/${verb}`, body).catch(async (error) => {
       if (error.status !== 404 || verb !== "send") throw error;

@@ -11,10 +11,10 @@ export function editorChips(signal, removed) {
   const off = JSON.parse(tab.get("editor.off") || "{}");
 
   function current() {
-    const { path, selection, head } = state.editor ?? {};
+    const { path, selection } = state.editor ?? {};
     if (!path || path === off.path) return undefined;
     const isOn = selection?.trim() && selection !== off.selection;
-    return { path, selection: isOn ? selection : "", head };
+    return { path, selection: isOn ? selection : "" };
   }
 
   function chip(part, symbol, text, label) {
