@@ -13,6 +13,7 @@ NOTES = {
     ".obsidian/daily-notes.json": '{"folder": "Daily"}',
     "Agent/Settings.md": "---\nformat: 1\ntimezone: UTC\nhome_device: desk\n---\n",
     "Agent/Profiles/personal/SOUL.md": "You help.\n",
+    "Agent/Profiles/ceo/SOUL.md": "You lead.\n",
     "Agent/Skills/brew/SKILL.md": "---\nname: brew\ndescription: Brewing\n---\nWarm the pot.\n",
     "Tea.md": "Oolong is best at 90 degrees.\n",
     "Cups.md": "Small cups keep the heat.\n",

@@ -28,6 +28,10 @@ LACKS = {
     "wait within a turn": {
         Jobs: "A run pauses to ask, and waits for days. tests/jobs/test_questions.py has that.",
     },
+    "hand over": {
+        **dict.fromkeys((Pipe, Ask, Completions, Notes), "Nobody can approve the request."),
+        Acp: "An editor's session has one profile, and no place for another's answer.",
+    },
     "run commands": {
         Ask: "Its flags do that. A slash names a skill.",
         Notes: "Whoever can write a note could run them. A slash names a skill.",

@@ -18,6 +18,7 @@ class Served(Door):
         return (
             f'{super().settings()}[gateways.phone]\nkind = "telegram"\nmode = "chat"\n'
             f'base_url = "{self.telegram.url}"\nallow = ["{OWNER}", "{FRIEND}"]\n'
+            'profiles = ["ceo"]\n'
         )
 
     async def start(self):

@@ -189,6 +189,7 @@ async def test_a_risky_change_is_asked_about_or_becomes_a_proposal(door, script)
     expected = ["The person declined", "Done"] if can(door, "ask") else ["Not done yet"] * 2
     assert [result.partition(":")[0] for result in results] == expected
     assert script.said(-1) == ["tidy up"]
+    assert ("ask another profile" in script.requests[0].raw) == can(door, "hand over")
     assert door.vault.can_read("Cups.md") and door.vault.can_read("Tea.md") != can(door, "ask")
     assert len(texts_in(door, "Proposals")) == (0 if can(door, "ask", "wait within a turn") else 2)
 

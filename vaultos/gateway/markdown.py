@@ -25,6 +25,7 @@ from vaultos.vault.tasks import settings as tasks
 from vaultos.vault.vault import Vault
 
 MAX_TEXT_LENGTH = 200_000  # characters; what follows is left out
+CONVERSATION = "#chat?"  # how the page's own address of a conversation starts
 
 Node = str | list[Any]
 Results = Sequence[tuple[int, str]]  # each query's line, from 1 and in order, and its Markdown
@@ -195,7 +196,7 @@ def _text(text: str) -> Iterator[Node]:
 
 
 def _link_node(address: str, links: Links, source: str) -> list[Any]:
-    if _SAFE.match(address):
+    if _SAFE.match(address) or address.startswith(CONVERSATION):
         return ["a", {"href": address}]
     if inline.SCHEME.match(address):  # obsidian:// too, which can write notes
         return ["span", {}]

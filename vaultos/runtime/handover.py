@@ -1,7 +1,7 @@
 """How a request that one profile has handed over reaches the other."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from vaultos.agent.messages import Context
@@ -15,6 +15,7 @@ from vaultos.runtime.session.events import CommandOutput, Listener
 from vaultos.runtime.session.session import Session
 from vaultos.runtime.session.user_input import UserInput
 from vaultos.vault import paths
+from vaultos.vault.vault import Vault
 
 _NOTICE = Context(
     "notice",
@@ -28,14 +29,29 @@ def handed_prompt(request: str) -> Prompt:
     return Prompt(request, context=(_NOTICE,), typed=False)
 
 
-class DirectHandovers:
-    """The terminal's `Handovers`: the other profile answers at once, in a new conversation."""
+def _continue_command(other: Agent) -> str:
+    return f"To go on: `vaultos chat --continue --profile {other.profile.name}`"
 
-    def __init__(self, agent: Agent, show: Listener) -> None:
+
+class DirectHandovers:
+    """The `Handovers` of the terminal and the cockpit.
+
+    The other profile answers at once, in a new conversation.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        show: Listener,
+        reachable: Callable[[Vault], Sequence[str]] = profile_names,
+        way_there: Callable[[Agent], str] = _continue_command,
+    ) -> None:
+        """`way_there` gives the Markdown that leads the person to that conversation."""
         self._agent, self._show = agent, show
+        self._reachable, self._way_there = reachable, way_there
 
     def profiles(self) -> list[str]:
-        return [paths.fold(name) for name in profile_names(self._agent.vault)]
+        return [paths.fold(name) for name in self._reachable(self._agent.vault)]
 
     def submit(self, profile: str, request: str) -> None:
         """Nothing is queued. The other profile's transcript keeps the request."""
@@ -44,15 +60,15 @@ class DirectHandovers:
         try:
             async with await asyncio.to_thread(self._open, profile) as other:
                 answers = await Session(other).ask(UserInput(handed_prompt(request)))
-                command = f"vaultos chat --continue --profile {other.profile.name}"
-            text = paragraphs(*(answer.full_text for answer in answers), f"To go on: `{command}`")
+                way_there = self._way_there(other)
+            text = paragraphs(*(answer.full_text for answer in answers), way_there)
         except Exception as error:  # it is for the person, like an answer
             text = f"That failed: {explain(error)}"
         self._show(CommandOutput(paragraphs(f"**{escaped(profile)}:**", text), None))
 
     def _open(self, profile: str) -> Agent:
         first = self._agent
-        return Agent(
+        other = Agent(
             first.vault.root,
             profile=profile,
             config=first.config,
@@ -61,6 +77,8 @@ class DirectHandovers:
             extensions=first.extensions,
             door=first.door,
         )
+        other.objection = first.objection
+        return other
 
 
 class _AskedBy:

@@ -123,3 +123,16 @@ def test_a_page_in_the_background_follows_a_stream_of_changes_ever_less_often(co
     page.route("**/api/revision*", lambda route: route.fulfill(json={"revision": next(revisions)}))
     page.evaluate(HURRY_IN_BACKGROUND)
     eventually(lambda: page.evaluate("waits.includes(10000)"))
+
+
+def test_a_link_leads_to_the_profile_that_was_handed_a_request(cockpit, model):
+    handing = calling("hand_over", profile="ceo", request="Can we spare 900?")
+    model.script(handing, "Cash is short.", "I have asked.")
+    page = cockpit.start()
+    cockpit.send("Ask the ceo")
+    cockpit.press("Allow")
+    cockpit.shows("I have asked.")
+    page.get_by_role("link", name="Go on with ceo").click()
+    expect(page.get_by_label("Profile", exact=True)).to_have_value("ceo")
+    expect(page.get_by_text("I have asked.")).to_have_count(0)
+    cockpit.shows("Cash is short.")

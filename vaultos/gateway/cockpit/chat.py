@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, suppress
+from urllib.parse import urlencode
 
 from starlette.responses import Response, StreamingResponse
 
@@ -16,8 +17,12 @@ from vaultos.gateway.cockpit.conversation import CockpitChat
 from vaultos.gateway.cockpit.items import render_items
 from vaultos.gateway.cockpit.message_notes import Editor, check_open_notes
 from vaultos.gateway.cockpit.timeline import TimelineItem
+from vaultos.gateway.markdown import CONVERSATION
 from vaultos.providers.models import preload
+from vaultos.runtime.agent import Agent
+from vaultos.runtime.commands.command import escaped
 from vaultos.runtime.commands.table import with_skills
+from vaultos.runtime.handover import DirectHandovers
 from vaultos.runtime.session.pool import MAX_OPEN, SessionPool
 from vaultos.runtime.store import State
 from vaultos.vault.paths import title_of
@@ -60,6 +65,9 @@ class ChatRoutes:
             models = State(context.services.store, "cockpit:models")
             chat = self.pool.add(
                 id := secrets.token_hex(12), CockpitChat(agent, context.key, models)
+            )
+            agent.handovers = DirectHandovers(
+                agent, chat.timeline.show, context.key.profiles, _link_to_conversation
             )
             await chat.refresh()
         if agent.model_name:  # while the person types
@@ -109,6 +117,11 @@ class ChatRoutes:
         if not chat or chat.key != context.key:
             raise NotFound("That conversation has been closed. Open it again.")
         return chat
+
+
+def _link_to_conversation(agent: Agent) -> str:
+    place = urlencode({"profile": agent.profile.name, "session": agent.session})
+    return f"[Go on with {escaped(agent.profile.name)}]({CONVERSATION}{place})"
 
 
 def _save_images(context: RequestContext, chat: CockpitChat) -> list[str]:

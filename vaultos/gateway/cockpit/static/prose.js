@@ -19,6 +19,8 @@ export function nodes(tree, follow) {
     const [tag, given, ...rest] = node;
     const children = nodes(rest, follow);
     if (tag === "img") return image(given.path, rest[0] ?? "");
+    if (tag === "a" && given.href.startsWith("#chat?"))
+      return h("a", { href: given.href }, children);
     if (tag === "a" && SAFE.test(given.href)) return link(given, children, follow);
     const element = h(
       TAGS.has(tag) ? tag : "span",
