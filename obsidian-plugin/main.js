@@ -166,9 +166,8 @@ function cockpitUrl(address) {
 // src/links.ts
 var import_obsidian3 = require("obsidian");
 async function openNote(app, path, subpath, pane) {
-  const { vault, workspace } = app;
-  const file = vault.getFileByPath(`${path}.md`) ?? vault.getFileByPath(path);
-  const found = file ?? app.metadataCache.getFirstLinkpathDest(path, "");
+  const { workspace } = app;
+  const found = fileAt(app, path) ?? app.metadataCache.getFirstLinkpathDest(path, "");
   if (!found) {
     new import_obsidian3.Notice(`"${path}" is not in this vault. It may have moved, or not have synced yet.`);
     return;
@@ -176,6 +175,15 @@ async function openNote(app, path, subpath, pane) {
   const eState = subpath ? { subpath: `#${subpath}` } : {};
   await workspace.getLeaf(pane).openFile(found, { active: true, eState });
   if (import_obsidian3.Platform.isPhone) workspace.rightSplit.collapse();
+}
+function openTarget(app, target, pane) {
+  const parts = target.split("#");
+  let count = parts.length;
+  while (count > 1 && !fileAt(app, parts.slice(0, count).join("#"))) count--;
+  return openNote(app, parts.slice(0, count).join("#"), parts.slice(count).join("#"), pane);
+}
+function fileAt({ vault }, path) {
+  return vault.getFileByPath(`${path}.md`) ?? vault.getFileByPath(path);
 }
 function openOutside(url) {
   if (/^(https?:\/\/|mailto:|obsidian:\/\/open\?)/i.test(url)) window.open(url);
@@ -355,7 +363,7 @@ var ChatView = class _ChatView extends import_obsidian5.ItemView {
       case "store":
         return this.store(message.key, message.value);
       case "note":
-        return void openNote(this.app, message.path, message.subpath, message.inNewTab && "tab");
+        return void openTarget(this.app, message.target, message.inNewTab && "tab");
       case "link":
         return openOutside(message.url);
     }
@@ -886,8 +894,8 @@ var RewriteCard = class {
     server.retry();
     try {
       await saveNotes(this.app);
-      const { file, text, note } = selection;
-      const body = { path: file.path, selection: text, note, instruction };
+      const { file, text } = selection;
+      const body = { path: file.path, selection: text, instruction, ...selection.surroundings() };
       const result = await server.post(`rewrites/${id}`, body);
       if (id !== this.running) return;
       this.result = result;
@@ -1086,7 +1094,6 @@ var TrackedSelection = class {
     this.file = file;
     const { from, to } = view.state.selection.main;
     this.text = view.state.sliceDoc(from, to);
-    this.firstNote = view.state.doc.toString();
     view.dispatch({ effects: setMark.of(import_view2.Decoration.set(MARK.range(from, to))) });
   }
   static of(editor, { file }) {
@@ -1102,23 +1109,24 @@ var TrackedSelection = class {
   get doc() {
     return this.view.dom.ownerDocument;
   }
-  /** The note as the editor has it, saved or not. Once the pane has moved on, as it was. */
-  get note() {
-    return this.isShown ? this.view.state.doc.toString() : this.firstNote;
+  /** The rest of the note, saved or not. Throws if the selected text is not as it was. */
+  surroundings() {
+    const [{ state }, { from, to }] = [this.view, this.range()];
+    return { before: state.sliceDoc(0, from), after: state.sliceDoc(to) };
   }
-  get isShown() {
-    const info = this.view.state.field(import_obsidian14.editorInfoField, false);
-    return views.has(this.view) && info?.file === this.file;
+  range() {
+    const { state } = this.view;
+    if (!views.has(this.view) || state.field(import_obsidian14.editorInfoField, false)?.file !== this.file) {
+      throw new Error(`That pane no longer shows ${this.file.basename}.`);
+    }
+    const { from, to, value } = state.field(marked).iter();
+    if (value && state.sliceDoc(from, to) === this.text) return { from, to };
+    throw new Error("The selected text has changed since.");
   }
   /** Replaces the text as one step of undo. Throws, and changes nothing, if it is not as it was. */
   replace(insert) {
-    const { view } = this;
-    if (!this.isShown) throw new Error(`That pane no longer shows ${this.file.basename}.`);
+    const [{ view }, { from, to }] = [this, this.range()];
     if (!view.dom.isShown()) throw new Error(`Go back to editing ${this.file.basename} first.`);
-    const { from, to, value } = view.state.field(marked).iter();
-    if (!value || view.state.sliceDoc(from, to) !== this.text) {
-      throw new Error("The selected text has changed since.");
-    }
     view.dispatch({
       changes: { from, to, insert },
       annotations: import_commands.isolateHistory.of("full"),

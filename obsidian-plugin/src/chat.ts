@@ -5,7 +5,7 @@ import { load, save } from "./device";
 import { messageOf, showError } from "./dom";
 import { isPlainHttp, USE_HTTPS } from "./gateway";
 import type { Connection } from "./launcher";
-import { openNote, openOutside } from "./links";
+import { openOutside, openTarget } from "./links";
 import type { OpenNote } from "./open-note";
 import { maybePrivate, saveNotes } from "./saving";
 import type { Server } from "./server";
@@ -20,7 +20,7 @@ type FromPage =
   | { type: "save" }
   | { type: "place"; place: string; profile: string }
   | { type: "store"; key: string; value: string }
-  | { type: "note"; path: string; subpath: string; inNewTab: boolean }
+  | { type: "note"; target: string; inNewTab: boolean }
   | { type: "link"; url: string };
 
 export class ChatView extends ItemView {
@@ -154,7 +154,7 @@ export class ChatView extends ItemView {
       case "store":
         return this.store(message.key, message.value);
       case "note":
-        return void openNote(this.app, message.path, message.subpath, message.inNewTab && "tab");
+        return void openTarget(this.app, message.target, message.inNewTab && "tab");
       case "link":
         return openOutside(message.url);
     }

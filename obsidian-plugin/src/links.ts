@@ -1,12 +1,11 @@
 // Opens what vaultos links to.
 
-import { type App, Notice, type PaneType, Platform } from "obsidian";
+import { type App, Notice, type PaneType, Platform, type TFile } from "obsidian";
 
 /** `subpath` is a heading or a ^block. */
 export async function openNote(app: App, path: string, subpath: string, pane: PaneType | boolean) {
-  const { vault, workspace } = app;
-  const file = vault.getFileByPath(`${path}.md`) ?? vault.getFileByPath(path);
-  const found = file ?? app.metadataCache.getFirstLinkpathDest(path, "");
+  const { workspace } = app;
+  const found = fileAt(app, path) ?? app.metadataCache.getFirstLinkpathDest(path, "");
   if (!found) {
     new Notice(`"${path}" is not in this vault. It may have moved, or not have synced yet.`);
     return;
@@ -15,6 +14,18 @@ export async function openNote(app: App, path: string, subpath: string, pane: Pa
   const eState = subpath ? { subpath: `#${subpath}` } : {};
   await workspace.getLeaf(pane).openFile(found, { active: true, eState });
   if (Platform.isPhone) workspace.rightSplit.collapse();
+}
+
+/** Opens `Note#Heading`. A name may hold "#" too, so the longest that is a file counts. */
+export function openTarget(app: App, target: string, pane: PaneType | boolean): Promise<void> {
+  const parts = target.split("#");
+  let count = parts.length;
+  while (count > 1 && !fileAt(app, parts.slice(0, count).join("#"))) count--;
+  return openNote(app, parts.slice(0, count).join("#"), parts.slice(count).join("#"), pane);
+}
+
+function fileAt({ vault }: App, path: string): TFile | null {
+  return vault.getFileByPath(`${path}.md`) ?? vault.getFileByPath(path);
 }
 
 export function openOutside(url: string): void {

@@ -100,8 +100,8 @@ export class RewriteCard {
     server.retry();
     try {
       await saveNotes(this.app);
-      const { file, text, note } = selection;
-      const body = { path: file.path, selection: text, note, instruction };
+      const { file, text } = selection;
+      const body = { path: file.path, selection: text, instruction, ...selection.surroundings() };
       const result = await server.post<Rewrite>(`rewrites/${id}`, body);
       if (id !== this.running) return;
       this.result = result;

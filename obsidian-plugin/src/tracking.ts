@@ -26,7 +26,6 @@ export const trackingExtension = [marked, signIn];
 
 export class TrackedSelection {
   readonly text: string;
-  private firstNote: string;
 
   private constructor(
     private view: EditorView,
@@ -34,7 +33,6 @@ export class TrackedSelection {
   ) {
     const { from, to } = view.state.selection.main;
     this.text = view.state.sliceDoc(from, to);
-    this.firstNote = view.state.doc.toString();
     view.dispatch({ effects: setMark.of(Decoration.set(MARK.range(from, to))) });
   }
 
@@ -54,25 +52,26 @@ export class TrackedSelection {
     return this.view.dom.ownerDocument;
   }
 
-  /** The note as the editor has it, saved or not. Once the pane has moved on, as it was. */
-  get note(): string {
-    return this.isShown ? this.view.state.doc.toString() : this.firstNote;
+  /** The rest of the note, saved or not. Throws if the selected text is not as it was. */
+  surroundings(): { before: string; after: string } {
+    const [{ state }, { from, to }] = [this.view, this.range()];
+    return { before: state.sliceDoc(0, from), after: state.sliceDoc(to) };
   }
 
-  private get isShown(): boolean {
-    const info = this.view.state.field(editorInfoField, false);
-    return views.has(this.view) && info?.file === this.file;
+  private range(): { from: number; to: number } {
+    const { state } = this.view;
+    if (!views.has(this.view) || state.field(editorInfoField, false)?.file !== this.file) {
+      throw new Error(`That pane no longer shows ${this.file.basename}.`);
+    }
+    const { from, to, value } = state.field(marked).iter();
+    if (value && state.sliceDoc(from, to) === this.text) return { from, to };
+    throw new Error("The selected text has changed since.");
   }
 
   /** Replaces the text as one step of undo. Throws, and changes nothing, if it is not as it was. */
   replace(insert: string): void {
-    const { view } = this;
-    if (!this.isShown) throw new Error(`That pane no longer shows ${this.file.basename}.`);
+    const [{ view }, { from, to }] = [this, this.range()];
     if (!view.dom.isShown()) throw new Error(`Go back to editing ${this.file.basename} first.`);
-    const { from, to, value } = view.state.field(marked).iter();
-    if (!value || view.state.sliceDoc(from, to) !== this.text) {
-      throw new Error("The selected text has changed since.");
-    }
     view.dispatch({
       changes: { from, to, insert },
       annotations: isolateHistory.of("full"),

@@ -98,7 +98,8 @@ class Obsidian(Cockpit):
 
 @pytest.fixture
 def vault(make_vault):
-    return make_vault({**VAULT, "C# basics.md": "It has delegates."})
+    odd = {"C# basics.md": "It has delegates.", "C.md": "Pointers.", "A^b|c.md": "Odd."}
+    return make_vault({**VAULT, **odd})
 
 
 @pytest.fixture(scope="session")

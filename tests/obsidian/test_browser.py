@@ -54,10 +54,18 @@ def test_the_chat_on_a_desktop(obsidian, model):
 
     # The sidebar is the active leaf now.
     has_editor("Tea.md", PASSAGE)
-    model.script("See [[Tea#Steeping]], [[Kettle#^boil]] and [a shop](https://shop.example/tea).")
+    model.script(
+        "See [[Tea#Steeping]], [Sharp](C%23%20basics.md#Events), [Odd](A%5Eb%7Cc.md), "
+        "[[Kettle#^boil]] and [a shop](https://shop.example/tea)."
+    )
     page.keyboard.type("How long?\n")
     page.evaluate("() => { window.realOpen = open; open = (url) => (window.outside = url) }")
-    for name, link in (("Steeping", "Tea.md#Steeping"), ("Kettle", "Kettle.md#^boil")):
+    for name, link in [
+        ("Steeping", "Tea.md#Steeping"),
+        ("Sharp", "C# basics.md#Events"),
+        ("Odd", "A^b|c.md"),
+        ("Kettle", "Kettle.md#^boil"),
+    ]:
         obsidian.activate(chat.locator(".prose").get_by_role("link", name=name))
         obsidian.has_opened(link)
     obsidian.activate(chat.get_by_role("link", name="a shop"))
@@ -144,7 +152,7 @@ def test_a_draft_outlasts_the_app_and_hidden_text_reaches_no_model(obsidian, gat
     obsidian.open_note("Cups.md")
     page.get_by_label("Instruction").fill("Plainer")
     page.keyboard.press("Enter")
-    obsidian.alerts("nothing was sent")
+    obsidian.alerts("no longer shows Tea")
 
     # Reading mode shows other notes inside this one.
     page.evaluate("""() => {
@@ -266,6 +274,11 @@ def test_a_rewrite(obsidian, gateway, model, screen):
     assert obsidian.text() == TEA
     obsidian.press("Reject")
 
+    ask("Steeping", "How to\nsteep")
+    expect(card.locator("ins")).to_have_text(["How to steep"])
+    obsidian.press("Accept")
+    assert obsidian.text() == TEA.replace("Steeping", "How to steep")
+
     obsidian.select(PASSAGE)
     page.evaluate("""() => {
       const { selection } = note.cm.state;
@@ -274,8 +287,8 @@ def test_a_rewrite(obsidian, gateway, model, screen):
     obsidian.command("Rewrite the selection")
     obsidian.shows("Select one passage")
 
-    obsidian.open_note("Hidden.md")
-    obsidian.select("under the stairs")
+    obsidian.mark_private()
+    obsidian.select(PASSAGE)
     obsidian.command("Rewrite the selection")
     page.keyboard.type("Plainer\n")
     obsidian.alerts("nothing was sent")

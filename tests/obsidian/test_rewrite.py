@@ -5,7 +5,6 @@ from threading import Event
 
 import pytest
 
-from tests.gateway.cockpit.conftest import TEA
 from tests.polling import until
 from vaultos.gateway.cockpit.rewrite import word_diff
 from vaultos.testing.model_server import Reply
@@ -14,7 +13,7 @@ pytestmark = pytest.mark.anyio
 
 
 async def rewrite(api, selection="Oolong steeps.", status=200, id="1", **more):
-    body = {"path": "Tea.md", "note": TEA, "selection": selection, "instruction": "Shorter"}
+    body = {"path": "Tea.md", "selection": selection, "instruction": "Shorter"}
     return await api.post(f"rewrites/{id}", status, **{**body, **more})
 
 
@@ -57,6 +56,15 @@ async def test_only_the_passage_is_offered_and_its_white_space_stays(api, model)
         assert (await rewrite(api, selection))["text"] == expected
 
 
+async def test_the_diff_shows_the_text_as_its_place_needs_it(api, model):
+    model.script("Hot | wet\r\nand green")
+    around = {"before": "| Tea | Is |\n|---|---|\n| Sencha | ", "after": " |\n"}
+    answer = await rewrite(api, "mild", **around)
+    assert answer["text"] == "Hot \\| wet<br>and green"
+    assert answer["diff"] == [["removed", "mild"], ["added", answer["text"]]]
+    assert "Sencha" not in model.requests[0].raw
+
+
 async def test_a_reply_that_is_not_whole_is_not_offered(api, model):
     for reply, words in [
         (Reply("Oolong st", stop="length"), "cut off"),
@@ -73,7 +81,7 @@ async def test_what_the_profile_may_not_read_reaches_no_model(api, model):
         {"path": "Diary/Monday.md", "profile": "ceo"},
         {"path": "Monday"},
         {"path": ""},
-        {"note": f"---\nprivate: true\n---\n{TEA}"},  # typed, and not yet saved
+        {"before": "---\nprivate: true\n---\n"},  # typed, and not yet saved
     ]:
         assert "nothing was sent" in await rewrite(api, status=404, **hidden)
     for bad in ({"selection": " \n"}, {"instruction": ""}, {"selection": "a " * 20_000}):

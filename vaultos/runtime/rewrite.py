@@ -12,6 +12,8 @@ from vaultos.errors import UsageError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.metering import MeteredModel
 from vaultos.runtime.system_prompt import vault_instructions
+from vaultos.vault.syntax.containers import Passage
+from vaultos.vault.syntax.note import LINE_END
 
 _RULES = """\
 The person has selected a passage of a note, and tells you how to rewrite it.
@@ -28,8 +30,11 @@ _TAGGED = re.compile(r"<context\b[^>]*>(.*)</context>", re.DOTALL)
 _ESCAPED_TAG = re.compile(r"&lt;(?=\s*/?\s*(?:context|now)\b)", re.IGNORECASE)
 
 
-async def rewrite(agent: Agent, passage: str, instruction: str) -> str:
-    """Return the text to put in the passage's place. The caller checks the profile's scope."""
+async def rewrite(agent: Agent, passage: str, instruction: str, before: str, after: str) -> str:
+    """Return the text to put in the passage's place. The caller checks the profile's scope.
+
+    `before` and `after` are the rest of the note, which no model is sent.
+    """
     redact = agent.config.redact
     if redact(passage) != passage:
         raise UsageError(
@@ -50,11 +55,17 @@ async def rewrite(agent: Agent, passage: str, instruction: str) -> str:
         raise ModelError("refusal", "The model declined to rewrite that.")
     if reply.stop != "end":
         raise ModelError("length", "The model's reply was cut off. Select less, or try again.")
-    return _replacement(reply.text, passage)
+    leading, trailing = (
+        passage.removesuffix(passage.lstrip()),
+        passage.removeprefix(passage.rstrip()),
+    )
+    place = Passage(before + leading, passage.strip(), trailing + after)
+    new = _replacement(LINE_END.sub("\n", reply.text), passage)
+    return leading + await asyncio.to_thread(place.fitted, new) + trailing
 
 
 def _replacement(reply: str, passage: str) -> str:
-    """The reply without its wrapping, between the white space that surrounds the passage."""
+    """The reply without its wrapping."""
     if reply.count("<rewrite>") > passage.count("<rewrite>"):
         text = reply.partition("<rewrite>")[2].rsplit("</rewrite>", 1)[0].strip()
     else:  # small models forget the tags
@@ -63,9 +74,8 @@ def _replacement(reply: str, passage: str) -> str:
         raise ModelError("empty", "The model's reply was empty. Try again, in other words.")
     if text.count(REDACTED) > passage.count(REDACTED):
         raise UsageError("A password or key is never sent to a model. Type it in the note itself.")
-    if not _ESCAPED_TAG.search(passage):  # `Context` escapes these on the way out
-        text = _ESCAPED_TAG.sub("<", text)
-    return passage.removesuffix(passage.lstrip()) + text + passage.removeprefix(passage.rstrip())
+    # `Context` escapes these on the way out.
+    return text if _ESCAPED_TAG.search(passage) else _ESCAPED_TAG.sub("<", text)
 
 
 def _unwrapped(reply: str, passage: str) -> str:

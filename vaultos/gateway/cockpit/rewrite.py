@@ -30,10 +30,11 @@ class RewriteRoutes:
     def run(self, context: RequestContext) -> Awaitable[Json]:
         """Rewrite `selection`, of the note at `path`, as `instruction` says.
 
-        `note` is the editor's whole text, which may have been marked private since it was saved.
+        `before` and `after` are the rest of the editor's text, which may differ from the file.
         """
         path, selection = context.text("path"), context.text("selection")
-        files, note = EditorFiles(context.vault, context.profile.name), context.text("note")
+        note = context.text("before") + selection + context.text("after")
+        files = EditorFiles(context.vault, context.profile.name)
         try:
             files.saved(path)
             files.check_unsaved(note)
@@ -81,10 +82,10 @@ def word_diff(old: str, new: str) -> list[tuple[str, str]]:
 
 
 async def _rewritten(context: RequestContext) -> Json:
-    selection = context.text("selection")
+    selection, before, after = map(context.text, ("selection", "before", "after"))
     agent = await asyncio.to_thread(context.services.agent, context.profile.name, DOOR)
     async with agent:
-        text = await rewrite(agent, selection, context.text("instruction"))
+        text = await rewrite(agent, selection, context.text("instruction"), before, after)
     return {"text": text, "diff": await asyncio.to_thread(word_diff, selection, text)}
 
 

@@ -59,8 +59,7 @@ function onLink(event) {
 function openInHost(url, inNewTab = false) {
   const query = new URLSearchParams(/^obsidian:\/\/open\?(.*)/i.exec(url)?.[1]);
   if (query.get("vault") !== state.about.vault) return port?.postMessage({ type: "link", url });
-  const [path, ...subpath] = (query.get("file") ?? "").split("#");
-  port?.postMessage({ type: "note", path, subpath: subpath.join("#"), inNewTab });
+  port?.postMessage({ type: "note", target: query.get("file") ?? "", inNewTab });
 }
 
 /** Has Obsidian save its notes. Returns those that may be private, for the server to check. */

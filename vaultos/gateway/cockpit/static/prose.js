@@ -1,6 +1,7 @@
 // Draws the server's Markdown trees and diffs. Tags and addresses are checked again here.
 
-import { request } from "./api.js";
+import { href as address } from "./address.js";
+import { request, state } from "./api.js";
 import { h, plural } from "./dom.js";
 
 const TAGS = new Set(
@@ -45,6 +46,11 @@ function link({ href, path, heading, class: kind }, children, follow) {
       { class: kind, href, title: href, target: "_blank", rel: "noopener noreferrer" },
       children,
     );
+  // An obsidian:// address ends a name at "#", so only the plugin can open such a note.
+  if (!follow && !state.isFramed && path.includes("#")) {
+    const preview = address("search", { note: path, heading });
+    return h("a", { class: kind, href: preview, title: `Preview ${path}` }, children);
+  }
   if (!follow) return h("a", { class: kind, href, title: `Open ${path} in Obsidian` }, children);
   const onclick = (event) => {
     event.preventDefault();
