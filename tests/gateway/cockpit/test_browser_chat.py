@@ -21,6 +21,13 @@ HAND_OVER = """async (how) => {
 }"""
 
 
+LEAVE_AND_RETURN = """() => {
+  Object.defineProperty(document, "hidden", { value: true, configurable: true });
+  document.dispatchEvent(new Event("visibilitychange"));
+  delete document.hidden;
+}"""
+
+
 def test_images_are_chosen_pasted_dropped_removed_and_sent(cockpit, model, vault):
     large = base64.b64decode(PIXEL.partition(",")[2]) + bytes(6 * 2**20)
     files = [("large.png", "image/png", large), ("words.txt", "text/plain", b"Words")]
@@ -63,6 +70,21 @@ def test_an_approval_that_was_left_is_found_again_and_names_what_it_asks(cockpit
     expect(page.locator(".end")).to_be_visible()
     expect(page.locator(".past .tag")).to_have_count(0)
     assert page.locator("td").first.bounding_box()["width"] > 120
+
+
+def test_a_tab_catches_up_when_it_is_back_and_previews_a_name_with_a_hash(cockpit, model, vault):
+    (vault.root / "C# basics.md").write_text("It has delegates.\n")
+    model.script("See [Sharp](C%23%20basics.md).")
+    page = cockpit.start()
+    cockpit.send("Which language?")
+    expect(page.locator(".end")).to_be_visible()
+    expect(page.get_by_role("log")).to_have_attribute("aria-busy", "false")
+    with page.expect_request(lambda request: "since=" in request.url):
+        page.evaluate(LEAVE_AND_RETURN)
+    cockpit.send("/usage")
+    expect(page.locator(".person")).to_have_text(["Which language?", "/usage"])
+    page.get_by_role("link", name="Sharp").click()
+    cockpit.shows("It has delegates.")
 
 
 def test_a_change_to_many_notes_shows_its_counts_and_folds_its_diff(cockpit, model, vault):

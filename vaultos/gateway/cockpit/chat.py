@@ -101,9 +101,13 @@ class ChatRoutes:
         return {}
 
     async def watch(self, context: RequestContext) -> Response:
-        """Stream a line of JSON for each update. The first has the whole timeline."""
+        """Stream a line of JSON for each update.
+
+        The first has the whole timeline, or what has changed `since` an earlier update's version.
+        """
+        seen = context.integer("since", 0, 10**9) if context.text("since") else -1
         await (chat := self._find(context)).refresh()
-        updates = _updates(chat, context, self.pool.holding(context.text("id")))
+        updates = _updates(chat, context, seen, self.pool.holding(context.text("id")))
         headers = {"x-accel-buffering": "no"}
         return StreamingResponse(updates, media_type="application/x-ndjson", headers=headers)
 
@@ -136,9 +140,9 @@ def _save_images(context: RequestContext, chat: CockpitChat) -> list[str]:
 
 
 async def _updates(
-    chat: CockpitChat, context: RequestContext, holding: AbstractContextManager[None]
+    chat: CockpitChat, context: RequestContext, seen: int, holding: AbstractContextManager[None]
 ) -> AsyncIterator[str]:
-    timeline, seen, last_sent = chat.timeline, -1, 0.0
+    timeline, last_sent = chat.timeline, 0.0
     last_state: Json = {}
     id = context.text("id")
     ends = time.monotonic() + _STREAM_SECONDS
@@ -159,8 +163,11 @@ async def _updates(
                         context = RequestContext(
                             context.services, context.key, {"profile": state["profile"]}
                         )
-                    shown = await asyncio.to_thread(_content, context, chat, items, is_whole)
-                    yield json.dumps({**state, **shown, "chat": id}) + "\n"
+                    shown = await asyncio.to_thread(
+                        _content, context, chat, items, is_whole or not last_state
+                    )
+                    place = {"chat": id, "version": seen, "whole": is_whole}
+                    yield json.dumps({**state, **shown, **place}) + "\n"
                     last_state, last_sent = state, now
                     await asyncio.sleep(max(_BATCH_SECONDS, min(time.monotonic() - now, 1)))
                 with suppress(TimeoutError):  # delegates end without an event
@@ -181,10 +188,10 @@ def _state(chat: CockpitChat) -> Json:
 
 
 def _content(
-    context: RequestContext, chat: CockpitChat, items: list[TimelineItem], is_whole: bool
+    context: RequestContext, chat: CockpitChat, items: list[TimelineItem], with_commands: bool
 ) -> Json:
-    shown: Json = {"whole": is_whole, "items": render_items(context, items)}
-    if is_whole:
+    shown: Json = {"items": render_items(context, items)}
+    if with_commands:
         offered = with_skills(chat.agent, chat.session.commands)
         shown["commands"] = [(each.name, each.argument, each.description) for each in offered]
     return shown

@@ -71,8 +71,8 @@ export const send = (path, body = {}, signal) =>
 
 export const post = async (path, body, signal) => (await send(path, body, signal)).json();
 
-export async function* lines(path, signal) {
-  const reader = (await request(path, { signal })).body
+export async function* lines(path, query, signal) {
+  const reader = (await request(path, { query, signal })).body
     .pipeThrough(new TextDecoderStream())
     .getReader();
   let rest = "";

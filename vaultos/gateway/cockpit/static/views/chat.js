@@ -133,14 +133,18 @@ export function chat(signal, wanted) {
   signal.addEventListener("abort", () => connection?.abort());
 
   async function watch() {
+    let shown = {}; // the last update that was drawn to its end
     for (let failures = 0; !signal.aborted; await pause(Math.min(failures * 700, 5000) + 50)) {
       if (document.hidden && connection && !now.working) continue;
       connection = new AbortController();
       try {
-        for await (const update of lines(await chatPath(), connection.signal)) {
+        const path = await chatPath();
+        const query = shown.chat === place.id ? { since: shown.version } : {};
+        for await (const update of lines(path, query, connection.signal)) {
           if (signal.aborted) return;
           if (update.problem) throw new Error(update.problem);
           apply(update);
+          shown = update;
           box.trouble("");
           failures = 0;
         }
