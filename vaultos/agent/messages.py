@@ -64,7 +64,7 @@ class Context:
 class Aside:
     """What the person saw in a turn, and no model is sent. It is kept on the message before it."""
 
-    kind: str  # notice, question, approval, ending or error
+    kind: str  # notice, question, approval, ending, error or command
     text: str
     details: Json = field(default_factory=dict)
 

@@ -3,11 +3,11 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from vaultos.agent.events import Emit, Notice
-from vaultos.agent.messages import Context, UserMessage
+from vaultos.agent.messages import Aside, Context, UserMessage
 from vaultos.agent.transcript.store import Transcript, Transcripts
 from vaultos.config import Config
 from vaultos.config.files import temporary_lock
@@ -98,6 +98,16 @@ def transcript_lock(vault: Vault, config: Config, session: str) -> Iterator[None
         if session:  # a killed turn may have left a hidden copy of the transcript
             remove_leftovers(vault, session)
         yield
+
+
+def add_asides(
+    transcript: Transcript, vault: Vault, config: Config, asides: Sequence[Aside]
+) -> None:
+    """Record what the person saw between turns, unless another device writes this transcript."""
+    if str(transcript.note().get("device") or config.device) == config.device:
+        with transcript_lock(vault, config, transcript.path):
+            for aside in asides:
+                transcript.append_aside(aside)
 
 
 def add_notice(vault: Vault, config: Config, session: str, text: str) -> None:

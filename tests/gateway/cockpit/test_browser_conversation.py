@@ -75,7 +75,7 @@ def test_a_conversation_is_steered_undone_and_reopened(cockpit, screen, model, v
     cli(vault, "undo")
     expect(tags).to_have_text(["undone", "undone"])
 
-    live = log.locator("> *").all_text_contents()[2:]  # a command is not kept
+    live = log.locator("> *").all_text_contents()[2:]  # that command preceded the transcript
     cockpit.type("Message", "A draft")
     cockpit.process.terminate()
     cockpit.process.wait()

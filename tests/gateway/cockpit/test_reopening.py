@@ -1,8 +1,11 @@
 """A conversation in the cockpit looks the same live and reopened, and follows outside changes."""
 
 import asyncio
+import json
 import os
+import re
 import shutil
+from contextlib import aclosing
 from pathlib import Path
 from threading import Event
 
@@ -115,6 +118,72 @@ async def test_a_rich_conversation_is_reopened_as_it_was(api, model, vault, reop
     assert "Stopped." not in sent and "was not attached" not in sent
 
 
+async def test_commands_are_reopened_and_reach_no_model(api, model, vault, reopened):
+    chat, rest = await api.chat(), Event()
+    model.script(editing("Tea", "three", "four"), Reply("Halfway through this.", hang=Event()))
+    await chat.send("Make it four")
+    await chat.until(lambda items: items[-1]["kind"] == "reply")
+    await api.post(f"{chat.route}/stop")
+    for command in ("/usage", "/undo", "/help", "/model lab/other"):
+        await chat.settled()
+        await chat.send(command)
+    model.script("Yes.", "A summary.", Reply("Here it is.", hold=rest))
+    await chat.ask("Still there?")
+    await chat.ask("/compact")
+    live = shown(await chat.ask("/branch"))
+    assert chat.kinds().count("output") == 5 and chat.kinds()[-3] == "notice"
+    chat = await reopened(chat)
+    assert shown(chat.items) == live
+
+    await chat.send("Go on")
+    await until(lambda: len(model.requests) == 5)
+    await chat.send("/usage")
+    await chat.until(lambda items: items[-1]["kind"] == "output")
+    rest.set()
+    await chat.settled()
+    assert (await reopened(chat)).kinds()[-4:] == ["reply", "end", "person", "output"]
+    assert not any(w in r.raw for r in model.requests for w in ("/usage", "Last turn", "Undid"))
+
+
+async def test_output_that_may_tell_of_hidden_things_is_not_kept(api, model, vault):
+    (vault.root / "Diary/Monday.md").write_text("See [[Cups]].\n")
+    model.script(calling("move_note", path="Cups", to="Mugs"), "Moved.")
+    chat = await api.chat(profile="ceo")
+    await chat.send("Rename Cups")
+    await chat.question()
+    await chat.ask("yes")
+    file = vault.root / chat.state["session"]
+    before = file.read_text()
+    for command in ("/context", "/skills", "/resume", "/profile", "/mistyped"):
+        await chat.ask(command)
+    assert file.read_text() == before
+    assert "Monday" in str((await chat.ask("/undo"))[-1])
+    assert "Monday" not in file.read_text()
+
+    file.write_text(before := re.sub("(?m)^device: .*", "device: another", before))
+    assert (await chat.ask("/usage"))[-1]["kind"] == "output"
+    assert file.read_text() == before
+
+
+async def test_a_page_that_connects_again_is_sent_only_what_it_lacks(api, model):
+    async def first_update(since):
+        stream = api.http.stream("GET", f"/api/{chat.route}?since={since}")
+        async with stream as response, aclosing(response.aiter_lines()) as lines:
+            update = json.loads(await anext(lines))
+        assert update["commands"]
+        return update["whole"], [item["kind"] for item in update["items"]]
+
+    model.script("One.", "Two.")
+    chat = await api.chat()
+    await chat.ask("First")
+    version = chat.state["version"]
+    assert await first_update(version) == (False, [])
+    await chat.ask("Second")
+    assert await first_update(version) == (False, ["person", "reply", "end"])
+    await chat.ask("/new")
+    assert await first_update(version) == (True, [])
+
+
 async def test_the_answer_to_a_steer_is_below_it(api, model, reopened):
     chat, rest = await api.chat(), Event()
     model.script(Reply("First half, second half.", hang=rest), "Green it is.")
@@ -139,7 +208,7 @@ async def test_an_undo_from_anywhere_reaches_a_page_that_is_open(api, model, vau
     model.script(editing("Tea", "three", "four"), "Four.")
     chat = await api.chat()
     await chat.ask("Make it four")
-    await chat.ask("/usage")
+    await chat.ask("/context")
     is_watching = asyncio.Event()
 
     def is_undone(items):

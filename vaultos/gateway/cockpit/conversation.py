@@ -36,7 +36,9 @@ class CockpitChat:
         # These ignore the key's limits; the page's own routes check them.
         if key.allowed_profiles is not None:
             commands = {name: each for name, each in commands.items() if not each.owner_only}
-        self.session = Session(agent, self._on_event, commands=commands, attended=True)
+        self.session = Session(
+            agent, self._on_event, commands=commands, attended=True, keeps_commands=True
+        )
 
     @property
     def status(self) -> str:

@@ -19,6 +19,7 @@ class Result:
     text: str = ""  # Markdown
     prompt: Prompt | None = None
     switched: bool = False  # the history was replaced, so a page draws it again
+    beyond_scope: bool = False  # `text` names what the profile may not read, so it is never kept
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Command:
     slow: bool = False  # stopping the session cancels it
     owner_only: bool = False  # it reaches past a profile's scope, so a restricted key lacks it
     manages_session: bool = False  # not offered to HTTP clients, which manage their own
+    is_kept: bool = False  # a transcript may hold its output: it quotes no note or fact
     audience: Audience = EVERYONE  # the profiles that have it
 
     async def execute(self, call: Call) -> Result:

@@ -75,7 +75,7 @@ def retry(call: Call) -> Result:
     return Result(text, prompt, switched=True)
 
 
-def undo(call: Call) -> str:
+def undo(call: Call) -> Result | str:
     undone = _undo(call.agent)
     if not undone:
         return "This conversation has no change to undo. `vaultos history` lists all the others."
@@ -86,7 +86,9 @@ def undo(call: Call) -> str:
     verb = "Undid" if not kept else "Partly undid" if done else "Could not undo"
     label = f"the changes for {code(undone.turn.label[:80])}" if undone.turn.label else "a turn"
     way_out = f"`vaultos history {undone.turn.id}` shows the earlier text." if kept else ""
-    return paragraphs(f"{verb} {label}.", bullets([*done, *kept]), way_out)
+    text = paragraphs(f"{verb} {label}.", bullets([*done, *kept]), way_out)
+    changes = (*undone.changes, *(change for change, _ in undone.kept))
+    return Result(text, beyond_scope=any(change.beyond_scope for change in changes))
 
 
 async def compact(call: Call) -> str:

@@ -30,7 +30,7 @@ async def _help(call: Call) -> str:
 
 
 COMMANDS = [
-    Command("help", "List the commands", _help, during_turn=True),
+    Command("help", "List the commands", _help, during_turn=True, is_kept=True),
     Command("new", "Start a new conversation", conversation.new, manages_session=True),
     Command(
         "resume",
@@ -41,7 +41,11 @@ COMMANDS = [
         manages_session=True,
     ),
     Command(
-        "branch", "Go on in a copy of this conversation", conversation.branch, manages_session=True
+        "branch",
+        "Go on in a copy of this conversation",
+        conversation.branch,
+        manages_session=True,
+        is_kept=True,
     ),
     Command(
         "retry",
@@ -51,7 +55,11 @@ COMMANDS = [
         manages_session=True,
     ),
     Command(
-        "undo", "Take back this conversation's latest changes", conversation.undo, owner_only=True
+        "undo",
+        "Take back this conversation's latest changes",
+        conversation.undo,
+        owner_only=True,
+        is_kept=True,
     ),
     Command(
         "model",
@@ -60,6 +68,7 @@ COMMANDS = [
         "[name]",
         choices=switching.models,
         manages_session=True,
+        is_kept=True,
     ),
     Command(
         "profile",
@@ -74,9 +83,15 @@ COMMANDS = [
         "skills", "List the skills; /NAME uses one", skills.skills, "[name]", choices=skills.names
     ),
     Command("learn", "Turn this conversation into a skill", skills.learn, "[text]"),
-    Command("compact", "Summarise older messages to make room", conversation.compact, slow=True),
+    Command(
+        "compact",
+        "Summarise older messages to make room",
+        conversation.compact,
+        slow=True,
+        is_kept=True,
+    ),
     Command("context", "Show what fills the window", reports.context, during_turn=True),
-    Command("usage", "Show tokens and cost", reports.usage, during_turn=True),
+    Command("usage", "Show tokens and cost", reports.usage, during_turn=True, is_kept=True),
     Command(
         "stop",
         "Stop the turn and its delegates",

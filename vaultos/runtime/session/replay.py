@@ -1,6 +1,6 @@
 """Reads a transcript back as a session's events, and makes asides of those that it would lack."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -20,12 +20,19 @@ from vaultos.agent.messages import (
 from vaultos.agent.protocols import Approval
 from vaultos.errors import VaultosError
 from vaultos.runtime.answer import Answer, check_citations
-from vaultos.runtime.session.events import Received, SessionEvent, TurnEnded, TurnStarted
+from vaultos.runtime.session.events import (
+    CommandOutput,
+    Received,
+    SessionEvent,
+    TurnEnded,
+    TurnStarted,
+)
 from vaultos.runtime.session.questions import MAX_SHOWN_LENGTH, YES, Answered, Question
 from vaultos.vault.folder import Listing
 from vaultos.vault.vault import Vault
 
 _ENDS = ("ending", "error")
+_COMMAND = "command"
 
 
 def aside_of(event: SessionEvent) -> Aside | None:
@@ -47,16 +54,39 @@ def aside_of(event: SessionEvent) -> Aside | None:
     return None
 
 
+def command_aside(
+    typed: str, notices: Sequence[str], output: str, redact: Callable[[str], str]
+) -> Aside:
+    """What a transcript keeps of a slash command."""
+    details = {"command": redact(typed), "notices": list(map(redact, notices))}
+    return Aside(_COMMAND, redact(output), details)
+
+
 def replay(entries: Sequence[Entry], vault: Vault) -> Iterator[SessionEvent]:
     """A transcript as events, without the turns that were taken back. It reads the vault.
 
     A question comes only as `Answered`, so that no door asks it again. A call's diff is in the
-    journal, under the turn that its `ToolStarted` names. Slash commands are not kept.
+    journal, under the turn that its `ToolStarted` names.
     """
     messages = [each for each in history.without_rewound(entries) if isinstance(each, Message)]
     reader = _TurnReader(vault)
     for turn in _turns(messages):
-        yield from reader.events(turn)
+        yield from reader.events(list(map(_without_commands, turn)))
+        for aside in (each for message in turn for each in message.asides):
+            if aside.kind == _COMMAND:
+                yield from _command_events(aside)
+
+
+def _without_commands(message: Message) -> Message:
+    return replace(message, asides=tuple(a for a in message.asides if a.kind != _COMMAND))
+
+
+def _command_events(aside: Aside) -> Iterator[SessionEvent]:
+    yield Received(str(aside.details.get("command", "")))
+    if isinstance(notices := aside.details.get("notices"), list):
+        yield from (Notice(str(text)) for text in notices)
+    if aside.text:
+        yield CommandOutput(aside.text, None)
 
 
 def _turns(messages: Sequence[Message]) -> Iterator[list[Message]]:

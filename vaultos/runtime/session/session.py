@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Literal, TypeVar
 
 from vaultos.agent.events import Event, Notice, TextDelta
-from vaultos.agent.messages import Entry, Message, UserMessage
+from vaultos.agent.messages import Aside, Entry, Message, UserMessage
 from vaultos.errors import VaultosError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
@@ -30,8 +30,9 @@ from vaultos.runtime.session.events import (
     TurnStarted,
 )
 from vaultos.runtime.session.questions import Question, Questions, wait_seconds
-from vaultos.runtime.session.replay import aside_of, replay
+from vaultos.runtime.session.replay import aside_of, command_aside, replay
 from vaultos.runtime.session.user_input import UserInput, finish_turn, message_starts
+from vaultos.runtime.transcripts import add_asides
 from vaultos.threads import threadsafe, uninterrupted
 
 log = logging.getLogger(__name__)
@@ -61,17 +62,20 @@ class Session:
         *,
         commands: Table | None = None,
         attended: bool = False,
+        keeps_commands: bool = False,
         seconds: Callable[[], float] | None = None,
     ) -> None:
         """Without `commands`, all text is for the model. Only an `attended` session asks for
-        approvals and answers, and it waits `seconds` for each, or what config.toml says."""
+        approvals and answers, and it waits `seconds` for each, or what config.toml says. With
+        `keeps_commands`, the transcript gets those that are marked `is_kept`."""
         self.agent = agent if isinstance(agent, Agent) else None
         self.commands = commands or {}
         self._open_agent = None if isinstance(agent, Agent) else agent
         self._opening = asyncio.Lock()
         self._listeners = [listener] if listener else []
         self._questions = Questions(self._emit, seconds or self._wait_seconds)
-        self._attended = attended
+        self._attended, self._keeps_commands = attended, keeps_commands
+        self._to_keep: list[Aside] = []  # commands that wait until no turn writes the transcript
         self._queue: deque[UserInput] = deque()
         self._current: Finished | None = None  # what is being worked on, and its outcome so far
         self._worker: asyncio.Task[None] | None = None
@@ -256,13 +260,33 @@ class Session:
             seen = self._seen
             if self.agent:
                 self.agent.asides.clear()  # those of a command, which has no turn to record them
-                with suppress(VaultosError, OSError):
-                    self._seen = _outline(await asyncio.to_thread(self.agent.entries))
+                await self._mark_seen(self.agent)
             if (current.error or self._is_stopping) and self._seen == seen:
                 current.unrecorded = current.messages[:1]
+            if self.agent and self._keeps_commands:
+                await self._keep_commands(self.agent)
             self._current = None
             self._finish(current)
         self._finish(Idle())
+
+    async def _mark_seen(self, agent: Agent) -> None:
+        with suppress(VaultosError, OSError):
+            self._seen = _outline(await asyncio.to_thread(agent.entries))
+
+    async def _keep_commands(self, agent: Agent) -> None:
+        """Record the commands that have run. Before the first message there is no transcript."""
+        while self._at_once or self._to_keep:
+            if self._at_once:
+                await asyncio.wait(self._at_once)
+            asides, self._to_keep = self._to_keep, []
+            if asides and agent.transcript:
+                try:
+                    await uninterrupted(
+                        add_asides, agent.transcript, agent.vault, agent.config, asides
+                    )
+                except (VaultosError, OSError) as error:
+                    log.warning("A command was not kept in its transcript: %s", error)
+                await self._mark_seen(agent)
 
     async def _has_report(self) -> bool:
         if not self.agent or self._reports_paused:
@@ -403,6 +427,11 @@ class Session:
         # Only a slow one is cut short: what /undo has begun, it must finish and report.
         running = command.execute(Call(agent, argument.strip(), self._emit, self.commands))
         result = await (self._stoppable(running) if command.slow else running)
+        if self._keeps_commands and command.is_kept and not result.beyond_scope:
+            # During a turn, the notices are that turn's.
+            notices = [] if command.during_turn else [each.text for each in agent.asides]
+            aside = command_aside(message.prompt.text, notices, result.text, agent.config.redact)
+            self._to_keep.append(aside)
         if result.switched:
             self._emit(Switched(await self.history()))
             if result.prompt:
