@@ -1,7 +1,8 @@
 """Checks that a model works: its key, its window and, online, one tool call."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -9,7 +10,7 @@ import httpx2
 
 from vaultos.agent.events import ignore
 from vaultos.agent.messages import AssistantMessage, ToolSpec, UserMessage
-from vaultos.agent.model import Model, ModelError, Request
+from vaultos.agent.model import Charge, Model, ModelError, Request
 from vaultos.findings import Finding, failure, ok, warning
 from vaultos.providers import discovery
 from vaultos.providers.connection import http_options, request_headers
@@ -31,8 +32,10 @@ _TRIAL = Request(
 )
 
 
-def check_model(settings: ModelSettings, online: bool) -> Iterator[Finding]:
-    """Check one model. Online, it is sent a request, which a hosted provider bills."""
+def check_model(
+    settings: ModelSettings, online: bool, on_charge: Callable[[Charge], None] = lambda charge: None
+) -> Iterator[Finding]:
+    """Check one model. Online, it is sent a request, and `on_charge` gets what may be billed."""
     if problem := local_problem(settings):
         yield failure(problem) if online else warning(problem)
         return
@@ -45,7 +48,7 @@ def check_model(settings: ModelSettings, online: bool) -> Iterator[Finding]:
     if (online or is_local) and (info := discovery.describe(settings)):
         yield _check_window(settings, info)
     if online:
-        yield _check_tool_call(RetryingModel(settings, Backoff(delays=(1,))))
+        yield _check_tool_call(RetryingModel(settings, Backoff(delays=(1,))), on_charge)
 
 
 def _check_window(settings: ModelSettings, info: discovery.ModelInfo) -> Finding:
@@ -60,10 +63,11 @@ def _check_window(settings: ModelSettings, info: discovery.ModelInfo) -> Finding
     return ok(f"{settings.name} gets {summary(settings, info)}.")
 
 
-def _check_tool_call(model: Model) -> Finding:
+def _check_tool_call(model: Model, on_charge: Callable[[Charge], None]) -> Finding:
     async def ask() -> AssistantMessage:
+        request = replace(_TRIAL, on_discarded=on_charge)
         try:
-            return await asyncio.wait_for(model.reply(_TRIAL, ignore), _TRIAL_SECONDS)
+            return await asyncio.wait_for(model.reply(request, ignore), _TRIAL_SECONDS)
         finally:
             await model.close()
 
@@ -73,6 +77,7 @@ def _check_tool_call(model: Model) -> Finding:
         return failure(str(error))
     except TimeoutError:
         return failure(f"{model.name} gave no reply in {_TRIAL_SECONDS} s.", "Try a smaller model.")
+    on_charge(Charge(reply.model, reply.usage))
     if any(call.name == _WEATHER.name for call in reply.calls):
         return ok(f"{model.name} made a tool call.")
     problem = "did not call the tool that it needed" if has_tools(model) else "cannot use tools"

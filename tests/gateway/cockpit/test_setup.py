@@ -72,6 +72,13 @@ async def test_a_key_is_stored_only_once_it_works_and_is_never_shown(api, vault,
     assert "Zq81" not in await all_that_is_shown(api) + notes + json.dumps(saved)
 
 
+async def test_a_check_counts_in_the_days_spend(api, model):
+    model.script(WEATHER)
+    await api.post("setup/model", address=f"{model.url}/v1")
+    (used,) = (await api.get("spend"))["today"]
+    assert used["model"] == "server/m" and used["input_tokens"]
+
+
 async def test_a_stored_key_does_not_follow_to_another_address(api, config, model):
     model.respond = lambda request: WEATHER
     first = await api.post("setup/model", address=f"{model.url}/v1/", key=SECRET)

@@ -8,8 +8,10 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
+from vaultos.agent.model import Charge
 from vaultos.config.pid_file import PidFile
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import ConfigError, Forbidden, UsageError, VaultosError
@@ -30,11 +32,13 @@ from vaultos.providers.settings import (
     read_provider,
     read_settings,
 )
+from vaultos.providers.spend import Spend
 from vaultos.runtime.failures import explain
 from vaultos.runtime.setup import initialise, set_model
 from vaultos.threads import uninterrupted
 from vaultos.vault import paths
 from vaultos.vault.journal import Turn
+from vaultos.vault.settings import local_now
 
 ELSEWHERE = (
     "Set-up is done on the computer that runs vaultos: run `vaultos open` there, "
@@ -197,7 +201,12 @@ def _check(context: RequestContext, choice: ModelChoice) -> list[Finding]:
         settings = replace(settings, keys=(ApiKey("'API key'", choice.key),))
     if "base_url" in choice.settings:
         settings = replace(settings, where="this form")
-    return list(check_model(settings, online=True))
+    return list(check_model(settings, online=True, on_charge=partial(_record, context)))
+
+
+def _record(context: RequestContext, charge: Charge) -> None:
+    spend, day = Spend(context.config, context.services.root), local_now(context.vault).date()
+    spend.record(context.profile.name, charge.model, charge.usage, day, charge.estimate_usd)
 
 
 def _model_note(context: RequestContext) -> str:
