@@ -174,7 +174,7 @@ async def test_no_key_of_a_gateway_can_set_anything_up(vault, config, model, bot
     await door.start("cockpit = true")
     try:
         api, before = Api(door.http, "/cockpit"), config.path.read_text()
-        assert list(await api.get("setup")) == ["elsewhere"]
+        assert list(await api.get("setup")) == ["elsewhere", "model", "problem"]
         values = {"address": model.url, "model": "m", "token": TOKEN, "is_local": True}
         for method, route in map(str.split, SetupRoutes(True).table().keys() - {"GET setup"}):
             call = api.get if method == "GET" else api.post

@@ -1,7 +1,7 @@
 """The routes of the set-up view: the model, and Telegram.
 
-They store secrets and settings on the device, so only the cockpit of `vaultos open` has them. No
-answer holds a key or a token.
+They store secrets and settings on the device, so only the cockpit of `vaultos open` has them. A
+gateway's only names the model. No answer holds a key or a token.
 """
 
 import asyncio
@@ -41,8 +41,8 @@ from vaultos.vault.journal import Turn
 from vaultos.vault.settings import local_now
 
 ELSEWHERE = (
-    "Set-up is done on the computer that runs vaultos: run `vaultos open` there, "
-    "or `vaultos init` and `vaultos connect telegram`."
+    "Set-up stores secrets, so it cannot be changed through a gateway. To choose a model or "
+    "connect Telegram, run `vaultos open` on the computer that runs vaultos."
 )
 
 _MOST_NAMED = 10
@@ -79,7 +79,8 @@ class SetupRoutes:
     def _describe(self, context: RequestContext) -> Json:
         profile, services, config = context.profile, context.services, context.config
         if not self._is_local:
-            return {"elsewhere": ELSEWHERE}
+            model = config.redact(model_override() or profile.model)
+            return {"elsewhere": ELSEWHERE, "model": model, "problem": _model_problem(context)}
         bots = bots_of(config, services.root)
         return {
             "has_agent_folder": profile.in_vault,

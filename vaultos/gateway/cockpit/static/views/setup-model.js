@@ -138,8 +138,15 @@ export function modelSection(signal, first) {
   return { element, show };
 }
 
-function describe({ model, override, problem, model_note, has_agent_folder }) {
-  const name = override || model;
+/** The model's card where it cannot be changed. */
+export const modelStatus = ({ model, problem }) =>
+  h(
+    "section.card",
+    { "aria-label": "The model" },
+    h("div", heading(model, problem), problem && h("p.hint.bad", withCode(problem))),
+  );
+
+function heading(name, problem) {
   const [word, kind] = problem ? ["not usable", "bad"] : name ? ["set", "good"] : ["none", "warn"];
   return [
     h("h2", "Model", h("span.tag", { class: kind }, word)),
@@ -149,6 +156,12 @@ function describe({ model, override, problem, model_note, has_agent_folder }) {
         ? [h("code", name), ` answers as ${state.profile}.`]
         : "Search works without one. Written answers need one.",
     ),
+  ];
+}
+
+function describe({ model, override, problem, model_note, has_agent_folder }) {
+  return [
+    ...heading(override || model, problem),
     override
       ? h(
           "p.hint",

@@ -1,9 +1,9 @@
 // Set-up: the model, and Telegram.
 
 import { get } from "../api.js";
-import { empty, fill, h, withCode } from "../dom.js";
+import { fill, h, withCode } from "../dom.js";
 import { live, page } from "./page.js";
-import { modelSection } from "./setup-model.js";
+import { modelSection, modelStatus } from "./setup-model.js";
 import { telegramSection } from "./setup-telegram.js";
 
 export function setup(signal) {
@@ -14,7 +14,8 @@ export function setup(signal) {
     signal,
     () => get("setup"),
     (about) => {
-      if (about.elsewhere) return empty("Not from here", withCode(about.elsewhere));
+      if (about.elsewhere)
+        return h("div.setup", modelStatus(about), h("p.hint", withCode(about.elsewhere)));
       if (!sections) {
         sections = [modelSection(signal, about), telegramSection(signal, about, reload)];
         fill(
