@@ -14,7 +14,7 @@ from vaultos.agent.messages import Context
 from vaultos.errors import Unreadable, VaultosError
 from vaultos.jobs.boards import Boards
 from vaultos.jobs.claims import MAX_REMINDER_LENGTH, Claim, Outcome, claim, finish_abandoned
-from vaultos.jobs.delivery import report_failure, validate_job
+from vaultos.jobs.delivery import record_asked_in, report_failure, validate_job, was_asked_in
 from vaultos.jobs.job import (
     ON_TIME,
     DueSlots,
@@ -119,7 +119,7 @@ class Scheduler:
         self._busy.update(each.job.path for each in claims)
         pending_runs = [PendingRun(each, []) for each in claims]
         gone = {path: states[path] for path in states.keys() - set(found)}
-        renamed = {state["digest"]: state for state in gone.values()}
+        renamed = {state["digest"]: path for path, state in gone.items()}
         for path in sorted(set(found) - self._busy):
             job = read_job(vault, path)
             if is_missing(vault.root):
@@ -127,8 +127,11 @@ class Scheduler:
             digest = hashlib.sha256(
                 repr((job.profile, job.prompt, job.schedule.text)).encode()
             ).hexdigest()
-            state = {**(states.get(path) or renamed.get(digest, {})), "digest": digest}
+            old = "" if path in states else renamed.get(digest, "")
+            state = {**states.get(old or path, {}), "digest": digest}
             try:
+                if old:
+                    follow_rename(self._services, old, path)
                 if pending := self._tick_job(job, state, is_home, now):
                     self._busy.add(path)
                     pending_runs.append(pending)
@@ -316,6 +319,19 @@ class Scheduler:
             if (is_home := self._services.is_home()) != self._scheduler_state.get("is_home"):
                 self._scheduler_state.set("is_home", is_home)
         return bool(self._scheduler_state.get("is_home"))
+
+
+def follow_rename(services: Services, old: str, new: str) -> None:
+    """Take along what the device keeps by a job's path.
+
+    The scheduler does so for a job with the same words. Whoever also rewords one must call this.
+    """
+    vault, config, states = services.vault, services.config, services.state("jobs")
+    for target in read_job(vault, new).deliver:
+        if was_asked_in(vault, config, old, target):
+            record_asked_in(vault, config, new, target)
+    if state := states.get(old):
+        states.set(new, state)
 
 
 def _cursor(state: JobState) -> datetime:

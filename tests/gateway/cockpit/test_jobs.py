@@ -147,6 +147,16 @@ async def test_a_renamed_job_may_still_deliver_where_it_was_asked_for(api, vault
     assert was_asked_in(vault, config, (await edit(api, name="Sweep"))["path"], "phone:7")
 
 
+def test_so_may_one_that_is_renamed_by_hand(vault, config):
+    write(vault, TIDY, "---\ndeliver: phone:7\n---\nTidy up.\n")
+    record_asked_in(vault, config, TIDY, "phone:7")
+    with open_services(vault, config) as services:
+        (scheduler := Scheduler(services)).tick(datetime.now(UTC))
+        (vault.root / TIDY).rename(vault.root / (path := f"{JOBS}/Sweep.md"))
+        scheduler.tick(datetime.now(UTC))
+    assert was_asked_in(vault, config, path, "phone:7")
+
+
 async def test_an_edit_neither_shows_a_secret_nor_destroys_it(api, vault, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "s3cr3t_of_the*shop")
     write(vault, TIDY, "Use s3cr3t_of_the*shop.\n")

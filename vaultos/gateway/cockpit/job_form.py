@@ -10,9 +10,9 @@ from vaultos.gateway.cockpit.jobs import chosen_job
 from vaultos.gateway.http.errors import HttpError
 from vaultos.jobs import editing
 from vaultos.jobs.claims import is_running
-from vaultos.jobs.delivery import record_asked_in, was_asked_in
 from vaultos.jobs.editing import JobForm
-from vaultos.jobs.job import EVERYWHERE, NOWHERE, OWNER, Job, read_job
+from vaultos.jobs.job import EVERYWHERE, NOWHERE, OWNER, Job
+from vaultos.jobs.scheduler import follow_rename
 from vaultos.vault.edits.plan import Plan
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.paths import title_of
@@ -69,20 +69,8 @@ def save(context: RequestContext) -> Json:
     if not written.changes:
         return {"path": path, "turn": ""}
     if (change := written.changes[0]).moved_from:
-        _follow_rename(context, change.moved_from, change.path)
+        follow_rename(context.services, change.moved_from, change.path)
     return {"path": change.path, "turn": turn.id}
-
-
-def _follow_rename(context: RequestContext, old: str, new: str) -> None:
-    """Take along what the device keeps by a job's path."""
-    vault, config = context.vault, context.config
-    for target in read_job(vault, new).deliver:
-        if was_asked_in(vault, config, old, target):
-            record_asked_in(vault, config, new, target)
-    # The scheduler knows a renamed job by its words, and would repeat one that has new words too.
-    states = context.services.state("jobs")
-    if state := states.get(old):
-        states.set(new, state)
 
 
 def _note(context: RequestContext) -> Note | None:
