@@ -62,6 +62,14 @@ class Run:
     slots: int = 1  # one entry can stand for a row of missed slots, or of idle ones
 
 
+@dataclass(frozen=True)
+class RunTally:
+    """How many entries a job has, and a hash that changes whenever one is added."""
+
+    runs: int
+    digest: str
+
+
 class Runs:
     """One job's entries. Their names hold their times, so few are ever opened."""
 
@@ -149,12 +157,9 @@ class Runs:
                 runs.append((when, self._vault.locate(path).stat().st_mtime_ns, self.read(path)))
         return [run for *_, run in sorted(runs, key=lambda each: each[:2], reverse=True)[:count]]
 
-    def count(self) -> int:
-        return len(self._dated())
-
-    def digest(self) -> str:
-        """A hash that changes whenever a run is added."""
-        return _digest(" ".join(path for _, path in self._dated()))
+    def tally(self) -> RunTally:
+        dated = self._dated()
+        return RunTally(len(dated), _digest(" ".join(path for _, path in dated)))
 
     def read(self, path: str) -> Run:
         note = self._vault.read(path)

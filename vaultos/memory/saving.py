@@ -117,6 +117,11 @@ class FactPlanner:
         similar.sort(key=lambda fact: -len(key_stems(fact.text) & key_stems(self.text)))
         return FactPlan(plan, path, ledger_rows, similar[:_MAX_SIMILAR], remarks, is_unresolved)
 
+    def is_known(self) -> bool:
+        """Whether the profile has this fact. It reads all, as the index may lack the latest."""
+        text, known = normalised(self.text), facts.all_facts(self._vault, self._context.profile)
+        return any(normalised(f.text) == text and not facts.is_superseded(f.note) for f in known)
+
     def plan_correction(self, old: Fact) -> FactPlan:
         """Plan to supersede this very fact. If only its case or punctuation changes, edit it."""
         if normalised(old.text) != normalised(self.text):

@@ -10,9 +10,10 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
+from vaultos.agent.transcript.store import MAX_BYTES
 from vaultos.config import Config
 from vaultos.config.redaction import REDACTED
-from vaultos.errors import NotFound, UsageError
+from vaultos.errors import NotFound, UsageError, VaultosError
 from vaultos.gateway.http.errors import json_object
 from vaultos.gateway.http.limits import KeyLimits
 from vaultos.gateway.http.settings import Key
@@ -20,6 +21,7 @@ from vaultos.gateway.markdown import Links, Node, render
 from vaultos.gateway.services import Services
 from vaultos.profiles.profile import Profile, load_profile
 from vaultos.runtime.transcripts import open_transcripts
+from vaultos.vault.edits import checks
 from vaultos.vault.vault import Vault
 
 USE = "cockpit"  # in a key's `may`
@@ -73,10 +75,10 @@ class RequestContext:
             return True
         transcripts = open_transcripts(self.services.vault, self.config, self.profile)
         try:
-            note = transcripts.find(name).note()
+            found = transcripts.find(name)
+            return not is_private(found.home, found.path) and found.note().get("door") != "job"
         except NotFound:
             return False
-        return not note.private and note.get("door") != "job"
 
     def check_keeps_secrets(self, before: str, typed: str) -> None:
         """Refuse text that would replace a secret with the words that the page shows for it."""
@@ -96,6 +98,14 @@ class RequestContext:
 
     def markdown(self, text: str, source: str = "") -> list[Node]:
         return render(self.config.redact(text), self.links, source)
+
+
+def is_private(vault: Vault, path: str) -> bool:
+    """Whether a record is private, or has gone. It is read unscoped, as no profile can read one."""
+    try:
+        return checks.is_private(vault.scoped(None).read_bytes(path, MAX_BYTES))
+    except VaultosError:
+        return True
 
 
 async def read_context(services: Services, request: Request) -> RequestContext:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict
 
 from vaultos.errors import Conflict, Forbidden, VaultosError
-from vaultos.gateway.cockpit.context import Json, RequestContext
+from vaultos.gateway.cockpit.context import Json, RequestContext, is_private
 from vaultos.gateway.markdown import spoken_blocks
 from vaultos.gateway.serve.process import ServeProcess
 from vaultos.jobs.claims import finish_abandoned, is_running
@@ -52,7 +52,8 @@ async def run(running: set[asyncio.Task[Run]], context: RequestContext) -> Json:
     services, job = context.services, await asyncio.to_thread(chosen_job, context)
     await asyncio.to_thread(context.limits.check_job, job)
     # Before the check, so that requests which pass it together have the same key.
-    key = context.text("run_key") or await asyncio.to_thread(Runs(context.vault, job).digest)
+    runs = Runs(context.vault, job)
+    key = context.text("run_key") or (await asyncio.to_thread(runs.tally)).digest
     await asyncio.to_thread(finish_abandoned, services)
     if await asyncio.to_thread(is_running, services, job):
         return {"started": False}
@@ -89,14 +90,6 @@ def is_serving(context: RequestContext) -> bool:
     return bool(ServeProcess(context.config, context.services.root).find_running())
 
 
-def is_private(context: RequestContext, path: str) -> bool:
-    """Whether a run's entry is private. It is read unscoped, as no profile can read a record."""
-    try:
-        return context.services.vault.read(path).private
-    except VaultosError:  # it has just gone
-        return True
-
-
 def _run_json(context: RequestContext, run: Json) -> Json:
     """Describe a run. A result is summed up by its opening words, without their markup."""
     summary, text = (context.config.redact(run[name]) for name in ("summary", "text"))
@@ -105,8 +98,9 @@ def _run_json(context: RequestContext, run: Json) -> Json:
 
 
 def _job_json(context: RequestContext, row: Json) -> Json:
-    redact, entries = context.config.redact, Runs(context.vault, Job(row["path"]))
-    runs = [_run_json(context, run) for run in row["runs"] if not is_private(context, run["path"])]
+    redact, tally = context.config.redact, Runs(context.vault, Job(row["path"])).tally()
+    shown = (run for run in row["runs"] if not is_private(context.vault, run["path"]))
+    runs = [_run_json(context, run) for run in shown]
     prompt, form = "", None
     with suppress(VaultosError):  # its `problem` says why
         prompt = (note := context.vault.read(row["path"])).body
@@ -120,8 +114,8 @@ def _job_json(context: RequestContext, row: Json) -> Json:
         **{name: list(map(redact, row[name])) for name in ("pages", "not_allowed")},
         "reminder": row["reminder"] and redact(row["reminder"]),
         "runs": runs,
-        "run_count": entries.count(),
-        "run_key": entries.digest(),
+        "run_count": tally.runs,
+        "run_key": tally.digest,
         "prompt": context.markdown(prompt),
         "form": form,
     }

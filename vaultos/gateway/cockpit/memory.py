@@ -7,7 +7,6 @@ from vaultos.gateway.cockpit.context import Json, RequestContext
 from vaultos.memory import facts, forgetting
 from vaultos.memory.facts import Fact
 from vaultos.memory.saving import FactPlanner, check_in_vault, save
-from vaultos.memory.words import normalised
 from vaultos.tools.tool import ToolContext
 from vaultos.vault.journal import Turn
 
@@ -24,11 +23,8 @@ def add(context: RequestContext) -> Json:
     tool_context = _tool_context(context, "Remember a fact")
     planner = FactPlanner(tool_context, context.text("text"), [])
     with _saving:
-        # The planner looks in the index, which may not have a fact of a moment ago.
-        for fact in facts.all_facts(context.vault, context.profile):
-            is_same = normalised(fact.text) == normalised(planner.text)
-            if is_same and not facts.is_superseded(fact.note):
-                return {"message": "That is already remembered.", "id": ""}
+        if planner.is_known():
+            return {"message": "That is already remembered.", "id": ""}
         save(tool_context, planner.plan())
     return {"message": "Remembered.", "id": tool_context.turn.id}
 

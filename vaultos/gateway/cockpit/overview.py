@@ -30,19 +30,13 @@ def overview(context: RequestContext) -> Json:
     if USE not in context.key.uses:
         advice = f"Add '{USE}' to its 'may' in config.toml."
         raise HttpError(403, "forbidden", f"This key is not for the cockpit. {advice}")
-    about = _describe(replace(context, parameters=dict(context.parameters)))
-    if "problem" in about or context.text("profile") not in ("", about["profile"]):
+    if not _has_profile(context):
         # `init` may be half-way, and the page must not move to whichever profile it wrote first.
         with suppress(VaultosError):
             Journal(context.services.vault, context.config).wait_for_writer()
-        about = _describe(context)
-    return about
-
-
-def _describe(context: RequestContext) -> Json:
     names = context.key.profiles(context.services.vault)
     if names and context.text("profile") not in names:
-        context.parameters["profile"] = names[0]
+        context = replace(context, parameters={"profile": names[0]})
     about = {
         "vault": context.services.root.name,
         "profiles": names,
@@ -56,6 +50,13 @@ def _describe(context: RequestContext) -> Json:
         return {**about, **more, "speech": voice.problems(context.config)}
     except VaultosError as error:
         return {**about, "problem": context.config.redact(str(error))}
+
+
+def _has_profile(context: RequestContext) -> bool:
+    try:
+        return bool(context.profile)
+    except VaultosError:
+        return False
 
 
 def conversations(chats: ChatRoutes, context: RequestContext) -> Json:

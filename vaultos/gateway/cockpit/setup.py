@@ -12,11 +12,11 @@ from functools import partial
 from typing import Any
 
 from vaultos.agent.model import Charge
-from vaultos.config.pid_file import PidFile
 from vaultos.config.redaction import REDACTED
 from vaultos.errors import ConfigError, Forbidden, UsageError, VaultosError
 from vaultos.findings import Finding
 from vaultos.gateway.cockpit.context import Json, RequestContext
+from vaultos.gateway.cockpit.jobs import is_serving
 from vaultos.gateway.platforms.telegram import connect
 from vaultos.gateway.platforms.telegram.bot_settings import bots_of
 from vaultos.gateway.platforms.telegram.connect import Choices, Connection, WebhookIsSet
@@ -90,7 +90,7 @@ class SetupRoutes:
             "model_note": _model_note(context),
             "bots": [connect.describe_bot(services.store, bot) for bot in bots],
             "pairing": self._pairing,
-            "serve_is_running": bool(PidFile(config, services.root).find_running()),
+            "serve_is_running": is_serving(context),
         }
 
     async def _connect(self, context: RequestContext) -> Json:

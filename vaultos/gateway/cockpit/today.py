@@ -8,8 +8,8 @@ from datetime import datetime
 
 from vaultos.calendars.cache import CalendarCache
 from vaultos.errors import NotFound
-from vaultos.gateway.cockpit.context import Json, RequestContext
-from vaultos.gateway.cockpit.jobs import is_private, is_serving
+from vaultos.gateway.cockpit.context import Json, RequestContext, is_private
+from vaultos.gateway.cockpit.jobs import is_serving
 from vaultos.jobs.cards import open_board
 from vaultos.jobs.job import Job, job_paths, read_job
 from vaultos.jobs.runs import Runs
@@ -53,7 +53,7 @@ def briefing(context: RequestContext) -> Json:
         (run, job)
         for job in jobs
         for run in Runs(context.vault, job).latest(_RUNS_SEARCHED)
-        if run.status != "missed" and not is_private(context, run.path)
+        if run.status != "missed" and not is_private(context.vault, run.path)
     ]
     runs.sort(key=lambda each: _timestamp(each[0].time), reverse=True)
     written = next((each for each in runs if each[0].status == "ran" and each[0].text), None)
@@ -66,7 +66,7 @@ def briefing(context: RequestContext) -> Json:
             "path": job.path,
             "name": job.name,
             "enabled": job.enabled,
-            "run_key": Runs(context.vault, job).digest(),
+            "run_key": Runs(context.vault, job).tally().digest,
             "status": last and last.status,
             "summary": last and context.config.redact(last.summary),
         },

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from vaultos.errors import NotFound
 from vaultos.gateway.cockpit import changes
 from vaultos.gateway.cockpit.chat import ChatRoutes
-from vaultos.gateway.cockpit.context import Json, RequestContext
-from vaultos.gateway.cockpit.jobs import is_private, is_serving
+from vaultos.gateway.cockpit.context import Json, RequestContext, is_private
+from vaultos.gateway.cockpit.jobs import is_serving
 from vaultos.jobs.questions import CLOSED, WaitingQuestion, WaitingQuestions
 from vaultos.jobs.runs import Runs
 from vaultos.runtime.transcripts import open_transcripts
@@ -64,7 +64,7 @@ def _questions(context: RequestContext) -> list[WaitingQuestion]:
         request = asked.approval
         if request and (request.receiver not in own or (request.is_diff and not asked.proposal)):
             return False
-        return folder_of(asked.run) not in barred and not is_private(context, asked.run)
+        return folder_of(asked.run) not in barred and not is_private(context.vault, asked.run)
 
     found = (q for q in WaitingQuestions(context.services.store).open() if q.profile == profile)
     return [each for each in found if context.is_owner or is_shown(each)]
