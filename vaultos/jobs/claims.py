@@ -87,7 +87,7 @@ class Claim:
         lock: BaseFileLock | None = None,
     ) -> None:
         self.services, self.job, self.path, self.progress = services, job, path, progress
-        self.card = progress.card and CardRun(services, job.profile, progress.card)
+        self.card = CardRun(services, job.profile, progress.card) if progress.card else None
         self.outcome: Outcome | None = None  # as stored, until it has been delivered
         self._lock = lock
         # A reminder should get through even when no model does.
