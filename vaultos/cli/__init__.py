@@ -3,7 +3,7 @@
 import gc
 import sys
 
-_QUERIES = ("note", "tasks", "base", "query", "lint")
+_QUERIES = ("note", "tasks", "base", "query", "lint", "table", "agenda")
 
 
 def main() -> None:

@@ -120,7 +120,11 @@ def test_a_row_that_a_bare_comma_has_shifted_is_refused():
         (["1\u202f234,5", "1'000", "−2", "3-", "１２"], [1234.5, 1000, -2, -3, 12]),
         (["1,23,456.5", "1.5E+3", ".5", "0.125"], [123456.5, 1500, 0.5, 0.125]),
         (["19%", "7,5 %", "0"], [0.19, 0.075, 0]),
+        (["1.234,50 €", "", "(0,07 €)", "−12 €"], [1234.5, None, -0.07, -12]),
+        (["1’234.5 kg", "1.5E+3 kg"], [1234.5, 1500]),
+        (["1", "2", '"3\n4"'], [1, 2, "3\n4"]),
         (["007", "12"], ["007", "12"]),
+        (["007", "1,5"], ["007", "1,5"]),
         (["4111111111111111111", "2"], ["4111111111111111111", "2"]),
         (["'=1+1", "'tis"], ["=1+1", "'tis"]),
         (["25/03/2026", "03/04/26 2:05 pm"], ["2026-03-25", "2026-04-03 14:05:00"]),
@@ -130,6 +134,11 @@ def test_a_row_that_a_bare_comma_has_shifted_is_refused():
 )
 def test_values_as_people_write_them(cells, expected):
     assert values(column(*cells)) == expected
+
+
+def test_a_long_table_keeps_every_row_under_its_number():
+    text = column(*range(2, 1002))
+    assert ask(text, "SELECT count(*) FROM t WHERE rowid = Amount AND Name > ''").rows == [[1000]]
 
 
 def test_a_doubtful_number_stops_only_the_query_that_names_it():

@@ -65,7 +65,7 @@ class _Sum:
 
     def step(self, value: object) -> None:
         if value is not None:
-            self._total += self._decimal(value)
+            self._total += Decimal(repr(value)) if type(value) is float else self._decimal(value)
             self._count += 1
 
     def finalize(self) -> float | None:

@@ -9,7 +9,14 @@ from typing import Literal, TypeVar
 from vaultos.vault.sheets.dates import SERIALS, Date, from_serial, read_date
 from vaultos.vault.sheets.grid import Cell, Money, text_of
 from vaultos.vault.sheets.layout import Layout, unique_name
-from vaultos.vault.sheets.numbers import Number, is_blank, is_identifier, plain_numbers, read_number
+from vaultos.vault.sheets.numbers import (
+    Number,
+    even_numbers,
+    is_blank,
+    is_identifier,
+    plain_numbers,
+    read_number,
+)
 from vaultos.vault.sheets.rows import clipped, tidy
 from vaultos.vault.sheets.workbook import UNCALCULATED
 
@@ -52,6 +59,9 @@ class Columns:
         if _mostly(sample, read_number):
             if values := plain_numbers(cells):
                 return _bare_numbers(name, values)
+            if even := even_numbers(cells):
+                values, unit = even
+                return Column(name, "number", [*values], unit)
             if not any(map(is_identifier, set(cells))):
                 return self._numbers(name, cells)
             return _identifiers(name, cells)

@@ -8,6 +8,7 @@ import re
 import sqlite3
 import time
 from contextlib import closing
+from itertools import chain, islice
 
 from vaultos.errors import UsageError, VaultosError
 from vaultos.vault.engine.result import did_you_mean
@@ -22,6 +23,7 @@ MAX_VALUE_BYTES = 1024 * 1024
 MAX_RESULT_CHARACTERS = 20_000_000
 
 _STEPS_PER_CLOCK = 10_000
+_VALUES_PER_INSERT = 500
 _ALLOWED = (
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -72,7 +74,11 @@ def _load(database: sqlite3.Connection, columns: list[Column], numbers: list[int
     database.execute(f"CREATE TABLE t ({declared})")
     names = ", ".join([_ROW_NUMBER, *(quoted(each.name) for each in columns)])
     rows = zip(numbers, *(each.values for each in columns), strict=True)
-    database.executemany(f"INSERT INTO t ({names}) VALUES (?{', ?' * len(columns)})", rows)
+    marks, width = f"(?{', ?' * len(columns)})", len(columns) + 1
+    # Many rows to a statement load twice as fast as `executemany`.
+    while values := [*chain.from_iterable(islice(rows, _VALUES_PER_INSERT // width or 1))]:
+        listed = ", ".join([marks] * (len(values) // width))
+        database.execute(f"INSERT INTO t ({names}) VALUES {listed}", values)
     database.commit()
 
 

@@ -31,7 +31,7 @@ class Layout:
     may_be_totals: list[Row] = field(default_factory=list)  # among `rows`
 
     def cells(self, column: int) -> list[Cell]:
-        return [cells[column] if column < len(cells) else "" for _, cells in self.rows]
+        return [row.cells[column] if column < len(row.cells) else "" for row in self.rows]
 
 
 def find_table(sheet: Sheet, header_row: int | None = None) -> Layout:
@@ -137,7 +137,7 @@ def _kind(cell: Cell) -> str:
 
 def _names(header: Row | None, above: list[Row], body: list[Row]) -> dict[int, str]:
     """The columns' names. A missing one is a letter; a repeated one gains its group or a number."""
-    width = max((len(row.cells) for row in ([*body, header] if header else body)), default=0)
+    width = max({len(row.cells) for row in ([*body, header] if header else body)}, default=0)
     given = [_name(header.cell(at)) if header else "" for at in range(width)]
     counts = Counter(name.lower() for name in given)
     has_groups = header and above and above[-1].number == header.number - 1

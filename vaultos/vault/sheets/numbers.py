@@ -30,6 +30,7 @@ _WRITTEN = re.compile(
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 _SAME_DIGITS = bytes.maketrans(b"23456789", b"11111111")
 _SEPARATORS = ".,' ’".encode()
+_NOT_DIGITS = bytes(byte for byte in range(256) if byte not in b"0123456789\n")
 _LOOKALIKES = str.maketrans("–’", "-'")
 # Groups are of three digits, or in India of two before the last.
 _BY_MARK = {
@@ -83,7 +84,7 @@ def read_number(cell: Cell) -> Number | None:
         return Number(cell, cell, currency(cell.currency) if isinstance(cell, Money) else "")
     if len(cell) > _LONGEST:
         return None
-    cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    cell = _normalized(cell)
     if not (form := _form(cell.encode().translate(_SAME_DIGITS))):
         return None
     sign, digits, exponent, by_point, by_comma, unit = form
@@ -99,9 +100,39 @@ def read_number(cell: Cell) -> Number | None:
 def plain_numbers(cells: list[Cell]) -> list[float | None] | None:
     """The values of a column that holds only bare numbers, such as 12.50. It is the quick way."""
     texts = [cell for cell in cells if isinstance(cell, str) and cell]
-    if Money in map(type, cells) or not all(map(_PLAIN.fullmatch, texts)):
+    if Money in map(type, cells) or (texts and not _PLAIN.fullmatch(texts[0])):
+        return None
+    shapes = _shapes("\n".join(texts)) if texts else []
+    if len(shapes) != len(texts) or not all(_PLAIN.fullmatch(s.decode()) for s in set(shapes)):
         return None
     return [None if cell == "" else float(cell) for cell in cells]
+
+
+def even_numbers(cells: list[Cell]) -> tuple[list[float | None], str] | None:
+    """The values and unit of a column of texts that are all numbers in one unit, or empty.
+
+    It gives what `read_number` would, but judges each shape only once. None if any cell needs a
+    closer look: one that is in doubt, has an exponent, or may be an identifier.
+    """
+    texts = [cell for cell in cells if isinstance(cell, str) and len(cell) <= _LONGEST]
+    text = _normalized("\n".join(texts))
+    shapes = _shapes(text)
+    if not len(cells) == len(texts) == len(shapes):
+        return None
+    patterns, units = {}, set()
+    for shape in set(shapes) - {b""}:
+        form, written = _form(shape), shape.decode()
+        if not form or written[form.exponent] or is_identifier(written):
+            return None
+        if len(powers := {form.by_point, form.by_comma} - {None}) > 1:
+            return None
+        patterns[shape] = f"{form.sign}%be{powers.pop()}".encode()  # such as -%be-2, for the digits
+        units.add(form.unit)
+    if len(units) != 1:
+        return None
+    pairs = zip(shapes, text.encode().translate(None, _NOT_DIGITS).split(b"\n"), strict=True)
+    values = [float(patterns[shape] % digits) if shape else None for shape, digits in pairs]
+    return values, units.pop()
 
 
 def currency(written: str) -> str:
@@ -120,6 +151,15 @@ def is_blank(cell: Cell) -> bool:
 
 def is_unit(cell: Cell) -> bool:
     return isinstance(cell, str) and bool(_UNIT_ALONE.fullmatch(cell))
+
+
+def _normalized(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).replace("−", "-")
+
+
+def _shapes(text: str) -> list[bytes]:
+    """Each line, with 1 for every digit but 0."""
+    return text.encode().translate(_SAME_DIGITS).split(b"\n")
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,7 @@
 """`Row`, and the tests of cells that finding a header and finding totals share."""
 
 import unicodedata
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from vaultos.vault.sheets.dates import read_date
 from vaultos.vault.sheets.grid import Cell, Sheet, text_of
@@ -13,7 +13,8 @@ _MOST_NAMED = 5
 _LONGEST_QUOTE = 100
 
 
-class Row(NamedTuple):
+@dataclass(slots=True)
+class Row:
     """A row that is not empty, with the number that it has in its file."""
 
     number: int
@@ -32,7 +33,8 @@ class Row(NamedTuple):
 
 def filled_rows(sheet: Sheet) -> list[Row]:
     numbered = enumerate(sheet.rows, sheet.first_row)
-    return [Row(number, cells) for number, cells in numbered if cells.count("") < len(cells)]
+    # `any` is quick, but takes a workbook's 0 for empty.
+    return [Row(number, cells) for number, cells in numbered if any(cells) or 0 in cells]
 
 
 def tidy(cell: Cell) -> Cell:

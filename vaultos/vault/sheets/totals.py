@@ -78,11 +78,11 @@ def _is_no_chance(sums: "_Sums", at: int, is_last: bool, has_gaps: bool) -> bool
 def _suspects(rows: list[Row], dated: list[int]) -> list[int]:
     """The positions of a large table's rows that speak of a total or end a run of dates."""
     # Text that starts with a digit is passed over, which leaves few different texts.
-    texts = {cell for _, cells in rows for cell in cells if isinstance(cell, str) and cell > ":"}
+    texts = {cell for row in rows for cell in row.cells if isinstance(cell, str) and cell > ":"}
     labels = {text for text in texts if _WITHIN.search(text.lower())}
     found = [at for at, row in enumerate(rows[:-1]) if labels and not labels.isdisjoint(row.cells)]
     for column in dated[:1]:
-        has = [column < len(cells) and cells[column] != "" for _, cells in rows]
+        has = [column < len(row.cells) and row.cells[column] != "" for row in rows]
         found += (at for at in range(2, len(rows)) if not has[at] and has[at - 1] and has[at - 2])
     return sorted({*found, len(rows) - 1})
 

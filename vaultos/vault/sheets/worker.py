@@ -5,6 +5,7 @@ Its stdin is the request as a line of JSON, and then the file. Its stdout is JSO
 
 import gc
 import json
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -151,6 +152,8 @@ def main() -> None:
     except VaultosError as error:
         reply = {"error": {"message": str(error), "is_usage": isinstance(error, UsageError)}}
     sys.stdout.write(json.dumps(reply))
+    sys.stdout.flush()
+    os._exit(0)  # there is nothing to close, and taking sqlglot's classes apart is slow
 
 
 if __name__ == "__main__":
