@@ -106,6 +106,15 @@ def test_a_note_is_parsed_once_and_reads_the_same_from_the_cache(make_vault, con
     assert sorted(parsed) == ["A.md", "B.md", "B.md", "B.md", "Café.md"]  # B: its broken anchor
 
 
+def test_tasks_and_fields_parse_only_the_notes_that_may_have_some(opened, parsed):
+    notes = {"Cites.md": "- as [1] and [[a]] say", "Task.md": "> 1) [ ] tea"}
+    graph = Graph(opened(notes | {"Field.md": "a:: 1", "Dated.md": "- tea 📅 2027-01-04"}))
+    assert [path for path in sorted(graph.files) if graph.metadata(path).tasks] == ["Task.md"]
+    with_fields = [path for path in sorted(graph.files) if graph.metadata(path).fields]
+    assert with_fields == ["Dated.md", "Field.md"]
+    assert sorted(parsed) == ["Dated.md", "Field.md", "Task.md"]
+
+
 def test_a_move_opens_only_the_notes_that_name_the_file(opened, parsed):
     vault = opened({"Tea.md": "", "A.md": "[[tea]]", "B.md": "Tea is [[A]]"})
     everything(vault)

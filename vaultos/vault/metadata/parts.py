@@ -9,7 +9,7 @@ import msgspec
 
 from vaultos.errors import Unreadable
 from vaultos.vault import note_kinds, paths
-from vaultos.vault.syntax import inline
+from vaultos.vault.syntax import fields, inline
 from vaultos.vault.syntax.blocks import Heading
 from vaultos.vault.syntax.fields import Field
 from vaultos.vault.syntax.inline import Link
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 READS_FOLDERS = "\t"  # among a note's link names, if a query in it names a folder or tests paths
 
-_BOX = re.compile(r"\[.\]")
+_BOX = re.compile(r"[-*+.)][\s>]+\[.\](?!\S)")  # after a list item's marker
 
 
 class Source:
@@ -41,6 +41,14 @@ class Source:
     @cached_property
     def items(self) -> list[ListItem]:
         return list_items(self.note)
+
+    @cached_property
+    def may_have_tasks(self) -> bool:
+        return bool(_BOX.search(self.note.text))
+
+    @cached_property
+    def may_have_fields(self) -> bool:
+        return fields.may_hold_any(self.note.text)
 
 
 class Part(Generic[T]):
@@ -85,11 +93,11 @@ def _links(source: Source) -> list[tuple[Link, int]]:
 
 
 def _tasks(source: Source) -> list[ListItem]:
-    return [item for item in source.items if item.status] if _BOX.search(source.note.text) else []
+    return [item for item in source.items if item.status] if source.may_have_tasks else []
 
 
 def _fields(source: Source) -> list[Field]:
-    return note_fields(source.note, source.items)
+    return note_fields(source.note, source.items) if source.may_have_fields else []
 
 
 def _link_names(source: Source) -> str:
@@ -149,5 +157,8 @@ OF_BODY: tuple[Part[Any], ...] = (
 def made_with(made: Part[Any], source: Source) -> list[Part[Any]]:
     """The other parts that cost little more, now that this one has been made."""
     every = OF_FRONT_MATTER + OF_BODY
-    others = every if source.is_parsed else OF_FRONT_MATTER if made in every else ()
+    others = [*every] if source.is_parsed else [*OF_FRONT_MATTER] if made in every else []
+    if others and not source.is_parsed:  # those that are plainly empty spare a second reading
+        others += [] if source.may_have_tasks else [TASKS]
+        others += [] if source.may_have_fields else [FIELDS]
     return [part for part in others if part is not made]

@@ -29,6 +29,11 @@ class Field(NamedTuple):
     value: str
 
 
+def may_hold_any(text: str) -> bool:
+    """False if the text surely has no field, which can be told without parsing its blocks."""
+    return "::" in text or any(sign in text for sign in _KEY_OF_SIGN)
+
+
 def in_line(line: str) -> list[Field]:
     """The bracketed fields of a line, or else the one field that is the whole line."""
     if len(line) > MAX_LINE_LENGTH:
