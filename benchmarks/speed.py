@@ -4,7 +4,8 @@
                                [--only first-index|service|conversations]
 
 SET is a retrieval set of about 5,000 documents (see sets.py). Vaults, vectors and a scratch HOME
-are kept in the work folder, so a second run embeds nothing.
+are kept in the work folder, so a second run embeds nothing. The service's memory is higher in the
+run that embeds, so compare it only between runs of one kind.
 
 The tenfold vault's notes each join halves of two documents, and its passages' vectors are noise
 around the queries' vectors. A query is timed by the caller, across the socket. Idle CPU time is

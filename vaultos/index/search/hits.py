@@ -213,7 +213,7 @@ class HitBuilder:
         Every passage is indexed with its note's name, so BM25 alone would favour the shortest.
         """
         text = f"{passage.heading} {passage.text}"
-        if self._terms.matched_in(text) or not self._cue_stems.isdisjoint(stems(text)):
+        if self._terms.occur_in(text) or not self._cue_stems.isdisjoint(stems(text)):
             return 1 if passage.kind == "text" else _LAST_RESORT if candidate.is_named else 0.6
         if passage.kind != "text":
             return _LAST_RESORT

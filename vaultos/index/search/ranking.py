@@ -50,7 +50,7 @@ class Similarity(NamedTuple):
 
     @property
     def value(self) -> float:
-        best = max(self.sentences, default=self.whole)
+        best = max(self.sentences) if self.sentences else self.whole
         return (1 - SENTENCE_WEIGHT) * self.whole + SENTENCE_WEIGHT * best
 
 

@@ -32,7 +32,8 @@ def whole_line(text: str, wanted: Collection[str]) -> tuple[str, list[tuple[int,
 def snippet(text: str, wanted: Collection[str]) -> tuple[str, list[tuple[int, int]]]:
     """A one-line excerpt without markup, and the offsets of the wanted stems in it."""
     text = _MARKUP.sub("", _WEB_LINK.sub(r"\1", text) if "](http" in text else text)
-    text = _EMPHASIS.sub(lambda found: found[2] or found[0], text)
+    if "**" in text or "==" in text:
+        text = _EMPHASIS.sub(lambda found: found[2] or found[0], text)
     text = " ".join((text if text.isprintable() else _CONTROL.sub(" ", text)).split())
     matches = _matches(text, wanted)
     starts, ends = [match[0] for match in matches], [match[1] for match in matches]

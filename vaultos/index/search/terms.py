@@ -122,6 +122,10 @@ class Terms:
         """Minus the logarithm of how many notes would hold all of these words by chance."""
         return sum(self.idf.get(stem, 0) for stem in matched) - math.log(self.notes + 1)
 
+    def occur_in(self, text: str) -> bool:
+        """Whether the text contains a main word in some form. Most often its stems tell."""
+        return not self._forms().isdisjoint(stems(text)) or bool(self.matched_in(text))
+
     def matched_in(self, text: str) -> set[str]:
         """The stems of the main words that the text contains in some form."""
         found = self.stems_in(text, with_forms=True)
@@ -129,17 +133,24 @@ class Terms:
 
     def stems_in(self, text: str, with_forms: bool = False) -> set[str]:
         """The English stems of the text's matching words; with `with_forms`, the matched terms."""
-        forms = {form for word in self.main.values() for form in word.forms}
+        forms = self._forms()
         found = forms.intersection(stems(text))
         if with_forms and languages.KOREAN in self.languages:
             found |= forms.intersection(languages.tagged_stems(text, languages.KOREAN))
-        others = set(WORD.findall(text)) if self.languages else set()
-        if self.languages == [languages.PART]:  # as in most English vaults
-            others = {word for word in others if not (word.islower() and word.isalpha())}
-        for word in others:
+        for word in self._words_with_other_forms(text):
             if matched := forms.intersection(_other_forms(word, self.languages)):
                 found.update(matched if with_forms else stems(word))
         return found
+
+    def _forms(self) -> set[str]:
+        return {form for word in self.main.values() for form in word.forms}
+
+    def _words_with_other_forms(self, text: str) -> set[str]:
+        if self.languages != [languages.PART]:
+            return set(WORD.findall(text)) if self.languages else set()
+        # As in most English vaults. Plain words have no parts, and `split` drops them fastest.
+        rest = [w for w in text.split() if not (w.islower() and w.isalpha() and w.isascii())]
+        return {w for w in WORD.findall(" ".join(rest)) if not (w.islower() and w.isalpha())}
 
 
 def read_terms(

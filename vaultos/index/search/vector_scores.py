@@ -47,10 +47,12 @@ class _PassageArrays:
         """
         for pool in (keys, self.keys[self.keys != NO_VECTOR]):
             # Keys are hashes, so the first are a fair sample.
-            sample = np.unique(pool[: 4 * _SAMPLE])[:_SAMPLE]
-            known = hash(sample.tobytes()), len(vectors.keys)
-            if known not in self._centres and len(found := vectors.fetch(sample)) >= _FEW:
-                self._centres[known] = found.mean(axis=0)
+            first = pool[: 4 * _SAMPLE]
+            known = hash(first.tobytes()), len(vectors.keys)
+            if known not in self._centres:
+                found = vectors.fetch(np.unique(first)[:_SAMPLE])
+                if len(found) >= _FEW:
+                    self._centres[known] = found.mean(axis=0)
             if known in self._centres:
                 return self._centres[known]
         return np.zeros(vectors.width, np.float32)

@@ -1,5 +1,6 @@
 """The service's process. Commands start it as `python -m vaultos.index.service VAULT`."""
 
+import gc
 import logging
 import os
 import signal
@@ -36,6 +37,7 @@ def _log_crash(crash: threading.ExceptHookArgs) -> None:
 
 def main(root: str) -> None:
     os.umask(0o077)
+    gc.set_threshold(10_000)  # above what one search makes, which is freed without the collector
     vault, config = Vault(root), Config()
     files = ServiceFiles(vault.root, config)
     with FileLock(files.running_lock, timeout=1, mode=0o600), tied_to(vault.root, config):
