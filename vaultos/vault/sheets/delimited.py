@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 
 from vaultos.encoding import decode_leniently
@@ -15,8 +14,6 @@ from vaultos.vault.sheets.grid import MAX_CELLS, Cell, Sheet, check_size
 _DELIMITERS = "\t;|,"  # on a tie the first wins: the commas beside semicolons are decimal commas
 _DECLARED = re.compile(r'"?sep=([^"\r\n])"?(?=[\r\n]|$)', re.IGNORECASE)  # Excel's first line
 _NUMBER = re.compile(r"(?:-?[0-9.]+(?:,[0-9]+)?)?")
-_CHARSET = re.compile(rb"charset|coding", re.IGNORECASE)  # may declare another encoding
-_HEAD_BYTES = 4096
 _SAMPLE_CHARACTERS, _SAMPLE_ROWS = 64_000, 50
 
 
@@ -60,7 +57,7 @@ def read_rows(path: str, text: str, delimiter: str) -> list[list[str]]:
 def read_delimited(path: str, data: bytes) -> Sheet:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise Unreadable("is a workbook, not text. End its name with .xlsx or .xls.", path)
-    return read_text(path, _decoded(data).removeprefix("\ufeff"))
+    return read_text(path, decode_leniently(data).removeprefix("\ufeff"))
 
 
 def read_text(path: str, text: str) -> Sheet:
@@ -70,15 +67,6 @@ def read_text(path: str, text: str) -> Sheet:
         text = text[declared.end() :]
     rows: list[list[Cell]] = read_rows(path, text, delimiter)  # type: ignore[assignment]
     return Sheet("", rows, is_delimited=True)
-
-
-def _decoded(data: bytes) -> str:
-    """As `decode_leniently`, but without the search for an encoding if it is plainly UTF-8."""
-    # UTF-16 has NULs and ISO-2022 has escapes, and both can be valid UTF-8.
-    if b"\0" not in data and b"\x1b" not in data and not _CHARSET.search(data, 0, _HEAD_BYTES):
-        with suppress(UnicodeDecodeError):
-            return data.decode("utf-8-sig")
-    return decode_leniently(data)
 
 
 def _lines(text: str) -> Iterator[str]:
