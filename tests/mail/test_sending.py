@@ -9,6 +9,8 @@ from vaultos.agent.messages import ToolCall
 from vaultos.config import Config
 from vaultos.mail.accounts import table_for
 from vaultos.profiles.profile import for_group, load_profile
+from vaultos.runtime.agent import Agent
+from vaultos.testing.model_server import Reply
 
 NEVER = '[profiles.personal]\napproval = "never"\n'
 MAIL = {"to": "ines@example.org", "subject": "Receipts", "body": "Here they are."}
@@ -108,6 +110,21 @@ def test_a_mail_gateways_settings_serve_its_profiles(talk, post):
     assert not chat.call("send_mail", **MAIL).is_error and len(post.sent) == 1
     ceo = load_profile(chat.context.vault, Config(), "ceo")
     assert table_for(ceo, Config()) is table_for(for_group(chat.context.profile), Config()) is None
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("is_ours", [True, False])
+async def test_a_mail_gateway_sends_only_for_its_own_vault(
+    post, make_vault, model, config, tmp_path, is_ours
+):
+    vault = make_vault({"Agent/Profiles/personal/SOUL.md": "You help.\n"})
+    named = vault.root if is_ours else tmp_path / "Work"
+    with config.path.open("a") as file:
+        file.write(post.table("gateways.mail", f"kind = 'mail'\nvault = '{named}'"))
+    model.script(Reply(calls=[("send_mail", MAIL)]), "That is all.")
+    async with Agent(vault.root, person=Person()) as agent:
+        await agent.ask("Mail Ines the receipts.")
+    assert len(post.sent) == ("send_mail" in model.requests[0].raw) == is_ours
 
 
 def test_doctor_logs_in_and_sends_nothing(post, make_vault, config, command):
