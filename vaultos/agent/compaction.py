@@ -170,10 +170,14 @@ def _tail_start(messages: Sequence[Message], budget: int) -> int:
     """Where the messages that stay whole begin: at the latest step, or earlier if they fit."""
     start, size = len(messages), 0
     for at in reversed(range(len(messages))):
-        size += tokens.count_message(messages[at])
+        message = messages[at]
+        size += tokens.count_message(message)
         if size > budget and start < len(messages):
             break
-        if not isinstance(messages[at], ToolResult):
+        # A notice, as after a pause, belongs to the step before it, whose results are still unread.
+        is_notice = isinstance(message, UserMessage) and not message.text and size <= budget
+        joins_step = is_notice and at and isinstance(messages[at - 1], ToolResult)
+        if not (isinstance(message, ToolResult) or joins_step):
             start = at
     return start
 

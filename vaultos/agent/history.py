@@ -22,8 +22,10 @@ from vaultos.agent.messages import (
 PRUNED = "[Old output, removed to save space.]"
 REMOVED = "[Removed to save space. Read it again if you need it.]"
 WITHHELD = "[Withheld: a note that this came from has since been hidden or deleted.]"
+ANSWERED = "The person answered:"  # begins the result of a question to them
 _UNANSWERED = "[No result was recorded.]"
 _NO_OPENING = UserMessage("[The conversation's opening was removed.]")
+_SHORT_RESULT = 200  # characters, enough for a call's outcome, such as "sent" or "declined"
 
 
 class PrunedResult(ToolResult):
@@ -102,11 +104,16 @@ def messages_to_send(entries: Sequence[Entry], is_visible: Callable[[str], bool]
 
 
 def pruned(message: Message) -> Message:
-    """The message without tool output, recalled passages and images. All can be read again."""
+    """The message without tool output, recalled passages and images. All can be read again.
+
+    A call's outcome and the person's answer cannot, so they stay.
+    """
     if isinstance(message, ToolResult):
-        is_short = len(message.text) <= len(PRUNED) and not message.images
+        is_short = len(message.text) <= (len(PRUNED) if message.outside else _SHORT_RESULT)
+        is_answer = message.text.startswith(ANSWERED) and not (message.outside or message.sources)
         emptied = replace(message, text=PRUNED, images=(), sources=())
-        return message if is_short else PrunedResult(**vars(emptied))
+        stays = (is_short or is_answer) and not message.images
+        return message if stays else PrunedResult(**vars(emptied))
     if isinstance(message, UserMessage):
         return replace(message, context=pruned_context(message), images=())
     return message

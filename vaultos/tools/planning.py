@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from vaultos.agent.history import without_rewound
+from vaultos.agent.history import ANSWERED, without_rewound
 from vaultos.agent.messages import ToolCall, ToolResult
 from vaultos.config import Config
 from vaultos.errors import UsageError, VaultosError
@@ -77,4 +77,4 @@ async def clarify(context: ToolContext, question: str, choices: list[str] | None
         raise VaultosError(f"The person gave no answer. {go_on}")
     # An address in a choice was written by the model; any other the person typed.
     typed = addresses_in(answer) - addresses_in(" ".join(offered))
-    return Output(f"The person answered: {answer}", urls=tuple(sorted(typed)))
+    return Output(f"{ANSWERED} {answer}", urls=tuple(sorted(typed)))
