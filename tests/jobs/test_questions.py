@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from threading import Event
 
 import pytest
@@ -100,6 +101,18 @@ async def test_a_yes_is_not_for_what_has_changed_since(device, model, post, chan
     assert not post.sent and "not the same as what you answered" in device.sent()[1]
     await device.answer("yes")
     assert post.sent == ["To Bob: Two kilos" if changed == "address" else "To Ann: Nine kilos"]
+
+
+async def test_a_run_goes_on_without_a_note_that_was_hidden_while_it_waited(device, model, post):
+    device.write({"Prices.md": "Sencha costs nine."})
+    read = Reply(calls=[("read_note", {"path": "Prices"})])
+    await pause(device, model, read, POST, Reply(calls=[use("post", text="Any tea")]), "Done.")
+    device.write({"Prices.md": "---\nprivate: true\n---\nSencha costs nine."})
+    await device.answer("yes")
+    assert not post.sent and results(model)[-1].startswith("Not run")
+    await device.answer("yes")
+    assert post.sent == ["To Ann: Any tea"]
+    assert not any(re.search("Sencha|Two kilos", each.raw) for each in model.requests[2:])
 
 
 async def test_a_stop_during_an_approved_call_does_not_repeat_it(device, model, post):

@@ -23,7 +23,7 @@ from vaultos.skills.catalog import Catalog
 from vaultos.skills.offer import INVOKED
 from vaultos.tools.notes.board import INSTRUCTION
 from vaultos.tools.registry import profile_toolsets
-from vaultos.tools.tool import ToolContext, Toolset
+from vaultos.tools.tool import Toolset
 from vaultos.vault.journal import Journal
 from vaultos.vault.settings import local_now
 
@@ -77,7 +77,8 @@ class JobAgent(Agent):
         self._delegates.may_outlast_turn = not claimed.progress.resumes
         self._label = f"Card: {self._card.title}" if self._card else f"Job: {job.name}"
         self._turn_ids: list[str] = []
-        self._context: ToolContext | None = None
+        self._run: AgentRun | None = None
+        self._resumption: UserMessage | None = None  # what the model is told after a pause
 
     @property
     def may_end_job(self) -> bool:
@@ -104,8 +105,12 @@ class JobAgent(Agent):
 
     def has_read_outside_text(self) -> bool:
         return bool(
-            self._context and replace(self._context, history=self.entries()).has_read_outside_text
+            self._run and replace(self._run.context, history=self.entries()).has_read_outside_text
         )
+
+    def lacked_tools(self) -> bool:
+        """Whether the model that answered could not be offered tools."""
+        return bool(self._run and not self._run.has_tools())
 
     def sources(self) -> list[str]:
         """Return the notes that the run has drawn on."""
@@ -132,7 +137,10 @@ class JobAgent(Agent):
             run = AgentRun(wiring, context, self.entries(), self.transcript, emit)
         run.was_paused = self._progress.is_paused
         self._turn_ids.append(run.context.turn.id)
-        self._context = run.context
+        if self._resumption:
+            # Without marks, what it does after a note was hidden would be withheld at each pause.
+            self._inbox.append(run.with_marks(self._resumption))
+        self._run, self._resumption = run, None
         return run
 
     def _instructions(self) -> Context:
@@ -156,7 +164,7 @@ class JobAgent(Agent):
         if replies and replies[-1].calls:
             now = f"{local_now(self.vault):%A %Y-%m-%d %H:%M %Z}"
             notice = Context("notice", f"The run was paused. It is now {now}. Go on.")
-            self._inbox.append(UserMessage("", (notice,)))
+            self._resumption = UserMessage("", (notice,))
 
     def _add_result(self, result: ToolResult, reply: AssistantMessage) -> None:
         """Answer the call that waited for a proposal, unless it has a result already."""

@@ -24,8 +24,8 @@ from vaultos.jobs.claims import (
     try_lock,
     unfinished_runs,
 )
-from vaultos.jobs.delivery import reports_to_group, validate_job
-from vaultos.jobs.job import Job, find_job
+from vaultos.jobs.delivery import deliver_to_targets, reports_to_group, validate_job
+from vaultos.jobs.job import OWNER, Job, find_job
 from vaultos.jobs.owner import take_answer
 from vaultos.jobs.pages import UNCHANGED, check_pages, includes_page_of
 from vaultos.jobs.progress import Progress
@@ -54,6 +54,10 @@ _SILENT_END = re.compile(rf"\n{_SILENT_MARKER}$", re.I)
 _SILENT_LINE = re.compile(r"[\s*_`\[\\]*(?:SILENT|(?i:no\\?_reply))[\s*_`.\]\\]*")
 _END_LINE = re.compile(r"[\s*_`\\]*\[end[ _]job\\?\][\s*_`.]*", re.I)
 _BUDGET_SPENT = "waits, as the profile's daily_budget_usd is spent. It goes on tomorrow."
+_NO_TOOLS = (
+    "model cannot use tools, so it could not search, open or change notes. "
+    "`vaultos doctor --online` checks a model's tools."
+)
 _started: set[asyncio.Task[Run]] = set()
 
 
@@ -198,6 +202,8 @@ async def _run_agent(claimed: Claim, context: list[Context]) -> Outcome:
             if answer.ending == "paused":
                 await agent.wait_for_delegates()
             outcome = _begin_wait(claimed, agent, answer) or _outcome_of(claimed, agent, answer)
+            if outcome.status == "ran" and agent.lacked_tools():
+                outcome = await uninterrupted(_without_tools, claimed, agent, outcome)
             outside = await asyncio.to_thread(agent.has_read_outside_text)
             outcome = replace(
                 outcome, outside=outside, sources=await asyncio.to_thread(agent.sources)
@@ -255,6 +261,16 @@ def _begin_wait(claimed: Claim, agent: JobAgent, answer: Answer) -> Outcome | No
         progress.resumes = True
         progress.checkpoint.pop("starts", None)
         claimed.save(outcome := Outcome("waiting", summary))
+    return outcome
+
+
+def _without_tools(claimed: Claim, agent: JobAgent, outcome: Outcome) -> Outcome:
+    """Block a card, whatever its report claims. A job may need no tools: its owner is told once."""
+    if claimed.card:
+        return replace(outcome, text=f"BLOCKED: The {_NO_TOOLS}\n\n{outcome.text}")
+    job, text = claimed.job, f"{claimed.subject} ran, but its {_NO_TOOLS}"
+    key = f"{job.path}:no tools:{agent.model_name}"
+    deliver_to_targets(claimed.services, replace(job, deliver=(OWNER,)), text, key)
     return outcome
 
 

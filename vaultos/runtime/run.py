@@ -18,6 +18,7 @@ from vaultos.agent.messages import (
     Image,
     Message,
     Prefix,
+    ToolResult,
     UserMessage,
 )
 from vaultos.agent.model import Model, ModelError
@@ -43,6 +44,11 @@ from vaultos.vault.settings import local_now
 from vaultos.wiki.tools import set_ingest_model
 
 log = logging.getLogger(__name__)
+
+_NOT_RUN = (
+    "Not run: while it waited, a note or a memory that it drew on was hidden or deleted. Tell the "
+    "person. Check what has been done before you go on."
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,12 @@ class AgentRun:
         self._withholding = HistoryFilter(context.vault, context.config, context.profile)
         self._as_recorded, sources = list(entries), self._withholding.sources
         entries[:] = self._withholding.withheld(entries)
+        self._withheld_calls = {
+            call.id
+            for recorded, sent in zip(self._as_recorded, entries, strict=True)
+            if isinstance(recorded, AssistantMessage) and sent != recorded
+            for call in recorded.calls
+        }
         redact, turn = context.config.redact, context.turn.id
         self.conversation = Conversation(
             entries,
@@ -149,10 +161,7 @@ class AgentRun:
         await uninterrupted(self._update_prefix)  # first, so that recall knows what it holds
         size, room = self.window.size, self.window.room(self.conversation.prefix or self.prefix())
         whole = await uninterrupted(skill_tools.with_invoked, self.context, message, size // 4)
-        if (message := await uninterrupted(shortened, whole, room)) != whole:
-            self.emit(
-                Notice(f"{self.wiring.model.name} has room for only part of what is attached.")
-            )
+        message = await self._shortened(whole, room)
         earlier = await uninterrupted(self.conversation.messages)
         text = self.context.config.redact(message.text)
         left = max(room - tokens.count(message.content), 0)
@@ -173,7 +182,18 @@ class AgentRun:
         message = replace(message, context=(*message.context, *recalled))
         return await uninterrupted(self._with_time_and_marks, message)
 
+    def with_marks(self, message: UserMessage) -> UserMessage:
+        """The message with a record of what is withheld from it on. Later replies are then kept."""
+        added = self.conversation.entries[self._start :]
+        as_recorded = self._withholding.sources.recorded(message)
+        marks = self._withholding.marks([*self._as_recorded, *added, as_recorded])
+        return replace(message, context=(*message.context, *marks))
+
     async def loop(self, inbox: list[UserMessage]) -> Ending:
+        for call in self.conversation.unanswered() if self.was_paused else ():
+            if call.id in self._withheld_calls:  # it has lost its arguments
+                refusal = ToolResult(call.id, call.name, _NOT_RUN, is_error=True)
+                await uninterrupted(self.conversation.add, refusal)
         while True:
             try:
                 return await self._loop(inbox)
@@ -183,6 +203,21 @@ class AgentRun:
                 if error.kind != "overflow" or not has_shrunk:
                     raise
                 await uninterrupted(self._size_for_model)
+                await self._refit_request()
+
+    async def _refit_request(self) -> None:
+        """Shorten the turn's message for a window that has shrunk. The transcript keeps it all."""
+        entries = self.conversation.entries
+        at = history.last_turn_start(entries)
+        if entries[at:] and isinstance(asked := entries[at], UserMessage):
+            entries[at] = await self._shortened(asked, await uninterrupted(self.room))
+
+    async def _shortened(self, whole: UserMessage, room: int) -> UserMessage:
+        if (message := await uninterrupted(shortened, whole, room)) != whole:
+            self.emit(
+                Notice(f"{self.wiring.model.name} has room for only part of what is attached.")
+            )
+        return message
 
     async def _loop(self, inbox: list[UserMessage]) -> Ending:
         await uninterrupted(self._update_prefix)
@@ -200,11 +235,7 @@ class AgentRun:
 
     def _with_time_and_marks(self, message: UserMessage) -> UserMessage:
         now = f"{local_now(self.context.vault):%A %Y-%m-%d %H:%M %Z}"
-        message = replace(message, at=now, daily_note=todays_note(self.context.vault))
-        added = self.conversation.entries[self._start :]
-        as_recorded = self._withholding.sources.recorded(message)
-        marks = self._withholding.marks([*self._as_recorded, *added, as_recorded])
-        return replace(message, context=(*message.context, *marks))
+        return self.with_marks(replace(message, at=now, daily_note=todays_note(self.context.vault)))
 
     def _system(self, notes: facts.PinnedNotes) -> str:
         system = system_prompt(self.context.vault, self.context.profile, bool(self.context.parent))
