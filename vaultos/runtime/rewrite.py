@@ -55,13 +55,8 @@ async def rewrite(agent: Agent, passage: str, instruction: str, before: str, aft
         raise ModelError("refusal", "The model declined to rewrite that.")
     if reply.stop != "end":
         raise ModelError("length", "The model's reply was cut off. Select less, or try again.")
-    leading, trailing = (
-        passage.removesuffix(passage.lstrip()),
-        passage.removeprefix(passage.rstrip()),
-    )
-    place = Passage(before + leading, passage.strip(), trailing + after)
     new = _replacement(LINE_END.sub("\n", reply.text), passage)
-    return leading + await asyncio.to_thread(place.fitted, new) + trailing
+    return await asyncio.to_thread(Passage(before, passage, after).fitted, new)
 
 
 def _replacement(reply: str, passage: str) -> str:
