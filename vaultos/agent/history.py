@@ -189,3 +189,7 @@ def _paired(messages: list[Message]) -> Iterator[Message]:
             for call in calls:
                 called.add(call.id)
                 yield results.get(call.id) or ToolResult(call.id, call.name, _UNANSWERED, True)
+
+
+def without_commands(message: Message) -> Message:
+    return replace(message, asides=tuple(each for each in message.asides if not each.is_command))

@@ -68,6 +68,11 @@ class Aside:
     text: str
     details: Json = field(default_factory=dict)
 
+    @property
+    def is_command(self) -> bool:
+        """Whether it is a slash command, which may be added long after its message."""
+        return self.kind == "command"
+
 
 @dataclass(frozen=True)
 class UserMessage:

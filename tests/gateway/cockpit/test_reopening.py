@@ -145,6 +145,18 @@ async def test_commands_are_reopened_and_reach_no_model(api, model, vault, reope
     assert not any(w in r.raw for r in model.requests for w in ("/usage", "Last turn", "Undid"))
 
 
+async def test_a_branch_has_only_the_commands_from_before_it(api, model, reopened):
+    model.script("One.")
+    chat = await api.chat()
+    await chat.ask("First")
+    await chat.ask("/usage")
+    parent = chat.state["session"]
+    await chat.ask("/branch")
+    live = shown(await chat.ask("/branch"))
+    await (await api.chat(session=parent)).ask("/help")
+    assert shown((await reopened(chat)).items) == live
+
+
 async def test_output_that_may_tell_of_hidden_things_is_not_kept(api, model, vault):
     (vault.root / "Diary/Monday.md").write_text("See [[Cups]].\n")
     model.script(calling("move_note", path="Cups", to="Mugs"), "Moved.")

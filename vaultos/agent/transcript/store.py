@@ -14,7 +14,7 @@ from typing import Literal
 
 from vaultos.agent import history
 from vaultos.agent.history import first_message
-from vaultos.agent.messages import Aside, AssistantMessage, Context, Entry, UserMessage
+from vaultos.agent.messages import Aside, AssistantMessage, Context, Entry, Message, UserMessage
 from vaultos.agent.transcript.markup import parse, render, render_aside, with_aside
 from vaultos.errors import Conflict, NotFound, Unreadable, VaultosError
 from vaultos.vault import note_kinds, paths
@@ -137,7 +137,14 @@ class Transcript:
         entries = self._parent.read()
         # The last reply's digest marks the place, even if earlier turns were deleted by hand.
         replies = (n for n, e in enumerate(entries) if getattr(e, "digest", "") == at["reply"])
-        return entries[: next((n + int(at["after"]) for n in replies), int(at["count"]))]
+        entries = entries[: next((n + int(at["after"]) for n in replies), int(at["count"]))]
+        # The parent may add commands to that last message, so the branch has copies of its own.
+        last = _last_message(entries)
+        return [history.without_commands(last) if last and e is last else e for e in entries]
+
+
+def _last_message(entries: Sequence[Entry]) -> Message | None:
+    return next((each for each in reversed(entries) if isinstance(each, Message)), None)
 
 
 @dataclass(frozen=True)
@@ -192,7 +199,11 @@ class Transcripts:
             return self.create(title, now, values, entries)
         (at, digest), size = replies[-1], len(entries)
         values["branched_at"] = f"{size} {digest}+{size - at} {fingerprint(self.home, parent.path)}"
-        return self.create(title, now, {"format": BRANCH_FORMAT, **values})
+        branch = self.create(title, now, {"format": BRANCH_FORMAT, **values})
+        if last := _last_message(entries):
+            for aside in (each for each in last.asides if each.is_command):
+                branch.append_aside(aside)
+        return branch
 
     def paths(self, folder: str = "") -> list[str]:
         """The profile's transcripts, wherever they were moved, latest written first."""

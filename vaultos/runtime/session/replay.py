@@ -32,7 +32,6 @@ from vaultos.vault.folder import Listing
 from vaultos.vault.vault import Vault
 
 _ENDS = ("ending", "error")
-_COMMAND = "command"
 
 
 def aside_of(event: SessionEvent) -> Aside | None:
@@ -59,7 +58,7 @@ def command_aside(
 ) -> Aside:
     """What a transcript keeps of a slash command."""
     details = {"command": redact(typed), "notices": list(map(redact, notices))}
-    return Aside(_COMMAND, redact(output), details)
+    return Aside("command", redact(output), details)
 
 
 def replay(entries: Sequence[Entry], vault: Vault) -> Iterator[SessionEvent]:
@@ -71,14 +70,10 @@ def replay(entries: Sequence[Entry], vault: Vault) -> Iterator[SessionEvent]:
     messages = [each for each in history.without_rewound(entries) if isinstance(each, Message)]
     reader = _TurnReader(vault)
     for turn in _turns(messages):
-        yield from reader.events(list(map(_without_commands, turn)))
+        yield from reader.events(list(map(history.without_commands, turn)))
         for aside in (each for message in turn for each in message.asides):
-            if aside.kind == _COMMAND:
+            if aside.is_command:
                 yield from _command_events(aside)
-
-
-def _without_commands(message: Message) -> Message:
-    return replace(message, asides=tuple(a for a in message.asides if a.kind != _COMMAND))
 
 
 def _command_events(aside: Aside) -> Iterator[SessionEvent]:
