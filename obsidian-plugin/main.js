@@ -202,7 +202,11 @@ async function saveNotes(app) {
   }
 }
 function maybePrivate(app) {
-  return openViews(app).map((view) => ({ path: view.file?.path ?? "", text: view.getViewData() })).filter(({ text }) => /^\s*---/.test(text) && /private/i.test(text));
+  return openViews(app).map((view) => ({ path: view.file?.path ?? "", text: withoutBody(view.getViewData()) })).filter(({ text }) => /^\s*---/.test(text) && /private/i.test(text));
+}
+function withoutBody(text) {
+  const block = /^\s*---[^]*?\n---[ \t]*\r?\n/.exec(text)?.[0] ?? text;
+  return /^\s*---/.test(text.slice(block.length)) ? text : block;
 }
 function openViews({ workspace }) {
   const views2 = workspace.getLeavesOfType("markdown").map(({ view }) => view);

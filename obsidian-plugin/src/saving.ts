@@ -21,8 +21,14 @@ export async function saveNotes(app: App): Promise<void> {
  */
 export function maybePrivate(app: App): { path: string; text: string }[] {
   return openViews(app)
-    .map((view) => ({ path: view.file?.path ?? "", text: view.getViewData() }))
+    .map((view) => ({ path: view.file?.path ?? "", text: withoutBody(view.getViewData()) }))
     .filter(({ text }) => /^\s*---/.test(text) && /private/i.test(text));
+}
+
+/** A body need not leave the device, unless a template left a second block of properties in it. */
+function withoutBody(text: string): string {
+  const block = /^\s*---[^]*?\n---[ \t]*\r?\n/.exec(text)?.[0] ?? text;
+  return /^\s*---/.test(text.slice(block.length)) ? text : block;
 }
 
 function openViews({ workspace }: App): MarkdownView[] {

@@ -6,7 +6,7 @@ from threading import Event
 import pytest
 
 from tests.gateway.cockpit.browser import expect
-from tests.gateway.cockpit.conftest import TEA
+from tests.gateway.cockpit.conftest import TEA, calling
 from tests.gateway.http.conftest import KEY, Door
 from tests.obsidian.conftest import KEYBOARD, MOBILE, PHONE
 from tests.polling import eventually
@@ -115,6 +115,23 @@ def test_the_chat_on_a_desktop(obsidian, model):
     obsidian.has_opened("Tea.md#Steeping", "tab")
 
 
+def test_a_phone_follows_the_link_to_the_profile_that_was_handed_a_request(
+    obsidian, gateway, model
+):
+    model.script(calling("hand_over", profile="ceo", request="Spare 900?"), "No.", "I have asked.")
+    page, chat = obsidian.open(PHONE, **gateway), obsidian.chat
+    obsidian.command("Open chat")
+    chat.get_by_label("Message", exact=True).fill("Ask the ceo")
+    for name in ("Send", "Allow"):
+        chat.get_by_role("button", name=name, exact=True).tap()
+    expect(chat.get_by_text("I have asked.")).to_be_visible()
+    steps = page.evaluate("history.length")
+    chat.get_by_role("link", name="Go on with ceo").tap()
+    expect(chat.get_by_label("Profile", exact=True)).to_have_value("ceo")
+    expect(chat.locator(".person")).to_have_text(["Spare 900?"])
+    assert page.evaluate("history.length") == steps
+
+
 def test_a_draft_outlasts_the_app_and_hidden_text_reaches_no_model(obsidian, gateway, model):
     page, message = obsidian.open(**gateway), obsidian.chat.get_by_label("Message", exact=True)
     obsidian.command("Open chat")
@@ -130,7 +147,9 @@ def test_a_draft_outlasts_the_app_and_hidden_text_reaches_no_model(obsidian, gat
     obsidian.select(PASSAGE)
     knows_editor(page.frames[1], selection=PASSAGE)
     message.fill("How long does oolong steep? See [[Tea]].")
-    message.press("Enter")
+    with page.expect_request(lambda request: "open_notes" in (request.post_data or "")) as sent:
+        message.press("Enter")
+    assert "Kettle" not in str(sent.value.post_data_json["open_notes"])
     expect(obsidian.chat.get_by_text("is private in your editor")).to_be_visible()
     page.evaluate("() => { window.writeFile = () => Promise.reject(new Error('Disk full.')) }")
     message.press("Enter")

@@ -35,6 +35,14 @@ async def test_only_the_approved_text_crosses_and_a_link_leads_to_the_answer(api
     assert "Cash is short." in str(await other.settled()) and other.state["profile"] == "ceo"
 
 
+async def test_it_waits_for_a_private_mark_on_a_note_that_only_the_other_reads(api, model):
+    model.script(calling("hand_over", profile="personal", request="What was Monday like?"))
+    await (chat := await api.chat(profile="ceo")).send("Ask about Monday")
+    notes = [{"path": "Diary/Monday.md", "text": "---\nprivate: true\n---\n"}]
+    answer = {"item": (await chat.question())["id"], "text": "yes"}
+    assert "is private" in await api.post(f"{chat.route}/reply", 409, open_notes=notes, **answer)
+
+
 async def test_a_restricted_key_reaches_only_its_own_profiles(door, model, vault):
     write(vault, "Agent/Profiles/studio/SOUL.md", "You throw pots.\n")
     await door.start(OTHER + 'profiles = ["personal", "studio"]')

@@ -79,7 +79,7 @@ class ChatRoutes:
     async def send(self, context: RequestContext) -> Json:
         chat, text = self._find(context), context.text("text")
         editor, images = Editor.of(context), []
-        await asyncio.to_thread(check_open_notes, context, chat.agent)
+        await asyncio.to_thread(check_open_notes, context)
         if context.parameters.get("images"):
             await asyncio.to_thread(chat.check_takes_images, text)
             images = await asyncio.to_thread(_save_images, context, chat)
@@ -92,7 +92,7 @@ class ChatRoutes:
 
     async def reply(self, context: RequestContext) -> Json:
         chat = self._find(context)
-        await asyncio.to_thread(check_open_notes, context, chat.agent)
+        await asyncio.to_thread(check_open_notes, context)
         chat.reply(context.integer("item", 0, 10**8), context.text("text"))
         return {}
 

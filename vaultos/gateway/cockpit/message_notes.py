@@ -1,6 +1,7 @@
 """The notes that go with a message: Obsidian's open note, its selection, and those linked to."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -9,6 +10,7 @@ from vaultos.agent.messages import Context, UserMessage
 from vaultos.errors import Conflict, NotFound, UsageError, VaultosError
 from vaultos.gateway.cockpit.context import Json, RequestContext
 from vaultos.gateway.editor import EditorFiles, open_note_name
+from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import code
 from vaultos.vault import paths
@@ -19,7 +21,6 @@ from vaultos.vault.syntax.inline import Link
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.syntax.references import cite
 from vaultos.vault.syntax.resolve import Resolver
-from vaultos.vault.vault import Vault
 
 OPEN_NOTE, SELECTION, MENTION = "editor", "selection", "note"  # kinds of Context
 MAX_LENGTH = 16_000  # characters of each
@@ -49,7 +50,8 @@ class AttachedNotes:
     """Gathers one message's notes, and what to tell the person of any that is left out or cut."""
 
     def __init__(self, agent: Agent) -> None:
-        self._vault, self._redact = _profile_view(agent), agent.config.redact
+        profile = agent.read_profile(agent.profile.name)
+        self._vault, self._redact = agent.vault.scoped(profile.scope), agent.config.redact
         self._files = EditorFiles(self._vault, agent.profile.name)
         sent = history.messages_to_send(agent.entries(), lambda path: True)
         self._sent = [item for m in sent if isinstance(m, UserMessage) for item in m.context]
@@ -127,7 +129,7 @@ class AttachedNotes:
             )
 
 
-def check_open_notes(context: RequestContext, agent: Agent) -> None:
+def check_open_notes(context: RequestContext) -> None:
     """Refuse to go on while a note is private in Obsidian's editor, and not yet in its file.
 
     Links, recall and tools all go by the file, which a phone's edit reaches only by sync.
@@ -136,7 +138,7 @@ def check_open_notes(context: RequestContext, agent: Agent) -> None:
     for each in given if isinstance(given, list) else [given]:
         match each:
             case {"path": str(path), "text": str(text)}:
-                if Note("", text).private and _profile_view(agent).can_read(path):
+                if Note("", text).private and _any_profile_reads(context, path):
                     raise Conflict(
                         f"{code(paths.title_of(path))} is private in your editor, but not yet "
                         "where vaultos runs, so nothing was sent. Try again once it has synced."
@@ -145,8 +147,14 @@ def check_open_notes(context: RequestContext, agent: Agent) -> None:
                 raise UsageError("Each of 'open_notes' must have a 'path' and a 'text'.")
 
 
-def _profile_view(agent: Agent) -> Vault:
-    return agent.vault.scoped(agent.read_profile(agent.profile.name).scope)
+def _any_profile_reads(context: RequestContext, path: str) -> bool:
+    """Whether one of the key's profiles may read it, since a request may be handed to any."""
+    vault = context.services.vault
+    for name in context.key.profiles(vault):
+        with suppress(VaultosError):  # a profile that cannot be loaded reads nothing
+            if vault.scoped(load_profile(vault, context.config, name).scope).can_read(path):
+                return True
+    return False
 
 
 def suggestions(context: RequestContext) -> Json:
