@@ -72,6 +72,13 @@ class Config:
 
         return Vaults(self._data, self.makes_folders)
 
+    def is_for_vault(self, table: Fields, root: Path) -> bool:
+        """Whether a gateway's table names no `vault`, or this one, where it is or has been."""
+        if not table.text("vault"):
+            return True
+        named = Path(table.text("vault")).expanduser().resolve()
+        return named == root or self.vaults.was_at(root, named)
+
     def secret(self, name: str) -> str:
         """A variable from the environment, else from .env; empty if neither has it."""
         return os.environ.get(name, "").strip() or self._in_dotenv(name)

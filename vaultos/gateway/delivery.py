@@ -330,7 +330,7 @@ def deliveries(vault: Vault, config: Config) -> DeliveryFactory:
 
 def serves(config: Config, root: Path, name: str, table: Fields) -> bool:
     """Whether a gateway serves this vault. A moved vault keeps it, and a copy does not share it."""
-    return _is_configured_for(config, root, table) and not _claimed_by(config, root, name, table)
+    return config.is_for_vault(table, root) and not _claimed_by(config, root, name, table)
 
 
 def skipped_gateway_warnings(config: Config, root: Path) -> list[str]:
@@ -339,7 +339,7 @@ def skipped_gateway_warnings(config: Config, root: Path) -> list[str]:
         _skip_warning(config, root, name, other)
         for name, table in config.settings.tables("gateways").items()
         if table.flag("enabled", True)
-        and _is_configured_for(config, root, table)
+        and config.is_for_vault(table, root)
         and (other := _claimed_by(config, root, name, table))
     ]
 
@@ -351,13 +351,6 @@ def other_vault_using(config: Config, root: Path, name: str) -> Path | None:
     vaults = config.vaults
     users = (each for each in vaults.records() if _has_used(vaults.folder_of(each), name))
     return next((Path(each.path) for each in users if not is_gone(each, root)), None)
-
-
-def _is_configured_for(config: Config, root: Path, table: Fields) -> bool:
-    if not table.text("vault"):
-        return True
-    named = Path(table.text("vault")).expanduser().resolve()
-    return named == root or config.vaults.was_at(root, named)
 
 
 def _claimed_by(config: Config, root: Path, name: str, table: Fields) -> VaultRecord | None:

@@ -1,7 +1,6 @@
 """Whom a profile sends mail as: a [mail.NAME] of config.toml, else its mail gateway."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from vaultos.config import Config
 from vaultos.fields import Fields
@@ -19,11 +18,8 @@ class Account:
     server: MailServer
 
 
-def table_for(profile: Profile, config: Config, root: Path | None = None) -> Fields | None:
-    """The first table that lets the profile send. In a group chat, none does.
-
-    Given the `root` of its vault, the gateways of other vaults are passed over.
-    """
+def table_for(profile: Profile, config: Config) -> Fields | None:
+    """The first table that lets the profile send. In a group chat, none does."""
     if profile.in_group:
         return None
     for table in config.settings.tables("mail").values():
@@ -32,18 +28,10 @@ def table_for(profile: Profile, config: Config, root: Path | None = None) -> Fie
     for table in config.settings.tables("gateways").values():
         if table.text("kind").lower() == "mail" and table.flag("enabled", True):
             names = [table.text("profile", DEFAULT_PROFILE), *(table.names("profiles") or ())]
-            if fold(profile.name) in map(fold, names) and not (
-                root and _is_foreign(table, config, root)
-            ):
+            is_listed = fold(profile.name) in map(fold, names)
+            if is_listed and config.is_for_vault(table, profile.vault_root):
                 return table
     return None
-
-
-def _is_foreign(gateway: Fields, config: Config, root: Path) -> bool:
-    if not gateway.text("vault"):
-        return False
-    named = Path(gateway.text("vault")).expanduser().resolve()
-    return named != root and not config.vaults.was_at(root, named)
 
 
 def read_account(table: Fields, config: Config) -> Account:

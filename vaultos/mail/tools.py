@@ -11,14 +11,12 @@ from vaultos.tools.approval.outgoing import send_once
 from vaultos.tools.tool import Output, ToolContext, Toolset, tool
 from vaultos.vault.edits.plan import counted
 
-TOOLSET = "mail"
-
 
 def toolsets(config: Config) -> list[Toolset]:
     def can_send(profile: Profile) -> bool:
         return table_for(profile, config) is not None
 
-    return [Toolset(TOOLSET, "sending one", [send_mail], on_demand=True, is_for=can_send)]
+    return [Toolset("mail", "sending one", [send_mail], on_demand=True, is_for=can_send)]
 
 
 @tool(usage="send_mail(to, subject, body, attachments)")
@@ -36,8 +34,7 @@ async def send_mail(
     from vaultos.mail.letter import Letter, one_line, read_addresses, read_attachments
     from vaultos.mail.smtp import submit
 
-    table = await asyncio.to_thread(table_for, context.profile, context.config, context.vault.root)
-    if table is None:
+    if (table := table_for(context.profile, context.config)) is None:
         raise ConfigError("This profile has no mail account. The person can add a [mail.NAME].")
 
     def write() -> Letter:

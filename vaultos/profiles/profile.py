@@ -63,6 +63,7 @@ class Profile:
     daily_budget_usd: float | None
     soul: Fields  # all of SOUL.md's properties
     ceiling: Fields  # [profiles.NAME] in config.toml
+    vault_root: Path
     in_vault: bool  # False on the built-in defaults, in a vault without Agent/
     in_group: bool = False  # others read its replies
 
@@ -161,6 +162,7 @@ def load_profile(vault: Vault, config: Config, name: str | None = None) -> Profi
         daily_budget_usd=soul.number("daily_budget_usd"),
         soul=soul,
         ceiling=ceiling,
+        vault_root=vault.root,
         in_vault=in_vault,
     )
 

@@ -17,8 +17,6 @@ from vaultos.config import Config
 from vaultos.errors import ConfigError, Conflict, UsageError
 from vaultos.index.connect import open_index
 from vaultos.index.types import Index
-from vaultos.mail import tools as mail
-from vaultos.mail.accounts import table_for
 from vaultos.plugins.extensions import Extensions
 from vaultos.plugins.loader import load_plugins
 from vaultos.profiles.profile import Profile, for_group, load_profile, model_override
@@ -293,8 +291,6 @@ class Agent:
             toolsets = [toolset for toolset in toolsets if toolset.name != handover.TOOLSET]
         if not (self.file_sender and self.file_sender.destinations()):
             toolsets = [toolset for toolset in toolsets if toolset.name != send.TOOLSET]
-        if table_for(profile, config, self.vault.root) is None:
-            toolsets = [toolset for toolset in toolsets if toolset.name != mail.TOOLSET]
         if self.group:
             toolsets = [toolset for toolset in toolsets if toolset.name != "memory"]
             extensions = replace(extensions, memories=[])
