@@ -83,6 +83,7 @@ async def test_a_note_that_is_private_only_in_the_editor_holds_messages_and_answ
     send, message = f"{chat.route}/send", {"text": "Who drank oolong? [[Monday]]"}
     assert "`Monday` is private" in await api.post(send, 409, open_notes=notes, **message)
     await api.post(send, 400, open_notes=["Tea.md"], **message)
+    await api.post(send, open_notes=notes, text="/stop")
     assert model.requests == []
 
     (vault.root / "Diary/Monday.md").write_text(text)

@@ -21,7 +21,7 @@ from vaultos.gateway.markdown import CONVERSATION
 from vaultos.providers.models import preload
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands.command import escaped
-from vaultos.runtime.commands.table import with_skills
+from vaultos.runtime.commands.table import split_command, with_skills
 from vaultos.runtime.handover import DirectHandovers
 from vaultos.runtime.session.pool import MAX_OPEN, SessionPool
 from vaultos.runtime.store import State
@@ -79,7 +79,8 @@ class ChatRoutes:
     async def send(self, context: RequestContext) -> Json:
         chat, text = self._find(context), context.text("text")
         editor, images = Editor.of(context), []
-        await asyncio.to_thread(check_open_notes, context)
+        if split_command(text)[0] != "stop":  # it may be meant to keep a turn from that very note
+            await asyncio.to_thread(check_open_notes, context)
         if context.parameters.get("images"):
             await asyncio.to_thread(chat.check_takes_images, text)
             images = await asyncio.to_thread(_save_images, context, chat)
