@@ -24,6 +24,8 @@ def test_what_must_hold_of_a_parser(name, texts):
         ("capture_text", "a\n1.\t## Heading"),
         ("boards", "## To do\nFirst these:\n1. a\n2. b\n3. c\n"),
         ("front_matter", "a: 11e99"),
+        ("moment_formats", "E" * 30 + "D" + "E" * 16 + "gggg\tDoYYYYMM"),
+        ("property_edits", "---\n\ufeffBody\0"),
         ("telegram_entities", "a" * 13 + "\0quoted words"),
         ("transcripts_damaged", '<!-- vaultos {"kind":"user","before":"\\ud800"} -->\n'),
         ("transcripts_damaged", '<!-- vaultos {"kind":"call","id":"b"} -->\n' * 2),

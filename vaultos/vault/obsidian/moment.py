@@ -26,11 +26,13 @@ def _first_week(year: int, week_start: int, year_start: int) -> date:
 
 def _week(when: datetime, locale: Locale) -> tuple[int, int]:
     """The year that the locale's week belongs to, and its number."""
-    for year in (min(when.year + 1, date.max.year), when.year, when.year - 1):
-        first = _first_week(year, locale.week_start, locale.year_start)
-        if first <= when.date():
+    # The calendar repeats every 400 years, and the first and last years lack a neighbour.
+    day = date(2000 + when.year % 400, when.month, when.day)
+    for step in (1, 0, -1):
+        first = _first_week(day.year + step, locale.week_start, locale.year_start)
+        if first <= day:
             break
-    return year, (when.date() - first).days // 7 + 1
+    return when.year + step, (day - first).days // 7 + 1
 
 
 def _offset(when: datetime, separator: str) -> str:

@@ -11,7 +11,7 @@ from vaultos.errors import EditRefused
 from vaultos.fields import FLAG_WORDS
 from vaultos.vault.syntax import frontmatter, inline, yaml12
 from vaultos.vault.syntax.merge import split_lines, with_newline
-from vaultos.vault.syntax.note import LINE_END, Note
+from vaultos.vault.syntax.note import BOM, LINE_END, Note
 from vaultos.vault.syntax.yaml12 import Entry
 
 _LIST_KEYS = {"tags": "tags", "aliases": "aliases", "cssclasses": "multitext"}
@@ -71,8 +71,9 @@ def without_property(note: Note, key: str) -> str:
     else:
         before = before.rstrip().removesuffix(",")
     rest = {name: value for name, value in front.values.items() if name != key}
-    # An emptied block goes too, unless the body would then be taken for properties.
-    if not (before + after).strip() and not frontmatter.misplaced_block(note.body):
+    # An emptied block goes too, unless the body's start would then be read as something else.
+    needs_block = note.body.startswith(BOM) or frontmatter.misplaced_block(note.body)
+    if not (before + after).strip() and not needs_block:
         return note.body
     return _verified(note, _with_source(note, before + after), rest)
 
