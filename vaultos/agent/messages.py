@@ -52,6 +52,7 @@ class Context:
     label: str = ""  # for a passage, the link that cites it
     sources: tuple[str, ...] = ()  # the vault paths that the text came from
     outside: bool = False  # it holds a web page, a forwarded message or the like
+    session: str = ""  # the transcript of the run that wrote it, until a turn has checked that
 
     @property
     def content(self) -> str:

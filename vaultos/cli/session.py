@@ -221,5 +221,7 @@ def _message_json(message: UserMessage | AssistantMessage | ToolResult) -> Json:
     role = "user" if isinstance(message, UserMessage) else "tool"
     values = asdict(message)
     values.pop("removed", None)  # only a running turn knows it
+    for item in values.get("context", ()):
+        del item["session"]  # likewise
     del values["asides"]  # no model was sent them
     return {"role": role, **values, "images": [image.path for image in message.images]}

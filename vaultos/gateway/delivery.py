@@ -20,7 +20,7 @@ from vaultos.errors import ConfigError, Forbidden, VaultosError
 from vaultos.fields import Fields
 from vaultos.gateway.kinds import SEND_ONLY
 from vaultos.gateway.messages import Button, Chat, OutgoingFile
-from vaultos.gateway.outbox import Outbox, RecentDeliveries
+from vaultos.gateway.outbox import Origin, Outbox, RecentDeliveries
 from vaultos.gateway.people import People
 from vaultos.jobs.job import EVERYWHERE, OWNER
 from vaultos.jobs.services import DeliveryFactory
@@ -164,23 +164,24 @@ class Delivery:
         label: str = "",
         outside: bool = True,
         sources: Sequence[str] = (),
+        session: str = "",
     ) -> str:
         """Put Markdown in the outbox, on disk. `serve` sends it, now or when it next runs.
 
         A `key` that this target has had before adds nothing, so repeat the call after a crash. The
         chat's agent is later shown the text under `label`, unless one of its `sources` has been
-        hidden. Pass `outside=False` only if it draws on no outside text.
+        hidden, or the last reply in the transcript `session` is withheld. Pass `outside=False` only
+        if it draws on no outside text.
 
         Returns the target, shortened to the gateway's name if the owner is the only person there.
         """
         wanted = Target.parse(target)
         with self._open() as (config, store), store.transaction():
             outbox, text = Outbox(store, wanted.gateway), config.redact(text)
+            key, origin = f"{self._profile}:{key}", Origin(tuple(sources), session)
             for chat in self._chats(config, store, wanted):
-                if outbox.add(
-                    chat, text, f"{self._profile}:{key}", "delivery", profile=self._profile
-                ):
-                    delivery = Context("delivered", text, label, tuple(sources), outside)
+                if outbox.add(chat, text, key, "delivery", profile=self._profile, origin=origin):
+                    delivery = Context("delivered", text, label, origin.sources, outside, session)
                     RecentDeliveries(store, wanted.gateway, self._profile).add(chat, delivery)
             settings = gateways_of(config, self._vault)[wanted.gateway]
             is_alone = len(People(store, wanted.gateway, settings).allowed()) <= 1

@@ -10,6 +10,8 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Literal
 
+import msgspec
+
 from vaultos.agent import tokens
 from vaultos.agent.messages import Context
 from vaultos.config.folders import make_private_folder
@@ -37,6 +39,24 @@ StoredPurpose = Purpose | Literal["receipt", "voice"]
 
 
 @dataclass(frozen=True)
+class Origin:
+    """What a message draws on. If that is hidden later, no model is sent a quotation of it."""
+
+    sources: tuple[str, ...] = ()
+    session: str = ""  # the transcript of the run that wrote it
+
+    @staticmethod
+    def from_json(text: str) -> "Origin":
+        return msgspec.json.decode(text, type=Origin)
+
+    def to_json(self) -> str:
+        return json.dumps(vars(self))
+
+
+NO_ORIGIN = Origin()
+
+
+@dataclass(frozen=True)
 class QueuedMessage:
     """A row of the outbox: a whole message, before it is split to fit its platform."""
 
@@ -51,6 +71,7 @@ class QueuedMessage:
     parts_sent: int
     profile: str  # that wrote it, folded; empty if none did
     file: str  # the name of a stored copy, if a file is sent: `text` is then the file's own name
+    origin: Origin
 
 
 class Outbox:
@@ -69,6 +90,7 @@ class Outbox:
         buttons: Sequence[Button] = (),
         profile: str = "",
         file: str = "",
+        origin: Origin = NO_ORIGIN,
     ) -> bool:
         """Queue a message. Return False, and add nothing, if this chat has had `key` before."""
         if purpose == "delivery" and self.count("waiting") >= MAX_WAITING:
@@ -81,11 +103,12 @@ class Outbox:
         with self._store.transaction():
             self._store.run(
                 "INSERT OR IGNORE INTO outbox (gateway, chat, topic, key, time, text, purpose, "
-                "reply_to, buttons, profile, file) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "reply_to, buttons, profile, file, origin) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 *(self._gateway, chat.id, chat.topic, key, time.time()),
                 *(text.encode(errors="replace").decode(), purpose, reply_to),
                 json.dumps([astuple(button) for button in buttons]),
-                *(paths.fold(profile), file),
+                *(paths.fold(profile), file, origin.to_json()),
             )
             return bool(self._store.run("SELECT changes()")[0][0])
 
@@ -138,6 +161,7 @@ class Outbox:
             values = {name: row[name] for name in QueuedMessage.__annotations__}
             values["chat"] = Chat(chat, row["topic"])
             values["buttons"] = tuple(Button(*each) for each in json.loads(row["buttons"]))
+            values["origin"] = Origin.from_json(row["origin"])
             return QueuedMessage(**values)
         return None
 
@@ -212,6 +236,7 @@ class Sent:
 
     key: str  # in the outbox
     profile: str
+    origin: Origin
 
 
 class SentMessages:
@@ -224,7 +249,7 @@ class SentMessages:
         self._store, self._gateway = store, gateway
 
     def add(self, part_key: str, queued: QueuedMessage) -> None:
-        self._add(part_key[:_KEY_LENGTH], Sent(queued.key, queued.profile))
+        self._add(part_key[:_KEY_LENGTH], Sent(queued.key, queued.profile, queued.origin))
 
     def add_id(self, part_key: str, id: str) -> None:
         if sent := self._get(part_key[:_KEY_LENGTH]):
@@ -238,12 +263,14 @@ class SentMessages:
         return self._get(f"{chat.id}:{id}") or self._get(id)
 
     def _add(self, id: str, sent: Sent) -> None:
-        sql = "REPLACE INTO sent (gateway, id, key, profile) VALUES (?, ?, ?, ?)"
-        self._store.run(sql, self._gateway, id, *astuple(sent))
+        sql = "REPLACE INTO sent (gateway, id, key, profile, origin) VALUES (?, ?, ?, ?, ?)"
+        self._store.run(sql, self._gateway, id, sent.key, sent.profile, sent.origin.to_json())
 
     def _get(self, id: str) -> Sent | None:
-        sql = "SELECT key, profile FROM sent WHERE gateway = ? AND id = ?"
-        return next((Sent(*row) for row in self._store.run(sql, self._gateway, id)), None)
+        sql = "SELECT key, profile, origin FROM sent WHERE gateway = ? AND id = ?"
+        for key, profile, origin in self._store.run(sql, self._gateway, id):
+            return Sent(key, profile, Origin.from_json(origin))
+        return None
 
 
 class RecentDeliveries:
@@ -262,7 +289,11 @@ class RecentDeliveries:
             "text": tokens.clip(delivery.text, _RECENT_TOKENS),
             "label": delivery.label,
         }
-        new |= {"outside": delivery.outside, "sources": delivery.sources}
+        new |= {
+            "outside": delivery.outside,
+            "sources": delivery.sources,
+            "session": delivery.session,
+        }
         kept = [*self._state.get(_key(chat), []), new]
         self._state.set(_key(chat), kept[-MAX_RECENT:])
 
@@ -286,6 +317,7 @@ class RecentDeliveries:
                 f"You sent this to the chat before this message. {each['label']}".strip(),
                 tuple(each.get("sources", ())),
                 each["outside"],
+                each.get("session", ""),
             )
             for each in found
         ]

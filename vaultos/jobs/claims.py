@@ -119,7 +119,7 @@ class Claim:
         job, vault, config = self.job, self.services.vault, self.services.config
         sent: list[str] = []
         if outcome.is_news:
-            origin = outcome.outside, outcome.sources
+            origin = outcome.outside, outcome.sources, outcome.session
             sent, problems = deliver_to_targets(
                 self.services, job, self._news(outcome), self.path, *origin
             )

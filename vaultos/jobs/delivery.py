@@ -74,6 +74,7 @@ def deliver_to_targets(
     key: str,
     outside: bool = False,
     sources: Sequence[str] = (),
+    session: str = "",
 ) -> tuple[list[str], list[str]]:
     """Queue text for the job's targets. Return those that it reached, and the others' errors."""
     sent, problems = [], []
@@ -87,7 +88,7 @@ def deliver_to_targets(
             if target.lower() in (OWNER, EVERYWHERE):
                 waiting += [each for each in delivery.expand(target) if each not in waiting]
             else:
-                sent.append(delivery.deliver(target, text, key, label, outside, sources))
+                sent.append(delivery.deliver(target, text, key, label, outside, sources, session))
         except VaultosError as error:
             problems.append(str(error))
     return list(dict.fromkeys(sent)), problems

@@ -34,7 +34,14 @@ class Delivery(Protocol):
     def deliver_file(self, target: str, path: str, name: str, data: bytes, key: str) -> None: ...
 
     def deliver(
-        self, target: str, text: str, key: str, label: str, outside: bool, sources: Sequence[str]
+        self,
+        target: str,
+        text: str,
+        key: str,
+        label: str,
+        outside: bool,
+        sources: Sequence[str],
+        session: str,
     ) -> str: ...
 
 

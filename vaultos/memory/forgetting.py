@@ -43,6 +43,7 @@ _RESTATEMENT_SHARE = 0.75
 
 WITHHELD = "[Withheld: it drew on a note or a memory that has since been hidden or deleted.]"
 MENTION_SHARE = 0.6  # of a fact's words, in one sentence
+MESSAGE_KINDS = ("delivered", "quoted")  # of Context: an earlier message of the chat
 
 _MAX_NAMED = 10
 
@@ -222,8 +223,8 @@ def texts_of(entry: Entry) -> list[str]:
 
 
 def may_repeat(item: Context) -> bool:
-    """Whether a context item could repeat a fact: a quotation of memory, or a job's reply."""
-    return item.kind == "delivered" or _quotes_memory(item.sources)
+    """Whether a context item could repeat a fact: a quotation of memory, or of a message."""
+    return item.kind in MESSAGE_KINDS or _quotes_memory(item.sources)
 
 
 def _quotes_memory(sources: Sequence[str]) -> bool:

@@ -44,7 +44,7 @@ class SourceTracker:
         self._present |= {path for path, found in fingerprints.items() if found != ABSENT}
         if isinstance(entry, ToolResult):
             for path in self._present.intersection(entry.removed):
-                if not self._may_see(path):
+                if not self.may_see(path):
                     fingerprints[path] = ABSENT
             outside = entry.outside or any(map(self.is_outside_text, entry.sources))
             return replace(entry, fingerprints=fingerprints, outside=outside)
@@ -86,7 +86,11 @@ class SourceTracker:
 
     def is_visible(self, path: str) -> bool:
         """Whether text from this path may be sent. Call `hidden_in` first, to follow moves."""
-        return path in self._followed or self._may_see(path)
+        return path in self._followed or self.may_see(path)
+
+    def may_see(self, path: str) -> bool:
+        """Whether the file is at this path now, and within the scope."""
+        return self._vault.can_read(path) or is_searchable(self._vault, path)
 
     def is_outside_text(self, path: str) -> bool:
         with suppress(VaultosError):
@@ -120,7 +124,7 @@ class SourceTracker:
         # Text that has left a note may have been moved into a hidden one.
         is_intact = places and (places != [path] or not self._moves.has_changed(path, found))
         if not all(
-            map(self._may_see, places + ([] if is_intact else self._possible_copies(path, found)))
+            map(self.may_see, places + ([] if is_intact else self._possible_copies(path, found)))
         ):
             return True
         if not places:
@@ -143,9 +147,6 @@ class SourceTracker:
             if _is_unpinned_memory(path):
                 return {digest(normalised(x.text)) for x in facts.facts_in(self._vault.read(place))}
         return set()
-
-    def _may_see(self, path: str) -> bool:
-        return self._vault.can_read(path) or is_searchable(self._vault, path)
 
     def _withheld_from(self, path: str) -> set[str]:
         """The keys of what is withheld from a transcript; empty for any other file."""

@@ -19,9 +19,17 @@ from vaultos.agent.messages import (
     UserMessage,
 )
 from vaultos.config import Config
-from vaultos.memory.forgetting import WITHHELD, ForgottenFacts, may_repeat, without_mentions
+from vaultos.memory.forgetting import (
+    MENTION_SHARE,
+    MESSAGE_KINDS,
+    WITHHELD,
+    ForgottenFacts,
+    may_repeat,
+    without_mentions,
+)
 from vaultos.memory.ledger import SavedFact
-from vaultos.memory.provenance import SourceTracker, sources_of, split_turns
+from vaultos.memory.provenance import SourceTracker, read_if_searchable, sources_of, split_turns
+from vaultos.memory.words import word_digests
 from vaultos.profiles.profile import Profile
 from vaultos.vault.vault import Vault
 
@@ -38,7 +46,7 @@ class HistoryFilter:
     """
 
     def __init__(self, vault: Vault, config: Config, profile: Profile) -> None:
-        self._facts = ForgottenFacts(vault, config, profile)
+        self._vault, self._facts = vault, ForgottenFacts(vault, config, profile)
         self.sources = SourceTracker(vault, self._keys_in)
 
     def withheld(self, entries: Sequence[Entry]) -> list[Entry]:
@@ -46,19 +54,33 @@ class HistoryFilter:
         introduced, forgotten, told = self._hidden_in(entries)
         if not any(introduced):
             return list(entries)
-        kept, seen, marked = [], set[str](), set[str]()
+        kept, seen, marked, replies = [], set[str](), set[str](), list[str]()
         for at, entry in enumerate(entries):
             marked, seen = _marked_after(entry, marked), seen | introduced[at]
             if not (in_view := seen - marked):
                 kept.append(entry)
             elif isinstance(entry, UserMessage):
                 facts = [forgotten[key] for key in sorted(in_view) if key in forgotten]
-                kept.append(
-                    self._filtered_message(entry, facts, bool(told.get(at, set()) & in_view))
-                )
+                has_told = bool(told.get(at, set()) & in_view)
+                kept.append(self._filtered_message(entry, facts, has_told, replies))
             else:
                 kept.append(_withheld_entry(entry))
+                replies += [entry.text] if isinstance(entry, AssistantMessage) else []
         return kept
+
+    def screened(self, message: UserMessage, entries: Sequence[Entry]) -> UserMessage:
+        """A message that is to follow these entries, without what it brings back of withheld text.
+
+        A job's result, or a message that the person replies to, may be older than the hiding.
+        """
+        if not any(item.kind in MESSAGE_KINDS for item in message.context):
+            return message
+        replies = [reply.text for reply, is_withheld in self._replies(entries) if is_withheld]
+        context = (
+            self._screened_item(item, replies) if item.kind in MESSAGE_KINDS else item
+            for item in message.context
+        )
+        return replace(message, context=tuple(context))
 
     def marks(self, entries: Sequence[Entry]) -> list[Context]:
         """The context items to attach to the last entry, which begins a turn.
@@ -70,6 +92,23 @@ class HistoryFilter:
             marked = _marked_after(entry, marked)
         changes = ((_MARK, _NOTICE, hidden - marked), (_UNMARK, "", marked - hidden))
         return [Context(kind, text, " ".join(sorted(keys))) for kind, text, keys in changes if keys]
+
+    def _screened_item(self, item: Context, withheld_replies: Sequence[str]) -> Context:
+        of_run = (
+            self._replies(read_if_searchable(self._vault, item.session)) if item.session else []
+        )
+        sources = tuple(filter(self.sources.may_see, item.sources))
+        # A run's transcript also knows the facts that it saw, and the notes that have only moved.
+        is_hidden = of_run[-1][1] if of_run else sources != item.sources
+        repeats_fact = self._facts.shown_in(UserMessage("", (item,)))
+        if is_hidden or repeats_fact or _quotes_any(item, withheld_replies):
+            return Context(item.kind, WITHHELD, outside=item.outside)
+        return replace(item, sources=sources, session="")
+
+    def _replies(self, entries: Sequence[Entry]) -> list[tuple[AssistantMessage, bool]]:
+        """Each of the model's messages, and whether it is withheld."""
+        pairs = zip(entries, self.withheld(entries), strict=True)
+        return [(each, sent != each) for each, sent in pairs if isinstance(each, AssistantMessage)]
 
     def _keys_in(self, entries: Sequence[Entry]) -> set[str]:
         return set[str]().union(*self._hidden_in(entries)[0])
@@ -100,7 +139,11 @@ class HistoryFilter:
         return introduced, forgotten, told
 
     def _filtered_message(
-        self, message: UserMessage, facts: list[SavedFact], has_told: bool
+        self,
+        message: UserMessage,
+        facts: list[SavedFact],
+        has_told: bool,
+        withheld_replies: Sequence[str],
     ) -> UserMessage:
         """The message without hidden context. The person's words stay, unless they tell a forgotten
         fact.
@@ -114,6 +157,7 @@ class HistoryFilter:
         def cleared_item(item: Context) -> Context:
             repeats = may_repeat(item) and cleared(item.text) != item.text
             is_said = item.kind == "delegate" or (has_told and item.kind not in (_MARK, _UNMARK))
+            is_said |= _quotes_any(item, withheld_replies)
             if repeats or is_said or self.sources.hides_any(message, item.sources):
                 return Context(item.kind, WITHHELD, outside=item.outside)
             return item
@@ -129,6 +173,13 @@ def delegation_context(entries: Sequence[Entry]) -> Context:
     """The item to attach to a delegate's task, so that it inherits these entries' sources."""
     sources = dict.fromkeys(path for entry in entries for path in sources_of(entry))
     return Context(_DELEGATED, "Another agent wrote this task.", sources=tuple(sources))
+
+
+def _quotes_any(item: Context, replies: Sequence[str]) -> bool:
+    """Whether an item quotes one of these replies. It goes by words, as chat apps change markup."""
+    words = word_digests(item.text) if item.kind == "quoted" else frozenset[str]()
+    least = MENTION_SHARE * len(words)
+    return bool(words) and any(len(words & word_digests(reply)) >= least for reply in replies)
 
 
 def _marked_after(entry: Entry, marked: set[str]) -> set[str]:

@@ -235,6 +235,7 @@ class AgentRun:
 
     def _with_time_and_marks(self, message: UserMessage) -> UserMessage:
         now = f"{local_now(self.context.vault):%A %Y-%m-%d %H:%M %Z}"
+        message = self._withholding.screened(message, self._as_recorded)
         return self.with_marks(replace(message, at=now, daily_note=todays_note(self.context.vault)))
 
     def _system(self, notes: facts.PinnedNotes) -> str:

@@ -36,7 +36,12 @@ CREATE TABLE IF NOT EXISTS cited (
     path TEXT, subpath TEXT);
 """
 # Each has a default, so that an older vaultos can still use the file.
-_ADDED_COLUMNS = [("outbox", "profile", "TEXT DEFAULT ''"), ("outbox", "file", "TEXT DEFAULT ''")]
+_ADDED_COLUMNS = [
+    ("outbox", "profile", "TEXT DEFAULT ''"),
+    ("outbox", "file", "TEXT DEFAULT ''"),
+    ("outbox", "origin", "TEXT DEFAULT '{}'"),
+    ("sent", "origin", "TEXT DEFAULT '{}'"),
+]
 
 
 class Store:

@@ -11,7 +11,7 @@ from vaultos.errors import NotFound, VaultosError
 from vaultos.gateway.chat.addressing import allowed_profiles
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.messages import Button, Chat, OutgoingFile
-from vaultos.gateway.outbox import QueuedMessage
+from vaultos.gateway.outbox import Origin, QueuedMessage
 from vaultos.profiles.profile import for_group, load_profile
 from vaultos.runtime.answer import check_citations
 from vaultos.runtime.commands.command import escaped, paragraphs
@@ -100,7 +100,7 @@ def _queue(
     properties = note.text[: note.front_matter.body_start].strip().strip("-").strip()
     title = f"**{escaped(_title(path, subpath))}**"
     text = paragraphs(title, properties and fenced(properties, "yaml"), note.body)
-    channel.outbox.add(chat, channel.redact(text), key, profile=profile)
+    channel.outbox.add(chat, channel.redact(text), key, profile=profile, origin=Origin((path,)))
 
 
 def _title(path: str, subpath: str) -> str:

@@ -10,6 +10,7 @@ from vaultos.gateway.attachments import NO_TEXT, save_attachment
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.inbox import InboxItem
 from vaultos.gateway.messages import Incoming
+from vaultos.gateway.outbox import NO_ORIGIN
 from vaultos.profiles.profile import Profile
 from vaultos.runtime.commands.command import paragraphs
 from vaultos.runtime.prompt import Prompt
@@ -23,6 +24,12 @@ def is_text_only(channel: Channel, message: Incoming) -> bool:
     """Whether a message is typed text and nothing else. Only such a one may steer a turn."""
     more = (message.attachments, message.forwarded, message.quoted, message.subject)
     return bool(message.text.strip()) and not any(more) and not channel.adapter.is_outside
+
+
+def _quotation(channel: Channel, message: Incoming) -> Context:
+    """What a message quotes, with what that drew on if we sent it."""
+    origin = sent.origin if (sent := channel.sent.replied_to(message)) else NO_ORIGIN
+    return Context("quoted", message.quoted, "", origin.sources, True, origin.session)
 
 
 async def build_prompt(channel: Channel, profile: Profile, items: Sequence[InboxItem]) -> Prompt:
@@ -54,7 +61,7 @@ async def build_prompt(channel: Channel, profile: Profile, items: Sequence[Inbox
                 context.append(Context("notice", f"An attachment failed: {error}", outside=True))
         text = paragraphs(*words)
         if message.quoted:
-            context.append(Context("quoted", message.quoted, outside=True))
+            context.append(_quotation(channel, message))
         elif item.progress.get("unquoted"):
             context.append(Context("notice", _UNQUOTED))
         if message.forwarded:

@@ -53,3 +53,20 @@ async def test_a_tap_in_a_group_is_answered_in_private(bench, api, model):
     assert "private chat" in await answer_to(api, OWNER, "📄 Tea")
     assert await bench.hears("Oolong") == ["Tea\n\nOolong is best at 90 degrees."]
     assert len(api.texts(GROUP)) == 1
+
+
+async def test_a_note_that_was_opened_and_quoted_can_be_hidden(bench, api, model, make_vault):
+    model.script("See [[Tea]].", "First.", "Second.", "Third.")
+    await bench.start()
+    await bench.say("hello")
+    await bench.hears("See")
+    api.press(OWNER, "📄 Tea")
+    await bench.hears("Oolong")
+    await bench.platform.reply("Oolong", "why")
+    await bench.hears("First.")
+    make_vault({"Tea.md": "---\nprivate: true\n---\nOolong is best at 90 degrees.\n"})
+    await bench.say("go on")
+    await bench.hears("Second.")
+    await bench.platform.reply("Oolong", "how")
+    await bench.hears("Third.")
+    assert ["Oolong" in each.raw for each in model.requests] == [False, True, False, False]
