@@ -20,6 +20,7 @@ FILES = {
     "Health/Scan.md": "Biopsy",
     "Diary.md": "---\nprivate: true\n---\nBiopsy",
     "Keys.md": "k7Qp-x2Lm-9Zr4",
+    "Keys.csv": "Büro;k7Qp-x2Lm-9Zr4".encode("cp1252"),
 }
 
 
@@ -75,6 +76,7 @@ def test_mistakes_and_hidden_files_are_refused_before_asking(chat, post):
         {"body": "Hello\u200b\u200c\u200b\u200d"},
         {"body": "x" * 16_000},
         *({"attachments": [name]} for name in ["Health/Scan.md", "Diary", "../home/.env", "Keys"]),
+        {"attachments": ["Keys.csv"]},
     ]:
         result = chat.call("send_mail", **MAIL | change)
         assert result.is_error and "Biopsy" not in result.text and "failed" not in result.text

@@ -30,6 +30,7 @@ _DEFAULT_NAME = re.compile(
     r"|(ANTHROPIC|(AZURE_)?OPENAI|OPENROUTER|GEMINI|GROQ|DEEPSEEK|MISTRAL|XAI|BRAVE|TAVILY)_API_KEY"
     r"|AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN)"
 )
+_MAX_EXAMINED_BYTES = 10 * 1024 * 1024  # of a file that is not UTF-8
 _SHORTEST = 8
 _LONGEST_WORD = 15  # an app password of Google's or Yahoo's is 16 small letters
 # What local model servers tell people to give as a key.
@@ -66,6 +67,8 @@ class Secrets:
     def redact(self, text: str) -> str:
         for value in self.values:
             text = text.replace(value, REDACTED)
+        for value in self.values if "\\" in text else ():
+            text = _escaped_pattern(value).sub(REDACTED, text)
         for name, word in self.words.items():
             if word in text:
                 text = _password_pattern(name, word).sub(rf"\1{REDACTED}", text)
@@ -85,6 +88,11 @@ class Secrets:
             return data if b"\0" in data else self.redact(data.decode()).encode()
         except UnicodeDecodeError:
             return data
+
+    def occur_in(self, data: bytes) -> bool:
+        """Whether a file shows a secret, also in UTF-16 or an 8-bit encoding."""
+        in_ascii = data[:_MAX_EXAMINED_BYTES].replace(b"\0", b"").decode("latin-1")
+        return bool(self.count(in_ascii)) or self.redact_file(data) != data
 
     def count(self, text: str) -> int:
         """How many secrets the text holds."""
@@ -144,6 +152,12 @@ def _is_word(text: str) -> bool:
     is_cased = not switches or (len(switches) == 1 and not re.search(r"[A-Z]{2}[a-z]", text))
     spoken = re.sub(r"(?<=[a-z]{3})[A-Z]{2,4}$", "", text).lower()  # without the SQL of PostgreSQL
     return is_cased and not _UNPRONOUNCEABLE.search(_DIGRAPH.sub("s", spoken))
+
+
+def _escaped_pattern(value: str) -> re.Pattern[str]:
+    """Matches the value with a backslash before any of its signs, as in a Markdown table."""
+    rest = (re.escape(c) if c.isalnum() else rf"\\?{re.escape(c)}" for c in value[1:])
+    return re.compile(re.escape(value[0]) + "".join(rest))
 
 
 def _password_pattern(name: str, word: str) -> re.Pattern[str]:

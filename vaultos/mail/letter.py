@@ -115,7 +115,7 @@ def read_attachments(vault: Vault, config: Config, names: list[str]) -> list[Att
         found.append(Attachment(path, data := vault.read_bytes(path, MAX_ATTACHED_BYTES)))
         if sum(len(each.data) for each in found) > MAX_ATTACHED_BYTES:
             raise UsageError(f"The attachments come to over {MAX_ATTACHED_BYTES // 2**20} MB.")
-        if config.secrets.redact_file(data) != data:
+        if config.secrets.occur_in(data):
             raise Forbidden(f"{path} holds a password or a key, so nothing was sent.")
     return found
 

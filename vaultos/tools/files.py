@@ -7,7 +7,7 @@ from vaultos.config import Config
 from vaultos.errors import Forbidden, NotFound, Unreadable
 from vaultos.vault import paths
 from vaultos.vault.syntax.note import Note
-from vaultos.vault.vault import MAX_NOTE_BYTES, Vault
+from vaultos.vault.vault import Vault
 
 MAX_BYTES = 50 * 2**20
 
@@ -32,9 +32,7 @@ def read_sendable(vault: Vault, config: Config, path: str, subpath: str = "") ->
     if not data:
         raise Unreadable("is empty.", path)
     redacted = config.secrets.redact_file(data)
-    # Only UTF-8 is redacted. Read in this way, UTF-16 and the 8-bit encodings show a key too.
-    in_ascii = redacted[:MAX_NOTE_BYTES].replace(b"\0", b"").decode("latin-1")
-    if redacted == data and config.secrets.count(in_ascii):
+    if redacted == data and config.secrets.occur_in(data):  # only UTF-8 is redacted
         raise Forbidden(f"{path} holds a password or a key, so it was not sent.")
     name = "".join(each if each.isprintable() else " " for each in config.redact(name))
     return Sendable(name, redacted, redacted != data)

@@ -194,6 +194,19 @@ async def test_search_keeps_to_the_scope(bench, model):
     assert not model.requests
 
 
+async def test_escaping_hides_no_secret(bench, model, make_vault, monkeypatch):
+    monkeypatch.setenv("MAIL_PASSWORD", "Xk9q2Lm|7Zr4w")
+    make_vault({"Keys.csv": "site,key\nshop,Xk9q2Lm|7Zr4w\n"})
+    make_vault({"Keys.md": "The hub: ghp_aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6\n"})
+    model.script(Reply(calls=[("table", {"path": "Keys.csv"})]), "One row.")
+    await bench.start()
+    await bench.say("/search hub")
+    assert "aB3d" not in (await bench.hears("The hub"))[0]
+    await bench.say("how many rows")
+    await bench.hears("One row.")
+    assert "| shop | [secret removed] |" in model.requests[-1].raw
+
+
 async def test_an_unanswered_approval_becomes_a_proposal(bench, memory, model):
     bench.configure("approval_seconds = 0.5")
     model.script(DELETE_TEA, "It waits")

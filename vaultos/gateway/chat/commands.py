@@ -5,13 +5,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from vaultos.config import Config
 from vaultos.errors import Forbidden, NotFound, UsageError, VaultosError
 from vaultos.gateway import kinds
 from vaultos.gateway.chat.addressing import allowed_profiles, not_allowed
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.waiting import OWNER_ONLY
 from vaultos.index.results import total_of
-from vaultos.index.types import SearchRequest
+from vaultos.index.search.snippets import snippet
+from vaultos.index.types import Hit, SearchRequest
+from vaultos.memory.words import key_stems
 from vaultos.profiles.profile import load_profile
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.commands import switching
@@ -110,10 +113,19 @@ def _search(call: Call) -> str:
     scope = agent.read_profile(agent.profile.name).scope
     request = SearchRequest(call.argument, _MAX_HITS, scope=scope)
     results = agent.index.search(request)
-    rows = [f"{code(hit.path)}\n{escaped(hit.snippet)}" for hit in results.hits]
+    rows = [
+        f"{code(hit.path)}\n{escaped(_snippet(agent.config, hit, call.argument))}"
+        for hit in results.hits
+    ]
     if results.total > len(rows):
         rows.append(f"{total_of(results.total)} Add a word, or ask me to list them.")
     return paragraphs(*rows) or "Nothing matches."
+
+
+def _snippet(config: Config, hit: Hit, query: str) -> str:
+    """A hit's excerpt without secrets, which are not recognised once they are cut or escaped."""
+    text = config.redact(hit.text)
+    return hit.snippet if text == hit.text else snippet(text, key_stems(query))[0]
 
 
 def _proposals(call: Call) -> str:
