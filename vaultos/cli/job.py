@@ -16,7 +16,16 @@ from vaultos.gateway.delivery import Delivery, deliveries, gateways_of
 from vaultos.gateway.serve.process import ServeProcess
 from vaultos.jobs.delivery import check_job
 from vaultos.jobs.grants import grant, grant_written, how_to_grant
-from vaultos.jobs.job import EVERYWHERE, OWNER, Job, find_job, plan_job, plan_set_enabled, read_job
+from vaultos.jobs.job import (
+    EVERYWHERE,
+    OWNER,
+    Job,
+    find_job,
+    plan_job,
+    plan_set_enabled,
+    read_job,
+    zone_to_pin,
+)
 from vaultos.jobs.listing import describe, list_jobs
 from vaultos.profiles.profile import load_profile
 from vaultos.vault.journal import Journal, Turn
@@ -100,6 +109,8 @@ def new(
         "device": device,
         "enabled": not paused,
     }
+    if schedule and not timezone:
+        values["timezone"] = zone_to_pin(vault, config.device, device)
     owner = load_profile(vault, config, profile)
     plan, job = plan_job(vault, owner, text_of(name), config.redact(text_of(prompt)), values)
     if not (paused or device):

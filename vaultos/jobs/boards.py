@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from vaultos.errors import ConfigError, VaultosError
-from vaultos.jobs.cards import CardRun, digest_of, open_board, was_given_by_agent
+from vaultos.jobs.cards import CardRun, digest_of, open_board, started_cards, was_given_by_agent
 from vaultos.jobs.claims import Claim, claim, unfinished_runs
 from vaultos.jobs.delivery import report_failure
 from vaultos.jobs.progress import GivenCard, Progress
@@ -25,7 +25,8 @@ class Boards:
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        # For each board, the digests of the cards that were in its lane when it was first seen.
+        # For each board, the digests of the cards that are left alone: those that were in its lane
+        # when it was first seen, and those that came back after they were worked.
         self._old_cards = services.state("boards")
         self._seen: dict[str, dict[tuple[str, ...], datetime]] = {}  # by profile and card
         self._problems: dict[str, str] = {}
@@ -53,17 +54,45 @@ class Boards:
 
     def _ready_cards(self, note: BoardNote, now: datetime) -> list[Card]:
         name = note.context.profile.name
+        self._set_aside_worked(note)
         cards = self._without_old(note, note.read().given)
         before = self._seen.get(name, {})
         seen = self._seen[name] = {c.lines: min(before.get(c.lines, now), now) for c in cards}
         return [c for c in cards if was_given_by_agent(c) or now - seen[c.lines] >= QUIET_TIME]
+
+    def _set_aside_worked(self, note: BoardNote) -> None:
+        """Count a card as old if sync or an undo has put it back as it was given, and say so.
+
+        The worked card then leaves the board in the same change, unlike when the owner types the
+        same words again.
+        """
+        services, name, key = self._services, note.context.profile.name, paths.fold(note.path)
+        started = started_cards(services, name)
+        if not (ids := started.all()):
+            return
+        running = {run.progress.card.id for run in unfinished_runs(services) if run.progress.card}
+        board = note.read()
+        given = {digest_of(card.lines): card for card in board.given}
+        for digest, id in ids.items():
+            card = given.get(digest)
+            if id in running or any(each.id == id and each != card for each in board.cards):
+                continue
+            if card:
+                title = CardRun(services, name, GivenCard(id, card.lines)).title
+                text = (
+                    f"The card '{title}' has been worked, and is back in '{FOR_AGENT}', as after "
+                    "an undo or a sync conflict. I leave it alone. To start it again, edit it."
+                )
+                report_failure(services, cards_job(name), text, f"worked:{digest}:{id}")
+                self._old_cards.set(key, [*self._old_cards.get(key, []), digest])
+            started.delete(digest)
 
     def _without_old(self, note: BoardNote, cards: list[Card]) -> list[Card]:
         """Leave out the cards that were there before this device first looked, and say so once.
 
         A lane of that name may be older than its meaning.
         """
-        key = paths.fold(note.path)
+        key, digests = paths.fold(note.path), {digest_of(card.lines) for card in cards}
         present = [digest_of(card.lines) for card in cards if not was_given_by_agent(card)]
         if (old := self._old_cards.get(key)) is None and present:
             text = (
@@ -75,7 +104,7 @@ class Boards:
         if old is None:
             self._old_cards.set(key, old := present)
         # An empty lane may only mean that the note is being saved.
-        elif (still := [d for d in old if d in present]) != old and note.read().cards:
+        elif (still := [d for d in old if d in digests]) != old and note.read().cards:
             self._old_cards.set(key, still)
         return [card for card in cards if digest_of(card.lines) not in old]
 

@@ -14,8 +14,10 @@ from vaultos.jobs.progress import GivenCard
 from vaultos.jobs.runs import cards_job
 from vaultos.jobs.services import Services
 from vaultos.profiles.profile import COMMENT, load_profile
+from vaultos.runtime.store import State
 from vaultos.tools.notes.board import GIVEN, BoardNote, CardOutcome, one_line, outcome_edits
 from vaultos.tools.tool import ToolContext
+from vaultos.vault import icloud
 from vaultos.vault.edits.plan import Plan
 from vaultos.vault.journal import Journal, Turn
 from vaultos.vault.mount import is_missing
@@ -29,17 +31,24 @@ TIME_LIMIT = timedelta(hours=1)  # of work without a pause
 WITHDRAWN = "It was moved, ticked or deleted. Part of its work may be done."
 
 _MAX_TITLE_LENGTH = 80
+_STARTED = "started in the background on"
 
 
 def open_board(services: Services, profile_name: str) -> BoardNote:
     """Return a profile's board, under its scope. Raise NotFound if it has none."""
     vault, config = services.vault, services.config
     profile = load_profile(vault, config, profile_name)
+    icloud.check_downloaded(vault, profile.board_path(vault))  # in scope, it would seem blank
     turn = Turn("Update the board", "job", profile.name)
     hooks = services.extensions.hooks
     return BoardNote(
         ToolContext(vault.scoped(profile.scope), config, profile, services.index, turn, hooks=hooks)
     )
+
+
+def started_cards(services: Services, profile: str) -> State:
+    """The ids of the cards that this device has started, by the digest of their lines as given."""
+    return services.state(f"started-cards:{profile}")
 
 
 def was_given_by_agent(card: Card) -> bool:
@@ -95,16 +104,19 @@ class CardRun:
         def move(board: Board) -> Board:
             if self._in_doing(board) or not (card := self._as_given(board)):
                 return board
-            event = f"started in the background on {device}"
+            event = f"{_STARTED} {device}"
             return board.move(card, note.with_event(card.with_id(self.card.id), event), DOING)
 
         summary = f"Move the card {self.card.id} to {DOING}"
-        return bool(_perform(note, lambda: note.plan(summary, move)[0]).changes)
+        if has_moved := bool(_perform(note, lambda: note.plan(summary, move)[0]).changes):
+            started = started_cards(self._services, self._profile)
+            started.set(digest_of(self._given.lines), self.card.id)
+        return has_moved
 
     def add_event(self, event: str, key: str) -> None:
         def plan(note: BoardNote) -> Plan:
             def change(board: Board) -> Board:
-                card = next((each for each in board.cards if each.id == self.card.id), None)
+                card = next(filter(self._is_own, board.cards), None)
                 return board.change(card, note.with_event(card, one_line(event))) if card else board
 
             return note.plan(f"Add a line to the card {self.card.id}", change)[0]
@@ -128,18 +140,26 @@ class CardRun:
             self.start()  # a card that was left in its lane would be taken for a new one
             note = self.board()
             _perform(note, lambda: planner(note), key)
-        except (Conflict, DiskFault):
+        except (Conflict, DiskFault, icloud.Evicted):
             raise  # these pass, and the scheduler tries again
         except VaultosError as error:
             log.warning("The board cannot show how the card %s went: %s", self.card.id, error)
 
     def _in_doing(self, board: Board) -> Card | None:
         doing = (card for card in board.cards if card.lane == DOING and not card.is_ticked)
-        return next((card for card in doing if card.id == self.card.id), None)
+        return next(filter(self._is_own, doing), None)
+
+    def _is_own(self, card: Card) -> bool:
+        """Whether it is this run's card, and a new home device has not started it again."""
+        return card.id == self.card.id and _starts_of(card) <= _starts_of(self.card) + 1
 
     def _as_given(self, board: Board) -> Card | None:
         """Return the card if it has not been moved yet, or an older copy of the board is back."""
         return next((card for card in board.given if card.lines == self._given.lines), None)
+
+
+def _starts_of(card: Card) -> int:
+    return sum(_STARTED in line for line in card.details)
 
 
 def _perform(note: BoardNote, planner: Callable[[], Plan], key: str = "") -> Plan:

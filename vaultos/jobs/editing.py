@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from vaultos.errors import ConfigError, UsageError
-from vaultos.jobs.job import NOWHERE, Job, as_property, check_not_past, parse_job, plan_job
+from vaultos.jobs.job import (
+    NOWHERE,
+    Job,
+    as_property,
+    check_not_past,
+    parse_job,
+    plan_job,
+    zone_to_pin,
+)
 from vaultos.jobs.schedule import Schedule, from_now, parse_schedule
 from vaultos.profiles.profile import Profile
 from vaultos.vault import edits, paths
@@ -67,12 +75,13 @@ def read_schedule(text: str, now: datetime) -> Schedule:
     return schedule
 
 
-def plan_new(vault: Vault, profile: Profile, form: JobForm) -> Plan:
+def plan_new(vault: Vault, profile: Profile, form: JobForm, device: str) -> Plan:
     _check_name(form.name)
     if not form.prompt.strip():
         raise UsageError("Say what the job is to do.")
     schedule = read_schedule(form.schedule, local_now(vault))
-    values = {"schedule": _schedule_value(schedule), "deliver": form.targets}
+    zone = zone_to_pin(vault, device) if schedule.rules else ""
+    values = {"schedule": _schedule_value(schedule), "timezone": zone, "deliver": form.targets}
     plan, job = plan_job(vault, profile, form.name, form.prompt, values, as_written=True)
     return replace(plan, summary=f"Make the job {job.name}")
 

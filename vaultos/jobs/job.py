@@ -7,16 +7,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
+from zoneinfo import ZoneInfo
 
 from vaultos.errors import ConfigError, NotFound, UsageError, VaultosError
 from vaultos.fields import Fields, fold_key
 from vaultos.jobs import schedule
 from vaultos.jobs.schedule import Schedule, parse_schedule
 from vaultos.profiles.profile import Profile, prompt_text, without_comment_marks
-from vaultos.vault import edits, paths, sync_copies
+from vaultos.vault import edits, icloud, paths, sync_copies
 from vaultos.vault.edits.plan import Plan
 from vaultos.vault.permissions import strict_properties
-from vaultos.vault.settings import local_zone, read_zone
+from vaultos.vault.settings import local_zone, read_settings, read_zone
 from vaultos.vault.syntax import frontmatter
 from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
@@ -51,7 +52,7 @@ NOWHERE = "none"
 # lack, so that none has to be rewritten.
 _PRESET_WORDS = (
     "Tick `enabled` to switch this job on. It runs while `vaultos serve` does.",
-    "Remind me of this now, in a sentence or two, and do nothing else:",
+    sync_copies.OLD_REMINDER,
 )
 _STARTERS = ("morning briefing", "evening check-in", "weekly review")
 
@@ -99,6 +100,12 @@ def job_paths(vault: Vault, profile: str | None = None) -> list[str]:
     return [
         path for name in names for path in vault.files(jobs_folder(name)) if paths.is_note(path)
     ]
+
+
+def evicted_part(vault: Vault, path: str) -> str:
+    """What iCloud has evicted of a job, which is then missing from `job_paths`; "" if nothing."""
+    soul = f"{paths.profile_folder(Job(path).profile)}/SOUL.md"
+    return icloud.evicted(vault, path) or icloud.evicted(vault, soul)
 
 
 def find_job(vault: Vault, name: str, profile: str | None = None) -> Job:
@@ -319,6 +326,17 @@ def plan_job(
         raise UsageError(job.problem.removeprefix(f"{path}: "))
     check_not_past(job.schedule, now)
     return edits.create(vault, path, text), job
+
+
+def zone_to_pin(vault: Vault, device: str, runner: str = "") -> str:
+    """The `timezone` for a job that this device writes and another runs, if the vault names none.
+
+    That one's own zone may differ, as a server's does. `runner` is the job's `device`.
+    """
+    settings, zone = read_settings(vault), local_zone(vault)
+    runner = runner or settings.text("home_device") or device
+    is_needed = runner.casefold() != device.casefold() and not read_zone(settings)
+    return zone.key if is_needed and isinstance(zone, ZoneInfo) else ""
 
 
 def check_not_past(schedule: Schedule, now: datetime) -> None:

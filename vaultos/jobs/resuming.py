@@ -1,17 +1,22 @@
 """Decides which of the runs that wait, or that a stop cut off, can go on now."""
 
 import logging
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
-from vaultos.errors import VaultosError
+from vaultos.errors import Forbidden, NotFound, VaultosError
 from vaultos.jobs.cards import WITHDRAWN, digest_of
 from vaultos.jobs.claims import Claim, Outcome, unattended_runs
-from vaultos.jobs.delivery import validate_job
-from vaultos.jobs.job import Job, job_paths, read_job
+from vaultos.jobs.delivery import deliver_to_targets, validate_job
+from vaultos.jobs.job import OWNER, Job, evicted_part, job_paths, read_job
 from vaultos.jobs.owner import is_settled
+from vaultos.jobs.questions import WaitingQuestions
 from vaultos.jobs.services import Services
 from vaultos.profiles.profile import load_profile
 from vaultos.providers.spend import Spend
+from vaultos.tools.approval.proposals import Proposals
+from vaultos.vault import icloud
 from vaultos.vault.settings import local_zone
 
 log = logging.getLogger(__name__)
@@ -42,6 +47,12 @@ def _can_go_on(claimed: Claim, now: datetime) -> bool:
     services, progress = claimed.services, claimed.progress
     if claimed.outcome or not progress.resumes:
         return False
+    try:
+        _check_downloaded(claimed)
+    except icloud.Evicted as error:
+        text, key = f"{claimed.subject} cannot go on yet. {error}", f"{claimed.path}:{error}"
+        deliver_to_targets(services, replace(claimed.job, deliver=(OWNER,)), text, key)
+        return False
     if claimed.card and claimed.card.is_withdrawn():
         claimed.finish(Outcome("failed", WITHDRAWN))
         return False
@@ -58,6 +69,22 @@ def _can_go_on(claimed: Claim, now: datetime) -> bool:
         spend = Spend(services.config, services.root)
         return not spend.has_reached(profile.daily_budget_usd, today, profile.name)
     return progress.waits_for != "answer" or is_settled(claimed, now.timestamp())
+
+
+def _check_downloaded(claimed: Claim) -> None:
+    """Raise Evicted if iCloud has taken a file that the run needs, which would seem deleted."""
+    services, vault = claimed.services, claimed.services.vault
+    transcript = claimed.progress.checkpoint.get("mark", {}).get("session", "")
+    for path in (evicted_part(vault, claimed.job.path), claimed.path, transcript):
+        icloud.check_downloaded(vault, path)
+    asked = WaitingQuestions(services.store).of_run(claimed.path)
+    with suppress(NotFound, Forbidden):  # what is really gone is dealt with later
+        if claimed.card:
+            claimed.card.board()
+        if asked and asked.proposal:
+            icloud.check_downloaded(
+                vault, Proposals(vault, services.config).find(asked.proposal).path
+            )
 
 
 def _current_job(claimed: Claim) -> Job | None:

@@ -22,6 +22,7 @@ from vaultos.fields import Fields
 from vaultos.jobs.job import Job, job_paths, read_job
 from vaultos.vault import paths
 from vaultos.vault.edits.plan import Change
+from vaultos.vault.folder import evicted_name
 from vaultos.vault.journal import writer
 from vaultos.vault.journal.files import write_file
 from vaultos.vault.syntax import frontmatter, properties
@@ -139,6 +140,11 @@ class Runs:
         past = (when for when, _ in self._dated(slots_only=True) if when <= now)
         return max(past, default=None)
 
+    def has_slot_in_any_zone(self, slot: datetime) -> bool:
+        """Whether a slot with this date and time of day has an entry, whatever its offset."""
+        start = f"{self.folder}/{slot.astimezone(self._job.schedule.zone):%Y-%m-%d %H%M}"
+        return any(path.startswith(start) for _, path in self._dated(slots_only=True))
+
     def older_than(self, age: timedelta, now: datetime) -> list[str]:
         """Return the entries older than `age` that may be removed.
 
@@ -180,9 +186,10 @@ class Runs:
 
     def _names(self) -> list[str]:
         try:
-            return os.listdir(self._vault.locate(self.folder))
+            names = os.listdir(self._vault.locate(self.folder))
         except (FileNotFoundError, NotADirectoryError):
             return []
+        return list({evicted_name(name) or name for name in names})
 
 
 def cards_job(profile: str) -> Job:

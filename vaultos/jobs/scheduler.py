@@ -20,6 +20,7 @@ from vaultos.jobs.job import (
     DueSlots,
     Job,
     due_slots,
+    evicted_part,
     iso_time,
     job_paths,
     read_job,
@@ -118,7 +119,8 @@ class Scheduler:
         claims += self._boards.claim_next(self._busy, now) if is_home else []
         self._busy.update(each.job.path for each in claims)
         pending_runs = [PendingRun(each, []) for each in claims]
-        gone = {path: states[path] for path in states.keys() - set(found)}
+        missing = states.keys() - set(found)
+        gone = {path: states[path] for path in missing if not evicted_part(vault, path)}
         renamed = {state["digest"]: path for path, state in gone.items()}
         for path in sorted(set(found) - self._busy):
             job = read_job(vault, path)
@@ -223,17 +225,18 @@ class Scheduler:
         A schedule counts from when it was written or switched on.
         """
         timing = repr((job.schedule.rules, str(job.schedule.zone)))
+        runs = Runs(self._services.vault, job)
         if state.get("timing") != timing:
             saved = self._services.vault.locate(job.path).stat().st_mtime
             state["timing"] = timing
             state["known"] = min(max(saved, self._last_tick), now.timestamp())
-            state["cursor"] = (
-                once.timestamp() - 1 if (once := job.schedule.once) else state["known"]
-            )
+            state["cursor"] = state["known"]
+            if once := job.schedule.once:  # a change of zone moves it, even after it has run
+                state["cursor"] = once.timestamp() - (0 if runs.has_slot_in_any_zone(once) else 1)
         elif _cursor(state) > now + timedelta(1) and not job.schedule.once:  # the clock was wrong
             state["cursor"] = now.timestamp()
         slot = job.schedule.after(_cursor(state))
-        if slot and slot <= now and (last := Runs(self._services.vault, job).last_slot(now)):
+        if slot and slot <= now and (last := runs.last_slot(now)):
             # Another device may have run it.
             state["cursor"] = max(state["cursor"], last.timestamp())
 
@@ -339,15 +342,19 @@ def _cursor(state: JobState) -> datetime:
 
 
 def _list_notes(vault: Vault, folders: Iterable[str]) -> Listing:
-    notes = {}
+    notes: Listing = {}
     for folder in folders:
         found = vault.scan(folder)
         if folder in found.unreadable:
             raise Unreadable(f"{folder} cannot be read: {found.unreadable[folder]}.")
-        for path, info in found.files.items():
-            if paths.is_note(path) and not paths.is_within(path, paths.AGENT):
-                notes[path] = f"{info.size} {info.mtime_ns}"
-    return notes
+        notes |= {path: f"{info.size} {info.mtime_ns}" for path, info in found.files.items()}
+        # Like an empty note, an evicted one starts nothing, and stays seen if it was.
+        notes |= {path: f"0 {path}" for path in found.evicted}
+    return {
+        path: signature
+        for path, signature in notes.items()
+        if paths.is_note(path) and not paths.is_within(path, paths.AGENT)
+    }
 
 
 class NewNotes:

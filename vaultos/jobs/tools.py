@@ -22,6 +22,7 @@ from vaultos.jobs.job import (
     read_job,
     readable_time,
     reminder_name,
+    zone_to_pin,
 )
 from vaultos.jobs.pages import take_first_look
 from vaultos.jobs.reminders import is_asked_for
@@ -142,6 +143,10 @@ async def _plan(
     home = await asyncio.to_thread(other_home, context.vault, context.config.device)
     if context.target and home:
         values["device"] = context.config.device  # the chat's gateway is here
+    elif values["schedule"]:
+        values["timezone"] = await asyncio.to_thread(
+            zone_to_pin, context.vault, context.config.device
+        )
     return await asyncio.to_thread(plan_job, context.vault, context.profile, name, prompt, values)
 
 

@@ -93,7 +93,7 @@ class VaultFolder:
             return
         for entry in entries:
             if entry.name[0] == ".":
-                name = _evicted_name(entry.name)
+                name = evicted_name(entry.name)
                 if name and not os.path.lexists(os.path.join(folder, name)):
                     listing.unreadable[prefix + from_disk(name)] = "iCloud has not downloaded it"
                     listing.evicted.append(prefix + from_disk(name))
@@ -117,6 +117,6 @@ class VaultFolder:
                 listing.unreadable[path] = str(error.strerror)
 
 
-def _evicted_name(name: str) -> str:
+def evicted_name(name: str) -> str:
     """The name of the file that this iCloud placeholder stands for. Empty for any other name."""
     return found[1] if (found := _ICLOUD_PLACEHOLDER.fullmatch(name)) else ""

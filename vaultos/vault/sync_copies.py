@@ -88,6 +88,8 @@ _MAX_ORIGINS = 24
 
 # What the agent wrote beneath a request.
 ANSWER = re.compile(r"^[ \t>]*> \[!answer\].*(?:\n[ \t]*>.*)*", re.MULTILINE)
+# How the prompt of version 0.1's reminders begins. It numbered their notes as iCloud does copies.
+OLD_REMINDER = "Remind me of this now, in a sentence or two, and do nothing else:"
 _JOB_SETTINGS = ("schedule", "timezone", "watch", "query", "skills", "deliver", "device")
 
 
@@ -233,7 +235,8 @@ def _agree(vault: "Vault", path: str, origin: Original, note: "Note | None") -> 
         job, other = note or _read(vault, path), _read(vault, origin.path)
         if not job or not other:
             return overlap.of_both == 1
-        if origin.confidence == Confidence.LIKELY and not _is_in_series(vault, path, origin.path):
+        is_numbered = OLD_REMINDER in job.body or _is_in_series(vault, path, origin.path)
+        if origin.confidence == Confidence.LIKELY and not is_numbered:
             return (overlap.of_shorter >= 0.8 and bool(job.body.strip())) or _is_edit(job, other)
         # Under a name that a person chose, the same prompt at another hour is another job.
         return overlap.of_both == 1 and all(job.get(k) == other.get(k) for k in _JOB_SETTINGS)

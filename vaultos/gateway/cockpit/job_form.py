@@ -50,7 +50,7 @@ def save(context: RequestContext) -> Json:
     def plan() -> Plan:
         if not (note := _note(context)):
             form = _read_form(context, JobForm("", "", "", OWNER))
-            return editing.plan_new(context.vault, context.profile, form)
+            return editing.plan_new(context.vault, context.profile, form, context.config.device)
         if editing.version_of(note) != context.text("version"):
             said = "The job's note has changed since you began, so nothing was saved."
             raise HttpError(409, "stale", said)

@@ -22,7 +22,7 @@ from vaultos.profiles.profile import Profile, load_profile
 from vaultos.tools.approval.legible import legible
 from vaultos.tools.approval.overview import overview, start_of
 from vaultos.tools.approval.risk import Risk, permission_change
-from vaultos.vault import paths
+from vaultos.vault import icloud, paths
 from vaultos.vault.edits import checks
 from vaultos.vault.edits.plan import Plan
 from vaultos.vault.graph import Graph
@@ -132,7 +132,10 @@ class Proposals:
             except (OSError, ValueError, TypeError) as error:
                 log.warning("Skipping the damaged proposal %s: %s", file, error)
                 continue
-            if proposal.status == "pending" and not self.vault.locate(proposal.path).exists():
+            if proposal.status == "pending" and not (
+                self.vault.locate(proposal.path).exists()
+                or icloud.evicted(self.vault, proposal.path)
+            ):
                 proposal = replace(proposal, status="rejected")
             found.append((order, proposal))
         return [each for _, each in sorted(found, key=lambda row: (row[1].created, row[0]))]
