@@ -95,6 +95,20 @@ def test_the_day_is_captured_ticked_and_answered(cockpit, screen, vault, config,
     assert calendars.asked.count("/work.ics") == 1
 
 
+def test_a_click_outlasts_a_change_that_comes_while_it_is_pressed(cockpit, vault):
+    write(vault, "Chores.md", f"- [ ] Buy tea 📅 {day(vault)}\n")
+    page = cockpit.start(view=None)
+    box = page.get_by_role("checkbox", name="Buy tea")
+    box.hover()
+    page.mouse.down()
+    with page.expect_response(lambda it: "today/agenda" in it.url and "Rinse" in it.text()):
+        write(vault, "More.md", f"- [ ] Rinse 📅 {day(vault)}\n")
+    page.evaluate("() => new Promise((done) => requestIdleCallback(done))")
+    page.mouse.up()
+    expect(box).to_be_checked()
+    cockpit.shows("Rinse")
+
+
 def test_an_answer_to_a_question_that_has_closed_is_not_lost(cockpit, vault, config):
     asked = ask(vault, config, "Which tea?")
     page = cockpit.start(view=None)

@@ -28,6 +28,8 @@ export function live(signal, load, draw) {
     const text = JSON.stringify(data);
     if (signal.aborted || text === drawn) return;
     drawn = text;
+    // A control that is replaced between press and release gets no click.
+    while (element.querySelector(":active")) await new Promise((done) => setTimeout(done, 50));
     redraw();
   });
   function reload() {
