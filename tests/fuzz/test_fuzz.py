@@ -22,6 +22,7 @@ def test_what_must_hold_of_a_parser(name, texts):
     [
         ("capture_text", "a\n*\t## Heading"),
         ("capture_text", "a\n1.\t## Heading"),
+        ("capture_text", "\n\n<b>\n```\n\n## Heading\n```"),
         ("boards", "## To do\nFirst these:\n1. a\n2. b\n3. c\n"),
         ("front_matter", "a: 11e99"),
         ("moment_formats", "E" * 30 + "D" + "E" * 16 + "gggg\tDoYYYYMM"),

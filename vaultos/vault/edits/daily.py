@@ -23,10 +23,11 @@ from vaultos.vault.syntax.note import Note
 from vaultos.vault.vault import Vault
 
 _TASK = re.compile(r"(?:[-*+] )?\[([ xX])\] +(?=\S)")
-# After any quote or list marks: a heading, a fence, or the line that underlines a heading.
+# After any quote or list marks: a heading, a fence, or the line that underlines a heading. Also a
+# lone tag, which opens an HTML block: the code below it would then be no code.
 _STRUCTURE = re.compile(
     r"^((?>[ \t>]|[-*+][ \t](?![ \t]*$)|\d{1,9}[.)][ \t])*+)"
-    r"(?=#{1,6}(?:\s|$)|```|~~~|(?:-[- \t]*+|=++[ \t]*+)$)",
+    r"(?=#{1,6}(?:\s|$)|```|~~~|(?:-[- \t]*+|=++[ \t]*+|</?[bisu]>[ \t]*+)$)",
     re.MULTILINE,
 )
 # An icon's :short_code:, an HTML tag, a keycap digit, or the emoji that counts as a letter.
