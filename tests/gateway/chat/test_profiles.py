@@ -141,6 +141,19 @@ async def test_an_afterthought_to_an_answer_goes_to_the_profile_that_asked(bench
     assert "make that fifty" in seen_by(model, "ceo")
 
 
+async def test_the_list_of_questions_is_quoted_to_no_profile(bench, memory, model):
+    model.script("Which one?")
+    bench.configure('[profiles.ceo]\ndeliver = ["door"]')
+    await bench.start()
+    waiting = WaitingQuestion("run", "ceo", "The card", "call", "Cut the margins?")
+    WaitingQuestions(bench.server.services.store).add(waiting)
+    await bench.say("/answer")
+    await bench.hears("Send `/answer ID`")
+    await memory.reply("Send `/answer ID`", "why")
+    await bench.hears("Which one?")
+    assert "margins" not in model.requests[0].raw
+
+
 async def test_a_reply_to_a_profile_that_is_not_listed_reaches_no_model(bench, memory, model):
     bench.configure('[profiles.ceo]\ndeliver = ["door"]')
     await bench.start()

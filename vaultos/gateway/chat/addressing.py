@@ -89,6 +89,8 @@ class CurrentProfiles:
             is_foreign = not (is_known or message.group) and len(allowed) > 1
         else:
             is_foreign = starter not in ("", profile)
+        if (sent := channel.sent.replied_to(message)) and not sent.profile:
+            is_foreign = True  # as the list of questions, which has those of unlisted profiles too
         may_capture = not is_foreign or profile == default
         return Addressee(profile, bool(parent), not is_foreign, may_capture)
 
