@@ -1,4 +1,4 @@
-"""What a job said goes with the notes that it drew on."""
+"""What a job or a reply drew on is withheld from a chat when its source is hidden."""
 
 import pytest
 
@@ -77,3 +77,51 @@ async def test_a_briefing_stays_when_its_note_has_only_moved(bench, make_vault, 
     await deliver(bench, make_vault, model, READ, "Ring about the tumour.")
     bench.vault.locate("Results.md").rename(bench.vault.locate("Filed.md"))
     assert "tumour" in await ask(bench, model, bench.say("hello"))
+
+
+@pytest.mark.parametrize("is_hidden_first", [True, False])
+async def test_a_quoted_reply_from_an_earlier_conversation_goes_too(
+    bench, memory, make_vault, model, is_hidden_first
+):
+    make_vault({"Results.md": "A carcinoma."})
+    model.script("Lunch is at noon.", READ, "Ring about the tumour.")
+    await bench.start()
+    await bench.say("hello")
+    await bench.hears("Lunch")
+    await bench.say("what next")
+    await bench.hears("tumour")
+    await bench.say("/new")
+    await bench.settled()
+    if not is_hidden_first:
+        assert (await ask(bench, model, memory.reply("tumour", "why"))).count("tumour") == 1
+    make_vault(HIDDEN)
+    assert "tumour" not in await ask(bench, model, memory.reply("tumour", "when"))
+    assert "Lunch" in await ask(bench, model, memory.reply("Lunch", "where"))
+
+
+async def test_a_quoted_reply_is_judged_by_its_own_turn(bench, memory, make_vault, model):
+    make_vault({"Results.md": "A carcinoma."})
+    model.script(READ, "Ring about the tumour.")
+    await bench.start()
+    await bench.say("what next")
+    await bench.hears("tumour")
+    make_vault(HIDDEN)
+    model.script("Lunch is at noon.")
+    await bench.say("hello")
+    await bench.hears("Lunch")
+    await bench.say("/new")
+    await bench.settled()
+    assert "tumour" not in await ask(bench, model, memory.reply("tumour", "when"))
+    assert "Lunch" in await ask(bench, model, memory.reply("Lunch", "where"))
+
+
+async def test_a_quoted_reply_stays_when_its_note_has_only_moved(bench, memory, make_vault, model):
+    make_vault({"Results.md": "A carcinoma."})
+    model.script(READ, "Ring about the tumour.")
+    await bench.start()
+    await bench.say("what next")
+    await bench.hears("tumour")
+    await bench.say("/new")
+    await bench.settled()
+    bench.vault.locate("Results.md").rename(bench.vault.locate("Filed.md"))
+    assert "tumour" in await ask(bench, model, memory.reply("tumour", "why"))

@@ -53,6 +53,7 @@ class Context:
     sources: tuple[str, ...] = ()  # the vault paths that the text came from
     outside: bool = False  # it holds a web page, a forwarded message or the like
     session: str = ""  # the transcript of the run that wrote it, until a turn has checked that
+    reply: str = ""  # the digest of its reply in that transcript; empty for the last one
 
     @property
     def content(self) -> str:

@@ -44,6 +44,7 @@ class Origin:
 
     sources: tuple[str, ...] = ()
     session: str = ""  # the transcript of the run that wrote it
+    reply: str = ""  # the digest of its reply there; empty for the last one
 
     @staticmethod
     def from_json(text: str) -> "Origin":

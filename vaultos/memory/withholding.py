@@ -94,16 +94,15 @@ class HistoryFilter:
         return [Context(kind, text, " ".join(sorted(keys))) for kind, text, keys in changes if keys]
 
     def _screened_item(self, item: Context, withheld_replies: Sequence[str]) -> Context:
-        of_run = (
-            self._replies(read_if_searchable(self._vault, item.session)) if item.session else []
-        )
+        run = read_if_searchable(self._vault, item.session) if item.session else []
+        of_run = [hidden for each, hidden in self._replies(run) if item.reply in ("", each.digest)]
         sources = tuple(filter(self.sources.may_see, item.sources))
         # A run's transcript also knows the facts that it saw, and the notes that have only moved.
-        is_hidden = of_run[-1][1] if of_run else sources != item.sources
+        is_hidden = of_run[-1] if of_run else sources != item.sources
         repeats_fact = self._facts.shown_in(UserMessage("", (item,)))
         if is_hidden or repeats_fact or _quotes_any(item, withheld_replies):
             return Context(item.kind, WITHHELD, outside=item.outside)
-        return replace(item, sources=sources, session="")
+        return replace(item, sources=sources, session="", reply="")
 
     def _replies(self, entries: Sequence[Entry]) -> list[tuple[AssistantMessage, bool]]:
         """Each of the model's messages, and whether it is withheld."""

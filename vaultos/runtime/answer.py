@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from vaultos.agent.loop import Ending
 from vaultos.agent.messages import AssistantMessage, Entry, Json, Usage
 from vaultos.errors import VaultosError
+from vaultos.memory.provenance import sources_of
 from vaultos.vault import paths
 from vaultos.vault.folder import Listing
 from vaultos.vault.syntax.note import Note
@@ -54,6 +55,8 @@ class Answer:
     model: str = ""  # empty if no model is set: the text is then passages from the vault
     earlier: tuple[str, ...] = ()  # whole replies before `text`, as in a turn that was steered
     turn: str = ""  # its id in the journal; empty if it called no tool
+    digest: str = ""  # of its reply in the transcript
+    draws_on: tuple[str, ...] = ()  # the sources of its whole conversation so far
 
     @property
     def warnings(self) -> list[str]:
@@ -80,9 +83,15 @@ class Answer:
         texts = filter(None, [*self.earlier, self.text.strip(), *self.warnings])
         return "\n\n".join(texts) or "The model gave no answer."
 
+    def with_origin(self, entries: Sequence[Entry]) -> "Answer":
+        """The answer with what it draws on, given the conversation that ends in it."""
+        digests = (each.digest for each in reversed(entries) if isinstance(each, AssistantMessage))
+        sources = dict.fromkeys(path for entry in entries for path in sources_of(entry))
+        return replace(self, digest=next(digests, ""), draws_on=tuple(sources))
+
     def as_json(self) -> Json:
         values = asdict(self)
-        del values["earlier"], values["turn"]
+        del values["earlier"], values["turn"], values["digest"], values["draws_on"]
         return {"answer": values.pop("text"), **values, "session": self.session or None}
 
 

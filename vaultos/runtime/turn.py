@@ -156,7 +156,7 @@ def _answer(run: AgentRun, text: str, ending: Ending) -> Answer:
         run.wiring.model.name,
         whole_replies(said[:-1]),
         turn,
-    )
+    ).with_origin(run.conversation.entries)
 
 
 def _without_text(emit: Emit) -> Emit:

@@ -13,7 +13,7 @@ from vaultos.gateway.backoff import retry_delay
 from vaultos.gateway.chat.inbox import Inbox, InboxItem
 from vaultos.gateway.delivery import gateway_settings
 from vaultos.gateway.messages import Attachment, Button, Chat
-from vaultos.gateway.outbox import Outbox, SentMessages, StoredPurpose
+from vaultos.gateway.outbox import NO_ORIGIN, Origin, Outbox, SentMessages, StoredPurpose
 from vaultos.gateway.people import People
 from vaultos.runtime.failures import explain
 
@@ -73,29 +73,40 @@ class Channel:
         reply_to: str = "",
         buttons: Sequence[Button] = (),
         profile: str = "",
+        origin: Origin = NO_ORIGIN,
     ) -> None:
         """Put a message for a chat in the outbox, once for each `key`. Empty text is dropped."""
         if text.strip():
-            self.outbox.add(chat, self.redact(text), key, purpose, reply_to, buttons, profile)
+            text = self.redact(text)
+            self.outbox.add(chat, text, key, purpose, reply_to, buttons, profile, origin=origin)
             self.has_queued.set()
 
     def queue_reply(
-        self, item: InboxItem, text: str, step: str, purpose: StoredPurpose = "reply"
+        self,
+        item: InboxItem,
+        text: str,
+        step: str,
+        purpose: StoredPurpose = "reply",
+        origin: Origin = NO_ORIGIN,
     ) -> None:
         """Queue a reply to a received message, once for each `step` of its handling."""
         message, profile = item.message, item.answered_by
         key, reply_to = f"{step}:{message.id}", item.reply_to
-        self.queue_message(message.chat, text, key, purpose, reply_to, profile=profile)
+        self.queue_message(message.chat, text, key, purpose, reply_to, (), profile, origin)
 
     def mark_handled(
-        self, items: Sequence[InboxItem], text: str = "", purpose: StoredPurpose = "reply"
+        self,
+        items: Sequence[InboxItem],
+        text: str = "",
+        purpose: StoredPurpose = "reply",
+        origin: Origin = NO_ORIGIN,
     ) -> None:
         """Queue the final reply to these messages, if there is one, and mark them as handled.
 
         It is one transaction, so that a crash cannot do one without the other.
         """
         with self.services.store.transaction():
-            self.queue_reply(items[-1], text, "done", purpose)
+            self.queue_reply(items[-1], text, "done", purpose, origin)
             for item in items:
                 self.inbox.mark_handled(item)
 

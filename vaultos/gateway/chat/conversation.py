@@ -18,8 +18,9 @@ from vaultos.gateway.chat.questions import ChatQuestions
 from vaultos.gateway.chat.turn_progress import TurnProgress
 from vaultos.gateway.chat.voice import speak_reply
 from vaultos.gateway.messages import Chat
-from vaultos.gateway.outbox import RecentDeliveries
+from vaultos.gateway.outbox import NO_ORIGIN, Origin, RecentDeliveries
 from vaultos.runtime.agent import Agent
+from vaultos.runtime.answer import Answer
 from vaultos.runtime.commands.command import paragraphs
 from vaultos.runtime.failures import explain
 from vaultos.runtime.prompt import Prompt
@@ -115,30 +116,31 @@ class OpenChat:
         if not self.session.has_current:  # otherwise they belong to the turn that still runs
             texts[:0] = [*self._agent.take_notices(), *self._notices]
             self._notices = []
+        origin = _origin(finished.answers[-1]) if finished.answers else NO_ORIGIN
         try:
             with channel.services.store.transaction():
                 if not self.session.has_current:
                     self._agent.save()
-                self._queue_reply(items, paragraphs(*texts))
+                self._queue_reply(items, paragraphs(*texts), origin)
         except VaultosError as error:
             log.error("%s: a reply waits: %s", channel.name, error)
-            channel.spawn(self._queue_reply_later(items, paragraphs(*texts)))
+            channel.spawn(self._queue_reply_later(items, paragraphs(*texts), origin))
         else:
             said = paragraphs(*(answer.text for answer in finished.answers))
             channel.spawn(speak_reply(channel, items, said))
 
-    def _queue_reply(self, items: list[InboxItem], text: str) -> None:
+    def _queue_reply(self, items: list[InboxItem], text: str, origin: Origin) -> None:
         if items:
-            self._channel.mark_handled(items, text)
+            self._channel.mark_handled(items, text, origin=origin)
         else:
             key, profile = secrets.token_hex(8), self._agent.profile
-            self._channel.queue_message(self._chat, text, key, profile=profile)
+            self._channel.queue_message(self._chat, text, key, profile=profile, origin=origin)
 
-    async def _queue_reply_later(self, items: list[InboxItem], text: str) -> None:
+    async def _queue_reply_later(self, items: list[InboxItem], text: str, origin: Origin) -> None:
         while True:
             await asyncio.sleep(RETRY_SECONDS)
             with suppress(VaultosError):
-                return self._queue_reply(items, text)
+                return self._queue_reply(items, text, origin)
 
     def _save(self, item: InboxItem) -> None:
         with self._channel.services.store.transaction():
@@ -183,3 +185,9 @@ class OpenChat:
         if first.album or first.forwarded:
             await asyncio.sleep(ALBUM_SECONDS)
         return [item, *(self._items[each] for each in self.session.join_waiting(belongs))]
+
+
+def _origin(answer: Answer) -> Origin:
+    if not answer.digest:  # as when no model is set
+        return Origin(answer.draws_on or tuple(answer.sources))
+    return Origin(answer.draws_on, answer.session, answer.digest)

@@ -29,7 +29,7 @@ def is_text_only(channel: Channel, message: Incoming) -> bool:
 def _quotation(channel: Channel, message: Incoming) -> Context:
     """What a message quotes, with what that drew on if we sent it."""
     origin = sent.origin if (sent := channel.sent.replied_to(message)) else NO_ORIGIN
-    return Context("quoted", message.quoted, "", origin.sources, True, origin.session)
+    return Context("quoted", message.quoted, "", origin.sources, True, origin.session, origin.reply)
 
 
 async def build_prompt(channel: Channel, profile: Profile, items: Sequence[InboxItem]) -> Prompt:

@@ -10,6 +10,7 @@ from vaultos.errors import VaultosError
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer, whole_replies
 from vaultos.runtime.prompt import Prompt
+from vaultos.threads import uninterrupted
 
 MAX_STARTS = 5
 
@@ -104,4 +105,5 @@ async def finish_turn(agent: Agent, recorded: Sequence[Entry], emit: Emit) -> An
     about = {"session_id": agent.session, "model": agent.model_name, "platform": agent.door}
     text = await hooks.transform("transform_llm_output", "response_text", last.text, **about)
     before = earlier[:-1] if last.text.strip() else earlier
-    return Answer(text, last.stop, agent.session, model=agent.model_name, earlier=before)
+    answer = Answer(text, last.stop, agent.session, model=agent.model_name, earlier=before)
+    return answer.with_origin(await uninterrupted(agent.entries))
