@@ -126,7 +126,7 @@ async def test_a_reply_that_was_recorded_but_not_queued_needs_no_model(bench, mo
     await bench.start()
     lost = []
     monkeypatch.setattr(
-        bench.server.routers["door"].channel, "mark_handled", lambda *given: lost.append(1)
+        bench.server.routers["door"].channel, "mark_handled", lambda *_, **__: lost.append(1)
     )
     await bench.say("a question")
     await until(lambda: lost)
@@ -139,7 +139,7 @@ async def test_a_command_that_was_cut_off_is_not_run_again(bench, monkeypatch):
     await bench.start()
     lost = []
     monkeypatch.setattr(
-        bench.server.routers["door"].channel, "mark_handled", lambda *given: lost.append(1)
+        bench.server.routers["door"].channel, "mark_handled", lambda *_, **__: lost.append(1)
     )
     await bench.say("/undo")
     await until(lambda: lost)
@@ -364,7 +364,7 @@ async def test_a_skill_runs_where_messages_are_captured(bench, memory, model, ma
 async def test_a_reply_that_finds_the_disk_full_is_sent_once_there_is_room(
     bench, memory, model, monkeypatch, caplog
 ):
-    def full(*_):
+    def full(*_, **__):
         raise VaultosError("Its disk is full.")
 
     model.script("First answer", "Second answer", "Third answer")
