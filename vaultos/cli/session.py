@@ -222,6 +222,6 @@ def _message_json(message: UserMessage | AssistantMessage | ToolResult) -> Json:
     values = asdict(message)
     values.pop("removed", None)  # only a running turn knows it
     for item in values.get("context", ()):
-        del item["session"]  # likewise
+        del item["session"], item["reply"]  # likewise
     del values["asides"]  # no model was sent them
     return {"role": role, **values, "images": [image.path for image in message.images]}
