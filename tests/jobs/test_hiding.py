@@ -33,6 +33,14 @@ async def ask(bench, model, send):
     return model.requests[-1].raw
 
 
+async def answer_from_results(bench, make_vault, model):
+    make_vault({"Results.md": "A carcinoma."})
+    model.script(READ, "Ring about the tumour.")
+    await bench.start()
+    await bench.say("what next")
+    await bench.hears("tumour")
+
+
 async def deliver(bench, make_vault, model, *replies):
     make_vault({f"{HOME}/Jobs/Briefing.md": "---\ndeliver: all\n---\nBrief me."})
     model.script(*replies)
@@ -59,11 +67,7 @@ async def test_a_quoted_briefing_goes_too(bench, memory, make_vault, model, is_h
 
 
 async def test_a_quoted_reply_goes_with_its_note(bench, memory, make_vault, model):
-    make_vault({"Results.md": "A carcinoma."})
-    model.script(READ, "Ring about the tumour.")
-    await bench.start()
-    await bench.say("what next")
-    await bench.hears("tumour")
+    await answer_from_results(bench, make_vault, model)
     assert (await ask(bench, model, memory.reply("tumour", "why"))).count("tumour") == 2
     make_vault(HIDDEN)
     assert "tumour" not in await ask(bench, model, bench.say("hello"))
@@ -100,11 +104,7 @@ async def test_a_quoted_reply_from_an_earlier_conversation_goes_too(
 
 
 async def test_a_quoted_reply_is_judged_by_its_own_turn(bench, memory, make_vault, model):
-    make_vault({"Results.md": "A carcinoma."})
-    model.script(READ, "Ring about the tumour.")
-    await bench.start()
-    await bench.say("what next")
-    await bench.hears("tumour")
+    await answer_from_results(bench, make_vault, model)
     make_vault(HIDDEN)
     model.script("Lunch is at noon.")
     await bench.say("hello")
@@ -116,11 +116,7 @@ async def test_a_quoted_reply_is_judged_by_its_own_turn(bench, memory, make_vaul
 
 
 async def test_a_quoted_reply_stays_when_its_note_has_only_moved(bench, memory, make_vault, model):
-    make_vault({"Results.md": "A carcinoma."})
-    model.script(READ, "Ring about the tumour.")
-    await bench.start()
-    await bench.say("what next")
-    await bench.hears("tumour")
+    await answer_from_results(bench, make_vault, model)
     await bench.say("/new")
     await bench.settled()
     bench.vault.locate("Results.md").rename(bench.vault.locate("Filed.md"))

@@ -14,7 +14,7 @@ from vaultos.jobs.grants import granted
 from vaultos.jobs.handover import RunHandovers
 from vaultos.jobs.job import jobs_folder
 from vaultos.jobs.owner import Owner, can_ask
-from vaultos.memory.provenance import ABSENT, sources_of
+from vaultos.memory.provenance import ABSENT, all_sources
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.passages import SET_UP
 from vaultos.runtime.prompt import Prompt
@@ -114,7 +114,7 @@ class JobAgent(Agent):
 
     def sources(self) -> list[str]:
         """Return the notes that the run has drawn on."""
-        return list(dict.fromkeys(path for entry in self.entries() for path in sources_of(entry)))
+        return list(all_sources(self.entries()))
 
     def written(self) -> list[str]:
         """Return the paths that the run changed, even if it did not finish."""

@@ -166,6 +166,11 @@ def sources_of(entry: Entry) -> list[str]:
     return []
 
 
+def all_sources(entries: Sequence[Entry]) -> tuple[str, ...]:
+    """The paths that these entries draw on, each once."""
+    return tuple(dict.fromkeys(path for entry in entries for path in sources_of(entry)))
+
+
 def _is_unpinned_memory(path: str) -> bool:
     return facts.is_memory(path) and not facts.is_pinned(path)
 

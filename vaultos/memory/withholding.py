@@ -28,7 +28,13 @@ from vaultos.memory.forgetting import (
     without_mentions,
 )
 from vaultos.memory.ledger import SavedFact
-from vaultos.memory.provenance import SourceTracker, read_if_searchable, sources_of, split_turns
+from vaultos.memory.provenance import (
+    SourceTracker,
+    all_sources,
+    read_if_searchable,
+    sources_of,
+    split_turns,
+)
 from vaultos.memory.words import word_digests
 from vaultos.profiles.profile import Profile
 from vaultos.vault.vault import Vault
@@ -170,8 +176,7 @@ class HistoryFilter:
 
 def delegation_context(entries: Sequence[Entry]) -> Context:
     """The item to attach to a delegate's task, so that it inherits these entries' sources."""
-    sources = dict.fromkeys(path for entry in entries for path in sources_of(entry))
-    return Context(_DELEGATED, "Another agent wrote this task.", sources=tuple(sources))
+    return Context(_DELEGATED, "Another agent wrote this task.", sources=all_sources(entries))
 
 
 def _quotes_any(item: Context, replies: Sequence[str]) -> bool:

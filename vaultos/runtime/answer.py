@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from vaultos.agent.loop import Ending
 from vaultos.agent.messages import AssistantMessage, Entry, Json, Usage
 from vaultos.errors import VaultosError
-from vaultos.memory.provenance import sources_of
+from vaultos.memory.provenance import all_sources
 from vaultos.vault import paths
 from vaultos.vault.folder import Listing
 from vaultos.vault.syntax.note import Note
@@ -86,8 +86,7 @@ class Answer:
     def with_origin(self, entries: Sequence[Entry]) -> "Answer":
         """The answer with what it draws on, given the conversation that ends in it."""
         digests = (each.digest for each in reversed(entries) if isinstance(each, AssistantMessage))
-        sources = dict.fromkeys(path for entry in entries for path in sources_of(entry))
-        return replace(self, digest=next(digests, ""), draws_on=tuple(sources))
+        return replace(self, digest=next(digests, ""), draws_on=all_sources(entries))
 
     def as_json(self) -> Json:
         values = asdict(self)

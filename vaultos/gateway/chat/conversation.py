@@ -188,6 +188,7 @@ class OpenChat:
 
 
 def _origin(answer: Answer) -> Origin:
+    """What a later quotation of this answer is checked against."""
     if not answer.digest:  # as when no model is set
         return Origin(answer.draws_on or tuple(answer.sources))
     return Origin(answer.draws_on, answer.session, answer.digest)
