@@ -168,7 +168,8 @@ async def _updates(
                         _content, context, chat, items, is_whole or not last_state
                     )
                     place = {"chat": id, "version": seen, "whole": is_whole}
-                    yield json.dumps({**state, **shown, **place}) + "\n"
+                    # Sorted, as the page compares an item's JSON to see whether it has changed.
+                    yield json.dumps({**state, **shown, **place}, sort_keys=True) + "\n"
                     last_state, last_sent = state, now
                     await asyncio.sleep(max(_BATCH_SECONDS, min(time.monotonic() - now, 1)))
                 with suppress(TimeoutError):  # delegates end without an event

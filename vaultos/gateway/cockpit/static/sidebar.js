@@ -3,6 +3,7 @@
 import { go } from "./address.js";
 import { get, kept, on, state, tab, tell } from "./api.js";
 import { dayName, fill, h, icon, iconButton, latest } from "./dom.js";
+import { refill, released } from "./redraw.js";
 
 const THEMES = { "": "as the system", light: "light", dark: "dark" };
 const STATUS_TAGS = { asking: ["needs you", "warn"], working: ["working", "good"] };
@@ -65,10 +66,10 @@ function conversations(signal) {
   };
   const row = ({ path, name, snippet, status }) => {
     const { date, title } = splitName(name);
-    const values = { "data-path": path, title: name, onclick: () => go("chat", { session: path }) };
+    const onclick = () => go("chat", { session: path });
     return h(
       "button",
-      values,
+      { "data-path": path, "data-focus": path, title: name, onclick },
       h("span", title),
       status
         ? h("small.tag", { class: STATUS_TAGS[status][1] }, STATUS_TAGS[status][0])
@@ -79,6 +80,7 @@ function conversations(signal) {
   const load = latest(async (aborted) => {
     const asked = { limit, query: query.value };
     const found = await get("conversations", asked, aborted).catch(() => null);
+    await released(list);
     if (aborted.aborted || signal.aborted) return;
     clearTimeout(timer);
     if (found?.conversations.some((each) => each.status)) timer = setTimeout(load, POLL_MS);
@@ -86,7 +88,6 @@ function conversations(signal) {
     if (seen === drawn) return;
     drawn = seen;
     if (!found) return fill(list, h("p.faint", "They could not be loaded."));
-    const focused = list.contains(document.activeElement) && document.activeElement.dataset.path;
     const more =
       found.more &&
       limit < 900 &&
@@ -101,9 +102,8 @@ function conversations(signal) {
         "Show older",
       );
     const none = h("p.faint", query.value ? "Nothing like that was said." : "None yet.");
-    fill(list, found.conversations.length ? found.conversations.map(row) : none, more);
+    refill(list, [found.conversations.length ? found.conversations.map(row) : none, more]);
     mark(current);
-    if (focused) list.querySelector(`[data-path="${CSS.escape(focused)}"]`)?.focus();
   });
   const query = h("input", {
     type: "search",

@@ -4,6 +4,7 @@ import { go, href, remember } from "../address.js";
 import { lines, on, post, state, tab, tell } from "../api.js";
 import { complain, fill, h, oneAtATime, pause, toast, withCode } from "../dom.js";
 import { saveInHost } from "../host.js";
+import { redraw, released } from "../redraw.js";
 import { splitName } from "../sidebar.js";
 import { hush } from "../voice.js";
 import { composer } from "./composer.js";
@@ -61,18 +62,22 @@ export function chat(signal, wanted) {
     act("stop").catch(complain);
   }
 
-  /** An item that has not changed keeps its element, and so its focus and open folds. */
+  /** An item that has not changed keeps its element. */
   function draw({ version, place: at, ...item }) {
     const [old, json] = [drawn.get(item.id), JSON.stringify(item)];
     const element = old?.json === json ? old.element : drawItem(item, act);
+    element.dataset.key = item.id;
     if (old && old.element !== element) {
       if (old.element.open) element.open = true;
-      if (old.element.contains(document.activeElement)) box.focus();
       old.element.remove();
     }
     if (log.children[at] !== element) log.insertBefore(element, log.children[at] ?? null);
     drawn.set(item.id, { element, json });
-    return element;
+  }
+
+  function drawAll({ whole, items }) {
+    if (whole) forgetAllBut(items);
+    items.forEach(draw);
   }
 
   function forgetAllBut(items) {
@@ -99,13 +104,13 @@ export function chat(signal, wanted) {
       if (before.session && now.chat === before.chat) return go("chat", address);
       remember(address);
     }
-    if (update.whole) forgetAllBut(update.items);
+    const unsent = update.items.filter((item) => item.unsent && !drawn.has(item.id));
+    redraw(log, () => drawAll(update), box.focus);
+    if (now.chat === before.chat) for (const item of unsent) box.giveBack(item.unsent);
     for (const item of update.items) {
-      if (item.unsent && !drawn.has(item.id) && now.chat === before.chat) box.giveBack(item.unsent);
-      const element = draw(item);
       if (item.kind === "end" && wantsVoice && (!update.whole || item === update.items.at(-1))) {
         wantsVoice = false;
-        element.querySelector(".speak")?.click();
+        drawn.get(item.id).element.querySelector(".speak")?.click();
       }
     }
     const isAsking = !!log.querySelector(".asking.open");
@@ -141,6 +146,7 @@ export function chat(signal, wanted) {
         const path = await chatPath();
         const query = shown.chat === place.id ? { since: shown.version } : {};
         for await (const update of lines(path, query, connection.signal)) {
+          await released(log);
           if (signal.aborted) return;
           if (update.problem) throw new Error(update.problem);
           apply(update);

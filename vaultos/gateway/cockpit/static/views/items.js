@@ -150,6 +150,7 @@ function attached(notes) {
 function changes(turn, count, outcome) {
   return h(
     "div.changed",
+    { "data-key": turn }, // an item's id may pass to another turn when the transcript is reread
     h("a.button.quiet", { href: href("history", { turn }) }, `Changed ${plural(count, "note")}`),
     outcome !== "applied" && h("span.tag", outcome),
     outcome !== "undone" && action("button.quiet", "Undo", () => undo(turn)),

@@ -2,6 +2,7 @@
 
 import { on } from "../api.js";
 import { failure, fill, h, icon, oneAtATime } from "../dom.js";
+import { refill, released } from "../redraw.js";
 
 export const page = (title, about, ...content) =>
   h("div.scroll", h("div.page", h("header", h("h1", title), h("p", about)), content));
@@ -28,8 +29,7 @@ export function live(signal, load, draw) {
     const text = JSON.stringify(data);
     if (signal.aborted || text === drawn) return;
     drawn = text;
-    // A control that is replaced between press and release gets no click.
-    while (element.querySelector(":active")) await new Promise((done) => setTimeout(done, 50));
+    await released(element);
     redraw();
   });
   function reload() {
@@ -41,29 +41,6 @@ export function live(signal, load, draw) {
   update();
   return Object.assign(element, { reload, redraw, update });
 }
-
-/**
- * Replaces an element's content. Open folds stay open, and the focus stays on its control.
- * Give a function if making the content moves a field out of the old one.
- */
-export function refill(element, content) {
-  const folds = () => [...element.querySelectorAll("details")];
-  const wasOpen = new Map(folds().map((each) => [identity(each.firstChild), each.open]));
-  const { activeElement } = document;
-  const focused = element.contains(activeElement) && activeElement !== element;
-  const wanted = focused && identity(activeElement);
-  fill(element, typeof content === "function" ? content() : content);
-  for (const each of folds()) each.open = wasOpen.get(identity(each.firstChild)) ?? each.open;
-  if (!focused) return;
-  const controls = [...element.querySelectorAll(activeElement.tagName)];
-  const same = controls.filter((each) => identity(each) === wanted);
-  (same.length === 1 ? same[0] : element.closest("main"))?.focus({ preventScroll: true });
-}
-
-/** What tells a control from the others: its `data-focus`, or its words and its row's `data-key`. */
-const identity = (control) =>
-  control.dataset.focus ??
-  `${control.closest("[data-key]")?.dataset.key} ${control.ariaLabel ?? control.textContent}`;
 
 export const inObsidian = (url) =>
   h("a.button.quiet", { href: url }, "Open in Obsidian", icon("out"));

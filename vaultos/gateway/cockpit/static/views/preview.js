@@ -3,7 +3,8 @@
 import { get } from "../api.js";
 import { failure, fill, h, icon, iconButton, pause } from "../dom.js";
 import { nodes, prose } from "../prose.js";
-import { inObsidian, refill } from "./page.js";
+import { refill, released } from "../redraw.js";
+import { inObsidian } from "./page.js";
 
 const TARGET_MARGIN = 72; // pixels above a heading, which clear the header
 const RELATED_MS = 250; // they are dear, so none is sought for a note that the arrow keys pass
@@ -49,12 +50,15 @@ export function preview({ follow, back }) {
     const { signal } = (reading = new AbortController());
     try {
       const note = await get("note", place, signal);
+      await released(element);
+      signal.throwIfAborted();
       if (drawn !== (drawn = JSON.stringify(note))) refill(element, draw(note));
       arrive?.();
       arrive = null;
       await pause(RELATED_MS);
       const found = await get("related", { path: place.path }, signal).catch(() => null);
-      if (found && drawnNear !== (drawnNear = JSON.stringify(found)))
+      await released(near);
+      if (found && !signal.aborted && drawnNear !== (drawnNear = JSON.stringify(found)))
         refill(near, [
           neighbours("Related", found.related),
           neighbours("Linked from", found.backlinks),

@@ -6,6 +6,7 @@
 import { go, remember } from "../address.js";
 import { get, on } from "../api.js";
 import { empty, failure, fill, h, icon, latest, plural, withCode } from "../dom.js";
+import { refill, released } from "../redraw.js";
 import { preview as makePreview } from "./preview.js";
 
 const MARKUP = /!?\[\[|\]\]|\*\*|==|#?\^[\w-]+|- \[.\] /g;
@@ -88,6 +89,7 @@ export function search(signal, first) {
   const find = latest(async (aborted) => {
     const query = input.value;
     const found = await get("search", { query, pages }, aborted).catch((error) => ({ error }));
+    await released(finder);
     if (aborted.aborted || signal.aborted) return;
     if (query === answered && found.error && !found.error.status) return; // the server is away
     finder.ariaBusy = "false";
@@ -109,12 +111,11 @@ export function search(signal, first) {
       ? empty("Nothing matches", "Try other words. Only what this profile may read is searched.")
       : empty("No notes yet", "Those that this profile may read appear here.");
     fill(list, hits.map(row));
-    fill(
-      remarks,
+    refill(remarks, [
       error ? failure(error) : !hits.length && none,
       has_more && h("button.quiet", { onclick: showMore }, "Show more"),
       warnings.map((text) => h("p.notice", withCode(text))),
-    );
+    ]);
   }
 
   function showMore() {

@@ -3,7 +3,7 @@
 import { href } from "../address.js";
 import { get, post, state, tell } from "../api.js";
 import { action, fill, h, withCode } from "../dom.js";
-import { refill } from "./page.js";
+import { refill } from "../redraw.js";
 import { complaint, field, folded, form, option, textInput } from "./setup-form.js";
 
 const ADDRESS = { value: "address", label: "Another address", isAddress: true };

@@ -2,7 +2,7 @@
 
 import { post, state } from "../api.js";
 import { action, fill, h, icon, withCode } from "../dom.js";
-import { refill } from "./page.js";
+import { refill } from "../redraw.js";
 import { complaint, field, folded, form, option, outside, textInput } from "./setup-form.js";
 
 const MODES = { capture: "Save them in the vault", chat: "Answer them" };
