@@ -40,21 +40,24 @@ StoredPurpose = Purpose | Literal["receipt", "voice"]
 
 @dataclass(frozen=True)
 class Origin:
-    """What a message draws on. If that is hidden later, no model is sent a quotation of it."""
+    """What a message draws on. If that is hidden later, no model is sent a quotation of it.
+
+    A message with no origin is never quoted, since it may show the owner what the profile may not
+    read, as an approval's diff can.
+    """
 
     sources: tuple[str, ...] = ()
     session: str = ""  # the transcript of the run that wrote it
     reply: str = ""  # the digest of its reply there; empty for the last one
 
-    @staticmethod
-    def from_json(text: str) -> "Origin":
-        return msgspec.json.decode(text, type=Origin)
 
-    def to_json(self) -> str:
-        return json.dumps(vars(self))
+def _origin_json(origin: Origin | None) -> str:
+    return json.dumps(origin and vars(origin))
 
 
-NO_ORIGIN = Origin()
+def _read_origin(text: str) -> Origin | None:
+    origin: Origin | None = msgspec.json.decode(text, type=Origin | None)
+    return origin
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class QueuedMessage:
     parts_sent: int
     profile: str  # that wrote it, folded; empty if none did
     file: str  # the name of a stored copy, if a file is sent: `text` is then the file's own name
-    origin: Origin
+    origin: Origin | None
 
 
 class Outbox:
@@ -91,7 +94,7 @@ class Outbox:
         buttons: Sequence[Button] = (),
         profile: str = "",
         file: str = "",
-        origin: Origin = NO_ORIGIN,
+        origin: Origin | None = None,
     ) -> bool:
         """Queue a message. Return False, and add nothing, if this chat has had `key` before."""
         if purpose == "delivery" and self.count("waiting") >= MAX_WAITING:
@@ -109,7 +112,7 @@ class Outbox:
                 *(self._gateway, chat.id, chat.topic, key, time.time()),
                 *(text.encode(errors="replace").decode(), purpose, reply_to),
                 json.dumps([astuple(button) for button in buttons]),
-                *(paths.fold(profile), file, origin.to_json()),
+                *(paths.fold(profile), file, _origin_json(origin)),
             )
             return bool(self._store.run("SELECT changes()")[0][0])
 
@@ -129,7 +132,9 @@ class Outbox:
         copy, is_added = _files_folder(self._store) / secrets.token_hex(16), False
         try:
             _write_copy(copy, file.data)
-            is_added = self.add(chat, file.name, key, purpose, reply_to, (), profile, copy.name)
+            is_added = self.add(
+                chat, file.name, key, purpose, reply_to, (), profile, copy.name, Origin()
+            )
         finally:
             if not is_added:
                 _delete_copy(copy)
@@ -162,7 +167,7 @@ class Outbox:
             values = {name: row[name] for name in QueuedMessage.__annotations__}
             values["chat"] = Chat(chat, row["topic"])
             values["buttons"] = tuple(Button(*each) for each in json.loads(row["buttons"]))
-            values["origin"] = Origin.from_json(row["origin"])
+            values["origin"] = _read_origin(row["origin"])
             return QueuedMessage(**values)
         return None
 
@@ -237,7 +242,7 @@ class Sent:
 
     key: str  # in the outbox
     profile: str
-    origin: Origin
+    origin: Origin | None
 
 
 class SentMessages:
@@ -265,12 +270,12 @@ class SentMessages:
 
     def _add(self, id: str, sent: Sent) -> None:
         sql = "REPLACE INTO sent (gateway, id, key, profile, origin) VALUES (?, ?, ?, ?, ?)"
-        self._store.run(sql, self._gateway, id, sent.key, sent.profile, sent.origin.to_json())
+        self._store.run(sql, self._gateway, id, sent.key, sent.profile, _origin_json(sent.origin))
 
     def _get(self, id: str) -> Sent | None:
         sql = "SELECT key, profile, origin FROM sent WHERE gateway = ? AND id = ?"
         for key, profile, origin in self._store.run(sql, self._gateway, id):
-            return Sent(key, profile, Origin.from_json(origin))
+            return Sent(key, profile, _read_origin(origin))
         return None
 
 

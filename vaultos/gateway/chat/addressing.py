@@ -71,7 +71,8 @@ class CurrentProfiles:
 
     def addressee(self, message: Incoming) -> Addressee:
         channel, chat = self._channel, message.chat
-        parent = party_to(channel, message)
+        parent, sent = party_to(channel, message), channel.sent.replied_to(message)
+        is_quotable = not sent or bool(sent.origin)
         try:
             allowed, starter = allowed_profiles(channel), self._starter(chat)
             if not self.last_known(chat) and (first := starter or (chat.topic and parent)):
@@ -79,7 +80,8 @@ class CurrentProfiles:
                 Conversations(channel).of(chat).set(first, {})
             current, default = self.of(chat), paths.fold(default_profile(channel.services.vault))
         except VaultosError:  # the conversation, or the capture, will report it
-            return Addressee(parent or self.last_known(chat), bool(parent), bool(parent))
+            profile = parent or self.last_known(chat)
+            return Addressee(profile, bool(parent), is_quotable and bool(parent), is_quotable)
         profile = parent or current
         if channel.adapter.quotes_thread:
             is_foreign = bool(Conversations(channel).of(chat).all().keys() - {profile})
@@ -89,10 +91,8 @@ class CurrentProfiles:
             is_foreign = not (is_known or message.group) and len(allowed) > 1
         else:
             is_foreign = starter not in ("", profile)
-        if (sent := channel.sent.replied_to(message)) and not sent.profile:
-            is_foreign = True  # as the list of questions, which has those of unlisted profiles too
-        may_capture = not is_foreign or profile == default
-        return Addressee(profile, bool(parent), not is_foreign, may_capture)
+        may_capture = is_quotable and (not is_foreign or profile == default)
+        return Addressee(profile, bool(parent), is_quotable and not is_foreign, may_capture)
 
     def _starter(self, chat: Chat) -> str:
         """Return the profile whose message a thread hangs on. Discord gives the thread its id."""

@@ -13,7 +13,7 @@ from vaultos.gateway.backoff import retry_delay
 from vaultos.gateway.chat.inbox import Inbox, InboxItem
 from vaultos.gateway.delivery import gateway_settings
 from vaultos.gateway.messages import Attachment, Button, Chat
-from vaultos.gateway.outbox import NO_ORIGIN, Origin, Outbox, SentMessages, StoredPurpose
+from vaultos.gateway.outbox import Origin, Outbox, SentMessages, StoredPurpose
 from vaultos.gateway.people import People
 from vaultos.runtime.failures import explain
 
@@ -73,7 +73,7 @@ class Channel:
         reply_to: str = "",
         buttons: Sequence[Button] = (),
         profile: str = "",
-        origin: Origin = NO_ORIGIN,
+        origin: Origin | None = None,
     ) -> None:
         """Put a message for a chat in the outbox, once for each `key`. Empty text is dropped."""
         if text.strip():
@@ -87,7 +87,7 @@ class Channel:
         text: str,
         step: str,
         purpose: StoredPurpose = "reply",
-        origin: Origin = NO_ORIGIN,
+        origin: Origin | None = None,
     ) -> None:
         """Queue a reply to a received message, once for each `step` of its handling."""
         message, profile = item.message, item.answered_by
@@ -99,7 +99,7 @@ class Channel:
         items: Sequence[InboxItem],
         text: str = "",
         purpose: StoredPurpose = "reply",
-        origin: Origin = NO_ORIGIN,
+        origin: Origin | None = None,
     ) -> None:
         """Queue the final reply to these messages, if there is one, and mark them as handled.
 

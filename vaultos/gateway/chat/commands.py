@@ -106,7 +106,7 @@ async def _profile(channel: Channel, call: Call) -> Result | str:
     return await switching.begin_with(agent, wanted)
 
 
-def _search(call: Call) -> str:
+def _search(call: Call) -> Result:
     agent = call.agent
     if not call.argument:
         raise UsageError("Say what to look for: /search WORDS")
@@ -119,7 +119,8 @@ def _search(call: Call) -> str:
     ]
     if results.total > len(rows):
         rows.append(f"{total_of(results.total)} Add a word, or ask me to list them.")
-    return paragraphs(*rows) or "Nothing matches."
+    sources = tuple(hit.path for hit in results.hits)
+    return Result(paragraphs(*rows) or "Nothing matches.", sources=sources)
 
 
 def _snippet(config: Config, hit: Hit, query: str) -> str:

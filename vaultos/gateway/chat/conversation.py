@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import secrets
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -18,7 +19,7 @@ from vaultos.gateway.chat.questions import ChatQuestions
 from vaultos.gateway.chat.turn_progress import TurnProgress
 from vaultos.gateway.chat.voice import speak_reply
 from vaultos.gateway.messages import Chat
-from vaultos.gateway.outbox import NO_ORIGIN, Origin, RecentDeliveries
+from vaultos.gateway.outbox import Origin, RecentDeliveries
 from vaultos.runtime.agent import Agent
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.commands.command import paragraphs
@@ -59,7 +60,7 @@ class OpenChat:
             seconds=self.questions.timeout_seconds,
         )
         self._items: dict[UserInput, InboxItem] = {}
-        self._outputs: dict[UserInput | None, str] = {}  # of commands, sent when they finish
+        self._outputs: dict[UserInput | None, list[CommandOutput]] = {}  # sent when they finish
         self._notices: list[str] = []
         self._turn_progress: TurnProgress | None = None
 
@@ -83,12 +84,13 @@ class OpenChat:
 
     def _on_event(self, event: SessionEvent) -> None:
         match event:
-            case CommandOutput(text, message):
-                self._outputs[message] = paragraphs(self._outputs.get(message, ""), text)
+            case CommandOutput(message=message):
+                self._outputs.setdefault(message, []).append(event)
             case TurnStarted(messages):
                 self.questions.reply_to = self._items[messages[0]].reply_to if messages else ""
-                if messages and (output := self._outputs.pop(messages[0], "")):
-                    self._channel.queue_reply(self._items[messages[0]], output, "command")
+                if messages and (outputs := self._outputs.pop(messages[0], [])):
+                    text = paragraphs(*(output.text for output in outputs))
+                    self._channel.queue_reply(self._items[messages[0]], text, "command")
                 self._turn_progress = TurnProgress(self._channel, self._chat, self.session)
             case TurnEnded() if self._turn_progress:
                 self._turn_progress.end()
@@ -108,7 +110,8 @@ class OpenChat:
     def _finish(self, finished: Finished) -> None:
         """Queue the reply, save the chat's state and mark its messages handled, all at once."""
         channel, items = self._channel, [self._items.pop(each) for each in finished.messages]
-        texts = [self._outputs.pop(each, "") for each in (*finished.messages, None)]
+        outputs = [o for each in (*finished.messages, None) for o in self._outputs.pop(each, [])]
+        texts = [output.text for output in outputs]
         texts += [answer.full_text for answer in finished.answers]
         if finished.error:
             texts.append(f"That failed: {explain(finished.error)}")
@@ -116,7 +119,7 @@ class OpenChat:
         if not self.session.has_current:  # otherwise they belong to the turn that still runs
             texts[:0] = [*self._agent.take_notices(), *self._notices]
             self._notices = []
-        origin = _origin(finished.answers[-1]) if finished.answers else NO_ORIGIN
+        origin = _origin(finished.answers, outputs)
         try:
             with channel.services.store.transaction():
                 if not self.session.has_current:
@@ -129,14 +132,16 @@ class OpenChat:
             said = paragraphs(*(answer.text for answer in finished.answers))
             channel.spawn(speak_reply(channel, items, said))
 
-    def _queue_reply(self, items: list[InboxItem], text: str, origin: Origin) -> None:
+    def _queue_reply(self, items: list[InboxItem], text: str, origin: Origin | None) -> None:
         if items:
             self._channel.mark_handled(items, text, origin=origin)
         else:
             key, profile = secrets.token_hex(8), self._agent.profile
             self._channel.queue_message(self._chat, text, key, profile=profile, origin=origin)
 
-    async def _queue_reply_later(self, items: list[InboxItem], text: str, origin: Origin) -> None:
+    async def _queue_reply_later(
+        self, items: list[InboxItem], text: str, origin: Origin | None
+    ) -> None:
         while True:
             await asyncio.sleep(RETRY_SECONDS)
             with suppress(VaultosError):
@@ -187,8 +192,12 @@ class OpenChat:
         return [item, *(self._items[each] for each in self.session.join_waiting(belongs))]
 
 
-def _origin(answer: Answer) -> Origin:
-    """What a later quotation of this answer is checked against."""
+def _origin(answers: Sequence[Answer], outputs: Sequence[CommandOutput]) -> Origin | None:
+    """What a later quotation of the reply that holds these is checked against."""
+    if not answers:
+        is_known = outputs and all(output.sources for output in outputs)
+        return Origin(tuple(p for output in outputs for p in output.sources)) if is_known else None
+    answer = answers[-1]
     if not answer.digest:  # as when no model is set
         return Origin(answer.draws_on or tuple(answer.sources))
     return Origin(answer.draws_on, answer.session, answer.digest)

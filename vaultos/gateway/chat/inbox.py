@@ -33,7 +33,7 @@ class InboxItem:
     @property
     def answered_by(self) -> str:
         """The profile that its answers come from, and that a reply to them goes to; "" for none."""
-        return "" if "unowned" in self.progress else str(self.progress.get("profile", ""))
+        return str(self.progress.get("profile", ""))
 
 
 class Inbox:

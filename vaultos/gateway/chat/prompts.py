@@ -10,7 +10,7 @@ from vaultos.gateway.attachments import NO_TEXT, save_attachment
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.inbox import InboxItem
 from vaultos.gateway.messages import Incoming
-from vaultos.gateway.outbox import NO_ORIGIN
+from vaultos.gateway.outbox import Origin
 from vaultos.profiles.profile import Profile
 from vaultos.runtime.commands.command import paragraphs
 from vaultos.runtime.prompt import Prompt
@@ -28,7 +28,8 @@ def is_text_only(channel: Channel, message: Incoming) -> bool:
 
 def _quotation(channel: Channel, message: Incoming) -> Context:
     """What a message quotes, with what that drew on if we sent it."""
-    origin = sent.origin if (sent := channel.sent.replied_to(message)) else NO_ORIGIN
+    sent = channel.sent.replied_to(message)
+    origin = (sent and sent.origin) or Origin()
     return Context("quoted", message.quoted, "", origin.sources, True, origin.session, origin.reply)
 
 

@@ -187,8 +187,6 @@ class Router:
             progress |= await asyncio.to_thread(self._switch, message.chat, argument.strip())
         elif not addressee.is_chosen:
             progress["profile"] = self._awaiting(message, name) or addressee.profile
-        if name == "restore":  # its answer may quote any profile's captures
-            progress["unowned"] = True
         is_addressee = progress["profile"] == addressee.profile
         if message.quoted and not (is_addressee and addressee.may_see_quote):
             return replace(message, quoted=""), progress | {"unquoted": True}

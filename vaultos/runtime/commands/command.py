@@ -20,6 +20,7 @@ class Result:
     prompt: Prompt | None = None
     switched: bool = False  # the history was replaced, so a page draws it again
     beyond_scope: bool = False  # `text` names what the profile may not read, so it is never kept
+    sources: tuple[str, ...] = ()  # all the notes that `text` draws on, if the command knows them
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class CommandOutput:
     text: str  # Markdown
     message: UserInput | None  # the one that it answers
     is_recap: bool = False  # it says only what the `Switched` before it shows
+    sources: tuple[str, ...] = ()  # as in `Result`
 
 
 @dataclass(frozen=True)

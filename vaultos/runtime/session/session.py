@@ -438,7 +438,7 @@ class Session:
                 self._emit(_received(result.prompt))
         if result.text:
             is_recap = result.switched and not result.prompt
-            self._emit(CommandOutput(result.text, message, is_recap))
+            self._emit(CommandOutput(result.text, message, is_recap, result.sources))
         if result.switched and was_delegating and not (agent.delegating or agent.has_unread):
             self._emit(CommandOutput(DELEGATES_STOPPED, message))
         return result

@@ -1,0 +1,63 @@
+"""A reply quotes a message of ours only if it is known which notes that message drew on."""
+
+import pytest
+
+from tests.jobs.test_hiding import ask
+from vaultos.config import Config
+from vaultos.testing.model_server import Reply
+from vaultos.tools.approval.proposals import Proposals
+
+pytestmark = pytest.mark.anyio
+
+PRIVATE = "---\nprivate: true\n---\n"
+# The move rewrites a link in a private note, so its diff shows that note's line.
+NOTES = {"Clinic.md": "Opens at nine.", "Results.md": f"{PRIVATE}A carcinoma, says [[Clinic]]."}
+MOVE = Reply(
+    calls=[("use_tool", {"name": "move_note", "arguments": {"path": "Clinic", "to": "Doctor"}})]
+)
+
+
+async def ask_to_move(bench, make_vault, model, *settings, **named):
+    make_vault(NOTES)
+    model.script(MOVE, "Left as it is.")
+    bench.configure(*settings, **named)
+    await bench.start()
+    await bench.say("/ask rename the clinic")
+    await bench.hears("carcinoma")
+
+
+async def test_a_reply_to_an_approval_does_not_show_its_diff(bench, memory, make_vault, model):
+    await ask_to_move(bench, make_vault, model)
+    await bench.say("no")
+    await bench.hears("Left as it is.")
+    request = await ask(bench, model, memory.reply("carcinoma", "why that?"))
+    assert "why that?" in request and "not shown" in request and "carcinoma" not in request
+
+
+async def test_a_reply_to_a_proposal_does_not_show_its_diff(bench, memory, make_vault, model):
+    await ask_to_move(bench, make_vault, model, "approval_seconds = 0.2")
+    await bench.hears("Left as it is.")
+    [proposal] = Proposals(bench.vault, Config()).waiting()
+    await bench.say(f"/proposals {proposal.id}")
+    await bench.hears("/proposals accept")
+    assert "carcinoma" in memory.sent[-1].text
+    assert "carcinoma" not in await ask(bench, model, memory.reply("/proposals accept", "why?"))
+
+
+async def test_a_capture_does_not_copy_an_approvals_diff(bench, memory, make_vault, model):
+    await ask_to_move(bench, make_vault, model, mode="capture")
+    await memory.reply("carcinoma", "decide this later")
+    await bench.hears("Saved")
+    notes = [file.read_text() for file in bench.vault.root.rglob("*.md")]
+    [captured] = [text for text in notes if "decide this later" in text]
+    assert "carcinoma" not in captured
+
+
+async def test_search_results_are_quoted_until_one_is_hidden(bench, memory, make_vault, model):
+    make_vault({"Results.md": "The scan shows a carcinoma."})
+    await bench.start()
+    await bench.say("/search scan")
+    await bench.hears("carcinoma")
+    assert "carcinoma" in await ask(bench, model, memory.reply("carcinoma", "explain"))
+    make_vault({"Results.md": f"{PRIVATE}The scan shows a carcinoma."})
+    assert "carcinoma" not in await ask(bench, model, memory.reply("carcinoma", "and again"))
