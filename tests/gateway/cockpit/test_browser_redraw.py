@@ -99,3 +99,17 @@ def test_a_past_conversation_takes_a_slow_click_while_the_list_changes(cockpit, 
         cli(vault, "ask", "Two")
     page.mouse.up()
     cockpit.shows("The first answer.")
+
+
+def test_a_view_follows_changes_when_a_tapped_control_stays_active(cockpit, vault):
+    page = cockpit.start(SCREENS["phone"], view="Memory")
+    cockpit.press("Correct")
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("DOM.enable")
+    devtools.send("CSS.enable")
+    root = devtools.send("DOM.getDocument")["root"]["nodeId"]
+    field = devtools.send("DOM.querySelector", {"nodeId": root, "selector": ".facts textarea"})
+    devtools.send("CSS.forcePseudoState", {**field, "forcedPseudoClasses": ["active"]})
+    assert page.evaluate("!!document.querySelector('.facts :active')")
+    (vault.root / "Agent/Profiles/personal/USER.md").write_text("- Keeps oolong in a tin.\n")
+    cockpit.shows("in a tin")

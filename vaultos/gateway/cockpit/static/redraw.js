@@ -2,9 +2,15 @@
 
 import { fill, pause } from "./dom.js";
 
+// `:active` alone will not do: on a busy phone, Chromium leaves it on what was last tapped.
+let isDown = false;
+for (const name of ["pointerdown", "keydown"]) addEventListener(name, () => (isDown = true), true);
+for (const name of ["pointerup", "pointercancel", "keyup"])
+  addEventListener(name, () => (isDown = false), true);
+
 /** Waits until nothing in an element is pressed. A control replaced in mid-press gets no click. */
 export async function released(element) {
-  while (element.querySelector(":active")) await pause(50);
+  while (isDown && element.querySelector(":active")) await pause(50);
 }
 
 /**
