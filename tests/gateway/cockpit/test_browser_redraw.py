@@ -113,3 +113,28 @@ def test_a_view_follows_changes_when_a_tapped_control_stays_active(cockpit, vaul
     assert page.evaluate("!!document.querySelector('.facts :active')")
     (vault.root / "Agent/Profiles/personal/USER.md").write_text("- Keeps oolong in a tin.\n")
     cockpit.shows("in a tin")
+
+
+def test_a_neighbour_of_a_note_keeps_the_focus_when_the_note_changes(cockpit, vault):
+    page = cockpit.start(view="Search")
+    page.get_by_role("option", name="Kettle").first.click()
+    expect(page.get_by_label("Preview")).to_be_focused()
+    (chip := page.get_by_label("Linked from").get_by_role("button", name="Tea")).focus()
+    (vault.root / "Kettle.md").write_text("The kettle whistles.\n")
+    expect(page.get_by_label("Preview")).to_contain_text("whistles")
+    expect(chip).to_be_focused()
+
+
+def test_a_thought_stays_open_and_keeps_the_focus(cockpit, model, vault, cli):
+    page = cockpit.start()
+    cockpit.send("/help")
+    expect(page.locator(".output")).to_be_visible()
+    model.script(Reply("Hi.", reasoning="I ponder this at length.", hang=(rest := Event())), "Too.")
+    cockpit.send("Question one")
+    (summary := page.locator(".log summary")).click()
+    rest.set()
+    expect(page.get_by_role("button", name="Stop", exact=True)).to_be_hidden()
+    cli(vault, "ask", "--session", "Question one", "And more")
+    cockpit.shows("Too.")
+    expect(page.get_by_text("I ponder this at length.")).to_be_visible()
+    expect(summary).to_be_focused()

@@ -67,10 +67,7 @@ export function chat(signal, wanted) {
     const [old, json] = [drawn.get(item.id), JSON.stringify(item)];
     const element = old?.json === json ? old.element : drawItem(item, act);
     element.dataset.key = item.id;
-    if (old && old.element !== element) {
-      if (old.element.open) element.open = true;
-      old.element.remove();
-    }
+    if (old && old.element !== element) old.element.remove();
     if (log.children[at] !== element) log.insertBefore(element, log.children[at] ?? null);
     drawn.set(item.id, { element, json });
   }
@@ -78,6 +75,9 @@ export function chat(signal, wanted) {
   function drawAll({ whole, items }) {
     if (whole) forgetAllBut(items);
     items.forEach(draw);
+    // A thought is known by its place among them, since its words and its item's id may change.
+    for (const [at, summary] of log.querySelectorAll(".step > summary").entries())
+      summary.dataset.focus = `thought ${at}`;
   }
 
   function forgetAllBut(items) {

@@ -52,7 +52,7 @@ export function preview({ follow, back }) {
       const note = await get("note", place, signal);
       await released(element);
       signal.throwIfAborted();
-      if (drawn !== (drawn = JSON.stringify(note))) refill(element, draw(note));
+      if (drawn !== (drawn = JSON.stringify(note))) refill(element, () => draw(note));
       arrive?.();
       arrive = null;
       await pause(RELATED_MS);
