@@ -265,6 +265,10 @@ class SentMessages:
         by_key = self._get(message.reply_to_key[:_KEY_LENGTH])
         return by_key or self.find(message.chat, message.reply_to)
 
+    def quoted_in(self, message: Incoming) -> Sent | None:
+        """Like `replied_to`, and also the start of a thread, or a quotation within a quotation."""
+        return self.replied_to(message) or self.find(message.chat, message.quotes_ours)
+
     def find(self, chat: Chat, id: str) -> Sent | None:
         return self._get(f"{chat.id}:{id}") or self._get(id)
 

@@ -39,8 +39,8 @@ CREATE TABLE IF NOT EXISTS cited (
 _ADDED_COLUMNS = [
     ("outbox", "profile", "TEXT DEFAULT ''"),
     ("outbox", "file", "TEXT DEFAULT ''"),
-    ("outbox", "origin", "TEXT DEFAULT '{}'"),
-    ("sent", "origin", "TEXT DEFAULT '{}'"),
+    ("outbox", "origin", "TEXT DEFAULT 'null'"),
+    ("sent", "origin", "TEXT DEFAULT 'null'"),
 ]
 
 

@@ -12,6 +12,7 @@ from vaultos.gateway.capture_request import Capture, Confirmation, Unfinished
 from vaultos.gateway.chat.addressing import CurrentProfiles
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.inbox import InboxItem
+from vaultos.gateway.outbox import Origin, StoredPurpose
 from vaultos.runtime.failures import explain
 
 log = logging.getLogger(__name__)
@@ -82,11 +83,10 @@ class CaptureQueue:
             )
             capture = await asyncio.to_thread(kinds.load, kinds.CAPTURE)
             saved: Confirmation = await capture(request)
-            channel.mark_handled(
-                [item], saved.text, "receipt" if saved.is_receipt else "confirmation"
-            )
+            purpose: StoredPurpose = "receipt" if saved.is_receipt else "confirmation"
+            channel.mark_handled([item], saved.text, purpose, Origin())
         except Unfinished as unfinished:
-            channel.queue_reply(item, str(unfinished), "unfinished", "confirmation")
+            channel.queue_reply(item, str(unfinished), "unfinished", "confirmation", Origin())
             self._schedule_unfinished(item, tries)
         except Exception as error:
             cause = explain(error)

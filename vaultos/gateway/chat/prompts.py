@@ -28,7 +28,7 @@ def is_text_only(channel: Channel, message: Incoming) -> bool:
 
 def _quotation(channel: Channel, message: Incoming) -> Context:
     """What a message quotes, with what that drew on if we sent it."""
-    sent = channel.sent.replied_to(message)
+    sent = channel.sent.quoted_in(message)
     origin = (sent and sent.origin) or Origin()
     return Context("quoted", message.quoted, "", origin.sources, True, origin.session, origin.reply)
 
@@ -63,7 +63,7 @@ async def build_prompt(channel: Channel, profile: Profile, items: Sequence[Inbox
         text = paragraphs(*words)
         if message.quoted:
             context.append(_quotation(channel, message))
-        elif item.progress.get("unquoted"):
+        if item.progress.get("unquoted"):
             context.append(Context("notice", _UNQUOTED))
         if message.forwarded:
             context.append(Context("forwarded", text, f"From {message.forwarded}", outside=True))

@@ -149,8 +149,9 @@ class Router:
     async def _addressee(self, message: Incoming) -> Addressee:
         channel, deadline = self.channel, time.monotonic() + _RECORDING_SECONDS
         # A reply can arrive before the call that sent its message has returned with the id.
-        while message.reply_to and channel.calls_in_flight and not party_to(channel, message):
-            if time.monotonic() > deadline:
+        while (message.reply_to or message.quotes_ours) and channel.calls_in_flight:
+            is_known = party_to(channel, message) or channel.sent.quoted_in(message)
+            if is_known or time.monotonic() > deadline:
                 break
             await asyncio.sleep(0.02)
         album, _, first = self._albums.get(message.chat, _NO_ALBUM)
@@ -179,7 +180,7 @@ class Router:
         digest, message = message.digest, replace(message, text=text)
         progress: Progress = {"route": route, "digest": digest, "profile": addressee.profile}
         if route == "capture" and not addressee.may_capture_quote:
-            return replace(message, quoted=""), progress
+            return replace(message, quoted=message.enclosed), progress
         if route != "chat":
             return message, progress
         name, argument = ("", "") if message.forwarded else split_command(text)
@@ -188,8 +189,8 @@ class Router:
         elif not addressee.is_chosen:
             progress["profile"] = self._awaiting(message, name) or addressee.profile
         is_addressee = progress["profile"] == addressee.profile
-        if message.quoted and not (is_addressee and addressee.may_see_quote):
-            return replace(message, quoted=""), progress | {"unquoted": True}
+        if message.quoted != message.enclosed and not (is_addressee and addressee.may_see_quote):
+            return replace(message, quoted=message.enclosed), progress | {"unquoted": True}
         return message, progress
 
     async def _route(self, message: Incoming, addressee: Addressee) -> tuple[str, str]:

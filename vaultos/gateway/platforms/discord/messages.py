@@ -92,7 +92,8 @@ def parse_message(
     message = {**message, "content": content or unread}
     text, parent = _text_of(message, bot), message.get("referenced_message") or {}
     quoted = _text_with_embeds(parent, bot)
-    if parent.get("author", {}).get("id") == bot and is_confirmation(parent["id"]):
+    ours = parent["id"] if parent.get("author", {}).get("id") == bot else ""
+    if ours and is_confirmation(ours):
         quoted = ""
     forwarded = "\n".join(_text_with_embeds(each, bot) for each in _snapshots(message))
     attachments = tuple(_attachment(message, file) for file in files_of(message))
@@ -108,6 +109,7 @@ def parse_message(
         attachments=attachments,
         forwarded="somebody on Discord" if is_forward else "",  # a forward names no author
         quoted=quoted,
+        quotes_ours=ours,
         unread=unread,
         reply_to=parent.get("id", ""),
         group=is_group,

@@ -159,11 +159,13 @@ class Mail(Adapter):
         if size > MAX_MAIL_BYTES:  # this attachment is refused as too large, and the sender is told
             rest = Attachment("file", "The rest of this mail", size=size)
             message = replace(message, attachments=(rest,))
-        text, subject, quoted = map(
-            self._without_secret, (message.text, message.subject, message.quoted)
+        text, subject, quoted, enclosed = map(
+            self._without_secret, (message.text, message.subject, message.quoted, message.enclosed)
         )
         files = tuple(map(self._file_without_secret, message.attachments))
-        clean = replace(message, text=text, subject=subject, quoted=quoted, attachments=files)
+        clean = replace(
+            message, text=text, subject=subject, quoted=quoted, enclosed=enclosed, attachments=files
+        )
         return replace(clean, redacted=clean != message)
 
     def _file_without_secret(self, file: Attachment) -> Attachment:

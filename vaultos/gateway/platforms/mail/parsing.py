@@ -73,8 +73,16 @@ def parse_headers(headers: Message, sender: str, arrived: datetime) -> Incoming:
     time = written if timedelta(0) <= arrived - written <= timedelta(days=7) else arrived
     chat = Chat(sender, threads.topic_of(headers) or _digest(*identifying))
     parent, subject = threads.parent_of(headers), decoded_header(headers, "subject")
-    key = threads.key_in(parent)
-    return Incoming(id, sender, chat, time=time, subject=subject, reply_to=parent, reply_to_key=key)
+    return Incoming(
+        id,
+        sender,
+        chat,
+        time=time,
+        subject=subject,
+        quotes_ours=threads.latest_key(headers),
+        reply_to=parent,
+        reply_to_key=threads.key_in(parent),
+    )
 
 
 def parse_body(raw: bytes, message: Incoming) -> Incoming:
@@ -92,7 +100,7 @@ def parse_body(raw: bytes, message: Incoming) -> Incoming:
         log.warning("A mail from %s is kept as a file: %r", message.sender, error)
         content = _Content(files=[Attachment("file", "Mail.eml", data=raw)])
     body, subject = paragraphs(*content.texts), message.subject
-    text, quoted, has_quotation = split_quotes(body)
+    text, quoted, signature, has_quotation = split_quotes(body)
     if _FORWARD.match(subject):
         if (
             not has_quotation and not content.attached_mails
@@ -111,6 +119,7 @@ def parse_body(raw: bytes, message: Incoming) -> Incoming:
         text=text,
         subject=subject,
         quoted=paragraphs(quoted, *content.attached_mails),
+        enclosed=paragraphs(signature, *content.attached_mails),
         attachments=tuple(content.files),
     )
 
@@ -220,6 +229,7 @@ class SplitText(NamedTuple):
 
     own: str
     quoted: str
+    signature: str  # which `quoted` has too
     has_quotation: bool  # False if `quoted` holds no more than a signature
 
 
@@ -228,6 +238,7 @@ def split_quotes(text: str) -> SplitText:
     lines = text.split("\n")
     own: list[str] = []
     quoted: list[str] = []
+    signature: list[str] = []
     has_quotation = in_code = in_signature = False
     for at, line in enumerate(lines):
         bare = line.strip()
@@ -247,11 +258,12 @@ def split_quotes(text: str) -> SplitText:
             quoted.append(line[1:].removeprefix(" "))
             has_quotation, in_signature = True, False
         elif in_signature or line == "-- ":
-            quoted.append(line if in_signature else "")
+            signature.append(line if in_signature else "")
+            quoted.append(signature[-1])
             in_signature = True
         elif not _STOCK_SIGNATURE.fullmatch(bare):
             own.append(line)
-    return SplitText(_tidy(own), _tidy(quoted), has_quotation)
+    return SplitText(_tidy(own), _tidy(quoted), _tidy(signature), has_quotation)
 
 
 def _starts_headers(lines: list[str]) -> bool:

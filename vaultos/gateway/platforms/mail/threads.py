@@ -48,6 +48,11 @@ def key_in(id: str) -> str:
     return found[2] if found else ""
 
 
+def latest_key(mail: Message) -> str:
+    """`key_in` of the latest mail of ours that this one follows, directly or not."""
+    return next(filter(None, map(key_in, reversed(_thread_ids(mail)))), "")
+
+
 def new_id(topic: str, key: str, address: str) -> str:
     """A Message-ID for our mail. It is the same at each attempt, so a mailbox can drop a repeat."""
     topic = topic if re.fullmatch("[0-9a-f]{16}", topic) else _digest(key)

@@ -85,26 +85,31 @@ class MessageParser:
         if shares and not text:
             author = plain_name(shares[0].get("author_name", "")) or "somebody on Slack"
             return Incoming(**fields, text=quoted, forwarded=author, attachments=attachments)
-        if is_reply and not quoted:
-            quoted = await self._thread_start(channel, thread, is_group)
+        if (
+            is_reply
+            and not quoted
+            and (first := await self._thread_start(channel, thread, is_group))
+        ):
+            quoted = await self._text(first)
+            fields["quotes_ours"] = thread if first.get("user") == self._bot else ""
         text = text or ("" if attachments or quoted else "/start")
         return Incoming(**fields, text=text, quoted=quoted, attachments=attachments)
 
-    async def _thread_start(self, channel: str, thread: str, is_group: bool) -> str:
-        """The text of a thread's first message. Empty if this conversation has seen it."""
+    async def _thread_start(self, channel: str, thread: str, is_group: bool) -> Json:
+        """A thread's first message. Empty if this conversation has seen it."""
         if self._link.is_confirmation(f"{channel}:{thread}"):
-            return ""
+            return {}
         with suppress(Undeliverable):
             found = await self._api.get(
                 "conversations.replies", channel=channel, ts=thread, limit=1
             )
-            first = found["messages"][0]
+            first: Json = found["messages"][0]
             was_received = (
                 is_group and self._is_for_us(first, True) and self._link.allows(first["user"])
             )
             if not was_received and self._bot not in first.get("reply_users", ()):
-                return await self._text(first)
-        return ""
+                return first
+        return {}
 
     async def _text(self, message: Json) -> str:
         text = without_mention(message.get("text", ""), rf"<@{self._bot}(?:\|[^<>]*)?>")
