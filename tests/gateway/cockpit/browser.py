@@ -19,6 +19,13 @@ MOST_TABS = 150
 # What sticks out of the window, or makes a view scroll sideways. Tables and code may scroll.
 OVERFLOWING = """() => [document.documentElement, ...document.querySelectorAll(".scroll, dialog")]
   .filter((each) => each.scrollWidth > each.clientWidth + 1).map((each) => each.className)"""
+# Playwright blocks a tap whose target has just been redrawn, and taps again. Chromium counts that
+# as a double tap, which the page's buttons ignore.
+SINGLE_TAPS = """{
+  const { get } = Object.getOwnPropertyDescriptor(UIEvent.prototype, "detail");
+  const atMostOne = { get() { return Math.min(get.call(this), 1); } };
+  Object.defineProperty(UIEvent.prototype, "detail", atMostOne);
+}"""
 
 
 class Screen(NamedTuple):
@@ -67,6 +74,8 @@ class Cockpit:
         if means == "touch":
             options |= {"is_mobile": True, "has_touch": True}
         self.page = page = self.browser.new_page(**options)
+        if means == "touch":
+            page.add_init_script(SINGLE_TAPS)
         page.set_default_timeout(PATIENCE_MS)
         page.on("request", lambda request: self.requests.append(request.url))
         page.on("pageerror", lambda error: self.errors.append(error.stack))

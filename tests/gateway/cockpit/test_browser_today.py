@@ -109,6 +109,19 @@ def test_a_click_outlasts_a_change_that_comes_while_it_is_pressed(cockpit, vault
     cockpit.shows("Rinse")
 
 
+def test_a_double_click_ticks_a_task_once(cockpit, vault):
+    write(vault, "Chores.md", f"- [ ] Descale 📅 {day(vault)}\n- [ ] Buy tea 📅 {day(vault)}\n")
+    page = cockpit.start(view=None)
+    (box := page.get_by_role("checkbox", name="Descale")).click()
+    cockpit.shows("Due 1")
+    box.hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    page.get_by_role("checkbox", name="Buy tea").click()
+    cockpit.shows("Due 0")
+    assert not any("/undo" in url for url in cockpit.requests)
+
+
 def test_an_answer_to_a_question_that_has_closed_is_not_lost(cockpit, vault, config):
     asked = ask(vault, config, "Which tea?")
     page = cockpit.start(view=None)
