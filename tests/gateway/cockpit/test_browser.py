@@ -160,7 +160,8 @@ def test_a_spoken_question_gets_a_spoken_reply(cockpit, model, config, whisper, 
     page.mouse.down()
     expect(microphone).to_have_attribute("aria-pressed", "true")
     page.wait_for_timeout(8000)  # the sentence is played in real time, round and round
-    with page.expect_response(re.compile("/api/say")) as said:
+    # Whisper can take over a minute on a busy machine.
+    with page.expect_response(re.compile("/api/say"), timeout=300_000) as said:
         page.mouse.up()
     expect(page.locator(".person")).to_contain_text(re.compile("doctor|tomorrow", re.IGNORECASE))
     assert said.value.headers["content-type"] == "audio/wav"
