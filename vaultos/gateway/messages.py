@@ -49,7 +49,7 @@ class Incoming:
     attachments: tuple[Attachment, ...] = ()
     forwarded: str = ""  # who wrote `text`, as Markdown, if the sender did not: it is outside text
     quoted: str = ""  # outside text that comes along: the message replied to, or a mail's quotes
-    quotes_ours: str = ""  # if `quoted` holds a message of ours: its id, or its `Outgoing.key`
+    quoted_id: str = ""  # if `quoted` holds a message of ours: its id, or its `Outgoing.key`
     enclosed: str = ""  # the part of `quoted` that is no quotation, such as an attached mail
     subject: str = ""  # of a mail
     unread: str = ""  # the lines of `text` or `quoted` that are a `stand_in`

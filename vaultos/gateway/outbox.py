@@ -267,7 +267,7 @@ class SentMessages:
 
     def quoted_in(self, message: Incoming) -> Sent | None:
         """Like `replied_to`, and also the start of a thread, or a quotation within a quotation."""
-        return self.replied_to(message) or self.find(message.chat, message.quotes_ours)
+        return self.replied_to(message) or self.find(message.chat, message.quoted_id)
 
     def find(self, chat: Chat, id: str) -> Sent | None:
         return self._get(f"{chat.id}:{id}") or self._get(id)

@@ -89,8 +89,7 @@ class SourceTracker:
         return path in self._followed or self.may_see(path)
 
     def may_see(self, path: str) -> bool:
-        """Whether the file is at this path now, and within the scope."""
-        return self._vault.can_read(path) or is_searchable(self._vault, path)
+        return is_in_scope(self._vault, path)
 
     def is_outside_text(self, path: str) -> bool:
         with suppress(VaultosError):
@@ -198,6 +197,11 @@ def _quoted_texts(entry: UserMessage | ToolResult) -> list[tuple[str, str]]:
         return [(path, entry.text) for path in entry.sources[:is_read]]
     recalled = (x for x in entry.context if x.kind == "recall" and not is_fact_block(x))
     return [(path, item.text) for item in recalled for path in item.sources[:1]]
+
+
+def is_in_scope(vault: Vault, source: str) -> bool:
+    """Whether a note or a transcript is at this path now, and within the vault's scope."""
+    return vault.can_read(source) or is_searchable(vault, source)
 
 
 def is_searchable(vault: Vault, session: str) -> bool:

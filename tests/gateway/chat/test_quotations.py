@@ -99,5 +99,5 @@ async def test_a_message_that_the_last_release_queued_is_not_quoted(bench, memor
 
 async def test_a_message_of_ours_that_is_not_remembered_is_not_quoted(bench, memory, model):
     await bench.start()
-    old = {"reply_to": "7", "quotes_ours": "7", "quoted": "A carcinoma."}
+    old = {"reply_to": "7", "quoted_id": "7", "quoted": "A carcinoma."}
     assert "carcinoma" not in await ask(bench, model, memory.say(memory.owner, "why?", **old))

@@ -12,8 +12,7 @@ from vaultos.errors import VaultosError
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.delivery import Target, profiles_of
 from vaultos.gateway.messages import Chat, Incoming
-from vaultos.gateway.outbox import Sent
-from vaultos.memory.provenance import is_searchable
+from vaultos.memory.provenance import is_in_scope
 from vaultos.profiles.profile import default_profile, load_profile
 from vaultos.runtime.store import State
 from vaultos.vault import paths
@@ -74,8 +73,7 @@ class CurrentProfiles:
     def addressee(self, message: Incoming) -> Addressee:
         channel, chat = self._channel, message.chat
         parent, sent = party_to(channel, message), channel.sent.quoted_in(message)
-        may_see = bool(sent.origin) if sent else not message.quotes_ours
-        may_capture = not sent or _may_capture(channel, sent)
+        may_see = bool(sent.origin) if sent else not message.quoted_id
         try:
             allowed, starter = allowed_profiles(channel), self._starter(chat)
             if not self.last_known(chat) and (first := starter or (chat.topic and parent)):
@@ -84,7 +82,7 @@ class CurrentProfiles:
             current, default = self.of(chat), paths.fold(default_profile(channel.services.vault))
         except VaultosError:  # the conversation, or the capture, will report it
             profile = parent or self.last_known(chat)
-            return Addressee(profile, bool(parent), may_see and bool(parent), may_capture)
+            return Addressee(profile, bool(parent), may_see and bool(parent))
         profile = parent or current
         if channel.adapter.quotes_thread:
             is_foreign = bool(Conversations(channel).of(chat).all().keys() - {profile})
@@ -94,7 +92,7 @@ class CurrentProfiles:
             is_foreign = not (is_known or message.group) and len(allowed) > 1
         else:
             is_foreign = starter not in ("", profile)
-        may_capture &= not is_foreign or profile == default
+        may_capture = not is_foreign or profile == default
         return Addressee(profile, bool(parent), may_see and not is_foreign, may_capture)
 
     def _starter(self, chat: Chat) -> str:
@@ -143,17 +141,19 @@ def party_to(channel: Channel, message: Incoming) -> str:
     return _party_by_id(channel, message.chat, message.reply_to)
 
 
-def _may_capture(channel: Channel, sent: Sent) -> bool:
-    """Whether the sources of a message of ours are known, and none has been hidden since."""
+def has_unsafe_quote(channel: Channel, message: Incoming) -> bool:
+    """Whether a message quotes one of ours whose sources are unknown, or now hidden in part."""
+    if not (sent := channel.sent.quoted_in(message)):
+        return False
     if not (sent.origin and sent.origin.sources):
-        return bool(sent.origin)
+        return not sent.origin
     whole = channel.services.vault
     try:
         own = whole.scoped(load_profile(whole, channel.services.config, sent.profile).scope)
     except VaultosError:
-        return False
+        return True
     present = filter(whole.can_read, sent.origin.sources)
-    return all(own.can_read(path) or is_searchable(own, path) for path in present)
+    return not all(is_in_scope(own, path) for path in present)
 
 
 def _party_by_id(channel: Channel, chat: Chat, id: str) -> str:

@@ -9,7 +9,7 @@ from functools import partial
 
 from vaultos.gateway.adapter import Adapter
 from vaultos.gateway.chat import citations, commands
-from vaultos.gateway.chat.addressing import Addressee, CurrentProfiles, party_to
+from vaultos.gateway.chat.addressing import Addressee, CurrentProfiles, has_unsafe_quote, party_to
 from vaultos.gateway.chat.agent import report_lost_delegates
 from vaultos.gateway.chat.capture_queue import CaptureQueue
 from vaultos.gateway.chat.channel import Channel
@@ -149,7 +149,7 @@ class Router:
     async def _addressee(self, message: Incoming) -> Addressee:
         channel, deadline = self.channel, time.monotonic() + _RECORDING_SECONDS
         # A reply can arrive before the call that sent its message has returned with the id.
-        while (message.reply_to or message.quotes_ours) and channel.calls_in_flight:
+        while (message.reply_to or message.quoted_id) and channel.calls_in_flight:
             is_known = party_to(channel, message) or channel.sent.quoted_in(message)
             if is_known or time.monotonic() > deadline:
                 break
@@ -179,8 +179,10 @@ class Router:
         route, text = await self._route(message, addressee)
         digest, message = message.digest, replace(message, text=text)
         progress: Progress = {"route": route, "digest": digest, "profile": addressee.profile}
-        if route == "capture" and not addressee.may_capture_quote:
-            return replace(message, quoted=message.enclosed), progress
+        if route == "capture" and message.quoted:
+            is_unsafe = await asyncio.to_thread(has_unsafe_quote, self.channel, message)
+            if is_unsafe or not addressee.may_capture_quote:
+                return replace(message, quoted=message.enclosed), progress
         if route != "chat":
             return message, progress
         name, argument = ("", "") if message.forwarded else split_command(text)

@@ -315,7 +315,7 @@ async def parse_event(event: Json, room: Room, me: str, lookup: EventLookup) -> 
         datetime.fromtimestamp(original["origin_server_ts"] / 1000, UTC),
         attachments=_attachments(content),
         quoted=_quoted_text(parent),
-        quotes_ours=_valid_text(reply_to) if is_to_us else "",
+        quoted_id=_valid_text(reply_to) if is_to_us else "",
         reply_to=_valid_text(reply_to),
         reply_to_key=parent["content"].get(KEY_FIELD, "") if is_to_us and is_chosen else "",
         group=is_group,

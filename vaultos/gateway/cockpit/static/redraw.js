@@ -9,7 +9,7 @@ for (const name of ["pointerup", "pointercancel", "keyup"])
   addEventListener(name, () => (isDown = false), true);
 
 /** Waits until nothing in an element is pressed. A control replaced in mid-press gets no click. */
-export async function released(element) {
+export async function untilReleased(element) {
   while (isDown && element.querySelector(":active")) await pause(50);
 }
 
@@ -17,7 +17,7 @@ export async function released(element) {
  * Runs `change`, which replaces parts of an element. Open folds stay open, and the focus stays on
  * its control. If that control is gone, `fallback` is called to take the focus.
  */
-export function redraw(element, change, fallback) {
+export function keepingFocus(element, change, fallback) {
   const folds = () => [...element.querySelectorAll("details")];
   const wasOpen = new Map(folds().map((each) => [identity(each.firstChild), each.open]));
   const { activeElement } = document;
@@ -36,7 +36,7 @@ export function redraw(element, change, fallback) {
 
 /** Replaces an element's content. Give a function if making it moves a field out of the old one. */
 export function refill(element, content) {
-  redraw(
+  keepingFocus(
     element,
     () => fill(element, typeof content === "function" ? content() : content),
     () => element.closest("main")?.focus({ preventScroll: true }),

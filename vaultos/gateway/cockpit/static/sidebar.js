@@ -3,7 +3,7 @@
 import { go } from "./address.js";
 import { get, kept, on, state, tab, tell } from "./api.js";
 import { dayName, fill, h, icon, iconButton, latest } from "./dom.js";
-import { refill, released } from "./redraw.js";
+import { refill, untilReleased } from "./redraw.js";
 
 const THEMES = { "": "as the system", light: "light", dark: "dark" };
 const STATUS_TAGS = { asking: ["needs you", "warn"], working: ["working", "good"] };
@@ -80,7 +80,7 @@ function conversations(signal) {
   const load = latest(async (aborted) => {
     const asked = { limit, query: query.value };
     const found = await get("conversations", asked, aborted).catch(() => null);
-    await released(list);
+    await untilReleased(list);
     if (aborted.aborted || signal.aborted) return;
     clearTimeout(timer);
     if (found?.conversations.some((each) => each.status)) timer = setTimeout(load, POLL_MS);

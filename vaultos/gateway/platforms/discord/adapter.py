@@ -240,7 +240,7 @@ class Discord(Adapter):
             about = await self._api.call("GET", "/channels/{channel_id}", channel_id=thread)
             path = "/channels/{channel_id}/messages/{id}"
             start = await self._api.call("GET", path, channel_id=about["parent_id"], id=thread)
-            message = replace(message, quoted=start["content"], quotes_ours=thread)
+            message = replace(message, quoted=start["content"], quoted_id=thread)
         self._quoted_threads.add(thread)
         return message
 

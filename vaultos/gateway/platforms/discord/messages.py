@@ -109,7 +109,7 @@ def parse_message(
         attachments=attachments,
         forwarded="somebody on Discord" if is_forward else "",  # a forward names no author
         quoted=quoted,
-        quotes_ours=ours,
+        quoted_id=ours,
         unread=unread,
         reply_to=parent.get("id", ""),
         group=is_group,

@@ -79,7 +79,7 @@ def parse_headers(headers: Message, sender: str, arrived: datetime) -> Incoming:
         chat,
         time=time,
         subject=subject,
-        quotes_ours=threads.latest_key(headers),
+        quoted_id=threads.latest_key(headers),
         reply_to=parent,
         reply_to_key=threads.key_in(parent),
     )

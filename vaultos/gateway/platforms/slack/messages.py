@@ -91,7 +91,7 @@ class MessageParser:
             and (first := await self._thread_start(channel, thread, is_group))
         ):
             quoted = await self._text(first)
-            fields["quotes_ours"] = thread if first.get("user") == self._bot else ""
+            fields["quoted_id"] = thread if first.get("user") == self._bot else ""
         text = text or ("" if attachments or quoted else "/start")
         return Incoming(**fields, text=text, quoted=quoted, attachments=attachments)
 

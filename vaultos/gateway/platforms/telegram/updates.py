@@ -103,7 +103,7 @@ class UpdateParser:
             attachments=attachments,
             forwarded=origin,
             quoted=quoted,
-            quotes_ours=self._id_of(parent) if self._is_own(parent) else "",
+            quoted_id=self._id_of(parent) if self._is_own(parent) else "",
             unread=_join_lines(*_unreadable_parts(message), *_unreadable_parts(external)),
             album=album,
             edit_of=id if is_edit else "",

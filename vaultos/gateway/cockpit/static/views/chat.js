@@ -4,7 +4,7 @@ import { go, href, remember } from "../address.js";
 import { lines, on, post, state, tab, tell } from "../api.js";
 import { complain, fill, h, oneAtATime, pause, toast, withCode } from "../dom.js";
 import { saveInHost } from "../host.js";
-import { redraw, released } from "../redraw.js";
+import { keepingFocus, untilReleased } from "../redraw.js";
 import { splitName } from "../sidebar.js";
 import { hush } from "../voice.js";
 import { composer } from "./composer.js";
@@ -105,7 +105,7 @@ export function chat(signal, wanted) {
       remember(address);
     }
     const unsent = update.items.filter((item) => item.unsent && !drawn.has(item.id));
-    redraw(log, () => drawAll(update), box.focus);
+    keepingFocus(log, () => drawAll(update), box.focus);
     if (now.chat === before.chat) for (const item of unsent) box.giveBack(item.unsent);
     for (const item of update.items) {
       if (item.kind === "end" && wantsVoice && (!update.whole || item === update.items.at(-1))) {
@@ -146,7 +146,7 @@ export function chat(signal, wanted) {
         const path = await chatPath();
         const query = shown.chat === place.id ? { since: shown.version } : {};
         for await (const update of lines(path, query, connection.signal)) {
-          await released(log);
+          await untilReleased(log);
           if (signal.aborted) return;
           if (update.problem) throw new Error(update.problem);
           apply(update);

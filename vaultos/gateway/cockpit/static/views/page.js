@@ -2,7 +2,7 @@
 
 import { on } from "../api.js";
 import { failure, fill, h, icon, oneAtATime } from "../dom.js";
-import { refill, released } from "../redraw.js";
+import { refill, untilReleased } from "../redraw.js";
 
 export const page = (title, about, ...content) =>
   h("div.scroll", h("div.page", h("header", h("h1", title), h("p", about)), content));
@@ -29,7 +29,7 @@ export function live(signal, load, draw) {
     const text = JSON.stringify(data);
     if (signal.aborted || text === drawn) return;
     drawn = text;
-    await released(element);
+    await untilReleased(element);
     redraw();
   });
   function reload() {

@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { failure, fill, h, icon, iconButton, pause } from "../dom.js";
 import { nodes, prose } from "../prose.js";
-import { refill, released } from "../redraw.js";
+import { refill, untilReleased } from "../redraw.js";
 import { inObsidian } from "./page.js";
 
 const TARGET_MARGIN = 72; // pixels above a heading, which clear the header
@@ -50,14 +50,14 @@ export function preview({ follow, back }) {
     const { signal } = (reading = new AbortController());
     try {
       const note = await get("note", place, signal);
-      await released(element);
+      await untilReleased(element);
       signal.throwIfAborted();
       if (drawn !== (drawn = JSON.stringify(note))) refill(element, () => draw(note));
       arrive?.();
       arrive = null;
       await pause(RELATED_MS);
       const found = await get("related", { path: place.path }, signal).catch(() => null);
-      await released(near);
+      await untilReleased(near);
       if (found && !signal.aborted && drawnNear !== (drawnNear = JSON.stringify(found)))
         refill(near, [
           neighbours("Related", found.related),

@@ -6,7 +6,7 @@
 import { go, remember } from "../address.js";
 import { get, on } from "../api.js";
 import { empty, failure, fill, h, icon, latest, plural, withCode } from "../dom.js";
-import { refill, released } from "../redraw.js";
+import { refill, untilReleased } from "../redraw.js";
 import { preview as makePreview } from "./preview.js";
 
 const MARKUP = /!?\[\[|\]\]|\*\*|==|#?\^[\w-]+|- \[.\] /g;
@@ -89,7 +89,7 @@ export function search(signal, first) {
   const find = latest(async (aborted) => {
     const query = input.value;
     const found = await get("search", { query, pages }, aborted).catch((error) => ({ error }));
-    await released(finder);
+    await untilReleased(finder);
     if (aborted.aborted || signal.aborted) return;
     if (query === answered && found.error && !found.error.status) return; // the server is away
     finder.ariaBusy = "false";
