@@ -11,16 +11,24 @@ from contextlib import closing, suppress
 
 
 async def copy(reader, writer):
-    with closing(writer), suppress(OSError):
+    """Pass on the bytes, then their end. The other direction stays open.
+
+    Ollama answers the upload of a file that it has without reading it. Closing here would reset
+    a client that is still sending, before it has read that answer.
+    """
+    with suppress(OSError):
         while data := await reader.read(65536):
             writer.write(data)
             await writer.drain()
+    with suppress(OSError):
+        writer.write_eof()
 
 
 async def relay(reader, writer):
     with closing(writer), suppress(OSError):
         answers, requests = await asyncio.open_connection("127.0.0.1", int(sys.argv[2]))
-        await asyncio.gather(copy(reader, requests), copy(answers, writer))
+        with closing(requests):
+            await asyncio.gather(copy(reader, requests), copy(answers, writer))
 
 
 async def main():
