@@ -5,30 +5,27 @@ with ModelServer() as server:
     server.script(Reply(calls=[("search", {"query": "tea"})]), "You like oolong.")
 """
 
-import base64
-import hashlib
 import json
-import re
 import select
 import socket
-import struct
 import time
-import zlib
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from threading import Event, Lock, Thread
-from typing import Any, Literal, Self
+from typing import Any, Self
+
+from vaultos.testing.exchange import BEDROCK_ROUTE, Json, Received, Reply
+from vaultos.testing.service_errors import error_body, fault
+from vaultos.testing.streams import HALFWAY, encode, error_event, events
+from vaultos.testing.validation import rejection_reason
 
 __all__ = ["APIS", "ModelServer", "Received", "Reply"]
 
 APIS = ("chat", "responses", "anthropic")
-
-BEDROCK_ROUTE = "/invoke-with-response-stream"
 
 _ROUTES = {
     "/chat/completions": "chat",
@@ -39,81 +36,6 @@ _ROUTES = {
     BEDROCK_ROUTE: "anthropic",
 }
 _POLL = 0.01
-
-Json = dict[str, Any]
-Fault = Literal["rate_limit", "overloaded", "bad_key", "no_credit", "overflow"]
-
-_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
-
-_HALFWAY: Json = {}  # stands between the two halves of each text and call; it is never sent
-
-
-@dataclass(frozen=True)
-class Reply:
-    """One scripted answer, sent in whichever format is asked for. `Reply()` is an empty one."""
-
-    text: str = ""
-    calls: Sequence[tuple[str, Json | str]] = ()  # a str goes out as it is, valid JSON or not
-    reasoning: str = ""
-    stop: Literal["", "length", "refusal", "pause"] = ""  # "length" leaves the last call half sent
-    usage: tuple[int, int] | None = None  # input and output tokens; by default, by length
-    cached: int = 0  # how many of the input tokens came from the cache
-
-    fault: Fault | None = None  # the status and body that the real service gives
-    status: int = 200  # any other status is sent with `body`
-    body: Json | str = ""
-    headers: Mapping[str, str] = field(default_factory=dict)
-
-    cut: bool = False  # the stream ends cleanly, halfway through the last text or call
-    drop: bool = False  # the connection breaks there
-    error: bool = False  # an error event comes there
-    hang: Event | None = None  # the stream waits there until this is set
-    hold: Event | None = None  # nothing is sent until this is set
-    delay: float = 0  # seconds before anything is sent
-    events: Sequence[Json] | None = None  # sent in place of all else, to imitate an odd server
-
-
-@dataclass
-class Received:
-    """A request that the server has received."""
-
-    api: str  # chat, responses, anthropic or ollama
-    path: str
-    headers: dict[str, str]  # names in lower case
-    raw: str
-    at: float  # time.time() when it arrived
-    rejected: str = ""  # why the server found it invalid
-    abandoned: Event = field(default_factory=Event)  # set if the client left a hanging reply
-
-    @cached_property
-    def body(self) -> Json:
-        return dict(json.loads(self.raw))
-
-    @property
-    def messages(self) -> list[Json]:
-        return list(self.body["input" if self.api == "responses" else "messages"])
-
-    @property
-    def is_bedrock(self) -> bool:
-        return self.path.endswith(BEDROCK_ROUTE)
-
-    @property
-    def key(self) -> str:
-        bearer = self.headers.get("authorization", "").removeprefix("Bearer ")
-        return self.headers.get("x-api-key", bearer)
-
-    @property
-    def tokens(self) -> int:
-        return len(self.raw) // 4
-
-    def signature(self, before: int | None = None) -> str:
-        """The signature for reasoning at this point of the conversation.
-
-        Like a real one, it depends on the model, the prompt, the tools and the earlier messages.
-        """
-        prefix = [self.body.get(key) for key in ("model", "system", "instructions", "tools")]
-        text = json.dumps(_without_cache_control([prefix, self.messages[:before]]))
-        return "sig-" + hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 class ModelServer:
@@ -157,7 +79,7 @@ class ModelServer:
 
     def answer(self, request: Received) -> tuple[Reply, int]:
         """Record a request, and return its reply and its number."""
-        request.rejected = _rejection_reason(request)
+        request.rejected = rejection_reason(request)
         reply: Reply | str | None = None
         with self._lock:
             self.requests.append(request)
@@ -255,7 +177,7 @@ class _Handler(BaseHTTPRequestHandler):
         kind = "application/x-ndjson" if request.api == "ollama" else kind
         self._start(reply, {"Content-Type": kind, "Transfer-Encoding": "chunked"})
         if reply.cut or reply.drop or reply.error or reply.hang:
-            marks = [index for index, event in enumerate(events) if event is _HALFWAY]
+            marks = [index for index, event in enumerate(events) if event is HALFWAY]
             halfway = marks[-1] if marks else 1
             self.wfile.write(_chunk(encode(events[:halfway], request)))
             self._wait(reply.hang, request)
@@ -283,355 +205,3 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _chunk(data: bytes) -> bytes:
     return b"%x\r\n%s\r\n" % (len(data), data) if data else b""
-
-
-def _without_cache_control(value: object) -> object:
-    if isinstance(value, dict):
-        return {
-            key: _without_cache_control(item)
-            for key, item in value.items()
-            if key != "cache_control"
-        }
-    return [_without_cache_control(item) for item in value] if isinstance(value, list) else value
-
-
-# What the real services refuse, and the errors that they answer with.
-
-
-def _rejection_reason(request: Received) -> str:
-    """Why the real service would refuse the request; empty if it would not."""
-    check = {
-        "chat": _chat_problems,
-        "responses": _responses_problems,
-        "anthropic": _anthropic_problems,
-        "ollama": _ollama_problems,
-    }[request.api]
-    try:
-        if not (request.is_bedrock or request.body["stream"]) or not request.messages:
-            return "A request must stream, and hold a message."
-        return next(check(request), "")
-    except (KeyError, TypeError, ValueError) as error:
-        return f"Malformed request: {error!r}"
-
-
-def error_body(api: str, message: str, kind: str = "invalid_request_error") -> Json:
-    if api == "ollama":
-        return {"error": message}
-    if api == "anthropic":
-        return {"type": "error", "error": {"type": kind, "message": message}}
-    return {"error": {"message": message, "type": kind, "code": kind}}
-
-
-def fault(kind: Fault, request: Received, limit: int | None) -> tuple[int, Json]:
-    """The status and the body with which the real service reports this fault."""
-    size = request.tokens
-    if request.api == "anthropic":
-        sizes = f": {size} tokens > {limit} maximum" if limit else ""
-        status, code, message = {
-            "rate_limit": (429, "rate_limit_error", "This request would exceed your rate limit."),
-            "overloaded": (529, "overloaded_error", "Overloaded"),
-            "bad_key": (401, "authentication_error", "invalid x-api-key"),
-            "no_credit": (400, "invalid_request_error", "Your credit balance is too low."),
-            "overflow": (400, "invalid_request_error", f"prompt is too long{sizes}"),
-        }[kind]
-    else:
-        overflow = "Your input exceeds the context window of this model."
-        if request.api == "ollama":
-            overflow = "the input length exceeds the context length"
-        elif limit and request.api == "chat":
-            overflow = (
-                f"This model's maximum context length is {limit} tokens. "
-                f"However, your messages resulted in {size} tokens."
-            )
-        status, code, message = {
-            "rate_limit": (429, "rate_limit_exceeded", "Rate limit reached for requests."),
-            "overloaded": (503, "server_error", "The engine is currently overloaded."),
-            "bad_key": (401, "invalid_api_key", f"Incorrect API key provided: {request.key}."),
-            "no_credit": (429, "insufficient_quota", "You exceeded your current quota."),
-            "overflow": (400, "context_length_exceeded", overflow),
-        }[kind]
-    return status, error_body(request.api, message, code)
-
-
-def _chat_problems(request: Received) -> Iterator[str]:
-    waiting: list[str] = []
-    for message in request.messages:
-        if message["role"] == "tool":
-            if message["tool_call_id"] not in waiting:
-                yield "A message with role 'tool' must answer a preceding 'tool_calls'."
-            if not isinstance(message["content"], str):
-                yield "A message with role 'tool' can only hold text."
-            waiting.remove(message["tool_call_id"])
-            continue
-        if waiting:
-            break
-        if not message.get("content") and not message.get("tool_calls"):
-            yield f"A {message['role']} message must not be empty."
-        for call in message.get("tool_calls", []):
-            if not 0 < len(call["id"]) <= 40 or call["id"] in waiting:
-                yield f"Invalid or repeated tool call id: {call['id']}"
-            if not _NAME.fullmatch(call["function"]["name"]):
-                yield "Invalid function name."
-            json.loads(call["function"]["arguments"])
-            waiting.append(call["id"])
-    if waiting:
-        yield f"These tool_call_ids did not have response messages: {waiting}"
-
-
-def _ollama_problems(request: Received) -> Iterator[str]:
-    if request.body.get("think", True) not in (True, False, "low", "medium", "high", "max"):
-        yield f'invalid think value: "{request.body["think"]}"'
-    for message in request.messages:
-        for call in message.get("tool_calls", []):
-            if not isinstance(call["function"]["arguments"], dict):
-                yield "Value looks like object, but can't find closing '}' symbol"
-
-
-def _responses_problems(request: Received) -> Iterator[str]:
-    if request.body.get("store") is not False:
-        yield "'store' must be false, or the service keeps the conversation."
-    items, waiting = request.messages, []
-    for index, item in enumerate(items):
-        kind = item.get("type", "message")
-        if kind == "function_call":
-            if not 0 < len(item["call_id"]) <= 64 or not _NAME.fullmatch(item["name"]):
-                yield "Invalid call_id or function name."
-            waiting.append(item["call_id"])
-        elif kind == "function_call_output":
-            if item["call_id"] not in waiting:
-                yield f"No tool call found for function call output {item['call_id']}."
-            waiting.remove(item["call_id"])
-        elif kind == "reasoning":
-            if item.get("encrypted_content") != request.signature(index):
-                yield f"The encrypted content for item {item['id']} could not be verified."
-            if index + 1 == len(items) or items[index + 1].get("role") == "user":
-                yield "An item of type 'reasoning' was provided without its following item."
-        elif not item["content"]:
-            yield "A message must not be empty."
-    if waiting:
-        yield f"No tool output found for function call {waiting[0]}."
-
-
-def _anthropic_problems(request: Received) -> Iterator[str]:
-    if request.body["max_tokens"] < 1 or request.messages[0]["role"] != "user":
-        yield "max_tokens must be positive, and the first message must use the user role."
-    waiting: list[str] = []
-    seen: set[str] = set()
-    for index, message in enumerate(request.messages):
-        blocks = message["content"]
-        blocks = [{"type": "text", "text": blocks}] if isinstance(blocks, str) else blocks
-        answers = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
-        leading = [block.get("tool_use_id", "") for block in blocks[: len(waiting)]]
-        if not sorted(answers) == sorted(leading) == sorted(waiting):
-            yield f"messages.{index}: each tool_use needs its tool_result immediately after."
-        if not blocks or blocks[-1]["type"] == "thinking":
-            yield f"messages.{index}: content must not be empty, or end with `thinking`."
-        waiting = []
-        for block in blocks:
-            for inner in (block, *block.get("content", [])):
-                if isinstance(inner, dict) and inner.get("text", "x").strip() == "":
-                    yield f"messages.{index}: text blocks must contain non-whitespace text."
-            if block["type"] == "thinking" and block["signature"] != request.signature(index):
-                yield f"messages.{index}: Invalid `signature` in `thinking` block."
-            if block["type"] == "tool_use":
-                if block["id"] in seen or not _NAME.fullmatch(block["id"]):
-                    yield f"messages.{index}: tool_use ids must be unique and match the pattern."
-                if not isinstance(block["input"], dict):
-                    yield f"messages.{index}: tool_use input should be a valid dictionary."
-                seen.add(block["id"])
-                waiting.append(block["id"])
-    if waiting:
-        yield f"tool_use ids were found without tool_result blocks: {waiting}"
-
-
-# A Reply as the events of each wire format.
-
-
-def events(reply: Reply, request: Received, number: int) -> list[Json]:
-    """The reply as the stream events of the request's wire format."""
-    calls = [
-        (f"call_{number}_{index}", name, given if isinstance(given, str) else json.dumps(given))
-        for index, (name, given) in enumerate(reply.calls)
-    ]
-    if calls and reply.stop == "length":
-        call_id, name, arguments = calls.pop()
-        calls.append((call_id, name, arguments[: len(arguments) // 2]))
-    written = reply.reasoning + reply.text + "".join(name + text for _, name, text in calls)
-    usage = reply.usage or (request.tokens, len(written) // 4 + 1)
-    write = {
-        "chat": _chat_events,
-        "responses": _responses_events,
-        "anthropic": _anthropic_events,
-        "ollama": _ollama_events,
-    }[request.api]
-    return list(write(reply, request, calls, usage))
-
-
-def error_event(api: str) -> Json:
-    if api == "ollama":
-        return {"error": "an error was encountered while running the model: unexpected EOF"}
-    if api == "anthropic":
-        return {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
-    error = {"code": "server_error", "message": "The server had an error."}
-    if api == "responses":
-        return {"type": "response.failed", "response": {"status": "failed", "error": error}}
-    return {"error": error}
-
-
-def encode(events: list[Json], request: Received) -> bytes:
-    frame = _bedrock_frame if request.is_bedrock else _server_sent
-    frame = _json_line if request.api == "ollama" else frame
-    return b"".join(frame(event) for event in events if event is not _HALFWAY)
-
-
-def _json_line(event: Json) -> bytes:
-    return f"{json.dumps(event, ensure_ascii=False)}\n".encode()
-
-
-def _server_sent(event: Json) -> bytes:
-    name = f"event: {event['type']}\n" if "type" in event else ""
-    return f"{name}data: {json.dumps(event)}\n\n".encode()
-
-
-def _bedrock_frame(event: Json) -> bytes:
-    """An event as a frame of AWS's binary stream: lengths, headers, payload and checksums."""
-    payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
-    headers = b"".join(
-        struct.pack("B", len(name)) + name + struct.pack(">BH", 7, len(value)) + value
-        for name, value in ((b":message-type", b"event"), (b":event-type", b"chunk"))
-    )
-    prelude = struct.pack(">II", len(headers) + len(payload) + 16, len(headers))
-    message = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
-    return message + struct.pack(">I", zlib.crc32(message))
-
-
-def _halves(text: str, event: Json, *path: str) -> Iterator[Json]:
-    """Two copies of `event`, with half of the text at `path` in each."""
-    for index, half in enumerate((text[: len(text) // 2], text[len(text) // 2 :])):
-        if index:
-            yield _HALFWAY
-        copy = target = json.loads(json.dumps(event))
-        for key in path[:-1]:
-            target = target[int(key) if key.isdigit() else key]
-        target[path[-1]] = half
-        yield copy
-
-
-def _chat_events(
-    reply: Reply, request: Received, calls: list[tuple[str, str, str]], usage: tuple[int, int]
-) -> Iterator[Json]:
-    head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "model": request.body["model"]}
-
-    def chunk(delta: Json, finish: str | None = None) -> Json:
-        return {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
-
-    at = ("choices", "0", "delta")
-    yield chunk({"role": "assistant", "content": ""})
-    if reply.reasoning:
-        yield from _halves(reply.reasoning, chunk({}), *at, "reasoning_content")
-    if reply.text:
-        yield from _halves(reply.text, chunk({}), *at, "content")
-    for index, (call_id, name, arguments) in enumerate(calls):
-        opening = {"id": call_id, "type": "function", "function": {"name": name, "arguments": ""}}
-        yield chunk({"tool_calls": [{"index": index, **opening}]})
-        more = chunk({"tool_calls": [{"index": index, "function": {}}]})
-        yield from _halves(arguments, more, *at, "tool_calls", "0", "function", "arguments")
-    usual = "tool_calls" if calls else "stop"
-    yield chunk({}, {"length": "length", "refusal": "content_filter"}.get(reply.stop, usual))
-    counts = {
-        "prompt_tokens": usage[0],
-        "completion_tokens": usage[1],
-        "prompt_tokens_details": {"cached_tokens": reply.cached},
-    }
-    yield {**head, "choices": [], "usage": counts}
-
-
-def _ollama_events(
-    reply: Reply, request: Received, calls: list[tuple[str, str, str]], usage: tuple[int, int]
-) -> Iterator[Json]:
-    message = {"role": "assistant", "content": ""}
-    line = {"model": request.body["model"], "message": message, "done": False}
-    for key, text in (("thinking", reply.reasoning), ("content", reply.text)):
-        if text:
-            yield from _halves(text, line, "message", key)
-    for call_id, name, arguments in calls[:-1] if reply.stop == "length" else calls:
-        call = {"id": call_id, "function": {"name": name, "arguments": json.loads(arguments)}}
-        yield {**line, "message": {**message, "tool_calls": [call]}}
-    reason = "length" if reply.stop == "length" else "stop"
-    counts = {"prompt_eval_count": usage[0], "eval_count": usage[1]}
-    yield {**line, "done": True, "done_reason": reason, **counts}
-
-
-def _responses_events(
-    reply: Reply, request: Received, calls: list[tuple[str, str, str]], usage: tuple[int, int]
-) -> Iterator[Json]:
-    items: list[tuple[Json, str, str]] = []
-    if reply.reasoning:
-        item: Json = {
-            "type": "reasoning",
-            "summary": [{"type": "summary_text", "text": reply.reasoning}],
-            "encrypted_content": request.signature(),
-        }
-        items.append((item, "reasoning_summary_text", reply.reasoning))
-    if reply.text:
-        item = {
-            "type": "message",
-            "role": "assistant",
-            "phase": "commentary" if calls else "final_answer",
-            "content": [{"type": "output_text", "text": reply.text, "annotations": []}],
-        }
-        items.append((item, "output_text", reply.text))
-    for call_id, name, arguments in calls:
-        item = {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
-        items.append((item, "function_call_arguments", arguments))
-
-    yield {"type": "response.created", "response": {"status": "in_progress", "output": []}}
-    for index, (item, stream, text) in enumerate(items):
-        item["id"] = f"{item['type']}_{len(request.messages)}_{index}"
-        opening = {"type": item["type"], "id": item["id"]}
-        yield {"type": "response.output_item.added", "output_index": index, "item": opening}
-        delta = {"type": f"response.{stream}.delta", "output_index": index}
-        yield from _halves(text, delta, "delta")
-        yield {"type": "response.output_item.done", "output_index": index, "item": item}
-    reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(reply.stop)
-    status = "incomplete" if reason else "completed"
-    response = {
-        "status": status,
-        "incomplete_details": {"reason": reason} if reason else None,
-        "output": [item for item, _, _ in items],
-        "usage": {
-            "input_tokens": usage[0],
-            "output_tokens": usage[1],
-            "input_tokens_details": {"cached_tokens": reply.cached},
-        },
-    }
-    yield {"type": f"response.{status}", "response": response}
-
-
-def _anthropic_events(
-    reply: Reply, request: Received, calls: list[tuple[str, str, str]], usage: tuple[int, int]
-) -> Iterator[Json]:
-    blocks: list[tuple[Json, str, str, str]] = []
-    if reply.reasoning:
-        block: Json = {"type": "thinking", "thinking": "", "signature": ""}
-        blocks.append((block, "thinking_delta", "thinking", reply.reasoning))
-    if reply.text:
-        blocks.append(({"type": "text", "text": ""}, "text_delta", "text", reply.text))
-    for call_id, name, arguments in calls:
-        block = {"type": "tool_use", "id": call_id, "name": name, "input": {}}
-        blocks.append((block, "input_json_delta", "partial_json", arguments))
-
-    counts = {"input_tokens": usage[0] - reply.cached, "cache_read_input_tokens": reply.cached}
-    message = {"id": "msg_1", "role": "assistant", "content": [], "usage": counts}
-    yield {"type": "message_start", "message": message}
-    for index, (block, kind, key, text) in enumerate(blocks):
-        yield {"type": "content_block_start", "index": index, "content_block": block}
-        event = {"type": "content_block_delta", "index": index, "delta": {"type": kind}}
-        yield from _halves(text, event, "delta", key)
-        if kind == "thinking_delta":
-            yield {**event, "delta": {"type": "signature_delta", "signature": request.signature()}}
-        yield {"type": "content_block_stop", "index": index}
-    stops = {"length": "max_tokens", "refusal": "refusal", "pause": "pause_turn"}
-    stop = {"stop_reason": stops.get(reply.stop, "tool_use" if calls else "end_turn")}
-    yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": usage[1]}}
-    yield {"type": "message_stop"}

@@ -1,11 +1,11 @@
-"""Errors in the words of real services, as replies for the scripted server.
+"""Errors in the words of real services, for the scripted server.
 
 server.script(ERRORS["ollama: no tools"], "Oolong.")
 """
 
 import json
 
-from vaultos.testing.model_server import Json, Reply
+from vaultos.testing.exchange import Fault, Json, Received, Reply
 
 __all__ = ["ERRORS"]
 
@@ -114,3 +114,42 @@ ERRORS = {
         400, json.dumps({"error": {"message": "Invalid schema for function 'search'."}})
     ),
 }
+
+
+def error_body(api: str, message: str, kind: str = "invalid_request_error") -> Json:
+    if api == "ollama":
+        return {"error": message}
+    if api == "anthropic":
+        return {"type": "error", "error": {"type": kind, "message": message}}
+    return {"error": {"message": message, "type": kind, "code": kind}}
+
+
+def fault(kind: Fault, request: Received, limit: int | None) -> tuple[int, Json]:
+    """The status and the body with which the real service reports this fault."""
+    size = request.tokens
+    if request.api == "anthropic":
+        sizes = f": {size} tokens > {limit} maximum" if limit else ""
+        status, code, message = {
+            "rate_limit": (429, "rate_limit_error", "This request would exceed your rate limit."),
+            "overloaded": (529, "overloaded_error", "Overloaded"),
+            "bad_key": (401, "authentication_error", "invalid x-api-key"),
+            "no_credit": (400, "invalid_request_error", "Your credit balance is too low."),
+            "overflow": (400, "invalid_request_error", f"prompt is too long{sizes}"),
+        }[kind]
+    else:
+        overflow = "Your input exceeds the context window of this model."
+        if request.api == "ollama":
+            overflow = "the input length exceeds the context length"
+        elif limit and request.api == "chat":
+            overflow = (
+                f"This model's maximum context length is {limit} tokens. "
+                f"However, your messages resulted in {size} tokens."
+            )
+        status, code, message = {
+            "rate_limit": (429, "rate_limit_exceeded", "Rate limit reached for requests."),
+            "overloaded": (503, "server_error", "The engine is currently overloaded."),
+            "bad_key": (401, "invalid_api_key", f"Incorrect API key provided: {request.key}."),
+            "no_credit": (429, "insufficient_quota", "You exceeded your current quota."),
+            "overflow": (400, "context_length_exceeded", overflow),
+        }[kind]
+    return status, error_body(request.api, message, code)
