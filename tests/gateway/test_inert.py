@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from tests.sizes import sizes
 from vaultos.gateway.chat.rendering import to_html
-from vaultos.gateway.platforms.matrix import without_previews
+from vaultos.gateway.platforms.matrix.previews import without_previews
 from vaultos.vault.syntax.active_content import StreamSanitizer, sanitize
 
 URL = "https://far.test/?q=secret"

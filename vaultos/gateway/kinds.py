@@ -11,7 +11,7 @@ from vaultos.plugins.extensions import Extensions
 KINDS: dict[str, str] = {
     "telegram": "vaultos.gateway.platforms.telegram.adapter:Telegram",
     "mail": "vaultos.gateway.platforms.mail.adapter:Mail",
-    "matrix": "vaultos.gateway.platforms.matrix:Matrix",
+    "matrix": "vaultos.gateway.platforms.matrix.adapter:Matrix",
     "discord": "vaultos.gateway.platforms.discord.adapter:Discord",
     "slack": "vaultos.gateway.platforms.slack.adapter:Slack",
     "apprise": "vaultos.gateway.platforms.apprise:Apprise",

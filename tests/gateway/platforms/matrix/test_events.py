@@ -5,7 +5,9 @@ import pytest
 from vaultos.errors import ConfigError
 from vaultos.fields import Fields
 from vaultos.gateway.adapter import Link
-from vaultos.gateway.platforms.matrix import Matrix, Room, parse_event
+from vaultos.gateway.platforms.matrix.adapter import Matrix
+from vaultos.gateway.platforms.matrix.events import parse_event
+from vaultos.gateway.platforms.matrix.rooms import Room
 
 pytestmark = pytest.mark.anyio
 
