@@ -245,6 +245,20 @@ class Contract:
         for request in model.requests:
             assert "You run the firm" in request.raw and "Margins are thin" in request.raw
 
+    async def test_a_reply_to_an_approval_does_not_quote_it(self, chat, platform, model):
+        # Its diff shows a line of a note that no model may see.
+        diary = "---\nprivate: true\n---\nA carcinoma, over [[Tea]].\n"
+        (chat.vault.root / "Diary.md").write_text(diary)
+        move = {"name": "move_note", "arguments": {"path": "Tea", "to": "Drinks"}}
+        model.script(Reply(calls=[("use_tool", move)]), "Left as it is", "No reason")
+        await chat.say("rename my tea note")
+        await chat.hears("carcinoma")
+        await platform.choose(platform.owner, "No")
+        await chat.hears("Left as it is")
+        await platform.reply("carcinoma", "why that")
+        await chat.hears("No reason")
+        assert "why that" in model.requests[-1].raw and "carcinoma" not in model.requests[-1].raw
+
     async def test_a_file_arrives_whole_or_is_refused(self, chat, platform, model, make_vault):
         name, data = "Büro plan.pdf", bytes(range(256)) * 9
         make_vault({name: data})

@@ -83,6 +83,7 @@ async def test_a_capture_quotes_a_result_unless_it_is_hidden(bench, memory, make
     await memory.reply("carcinoma", "/note ring them")
     await bench.hears("Saved")
     assert ("carcinoma" in note_with(bench, "ring them")) != is_hidden
+    assert ("left out" in memory.sent[-1].text) == is_hidden
 
 
 async def test_a_message_that_the_last_release_queued_is_not_quoted(bench, memory, model):
@@ -101,3 +102,8 @@ async def test_a_message_of_ours_that_is_not_remembered_is_not_quoted(bench, mem
     await bench.start()
     old = {"reply_to": "7", "quoted_id": "7", "quoted": "A carcinoma."}
     assert "carcinoma" not in await ask(bench, model, memory.say(memory.owner, "why?", **old))
+    await memory.say(memory.owner, "/note ring them", **old)
+    await bench.hears("left out")
+    assert "carcinoma" not in note_with(bench, "ring them")
+    await memory.say(memory.owner, "/note", **old)
+    assert "Forward" in (await bench.hears("Not saved"))[-1]

@@ -144,7 +144,7 @@ def party_to(channel: Channel, message: Incoming) -> str:
 def has_unsafe_quote(channel: Channel, message: Incoming) -> bool:
     """Whether a message quotes one of ours whose sources are unknown, or now hidden in part."""
     if not (sent := channel.sent.quoted_in(message)):
-        return False
+        return bool(message.quoted_id)
     if not (sent.origin and sent.origin.sources):
         return not sent.origin
     whole = channel.services.vault

@@ -13,6 +13,7 @@ from vaultos.gateway.chat.addressing import CurrentProfiles
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.inbox import InboxItem
 from vaultos.gateway.outbox import Origin, StoredPurpose
+from vaultos.runtime.commands.command import paragraphs
 from vaultos.runtime.failures import explain
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,8 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 60.0
 KEEP_SECONDS = 7 * 24 * 3600
 UNFINISHED_DELAYS = (1, 10, 60, 360, 1440)  # times RETRY_SECONDS
+
+_UNQUOTED = "The quotation was left out, as it may be private. Forward or paste it to save it."
 
 
 class CaptureQueue:
@@ -73,6 +76,7 @@ class CaptureQueue:
 
     async def _capture(self, item: InboxItem, placed: asyncio.Event) -> None:
         channel, tries = self._channel, item.progress.get("tries", 0)
+        remark = _UNQUOTED if item.progress.get("unquoted") and not tries else ""
         try:
             profile = item.progress.get("profile") or await asyncio.to_thread(
                 CurrentProfiles(channel).of, item.message.chat
@@ -83,10 +87,12 @@ class CaptureQueue:
             )
             capture = await asyncio.to_thread(kinds.load, kinds.CAPTURE)
             saved: Confirmation = await capture(request)
-            purpose: StoredPurpose = "receipt" if saved.is_receipt else "confirmation"
-            channel.mark_handled([item], saved.text, purpose, Origin())
+            is_receipt = saved.is_receipt and not remark
+            purpose: StoredPurpose = "receipt" if is_receipt else "confirmation"
+            channel.mark_handled([item], paragraphs(saved.text, remark), purpose, Origin())
         except Unfinished as unfinished:
-            channel.queue_reply(item, str(unfinished), "unfinished", "confirmation", Origin())
+            text = paragraphs(str(unfinished), remark)
+            channel.queue_reply(item, text, "unfinished", "confirmation", Origin())
             self._schedule_unfinished(item, tries)
         except Exception as error:
             cause = explain(error)
@@ -97,7 +103,7 @@ class CaptureQueue:
             elif tries:
                 channel.mark_handled([item], f"The recording is kept, but not transcribed. {cause}")
             elif is_final or time.time() - item.received > KEEP_SECONDS:
-                channel.mark_handled([item], f"Not saved: {cause}")
+                channel.mark_handled([item], paragraphs(f"Not saved: {cause}", remark))
             else:
                 self._failed.append(item)
                 channel.queue_reply(

@@ -179,10 +179,10 @@ class Router:
         route, text = await self._route(message, addressee)
         digest, message = message.digest, replace(message, text=text)
         progress: Progress = {"route": route, "digest": digest, "profile": addressee.profile}
-        if route == "capture" and message.quoted:
+        if route == "capture" and message.quoted != message.enclosed:
             is_unsafe = await asyncio.to_thread(has_unsafe_quote, self.channel, message)
             if is_unsafe or not addressee.may_capture_quote:
-                return replace(message, quoted=message.enclosed), progress
+                return replace(message, quoted=message.enclosed), progress | {"unquoted": True}
         if route != "chat":
             return message, progress
         name, argument = ("", "") if message.forwarded else split_command(text)

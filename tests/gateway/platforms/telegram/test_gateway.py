@@ -215,16 +215,30 @@ async def test_a_blocked_bot_gives_up_and_says_why(capturing, api):
     assert "kept" in day(capturing)
 
 
-async def test_a_reply_quotes_our_message_unless_that_confirmed_a_capture(capturing, api):
+async def test_a_reply_quotes_our_message_unless_that_confirmed_a_capture(capturing, api, model):
     api.say("first", date=NOON)
     await capturing.hears("Saved in")
     await capturing.settled()
     confirmation = api.sent[-1]["message"]
     api.say("second", date=NOON, reply_to_message=confirmation)
-    answer = confirmation | {"message_id": 900, "text": "Saved in 1912 by a trawler."}
-    api.say("third", date=NOON, reply_to_message=answer)
+    model.script("Saved in 1912 by a trawler.")
+    api.say("/ask and the crew?")
+    await capturing.hears("trawler")
+    await capturing.settled()
+    api.say("third", date=NOON, reply_to_message=api.sent[-1]["message"])
     await until(lambda: "third" in day(capturing))
     assert day(capturing).count("Saved in") == 1 and "> Saved in 1912" in day(capturing)
+
+
+async def test_a_reply_in_another_chat_does_not_quote_our_message(capturing, api, model):
+    ours = {"origin": {"type": "user", "sender_user": BOT, "date": NOON}}
+    reply = {"date": NOON, "external_reply": ours, "quote": {"text": "A carcinoma."}}
+    model.script("No reason")
+    api.say("/ask why that?", **reply)
+    await capturing.hears("No reason")
+    api.say("decide later", **reply)
+    await capturing.hears("Saved in")
+    assert "carcinoma" not in model.requests[0].raw and "carcinoma" not in day(capturing)
 
 
 async def test_ids_that_start_lower_and_a_new_bot_lose_nothing(capturing, api):

@@ -103,7 +103,7 @@ class UpdateParser:
             attachments=attachments,
             forwarded=origin,
             quoted=quoted,
-            quoted_id=self._id_of(parent) if self._is_own(parent) else "",
+            quoted_id=self._quoted_id(parent, external),
             unread=_join_lines(*_unreadable_parts(message), *_unreadable_parts(external)),
             album=album,
             edit_of=id if is_edit else "",
@@ -132,6 +132,12 @@ class UpdateParser:
 
     def _is_own(self, message: Json) -> bool:
         return bool(message.get("from", {}).get("id") == self._id)
+
+    def _quoted_id(self, parent: Json, external: Json) -> str:
+        """The id of the quoted message, if it is ours. One from another chat counts as unknown."""
+        if external.get("origin", {}).get("sender_user", {}).get("id") == self._id:
+            return "elsewhere"
+        return self._id_of(parent) if self._is_own(parent) else ""
 
     def _quoted_text(self, message: Json, parent: Json, external: Json) -> str:
         text, spans = _text_of(message.get("quote") or parent or external)
