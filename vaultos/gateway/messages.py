@@ -61,6 +61,7 @@ class Incoming:
     group: bool = False  # others read this chat too
     addressed: bool = True  # False for talk in a group that is not meant for us, which is dropped
     extra: dict[str, Any] = field(default_factory=dict)  # the adapter's own, as JSON
+    typed_length: int = 0  # of `text` before it became Markdown, in UTF-16 units; 0 if unknown
 
     @property
     def digest(self) -> str:

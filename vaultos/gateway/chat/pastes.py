@@ -12,6 +12,7 @@ from vaultos.gateway.messages import Chat, Incoming
 WAIT_SECONDS = 2.0  # for the next part
 
 _GAP_SECONDS = 3  # between two parts by the platform's clock, which also holds for a backlog
+_DROPPED_LENGTH = 32  # the most that a cut is taken to have lost, in white space or a mention
 
 
 class Pastes:
@@ -28,19 +29,22 @@ class Pastes:
 
     def opening(self, message: Incoming) -> Progress:
         """Return the progress that marks a message, as received, as one that may be continued."""
-        limit, length = self._channel.adapter.paste_limit, units(message.text)
+        limit, length = self._channel.adapter.paste_limit, _length(message)
         # An app looks for a good place to cut in the second half, and drops the white space there.
         if not (limit and length >= limit // 2 and _is_plain(message)):
             return {}
-        return {"open": {"at": message.time.timestamp(), "glue": "" if length == limit else "\n"}}
+        return {"open": {"at": message.time.timestamp(), "room": limit - length}}
 
     def continued_by(self, message: Incoming) -> InboxItem | None:
         """Return the held message of which this is the next part, if any."""
         if not (held := self._held.get(_key(message))) or not _is_plain(message):
             return None
-        item = held[0]
-        is_soon = message.time.timestamp() - item.progress["open"]["at"] <= _GAP_SECONDS
-        return item if is_soon and message.reply_to in ("", item.message.reply_to) else None
+        item, last = held[0], held[0].progress["open"]
+        is_soon = message.time.timestamp() - last["at"] <= _GAP_SECONDS
+        # A phone that regains its signal sends several at once. An app cuts only what does not fit.
+        was_cut = _length(message) + _DROPPED_LENGTH > last["room"]
+        is_same_reply = message.reply_to in ("", item.message.reply_to)
+        return item if is_soon and was_cut and is_same_reply else None
 
     def hold(self, item: InboxItem) -> None:
         """Pass an item on, or keep it for a while if it is open."""
@@ -55,7 +59,7 @@ class Pastes:
     def join(self, item: InboxItem, part: Incoming) -> None:
         """Add a part to the held item, and mark that part as handled, in one transaction."""
         inbox = self._channel.inbox
-        text = item.message.text + item.progress["open"]["glue"] + part.text
+        text = item.message.text + ("\n" if item.progress["open"]["room"] else "") + part.text
         progress = _closed(item.progress) | {"parts": True}
         whole = replace(item, message=replace(item.message, text=text))
         whole.progress = progress | self.opening(part)
@@ -86,6 +90,10 @@ class Pastes:
 
 def _key(message: Incoming) -> tuple[Chat, str]:
     return message.chat, message.sender
+
+
+def _length(message: Incoming) -> int:
+    return message.typed_length or units(message.text)
 
 
 def _is_plain(message: Incoming) -> bool:

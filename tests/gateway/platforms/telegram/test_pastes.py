@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.gateway.platforms.telegram.bot_api import GROUP
+from tests.gateway.platforms.telegram.bot_api import GROUP, entity
 from tests.polling import until
 from vaultos.gateway.chat import pastes
 from vaultos.jobs.questions import WaitingQuestion, WaitingQuestions
@@ -12,7 +12,11 @@ from vaultos.jobs.questions import WaitingQuestion, WaitingQuestions
 pytestmark = pytest.mark.anyio
 
 # One is cut within a word, and one at the end of a line.
-PARTS = ["first " * 682 + "supe", "rb " + "second " * 400 + "line", "/etc/hosts is the end"]
+PARTS = [
+    "first " * 682 + "supe",
+    "rb " + "second " * 580 + "line",
+    "/etc/hosts is the end of it all",
+]
 WHOLE = f"{PARTS[0]}{PARTS[1]}\n{PARTS[2]}"
 
 
@@ -44,7 +48,7 @@ async def test_the_parts_are_one_message_across_a_restart(bench, api, model):
     await bench.hears("I read it all")
     await bench.say("hello")
     assert await bench.hears("Hello") == ["I read it all", "Hello"]
-    assert WHOLE in asked(model)[0] and asked(model)[0].count("second") == 400
+    assert WHOLE in asked(model)[0] and asked(model)[0].count("second") == 580
 
 
 async def test_the_parts_are_one_capture_which_no_edit_can_cut_short(bench, api):
@@ -63,6 +67,25 @@ async def test_in_a_group_only_the_first_part_needs_the_mention(bench, api, mode
     paste(api, [f"@Vault_bot {PARTS[1]}", "the end"], chat=GROUP)
     await bench.hears("I read it all", GROUP)
     assert "line\nthe end" in asked(model)[0]
+
+
+@pytest.mark.parametrize("start", ["Offer", "@Vault_bot Offer"])
+async def test_a_full_part_is_known_whatever_its_markup(bench, api, model, start):
+    model.script("I read it all")
+    first = f"{start} {'word ' * 900}"[:4089] + " EUR 12"
+    more = {"date": int(time.time()), "chat": GROUP if "@" in start else None}
+    await bench.start()
+    api.say(first, entities=[entity(first, "Offer", "bold")], **more)
+    api.say("500 net", **more)
+    await bench.hears("I read it all", more["chat"])
+    assert "EUR 12500 net" in asked(model)[0]
+
+
+async def test_two_messages_that_would_fit_in_one_stay_two(bench, api):
+    bench.configure(mode="capture")
+    paste(api, ["word " * 440 + "end", "Buy milk"])
+    await bench.start()
+    await until(lambda: sum("Saved in" in text for text in api.texts()) == 2)
 
 
 async def test_a_later_message_or_a_command_is_no_part(bench, api, model):

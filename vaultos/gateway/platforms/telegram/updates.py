@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from vaultos.gateway.chat.split import units
 from vaultos.gateway.messages import Attachment, Chat, Incoming, stand_in
 from vaultos.gateway.platforms.attachments import AttachmentKind
 from vaultos.gateway.platforms.common import Json
@@ -110,6 +111,7 @@ class UpdateParser:
             reply_to=self._id_of(parent) if parent else "",
             group=is_group,
             addressed=addressed or album in self._albums,
+            typed_length=units(text),
         )
 
     def _id_of(self, message: Json) -> str:
