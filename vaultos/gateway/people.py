@@ -113,7 +113,8 @@ class People:
         return self.allows(chat) or self.allows(self._private_chats.get(chat, ""))
 
     def record_group(self, chat: str, sender: str) -> None:
-        if self._groups.get(chat) != sender:
+        """Record who uses a group: the owner if they ever have, as a guest may be removed."""
+        if (last := self._groups.get(chat, "")) != sender and not self.is_owner(last):
             self._groups.set(chat, sender)
 
     def is_in_use(self, chat: str) -> bool:

@@ -229,3 +229,11 @@ def for_group(profile: Profile) -> Profile:
     scope = replace(profile.scope, deny=(*profile.scope.deny, *personal))
     identity = f"{profile.identity}\n\n{_GROUP_NOTICE}".lstrip()
     return replace(profile, scope=scope, identity=identity, in_group=True)
+
+
+def without_other_jobs(profile: Profile, vault: Vault, target: str) -> Profile:
+    """The profile, denied its jobs and reminders except those that report to this chat."""
+    folder = paths.jobs_folder(profile.name)
+    own = {note.path for note in vault.notes(folder) if note.get("deliver") in (target, [target])}
+    others = sorted(vault.scan(folder).files.keys() - own)
+    return replace(profile, scope=replace(profile.scope, deny=(*profile.scope.deny, *others)))

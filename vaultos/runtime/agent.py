@@ -19,7 +19,13 @@ from vaultos.index.connect import open_index
 from vaultos.index.types import Index
 from vaultos.plugins.extensions import Extensions
 from vaultos.plugins.loader import load_plugins
-from vaultos.profiles.profile import Profile, for_group, load_profile, model_override
+from vaultos.profiles.profile import (
+    Profile,
+    for_group,
+    load_profile,
+    model_override,
+    without_other_jobs,
+)
 from vaultos.providers.models import discover, preload
 from vaultos.runtime.answer import Answer
 from vaultos.runtime.delegates import Delegates, Delegator
@@ -86,12 +92,12 @@ class Agent:
         self.vault = Vault(self.config.find_vault(Path(vault)))
         check_usable(self.vault, self.config)
         self.group = group  # others read its replies, so it has no memory or past conversations
+        self.target = target  # its chat, where reminders go; empty outside a chat
         self.profile = self.read_profile(profile)
         self.model = model or ""  # chosen for this conversation
         self.person, self.door, self.origin, self.dry_run = person, door, origin, dry_run
         self.extensions = extensions or load_plugins(self.config, self.vault.root)
         self.typed = typed  # False if nobody vouches for its messages, as in a job or a ticked box
-        self.target = target  # its chat, where reminders go; empty outside a chat
         self.owner: AbsentOwner | None = None  # of an unattended run that can pause to ask
         self.granted_urls: frozenset[str] = frozenset()  # a job's, which need no approval
         self.toolsets = toolsets  # narrows the profile's
@@ -153,7 +159,9 @@ class Agent:
     def read_profile(self, name: str | None) -> Profile:
         """Load a profile afresh, narrowed if this conversation is in a group."""
         profile = load_profile(self.vault, self.config, name)
-        return for_group(profile) if self.group else profile
+        if not self.group:
+            return profile
+        return without_other_jobs(for_group(profile), self.vault, self.target)
 
     def begin(self, title: str, emit: Emit = ignore) -> None:
         """Create or choose the next turn's transcript now. `ask` does it otherwise."""

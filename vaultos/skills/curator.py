@@ -148,7 +148,7 @@ def _is_pinned(skill: Skill) -> bool:
 
 def _job_words(vault: Vault) -> set[str]:
     """Every word in the jobs' notes. A skill named there is kept, as a job may run rarely."""
-    folders = (f"{paths.profile_folder(name)}/Jobs" for name in vault.souls())
+    folders = map(paths.jobs_folder, vault.souls())
     texts = (note.text.lower() for folder in folders for note in vault.notes(folder))
     return {word for text in texts for word in re.findall(r"[\w-]+", text)}
 

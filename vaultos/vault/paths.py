@@ -147,6 +147,10 @@ def profile_folder(profile: str) -> str:
     return f"{PROFILES}/{profile}"
 
 
+def jobs_folder(profile: str) -> str:
+    return f"{profile_folder(profile)}/Jobs"
+
+
 def profile_part(path: str) -> tuple[str, str]:
     """For a path in a profile's folder, the folded profile and the name below it."""
     if path[:5].lower() != "agent":

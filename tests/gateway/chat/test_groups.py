@@ -119,3 +119,25 @@ async def test_a_job_that_reports_to_a_group_has_no_memory(say, bench, model, ma
     model.script(PRYING)
     assert (await (await start_job(bench.server.services, "Ask"))).status == "ran"
     assert heard(model) == (set(PERSONAL) if target == "me" else set())
+
+
+async def test_a_group_sees_only_the_jobs_that_report_to_it(say, model, make_vault):
+    reminder = "---\nreminder: true\nschedule: every day at 9\ndeliver: [door:{}]\n---\n{}"
+    for chat, text in (("owner", "Quillon's biopsy"), ("club", "Bins out")):
+        make_vault({f"{HOME}/Jobs/Reminder {text}.md": reminder.format(chat, text)})
+    calls = [("list_jobs", {}), ("agenda", {"days": "next 3 days"})]
+    used = [("use_tool", {"name": name, "arguments": arguments}) for name, arguments in calls]
+    model.script(Reply(calls=[*used, ("search", {"query": "biopsy"})]))
+    assert not heard(model, await say("What is planned?"))
+    assert "Bins out" in model.requests[-1].raw
+
+
+async def test_a_group_stays_the_owners_when_a_guest_is_removed(say, bench, memory):
+    bench.configure(allow=["owner", "guest"])
+    await bench.restart()
+    await say("Hello")
+    await memory.say("guest", "Hello", Chat("club"), group=True)
+    await until(lambda: len(memory.sent) == 2)
+    bench.configure()
+    await bench.restart()
+    assert bench.server.routers["door"].channel.people.is_in_use("club")
