@@ -10,7 +10,7 @@ from vaultos.errors import Forbidden, NotFound, UsageError, VaultosError
 from vaultos.gateway import kinds
 from vaultos.gateway.chat.addressing import allowed_profiles, not_allowed
 from vaultos.gateway.chat.channel import Channel
-from vaultos.gateway.chat.waiting import OWNER_ONLY
+from vaultos.gateway.chat.waiting import OWNER_ONLY, may_settle
 from vaultos.index.results import total_of
 from vaultos.index.search.snippets import snippet
 from vaultos.index.types import Hit, SearchRequest
@@ -59,13 +59,14 @@ def command_table(channel: Channel) -> dict[str, Command]:
 
 def _chat_commands(channel: Channel) -> list[Command]:
     start, restore = partial(_start, channel), partial(_restore, channel)
+    proposals = partial(_proposals, channel)
     return [
         # The router handles /note and /ask, unless nothing follows them.
         Command("note", "Save this in the vault, without a model", start, "TEXT", True),
         Command("ask", "Ask the agent, even where messages are captured", start, "TEXT", True),
         Command("answer", "Answer a job or a card that waits", _answer, "[id] [text]", True),
         Command("search", "Search the vault, without a model", _search, "WORDS", True),
-        Command("proposals", "List, show, accept or reject", _proposals, "[accept|reject] [id]"),
+        Command("proposals", "List, show, accept or reject", proposals, "[accept|reject] [id]"),
         Command("restore", "Put back captures that have gone missing", restore, "[all]", True),
         Command("start", "Say what this chat does", start, "[text]", True),
     ]
@@ -129,7 +130,7 @@ def _snippet(config: Config, hit: Hit, query: str) -> str:
     return hit.snippet if text == hit.text else snippet(text, key_stems(query))[0]
 
 
-def _proposals(call: Call) -> str:
+def _proposals(channel: Channel, call: Call) -> str:
     agent = call.agent
     proposals = Proposals(agent.vault, agent.config)
     own = [each for each in proposals.waiting() if each.profile == agent.profile.name]
@@ -142,6 +143,8 @@ def _proposals(call: Call) -> str:
     proposal = next((each for each in own if each.id == id), None)
     if not proposal or verb not in ("", "show", "accept", "reject"):
         raise NotFound("Give accept or reject, and an id that /proposals lists.")
+    if verb in ("accept", "reject") and not may_settle(channel, agent.target, id):
+        raise Forbidden(OWNER_ONLY)
     if verb == "accept":
         plan = proposals.accept(id)
         return f"Done: {escaped(plan.summary)}."

@@ -77,9 +77,12 @@ class OpenChat:
             checkpoint=Checkpoint(item.progress, partial(self._save, item)),
         )
         self._items[message] = item
-        if self.session.send(message) == "steering" and self.session.question:
-            self._channel.queue_reply(
-                item, "I will read that next. First answer me, or /stop.", "wait"
+        if self.session.send(message) != "at once" and self.session.question:
+            how = " in writing" if incoming.attachments else ""
+            text = f"I will read that next. First answer me{how}, or /stop."
+            key = f"wait:{incoming.album or incoming.id}"
+            self._channel.queue_message(
+                self._chat, text, key, reply_to=item.reply_to, profile=item.answered_by
             )
 
     def _on_event(self, event: SessionEvent) -> None:

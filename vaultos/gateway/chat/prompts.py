@@ -9,15 +9,22 @@ from vaultos.gateway import kinds
 from vaultos.gateway.attachments import NO_TEXT, save_attachment
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.inbox import InboxItem
-from vaultos.gateway.messages import Incoming
+from vaultos.gateway.messages import Attachment, Incoming
 from vaultos.gateway.outbox import Origin
 from vaultos.profiles.profile import Profile
 from vaultos.runtime.commands.command import paragraphs
 from vaultos.runtime.prompt import Prompt
 from vaultos.tools.images import MAX_IMAGE_BYTES, is_image
+from vaultos.vault.settings import local_now
+from vaultos.vault.vault import Vault
 
 _MAIL = "I sent the attached message. Answer it, and do what my own words in it ask."
 _UNQUOTED = "This quoted an earlier message that you are not shown. If you need it, ask for it."
+_DELAYED = (
+    "This was sent on {}, and reaches you late. Its words for times, such as 'tomorrow' or 'in an "
+    "hour', count from then, so give tools a full date."
+)
+_DELAY_SECONDS = 300
 
 
 def is_text_only(channel: Channel, message: Incoming) -> bool:
@@ -33,6 +40,27 @@ def _quotation(channel: Channel, message: Incoming) -> Context:
     return Context("quoted", message.quoted, "", origin.sources, True, origin.session, origin.reply)
 
 
+async def fetch_and_save(
+    channel: Channel, profile: Profile, message: Incoming, number: int, attachment: Attachment
+) -> tuple[str, bytes]:
+    """Save a message's attachment in the vault, once, and return its path and bytes."""
+    data = await channel.fetch(attachment)
+    key = f"attach:{channel.name}:{message.chat.id}:{message.id}:{number}"
+    path = await asyncio.to_thread(
+        save_attachment, channel.services, channel.name, profile, attachment, data, key
+    )
+    return path, data
+
+
+def _delay_notice(vault: Vault, message: Incoming) -> list[Context]:
+    """When a message was sent, if it has waited, as while the computer slept."""
+    now = local_now(vault)
+    if now.timestamp() - message.time.timestamp() < _DELAY_SECONDS:
+        return []
+    sent = f"{message.time.astimezone(now.tzinfo):%A %Y-%m-%d %H:%M %Z}"
+    return [Context("notice", _DELAYED.format(sent))]
+
+
 async def build_prompt(channel: Channel, profile: Profile, items: Sequence[InboxItem]) -> Prompt:
     """Make one prompt of these messages, saving attachments and transcribing voice messages.
 
@@ -40,17 +68,13 @@ async def build_prompt(channel: Channel, profile: Profile, items: Sequence[Inbox
     """
     typed: list[str] = []
     images: list[str] = []
-    context: list[Context] = []
+    context = await asyncio.to_thread(_delay_notice, channel.services.vault, items[0].message)
     for item in items:
         message = item.message
         words = [message.text]
         for number, attachment in enumerate(message.attachments):
             try:
-                data = await channel.fetch(attachment)
-                key = f"attach:{channel.name}:{message.chat.id}:{message.id}:{number}"
-                path = await asyncio.to_thread(
-                    save_attachment, channel.services, channel.name, profile, attachment, data, key
-                )
+                path, data = await fetch_and_save(channel, profile, message, number, attachment)
                 if is_image(path) and len(data) <= MAX_IMAGE_BYTES:
                     images.append(path)
                 context.append(Context("attachment", f"Saved as {path}", outside=True))

@@ -6,16 +6,20 @@ to it, or with `/answer ID`.
 
 import asyncio
 
-from vaultos.errors import NotFound, VaultosError
+from vaultos.errors import NotFound, UsageError, VaultosError
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.inbox import InboxItem
-from vaultos.gateway.messages import Chat, Incoming
+from vaultos.gateway.chat.prompts import fetch_and_save
+from vaultos.gateway.delivery import Target
+from vaultos.gateway.messages import Attachment, Chat, Incoming
 from vaultos.jobs.questions import CLOSED, KEY_PREFIX, WaitingQuestion, WaitingQuestions
+from vaultos.profiles.profile import load_profile
 from vaultos.runtime.commands.command import bullets, code, escaped, paragraphs
 from vaultos.runtime.commands.table import split_command
 
 OWNER_ONLY = "Only the owner can answer a job or a card, in their own chat."
 
+_UNSAVED = "The file was not saved. To keep it, send it as a message of its own."
 _MAX_LISTED_LENGTH = 200
 
 
@@ -35,14 +39,18 @@ class WaitingAnswers:
 
     async def take(self, item: InboxItem) -> None:
         """Handle a stored message that `is_answer`."""
+        channel, message = self._channel, item.message
+        id, text = self._parse(message) or ("", "")
         async with self._in_order:
-            channel, asked = self._channel, await asyncio.to_thread(self._asked_here)
-        id, text = self._parse(item.message) or ("", "")
-        if found := next((each for each in asked if each.id == id.lower()), None):
-            item.progress["profile"] = found.profile  # for an afterthought, sent as a reply
-        with channel.services.store.transaction():
-            reply = self._answer(found, channel.redact(text)) if id else _listing(asked)
-            channel.mark_handled([item], "" if item.message.edit_of and reply == CLOSED else reply)
+            asked = await asyncio.to_thread(self._asked_here)
+            if found := next((each for each in asked if each.id == id.lower()), None):
+                item.progress["profile"] = found.profile  # for an afterthought, sent as a reply
+                await self._answer(item, found, text)
+            elif id and message.edit_of:
+                channel.mark_handled([item])
+            else:
+                reply = CLOSED if id else _listing(asked)
+                channel.mark_handled([item], paragraphs(reply, _UNSAVED if _files(message) else ""))
 
     async def press(self, sender: str, data: str) -> str:
         """Answer by a button, and return its label; "" if it is not one of an open question."""
@@ -68,24 +76,41 @@ class WaitingAnswers:
             return id, "" if message.forwarded else rest if name else message.text
         return None
 
-    def _answer(self, found: WaitingQuestion | None, text: str) -> str:
-        """Record an answer, and return what to tell the owner."""
-        if not found:
-            return CLOSED
-        if not text.strip():  # as in a voice message
-            return paragraphs("That needs an answer in writing.", found.message)
+    async def _answer(self, item: InboxItem, found: WaitingQuestion, text: str) -> None:
+        """Record an answer, with the paths of its files, and tell the owner."""
+        channel = self._channel
         try:
-            self._questions.answer(found.id, found.question.read(text))
+            saved = await self._save_files(item, found.profile)
+            if not found.approval:
+                text = paragraphs(text, *saved)
+            if not text.strip():  # as in a voice message
+                raise UsageError(paragraphs("That needs an answer in writing.", found.message))
+            with channel.services.store.transaction():
+                self._questions.answer(found.id, found.question.read(channel.redact(text)))
+                told = paragraphs(f"{found.asker} has your answer.", *map(escaped, saved))
+                channel.mark_handled([item], told)
         except VaultosError as error:
-            return str(error)
-        return f"{found.asker} has your answer."
+            with channel.services.store.transaction():
+                # Under the question's key, so that a reply to this answers it too.
+                channel.queue_reply(item, str(error), found.key)
+                channel.mark_handled([item])
+
+    async def _save_files(self, item: InboxItem, name: str) -> list[str]:
+        """Save a message's files where a profile can read them, and say where each is."""
+        channel, message, saved = self._channel, item.message, []
+        for number, file in enumerate(_files(message)):
+            vault, config = channel.services.vault, channel.services.config
+            profile = await asyncio.to_thread(load_profile, vault, config, name)
+            path, _ = await fetch_and_save(channel, profile, message, number, file)
+            saved.append(f"The attached file is saved as {path}")
+        return saved
 
     def _id_replied_to(self, message: Incoming) -> str:
         sent, chat = self._channel.sent, message.chat
         # In Slack, a reply is a message in the question's thread.
         parent = sent.replied_to(message) or (chat.topic and sent.find(Chat(chat.id), chat.topic))
         is_ours = parent and parent.key.startswith(KEY_PREFIX)
-        return parent.key.removeprefix(KEY_PREFIX) if parent and is_ours else ""
+        return parent.key.split(":")[1] if parent and is_ours else ""
 
     def _asked_here(self) -> list[WaitingQuestion]:
         """Return the open questions of the profiles that may reach the owner on this gateway."""
@@ -95,6 +120,18 @@ class WaitingAnswers:
             for each in self._questions.open()
             if channel.name in channel.services.delivery(each.profile).owner_chats()
         ]
+
+
+def may_settle(channel: Channel, target: str, proposal: str) -> bool:
+    """Whether a chat may accept or reject a proposal. That answers a run which waits for it."""
+    waiting, chat = WaitingQuestions(channel.services.store).open(), Target.parse(target).chat
+    if all(each.proposal != proposal for each in waiting):
+        return True
+    return chat is not None and channel.people.is_owner(channel.people.person_in(chat.id))
+
+
+def _files(message: Incoming) -> list[Attachment]:
+    return [each for each in message.attachments if each.kind != "voice"]
 
 
 def _listing(asked: list[WaitingQuestion]) -> str:
