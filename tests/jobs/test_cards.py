@@ -169,6 +169,17 @@ async def test_taking_a_card_back_stops_its_run(device, model, how):
     assert lanes == {"move": [TO_DO, TO_DO], "delete": [TO_DO], "tick": [TO_DO, DOING]}[how]
 
 
+async def test_a_board_that_stays_away_stops_its_cards_run(device, model, monkeypatch):
+    monkeypatch.setattr(runner, "MAX_POLLS_WITHOUT_BOARD", 3)
+    lay(device, "- [ ] Count tins\n")
+    model.script(Reply("Too late.", hold=Event()))
+    running = asyncio.create_task(device.at(15, 15))
+    await until(lambda: model.requests)
+    device.vault.locate(PATH).unlink()
+    await running
+    assert "has stopped" in device.sent()[0] and not device.vault.can_read(PATH)
+
+
 async def test_a_yes_does_nothing_for_a_card_that_was_taken_back(device, model, post):  # noqa: F811
     lay(device, "- [ ] Order tea\n- [ ] Count tins\n")
     model.script(POST, "Nine.")

@@ -137,6 +137,41 @@ async def test_a_page_that_keeps_failing_is_reported_once(device, site, model, n
     assert not model.requests
 
 
+async def fail_on_monday(device, site, note, *lines):
+    """Give the job a rare schedule, whose first check fails."""
+    note.write_text(note.read_text().replace("watch:", "\n".join([*lines, "watch:"])))
+    site.add("/shop", status=503)
+    site.requests.clear()
+    await device.at(60, "2027-01-04 09:00", 1)
+
+
+@pytest.mark.parametrize("schedule", ["every monday at 9", "2027-01-04T09:00"])
+async def test_a_failed_check_is_soon_tried_again(device, site, model, note, schedule):
+    await fail_on_monday(device, site, note, f"schedule: {schedule}")
+    site.show(9)
+    model.script("Cheaper.")
+    device.restart()
+    await device.at(60)
+    assert len(site.requests) == 1
+    await device.at(300, HOUR, HOUR)
+    assert device.sent() == ["Cheaper."] and len(site.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("lines", "checks"),
+    [
+        (["schedule: every monday at 9"], 4),
+        (["schedule: every monday at 9", "catch_up: false"], 2),
+        (["schedule: mondays at 9 and 9:50"], 5),  # only the second is tried again
+    ],
+)
+async def test_a_page_is_tried_again_only_a_few_times(device, site, note, lines, checks):
+    await fail_on_monday(device, site, note, *lines)
+    for seconds in (300, *[4 * HOUR] * 5):
+        await device.at(seconds, 1)
+    assert len(site.requests) == checks and len(device.sent()) == (checks > 2)
+
+
 async def test_with_no_gateway_news_and_failures_are_on_the_desktop(
     device, site, model, note, monkeypatch
 ):

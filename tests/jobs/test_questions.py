@@ -215,8 +215,23 @@ async def test_after_a_week_the_run_goes_on_without_an_answer(device, model, pos
     await device.at(HOUR)
     [asked] = device.questions()
     await device.at(asked.asked - device.now.timestamp() + WAIT_DAYS * 24 * HOUR + 1)
+    await device.at(*[60] * (scheduler.WAKING_TIME.seconds // 60))
     assert results(model)[0] == "Not posted: None" and "gave no answer" in results(model)[1]
     assert device.sent()[1:] == ["Nobody answered."] and not device.questions()
+
+
+@pytest.mark.parametrize("was_off", [False, True])
+async def test_an_answer_that_arrives_just_after_a_late_waking_counts(device, model, was_off):
+    device.job("schedule: 2027-01-04T07:00")
+    model.script(WHICH, "Ordered.")
+    await device.at(HOUR)
+    [asked] = device.questions()
+    if was_off:
+        device.restart()
+    await device.at(asked.asked - device.now.timestamp() + (WAIT_DAYS + 1) * 24 * HOUR, 15)
+    await device.at(HOUR, 15)  # it woke only briefly, and slept again
+    await device.answer("Green")
+    assert results(model) == ["The person answered: Green"]
 
 
 @pytest.mark.parametrize("how", ["pause", "delete", "lose the transcript", "rename"])

@@ -103,6 +103,24 @@ async def test_a_clock_that_was_far_ahead_does_not_silence_a_job(device):
     assert device.story()[0] == ("ran", "01-04T07:00", 1)
 
 
+@pytest.mark.parametrize(("schedule", "due"), [("0 7 * * *", 3), ("2027-01-05T07:00", 1)])
+async def test_slots_that_a_wrong_clock_used_up_run_at_their_time(device, worked, schedule, due):
+    device.job(f"schedule: {schedule}")
+    await device.at(60, "2027-01-05 12:00", "2027-01-04 06:30")
+    worked.clear()
+    for day in (4, 5, 6):
+        device.restart()
+        await device.at(f"2027-01-0{day} 08:00", 60, f"2027-01-0{day} 13:00")
+    assert len(worked) == due
+
+
+@pytest.mark.parametrize("schedule", ["0 7 * * *", "2027-01-04T07:00"])
+async def test_a_clock_that_was_far_behind_repeats_nothing(device, worked, schedule):
+    device.job(f"schedule: {schedule}")
+    await device.at(60, "2027-01-04 07:00", "2020-01-01 12:00", 60, "2027-01-04 07:05", 60)
+    assert worked == ["Tea"] and device.story() == [("ran", "01-04T07:00", 1)]
+
+
 async def test_a_synced_vault_fires_once_even_when_its_home_moves(device, make_vault, tmp_path):
     (tmp_path / "other").mkdir()
     (tmp_path / "other/config.toml").touch()

@@ -73,6 +73,91 @@ async def test_a_card_that_is_done_is_not_worked_again_on_an_older_board(
     assert len(model.requests) == 2
 
 
+async def give(device):
+    """Give a card, let it be worked, and return the board as it was given."""
+    lay(device, "- [ ] Order tea\n")
+    save(device, given := device.vault.read(PATH).text)
+    await device.at(15, 15)
+    return given
+
+
+def take_away(device, how="missing"):
+    save(device, "") if how == "blank" else device.vault.locate(PATH).unlink()
+
+
+@pytest.mark.parametrize("gap", ["missing", "blank"])
+async def test_a_done_card_is_remembered_while_its_board_is_away(device, model, gap):
+    model.respond = lambda request: "Ordered."
+    older = await give(device)
+    take_away(device, gap)
+    await device.at(15)
+    save(device, older)
+    await device.at(15, 15)
+    assert len(model.requests) == 1 and "edit it" in device.sent()[-1]
+
+
+async def test_a_card_that_ran_while_its_board_was_away_is_remembered(device, model):
+    model.respond = lambda request: "Ordered."
+    lay(device, "- [ ] Order tea\n")
+    older = device.vault.read(PATH).text
+    [pending] = device.tick(15) + device.tick(15)
+    take_away(device, "blank")
+    await device.scheduler.run(pending)
+    save(device, older)
+    await device.at(15, 15)
+    assert len(model.requests) == 1 and "edit it" in device.sent()[-1]
+
+
+async def test_only_the_owner_repeats_a_card_on_a_board_that_flips(device, model):
+    model.respond = lambda request: "Ordered."
+    older = await give(device)
+    newer = device.vault.read(PATH).text
+    for text in (older, newer, older, newer):
+        save(device, text)
+        await device.at(15, 15)
+    assert len(model.requests) == 1
+
+    drag(device, "Order tea", FOR_AGENT)
+    save(device, device.vault.read(PATH).text.replace("[x]", "[ ]"))
+    await device.at(15, 15)
+    assert len(model.requests) == 2 and cards(device)["Order tea"].lane == DONE
+
+
+@pytest.mark.parametrize("name", ["Work/Board", "'[[Board]]'"])
+async def test_a_card_waits_for_a_missing_board(device, model, name):
+    device.write({f"{HOME}/SOUL.md": SOUL.format("").replace("Work/Board", name)})
+    model.script(WHICH, "Ordered.")
+    older = await give(device)
+    take_away(device)
+    await device.at(15)
+    assert len(device.sent()) == 1
+    await device.answer("Green")
+    await device.at(15)
+    assert len(model.requests) == 1 and "board is missing" in device.sent()[1]
+    save(device, older)
+    await device.at(15, 15, 15)
+    assert len(model.requests) == 2 and cards(device)["Order tea"].lane == DONE
+    assert len(device.sent()) == 3
+
+
+async def test_a_finished_card_that_is_back_in_doing_is_told_once(device, model):
+    model.script(WHICH, "Ordered.")
+    await give(device)
+    waiting = device.vault.read(PATH).text
+    await device.answer("Green")
+    drag(device, "Order tea", DOING)  # by the owner, so it still says that it is done
+    save(device, device.vault.read(PATH).text.replace("[x]", "[ ]"))
+    await device.at(15)
+    assert len(device.sent()) == 2
+
+    save(device, waiting)
+    await device.at(15, 15)
+    device.restart()
+    await device.at(15)
+    [told] = device.sent()[2:]
+    assert "its run has ended" in told and len(model.requests) == 2
+
+
 @pytest.mark.parametrize("is_cleared", [False, True])
 async def test_the_same_words_can_be_given_again(device, model, is_cleared):
     lay(device, "- [ ] Order tea\n")

@@ -5,7 +5,15 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from vaultos.errors import ConfigError, VaultosError
-from vaultos.jobs.cards import CardRun, digest_of, open_board, started_cards, was_given_by_agent
+from vaultos.jobs.cards import (
+    CardRun,
+    digest_of,
+    open_board,
+    read_board,
+    seems_under_way,
+    started_cards,
+    was_given_by_agent,
+)
 from vaultos.jobs.claims import Claim, claim, unfinished_runs
 from vaultos.jobs.delivery import report_failure
 from vaultos.jobs.progress import GivenCard, Progress
@@ -13,7 +21,7 @@ from vaultos.jobs.runs import cards_job
 from vaultos.jobs.services import Services
 from vaultos.tools.notes.board import BoardNote
 from vaultos.vault import paths
-from vaultos.vault.syntax.kanban import FOR_AGENT, Card
+from vaultos.vault.syntax.kanban import DOING, FOR_AGENT, Board, Card
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +38,7 @@ class Boards:
         self._old_cards = services.state("boards")
         self._seen: dict[str, dict[tuple[str, ...], datetime]] = {}  # by profile and card
         self._problems: dict[str, str] = {}
+        self._stranded: set[str] = set()  # the keys of the notices that `_report_stranded` gave
 
     def claim_next(self, busy: set[str], now: datetime) -> list[Claim]:
         """Claim the top card of each board whose agent is free. `busy` holds running jobs."""
@@ -54,44 +63,64 @@ class Boards:
 
     def _ready_cards(self, note: BoardNote, now: datetime) -> list[Card]:
         name = note.context.profile.name
-        self._set_aside_worked(note)
-        cards = self._without_old(note, note.read().given)
+        # Before the board is read, or a run that ends in between would seem to have left its card.
+        runs = unfinished_runs(self._services)
+        running = {run.progress.card.id for run in runs if run.progress.card}
+        if board := read_board(note):
+            self._set_aside_worked(note, board, running, now)
+            self._report_stranded(name, board, running)
+        cards = self._without_old(note, board)
         before = self._seen.get(name, {})
         seen = self._seen[name] = {c.lines: min(before.get(c.lines, now), now) for c in cards}
         return [c for c in cards if was_given_by_agent(c) or now - seen[c.lines] >= QUIET_TIME]
 
-    def _set_aside_worked(self, note: BoardNote) -> None:
+    def _set_aside_worked(
+        self, note: BoardNote, board: Board, running: set[str], now: datetime
+    ) -> None:
         """Count a card as old if sync or an undo has put it back as it was given, and say so.
 
         The worked card then leaves the board in the same change, unlike when the owner types the
-        same words again.
+        same words again. A card is forgotten only when the board holds it in neither form.
         """
         services, name, key = self._services, note.context.profile.name, paths.fold(note.path)
         started = started_cards(services, name)
-        if not (ids := started.all()):
-            return
-        running = {run.progress.card.id for run in unfinished_runs(services) if run.progress.card}
-        board = note.read()
         given = {digest_of(card.lines): card for card in board.given}
-        for digest, id in ids.items():
+        for digest, id in started.all().items():
             card = given.get(digest)
             if id in running or any(each.id == id and each != card for each in board.cards):
                 continue
-            if card:
+            if not card:
+                started.delete(digest)
+            elif digest not in (old := self._old_cards.get(key, [])):
                 title = CardRun(services, name, GivenCard(id, card.lines)).title
                 text = (
                     f"The card '{title}' has been worked, and is back in '{FOR_AGENT}', as after "
                     "an undo or a sync conflict. I leave it alone. To start it again, edit it."
                 )
-                report_failure(services, cards_job(name), text, f"worked:{digest}:{id}")
-                self._old_cards.set(key, [*self._old_cards.get(key, []), digest])
-            started.delete(digest)
+                report_failure(services, cards_job(name), text, f"worked:{digest}:{now}")
+                self._old_cards.set(key, [*old, digest])
 
-    def _without_old(self, note: BoardNote, cards: list[Card]) -> list[Card]:
+    def _report_stranded(self, name: str, board: Board, running: set[str]) -> None:
+        """Say once of each card that the board shows it as under way, though its run is over."""
+        services = self._services
+        for card in board.cards:
+            if card.id in running or not seems_under_way(card, services.config.device):
+                continue
+            if (key := f"stranded:{digest_of(card.lines)}") not in self._stranded:
+                title = CardRun(services, name, GivenCard(card.id, card.lines)).title
+                text = (
+                    f"The card '{title}' is in '{DOING}' though its run has ended, as after an "
+                    f"undo or a sync conflict. Move it on, or to '{FOR_AGENT}' to start it again."
+                )
+                report_failure(services, cards_job(name), text, key)
+                self._stranded.add(key)
+
+    def _without_old(self, note: BoardNote, board: Board | None) -> list[Card]:
         """Leave out the cards that were there before this device first looked, and say so once.
 
         A lane of that name may be older than its meaning.
         """
+        cards = board.given if board else []
         key, digests = paths.fold(note.path), {digest_of(card.lines) for card in cards}
         present = [digest_of(card.lines) for card in cards if not was_given_by_agent(card)]
         if (old := self._old_cards.get(key)) is None and present:
@@ -104,7 +133,7 @@ class Boards:
         if old is None:
             self._old_cards.set(key, old := present)
         # An empty lane may only mean that the note is being saved.
-        elif (still := [d for d in old if d in digests]) != old and note.read().cards:
+        elif (still := [d for d in old if d in digests]) != old and board and board.cards:
             self._old_cards.set(key, still)
         return [card for card in cards if digest_of(card.lines) not in old]
 

@@ -32,6 +32,7 @@ WITHDRAWN = "It was moved, ticked or deleted. Part of its work may be done."
 
 _MAX_TITLE_LENGTH = 80
 _STARTED = "started in the background on"
+_UNDER_WAY = re.compile(rf"→ [\d: -]+ (?:{_STARTED}|waits)\b")
 
 
 def open_board(services: Services, profile_name: str) -> BoardNote:
@@ -46,6 +47,15 @@ def open_board(services: Services, profile_name: str) -> BoardNote:
     )
 
 
+def read_board(note: BoardNote) -> Board | None:
+    """Return the board, or None if its note is missing or blank, as while sync replaces it."""
+    try:
+        found = note.context.vault.read(note.path)
+    except NotFound:
+        return None
+    return Board(found) if found.text.strip() else None
+
+
 def started_cards(services: Services, profile: str) -> State:
     """The ids of the cards that this device has started, by the digest of their lines as given."""
     return services.state(f"started-cards:{profile}")
@@ -53,6 +63,15 @@ def started_cards(services: Services, profile: str) -> State:
 
 def was_given_by_agent(card: Card) -> bool:
     return bool(card.details) and card.details[-1].endswith(GIVEN)
+
+
+def seems_under_way(card: Card, device: str) -> bool:
+    """Whether the card shows that this device is working it in the background, or waits."""
+    events = [line for line in card.details if line.startswith("→")]
+    starts = [line for line in events if _STARTED in line]
+    is_own = bool(starts) and starts[-1].endswith(f"{_STARTED} {one_line(device)}")
+    is_open = card.lane == DOING and not card.is_ticked
+    return is_own and is_open and bool(_UNDER_WAY.match(events[-1]))
 
 
 def digest_of(*parts: object) -> str:
@@ -87,15 +106,19 @@ class CardRun:
     def is_withdrawn(self) -> bool:
         """Whether the owner has taken the card back. False while the board cannot be read."""
         try:
-            note = self.board()
-            if not note.context.vault.read(note.path).text.strip():  # it is being saved
-                return False
-            board = note.read()
+            board = read_board(self.board())
         except NotFound:
-            return not is_missing(self._services.root)
+            return not (is_missing(self._services.root) or self._has_board_property())
         except VaultosError:
             return False
-        return not (self._in_doing(board) or self._as_given(board))
+        return board is not None and not (self._in_doing(board) or self._as_given(board))
+
+    def lacks_board(self) -> bool:
+        """Whether the board is missing or blank, which may pass."""
+        try:
+            return read_board(self.board()) is None
+        except VaultosError as error:
+            return isinstance(error, NotFound)  # as when a link names it
 
     def start(self) -> bool:
         """Move the card to Doing. Return False if it was there already."""
@@ -109,9 +132,12 @@ class CardRun:
 
         summary = f"Move the card {self.card.id} to {DOING}"
         if has_moved := bool(_perform(note, lambda: note.plan(summary, move)[0]).changes):
-            started = started_cards(self._services, self._profile)
-            started.set(digest_of(self._given.lines), self.card.id)
+            self.remember()
         return has_moved
+
+    def remember(self) -> None:
+        """Record that the card has been started, so that an older board cannot give it again."""
+        started_cards(self._services, self._profile).set(digest_of(self._given.lines), self.card.id)
 
     def add_event(self, event: str, key: str) -> None:
         def plan(note: BoardNote) -> Plan:
@@ -144,6 +170,13 @@ class CardRun:
             raise  # these pass, and the scheduler tries again
         except VaultosError as error:
             log.warning("The board cannot show how the card %s went: %s", self.card.id, error)
+
+    def _has_board_property(self) -> bool:
+        try:
+            profile = load_profile(self._services.vault, self._services.config, self._profile)
+        except NotFound:
+            return False
+        return bool(profile.soul.texts("board"))
 
     def _in_doing(self, board: Board) -> Card | None:
         doing = (card for card in board.cards if card.lane == DOING and not card.is_ticked)

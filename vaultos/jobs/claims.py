@@ -89,6 +89,7 @@ class Claim:
         self.services, self.job, self.path, self.progress = services, job, path, progress
         self.card = CardRun(services, job.profile, progress.card) if progress.card else None
         self.outcome: Outcome | None = None  # as stored, until it has been delivered
+        self.needs_retry = False  # a page could not be checked, and may be readable soon
         self._lock = lock
         # A reminder should get through even when no model does.
         self.reminder = job.prompt[:MAX_REMINDER_LENGTH] if job.schedule.once else ""

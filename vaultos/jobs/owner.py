@@ -110,11 +110,11 @@ class _OwnerInCall:
         return self.owner.reply_to(self.owner.question(self.call_id, question, choices)) or ""
 
 
-def is_settled(claimed: Claim, now: float) -> bool:
+def is_settled(claimed: Claim, now: float, may_expire: bool) -> bool:
     """Whether the run's question is answered or has expired, or its proposal has been decided."""
     services = claimed.services
     asked = WaitingQuestions(services.store).of_run(claimed.path)
-    if not asked or asked.reply is not None or asked.has_expired(now):
+    if not asked or asked.reply is not None or (may_expire and asked.has_expired(now)):
         return True
     if not asked.proposal:
         return False

@@ -57,6 +57,7 @@ class Check:
     changes: list[Context] = field(default_factory=list)  # for the model
     shown: dict[str, str] = field(default_factory=dict)  # by file name, the last version in them
     problems: list[str] = field(default_factory=list)
+    needs_retry: bool = False  # a page failed in a way that may pass
 
 
 async def check_pages(services: Services, job: Job) -> Check:
@@ -67,6 +68,7 @@ async def check_pages(services: Services, job: Job) -> Check:
         file = await asyncio.to_thread(_file, vault, config, job, address)
         if isinstance(text, VaultosError):
             check.problems.append(f"{address} could not be checked. {text}")
+            check.needs_retry |= not isinstance(text, Forbidden)
             record = await uninterrupted(_add_failure, services, job, file, address, text)
         else:
             record = await uninterrupted(_add_version, file, text)

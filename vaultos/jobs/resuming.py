@@ -22,17 +22,21 @@ from vaultos.vault.settings import local_zone
 log = logging.getLogger(__name__)
 
 _JOB_WITHDRAWN = "It was paused or deleted while this run waited. Part of its work may be done."
+_NO_BOARD = "Its board is missing or blank. It goes on when the board is back."
 
 
-def claim_resumable(services: Services, busy: set[str], now: datetime) -> list[Claim]:
+def claim_resumable(
+    services: Services, busy: set[str], now: datetime, may_expire: bool
+) -> list[Claim]:
     """Claim the runs that can go on, and end those that the owner has called off.
 
-    `busy` holds the jobs that are running, and gains those that are returned.
+    `busy` holds the jobs that are running, and gains those that are returned. Unless `may_expire`,
+    a question stays open past its time.
     """
     claims = []
     for claimed in unattended_runs(services):
         try:
-            if _can_go_on(claimed, now) and claimed.job.path not in busy:
+            if _can_go_on(claimed, now, may_expire) and claimed.job.path not in busy:
                 busy.add(claimed.job.path)
                 claims.append(claimed)
         except (VaultosError, OSError) as error:  # as with a mistake in SOUL.md, until it is mended
@@ -43,15 +47,14 @@ def claim_resumable(services: Services, busy: set[str], now: datetime) -> list[C
     return claims
 
 
-def _can_go_on(claimed: Claim, now: datetime) -> bool:
-    services, progress = claimed.services, claimed.progress
+def _can_go_on(claimed: Claim, now: datetime, may_expire: bool) -> bool:
+    progress = claimed.progress
     if claimed.outcome or not progress.resumes:
         return False
     try:
         _check_downloaded(claimed)
     except icloud.Evicted as error:
-        text, key = f"{claimed.subject} cannot go on yet. {error}", f"{claimed.path}:{error}"
-        deliver_to_targets(services, replace(claimed.job, deliver=(OWNER,)), text, key)
+        _report_hold_up(claimed, str(error))
         return False
     if claimed.card and claimed.card.is_withdrawn():
         claimed.finish(Outcome("failed", WITHDRAWN))
@@ -63,12 +66,27 @@ def _can_go_on(claimed: Claim, now: datetime) -> bool:
     if job.problem:
         return False
     claimed.job = job
-    profile = load_profile(services.vault, services.config, job.profile)
+    if not _is_wait_over(claimed, now, may_expire):
+        return False
+    if claimed.card and claimed.card.lacks_board():
+        _report_hold_up(claimed, _NO_BOARD)
+        return False
+    return True
+
+
+def _is_wait_over(claimed: Claim, now: datetime, may_expire: bool) -> bool:
+    services, progress = claimed.services, claimed.progress
+    profile = load_profile(services.vault, services.config, claimed.job.profile)
     if progress.waits_for == "budget":
         today = now.astimezone(local_zone(services.vault)).date()
         spend = Spend(services.config, services.root)
         return not spend.has_reached(profile.daily_budget_usd, today, profile.name)
-    return progress.waits_for != "answer" or is_settled(claimed, now.timestamp())
+    return progress.waits_for != "answer" or is_settled(claimed, now.timestamp(), may_expire)
+
+
+def _report_hold_up(claimed: Claim, why: str) -> None:
+    text, key = f"{claimed.subject} cannot go on yet. {why}", f"{claimed.path}:{why}"
+    deliver_to_targets(claimed.services, replace(claimed.job, deliver=(OWNER,)), text, key)
 
 
 def _check_downloaded(claimed: Claim) -> None:

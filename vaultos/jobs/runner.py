@@ -43,6 +43,7 @@ from vaultos.threads import uninterrupted
 MAX_WAITING = 100  # runs that `start_job` has begun and that are not over
 OUTSIDE_TOKENS = 8000
 CARD_POLL_SECONDS = 1.0
+MAX_POLLS_WITHOUT_BOARD = 60  # then it counts as deleted, and not as being replaced by sync
 MAX_BUDGET_WAITS = 7  # of one run, which might otherwise spend every day's budget for ever
 
 _CHANGE_WAITS = "An earlier run still waits with a change, so its pages were not checked."
@@ -153,6 +154,8 @@ async def _run_card(claimed: Claim, card: CardRun) -> Outcome:
     note = await asyncio.to_thread(card.board)
     if await uninterrupted(card.start):
         await note.call_hook("claimed", card.card)
+    else:  # the board may be away just now
+        await uninterrupted(card.remember)
     async with asyncio.TaskGroup() as group:
         work = group.create_task(_run_agent(claimed, []))
         watch = group.create_task(_cancel_if_withdrawn(card, work))
@@ -168,10 +171,11 @@ async def _run_card(claimed: Claim, card: CardRun) -> Outcome:
 
 
 async def _cancel_if_withdrawn(card: CardRun, work: asyncio.Task[Outcome]) -> None:
-    missed = 0
-    while missed < 2:  # once may be a note that is half saved
+    missed = lacked = 0
+    while missed < 2 and lacked < MAX_POLLS_WITHOUT_BOARD:  # once may be a note that is half saved
         await asyncio.sleep(CARD_POLL_SECONDS)
         missed = missed + 1 if await asyncio.to_thread(card.is_withdrawn) else 0
+        lacked = lacked + 1 if await asyncio.to_thread(card.lacks_board) else 0
     work.cancel()
 
 
@@ -226,6 +230,7 @@ async def _check_pages(claimed: Claim, context: list[Context]) -> Outcome | None
     if await asyncio.to_thread(includes_page_of, services, job, shown):
         return Outcome("ran", _CHANGE_WAITS, is_quiet=True)
     check = await check_pages(services, job)
+    claimed.needs_retry = check.needs_retry
     if not check.changes:
         status: Status = "failed" if check.problems else "ran"
         return Outcome(status, " ".join(check.problems) or UNCHANGED, is_quiet=True)

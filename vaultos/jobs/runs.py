@@ -56,7 +56,7 @@ class Run:
     path: str
     status: str  # a Status, unless the note was edited
     time: str  # ISO; for a scheduled run, its slot
-    trigger: str  # schedule, note, card, manual, webhook or mistake
+    trigger: str  # schedule, retry, note, card, manual, webhook or mistake
     summary: str
     text: str  # the reply
     delivered: list[str]  # the targets that it was queued for

@@ -44,7 +44,13 @@ POLL_SECONDS = 15  # timers stand still while a computer sleeps, so the clock is
 ANSWER_POLL_SECONDS = 2.0  # any process may record an answer in the queue database
 MISTAKE_SECONDS = 60  # a mistake is reported after this long, as Obsidian saves during typing
 MAX_CONCURRENT = 4
+RETRY_SECONDS = (300, 1800, 3 * 3600)  # before each further try of a page that could not be read
+# No question expires this soon after waking, as an answer may be waiting for the network.
+WAKING_TIME = timedelta(minutes=10)
 
+_SLEEP_SECONDS = 120  # a longer gap between two ticks means that the computer slept
+_SOON = timedelta(hours=1)  # a slot this near makes a retry needless
+_SMALL_CORRECTION = timedelta(hours=3)  # a slot that ran no earlier than this does not run again
 _SYNC_DELAY = timedelta(hours=1)  # a reminder may arrive this long after its time, and still run
 _SAVE_SECONDS = 600
 
@@ -52,6 +58,8 @@ _SAVE_SECONDS = 600
 #   digest                 of its note, by which it is recognised after a rename
 #   timing, known          its schedule, and since when the device has known that
 #   cursor                 the time up to which its slots are accounted for
+#   ahead                  after the clock was set far back, the time that it had reached
+#   retries, retry_at      how often its pages were tried again since its slot, and when next
 #   watch, seen            its watched folders, and the notes in them that are not new
 #   mistake, since, told   its `problem`, when that appeared, and whether it was reported
 JobState = dict[str, Any]
@@ -96,7 +104,9 @@ class Scheduler:
             services.state("scheduler"),
         )
         self._last_tick: float = self._scheduler_state.get("looked", 0)
+        self._awake_since: datetime | None = None
         self._busy: set[str] = set()
+        self._to_retry: set[str] = set()  # jobs whose run has just failed to read a page
         self._new_notes: dict[str, NewNotes] = {}
         # Only one run for new notes goes at a time, since only its end shows which notes it wrote.
         self._is_watch_running = False
@@ -113,9 +123,12 @@ class Scheduler:
         self._answered, self._run_has_ended = self._answered_now(), False
         if is_missing(vault.root) or not vault.souls():  # forget nothing: they may come back
             return []
+        if not self._awake_since or abs(now.timestamp() - self._last_tick) > _SLEEP_SECONDS:
+            self._awake_since = now
         finish_abandoned(self._services)
         states, found, is_home = self._job_states.all(), job_paths(vault), self._is_home()
-        claims = claim_resumable(self._services, self._busy, now)
+        may_expire = now - self._awake_since >= WAKING_TIME
+        claims = claim_resumable(self._services, self._busy, now, may_expire)
         claims += self._boards.claim_next(self._busy, now) if is_home else []
         self._busy.update(each.job.path for each in claims)
         pending_runs = [PendingRun(each, []) for each in claims]
@@ -178,6 +191,8 @@ class Scheduler:
             log.warning("The run of '%s' is not recorded yet: %s", job.name, explain(error))
         finally:
             pending.claim.release()
+            if pending.claim.needs_retry:
+                self._to_retry.add(job.path)
             if pending.chain is not None:
                 self._is_watch_running = False
             self._busy.discard(job.path)
@@ -210,14 +225,20 @@ class Scheduler:
             return None
         if not job.problem:
             self._update_cursor(job, state, now)
-            if job.schedule.rules and not job.watch and not job.schedule.after(_cursor(state)):
+            self._plan_retry(job, state, now)
+            has_more = job.watch or "retry_at" in state or job.schedule.after(_cursor(state))
+            if job.schedule.rules and not has_more:
                 return None  # it is done, so nothing in it can be wrong any more
         if (job := validate_job(services.vault, services.config, services.delivery, job)).problem:
             self._report_mistake(job, state, now)
             return None
         state.pop("mistake", None)
         self._next_slots += filter(None, [job.schedule.after(now)])
-        return self._claim_slot(job, state, now) or self._claim_new_notes(job, state, now)
+        return (
+            self._claim_slot(job, state, now)
+            or self._claim_retry(job, state, now)
+            or self._claim_new_notes(job, state, now)
+        )
 
     def _update_cursor(self, job: Job, state: JobState, now: datetime) -> None:
         """Set the time up to which a job's slots are accounted for.
@@ -233,12 +254,25 @@ class Scheduler:
             state["cursor"] = state["known"]
             if once := job.schedule.once:  # a change of zone moves it, even after it has run
                 state["cursor"] = once.timestamp() - (0 if runs.has_slot_in_any_zone(once) else 1)
-        elif _cursor(state) > now + timedelta(1) and not job.schedule.once:  # the clock was wrong
-            state["cursor"] = now.timestamp()
+        else:
+            self._follow_clock(job, state, now)
         slot = job.schedule.after(_cursor(state))
-        if slot and slot <= now and (last := runs.last_slot(now)):
+        if slot and slot <= now and "ahead" not in state and (last := runs.last_slot(now)):
             # Another device may have run it.
             state["cursor"] = max(state["cursor"], last.timestamp())
+
+    def _follow_clock(self, job: Job, state: JobState, now: datetime) -> None:
+        """Open again the slots that a clock which was far ahead has used up.
+
+        They close when it is back where it was, since it may be the earlier time that is wrong.
+        """
+        # A single date's cursor is ahead by design, until the clock has been there.
+        was_reached = not job.schedule.once or state["cursor"] <= self._last_tick
+        if was_reached and _cursor(state) > now + _SMALL_CORRECTION:
+            state["ahead"] = max(state["cursor"], self._last_tick)
+            state["cursor"] = state["known"] = now.timestamp()
+        elif "ahead" in state and state["ahead"] <= now.timestamp():
+            state["cursor"] = max(state["cursor"], state.pop("ahead"))
 
     def _claim_slot(self, job: Job, state: JobState, now: datetime) -> PendingRun | None:
         slots, once = due_slots(job, _cursor(state), now), job.schedule.once
@@ -252,10 +286,32 @@ class Scheduler:
         if not slots.run:
             return None
         claimed = claim(self._services, job, slots.run, "schedule")
+        if not claimed and "ahead" in state:  # its entry dates from the wrong clock
+            claimed = claim(
+                self._services, job, slots.run, "retry", f"{slots.run} {state['ahead']}"
+            )
         state["cursor"] = slots.run.timestamp()
+        state.pop("retries", None)
+        state.pop("retry_at", None)
         what, due = "reminder" if job.is_reminder else "run", readable_time(job, slots.run)
         late = Context("notice", f"This {what} is late: it was due {due}.")
         return PendingRun(claimed, [late] * (now - slots.run > ON_TIME)) if claimed else None
+
+    def _plan_retry(self, job: Job, state: JobState, now: datetime) -> None:
+        if job.path not in self._to_retry:
+            return
+        self._to_retry.discard(job.path)
+        tries, slot = state.get("retries", 0), job.schedule.after(now)
+        if tries < len(RETRY_SECONDS) and not (slot and slot - now <= _SOON):
+            state.update(retries=tries + 1, retry_at=now.timestamp() + RETRY_SECONDS[tries])
+
+    def _claim_retry(self, job: Job, state: JobState, now: datetime) -> PendingRun | None:
+        if (due := state.get("retry_at")) is None or now.timestamp() < due:
+            return None
+        is_wanted = job.pages and now - _cursor(state) <= job.catch_up
+        claimed = claim(self._services, job, now, "retry", str(due)) if is_wanted else None
+        del state["retry_at"]
+        return PendingRun(claimed, []) if claimed else None
 
     def _record_missed(self, job: Job, missed: list[datetime], why: str) -> None:
         services, runs = self._services, Runs(self._services.vault, job)
