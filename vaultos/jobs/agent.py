@@ -12,7 +12,6 @@ from vaultos.jobs.claims import Claim
 from vaultos.jobs.delivery import RunFiles, reports_to_group
 from vaultos.jobs.grants import granted
 from vaultos.jobs.handover import RunHandovers
-from vaultos.jobs.job import jobs_folder
 from vaultos.jobs.owner import Owner, can_ask
 from vaultos.memory.provenance import ABSENT, all_sources
 from vaultos.runtime.agent import Agent
@@ -25,6 +24,7 @@ from vaultos.tools.notes.board import INSTRUCTION
 from vaultos.tools.registry import profile_toolsets
 from vaultos.tools.tool import Toolset
 from vaultos.vault.journal import Journal
+from vaultos.vault.paths import jobs_folder
 from vaultos.vault.settings import local_now
 
 SILENT, END_JOB = "[SILENT]", "[END JOB]"

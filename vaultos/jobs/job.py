@@ -91,14 +91,13 @@ class Job:
         return paths.without_md(self.path.split("/", 4)[4])
 
 
-def jobs_folder(profile: str) -> str:
-    return f"{paths.profile_folder(profile)}/Jobs"
-
-
 def job_paths(vault: Vault, profile: str | None = None) -> list[str]:
     names = [name for name in vault.souls() if paths.fold(profile or name) == paths.fold(name)]
     return [
-        path for name in names for path in vault.files(jobs_folder(name)) if paths.is_note(path)
+        path
+        for name in names
+        for path in vault.files(paths.jobs_folder(name))
+        if paths.is_note(path)
     ]
 
 
@@ -310,7 +309,7 @@ def plan_job(
         raise ConfigError("Jobs are kept in Agent/, which this vault lacks. Run `vaultos init`.")
     if not name.strip() or "/" in name:
         raise UsageError("Give the job a name, without a slash.")
-    path = f"{jobs_folder(profile.name)}/{paths.with_md(name.strip())}"
+    path = f"{paths.jobs_folder(profile.name)}/{paths.with_md(name.strip())}"
     given = {key: value for key, value in values.items() if value not in (None, "", [])}
     fields = Fields(given, "The job")
     now = datetime.now(read_zone(fields) or local_zone(vault))
@@ -353,7 +352,7 @@ def reminder_name(vault: Vault, profile: Profile, text: str) -> str:
     words = " ".join(re.findall(r"[^\W_]+", text[:200])[:6])[:41] or "note"
 
     def is_free(name: str) -> bool:
-        path = f"{jobs_folder(profile.name)}/{name}.md"
+        path = f"{paths.jobs_folder(profile.name)}/{name}.md"
         alike = [path, *(each.path for each in sync_copies.possible_originals(path))]
         return not any(vault.locate(each).exists() for each in alike)
 
