@@ -231,9 +231,13 @@ def for_group(profile: Profile) -> Profile:
     return replace(profile, scope=scope, identity=identity, in_group=True)
 
 
-def without_other_jobs(profile: Profile, vault: Vault, target: str) -> Profile:
-    """The profile, denied its jobs and reminders except those that report to this chat."""
-    folder = paths.jobs_folder(profile.name)
-    own = {note.path for note in vault.notes(folder) if note.get("deliver") in (target, [target])}
+def without_other_jobs(profile: Profile, vault: Vault, chat: str) -> Profile:
+    """The profile, denied its jobs and reminders unless they report to `chat` or a topic in it."""
+    folder, own = paths.jobs_folder(profile.name), set()
+    for note in vault.notes(folder) if chat else ():
+        named = note.get("deliver")
+        targets = named if isinstance(named, list) else [named]
+        if any(f"{target}:".startswith(f"{chat}:") for target in targets):
+            own.add(note.path)
     others = sorted(vault.scan(folder).files.keys() - own)
     return replace(profile, scope=replace(profile.scope, deny=(*profile.scope.deny, *others)))

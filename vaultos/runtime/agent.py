@@ -92,12 +92,13 @@ class Agent:
         self.vault = Vault(self.config.find_vault(Path(vault)))
         check_usable(self.vault, self.config)
         self.group = group  # others read its replies, so it has no memory or past conversations
-        self.target = target  # its chat, where reminders go; empty outside a chat
+        self.whole_chat = ""  # `target` without its topic, set by a door that has groups
         self.profile = self.read_profile(profile)
         self.model = model or ""  # chosen for this conversation
         self.person, self.door, self.origin, self.dry_run = person, door, origin, dry_run
         self.extensions = extensions or load_plugins(self.config, self.vault.root)
         self.typed = typed  # False if nobody vouches for its messages, as in a job or a ticked box
+        self.target = target  # its chat, where reminders go; empty outside a chat
         self.owner: AbsentOwner | None = None  # of an unattended run that can pause to ask
         self.granted_urls: frozenset[str] = frozenset()  # a job's, which need no approval
         self.toolsets = toolsets  # narrows the profile's
@@ -161,7 +162,7 @@ class Agent:
         profile = load_profile(self.vault, self.config, name)
         if not self.group:
             return profile
-        return without_other_jobs(for_group(profile), self.vault, self.target)
+        return without_other_jobs(for_group(profile), self.vault, self.whole_chat)
 
     def begin(self, title: str, emit: Emit = ignore) -> None:
         """Create or choose the next turn's transcript now. `ask` does it otherwise."""

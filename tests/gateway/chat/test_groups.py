@@ -122,8 +122,8 @@ async def test_a_job_that_reports_to_a_group_has_no_memory(say, bench, model, ma
 
 
 async def test_a_group_sees_only_the_jobs_that_report_to_it(say, model, make_vault):
-    reminder = "---\nreminder: true\nschedule: every day at 9\ndeliver: [door:{}]\n---\n{}"
-    for chat, text in (("owner", "Quillon's biopsy"), ("club", "Bins out")):
+    reminder = "---\nreminder: true\nschedule: every day at 9\ndeliver: [door:{}, me]\n---\n{}"
+    for chat, text in (("club2", "Quillon's biopsy"), ("club:thread", "Bins out")):
         make_vault({f"{HOME}/Jobs/Reminder {text}.md": reminder.format(chat, text)})
     calls = [("list_jobs", {}), ("agenda", {"days": "next 3 days"})]
     used = [("use_tool", {"name": name, "arguments": arguments}) for name, arguments in calls]

@@ -84,6 +84,7 @@ class ChatAgent:
             self._notices.append("The transcript was moved or deleted, so this starts a new one.")
         self.agent, agent.handovers = agent, self._handovers
         agent.file_sender = ChatFiles(channel, self._chat, self.profile)
+        agent.whole_chat = str(Target(channel.name, Chat(self._chat.id)))
         agent.config = channel.services.config
         agent.profile = agent.read_profile(agent.profile.name)
         return agent

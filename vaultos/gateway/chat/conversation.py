@@ -14,7 +14,7 @@ from vaultos.gateway.chat import commands
 from vaultos.gateway.chat.agent import ChatAgent
 from vaultos.gateway.chat.channel import Channel
 from vaultos.gateway.chat.inbox import InboxItem
-from vaultos.gateway.chat.prompts import build_prompt, is_text_only
+from vaultos.gateway.chat.prompts import build_prompt, may_steer
 from vaultos.gateway.chat.questions import ChatQuestions
 from vaultos.gateway.chat.turn_progress import TurnProgress
 from vaultos.gateway.chat.voice import speak_reply
@@ -72,7 +72,7 @@ class OpenChat:
         message = UserInput(
             Prompt(incoming.text),
             literal=bool(incoming.forwarded) or "prompt" in item.progress,  # its command has run
-            may_steer=is_text_only(self._channel, incoming) and not has_notice,
+            may_steer=may_steer(self._channel, incoming) and not has_notice,
             load=partial(self._load, item),
             checkpoint=Checkpoint(item.progress, partial(self._save, item)),
         )

@@ -1,6 +1,7 @@
 """Turns chat messages into what the model is shown. Only the sender's own words count as typed."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 
 from vaultos.agent.messages import Context
@@ -15,7 +16,7 @@ from vaultos.profiles.profile import Profile
 from vaultos.runtime.commands.command import paragraphs
 from vaultos.runtime.prompt import Prompt
 from vaultos.tools.images import MAX_IMAGE_BYTES, is_image
-from vaultos.vault.settings import local_now
+from vaultos.vault.settings import local_zone
 from vaultos.vault.vault import Vault
 
 _MAIL = "I sent the attached message. Answer it, and do what my own words in it ask."
@@ -27,9 +28,11 @@ _DELAYED = (
 _DELAY_SECONDS = 300
 
 
-def is_text_only(channel: Channel, message: Incoming) -> bool:
-    """Whether a message is typed text and nothing else. Only such a one may steer a turn."""
+def may_steer(channel: Channel, message: Incoming) -> bool:
+    """Whether a message may join a running turn: it is typed text, just sent, and nothing else."""
     more = (message.attachments, message.forwarded, message.quoted, message.subject)
+    if _is_delayed(message):
+        return False
     return bool(message.text.strip()) and not any(more) and not channel.adapter.is_outside
 
 
@@ -52,13 +55,14 @@ async def fetch_and_save(
     return path, data
 
 
-def _delay_notice(vault: Vault, message: Incoming) -> list[Context]:
-    """When a message was sent, if it has waited, as while the computer slept."""
-    now = local_now(vault)
-    if now.timestamp() - message.time.timestamp() < _DELAY_SECONDS:
-        return []
-    sent = f"{message.time.astimezone(now.tzinfo):%A %Y-%m-%d %H:%M %Z}"
-    return [Context("notice", _DELAYED.format(sent))]
+def _is_delayed(message: Incoming) -> bool:
+    """Whether a message has waited, as it does while the computer sleeps."""
+    return time.time() - message.time.timestamp() >= _DELAY_SECONDS
+
+
+def _delay_notice(vault: Vault, message: Incoming) -> Context:
+    sent = message.time.astimezone(local_zone(vault))
+    return Context("notice", _DELAYED.format(f"{sent:%A %Y-%m-%d %H:%M %Z}"))
 
 
 async def build_prompt(channel: Channel, profile: Profile, items: Sequence[InboxItem]) -> Prompt:
@@ -68,7 +72,9 @@ async def build_prompt(channel: Channel, profile: Profile, items: Sequence[Inbox
     """
     typed: list[str] = []
     images: list[str] = []
-    context = await asyncio.to_thread(_delay_notice, channel.services.vault, items[0].message)
+    context: list[Context] = []
+    if _is_delayed(first := items[0].message):
+        context.append(await asyncio.to_thread(_delay_notice, channel.services.vault, first))
     for item in items:
         message = item.message
         words = [message.text]

@@ -79,31 +79,33 @@ class WaitingAnswers:
     async def _answer(self, item: InboxItem, found: WaitingQuestion, text: str) -> None:
         """Record an answer, with the paths of its files, and tell the owner."""
         channel = self._channel
-        try:
-            saved = await self._save_files(item, found.profile)
-            if not found.approval:
-                text = paragraphs(text, *saved)
-            if not text.strip():  # as in a voice message
-                raise UsageError(paragraphs("That needs an answer in writing.", found.message))
-            with channel.services.store.transaction():
-                self._questions.answer(found.id, found.question.read(channel.redact(text)))
-                told = paragraphs(f"{found.asker} has your answer.", *map(escaped, saved))
-                channel.mark_handled([item], told)
-        except VaultosError as error:
-            with channel.services.store.transaction():
-                # Under the question's key, so that a reply to this answers it too.
-                channel.queue_reply(item, str(error), found.key)
-                channel.mark_handled([item])
+        saved, failed = await self._save_files(item.message, found.profile)
+        reply = found.question.read(channel.redact(text))
+        if not found.approval and (reply or saved):
+            reply = paragraphs(reply, *saved, *failed)
+        with channel.services.store.transaction():
+            try:
+                if not (reply or text.strip()):  # as in a voice message
+                    raise UsageError(paragraphs("That needs an answer in writing.", found.message))
+                self._questions.answer(found.id, reply)
+                told, step = f"{found.asker} has your answer.", "done"
+            except VaultosError as error:
+                told, step = str(error), found.key  # so a reply to this answers the question
+            channel.queue_reply(item, paragraphs(told, *map(escaped, saved + failed)), step)
+            channel.mark_handled([item])
 
-    async def _save_files(self, item: InboxItem, name: str) -> list[str]:
-        """Save a message's files where a profile can read them, and say where each is."""
-        channel, message, saved = self._channel, item.message, []
+    async def _save_files(self, message: Incoming, name: str) -> tuple[list[str], list[str]]:
+        """Save a message's files for a profile. Return a line for each saved, and each failed."""
+        channel, saved, failed = self._channel, [], []
+        vault, config = channel.services.vault, channel.services.config
         for number, file in enumerate(_files(message)):
-            vault, config = channel.services.vault, channel.services.config
-            profile = await asyncio.to_thread(load_profile, vault, config, name)
-            path, _ = await fetch_and_save(channel, profile, message, number, file)
-            saved.append(f"The attached file is saved as {path}")
-        return saved
+            try:
+                profile = await asyncio.to_thread(load_profile, vault, config, name)
+                path, _ = await fetch_and_save(channel, profile, message, number, file)
+                saved.append(f"The attached file is saved as {path}")
+            except VaultosError as error:
+                failed.append(f"The attached file was not saved: {error}")
+        return saved, failed
 
     def _id_replied_to(self, message: Incoming) -> str:
         sent, chat = self._channel.sent, message.chat

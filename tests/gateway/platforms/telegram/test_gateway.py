@@ -225,7 +225,8 @@ async def test_a_reply_quotes_our_message_unless_that_confirmed_a_capture(captur
     api.say("/ask and the crew?")
     await capturing.hears("trawler")
     await capturing.settled()
-    api.say("third", date=NOON, reply_to_message=api.sent[-1]["message"])
+    [answer] = (each["message"] for each in api.sent if "trawler" in each["shown"])
+    api.say("third", date=NOON, reply_to_message=answer)
     await until(lambda: "third" in day(capturing))
     assert day(capturing).count("Saved in") == 1 and "> Saved in 1912" in day(capturing)
 
