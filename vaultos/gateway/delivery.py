@@ -198,7 +198,7 @@ class Delivery:
                     people = People(store, name, gateways[name])
                     limit = Outbox(store, name).file_limit
                     for chat in chats:  # a gateway that only sends has one address: the owner's
-                        is_own = not chat.id or people.is_owner(people.person_in(chat.id))
+                        is_own = not chat.id or people.is_owners_chat(chat.id)
                         exact = Target(name, chat if chat.id else None)
                         found.append(Destination(str(exact), not is_own, limit))
         return list(dict.fromkeys(found))

@@ -102,6 +102,10 @@ class People:
         """Return the person whose private chat this is, or "" for a group."""
         return "" if self.is_group(chat) else self._folded(self._private_chats.get(chat, chat))
 
+    def is_owners_chat(self, chat: str) -> bool:
+        """Whether this is the owner's private chat."""
+        return self.is_owner(self.person_in(chat))
+
     def record_private_chat(self, chat: str, sender: str) -> None:
         if chat != sender and self._private_chats.get(chat) != sender:
             self._private_chats.set(chat, sender)

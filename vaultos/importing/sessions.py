@@ -31,7 +31,7 @@ from vaultos.errors import Unreadable
 from vaultos.importing.destination import SECRET_REMOVED, Destination
 from vaultos.importing.home import as_list, as_table, first_text
 from vaultos.vault import paths
-from vaultos.vault.settings import local_now
+from vaultos.vault.settings import local_now, time_for_model
 
 _SOURCE = "state.db"
 _ATTEMPTS = 5
@@ -189,7 +189,7 @@ class MessageConverter:
                 text = ""
             if role == "user" and text.strip():
                 at = _to_datetime(row.get("timestamp"), self._zone)
-                when = f"{at:%A %Y-%m-%d %H:%M %Z}" if at else ""
+                when = time_for_model(at) if at else ""
                 # A cron job's or a subagent's prompt has this role too.
                 yield UserMessage(text, at=when, typed=False)
             elif role == "assistant":

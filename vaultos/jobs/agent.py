@@ -25,7 +25,7 @@ from vaultos.tools.registry import profile_toolsets
 from vaultos.tools.tool import Toolset
 from vaultos.vault.journal import Journal
 from vaultos.vault.paths import jobs_folder
-from vaultos.vault.settings import local_now
+from vaultos.vault.settings import local_now, time_for_model
 
 SILENT, END_JOB = "[SILENT]", "[END JOB]"
 
@@ -162,7 +162,7 @@ class JobAgent(Agent):
         if self._progress.result and replies:
             self._add_result(self._progress.result, replies[-1])
         if replies and replies[-1].calls:
-            now = f"{local_now(self.vault):%A %Y-%m-%d %H:%M %Z}"
+            now = time_for_model(local_now(self.vault))
             notice = Context("notice", f"The run was paused. It is now {now}. Go on.")
             self._resumption = UserMessage("", (notice,))
 

@@ -101,7 +101,7 @@ class Boards:
                 self._old_cards.set(key, [*old, digest])
 
     def _report_stranded(self, name: str, board: Board, running: set[str]) -> None:
-        """Say once of each card that the board shows it as under way, though its run is over."""
+        """Tell the owner, once, of each card that looks under way though its run is over."""
         services = self._services
         for card in board.cards:
             if card.id in running or not seems_under_way(card, services.config.device):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
+from typing import Literal
 
 from vaultos.agent.transcript.markup import unescape
 from vaultos.errors import Conflict, DiskFault, NotFound, VaultosError
@@ -29,6 +30,9 @@ log = logging.getLogger(__name__)
 
 TIME_LIMIT = timedelta(hours=1)  # of work without a pause
 WITHDRAWN = "It was moved, ticked or deleted. Part of its work may be done."
+
+# The owner has withdrawn a card by taking it back. A missing or blank board may return.
+CardStatus = Literal["assigned", "withdrawn", "no board"]
 
 _MAX_TITLE_LENGTH = 80
 _STARTED = "started in the background on"
@@ -103,22 +107,18 @@ class CardRun:
     def board(self) -> BoardNote:
         return open_board(self._services, self._profile)
 
-    def is_withdrawn(self) -> bool:
-        """Whether the owner has taken the card back. False while the board cannot be read."""
+    def status(self) -> CardStatus:
+        """What the board says of the card now. It stays assigned while the board is unreadable."""
         try:
             board = read_board(self.board())
         except NotFound:
-            return not (is_missing(self._services.root) or self._has_board_property())
+            may_return = is_missing(self._services.root) or self._has_board_property()
+            return "no board" if may_return else "withdrawn"
         except VaultosError:
-            return False
-        return board is not None and not (self._in_doing(board) or self._as_given(board))
-
-    def lacks_board(self) -> bool:
-        """Whether the board is missing or blank, which may pass."""
-        try:
-            return read_board(self.board()) is None
-        except VaultosError as error:
-            return isinstance(error, NotFound)  # as when a link names it
+            return "assigned"
+        if board is None:
+            return "no board"
+        return "assigned" if self._in_doing(board) or self._as_given(board) else "withdrawn"
 
     def start(self) -> bool:
         """Move the card to Doing. Return False if it was there already."""
@@ -172,6 +172,7 @@ class CardRun:
             log.warning("The board cannot show how the card %s went: %s", self.card.id, error)
 
     def _has_board_property(self) -> bool:
+        """Whether the profile's SOUL.md still names a board."""
         try:
             profile = load_profile(self._services.vault, self._services.config, self._profile)
         except NotFound:

@@ -56,7 +56,8 @@ def _can_go_on(claimed: Claim, now: datetime, may_expire: bool) -> bool:
     except icloud.Evicted as error:
         _report_hold_up(claimed, str(error))
         return False
-    if claimed.card and claimed.card.is_withdrawn():
+    card_status = claimed.card.status() if claimed.card else None
+    if card_status == "withdrawn":
         claimed.finish(Outcome("failed", WITHDRAWN))
         return False
     job = claimed.card.as_job() if claimed.card else _current_job(claimed)
@@ -68,7 +69,7 @@ def _can_go_on(claimed: Claim, now: datetime, may_expire: bool) -> bool:
     claimed.job = job
     if not _is_wait_over(claimed, now, may_expire):
         return False
-    if claimed.card and claimed.card.lacks_board():
+    if card_status == "no board":
         _report_hold_up(claimed, _NO_BOARD)
         return False
     return True

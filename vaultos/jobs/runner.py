@@ -149,7 +149,7 @@ def _record_stop(claimed: Claim) -> None:
 
 async def _run_card(claimed: Claim, card: CardRun) -> Outcome:
     """Work a card for as long as it stays in Doing."""
-    if await asyncio.to_thread(card.is_withdrawn):
+    if await asyncio.to_thread(card.status) == "withdrawn":
         return Outcome("failed", WITHDRAWN)
     note = await asyncio.to_thread(card.board)
     if await uninterrupted(card.start):
@@ -174,8 +174,9 @@ async def _cancel_if_withdrawn(card: CardRun, work: asyncio.Task[Outcome]) -> No
     missed = lacked = 0
     while missed < 2 and lacked < MAX_POLLS_WITHOUT_BOARD:  # once may be a note that is half saved
         await asyncio.sleep(CARD_POLL_SECONDS)
-        missed = missed + 1 if await asyncio.to_thread(card.is_withdrawn) else 0
-        lacked = lacked + 1 if await asyncio.to_thread(card.lacks_board) else 0
+        status = await asyncio.to_thread(card.status)
+        missed = missed + 1 if status == "withdrawn" else 0
+        lacked = lacked + 1 if status == "no board" else 0
     work.cancel()
 
 

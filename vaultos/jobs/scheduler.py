@@ -50,7 +50,7 @@ WAKING_TIME = timedelta(minutes=10)
 
 _SLEEP_SECONDS = 120  # a longer gap between two ticks means that the computer slept
 _SOON = timedelta(hours=1)  # a slot this near makes a retry needless
-_SMALL_CORRECTION = timedelta(hours=3)  # a slot that ran no earlier than this does not run again
+_SMALL_CORRECTION = timedelta(hours=3)  # a clock set back by this or less repeats no slot
 _SYNC_DELAY = timedelta(hours=1)  # a reminder may arrive this long after its time, and still run
 _SAVE_SECONDS = 600
 

@@ -40,7 +40,7 @@ from vaultos.tools.images import read_image
 from vaultos.tools.tool import ToolContext, Toolset
 from vaultos.tools.toolbox import Toolbox
 from vaultos.vault.periodic import todays_note
-from vaultos.vault.settings import local_now
+from vaultos.vault.settings import local_now, time_for_model
 from vaultos.wiki.tools import set_ingest_model
 
 log = logging.getLogger(__name__)
@@ -234,7 +234,7 @@ class AgentRun:
             log.warning("A memory provider could not take this turn: %r", error)
 
     def _with_time_and_marks(self, message: UserMessage) -> UserMessage:
-        now = f"{local_now(self.context.vault):%A %Y-%m-%d %H:%M %Z}"
+        now = time_for_model(local_now(self.context.vault))
         message = self._withholding.screened(message, self._as_recorded)
         return self.with_marks(replace(message, at=now, daily_note=todays_note(self.context.vault)))
 

@@ -79,3 +79,8 @@ def local_zone(vault: Vault) -> tzinfo:
 
 def local_now(vault: Vault) -> datetime:
     return datetime.now(local_zone(vault))
+
+
+def time_for_model(at: datetime) -> str:
+    """A time as a model is told it, such as "Friday 2027-01-01 08:30 CET"."""
+    return f"{at:%A %Y-%m-%d %H:%M %Z}"

@@ -16,7 +16,7 @@ from vaultos.profiles.profile import Profile
 from vaultos.runtime.commands.command import paragraphs
 from vaultos.runtime.prompt import Prompt
 from vaultos.tools.images import MAX_IMAGE_BYTES, is_image
-from vaultos.vault.settings import local_zone
+from vaultos.vault.settings import local_zone, time_for_model
 from vaultos.vault.vault import Vault
 
 _MAIL = "I sent the attached message. Answer it, and do what my own words in it ask."
@@ -30,9 +30,9 @@ _DELAY_SECONDS = 300
 
 def may_steer(channel: Channel, message: Incoming) -> bool:
     """Whether a message may join a running turn: it is typed text, just sent, and nothing else."""
-    more = (message.attachments, message.forwarded, message.quoted, message.subject)
     if _is_delayed(message):
         return False
+    more = (message.attachments, message.forwarded, message.quoted, message.subject)
     return bool(message.text.strip()) and not any(more) and not channel.adapter.is_outside
 
 
@@ -62,7 +62,7 @@ def _is_delayed(message: Incoming) -> bool:
 
 def _delay_notice(vault: Vault, message: Incoming) -> Context:
     sent = message.time.astimezone(local_zone(vault))
-    return Context("notice", _DELAYED.format(f"{sent:%A %Y-%m-%d %H:%M %Z}"))
+    return Context("notice", _DELAYED.format(time_for_model(sent)))
 
 
 async def build_prompt(channel: Channel, profile: Profile, items: Sequence[InboxItem]) -> Prompt:

@@ -125,14 +125,15 @@ class WaitingAnswers:
 
 
 def may_settle(channel: Channel, target: str, proposal: str) -> bool:
-    """Whether a chat may accept or reject a proposal. That answers a run which waits for it."""
+    """Whether a chat may accept or reject a proposal: only the owner's, if a run waits for it."""
     waiting, chat = WaitingQuestions(channel.services.store).open(), Target.parse(target).chat
     if all(each.proposal != proposal for each in waiting):
         return True
-    return chat is not None and channel.people.is_owner(channel.people.person_in(chat.id))
+    return chat is not None and channel.people.is_owners_chat(chat.id)
 
 
 def _files(message: Incoming) -> list[Attachment]:
+    """A message's attachments, apart from voice messages."""
     return [each for each in message.attachments if each.kind != "voice"]
 
 
